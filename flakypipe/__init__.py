@@ -1,0 +1,1 @@
+"""Tell flaky tests from real breakages, from CI history alone."""

@@ -1,0 +1,3 @@
+from flakypipe.cli.main import main
+
+main(prog_name="flakypipe")

@@ -1,0 +1,64 @@
+"""Data goes to standard output; progress and notices go to standard error."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+
+import click
+
+from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.text import printable
+
+Row = Mapping[str, object]
+
+_ROWS_ON_SCREEN = 50
+_CELL_WIDTH = 80
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def notice(text: str) -> None:
+    click.echo(printable(mask_addresses(text)), err=True)
+
+
+def print_rows(columns: Sequence[str], rows: Iterable[Row], output_format: str) -> None:
+    if output_format == "table":
+        _print_table(columns, rows)
+    elif output_format == "json":
+        lines = (json.dumps({column: row[column] for column in columns}, default=str) for row in rows)
+        sys.stdout.write("[")
+        sys.stdout.writelines(f"{',' if index else ''}\n{line}" for index, line in enumerate(lines))
+        sys.stdout.write("\n]\n")
+    else:
+        cells = ([row[column] for column in columns] for row in rows)
+        if output_format == "spreadsheet":
+            cells = ([_defused(cell) for cell in row] for row in cells)
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        # The csv module leaves a lone carriage return unquoted, and readers take it for the end of a row.
+        quoting_writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerow(columns)
+        for row in cells:
+            (quoting_writer if any(isinstance(cell, str) and "\r" in cell for cell in row) else writer).writerow(row)
+
+
+def _print_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
+    from tabulate import tabulate
+
+    remaining = iter(rows)
+    shown = [[_on_screen(row[column]) for column in columns] for row in islice(remaining, _ROWS_ON_SCREEN)]
+    click.echo(tabulate(shown, headers=columns, disable_numparse=True))
+    if next(remaining, None) is not None:
+        notice(f"These are the first {_ROWS_ON_SCREEN} rows. --format csv or json gives them all.")
+
+
+def _on_screen(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.3g}"
+    text = "" if cell is None else printable(str(cell))
+    half = _CELL_WIDTH // 2
+    return text if len(text) <= _CELL_WIDTH else f"{text[:half]}…{text[1 - half :]}"
+
+
+def _defused(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,25 @@
+"""Errors that a user can act on. The command line prints them as one message, with no traceback."""
+
+
+class FlakypipeError(Exception):
+    """The base of every expected error."""
+
+
+class ConfigError(FlakypipeError):
+    """A setting is missing or cannot be used."""
+
+
+class StorageError(FlakypipeError):
+    """A folder or bucket cannot be reached, read or written."""
+
+
+class WriteConflict(StorageError):
+    """Another writer got there first."""
+
+
+class InputError(FlakypipeError):
+    """A file cannot be read. The message says why and never quotes an author."""
+
+
+class QualityError(FlakypipeError):
+    """A blocking check failed, so nothing was published."""

@@ -1,0 +1,41 @@
+"""The eight outcomes, who owns each, and how several results fold into one verdict (rule 3)."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    """In order of precedence: a verdict is the first outcome present."""
+
+    FLAKY = "FLAKY"
+    PASSED = "PASSED"
+    FAILED = "FAILED"
+    FAILED_TO_BUILD = "FAILED_TO_BUILD"
+    ABORTED_BY_TOOL = "ABORTED_BY_TOOL"
+    INTERNAL_ERROR = "INTERNAL_ERROR"
+    PENDING = "PENDING"
+    SKIPPED = "SKIPPED"
+
+
+OWNERS = {
+    Outcome.FAILED: "development",
+    Outcome.FLAKY: "development",
+    Outcome.FAILED_TO_BUILD: "development",
+    Outcome.ABORTED_BY_TOOL: "development",
+    Outcome.INTERNAL_ERROR: "infrastructure",
+    Outcome.PENDING: "infrastructure",
+}
+
+# One letter per outcome, for strips such as "PPFFP".
+MARKS = dict(zip(Outcome, "~PFBTI?S", strict=True))
+
+# Beside a pass on the same commit, these make the verdict FLAKY.
+CONTRADICT_A_PASS = (Outcome.FAILED, Outcome.ABORTED_BY_TOOL)
+
+
+def fold(outcomes: Iterable[Outcome]) -> Outcome:
+    """The verdict of one test on one commit."""
+    present = set(outcomes)
+    if Outcome.PASSED in present and present.intersection(CONTRADICT_A_PASS):
+        return Outcome.FLAKY
+    return next(outcome for outcome in Outcome if outcome in present)

@@ -1,0 +1,1 @@
+"""Turn the bytes of one source object into rows."""

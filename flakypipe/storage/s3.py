@@ -1,0 +1,106 @@
+"""A store on S3 or a compatible server. Credentials, region and endpoint come from boto3's usual places."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+from flakypipe.errors import StorageError, WriteConflict
+from flakypipe.storage.store import Entry, Store
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+_CLIENT_CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10)
+_REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
+_CONFLICTS = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
+
+
+class S3Store(Store):
+    def __init__(self, bucket_and_prefix: str) -> None:
+        self.bucket, _, prefix = bucket_and_prefix.strip("/").partition("/")
+        self.prefix = f"{prefix}/" if prefix else ""
+        self.uri = f"s3://{self.bucket}/{prefix}".rstrip("/")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "client"}
+
+    @cached_property
+    def client(self) -> "S3Client":
+        return boto3.Session().client("s3", config=_CLIENT_CONFIG)
+
+    def entries(self, folder: str = "") -> Iterator[Entry]:
+        prefix = f"{self.prefix}{folder}/" if folder else self.prefix
+        with self._explained():
+            for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix):
+                for item in page.get("Contents", []):
+                    if not item["Key"].endswith("/"):
+                        key = item["Key"].removeprefix(self.prefix)
+                        yield Entry(key, item["Size"], item["LastModified"], item["ETag"])
+
+    def read_versioned(self, key: str) -> tuple[bytes, str] | None:
+        with self._explained():
+            try:
+                response = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)
+            except self.client.exceptions.NoSuchKey:
+                return None
+            return response["Body"].read(), response["ETag"]
+
+    @contextmanager
+    def local_copy(self, key: str) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "object")
+            with self._explained():
+                self.client.download_file(self.bucket, self.prefix + key, str(file))
+            yield file
+
+    @contextmanager
+    def writing(self, key: str) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "object")
+            yield file
+            with self._explained():
+                self.client.upload_file(str(file), self.bucket, self.prefix + key)
+
+    def swap(self, key: str, data: bytes, expected: str | None) -> None:
+        condition: dict[str, Any] = {"IfMatch": expected} if expected else {"IfNoneMatch": "*"}
+        with self._explained():
+            try:
+                self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data, **condition)
+            except ClientError as error:
+                if error.response["Error"]["Code"] not in _CONFLICTS:
+                    raise
+                # A retry after a lost reply conflicts with our own write.
+                if self.read(key) != data:
+                    raise WriteConflict(f"{self.uri_of(key)} was changed by another writer.") from None
+
+    def delete(self, key: str) -> None:
+        with self._explained():
+            self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except NoCredentialsError as error:
+            raise StorageError(
+                f"No credentials for {self.uri}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+            ) from error
+        except ClientError as error:
+            code = error.response["Error"]["Code"]
+            if code == "NoSuchBucket":
+                raise StorageError(f"There is no bucket {self.bucket}.") from error
+            if code in _REFUSALS:
+                raise StorageError(
+                    f"{self.uri} refused the credentials ({code}). Check them and the policy."
+                ) from error
+            raise StorageError(f"Cannot use {self.uri}: {error}") from error
+        except (BotoCoreError, Boto3Error) as error:
+            raise StorageError(f"Cannot use {self.uri}: {error}") from error

@@ -1,0 +1,58 @@
+"""What flakypipe asks of storage. Keys are relative and separated by slashes; trouble raises StorageError."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    size: int
+    modified_at: datetime
+    # Changes whenever the content does.
+    version: str
+
+
+class Store(ABC):
+    """Stores can be pickled, so that Spark can send them to executors."""
+
+    uri: str
+
+    @abstractmethod
+    def entries(self, folder: str = "") -> Iterator[Entry]:
+        """Every object below `folder`, in no particular order."""
+
+    @abstractmethod
+    def read_versioned(self, key: str) -> tuple[bytes, str] | None:
+        """The content and a token for `swap`, or None if there is no such object."""
+
+    @abstractmethod
+    def local_copy(self, key: str) -> AbstractContextManager[Path]:
+        """A file to read for as long as the context lasts."""
+
+    @abstractmethod
+    def writing(self, key: str) -> AbstractContextManager[Path]:
+        """A file to fill. It appears under `key`, whole, when the context ends without an error."""
+
+    @abstractmethod
+    def swap(self, key: str, data: bytes, expected: str | None) -> None:
+        """Write if the object still has the token `expected` (None: is still absent), or raise WriteConflict."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """An absent object is no error."""
+
+    def read(self, key: str) -> bytes | None:
+        found = self.read_versioned(key)
+        return found[0] if found else None
+
+    def write(self, key: str, data: bytes) -> None:
+        with self.writing(key) as file:
+            file.write_bytes(data)
+
+    def uri_of(self, key: str) -> str:
+        return f"{self.uri}/{key}"

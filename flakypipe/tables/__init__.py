@@ -1,0 +1,1 @@
+"""Typed declarations of every table."""

@@ -1,0 +1,63 @@
+"""One declaration per table yields its schema, its structural checks, its place in the warehouse and its docs."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, replace
+
+import pyarrow as pa
+
+TEXT = pa.string()
+INT = pa.int32()
+LONG = pa.int64()
+NUMBER = pa.float64()
+FLAG = pa.bool_()
+DAY = pa.date32()
+TIME = pa.timestamp("us", "UTC")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: pa.DataType
+    description: str
+    _: KW_ONLY
+    is_optional: bool = False
+    allowed: Iterable[str] = ()
+    at_least: float | None = None
+    at_most: float | None = None
+    # Text that users wrote and that we mask: the audit looks for addresses in it.
+    is_free_text: bool = False
+
+    def optional(self) -> "Column":
+        return replace(self, is_optional=True)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    grain: str
+    columns: tuple[Column, ...]
+    _: KW_ONLY
+    key: tuple[str, ...] = ()
+    # Published tables are audited, documented and mirrored to Delta. The others are our own working store.
+    is_published: bool = True
+    is_private: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema((column.name, column.type) for column in self.columns)
+
+    @property
+    def folder(self) -> str:
+        return f"{'private/' * self.is_private}{'tables' if self.is_published else 'store'}/{self.name}"
+
+
+def count(name: str, description: str) -> Column:
+    return Column(name, LONG, description, at_least=0)
+
+
+def share(name: str, description: str) -> Column:
+    return Column(name, NUMBER, description, at_least=0, at_most=1)

@@ -1,0 +1,51 @@
+"""What the readers yield. Absent text is empty; an absent number is null."""
+
+from flakypipe.tables.columns import COMMIT, OUTCOME, TEST_ID, VARIANT
+from flakypipe.tables.declaration import INT, LONG, NUMBER, TEXT, TIME, Column, Table
+
+RESULTS = Table(
+    "results",
+    "attempt of a test",
+    (
+        TEST_ID,
+        VARIANT,
+        COMMIT,
+        Column("timestamp", TIME, "When it ran."),
+        OUTCOME,
+        Column("branch", TEXT, "The branch that ran it.", is_free_text=True),
+        Column("run_id", TEXT, "The CI run.", is_free_text=True),
+        Column("job", TEXT, "The job within the run.", is_free_text=True),
+        Column("shard", TEXT, "The shard within the job."),
+        Column("attempt", INT, "As the source gives it; for an upload, the attempt of the CI run.", is_optional=True),
+        Column("occurrence", INT, "0, or 1, 2, ... for further distinct tests that a report gives the same name."),
+        Column("duration_s", NUMBER, "How long it ran.", is_optional=True),
+        Column("message", TEXT, "Why it did not pass.", is_free_text=True),
+        Column("file", TEXT, "The file that holds the test."),
+        Column("runner", TEXT, "The runner that wrote the report, such as `pytest`."),
+        Column("raw_name", TEXT, "The name as reported, where normalising changed it.", is_free_text=True),
+        Column("time_source", TEXT, "Where a report's `timestamp` came from."),
+        Column("base_commit", TEXT, "For a pull request, the commit it would merge into."),
+    ),
+    is_published=False,
+)
+
+COMMITS = Table(
+    "commits",
+    "listing of a commit of the main line",
+    (
+        COMMIT,
+        Column("timestamp", TIME, "When it landed."),
+        Column("position", LONG, "Orders commits of equal time.", is_optional=True),
+        Column("author", TEXT, "The author's pseudonym.", is_optional=True),
+        Column("key_id", TEXT, "Names the key that made the pseudonym.", is_optional=True),
+    ),
+    is_published=False,
+    is_private=True,
+)
+
+CHANGES = Table(
+    "changes",
+    "file changed by a commit",
+    (COMMIT, Column("path", TEXT, "The file's path in the repository.")),
+    is_published=False,
+)

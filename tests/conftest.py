@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+from tests.support.environment import LOOPBACK_ONLY
+
+pytest_plugins = ["tests.support.s3"]
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "FLAKYPIPE_"))]:
+    if name != "FLAKYPIPE_SHARED_DIR":
+        del os.environ[name]
+os.environ.update(LOOPBACK_ONLY)
+
+
+@pytest.fixture
+def cli():
+    """Run the command line in this process: cli("table", "tests", ...)."""
+    from click.testing import CliRunner
+
+    from flakypipe.cli.main import main
+
+    return lambda *arguments: CliRunner().invoke(main, [str(item) for item in arguments], catch_exceptions=False)
