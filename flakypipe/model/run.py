@@ -1,0 +1,20 @@
+"""What CI knows of a run, and a test report does not."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class RunMetadata:
+    commit: str
+    # When the report was uploaded or its object last modified, unless `is_time_given`.
+    time: datetime
+    branch: str = ""
+    run_id: str = ""
+    job: str = ""
+    shard: str = ""
+    attempt: int | None = None
+    variant: str = ""
+    base_commit: str = ""
+    # The user or the object's key stated `time` as the time of the run, so it outranks the report's own times.
+    is_time_given: bool = False

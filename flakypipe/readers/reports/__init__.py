@@ -1,0 +1,7 @@
+"""Test reports, as runners write them and CI systems pack them."""
+
+from flakypipe.readers.reports.artifacts import is_report, read_reports
+from flakypipe.readers.reports.report import Case, Report
+from flakypipe.readers.reports.rows import result_rows
+
+__all__ = ["Case", "Report", "is_report", "read_reports", "result_rows"]
