@@ -1,0 +1,18 @@
+"""Every published table, by name. Declaring one in this package is all it takes to have it audited and mirrored."""
+
+import importlib
+import pkgutil
+
+from flakypipe import tables
+from flakypipe.tables.declaration import Table
+
+
+def _declared() -> list[Table]:
+    modules = (info.name for info in pkgutil.iter_modules(tables.__path__) if info.name != "catalog")
+    values = (
+        value for name in modules for value in vars(importlib.import_module(f"{tables.__name__}.{name}")).values()
+    )
+    return sorted((value for value in values if isinstance(value, Table)), key=lambda table: table.name)
+
+
+PUBLISHED = {table.name: table for table in _declared() if table.is_published}

@@ -1,0 +1,86 @@
+"""Published tables that depend on the judge."""
+
+from flakypipe.tables.columns import COMMIT, MONTH, TEST, TEST_ID, VARIANT
+from flakypipe.tables.declaration import FLAG, LONG, NUMBER, TEXT, TIME, Column, Table, count, share
+
+RULE_LABELS = ("flaky", "shared_cause", "pure_failure", "always_failing", "stable", "no_verdict")
+CAUSES = ("breakage", "flake", "infrastructure", "unknown")
+
+RULE_TESTS = Table(
+    "rule_tests",
+    "test with a result in the window, before it is judged",
+    (
+        TEST_ID,
+        VARIANT,
+        count("transitions", "Its edges in the window."),
+        Column("cluster_id", TEXT, "Its row in `pattern_clusters`; null with no edge.").optional(),
+        count("cluster_size", "Tests that share its pattern: 1 for a lone pattern, 0 with no edge."),
+        Column("rule_label", TEXT, "What the transition rule calls it.", allowed=RULE_LABELS),
+        Column("has_collision", FLAG, "Distinct jobs or tests used its name in the window, so it needs a variant."),
+        Column("last_result_at", TIME, "The time of its newest result."),
+        Column("mean_duration_s", NUMBER, "The mean duration of its recent attempts.", at_least=0).optional(),
+        Column("file", TEXT, "The file that holds it, where known.").optional(),
+        Column("runner", TEXT, "The runner that reported it, where known.").optional(),
+    ),
+    is_published=False,
+)
+
+TESTS = Table("tests", "test with a result in the window", RULE_TESTS.columns, key=TEST)
+
+_BREAKAGE_ID = Column("breakage_id", TEXT, "A hash that names the breakage; it may change between releases.")
+
+FAILURES = Table(
+    "failures",
+    "unbroken run of one test's failing verdicts, over all history",
+    (
+        TEST_ID,
+        VARIANT,
+        Column("last_passed_commit", TEXT, "The passing commit before it; null if there is none.").optional(),
+        Column("first_failed_commit", TEXT, "Its first failing commit."),
+        Column("fixed_commit", TEXT, "The passing commit after it; null while it lasts.").optional(),
+        Column("first_failed_at", TIME, "The time of `first_failed_commit`."),
+        Column("length", LONG, "How many failing verdicts it has.", at_least=1),
+        Column("rule_cause", TEXT, "What the transition rule calls it.", allowed=("breakage", "flake")),
+        Column("cause", TEXT, "What the judge calls it.", allowed=CAUSES),
+        share("p_breakage", "The probability that it is a real breakage."),
+        _BREAKAGE_ID.optional(),
+        Column("culprit", TEXT, "The likeliest suspect, whatever the cause.").optional(),
+        Column("reason", TEXT, "Why, in plain words.", is_free_text=True),
+    ),
+    key=(*TEST, "first_failed_commit"),
+)
+
+SUSPECTS = Table(
+    "suspects",
+    "breakage and commit that may have caused it",
+    (_BREAKAGE_ID, COMMIT, share("blame", "The commit's share; it sums to 1 over a breakage.")),
+    key=("breakage_id", "commit"),
+)
+
+_RATE = (
+    Column("commits", LONG, "Commits of the month with this trait.", at_least=1),
+    Column("blame", NUMBER, "The blame on them: the expected number of breakages they caused.", at_least=0),
+    Column("rate", NUMBER, "Breakages per commit.", at_least=0),
+    Column("rate_low", NUMBER, "The low end of its 95% interval.", at_least=0),
+    Column("rate_high", NUMBER, "The high end of its 95% interval.", at_least=0),
+)
+
+EXTENSION_ATTRIBUTION = Table(
+    "extension_attribution",
+    "month and file extension",
+    (MONTH, Column("extension", TEXT, "Lower case with no dot, or `(none)`."), *_RATE),
+    key=("month", "extension"),
+)
+
+AUTHOR_ATTRIBUTION = Table(
+    "author_attribution",
+    "month and pseudonym; for training models, never for judging people",
+    (
+        MONTH,
+        Column("author", TEXT, "The author's pseudonym."),
+        Column("key_id", TEXT, "Names the key that made the pseudonym."),
+        *_RATE,
+    ),
+    key=("month", "author"),
+    is_private=True,
+)

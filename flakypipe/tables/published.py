@@ -1,0 +1,69 @@
+"""Published tables that follow from the rules alone."""
+
+from flakypipe.tables.columns import COMMIT, MONTH, OUTCOME, TEST, TEST_ID, VARIANT
+from flakypipe.tables.declaration import DAY, LONG, NUMBER, TEXT, TIME, Column, Table, count
+
+OUTCOMES = Table(
+    "outcomes",
+    "day and outcome in the history",
+    (
+        Column("day", DAY, "The day the results ran."),
+        OUTCOME,
+        Column("owner", TEXT, "Who can mend it.", allowed=("development", "infrastructure")).optional(),
+        count("results", "How many results, retries included."),
+        Column("duration_s", NUMBER, "The sum of their known durations.", at_least=0),
+    ),
+    key=("day", "outcome"),
+)
+
+EDGES = Table(
+    "edges",
+    "step from passing to failing or back, over all history",
+    (
+        TEST_ID,
+        VARIANT,
+        COMMIT,
+        Column("previous_commit", TEXT, "The commit of the verdict before."),
+        Column("edge", TEXT, "`positive` is fail to pass.", allowed=("positive", "negative")),
+        Column("committed_at", TIME, "The time of `commit`."),
+    ),
+    key=(*TEST, "commit"),
+)
+
+MONTHLY_TRANSITIONS = Table(
+    "monthly_transitions",
+    "test and month with a step, over all history",
+    (
+        TEST_ID,
+        VARIANT,
+        MONTH,
+        count("keep_succeed", "Steps from passing to passing."),
+        count("keep_failed", "Steps from failing to failing."),
+        count("positive_edges", "Steps from failing to passing."),
+        count("negative_edges", "Steps from passing to failing."),
+        count("transitions", "Edges of both kinds."),
+    ),
+    key=(*TEST, "month"),
+)
+
+PATTERN_CLUSTERS = Table(
+    "pattern_clusters",
+    "pattern in the window",
+    (
+        Column("cluster_id", TEXT, "A hash of the pattern; it changes as the window moves."),
+        Column("size", LONG, "How many tests have the pattern.", at_least=1),
+        Column("transitions", LONG, "How many edges it has.", at_least=1),
+        Column("pattern", TEXT, "The edges in order, as a JSON list of objects with `commit` and `edge`."),
+    ),
+    key=("cluster_id",),
+)
+
+REJECTED_INPUTS = Table(
+    "rejected_inputs",
+    "file or row that was not read",
+    (
+        Column("path", TEXT, "The object's key in the source.", is_free_text=True),
+        Column("row", LONG, "The row's number; null for a file or a part of one.").optional(),
+        Column("reason", TEXT, "What is wrong.", is_free_text=True),
+    ),
+)

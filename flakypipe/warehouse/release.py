@@ -1,0 +1,45 @@
+"""The release record: the one small object that says which files make up the tables."""
+
+import json
+from datetime import date, datetime
+
+from pydantic import BaseModel, ValidationError
+
+from flakypipe.errors import StorageError
+
+FORMAT_VERSION = 1
+
+
+class DataFile(BaseModel, frozen=True):
+    key: str
+    rows: int
+    size: int
+    written_by: str
+
+
+class Release(BaseModel):
+    format_version: int = FORMAT_VERSION
+    release_id: str
+    previous_id: str | None
+    created_at: datetime
+    as_of: date
+    window_start: date
+    tables: dict[str, list[DataFile]] = {}
+    # What a person should know about this release, such as rejected inputs or unusual volume.
+    notices: list[str] = []
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=1).encode()
+
+    @staticmethod
+    def from_json(data: bytes, uri: str) -> "Release":
+        try:
+            version = json.loads(data)["format_version"]
+            if version > FORMAT_VERSION:
+                raise StorageError(
+                    f"{uri} has format version {version}, and this flakypipe reads up to {FORMAT_VERSION}. "
+                    "Upgrade flakypipe."
+                )
+            return Release.model_validate_json(data)
+        except (ValidationError, ValueError, KeyError, TypeError):
+            raise StorageError(f"{uri} is not a flakypipe release record.") from None

@@ -1,0 +1,66 @@
+"""The tables of one release, read and written without Spark."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+import pyarrow as pa
+
+from flakypipe.storage import Store
+from flakypipe.tables.declaration import Table
+from flakypipe.warehouse.files import FileWriter, projected, read_batches
+from flakypipe.warehouse.release import DataFile, Release
+
+
+class Snapshot:
+    def __init__(self, store: Store, release: Release) -> None:
+        self.store = store
+        self.release = release
+
+    def has(self, table: Table) -> bool:
+        return table.name in self.release.tables
+
+    def files(self, table: Table) -> list[DataFile]:
+        return self.release.tables.get(table.name, [])
+
+    def count(self, table: Table) -> int:
+        return sum(file.rows for file in self.files(table))
+
+    def batches(self, table: Table, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        for file in self.files(table):
+            yield from read_batches(self.store, file.key, projected(table, columns))
+
+    def read(self, table: Table, columns: Sequence[str] | None = None, **equal_to: object) -> pa.Table:
+        """The whole table, or the rows in which the named columns, which must be among those read, have these values."""
+        batches = self.batches(table, columns)
+        if equal_to:
+            batches = (_matching(batch, equal_to) for batch in batches)
+        return pa.Table.from_batches(batches, projected(table, columns))
+
+    def is_stale(self, day: date, after_days: int) -> bool:
+        return (day - self.release.as_of).days > after_days
+
+
+class Draft(Snapshot):
+    """A release in the making. Nothing in it is visible until it is published."""
+
+    @property
+    def writer(self) -> FileWriter:
+        return FileWriter(self.store, self.release.release_id)
+
+    def set_files(self, table: Table, files: Sequence[DataFile]) -> None:
+        self.release.tables[table.name] = list(files)
+
+    def put(self, table: Table, rows: pa.Table) -> None:
+        self.set_files(table, self.writer.write(table, [rows]))
+
+    def note(self, text: str) -> None:
+        if text not in self.release.notices:
+            self.release.notices.append(text)
+
+
+def _matching(batch: pa.RecordBatch, equal_to: dict[str, object]) -> pa.RecordBatch:
+    import pyarrow.compute as pc  # Slow to import.
+
+    for column, value in equal_to.items():
+        batch = batch.filter(pc.equal(batch[column], value))
+    return batch
