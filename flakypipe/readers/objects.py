@@ -1,0 +1,91 @@
+"""Read one source object, whatever it holds. Its content says what it is; its name does not."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+
+from flakypipe.config import Settings
+from flakypipe.config.key_pattern import match_key
+from flakypipe.errors import InputError
+from flakypipe.model.run import RunMetadata
+from flakypipe.readers.content import Content
+from flakypipe.readers.pieces import Piece, SourceObject, Tally
+from flakypipe.readers.report_pieces import report_pieces
+from flakypipe.readers.reports import is_report, read_reports
+from flakypipe.readers.tabular import read_table
+from flakypipe.readers.uploads.envelope import is_upload
+from flakypipe.readers.uploads.pieces import upload_pieces
+
+# Raise it when the same object would be read differently: objects still in the source are then read again.
+READER_VERSION: int = 1
+
+# What file managers, office programs, git and Hadoop leave beside data.
+_LITTER_NAMES = {".ds_store", "thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "_metadata", "_common_metadata"}
+_LITTER_STARTS = ("._", "~$", ".~lock.", "_success", "_started_", "_committed_")
+_WORKBOOK_MARKS = (b"xl/workbook.xml", b"xl/worksheets/", b"xl/_rels/", b"opendocument.spreadsheet")
+
+
+def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Piece]:
+    """Raises InputError if the object as a whole cannot be read; what was yielded before is then void."""
+    content = Content.of(source_object.local_copy)
+    if _is_litter(source_object.key) or (content.is_whole and not content.size):
+        yield Tally(_fingerprint("nothing", source_object.key), 0)
+    elif is_upload(content.head):
+        yield from upload_pieces(content, settings)
+    elif content.head.startswith(b"PK") and any(mark in content.head for mark in _WORKBOOK_MARKS):
+        raise InputError("It is a spreadsheet workbook. Save the sheet as CSV.")
+    elif not content.head.startswith(b"PAR1") and is_report(content.head):
+        run = _run_from_key(source_object, settings.key_pattern)
+        rows_read = yield from report_pieces(read_reports(content.path, source_object.key), run)
+        stated = asdict(run) | {"time": run.time.isoformat() if run.is_time_given else None}
+        yield Tally(_fingerprint(content.digest, stated), rows_read)
+    else:
+        rows_read = yield from read_table(content, settings)
+        yield Tally(content.digest, rows_read)
+
+
+def _is_litter(key: str) -> bool:
+    name = PurePosixPath(key).name.lower()
+    is_marker = name.startswith(_LITTER_STARTS) and (not name.startswith("_") or "." not in name)
+    return name in _LITTER_NAMES or is_marker or name.endswith(".crc")
+
+
+def _fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _run_from_key(source_object: SourceObject, pattern: str | None) -> RunMetadata:
+    if not pattern:
+        raise InputError(
+            "It is a test report, and nothing says which commit it tested. Send reports with `flakypipe upload`, "
+            'or set key_pattern to where keys hold the commit, such as "{branch}/{commit}/{run_id}/**".'
+        )
+    fields = match_key(pattern, source_object.key)
+    if fields is None:
+        raise InputError(
+            f"It is a test report whose key does not fit the key_pattern {pattern}. "
+            "Move it, change the pattern, or send it with `flakypipe upload`."
+        )
+    return RunMetadata(
+        commit=fields["commit"],
+        time=_time_in_key(fields["timestamp"]) if "timestamp" in fields else source_object.modified_at,
+        is_time_given="timestamp" in fields,
+        branch=fields.get("branch", "").removeprefix("refs/heads/"),
+        attempt=int(fields["attempt"]) if "attempt" in fields else None,
+        run_id=fields.get("run_id", ""),
+        job=fields.get("job", ""),
+        shard=fields.get("shard", ""),
+        variant=fields.get("variant", ""),
+    )
+
+
+def _time_in_key(text: str) -> datetime:
+    try:
+        is_unix_time = text.isdecimal() and len(text) == 10
+        time = datetime.fromtimestamp(int(text), UTC) if is_unix_time else datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError("The {timestamp} in its key is neither Unix time nor like 20260301T143000Z.") from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,0 +1,50 @@
+"""Results, commits and changes as CSV, JSON Lines and Parquet."""
+
+from collections.abc import Generator, Iterator
+from itertools import islice
+
+from flakypipe.config import Settings
+from flakypipe.errors import InputError
+from flakypipe.model.text import counted
+from flakypipe.readers.content import Content
+from flakypipe.readers.pieces import Rejection, Rows
+from flakypipe.readers.tabular.batch import Batch
+from flakypipe.readers.tabular.delimited import read_delimited
+from flakypipe.readers.tabular.json_lines import is_json, read_json
+from flakypipe.readers.tabular.parquet import read_parquet
+from flakypipe.readers.tabular.rows import RowChecker
+from flakypipe.readers.tabular.text_blocks import text_blocks
+
+MAX_LISTED_ROWS = 10_000
+
+
+def read_table(content: Content, settings: Settings) -> Generator[Rows | Rejection, None, int]:
+    """Returns the number of rows that the parser met."""
+    checker = RowChecker(settings)
+    rows_read = listed = unlisted = 0
+    for batch in _batches(content):
+        rows_read += batch.rows_read
+        checked = checker.check(batch)
+        if checked.rows.num_rows:
+            yield Rows(batch.kind.table, checked.rows)
+        shown = list(islice(checked.rejections, MAX_LISTED_ROWS - listed))
+        listed += len(shown)
+        unlisted += checked.rows_lost - len(shown)
+        yield from shown
+    if unlisted:
+        reason = f"{counted(unlisted, 'more row')} could not be read. Only the first {listed:,} are listed."
+        yield Rejection(reason, rows_lost=unlisted)
+    yield from checker.remarks()
+    return rows_read
+
+
+def _batches(content: Content) -> Iterator[Batch]:
+    if content.head.startswith(b"PAR1"):
+        yield from read_parquet(content)
+        return
+    with content.open() as file:
+        first, blocks = text_blocks(file)
+        if first.count("\0") > len(first) // 20:
+            raise InputError("It is neither a test report nor a table in CSV, JSON Lines or Parquet.")
+        if first.strip():
+            yield from read_json(blocks) if is_json(first) else read_delimited(blocks)

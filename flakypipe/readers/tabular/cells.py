@@ -1,0 +1,49 @@
+"""Columns as text, and the conversion of each distinct value once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.tables.declaration import TEXT
+
+
+@dataclass(frozen=True)
+class Distinct:
+    values: pa.Array
+    indices: pa.Array
+
+    @classmethod
+    def of(cls, column: pa.Array) -> "Distinct":
+        encoded = column if pa.types.is_dictionary(column.type) else as_text(column).dictionary_encode()
+        return cls(as_text(encoded.dictionary), encoded.indices)
+
+    def map(self, convert: Callable[[str], object], to: pa.DataType) -> pa.Array:
+        return pa.array([convert(value) for value in self.values.to_pylist()], to).take(self.indices)
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """With no nulls: absent text is empty."""
+    if pa.types.is_dictionary(column.type):
+        column = as_text(column.dictionary).take(column.indices)
+    elif pa.types.is_floating(column.type):
+        # Arrow would write the variant 3.0 as "3".
+        column = pa.array([None if value is None or value != value else str(value) for value in column.to_pylist()])
+    try:
+        text = column.cast(TEXT)
+    except pa.ArrowException:
+        text = pa.array([_spelled(value) for value in column.to_pylist()], TEXT)
+    return text.fill_null("") if text.null_count else text
+
+
+def is_number(column: pa.Array) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def null_where(is_bad: pa.Array, column: pa.Array) -> pa.Array:
+    return pc.if_else(is_bad, None, column) if is_bad.true_count else column
+
+
+def _spelled(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)

@@ -1,0 +1,74 @@
+"""Tell results, commits and changes apart by their column names."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from flakypipe.errors import InputError
+from flakypipe.tables.declaration import Table
+from flakypipe.tables.inputs import CHANGES, COMMITS, RESULTS
+
+
+@dataclass(frozen=True)
+class Kind:
+    table: Table
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+    def positions(self, headings: Sequence[str]) -> dict[str, int]:
+        names = [column_name(heading) for heading in headings]
+        if repeated := [name for name in self.names if names.count(name) > 1]:
+            raise InputError(f"It has more than one column named {repeated[0]}. Remove or rename all but one.")
+        return {name: names.index(name) for name in self.names if name in names}
+
+
+KINDS = (
+    Kind(
+        RESULTS,
+        ("test_id", "commit", "timestamp", "outcome"),
+        ("variant", "branch", "run_id", "job", "attempt", "duration_s", "message", "file"),
+    ),
+    Kind(COMMITS, ("commit", "timestamp", "author"), ("position",)),
+    Kind(CHANGES, ("commit", "path")),
+)
+
+_NAMES = {name.replace("_", ""): name for kind in KINDS for name in kind.names}
+_NAMES |= {"durationsec": "duration_s", "durationseconds": "duration_s", "timestamputc": "timestamp"}
+
+
+@lru_cache(maxsize=1024)
+def column_name(heading: str) -> str | None:
+    """`Test ID`, `testId` and `test_id` are one name."""
+    return _NAMES.get(re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading[:100]).lower()))
+
+
+def known_names(headings: Iterable[str]) -> set[str]:
+    return {name for heading in headings if (name := column_name(heading))}
+
+
+def kind_of(headings: Iterable[str]) -> Kind:
+    """Errors name our columns and never the file's, since a file with no header starts with someone's data."""
+    names = known_names(headings)
+    results, commits, changes = KINDS
+    # Results that lack a column must not pass for commits or changes because they have an author or a path.
+    if names & {"test_id", "outcome"}:
+        kind = results
+    elif "author" in names or ("timestamp" in names and "commit" in names and "path" not in names):
+        kind = commits
+    elif "path" in names:
+        kind = changes
+    else:
+        expected = "; ".join(f"{', '.join(kind.required)} for {kind.table.name}" for kind in KINDS)
+        raise InputError(f"It is neither a test report nor a table with known columns ({expected}).")
+    if missing := [name for name in kind.required if name not in names]:
+        raise InputError(
+            f"It looks like {kind.table.name}, but is missing the column{'s' * (len(missing) > 1)} "
+            f"{', '.join(missing)}. Required: {', '.join(kind.required)}."
+        )
+    return kind

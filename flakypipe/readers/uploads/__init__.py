@@ -1,0 +1,1 @@
+"""What `flakypipe upload` and `flakypipe upload-git` leave in a source."""

@@ -1,0 +1,77 @@
+"""The stored form of an upload. Buckets outlive releases: add optional fields, and never change or remove one."""
+
+import hashlib
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from flakypipe.model.outcomes import Outcome
+from flakypipe.model.run import RunMetadata
+
+# Raised only for a change that an older reader would misread.
+FORMAT_VERSION = 1
+
+
+class StoredReport(BaseModel):
+    name: str
+    sha256: str
+
+
+class MissingReport(BaseModel):
+    """The one result that stands for a job that left no report."""
+
+    test_id: str
+    outcome: Outcome
+    message: str
+
+
+class RunManifest(BaseModel):
+    """The members after it are the files in `reports`, in order and byte for byte."""
+
+    format_version: int = FORMAT_VERSION
+    kind: Literal["run"] = "run"
+    uploaded_at: AwareDatetime
+    commit: str = Field(min_length=1)
+    time: AwareDatetime | None = None
+    branch: str = ""
+    run_id: str = ""
+    job: str = ""
+    # Tells apart the retries of a job in CI systems that do not count them.
+    job_id: str = ""
+    shard: str = ""
+    attempt: int | None = Field(None, ge=0, lt=2**31)
+    variant: str = ""
+    base_commit: str = ""
+    changed_paths: list[str] = []
+    reports: list[StoredReport] = []
+    missing_report: MissingReport | None = None
+
+    @property
+    def run(self) -> RunMetadata:
+        stated = self.model_dump(include={"commit", "branch", "run_id", "job", "shard", "attempt", "variant"})
+        time = self.time or self.uploaded_at
+        return RunMetadata(time=time, is_time_given=self.time is not None, base_commit=self.base_commit, **stated)
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for a repeat: later, from another folder, or after the base branch has moved."""
+        incidental = {"uploaded_at", "reports", "base_commit", "changed_paths"}
+        stated = self.model_dump_json(exclude=incidental, exclude_defaults=True)
+        contents = sorted(report.sha256 for report in self.reports)
+        return hashlib.sha256(" ".join([stated, *contents]).encode()).hexdigest()
+
+
+class GitManifest(BaseModel):
+    """The member after it has one StoredCommit a line."""
+
+    format_version: int = FORMAT_VERSION
+    kind: Literal["git"] = "git"
+    key_id: str | None = None
+
+
+class StoredCommit(BaseModel):
+    commit: str = Field(min_length=1)
+    timestamp: AwareDatetime
+    position: int = Field(ge=0, lt=2**63)
+    author: str | None = Field(None, pattern="^[0-9a-f]{64}$")
+    paths: list[str] = []

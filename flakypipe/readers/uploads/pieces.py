@@ -1,0 +1,55 @@
+"""An upload as the pieces of an object."""
+
+from collections.abc import Generator, Iterator
+from itertools import islice
+
+import pyarrow as pa
+from pydantic import ValidationError
+
+from flakypipe.config import Settings
+from flakypipe.errors import InputError
+from flakypipe.readers.content import Content
+from flakypipe.readers.pieces import Piece, Rejection, Rows, Tally
+from flakypipe.readers.report_pieces import report_pieces
+from flakypipe.readers.uploads.envelope import DAMAGED, Members, open_upload, reports_in
+from flakypipe.readers.uploads.manifest import GitManifest, StoredCommit
+from flakypipe.tables.inputs import CHANGES, COMMITS
+
+_BATCH_COMMITS = 10_000
+
+
+def upload_pieces(content: Content, settings: Settings) -> Iterator[Piece]:
+    with open_upload(content) as (manifest, members):
+        if isinstance(manifest, GitManifest):
+            rows_read = yield from _git_pieces(manifest, members, settings)
+            yield Tally(content.digest, rows_read)
+        else:
+            rows_read = yield from report_pieces(reports_in(manifest, members), manifest.run)
+            yield from _changes([(manifest.commit, path) for path in manifest.changed_paths])
+            yield Tally(manifest.fingerprint, rows_read + len(manifest.changed_paths))
+
+
+def _git_pieces(manifest: GitManifest, members: Members, settings: Settings) -> Generator[Rows | Rejection, None, int]:
+    anonymizer = settings.anonymizer
+    # Pseudonyms made with another key would count one person as two.
+    has_authors = anonymizer is not None and anonymizer.key_id == manifest.key_id
+    if anonymizer and manifest.key_id and not has_authors:
+        reason = "Its authors are left out: it was made with another anonymization key. Run upload-git with this one."
+        yield Rejection(reason, rows_lost=0)
+    lines = (line for member in members for line in member)
+    rows_read = 0
+    while batch := list(islice(lines, _BATCH_COMMITS)):
+        try:
+            commits = [StoredCommit.model_validate_json(line) for line in batch]
+        except ValidationError:
+            raise InputError(DAMAGED) from None
+        rows_read += len(batch) + sum(len(commit.paths) for commit in commits)
+        author = {"key_id": manifest.key_id} if has_authors else {"author": None}
+        yield Rows(COMMITS, pa.Table.from_pylist([dict(commit) | author for commit in commits], COMMITS.schema))
+        yield from _changes([(commit.commit, path) for commit in commits for path in commit.paths])
+    return rows_read
+
+
+def _changes(pairs: list[tuple[str, str]]) -> Iterator[Rows]:
+    if pairs:
+        yield Rows(CHANGES, pa.table(list(map(list, zip(*pairs, strict=True))), schema=CHANGES.schema))
