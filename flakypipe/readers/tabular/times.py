@@ -90,7 +90,7 @@ def _from_words(text: str) -> datetime:
     # dateutil reads GMT+2 as two hours behind, as POSIX does and people do not.
     text = re.sub(r"(?:UTC|GMT)(?=[+-]\d)| \(.*\)$", "", text)
     # It also fills in what is missing, which two different defaults bring to light.
-    one, other = (parser.parse(text, datetime(n, n, n, tzinfo=UTC), tzinfos=_offset, yearfirst=False) for n in (1, 3))
+    one, other = (parser.parse(text, default=datetime(n, n, n, tzinfo=UTC), tzinfos=_offset) for n in (1, 3))
     if one != other:
         raise ValueError
     return one

@@ -1,0 +1,99 @@
+"""The first-parent history of a branch, dated so that sorting by time and position gives its true order."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from flakypipe.errors import InputError
+from flakypipe.model.privacy import Anonymizer
+from flakypipe.readers.uploads.manifest import StoredCommit
+from flakypipe.upload.git import Repository
+
+# A shallow clone cannot count from the root. Where a commit is listed twice the lower position holds, so its
+# positions start high, and give way to the true ones when a whole clone is uploaded.
+_FIRST_SHALLOW_POSITION = 10**9
+_CLOCK_DRIFT_S = 600
+
+
+@dataclass(frozen=True)
+class Tip:
+    """The last commit of an upload, from which the next can carry on."""
+
+    commit: str
+    position: int
+    time: int
+    # This upload and those before it hold every commit back to the root, each with its changed paths.
+    is_complete: bool
+
+
+@dataclass(frozen=True)
+class NewCommits:
+    commits: list[StoredCommit]
+    is_complete: bool
+
+    @property
+    def tip(self) -> Tip:
+        last = self.commits[-1]
+        return Tip(last.commit, last.position, int(last.timestamp.timestamp()), self.is_complete)
+
+
+@dataclass(frozen=True)
+class _Logged:
+    commit: str
+    time: int
+    author: str = field(repr=False)
+
+
+def find_tip(repository: Repository, ref: str | None, main_branch: str) -> str:
+    repository.run("rev-parse", "--git-dir")
+    if ref:
+        tip = repository.commit(ref) or repository.tip_of(ref)
+    else:
+        tip = repository.tip_of(main_branch) or (repository.tip_of("master") if main_branch == "main" else "")
+    if not tip:
+        raise InputError(
+            f"{repository.path} has no branch or commit {ref or main_branch}. "
+            "Fetch it, set main_branch, or name the newest commit of the main line with --ref."
+        )
+    return tip
+
+
+def new_commits(
+    repository: Repository, tip: str, stored: list[Tip], anonymizer: Anonymizer | None, now: datetime
+) -> NewCommits:
+    line = _log(repository, tip)
+    cut_off_parent = next(iter(repository.parents(line[0].commit)), "")
+    index_of = {cut_off_parent: -1} | {logged.commit: index for index, logged in enumerate(line)}
+    # A whole clone goes back over what shallow ones left incomplete.
+    usable = [known for known in stored if known.commit in index_of and (known.is_complete or cut_off_parent)]
+    anchor = max(usable, key=lambda known: (index_of[known.commit], known.is_complete), default=None)
+    if anchor:
+        start, position, time = index_of[anchor.commit] + 1, anchor.position + 1, anchor.time
+    else:
+        after_stored = max([_FIRST_SHALLOW_POSITION, *(known.position + 1 for known in stored)])
+        start, position, time = 0, after_stored if cut_off_parent else 0, 0
+    bases = {line[index].commit: line[index - 1].commit if index else "" for index in range(start, len(line))}
+    lacks_paths = bool(cut_off_parent) and start == 0
+    if lacks_paths:
+        del bases[line[0].commit]  # With no parent to compare with, it would seem to add every file.
+    paths = repository.changed_paths(bases)
+    commits: list[StoredCommit] = []
+    for logged in line[start:]:
+        # No commit lands before its parent, or after now. A wrong clock gets its parent's time.
+        time = max(time, logged.time) if logged.time <= now.timestamp() + _CLOCK_DRIFT_S else time
+        commits.append(
+            StoredCommit(
+                commit=logged.commit,
+                timestamp=datetime.fromtimestamp(time, UTC),
+                position=position + len(commits),
+                author=anonymizer.pseudonym(logged.author) if anonymizer and logged.author.strip() else None,
+                paths=paths.get(logged.commit, []),
+            )
+        )
+    return NewCommits(commits, not lacks_paths and (anchor is None or anchor.is_complete))
+
+
+def _log(repository: Repository, tip: str) -> list[_Logged]:
+    """Oldest first. %aE is the author's address after .mailmap, and %ct is when the commit was made or rebased."""
+    options = ("--first-parent", "--reverse", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H %ct %aE")
+    entries = (entry.split(" ", 2) for entry in repository.run("log", *options, tip, "--").split("\0") if entry)
+    return [_Logged(commit, int(time) if time.isdecimal() else 0, author) for commit, time, author in entries]

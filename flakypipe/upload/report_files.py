@@ -1,0 +1,50 @@
+"""Find the reports that a command line names."""
+
+import glob
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from flakypipe.errors import InputError
+from flakypipe.readers.content import Content
+from flakypipe.readers.reports import is_report
+
+
+@dataclass(frozen=True)
+class ReportFile:
+    name: str
+    path: Path
+
+
+def find_reports(patterns: Iterable[str], warn: Callable[[str], None]) -> list[ReportFile]:
+    """Files, folders and wildcards. Only reports leave the machine, whatever else lies beside them."""
+    found: dict[Path, ReportFile] = {}
+    for pattern in patterns:
+        files = _files(pattern)
+        reports = [file for file in files if _is_report_file(file, warn)]
+        if not reports:
+            warn(f"{pattern} holds no test report." if files else f"There is no file {pattern}.")
+        for file in reports:
+            found.setdefault(file.resolve(), ReportFile(_name(file), file))
+    return list(found.values())
+
+
+def _files(pattern: str) -> list[Path]:
+    # Windows shells and quoted arguments leave wildcards to us.
+    matches = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+    paths = [Path(match) for match in matches if match]
+    return [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()]
+
+
+def _is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
+    try:
+        return is_report(Content.of(file).head)
+    except (OSError, InputError) as error:
+        warn(f"{file} is left out: {error.strerror if isinstance(error, OSError) else error}")
+        return False
+
+
+def _name(file: Path) -> str:
+    path = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    name = "/".join(part for part in path.parts if part not in ("..", path.anchor))
+    return name.encode(errors="replace").decode()

@@ -1,0 +1,111 @@
+"""Settle what was tested, from flags first, then the CI system's variables, then git."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from flakypipe.errors import InputError
+from flakypipe.readers.uploads.manifest import RunManifest
+from flakypipe.upload.ci_systems import CiJob, PullRequest
+from flakypipe.upload.git import Repository
+
+# A result with no branch is history, so a commit that is on no branch we know needs a name.
+DETACHED = "detached"
+# The job that uploads may not have the pipeline's main_branch setting.
+_USUAL_MAIN_BRANCHES = ("main", "master", "trunk", "develop")
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user stated. Empty means not stated, as when a flag is fed an unset variable."""
+
+    commit: str = ""
+    branch: str = ""
+    run_id: str = ""
+    job: str = ""
+    shard: str = ""
+    attempt: int | None = None
+    variant: str = ""
+    base: str = ""
+    time: datetime | None = None
+
+
+def describe_run(
+    given: Given, ci: CiJob, repository: Repository, main_branch: str, now: datetime, warn: Callable[[str], None]
+) -> RunManifest:
+    head = repository.commit("HEAD")
+    commit = _in_full(given.commit, repository) or _tested_commit(ci, repository, head)
+    if not commit:
+        raise InputError("Neither a CI system nor git says which commit was tested. Give it with --commit.")
+    request = ci.pull_request or (PullRequest("") if given.base else None)
+    # A job can check out another commit than the one it was started for, and then its branch says nothing.
+    is_ci_commit = bool(request or given.commit or ci.commit in ("", commit))
+    branch = given.branch.removeprefix("refs/heads/") or (ci.branch if is_ci_commit else "")
+    branch = branch or _branch_in_git(commit, head, repository, main_branch)
+    base, changed_paths = "", []
+    if request:
+        if branch in ("", main_branch, request.target_branch, *_USUAL_MAIN_BRANCHES):
+            branch = "/".join(filter(None, ("pull", request.number, branch or DETACHED)))
+        base = _base(given.base, request, commit, repository, main_branch)
+        if repository.commit(base) and repository.commit(commit) == commit:
+            changed_paths = repository.changed_paths({commit: repository.commit(base)})[commit]
+        else:
+            warn(
+                "The pull request's changed paths are not recorded: its base is not in this clone. Fetch more history."
+            )
+    return RunManifest(
+        uploaded_at=now,
+        time=given.time,
+        commit=commit,
+        branch=branch,
+        run_id=given.run_id or ci.run_id,
+        job=given.job or ci.job,
+        job_id=ci.job_id,
+        shard=given.shard or ci.shard,
+        attempt=ci.attempt if given.attempt is None else given.attempt,
+        variant=given.variant,
+        base_commit=base,
+        changed_paths=changed_paths,
+    )
+
+
+def _in_full(commit: str, repository: Repository) -> str:
+    """Results meet their commits by id, so a short hash is spelled out. Other ids are the user's own."""
+    if re.fullmatch(r"HEAD([~^]\d*)*", commit):
+        if not (found := repository.commit(commit)):
+            raise InputError(f"git finds no commit {commit} in {repository.path}.")
+        return found
+    return (re.fullmatch("[0-9a-fA-F]{7,64}", commit) and repository.commit(commit)) or commit
+
+
+def _tested_commit(ci: CiJob, repository: Repository, head: str) -> str:
+    """The checkout outranks the variables, provided that it is the project's."""
+    if not ci.commit or not head or head == ci.commit:
+        return ci.commit or head
+    top = repository.ask("rev-parse", "--show-toplevel")
+    is_workspace = bool(ci.workspace and top) and Path(top).resolve() == Path(ci.workspace).expanduser().resolve()
+    is_request = ci.pull_request and (head == ci.pull_request.head_commit or ci.commit in repository.parents(head))
+    return head if is_workspace or is_request else ci.commit
+
+
+def _branch_in_git(commit: str, head: str, repository: Repository, main_branch: str) -> str:
+    if repository.commit(commit) != commit:
+        return ""
+    if commit == head and (current := repository.current_branch()):
+        return current
+    main = repository.tip_of(main_branch)
+    is_on_main = main and commit in repository.ask("rev-list", "--first-parent", main, "--not", f"{commit}^@").split()
+    return main_branch if is_on_main else DETACHED
+
+
+def _base(given: str, request: PullRequest, commit: str, repository: Repository, main_branch: str) -> str:
+    parents = repository.parents(commit)
+    if given:
+        target = repository.commit(given) or repository.tip_of(given) or given
+    elif len(parents) == 2 and parents[1] == request.head_commit:
+        return parents[0]  # A trial merge. The event's base can be older than the one that was merged.
+    else:
+        target = request.base_commit or repository.tip_of(request.target_branch or main_branch)
+    return (target and repository.merge_base(target, commit)) or target
