@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from flakypipe.model.run import RunMetadata
+from flakypipe.readers.reports.folding import counted_cases
 from flakypipe.readers.reports.report import Report
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
 
     cases = []
     runners: list[str] = []
-    for report in reports:
-        ran = [case for case in report.cases if not case.is_cached]
+    for report, counted in counted_cases(reports):
+        ran = [case for case in counted if not case.is_cached]
         cases += ran
         runners += [report.runner] * len(ran)
     stamps = list(dict.fromkeys(case.time for case in cases))

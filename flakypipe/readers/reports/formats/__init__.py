@@ -1,0 +1,1 @@
+"""One module per report format other than JUnit XML. Each yields the attempts of each test."""

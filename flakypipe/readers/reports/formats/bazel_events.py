@@ -1,0 +1,146 @@
+"""Bazel's build events (`--build_event_json_file`). A test is a target, and its summary has the last word."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from flakypipe.model.identity import (
+    bazel_id,
+)
+from flakypipe.model.outcomes import Outcome, fold
+from flakypipe.readers.reports.json_text import Json, events, words
+from flakypipe.readers.reports.report import Attempts, Case, Report
+from flakypipe.readers.reports.values import from_milliseconds, moment, seconds
+
+_EVENT = re.compile(
+    r'^\{\s*"id":\s*\{\s*"(?:started|progress|pattern|targetConfigured|targetCompleted|testResult|testSummary)"',
+    re.MULTILINE,
+)
+# From worst to best, which is how the shards of one attempt combine.
+_BY_STATUS = {
+    "FAILED_TO_BUILD": Outcome.FAILED_TO_BUILD,
+    "TIMEOUT": Outcome.ABORTED_BY_TOOL,
+    "FAILED": Outcome.FAILED,
+    "REMOTE_FAILURE": Outcome.INTERNAL_ERROR,
+    "INCOMPLETE": Outcome.PENDING,
+    "FLAKY": Outcome.FLAKY,
+    "PASSED": Outcome.PASSED,
+}
+_SEVERITY = list(_BY_STATUS.values())
+_BY_ABORT_REASON = {
+    "LOADING_FAILURE": Outcome.FAILED_TO_BUILD,
+    "ANALYSIS_FAILURE": Outcome.FAILED_TO_BUILD,
+    "SKIPPED": Outcome.SKIPPED,
+    "NO_ANALYZE": Outcome.SKIPPED,
+    "NO_BUILD": Outcome.SKIPPED,
+    "REMOTE_ENVIRONMENT_FAILURE": Outcome.INTERNAL_ERROR,
+}
+
+
+@dataclass
+class _Target:
+    """One label in one configuration."""
+
+    # By run, then by shard, then by attempt.
+    results: dict[int, dict[int, dict[int, Case]]] = field(default_factory=lambda: defaultdict(dict))
+    summary: Outcome | None = None
+    # What became of it if it never ran.
+    fate: Outcome | None = None
+    message: str = ""
+
+    def shard(self, key: Json) -> dict[int, Case]:
+        return self.results[int(key.get("run", 1))].setdefault(int(key.get("shard", 1)), {})
+
+    def attempts(self, label: str) -> Attempts:
+        ran = [case for run in sorted(self.results) for case in _across_shards(self.results[run])]
+        if ran and self.summary in (None, fold(case.outcome for case in ran)):
+            return ran
+        outcome = self.fate if self.summary in (None, Outcome.PENDING) and self.fate else self.summary
+        if outcome is None:
+            return []
+        agreeing = [case for case in ran if case.outcome is outcome]
+        return agreeing or [replace(ran[-1], outcome=outcome) if ran else Case(label, outcome, message=self.message)]
+
+
+def matches(head: str) -> bool:
+    return bool(_EVENT.search(head))
+
+
+def tests(text: str, report: Report) -> Iterator[Attempts]:
+    report.runner, report.is_authoritative = "bazel", True
+    targets: dict[str, dict[str, _Target]] = defaultdict(lambda: defaultdict(_Target))
+    test_labels = set()
+    mnemonics = {}
+    is_finished, runs_tests = False, True
+    for event in events(text, report):
+        if isinstance(event, str) or not event.get("id"):
+            continue
+        kind, key = next(iter(event["id"].items()))
+        label = bazel_id(words(key.get("label")))
+        if kind == "started":
+            runs_tests = event.get("started", {}).get("command") not in ("build", "run")
+        elif kind == "buildFinished":
+            is_finished = True
+        elif kind == "configuration":
+            mnemonics[key.get("id")] = words(event.get("configuration", {}).get("mnemonic"))
+        elif kind == "targetConfigured":
+            configured = event.get("configured", {})
+            if runs_tests and ("testSize" in configured or configured.get("targetKind", "").endswith("_test rule")):
+                test_labels.add(label)
+        elif kind in ("targetCompleted", "testResult", "testSummary") and label and "aspect" not in key:
+            _follow(targets[label][key.get("configuration", {}).get("id", "")], label, kind, event)
+            if kind != "targetCompleted":
+                test_labels.add(label)
+    if not is_finished:
+        report.mark_partial()
+    for label, configurations in targets.items():
+        for configuration, target in configurations.items() if label in test_labels else ():
+            variant = mnemonics.get(configuration, "") if len(configurations) > 1 else ""
+            yield [replace(case, variant=variant) for case in target.attempts(label)]
+
+
+def _follow(target: _Target, label: str, kind: str, event: Json) -> None:
+    if "aborted" in event:
+        if target.fate in (None, Outcome.PENDING):
+            target.fate = _BY_ABORT_REASON.get(event["aborted"].get("reason"), Outcome.PENDING)
+            target.message = words(event["aborted"].get("description"))
+    elif kind == "testSummary":
+        target.summary = _BY_STATUS.get(event.get(kind, {}).get("overallStatus"), Outcome.PENDING)
+    elif kind == "testResult":
+        key = event["id"][kind]
+        target.shard(key)[int(key.get("attempt", 1))] = _result(label, event.get(kind, {}))
+    elif (completed := event.get("completed", {})).get("success"):
+        for child in event.get("children", ()):
+            if "testResult" in child:
+                target.shard(child["testResult"])  # Announced, so that a shard that never reports is missed.
+    else:
+        target.fate, target.message = Outcome.FAILED_TO_BUILD, words(completed.get("failureDetail", {}).get("message"))
+
+
+def _result(label: str, result: Json) -> Case:
+    return Case(
+        label,
+        _BY_STATUS.get(words(result.get("status")), Outcome.PENDING),
+        seconds(result.get("testAttemptDuration")) or from_milliseconds(result.get("testAttemptDurationMillis")),
+        words(result.get("statusDetails")),
+        time=moment(result.get("testAttemptStart") or result.get("testAttemptStartMillisEpoch")),
+        is_cached=bool(result.get("cachedLocally") or result.get("executionInfo", {}).get("cachedRemotely")),
+    )
+
+
+def _across_shards(shards: dict[int, dict[int, Case]]) -> Iterator[Case]:
+    """The target's nth attempt is the worst of its shards as they stood by then."""
+    standing: dict[int, Case] = {}
+    for number in sorted({number for attempts in shards.values() for number in attempts}):
+        fresh = {shard: attempts[number] for shard, attempts in shards.items() if number in attempts}
+        standing |= fresh
+        worst = min(standing.values(), key=lambda case: _SEVERITY.index(case.outcome))
+        is_unproven = worst.outcome is Outcome.PASSED and len(standing) < len(shards)
+        durations = [case.duration_s for case in fresh.values() if case.duration_s is not None]
+        yield replace(
+            worst,
+            outcome=Outcome.PENDING if is_unproven else worst.outcome,
+            duration_s=sum(durations) if durations else None,
+            is_cached=all(case.is_cached for case in fresh.values()),
+        )

@@ -1,0 +1,152 @@
+"""`go test -json`. A test that panics or times out gets no closing event, so its package's end decides."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from flakypipe.model.identity import (
+    join_id,
+)
+from flakypipe.model.outcomes import CONTRADICT_A_PASS, Outcome
+from flakypipe.readers.reports import limits
+from flakypipe.readers.reports.json_text import Json, events, words
+from flakypipe.readers.reports.report import Attempts, Case, Report
+from flakypipe.readers.reports.values import moment, seconds
+
+TIMED_OUT = re.compile(r"^(?:panic: test timed out|\*\*\* Test killed.*ran too long)", re.MULTILINE)
+
+_EVENT = re.compile(r'^\s?\{.{0,500}?"Action": ?"(?:start|run|output|pass|fail|skip|build-output)"', re.MULTILINE)
+_UNBUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
+_CACHED = re.compile(r"ok\s+\S+\s+\(cached\)")
+_FRAMING = re.compile(r"^[ \t]*(?:=== (?:RUN|PAUSE|CONT|NAME)|--- (?:PASS|FAIL|SKIP):) .*\n?", re.MULTILINE)
+_ENDINGS = {"pass": Outcome.PASSED, "bench": Outcome.PASSED, "fail": Outcome.FAILED, "skip": Outcome.SKIPPED}
+
+
+@dataclass
+class _Running:
+    time: datetime | None = None
+    output: str = ""
+    is_paused: bool = False
+    has_panicked: bool = False
+    has_timed_out: bool = False
+
+    def hear(self, output: str) -> None:
+        if output.startswith(("panic: ", "fatal error: ", "*** Test killed")) and not self.has_panicked:
+            self.has_panicked, self.has_timed_out = True, bool(TIMED_OUT.match(output))
+            self.output = output + self.output
+        elif len(self.output) < 4 * limits.MESSAGE_CHARACTERS:
+            self.output += without_framing(output)
+
+
+@dataclass
+class _Package:
+    """One run of one package. A rerun in the same stream is another."""
+
+    name: str
+    # The entry with no name takes what the package prints outside any test.
+    running: dict[str, _Running] = field(default_factory=lambda: defaultdict(_Running))
+    cases: list[Case] = field(default_factory=list)
+    panicked: dict[str, _Running] = field(default_factory=dict)
+    is_cached: bool = False
+    is_unbuilt: bool = False
+
+    def follow(self, test: str, action: str, event: Json) -> None:
+        if action == "run":
+            self.running[test] = _Running(moment(event.get("Time")))
+        elif action == "output":
+            output = words(event.get("Output"))
+            state = self.running[test if test in self.running else ""]
+            state.hear(output)
+            if state.has_panicked:
+                self.panicked[test] = state
+            if not test:
+                self.is_cached |= bool(_CACHED.match(output))
+                self.is_unbuilt |= bool(_UNBUILT.match(output))
+        elif action in ("pause", "cont") and test in self.running:
+            self.running[test].is_paused = action == "pause"
+        elif action in _ENDINGS:
+            self.end_test(test, _ENDINGS[action], event)
+
+    def end_test(self, test: str, outcome: Outcome, event: Json) -> None:
+        state = self.running.pop(test, None) or _Running()
+        if outcome is Outcome.FAILED and state.has_timed_out:
+            outcome = Outcome.ABORTED_BY_TOOL
+        message = "" if outcome is Outcome.PASSED else state.output
+        test_id = join_id(self.name, test) or "(unnamed)"
+        time = state.time or moment(event.get("Time"))
+        self.cases.append(Case(test_id, outcome, seconds(event.get("Elapsed")), message, time=time))
+
+    def end(self, outcome: Outcome | None, event: Json) -> list[Case]:
+        """With no outcome, the stream broke off, and a test that was merely running has no result."""
+        for test in [test for test in self.running if test]:
+            if outcome is Outcome.PASSED:
+                self.end_test(test, outcome, {})  # Benchmarks have no closing event.
+            elif outcome or self.panicked:
+                self.end_test(test, self._fate(test), {})
+        if self.is_unbuilt:
+            self.end_test("", Outcome.FAILED_TO_BUILD, event)
+        elif outcome is Outcome.FAILED and all(case.outcome not in CONTRADICT_A_PASS for case in self.cases):
+            self.end_test("", outcome, event)
+        return [replace(case, is_cached=True) for case in self.cases] if self.is_cached else self.cases
+
+    def _fate(self, test: str) -> Outcome:
+        """Of a test that was under way when the process died."""
+        is_blamed = any(f"{culprit}/".startswith(f"{test}/") for culprit in self.panicked)
+        if self.running[test].is_paused and not is_blamed:
+            return Outcome.PENDING
+        if any(state.has_timed_out for state in self.panicked.values()):
+            return Outcome.ABORTED_BY_TOOL
+        # Another test's panic says nothing of this one.
+        return Outcome.PENDING if any(self.panicked) and not is_blamed else Outcome.FAILED
+
+
+def matches(head: str) -> bool:
+    return bool(_EVENT.search(head))
+
+
+def without_framing(output: str) -> str:
+    return _FRAMING.sub("", output)
+
+
+def tests(text: str, report: Report) -> Iterator[Attempts]:
+    report.runner = "go"
+    attempts: dict[str, Attempts] = defaultdict(list)
+    for case in _cases(text, report):
+        earlier = attempts[case.test_id]
+        # A rerun that the cache answers still shows that the code which has just failed can pass.
+        case.is_cached = case.is_cached and not (earlier and earlier[-1].outcome in CONTRADICT_A_PASS)
+        earlier.append(case)
+    return iter(attempts.values())
+
+
+def _cases(text: str, report: Report) -> Iterator[Case]:
+    packages: dict[str, _Package] = {}
+    builds: dict[str, _Running] = defaultdict(_Running)
+    # Failed builds that no package's closing event has claimed.
+    unclaimed: dict[str, None] = {}
+    for event in events(text, report):
+        if isinstance(event, str):
+            if unbuilt := _UNBUILT.match(event):  # Before Go 1.24.
+                yield Case(unbuilt[1], Outcome.FAILED_TO_BUILD, message=event)
+            continue
+        action, name, test, build = (words(event.get(key)) for key in ("Action", "Package", "Test", "ImportPath"))
+        if action == "build-output":
+            builds[build].hear(words(event.get("Output")))
+        elif action == "build-fail":
+            unclaimed[build] = None
+        elif action:
+            package = packages.get(name) or packages.setdefault(name, _Package(name))
+            if test or action not in _ENDINGS:
+                package.follow(test, action, event)
+                continue
+            if build := words(event.get("FailedBuild")):
+                package.is_unbuilt, package.running[""] = True, builds[build]
+                unclaimed.pop(build, None)
+            yield from packages.pop(name).end(_ENDINGS[action], event)
+    for package in packages.values():
+        report.mark_partial()
+        yield from package.end(None, {})
+    for build in unclaimed:
+        yield Case(build.partition(" ")[0] or "(unnamed)", Outcome.FAILED_TO_BUILD, message=builds[build].output)

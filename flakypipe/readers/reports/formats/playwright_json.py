@@ -1,0 +1,71 @@
+"""Playwright's JSON reporter, which keeps every attempt. The project is the variant."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from flakypipe.model.identity import (
+    playwright_id,
+)
+from flakypipe.model.outcomes import Outcome
+from flakypipe.readers.reports import limits
+from flakypipe.readers.reports.json_text import Json, document, words
+from flakypipe.readers.reports.report import Attempts, Case, Report
+from flakypipe.readers.reports.values import from_milliseconds, moment, short_message
+
+_OPENING = re.compile(r'^\s?\{\s*"(?:config"\s*:\s*\{|suites"\s*:\s*\[|errors"\s*:\s*\[)', re.MULTILINE)
+_OWN_KEY = re.compile(r'"(?:rootDir|forbidOnly|specs)"\s*:')
+
+
+def matches(head: str) -> bool:
+    return bool(_OPENING.search(head) and _OWN_KEY.search(head))
+
+
+def tests(text: str, report: Report) -> Iterator[Attempts]:
+    report.runner = "playwright"
+    run = document(text, report)
+    for error in run.get("errors", ())[:3]:
+        report.note(f"An error outside any test: {short_message(_message(error)).partition(chr(10))[0]}")
+    # --repeat-each lists one test several times.
+    attempts: dict[tuple[object, ...], Attempts] = defaultdict(list)
+    for suite in run.get("suites", ()):
+        file = playwright_id(words(suite.get("file") or suite.get("title")))
+        for titles, spec in _specs(suite, ()):
+            test_id = playwright_id(file, *titles, words(spec.get("title"))) or "(unnamed)"
+            for test in spec.get("tests", ()):
+                if report.problem and "status" not in test:  # It follows the results, so these may not be all.
+                    continue
+                blank = Case(test_id, Outcome.PENDING, file=file, variant=words(test.get("projectName")))
+                attempts[test_id, blank.variant, spec.get("line")] += _attempts(test, blank)
+    return iter(attempts.values())
+
+
+def _specs(suite: Json, titles: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Json]]:
+    if len(titles) > limits.NESTING:
+        raise limits.PastLimit(limits.NESTING, "levels of nesting")
+    for spec in suite.get("specs", ()):
+        yield titles, spec
+    for inner in suite.get("suites", ()):
+        yield from _specs(inner, (*titles, words(inner.get("title"))))
+
+
+def _attempts(test: Json, blank: Case) -> Iterator[Case]:
+    expected = test.get("expectedStatus", "passed")
+    for result in test.get("results") or [{"status": "skipped"}]:
+        outcome = _outcome(result.get("status"), expected)
+        error: Json = result.get("error") or next(iter(result.get("errors", ())), {})
+        duration_s, time = from_milliseconds(result.get("duration")), moment(result.get("startTime"))
+        yield replace(blank, outcome=outcome, message=_message(error), duration_s=duration_s, time=time)
+
+
+def _outcome(status: object, expected: object) -> Outcome:
+    if status == expected:
+        return Outcome.PASSED if status == "passed" else Outcome.SKIPPED
+    if status in ("passed", "failed"):
+        return Outcome.FAILED
+    return Outcome.ABORTED_BY_TOOL if status == "timedOut" else Outcome.PENDING
+
+
+def _message(error: Json) -> str:
+    return words(error.get("message") or error.get("value"))

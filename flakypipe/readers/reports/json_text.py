@@ -1,0 +1,71 @@
+"""JSON documents and streams of JSON lines, whole or cut short."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from flakypipe.errors import InputError
+from flakypipe.readers.reports import limits
+from flakypipe.readers.reports.report import Report
+
+Json = dict[str, Any]
+
+_LINE = re.compile(r"[^\r\n]+")
+_OPENING = re.compile(r"^[ \t]*\{\s*\"", re.MULTILINE)
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def document(text: str, report: Report) -> Json:
+    """The first object in the text, or as much of it as there is. Tools print banners around it."""
+    opening = _OPENING.search(text)
+    text = text[opening.start() if opening else 0 :].lstrip()
+    try:
+        return _decoded(text)
+    except ValueError as error:
+        from pydantic_core import from_json
+
+        try:
+            partial: Json = from_json(text, allow_partial=True)
+        except ValueError:
+            raise InputError(f"It is not valid JSON: {error}.") from None
+        report.mark_partial()
+        return partial
+
+
+def lines(text: str) -> Iterator[str]:
+    if max(text.count("\n"), text.count("\r")) > limits.LINES:
+        raise limits.PastLimit(limits.LINES, "lines")
+    return (match[0] for match in _LINE.finditer(text))
+
+
+def events(text: str, report: Report) -> Iterator[Json | str]:
+    """Each line as an object or, where it is not one, as text."""
+    is_broken = False
+    for line in lines(text):
+        if not (line := line.strip()):
+            continue
+        is_broken = line.startswith("{")
+        try:
+            event = _decoded(line) if is_broken else line
+            is_broken = False
+        except ValueError:
+            event = line
+        yield event
+    if is_broken:
+        report.mark_partial()
+
+
+def words(value: object) -> str:
+    """A field as text that can be stored, whatever the report put there."""
+    return "" if value is None else str(value).encode(errors="replace").decode()
+
+
+def _decoded(text: str) -> Json:
+    if len(text) > limits.JSON_VALUES and sum(map(text.count, ",[{")) > limits.JSON_VALUES:
+        raise limits.PastLimit(limits.JSON_VALUES, "JSON values")
+    try:
+        value: Json = _DECODER.raw_decode(text)[0]
+    except RecursionError:
+        raise limits.PastLimit(limits.NESTING, "levels of nesting") from None
+    return value

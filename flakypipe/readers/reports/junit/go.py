@@ -1,0 +1,63 @@
+"""gotestsum and go-junit-report. Go keeps names unique, so a repeated one is always a further attempt."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from flakypipe.model.identity import (
+    join_id,
+)
+from flakypipe.model.outcomes import Outcome
+from flakypipe.readers.reports.formats.go_events import TIMED_OUT, without_framing
+from flakypipe.readers.reports.junit.attempts import (
+    as_one_test,
+    attempts_of,
+    by_name,
+    message_of,
+    text_of,
+)
+from flakypipe.readers.reports.junit.suites import Suite
+from flakypipe.readers.reports.report import Attempts, Report
+
+_GO_NAME = re.compile(r"(?:Test|Example|Benchmark|Fuzz)\S*$|$")
+_UNBUILT = ("[build failed]", "[setup failed]")
+# What the converters call a failure of the package itself.
+_PACKAGE_ENTRIES = ("TestMain", "Failure", *_UNBUILT)
+
+
+def runner(suite: Suite) -> str:
+    first = suite.cases[0]
+    is_go = "go.version" in suite.property_names or (
+        "/" in suite.name and suite.name.endswith(first.get("classname", "?")) and _GO_NAME.match(first.get("name", ""))
+    )
+    return "go" if is_go or _is_build_error(first.find("error")) else ""
+
+
+def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+    # gotestsum lists failures before passes, which is also the order of a rerun.
+    entries = (_attempts(element, suite) for suite in suites for element in suite.cases)
+    return map(as_one_test, by_name(entries))
+
+
+def _attempts(element: Element, suite: Suite) -> Attempts:
+    # Either can be shortened to the last part of the import path.
+    package = max(suite.name, element.get("classname", ""), key=len)
+    name = element.get("name", "")
+    attempts = attempts_of(element, join_id(package, name), suite, _judge)
+    if name in _PACKAGE_ENTRIES and attempts[0].outcome is not Outcome.PASSED:
+        attempts[0].test_id = package or name
+        if name in _UNBUILT:
+            attempts[0].outcome = Outcome.FAILED_TO_BUILD
+    return attempts
+
+
+def _is_build_error(element: Element | None) -> bool:
+    return element is not None and element.get("message") == "Build error"
+
+
+def _judge(element: Element) -> tuple[Outcome, str]:
+    output = text_of(element)
+    message = without_framing(output) or message_of(element)
+    if _is_build_error(element) or any(mark in output for mark in _UNBUILT):
+        return Outcome.FAILED_TO_BUILD, message
+    return Outcome.ABORTED_BY_TOOL if TIMED_OUT.search(output) else Outcome.FAILED, message

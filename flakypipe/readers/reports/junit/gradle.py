@@ -1,0 +1,46 @@
+"""Gradle. A retry is a second case of the same name, and so is a second test with the same display name."""
+
+import re
+from collections.abc import Iterator
+
+from flakypipe.model.identity import (
+    split_id,
+)
+from flakypipe.model.outcomes import Outcome
+from flakypipe.readers.reports.junit import plain
+from flakypipe.readers.reports.junit.attempts import (
+    as_one_test,
+    by_name,
+    follow_failures,
+)
+from flakypipe.readers.reports.junit.suites import Suite
+from flakypipe.readers.reports.report import Attempts, Report
+
+_HEADER = ["name", "tests", "skipped", "failures", "errors", "timestamp", "hostname", "time"]
+_ONLY_AN_INDEX = re.compile(r"\[\d+\]|repetition \d+ of")
+# Unlike a display name, a method is unique in its class: works, works[2], works(int)[2], Kotlin's `it works`().
+_METHOD = re.compile(r"[\w$]+(?:\([^()]*\))?(?:\[.*\])?|.*\(\)", re.DOTALL)
+
+
+def runner(suite: Suite) -> str:
+    # Ant writes the same attributes, but lists the JVM's properties.
+    is_reordered = set(suite.header) == set(_HEADER) and suite.element.find("system-err") is not None
+    return "gradle" if suite.header == _HEADER or (is_reordered and not suite.property_names) else ""
+
+
+def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+    for suite in suites:
+        entries = list(plain.tests([suite], report))
+        if any(_ONLY_AN_INDEX.match(element.get("name", "")) for element in suite.cases):
+            report.note("Some names hold only an index and arguments, so rows of different methods can collide.")
+        if len({attempts[0].test_id for attempts in entries}) == len(entries):
+            yield from entries
+            continue
+        for namesakes in by_name(entries):
+            is_method = _METHOD.fullmatch(split_id(namesakes[0][0].test_id)[1])
+            yield from [as_one_test(namesakes)] if is_method and _are_retries(namesakes) else namesakes
+
+
+def _are_retries(namesakes: list[Attempts]) -> bool:
+    """Retrying a whole class repeats its passing tests too."""
+    return follow_failures(namesakes) or all(attempts[-1].outcome is Outcome.PASSED for attempts in namesakes)

@@ -1,0 +1,45 @@
+"""cargo-nextest. Retries are written as Surefire writes them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from xml.etree.ElementTree import Element
+
+from flakypipe.model.identity import (
+    nextest_id,
+)
+from flakypipe.model.outcomes import Outcome
+from flakypipe.readers.reports.junit.attempts import (
+    as_one_test,
+    attempts_of,
+    by_name,
+    message_of,
+    text_of,
+)
+from flakypipe.readers.reports.junit.suites import Suite
+from flakypipe.readers.reports.report import Attempts, Report
+
+
+def runner(suite: Suite) -> str:
+    # Profiles can rename the report.
+    is_renamed = "uuid" in suite.root.attrib and "disabled" in suite.element.attrib
+    return "nextest" if suite.root.get("name") == "nextest-run" or is_renamed else ""
+
+
+def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+    # A stress run repeats each test in suites named binary@stress-N.
+    of_tests = (suite for suite in suites if not suite.name.startswith("@setup-script:"))
+    return map(as_one_test, by_name(_attempts(element, suite) for suite in of_tests for element in suite.cases))
+
+
+def _attempts(element: Element, suite: Suite) -> Attempts:
+    test_id = nextest_id(element.get("classname", suite.name), element.get("name", ""))
+    attempts = attempts_of(element, test_id, suite, _judge)
+    if element.find("failure") is not None and any(child.tag.startswith("flaky") for child in element):
+        # With flaky-result = "fail", the failure stands for the last attempt, which passed.
+        return [*attempts[1:], replace(attempts[0], outcome=Outcome.PASSED, message="")]
+    return attempts
+
+
+def _judge(element: Element) -> tuple[Outcome, str]:
+    is_timeout = element.get("type", "").endswith("timeout")
+    return Outcome.ABORTED_BY_TOOL if is_timeout else Outcome.FAILED, text_of(element) or message_of(element)

@@ -1,0 +1,27 @@
+"""JUnit XML from a runner with no rules of its own. A repeated name is another test, never a retry."""
+
+from collections.abc import Iterator
+
+from flakypipe.model.identity import (
+    TITLE_SEPARATOR,
+    method_id,
+)
+from flakypipe.readers.reports.junit.attempts import (
+    attempts_of,
+)
+from flakypipe.readers.reports.junit.suites import Suite
+from flakypipe.readers.reports.report import Attempts, Report
+
+
+def runner(_suite: Suite) -> str:
+    return "junit"
+
+
+def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+    for suite in suites:
+        for element in suite.cases:
+            name, group = element.get("name", "").strip(), element.get("classname", "").strip()
+            # Node's own runner gives every test the class "test".
+            if not group or group in (name, "test"):
+                group = element.get("className") or TITLE_SEPARATOR.join(filter(None, suite.names))
+            yield attempts_of(element, method_id("" if group == name else group, name), suite)

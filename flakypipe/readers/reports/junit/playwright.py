@@ -1,0 +1,60 @@
+"""Playwright's JUnit reporter. The project is in `hostname`, and by default a flake is a plain pass."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from flakypipe.model.identity import (
+    TITLE_SEPARATOR,
+    playwright_id,
+)
+from flakypipe.model.outcomes import Outcome
+from flakypipe.readers.reports.junit.attempts import (
+    as_one_test,
+    attempts_of,
+    by_name,
+    failed,
+    message_of,
+    text_of,
+)
+from flakypipe.readers.reports.junit.suites import Suite
+from flakypipe.readers.reports.report import Attempts, Report
+
+_ROOT = {"id", "name", "tests", "failures", "skipped", "errors", "time"}
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+# Older versions put the project, the location and the titles in the class name.
+_OLD_CLASS = re.compile(rf"(?:\[(.*?)\]{TITLE_SEPARATOR})?[^\u203a]+:\d+:\d+{TITLE_SEPARATOR}(.*)")
+
+
+def runner(suite: Suite) -> str:
+    is_playwright = _ROOT.issubset(suite.root.attrib) and "hostname" in suite.element.attrib
+    return "playwright" if is_playwright and _SCRIPT.search(suite.name) else ""
+
+
+def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+    # Playwright refuses two tests with one title, so a repeat comes from --repeat-each.
+    entries = (_attempts(element, suite) for suite in suites for element in suite.cases)
+    return map(as_one_test, by_name(entries))
+
+
+def _attempts(element: Element, suite: Suite) -> Attempts:
+    project = suite.element.get("hostname", "")
+    titles = element.get("name", "").removeprefix(f"[{project}] ")
+    if old := _OLD_CLASS.match(element.get("classname", "")):
+        project, titles = old[1] or "", old[2]
+    attempts = attempts_of(element, playwright_id(suite.name, titles), suite, _judge)
+    is_expected_to_fail = any(entry.get("name") == "fail" for entry in element.iter("property"))
+    for case in attempts:
+        case.variant, case.file = project, playwright_id(suite.name)
+        if is_expected_to_fail and case.outcome is Outcome.PASSED:
+            case.outcome = Outcome.SKIPPED
+    return attempts
+
+
+def _judge(element: Element) -> tuple[Outcome, str]:
+    if element.get("message", "").startswith("Test timeout of"):
+        return Outcome.ABORTED_BY_TOOL, element.get("message", "")
+    # With this type the message is only the test's location, and so is the first line of the text.
+    if element.get("type") == "FAILURE":
+        return Outcome.FAILED, text_of(element).partition("\n")[2] or message_of(element)
+    return failed(element)

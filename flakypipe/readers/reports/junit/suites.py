@@ -1,0 +1,73 @@
+"""The suites of a JUnit document, however they nest. Their header counts are often wrong, so cases are counted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from xml.etree.ElementTree import Element
+
+from flakypipe.readers.reports.report import Report
+from flakypipe.readers.reports.values import moment
+from flakypipe.readers.reports.xml_tree import CUT
+
+
+@dataclass(slots=True)
+class Suite:
+    root: Element
+    element: Element
+    # From the outermost suite to this one.
+    names: tuple[str, ...]
+    time: datetime | None
+    file: str
+    # The complete ones, and never none.
+    cases: list[Element]
+
+    @property
+    def name(self) -> str:
+        return self.names[-1] if self.names else ""
+
+    @property
+    def header(self) -> list[str]:
+        """The names of its attributes. Their order is often the only sign of who wrote them."""
+        return [name for name in self.element.attrib if name != CUT]
+
+    @property
+    def property_names(self) -> list[str]:
+        return [entry.get("name", "") for entry in self.element.iterfind("properties/property")]
+
+
+def suites_in(root: Element, report: Report) -> Iterator[Suite]:
+    return _walk(root, Suite(root, root, (), None, "", []), report)
+
+
+def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
+    names = (*outer.names, element.get("name", "").strip()) if element.tag == "testsuite" else outer.names
+    time = moment(element.get("timestamp")) or outer.time
+    suite = Suite(outer.root, element, names, time, element.get("file") or element.get("filepath") or outer.file, [])
+    cases = element.findall("testcase")
+    if cases and cases[-1].get(CUT) is not None:
+        cases.pop()
+    suite.cases = [case for case in cases if case.get("name", "").strip() or _names_a_failure(case, suite, report)]
+    if not cases and (error := _failure_of(element)) is not None:
+        # A suite that fails before its first test: it stands as one entry.
+        stand_in = Element("testcase", classname=suite.name or "(unnamed)")
+        stand_in.append(error)
+        suite.cases = [stand_in]
+    if suite.cases:
+        yield suite
+    for child in element:
+        if child.tag in ("testsuite", "testsuites"):
+            yield from _walk(child, suite, report)
+
+
+def _names_a_failure(nameless: Element, suite: Suite, report: Report) -> bool:
+    """A nameless failure belongs to its class or package. Any other nameless case is left by a cancelled job."""
+    if _failure_of(nameless) is None:
+        report.mark_partial("Cases with no name were left out, not counted as passes.")
+        return False
+    nameless.set("name", "")
+    nameless.set("classname", nameless.get("classname") or suite.name or "(unnamed)")
+    return True
+
+
+def _failure_of(element: Element) -> Element | None:
+    return next((child for child in element if child.tag in ("failure", "error")), None)

@@ -1,0 +1,68 @@
+"""Durations, times and messages as runners spell them. One that cannot be read never costs a verdict."""
+
+import math
+import re
+from datetime import UTC, datetime
+
+from flakypipe.readers.reports import limits
+
+_CLOCK = re.compile(r"(?:(\d+)\.)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+_ZONE_NAME = re.compile(r" ([A-Z]{2,5})$")
+# The escape itself is gone where a report had to be repaired.
+_COLOUR = re.compile("[\x1b\ufffd]\\[[0-9;]{0,20}[A-Za-z]")
+# Matched against reversed text. No address is as long, or holds one of these marks.
+_WORD = re.compile(r"""[^\s<>()"',;]{0,700}""")
+# As seconds this is the year 5138, and as milliseconds 1973.
+_SMALLEST_MILLISECONDS = 1e11
+
+
+def seconds(value: object) -> float | None:
+    if not isinstance(value, (str, int, float)):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        number = _spelled_seconds(str(value).strip())
+    return number if 0 <= number < math.inf else None
+
+
+def from_milliseconds(value: object) -> float | None:
+    number = seconds(value)
+    return None if number is None else number / 1000
+
+
+def _spelled_seconds(text: str) -> float:
+    if clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, rest = (float(part or 0) for part in clock.groups())
+        return ((days * 24 + hours) * 60 + minutes) * 60 + rest
+    # The last mark is the decimal one: 1,234.56 and 1.234,56 and 0,014.
+    whole, *fraction = re.split(r"[.,](?=\d*$)", "".join(text.removesuffix("s").split()))
+    try:
+        return float(".".join([re.sub("[.,']", "", whole), *fraction]))
+    except ValueError:
+        return math.nan
+
+
+def moment(value: object) -> datetime | None:
+    """An ISO 8601 or epoch time. A zone name such as IST means several zones, so it counts as none."""
+    if not value:
+        return None
+    try:
+        if isinstance(value, str) and "-" in value:
+            text = _ZONE_NAME.sub(lambda zone: "Z" if zone[1] in ("UTC", "GMT") else "", value.strip())
+            return datetime.fromisoformat(text)
+        epoch = seconds(value) or 0
+        return datetime.fromtimestamp(epoch / 1000 if epoch > _SMALLEST_MILLISECONDS else epoch, UTC) if epoch else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def short_message(text: str) -> str:
+    """Without colour codes, and cut between words: half an address would slip past the masking."""
+    longest_read = 4 * limits.MESSAGE_CHARACTERS
+    is_cut = len(text) > longest_read
+    text = _COLOUR.sub("", text[:longest_read]).strip().encode(errors="replace").decode()
+    if not is_cut and len(text) <= limits.MESSAGE_CHARACTERS:
+        return text
+    backwards = text[: limits.MESSAGE_CHARACTERS - 2][::-1]
+    return f"{_WORD.sub('', backwards, count=1)[::-1].rstrip()} …"

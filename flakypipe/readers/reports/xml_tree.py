@@ -1,0 +1,156 @@
+"""XML as a tree that stays small: text is capped as it streams by, and no entity is ever expanded."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from typing import IO
+from xml.etree.ElementTree import Element, SubElement
+from xml.parsers import expat
+
+from flakypipe.errors import InputError
+from flakypipe.model.text import decode
+from flakypipe.readers.reports import limits
+from flakypipe.readers.reports.report import Report
+
+# An attribute that no document can have. It marks the elements that were still open where the report broke off.
+CUT = " cut"
+
+_LONGEST_TEXT = 16_000
+_TAGS_WITH_TEXT = frozenset(
+    {"failure", "error", "skipped", "flakyfailure", "flakyerror", "rerunfailure", "rerunerror"}
+    | {"stacktrace", "system-out", "message", "value"}
+)
+_DECLARATION = re.compile(r"\ufeff?<\?xml\s[^<>]{0,200}>")
+_ILLEGAL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_CDATA_OR_REFERENCE = re.compile(
+    r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos|#10);)(?:#(\d{1,8});|#[xX]([0-9a-fA-F]{1,8});)?", re.DOTALL
+)
+
+
+class _NeedsRepair(Exception):
+    """The parser stopped before the end of the input."""
+
+
+def parse(stream: IO[bytes], root_tags: Iterable[str], report: Report) -> list[Element]:
+    """The root of each document in the stream. Tags are in lower case, with no namespace prefix."""
+    top = Element("")
+    try:
+        is_whole = _build(top, iter(partial(stream.read, 4 * limits.MIB), b""))
+    except _NeedsRepair:
+        stream.seek(0)
+        top = _parse_repaired(decode(stream.read()), root_tags, report)
+    else:
+        if not is_whole:
+            report.mark_partial()
+    return list(top)
+
+
+def complete(parent: Element, tag: str) -> Iterator[Element]:
+    return (element for element in parent.iter(tag) if element.get(CUT) is None)
+
+
+def _parse_repaired(text: str, root_tags: Iterable[str], report: Report) -> Element:
+    start = re.search(rf"<(?:\w+:)?(?:{'|'.join(root_tags)})[\s/>]", text, re.IGNORECASE)
+    if not start:
+        raise InputError("It is not well-formed XML, and no test could be read from it.")
+    if "<!ENTITY" in text[: start.start()]:
+        report.note("It declares XML entities, which were not expanded.")
+    # Starting at the root leaves out any DOCTYPE. The wrapper admits several documents in one file.
+    text = _DECLARATION.sub("", text[start.start() :])
+    text = _ILLEGAL_CHARACTER.sub("\ufffd", text)
+    text = _CDATA_OR_REFERENCE.sub(_legal_reference, text)
+    step = 4 * limits.MIB
+    chunks = (text[index : index + step] for index in range(0, len(text), step))
+    top = Element("")
+    try:
+        _build(top, chunks, opening="<documents>")
+    except _NeedsRepair as error:
+        report.mark_partial(f"The XML is broken ({error}); the complete cases before that point were kept.")
+    else:
+        report.note("The XML was repaired: it has illegal characters, a wrong encoding or text outside its root.")
+        if not len(top[0]) or top[0][-1].get(CUT) is not None:
+            report.mark_partial()
+    return top[0]
+
+
+def _legal_reference(match: re.Match[str]) -> str:
+    if match[0] == "&":
+        return "&amp;"
+    if not match.lastindex:
+        return match[0]
+    code = int(match[1]) if match[1] else int(match[2], 16)
+    is_legal = code in (9, 10, 13) or 0x20 <= code < 0xD800 or 0xE000 <= code < 0xFFFE or 0x10000 <= code <= 0x10FFFF
+    return f"&#{code};" if is_legal else "\ufffd"
+
+
+@lru_cache(maxsize=256)
+def _plain(tag: str) -> str:
+    return tag.rpartition(":")[2].lower()
+
+
+def _build(top: Element, chunks: Iterable[bytes | str], opening: str = "") -> bool:
+    """Grow the tree under `top`, and say whether the document ended properly."""
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    stack = [top]
+    room = limits.XML_ELEMENTS
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal room
+        tag = _plain(tag)
+        stack.append(SubElement(stack[-1], tag, attributes))
+        if tag in _TAGS_WITH_TEXT:
+            parser.CharacterDataHandler = keep_text
+        room -= 1
+        if room < 0:
+            raise limits.PastLimit(limits.XML_ELEMENTS, "XML elements")
+        if len(stack) > limits.NESTING:
+            raise limits.PastLimit(limits.NESTING, "levels of nesting")
+
+    def keep_text(text: str) -> None:
+        element = stack[-1]
+        kept = element.text or ""
+        if len(kept) < _LONGEST_TEXT and element.tag in _TAGS_WITH_TEXT:
+            element.text = kept + text[:_LONGEST_TEXT]
+
+    def end(_tag: str) -> None:
+        if stack.pop().tag in _TAGS_WITH_TEXT:
+            parser.CharacterDataHandler = None
+
+    def refuse_doctype(*_declaration: object) -> None:
+        raise _NeedsRepair("a DOCTYPE")
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
+    parser.StartDoctypeDeclHandler = refuse_doctype
+    try:
+        _feed(parser, opening, chunks)
+        return _finish(parser)
+    finally:
+        for element in stack:
+            element.set(CUT, "")
+        # The handlers and the parser refer to each other, which would keep the tree alive until a collection.
+        parser.StartElementHandler = parser.EndElementHandler = parser.CharacterDataHandler = None
+
+
+def _feed(parser: expat.XMLParserType, opening: str, chunks: Iterable[bytes | str]) -> None:
+    fed = 0
+    try:
+        if opening:
+            parser.Parse(opening)
+        for chunk in chunks:
+            parser.Parse(chunk)
+            fed += len(chunk)
+            # Expat scans an unfinished tag again with every chunk.
+            if fed - parser.CurrentByteIndex > limits.XML_TAG_BYTES:
+                raise limits.PastLimit(limits.XML_TAG_BYTES, "in one XML tag")
+    except (expat.ExpatError, ValueError, LookupError) as error:  # The last two: an encoding that expat lacks.
+        raise _NeedsRepair(str(error)) from None
+
+
+def _finish(parser: expat.XMLParserType) -> bool:
+    try:
+        parser.Parse(b"", True)
+    except expat.ExpatError:
+        return False
+    return True
