@@ -21,7 +21,7 @@ _ABSOLUTE_PATH = re.compile(r"/|[A-Za-z]:/|file:")
 
 def normalise(test_id: str) -> str:
     """The id without the parts that change from run to run, such as object addresses."""
-    if "@" in test_id or "0x" in test_id or "hashCode" in test_id:
+    if _may_be_volatile(test_id):
         for pattern, replacement in _VOLATILE:
             test_id = pattern.sub(replacement, test_id)
     if not test_id.isascii():
@@ -29,6 +29,12 @@ def normalise(test_id: str) -> str:
     if len(test_id) > LONGEST_ID:
         return f"{test_id[: LONGEST_ID - 17]}~{hashlib.sha256(test_id.encode()).hexdigest()[:16]}"
     return test_id
+
+
+def are_normal(test_ids: list[str]) -> bool:
+    """True only if `normalise` would change none of them. Much quicker than trying each."""
+    joined = "".join(test_ids)
+    return joined.isascii() and not _may_be_volatile(joined) and max(map(len, test_ids), default=0) <= LONGEST_ID
 
 
 def join_id(group: str, name: str) -> str:
@@ -108,6 +114,10 @@ def dotnet_id(class_name: str, name: str) -> str:
     if not class_name:
         class_name = name.partition("(")[0].rpartition(".")[0]
     return method_id(class_name, name.removeprefix(f"{class_name}."))
+
+
+def _may_be_volatile(text: str) -> bool:
+    return "@" in text or "0x" in text or "hashCode" in text or "$$Lambda" in text
 
 
 def _spelled_as_pytest_does(match: re.Match[str]) -> str:

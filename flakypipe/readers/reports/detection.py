@@ -1,7 +1,10 @@
 """Tells formats apart by their first bytes, and hands a report to its format."""
 
+import gc
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from typing import IO
 from xml.etree.ElementTree import Element
 
@@ -61,11 +64,24 @@ def reader_for(head: bytes) -> Reader | None:
 def read_report(reader: Reader, stream: IO[bytes], name: str) -> Report:
     report = Report(name)
     try:
-        report.add_tests(reader(stream, report))
+        with _no_collection():
+            report.set_tests(reader(stream, report))
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
         # JSON can hold any type in any place. Catching that here spares every format a check at every field.
         raise InputError(f"It is not laid out like a {report.runner or 'test'} report.") from error
     return report
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Reading makes many objects and no cycles, so the collector would only scan them over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _has_report_root(text: str) -> bool:
@@ -77,6 +93,5 @@ def _has_report_root(text: str) -> bool:
 
 
 def _read_xml(stream: IO[bytes], report: Report) -> Iterable[Attempts]:
-    for root in xml_tree.parse(stream, _BY_XML_ROOT, report):
-        if root.tag in _BY_XML_ROOT:
-            yield from _BY_XML_ROOT[root.tag](root, report)
+    roots = xml_tree.parse(stream, _BY_XML_ROOT, report)
+    return chain.from_iterable(_BY_XML_ROOT[root.tag](root, report) for root in roots if root.tag in _BY_XML_ROOT)

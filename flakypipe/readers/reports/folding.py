@@ -52,7 +52,7 @@ def fold_reports(
     patterns = [_compiled(pattern) for pattern in infrastructure_patterns]
     attempts: dict[tuple[str, str], list[Case]] = defaultdict(list)
     runners: dict[tuple[str, str], str] = {}
-    for report, cases in counted_cases(reports):
+    for report, cases in reconciled(reports):
         for reported in cases:
             case = _interpreted(reported, aliases or {}, patterns)
             attempts[case.test_id, case.variant].append(case)
@@ -64,15 +64,22 @@ def fold_reports(
     return tests
 
 
-def counted_cases(reports: Iterable[Report]) -> Iterator[tuple[Report, list[Case]]]:
-    """Each report with its cases, less those that the runner's own record covers: XML can pass after a timeout."""
+def reconciled(reports: Iterable[Report]) -> Iterator[tuple[Report, list[Case]]]:
+    """Each report with its cases. A pass in XML yields to the runner's own record: it may have timed out afterwards."""
     reports = list(reports)
-    covered = {case.test_id for report in reports if report.is_authoritative for case in report.cases}
+    recorded: dict[str, list[Outcome]] = defaultdict(list)
     for report in reports:
-        if covered and not report.is_authoritative:
-            yield report, [case for case in report.cases if case.test_id not in covered]
-        else:
-            yield report, report.cases
+        for case in report.cases if report.is_authoritative else ():
+            recorded[case.test_id].append(case.outcome)
+    verdicts = {test_id: fold(outcomes) for test_id, outcomes in recorded.items()}
+    failures = {test_id: verdict for test_id, verdict in verdicts.items() if verdict in CONTRADICT_A_PASS}
+    for report in reports:
+        yield report, [_outranked(case, failures) for case in report.cases] if failures else report.cases
+
+
+def _outranked(case: Case, failures: Mapping[str, Outcome]) -> Case:
+    is_outranked = case.outcome is Outcome.PASSED and case.test_id in failures
+    return replace(case, outcome=failures[case.test_id]) if is_outranked else case
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:

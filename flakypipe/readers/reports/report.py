@@ -1,10 +1,11 @@
 """What every format is read into."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from flakypipe.model.identity import normalise
+from flakypipe.model.identity import are_normal, normalise
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.values import short_message
@@ -54,24 +55,31 @@ class Report:
     def mark_partial(self, problem: str = CUT_SHORT) -> None:
         self.problem = self.problem or problem
 
-    def add_tests(self, tests: Iterable[Attempts]) -> None:
-        """Settle ids and messages, and number the distinct tests that share a name."""
-        last_occurrence: dict[str | tuple[str, str], int] = {}
-        cases = self.cases
-        for attempts in tests:
-            if not attempts:
-                continue
-            raw_name, variant = attempts[0].test_id, attempts[0].variant
-            test_id = normalise(raw_name)
-            test = (test_id, variant) if variant else test_id
-            occurrence = last_occurrence[test] = last_occurrence.get(test, -1) + 1
-            for case in attempts:
-                if occurrence:
-                    case.occurrence += occurrence
-                if case.message:
-                    case.message = short_message(case.message)
-                if test_id != raw_name:
-                    case.test_id, case.raw_name = test_id, short_message(raw_name)
+    def set_tests(self, tests: Iterable[Attempts]) -> None:
+        """Take the cases, and settle their ids and messages."""
+        listed, limit = [], limits.ATTEMPTS
+        cases = self.cases = []
+        for attempts in filter(None, tests):
+            listed.append(attempts)
             cases += attempts
-            if len(cases) > limits.ATTEMPTS:
-                raise limits.PastLimit(limits.ATTEMPTS, "attempts")
+            if len(cases) > limit:
+                raise limits.PastLimit(limit, "attempts")
+        names = [attempts[0].test_id for attempts in listed]
+        if len(set(names)) < len(names) or not are_normal(names):
+            _settle_ids(listed)
+        for case in cases:
+            if case.message:
+                case.message = short_message(case.message)
+
+
+def _settle_ids(tests: list[Attempts]) -> None:
+    """Normalise ids, and number the distinct tests that then share one."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for attempts in tests:
+        raw_name, variant = attempts[0].test_id, attempts[0].variant
+        test_id = normalise(raw_name)
+        for case in attempts:
+            case.occurrence += seen[test_id, variant]
+            if test_id != raw_name:
+                case.test_id, case.raw_name = test_id, short_message(raw_name)
+        seen[test_id, variant] += 1

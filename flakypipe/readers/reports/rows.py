@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from flakypipe.model.run import RunMetadata
-from flakypipe.readers.reports.folding import counted_cases
+from flakypipe.readers.reports.folding import reconciled
 from flakypipe.readers.reports.report import Report
 
 if TYPE_CHECKING:
@@ -24,10 +24,11 @@ def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
 
     from flakypipe.tables.inputs import RESULTS
 
+    schema = RESULTS.schema
     cases = []
     runners: list[str] = []
-    for report, counted in counted_cases(reports):
-        ran = [case for case in counted if not case.is_cached]
+    for report, reported in reconciled(reports):
+        ran = [case for case in reported if not case.is_cached]
         cases += ran
         runners += [report.runner] * len(ran)
     stamps = list(dict.fromkeys(case.time for case in cases))
@@ -37,7 +38,7 @@ def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
     columns = {
         "test_id": [case.test_id for case in cases],
         "variant": [_joined(run.variant, case.variant) if case.variant else run.variant for case in cases],
-        "timestamp": pa.array([time for time, _ in dated], RESULTS.schema.field("timestamp").type).take(stamp_of_case),
+        "timestamp": pa.array([time for time, _ in dated], schema.field("timestamp").type).take(stamp_of_case),
         "time_source": pa.array([source for _, source in dated], pa.string()).take(stamp_of_case),
         "outcome": [case.outcome for case in cases],
         "occurrence": [case.occurrence for case in cases],
@@ -47,10 +48,13 @@ def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
         "runner": runners,
         "raw_name": [case.raw_name for case in cases],
     }
-    for field in RESULTS.schema:
-        if field.name not in columns:
-            columns[field.name] = pa.repeat(pa.scalar(getattr(run, field.name), field.type), len(cases))
-    return pa.table(columns, schema=RESULTS.schema)
+    arrays = [
+        pa.array(columns[field.name], field.type)
+        if field.name in columns
+        else pa.repeat(pa.scalar(getattr(run, field.name), field.type), len(cases))
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 def _joined(of_run: str, of_report: str) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime
+from typing import Any
 
 from flakypipe.readers.reports import limits
 
@@ -16,14 +17,14 @@ _WORD = re.compile(r"""[^\s<>()"',;]{0,700}""")
 _SMALLEST_MILLISECONDS = 1e11
 
 
-def seconds(value: object) -> float | None:
-    if not isinstance(value, (str, int, float)):
-        return None
+def seconds(value: Any) -> float | None:
     try:
         number = float(value)
+    except TypeError:
+        return None
     except (ValueError, OverflowError):
         number = _spelled_seconds(str(value).strip())
-    return number if 0 <= number < math.inf else None
+    return number if 0.0 <= number < math.inf else None
 
 
 def from_milliseconds(value: object) -> float | None:

@@ -1,29 +1,27 @@
 """XML as a tree that stays small: text is capped as it streams by, and no entity is ever expanded."""
 
-import re
+import io
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from typing import IO
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder
 from xml.parsers import expat
 
-from flakypipe.errors import InputError
 from flakypipe.model.text import decode
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.report import Report
+from flakypipe.readers.reports.xml_repair import repaired
 
 # An attribute that no document can have. It marks the elements that were still open where the report broke off.
 CUT = " cut"
 
+_SMALL_BYTES = 2 * limits.MIB
+# The last two stand for an encoding that expat lacks.
+_PARSER_ERRORS = (expat.ExpatError, ValueError, LookupError)
 _LONGEST_TEXT = 16_000
 _TAGS_WITH_TEXT = frozenset(
     {"failure", "error", "skipped", "flakyfailure", "flakyerror", "rerunfailure", "rerunerror"}
     | {"stacktrace", "system-out", "message", "value"}
-)
-_DECLARATION = re.compile(r"\ufeff?<\?xml\s[^<>]{0,200}>")
-_ILLEGAL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_CDATA_OR_REFERENCE = re.compile(
-    r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos|#10);)(?:#(\d{1,8});|#[xX]([0-9a-fA-F]{1,8});)?", re.DOTALL
 )
 
 
@@ -33,12 +31,17 @@ class _NeedsRepair(Exception):
 
 def parse(stream: IO[bytes], root_tags: Iterable[str], report: Report) -> list[Element]:
     """The root of each document in the stream. Tags are in lower case, with no namespace prefix."""
+    is_small = stream.seek(0, io.SEEK_END) <= _SMALL_BYTES
+    stream.seek(0)
+    if is_small and (root := _parse_small(stream.read())) is not None:
+        return [root]
+    stream.seek(0)
     top = Element("")
     try:
         is_whole = _build(top, iter(partial(stream.read, 4 * limits.MIB), b""))
     except _NeedsRepair:
         stream.seek(0)
-        top = _parse_repaired(decode(stream.read()), root_tags, report)
+        top = _parse_repaired(repaired(decode(stream.read()), root_tags, report), report)
     else:
         if not is_whole:
             report.mark_partial()
@@ -49,20 +52,43 @@ def complete(parent: Element, tag: str) -> Iterator[Element]:
     return (element for element in parent.iter(tag) if element.get(CUT) is None)
 
 
-def _parse_repaired(text: str, root_tags: Iterable[str], report: Report) -> Element:
-    start = re.search(rf"<(?:\w+:)?(?:{'|'.join(root_tags)})[\s/>]", text, re.IGNORECASE)
-    if not start:
-        raise InputError("It is not well-formed XML, and no test could be read from it.")
-    if "<!ENTITY" in text[: start.start()]:
-        report.note("It declares XML entities, which were not expanded.")
-    # Starting at the root leaves out any DOCTYPE. The wrapper admits several documents in one file.
-    text = _DECLARATION.sub("", text[start.start() :])
-    text = _ILLEGAL_CHARACTER.sub("\ufffd", text)
-    text = _CDATA_OR_REFERENCE.sub(_legal_reference, text)
+def _parse_small(data: bytes) -> Element | None:
+    """Most reports are well-formed and too small to need a cap, so their tree can be built wholly in C."""
+    builder = TreeBuilder()
+    parser = _new_parser()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(data, True)
+    except (_NeedsRepair, *_PARSER_ERRORS):
+        return None
+    root = builder.close()
+    level = [root]
+    for _ in range(limits.NESTING):
+        if any(tag != _plain(tag) for tag in {element.tag for element in level}):
+            for element in level:
+                element.tag = _plain(element.tag)
+        if not (level := [child for parent in filter(len, level) for child in parent]):
+            return root
+    raise limits.PastLimit(limits.NESTING, "levels of nesting")
+
+
+def _new_parser() -> expat.XMLParserType:
+    def refuse_doctype(*_declaration: object) -> None:
+        raise _NeedsRepair("a DOCTYPE")
+
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = refuse_doctype
+    return parser
+
+
+def _parse_repaired(text: str, report: Report) -> Element:
     step = 4 * limits.MIB
     chunks = (text[index : index + step] for index in range(0, len(text), step))
     top = Element("")
     try:
+        # The wrapper admits several documents in one file, and text after them.
         _build(top, chunks, opening="<documents>")
     except _NeedsRepair as error:
         report.mark_partial(f"The XML is broken ({error}); the complete cases before that point were kept.")
@@ -73,16 +99,6 @@ def _parse_repaired(text: str, root_tags: Iterable[str], report: Report) -> Elem
     return top[0]
 
 
-def _legal_reference(match: re.Match[str]) -> str:
-    if match[0] == "&":
-        return "&amp;"
-    if not match.lastindex:
-        return match[0]
-    code = int(match[1]) if match[1] else int(match[2], 16)
-    is_legal = code in (9, 10, 13) or 0x20 <= code < 0xD800 or 0xE000 <= code < 0xFFFE or 0x10000 <= code <= 0x10FFFF
-    return f"&#{code};" if is_legal else "\ufffd"
-
-
 @lru_cache(maxsize=256)
 def _plain(tag: str) -> str:
     return tag.rpartition(":")[2].lower()
@@ -90,8 +106,7 @@ def _plain(tag: str) -> str:
 
 def _build(top: Element, chunks: Iterable[bytes | str], opening: str = "") -> bool:
     """Grow the tree under `top`, and say whether the document ended properly."""
-    parser = expat.ParserCreate()
-    parser.buffer_text = True
+    parser = _new_parser()
     stack = [top]
     room = limits.XML_ELEMENTS
 
@@ -117,12 +132,8 @@ def _build(top: Element, chunks: Iterable[bytes | str], opening: str = "") -> bo
         if stack.pop().tag in _TAGS_WITH_TEXT:
             parser.CharacterDataHandler = None
 
-    def refuse_doctype(*_declaration: object) -> None:
-        raise _NeedsRepair("a DOCTYPE")
-
     parser.StartElementHandler = start
     parser.EndElementHandler = end
-    parser.StartDoctypeDeclHandler = refuse_doctype
     try:
         _feed(parser, opening, chunks)
         return _finish(parser)
@@ -144,7 +155,7 @@ def _feed(parser: expat.XMLParserType, opening: str, chunks: Iterable[bytes | st
             # Expat scans an unfinished tag again with every chunk.
             if fed - parser.CurrentByteIndex > limits.XML_TAG_BYTES:
                 raise limits.PastLimit(limits.XML_TAG_BYTES, "in one XML tag")
-    except (expat.ExpatError, ValueError, LookupError) as error:  # The last two: an encoding that expat lacks.
+    except _PARSER_ERRORS as error:
         raise _NeedsRepair(str(error)) from None
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from types import ModuleType
 from xml.etree.ElementTree import Element
 
@@ -42,5 +43,4 @@ def tests(root: Element, report: Report) -> Iterator[Attempts]:
         by_dialect[dialect].append(suite)
         report.runner = report.runner or runner
     report.runner = report.runner or "junit"
-    for dialect, suites in by_dialect.items():
-        yield from dialect.tests(suites, report)
+    return chain.from_iterable(dialect.tests(suites, report) for dialect, suites in by_dialect.items())

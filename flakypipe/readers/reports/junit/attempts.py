@@ -1,7 +1,7 @@
 """What one `<testcase>` says, in the elements and attributes that the dialects share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
@@ -44,14 +44,14 @@ def failed(element: Element) -> tuple[Outcome, str]:
 
 
 def attempts_of(element: Element, test_id: str, suite: Suite, judge: Judge = failed) -> Attempts:
-    get = element.get
-    stamp = get("timestamp")
-    time = (moment(stamp) or suite.time) if stamp else suite.time
-    case = Case(test_id, _PASSED, seconds(get("time")), "", get("file", suite.file), time)
-    if status := get("status"):
-        case.outcome = _BY_STATUS.get(status.lower(), _PASSED)
-    if result := get("result"):
-        case.outcome = _BY_STATUS.get(result.lower(), case.outcome)
+    given = element.attrib
+    case = Case(test_id, _PASSED, seconds(given.get("time")), "", given.get("file", suite.file), suite.time)
+    if "timestamp" in given:
+        case.time = moment(given["timestamp"]) or suite.time
+    if "status" in given:
+        case.outcome = _BY_STATUS.get(given["status"].lower(), _PASSED)
+    if "result" in given:
+        case.outcome = _BY_STATUS.get(given["result"].lower(), case.outcome)
     return _with_children(case, element, judge) if len(element) else [case]
 
 
@@ -85,6 +85,15 @@ def by_name(tests: Iterable[Attempts]) -> Iterable[list[Attempts]]:
     for attempts in tests:
         namesakes[attempts[0].test_id, attempts[0].variant].append(attempts)
     return namesakes.values()
+
+
+def joined_by_name(tests: Iterable[Attempts]) -> Iterator[Attempts]:
+    """For runners that keep names unique, so that a repeat can only be a further attempt."""
+    first: dict[tuple[str, str], Attempts] = {}
+    for attempts in tests:
+        if (earlier := first.setdefault((attempts[0].test_id, attempts[0].variant), attempts)) is not attempts:
+            earlier += attempts
+    return iter(first.values())
 
 
 def as_one_test(namesakes: list[Attempts]) -> Attempts:

@@ -10,9 +10,8 @@ from flakypipe.model.identity import (
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports.formats.go_events import TIMED_OUT, without_framing
 from flakypipe.readers.reports.junit.attempts import (
-    as_one_test,
     attempts_of,
-    by_name,
+    joined_by_name,
     message_of,
     text_of,
 )
@@ -36,13 +35,14 @@ def runner(suite: Suite) -> str:
 def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     # gotestsum lists failures before passes, which is also the order of a rerun.
     entries = (_attempts(element, suite) for suite in suites for element in suite.cases)
-    return map(as_one_test, by_name(entries))
+    return joined_by_name(entries)
 
 
 def _attempts(element: Element, suite: Suite) -> Attempts:
     # Either can be shortened to the last part of the import path.
-    package = max(suite.name, element.get("classname", ""), key=len)
-    name = element.get("name", "")
+    package, name = element.get("classname", ""), element.get("name", "")
+    if len(package) < len(suite.name):
+        package = suite.name
     attempts = attempts_of(element, join_id(package, name), suite, _judge)
     if name in _PACKAGE_ENTRIES and attempts[0].outcome is not Outcome.PASSED:
         attempts[0].test_id = package or name

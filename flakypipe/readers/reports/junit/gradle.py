@@ -17,7 +17,7 @@ from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 
 _HEADER = ["name", "tests", "skipped", "failures", "errors", "timestamp", "hostname", "time"]
-_ONLY_AN_INDEX = re.compile(r"\[\d+\]|repetition \d+ of")
+_ONLY_AN_INDEX = re.compile(r"::(?:\[\d+\]|repetition \d+ of)")
 # Unlike a display name, a method is unique in its class: works, works[2], works(int)[2], Kotlin's `it works`().
 _METHOD = re.compile(r"[\w$]+(?:\([^()]*\))?(?:\[.*\])?|.*\(\)", re.DOTALL)
 
@@ -31,7 +31,7 @@ def runner(suite: Suite) -> str:
 def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for suite in suites:
         entries = list(plain.tests([suite], report))
-        if any(_ONLY_AN_INDEX.match(element.get("name", "")) for element in suite.cases):
+        if _ONLY_AN_INDEX.search(" ".join([attempts[0].test_id for attempts in entries])):
             report.note("Some names hold only an index and arguments, so rows of different methods can collide.")
         if len({attempts[0].test_id for attempts in entries}) == len(entries):
             yield from entries

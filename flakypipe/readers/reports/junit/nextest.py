@@ -9,9 +9,8 @@ from flakypipe.model.identity import (
 )
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports.junit.attempts import (
-    as_one_test,
     attempts_of,
-    by_name,
+    joined_by_name,
     message_of,
     text_of,
 )
@@ -28,7 +27,7 @@ def runner(suite: Suite) -> str:
 def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     # A stress run repeats each test in suites named binary@stress-N.
     of_tests = (suite for suite in suites if not suite.name.startswith("@setup-script:"))
-    return map(as_one_test, by_name(_attempts(element, suite) for suite in of_tests for element in suite.cases))
+    return joined_by_name(_attempts(element, suite) for suite in of_tests for element in suite.cases)
 
 
 def _attempts(element: Element, suite: Suite) -> Attempts:

@@ -10,10 +10,9 @@ from flakypipe.model.identity import (
 )
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports.junit.attempts import (
-    as_one_test,
     attempts_of,
-    by_name,
     failed,
+    joined_by_name,
     message_of,
     text_of,
 )
@@ -34,7 +33,7 @@ def runner(suite: Suite) -> str:
 def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     # Playwright refuses two tests with one title, so a repeat comes from --repeat-each.
     entries = (_attempts(element, suite) for suite in suites for element in suite.cases)
-    return map(as_one_test, by_name(entries))
+    return joined_by_name(entries)
 
 
 def _attempts(element: Element, suite: Suite) -> Attempts:

@@ -16,14 +16,11 @@ class Suite:
     element: Element
     # From the outermost suite to this one.
     names: tuple[str, ...]
+    name: str
     time: datetime | None
     file: str
     # The complete ones, and never none.
     cases: list[Element]
-
-    @property
-    def name(self) -> str:
-        return self.names[-1] if self.names else ""
 
     @property
     def header(self) -> list[str]:
@@ -36,13 +33,14 @@ class Suite:
 
 
 def suites_in(root: Element, report: Report) -> Iterator[Suite]:
-    return _walk(root, Suite(root, root, (), None, "", []), report)
+    return _walk(root, Suite(root, root, (), "", None, "", []), report)
 
 
 def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
     names = (*outer.names, element.get("name", "").strip()) if element.tag == "testsuite" else outer.names
     time = moment(element.get("timestamp")) or outer.time
-    suite = Suite(outer.root, element, names, time, element.get("file") or element.get("filepath") or outer.file, [])
+    file = element.get("file") or element.get("filepath") or outer.file
+    suite = Suite(outer.root, element, names, names[-1] if names else "", time, file, [])
     cases = element.findall("testcase")
     if cases and cases[-1].get(CUT) is not None:
         cases.pop()
@@ -54,9 +52,8 @@ def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
         suite.cases = [stand_in]
     if suite.cases:
         yield suite
-    for child in element:
-        if child.tag in ("testsuite", "testsuites"):
-            yield from _walk(child, suite, report)
+    for inner in (*element.findall("testsuite"), *element.findall("testsuites")):
+        yield from _walk(inner, suite, report)
 
 
 def _names_a_failure(nameless: Element, suite: Suite, report: Report) -> bool:
