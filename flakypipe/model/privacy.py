@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 # Written so that Python, Java and RE2 read it alike. The bounds keep a scan of long text linear.
 ADDRESS_PATTERN = (
     r"""[^\s<>()\\"',;:/=@]{1,64}(?:@|%40)"""
-    r"""(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}"""
+    r"""(?:(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}|localhost)"""
 )
 ADDRESS_MASK = "<address>"
 PSEUDONYM_PATTERN = "[0-9a-f]{64}"

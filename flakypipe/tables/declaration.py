@@ -1,6 +1,5 @@
 """One declaration per table yields its schema, its structural checks, its place in the warehouse and its docs."""
 
-from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 
 import pyarrow as pa
@@ -21,7 +20,7 @@ class Column:
     description: str
     _: KW_ONLY
     is_optional: bool = False
-    allowed: Iterable[str] = ()
+    allowed: tuple[str, ...] = ()
     at_least: float | None = None
     at_most: float | None = None
     # Text that users wrote and that we mask: the audit looks for addresses in it.
@@ -38,6 +37,8 @@ class Table:
     columns: tuple[Column, ...]
     _: KW_ONLY
     key: tuple[str, ...] = ()
+    # How `flakypipe table` sorts the rows, where that is not by the key.
+    order: tuple[str, ...] = ()
     # Published tables are audited, documented and mirrored to Delta. The others are our own working store.
     is_published: bool = True
     is_private: bool = False
