@@ -23,3 +23,11 @@ class InputError(FlakypipeError):
 
 class QualityError(FlakypipeError):
     """A blocking check failed, so nothing was published."""
+
+
+class SparkError(FlakypipeError):
+    """Spark could not start, or a job failed."""
+
+
+class OlderThanRelease(FlakypipeError):
+    """The run is for an earlier day than the published tables. It publishes nothing, which is no failure."""

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -20,6 +21,18 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 def notice(text: str) -> None:
     click.echo(printable(mask_addresses(text)), err=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        for line in self.format(record).splitlines():
+            notice(line)
+
+
+def show_progress(verbose: bool) -> None:
+    log = logging.getLogger("flakypipe")
+    log.handlers, log.propagate = [_Notices()], False
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Row], output_format: str) -> None:

@@ -1,25 +1,42 @@
 """All settings as one flat, validated object."""
 
 import difflib
+import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin
 
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from flakypipe.config.exporting import ExportingSettings
 from flakypipe.config.judging import JudgingSettings
 from flakypipe.config.pipeline import PipelineSettings
 from flakypipe.config.reading import ReadingSettings
+from flakypipe.config.reporting import ReportingSettings
 from flakypipe.config.rules import RuleSettings
+from flakypipe.config.selecting import SelectingSettings
+from flakypipe.config.triaging import TriagingSettings
 from flakypipe.errors import ConfigError
 from flakypipe.model.privacy import Anonymizer
 from flakypipe.model.text import decode
 
 DEFAULT_FILE = Path("flakypipe.toml")
+# The parts of a line before its first quote and after its last, where a web page's no-break spaces are no one's text.
+_OUTSIDE_QUOTES = re.compile(r"""^[^"']+|(?<=["'])[^"']+$""")
 
 
-class Settings(JudgingSettings, RuleSettings, ReadingSettings, PipelineSettings, BaseSettings):
+class Settings(
+    ReportingSettings,
+    ExportingSettings,
+    TriagingSettings,
+    SelectingSettings,
+    JudgingSettings,
+    RuleSettings,
+    ReadingSettings,
+    PipelineSettings,
+    BaseSettings,
+):
     model_config = SettingsConfigDict(env_prefix="FLAKYPIPE_", env_ignore_empty=True, extra="forbid", frozen=True)
 
     anonymization_key: SecretStr | None = Field(
@@ -36,7 +53,8 @@ def load_settings(file: Path | None = None, **flags: object) -> Settings:
     given = {name: value for name, value in flags.items() if value is not None}
     from_file = _read_file(file or DEFAULT_FILE) if file or DEFAULT_FILE.exists() else {}
     try:
-        return Settings(**from_file | EnvSettingsSource(Settings)() | given)
+        values = from_file | EnvSettingsSource(Settings)() | given
+        return Settings(**{name: _as_keyword(name, value) for name, value in values.items()})
     except ValidationError as error:
         raise ConfigError("; ".join(_describe(problem["loc"], problem["msg"]) for problem in error.errors())) from None
     except SettingsError as error:
@@ -45,12 +63,26 @@ def load_settings(file: Path | None = None, **flags: object) -> Settings:
 
 def _read_file(file: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads("\n".join(decode(file.read_bytes()).splitlines()))
+        lines = decode(file.read_bytes() or b"\n").splitlines()
+        plain = (_OUTSIDE_QUOTES.sub(lambda part: part[0].replace("\xa0", " "), line) for line in lines)
+        values = tomllib.loads("\n".join(plain))
     except OSError as error:
         raise ConfigError(f"Cannot read the settings file {file}: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{file} is not valid TOML: {error}.") from None
-    return {name.lower().replace("-", "_"): value for name, value in values.items()}
+        advice = "Text goes in straight quotes, and in single ones if it has backslashes."
+        raise ConfigError(f"{file} is not valid TOML: {error}. {advice}") from None
+    settings = {name.lower().replace("-", "_"): value for name, value in values.items()}
+    for table, entries in settings.items():
+        if isinstance(entries, dict) and (strays := [name for name in entries if name in Settings.model_fields]):
+            raise ConfigError(f"In {file}, the setting {strays[0]} is inside [{table}]. Move it above every [heading].")
+    return settings
+
+
+def _as_keyword(name: str, value: Any) -> Any:
+    """A choice among fixed words may be typed in any case."""
+    field = Settings.model_fields.get(name)
+    is_choice = field is not None and get_origin(field.annotation) is Literal
+    return value.strip().lower() if is_choice and isinstance(value, str) else value
 
 
 def _describe(location: tuple[int | str, ...], problem: str) -> str:

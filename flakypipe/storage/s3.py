@@ -1,5 +1,6 @@
 """A store on S3 or a compatible server. Credentials, region and endpoint come from boto3's usual places."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _CLIENT_CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10)
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CONFLICTS = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
 
 
@@ -28,13 +30,36 @@ class S3Store(Store):
         self.bucket, _, prefix = bucket_and_prefix.strip("/").partition("/")
         self.prefix = f"{prefix}/" if prefix else ""
         self.uri = f"s3://{self.bucket}/{prefix}".rstrip("/")
+        self._connection: dict[str, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "client"}
+        """Executors get the driver's endpoint and any keys from its environment. A role they resolve themselves."""
+        keys = {name.lower(): os.environ[name] for name in _KEYS if os.environ.get(name)}
+        connection = {"region_name": self.client.meta.region_name, "endpoint_url": self.custom_endpoint, **keys}
+        return {"bucket": self.bucket, "prefix": self.prefix, "uri": self.uri, "_connection": connection}
+
+    @cached_property
+    def session(self) -> boto3.Session:
+        return boto3.Session()
 
     @cached_property
     def client(self) -> "S3Client":
-        return boto3.Session().client("s3", config=_CLIENT_CONFIG)
+        client: S3Client = self.session.client("s3", config=_CLIENT_CONFIG, **self._connection)
+        return client
+
+    @property
+    def custom_endpoint(self) -> str | None:
+        endpoint = self.client.meta.endpoint_url
+        return None if endpoint.endswith(".amazonaws.com") and ".vpce." not in endpoint else endpoint
+
+    def delta_options(self) -> dict[str, str]:
+        options = {"aws_region": self.client.meta.region_name, "aws_endpoint_url": self.custom_endpoint}
+        if (self.custom_endpoint or "").startswith("http:"):
+            options["aws_allow_http"] = "true"
+        if credentials := self.session.get_credentials():
+            keys = credentials.get_frozen_credentials()
+            options |= zip(map(str.lower, _KEYS), (keys.access_key, keys.secret_key, keys.token), strict=True)
+        return {name: value for name, value in options.items() if value}
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         prefix = f"{self.prefix}{folder}/" if folder else self.prefix

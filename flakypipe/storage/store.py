@@ -56,3 +56,7 @@ class Store(ABC):
 
     def uri_of(self, key: str) -> str:
         return f"{self.uri}/{key}"
+
+    def delta_options(self) -> dict[str, str]:
+        """What the Delta library needs to reach the same place."""
+        return {}

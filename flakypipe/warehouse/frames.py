@@ -5,7 +5,9 @@ disk too: the files then have one schema everywhere, and only those that finishe
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -18,6 +20,7 @@ from flakypipe.warehouse.release import DataFile
 from flakypipe.warehouse.snapshot import Draft, Snapshot
 
 _BYTES_PER_TASK = 32 * 2**20
+_QUERIES_AT_ONCE = 3
 
 
 def read_frame(
@@ -73,3 +76,15 @@ class Frames:
 
     def write(self, table: Table, frame: DataFrame) -> None:
         self.draft.set_files(table, write_frame(self.draft.writer, table, frame))
+
+    def write_all(self, frames: Mapping[Table, DataFrame]) -> None:
+        """Planning a query takes one core and often longer than running it, so several go side by side."""
+        with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
+            list(pool.map(self.write, frames.keys(), frames.values()))
+
+    @contextmanager
+    def cached(self, frame: DataFrame) -> Iterator[DataFrame]:
+        try:
+            yield frame.persist()
+        finally:
+            frame.unpersist()

@@ -1,7 +1,7 @@
 """The release record: the one small object that says which files make up the tables."""
 
 import json
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from pydantic import BaseModel, ValidationError
 
@@ -23,10 +23,15 @@ class Release(BaseModel):
     previous_id: str | None
     created_at: datetime
     as_of: date
-    window_start: date
+    window_days: int
     tables: dict[str, list[DataFile]] = {}
     # What a person should know about this release, such as rejected inputs or unusual volume.
     notices: list[str] = []
+    is_audited: bool = False
+
+    @property
+    def window_start(self) -> date:
+        return self.as_of - timedelta(days=self.window_days - 1)
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=1).encode()

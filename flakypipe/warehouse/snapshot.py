@@ -29,8 +29,8 @@ class Snapshot:
         for file in self.files(table):
             yield from read_batches(self.store, file.key, projected(table, columns))
 
-    def read(self, table: Table, columns: Sequence[str] | None = None, **equal_to: object) -> pa.Table:
-        """The whole table, or the rows in which the named columns, which must be among those read, have these values."""
+    def read(self, table: Table, /, columns: Sequence[str] | None = None, **equal_to: object) -> pa.Table:
+        """The whole table, or the rows in which some of the columns read have the given values."""
         batches = self.batches(table, columns)
         if equal_to:
             batches = (_matching(batch, equal_to) for batch in batches)

@@ -1,0 +1,50 @@
+"""The few lines that end a run."""
+
+from collections import Counter
+
+import click
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.cli.output import notice
+from flakypipe.model.text import counted, printable
+from flakypipe.tables.judged import FAILURES, TESTS
+from flakypipe.tables.published import OUTCOMES
+from flakypipe.warehouse import Snapshot
+
+_NAMES_SHOWN = 3
+
+
+def print_summary(snapshot: Snapshot) -> None:
+    release = snapshot.release
+    results = pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0).as_py()
+    tests = snapshot.read(TESTS, ["test_id", "variant", "rule_label", "transitions"])
+    failures = snapshot.read(FAILURES, ["test_id", "variant", "cause", "fixed_commit", "first_failed_at"])
+    recent = failures.filter(pc.field("first_failed_at").cast(pa.date32()) >= release.window_start)
+    still_broken = failures.filter((pc.field("cause") == "breakage") & pc.field("fixed_commit").is_null())
+    flaky = tests.filter(pc.field("rule_label") == "flaky")
+    lines = [
+        f"Published {counted(results, 'result')} as of {release.as_of} to {snapshot.store.uri}",
+        f"In the last {counted(release.window_days, 'day')}:",
+        f"  {counted(len(tests), 'test')}{_shares(tests['rule_label'])}",
+        f"  {counted(len(recent), 'failure')}{_shares(recent['cause'])}",
+        *_names("Broken now", still_broken, "first_failed_at"),
+        *_names("Flaky", flaky, "transitions"),
+    ]
+    click.echo("\n".join(map(printable, lines)))
+    for text in release.notices:
+        notice(text)
+
+
+def _shares(column: pa.ChunkedArray) -> str:
+    shares = ", ".join(
+        f"{count:,} {value.replace('_', ' ')}" for value, count in Counter(column.to_pylist()).most_common()
+    )
+    return f": {shares}" if shares else ""
+
+
+def _names(title: str, rows: pa.Table, first_by: str) -> list[str]:
+    shown = rows.sort_by([(first_by, "descending"), ("test_id", "ascending")]).slice(0, _NAMES_SHOWN).to_pylist()
+    names = [f"  {row['test_id']}" + (f" [{row['variant']}]" if row["variant"] else "") for row in shown]
+    more = [f"  and {len(rows) - len(shown):,} more"] if len(rows) > len(shown) else []
+    return [f"{title}:", *names, *more] if shown else []

@@ -1,0 +1,7 @@
+"""Settings of the HTML report."""
+
+from pydantic import BaseModel
+
+
+class ReportingSettings(BaseModel):
+    pass

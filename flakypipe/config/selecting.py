@@ -1,0 +1,7 @@
+"""Settings of test selection."""
+
+from pydantic import BaseModel
+
+
+class SelectingSettings(BaseModel):
+    pass

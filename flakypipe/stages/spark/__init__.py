@@ -1,0 +1,1 @@
+"""Finding Java, starting Spark and explaining its failures."""

@@ -1,0 +1,103 @@
+"""Start Spark: on this machine, sized to it and to the input, or wherever spark-submit put us."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import psutil
+from pyspark.errors import PySparkRuntimeError
+from pyspark.sql import SparkSession
+
+from flakypipe.errors import SparkError
+from flakypipe.stages.spark.java import java_home
+
+Conf = Mapping[str, str | int | bool]
+
+_MIB = 2**20
+# Below this much compressed input, a run ends before the optimising compiler has paid for itself.
+_SMALL_INPUT = 48 * _MIB
+_INPUT_PER_PARTITION = 8 * _MIB
+
+# Results depend on these, so they hold on every cluster.
+_REQUIRED: Conf = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": True}
+
+_TUNING: Conf = {
+    "spark.sql.execution.arrow.maxRecordsPerBatch": 131_072,
+    "spark.sql.execution.arrow.localRelationThreshold": "1MB",
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": True,
+    "spark.sql.constraintPropagation.enabled": False,
+    "spark.sql.broadcastTimeout": -1,
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000,
+    "spark.sql.files.openCostInBytes": "256KB",
+    "spark.sql.files.maxPartitionBytes": "32MB",
+}
+
+_LOCAL: Conf = {
+    "spark.master": "local[*]",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": False,
+    "spark.ui.showConsoleProgress": False,
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": 1024,
+    "spark.python.sql.dataFrameDebugging.enabled": False,
+}
+
+
+def start_spark(input_bytes: int = 0, conf: Conf | None = None, *, verbose: bool = False) -> SparkSession:
+    """A session that is already running is reused."""
+    spark = SparkSession.getActiveSession()
+    if spark is None and "PYSPARK_GATEWAY_PORT" in os.environ:  # Set by spark-submit.
+        spark = SparkSession.builder.config(map=dict(conf or {})).getOrCreate()
+    elif spark is None:
+        spark = _start_locally({**_LOCAL, **_sized_jvm(input_bytes), **(conf or {})}, verbose)
+    partitions = max(spark.sparkContext.defaultParallelism, input_bytes // _INPUT_PER_PARTITION)
+    at_start = spark.sparkContext.getConf()
+    for name, value in {**_TUNING, "spark.sql.shuffle.partitions": partitions}.items():
+        if not at_start.contains(name):
+            spark.conf.set(name, value)
+    for name, value in _REQUIRED.items():
+        spark.conf.set(name, value)
+    return spark
+
+
+def _sized_jvm(input_bytes: int) -> Conf:
+    heap = min(1536 * _MIB + 6 * input_bytes, psutil.virtual_memory().total * 2 // 5)
+    flags = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC" if input_bytes < _SMALL_INPUT else "-XX:+UseParallelGC"
+    return {
+        "spark.driver.memory": f"{max(heap // _MIB, 512)}m",
+        "spark.driver.extraJavaOptions": f"{flags} -XX:ReservedCodeCacheSize=256m -Xss4m",
+    }
+
+
+def _start_locally(conf: Conf, verbose: bool) -> SparkSession:
+    if home := java_home():
+        os.environ["JAVA_HOME"] = str(home)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ["PYSPARK_PYTHON"] = os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
+    os.environ["SPARK_HOME"] = str(Path(sys.modules["pyspark"].__path__[0]))
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        try:
+            with nullcontext() if verbose else _output_to(log.fileno()):
+                return SparkSession.builder.appName("flakypipe").config(map=dict(conf)).getOrCreate()
+        except PySparkRuntimeError as error:
+            log.seek(0)
+            raise SparkError(f"Spark did not start. {log.read(1000).strip()}") from error
+
+
+@contextmanager
+def _output_to(descriptor: int) -> Iterator[None]:
+    """The JVM keeps the output it inherits, which silences it and its workers for good."""
+    sys.stdout.flush()
+    saved = {standard: os.dup(standard) for standard in (1, 2)}
+    try:
+        for standard in saved:
+            os.dup2(descriptor, standard)
+        yield
+    finally:
+        for standard, copy in saved.items():
+            os.dup2(copy, standard)
+            os.close(copy)
