@@ -1,0 +1,56 @@
+"""`flakypipe demo`"""
+
+import secrets
+import shlex
+import shutil
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import click
+
+from flakypipe.cli.options import verbose_option
+from flakypipe.cli.output import notice, show_progress
+from flakypipe.errors import ConfigError
+from flakypipe.storage import FolderStore
+
+_MARKER = "SIMULATED.txt"
+
+
+@click.command()
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="flakypipe-demo", show_default=True)
+@verbose_option
+def command(out: Path, verbose: bool) -> None:
+    """Run the pipeline on a simulated month of CI data."""
+    from pydantic import SecretStr
+
+    from flakypipe.cli.summary import print_summary
+    from flakypipe.config import Settings
+    from flakypipe.demo.source import KEY_PATTERN, write_source
+    from flakypipe.stages.nightly import run_night
+
+    source, warehouse = out / "source", out / "warehouse"
+    _clear(out, source, warehouse)
+    write_source(source, last_day=datetime.now(UTC).date() - timedelta(days=1))
+    notice(f"Wrote a simulated month of a web shop's CI to {source}. Running the real pipeline on it.")
+    # Built without validation, which would take in the user's own FLAKYPIPE_* variables.
+    settings = Settings.model_construct(
+        warehouse=str(warehouse), key_pattern=KEY_PATTERN, anonymization_key=SecretStr(secrets.token_hex())
+    )
+    show_progress(verbose)
+    print_summary(run_night(str(source), settings, verbose=verbose))
+    click.echo("\nThis data is simulated. Look around with:")
+    for arguments in ("table", "table failures", "table extension_attribution"):
+        click.echo(f"  {_program()} {arguments} --warehouse {shlex.quote(str(warehouse))}")
+
+
+def _clear(out: Path, *ours: Path) -> None:
+    if any(folder.exists() for folder in ours) and not (out / _MARKER).exists():
+        raise ConfigError(f"{out} holds files that are not from a demo. Choose another folder with --out.")
+    for folder in ours:
+        shutil.rmtree(folder, ignore_errors=True)
+    FolderStore(out).write(_MARKER, b"Simulated data from `flakypipe demo`, which replaces it when run again.\n")
+
+
+def _program() -> str:
+    return "flakypipe" if shutil.which("flakypipe") else shlex.quote(sys.argv[0])
