@@ -7,7 +7,8 @@ from pathlib import Path
 
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
-from flakypipe.readers.reports import is_report
+from flakypipe.readers.reports import is_report, read_reports
+from flakypipe.readers.reports.detection import reader_for
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ def _files(pattern: str) -> list[Path]:
 
 def _is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
     try:
-        return is_report(Content.of(file).head)
+        head = Content.of(file).head
+        # An archive has to show a report: most that lie in a build folder are jars and traces.
+        return reader_for(head) is not None or (is_report(head) and any(read_reports(file, file.name)))
     except (OSError, InputError) as error:
         warn(f"{file} is left out: {error.strerror if isinstance(error, OSError) else error}")
         return False

@@ -13,7 +13,7 @@ from flakypipe.readers.tabular.delimited import read_delimited
 from flakypipe.readers.tabular.json_lines import is_json, read_json
 from flakypipe.readers.tabular.parquet import read_parquet
 from flakypipe.readers.tabular.rows import RowChecker
-from flakypipe.readers.tabular.text_blocks import text_blocks
+from flakypipe.readers.tabular.text_blocks import read_blocks
 
 MAX_LISTED_ROWS = 10_000
 
@@ -43,7 +43,7 @@ def _batches(content: Content) -> Iterator[Batch]:
         yield from read_parquet(content)
         return
     with content.open() as file:
-        first, blocks = text_blocks(file)
+        first, blocks = read_blocks(file)
         if first.count("\0") > len(first) // 20:
             raise InputError("It is neither a test report nor a table in CSV, JSON Lines or Parquet.")
         if first.strip():

@@ -16,7 +16,8 @@ class Distinct:
 
     @classmethod
     def of(cls, column: pa.Array) -> "Distinct":
-        encoded = column if pa.types.is_dictionary(column.type) else as_text(column).dictionary_encode()
+        is_encoded = pa.types.is_dictionary(column.type) and not column.null_count
+        encoded = column if is_encoded else as_text(column).dictionary_encode()
         return cls(as_text(encoded.dictionary), encoded.indices)
 
     def map(self, convert: Callable[[str], object], to: pa.DataType) -> pa.Array:

@@ -70,9 +70,8 @@ def _whole_rows(blocks: Iterator[str]) -> Iterator[str]:
 
 
 def _split_regular(block: str, header: Header) -> tuple[list[pa.Array], list[Rejection]] | None:
-    # Arrow would let an unclosed quote swallow the rows below it, and would keep a quote that follows a space.
-    if '"' in block and (block.count('"') % 2 or f'{header.separator} "' in block):
-        return None
+    if '"' in block and f'{header.separator} "' in block:
+        return None  # Arrow would take a quote that follows a space for text.
     data = block.encode()
     names = [str(position) for position in range(len(header.headings))]
     try:
@@ -84,7 +83,15 @@ def _split_regular(block: str, header: Header) -> tuple[list[pa.Array], list[Rej
         )
     except pa.ArrowInvalid:
         return None
+    # Arrow lets an unclosed quote swallow the rows below it.
+    if len(table) < block.count("\n") + (not block.endswith("\n")) and not _is_well_quoted(block, header.separator):
+        return None
     return table.columns, []
+
+
+def _is_well_quoted(block: str, separator: str) -> bool:
+    inside = f"[^{separator}\n]"
+    return re.fullmatch(f'(?:[^"]++|(?<!{inside})"(?:[^"]++|"")*+"(?!{inside}))*+', block) is not None
 
 
 def _split_irregular(block: str, header: Header, first: int) -> tuple[list[pa.Array], list[Rejection]]:
@@ -115,9 +122,10 @@ def _records(lines: list[str], separator: str) -> Iterator[list[str] | None]:
                 done = start + reader.line_num
                 yield cells
         except csv.Error:
-            # Text or spaces after a closing quote do no harm.
+            # Spaces after a closing quote do no harm, and within one line neither does text.
             end = start + reader.line_num
-            is_closed = "".join(lines[done:end]).count('"') % 2 == 0
+            is_harmless = end == done + 1 or re.search(f'" +[{separator}\n]', lines[end - 1])
+            is_closed = is_harmless and "".join(lines[done:end]).count('"') % 2 == 0
             yield next(csv.reader(lines[done:end], delimiter=separator, skipinitialspace=True)) if is_closed else None
             done = end if is_closed else done + 1
 

@@ -19,7 +19,7 @@ _COMMENTS = r"(?:\s*+(?://|#|```).*\n)*+\s*+"
 _START = re.compile(_COMMENTS + r"(?:\{|\[\s*[{\]])")
 _START_OF_DOCUMENT = re.compile(_COMMENTS + r"(?:\[|\{[ \t]*\n)")
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]\ufeff]++|(?://|#|```).*)*+")
-_LINES_FOR_KIND = 1000
+_SAMPLE_LINES = 1000
 _NUMBERS = ("attempt", "duration_s", "position")
 
 Record = dict[str, object]
@@ -36,9 +36,9 @@ def read_json(blocks: Iterator[str]) -> Iterator[Batch]:
             raise InputError(f"It is one JSON document of over {BLOCK_SIZE >> 20} MiB. Write one record a line.")
         records = list(_in_document(block))
         if records:
-            yield _batch(_kind(records), records)
+            yield _batch(kind_of(_keys(records)), records)
         return
-    kind = _kind(_in_lines(block.split("\n", _LINES_FOR_KIND)[:_LINES_FOR_KIND], 1))
+    kind = kind_of(_first_keys(block))
     first = 1
     for text in chain([block], blocks):
         count = text.count("\n") + (not text.endswith("\n"))
@@ -47,28 +47,34 @@ def read_json(blocks: Iterator[str]) -> Iterator[Batch]:
         first += count
 
 
-def _kind(records: Iterable[tuple[int, Record | None]]) -> Kind:
-    return kind_of({key for _, record in records for key in record or ()})
+def _keys(records: Iterable[tuple[int, Record | None]]) -> set[str]:
+    return {key for _, record in records for key in record or ()}
+
+
+def _first_keys(text: str) -> set[str]:
+    lines = text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    return _keys(_in_lines(lines, 1))
 
 
 def _regular_batch(kind: Kind, text: str, numbers: range) -> Batch | None:
     """Arrow's parser, where each line is a record with our own spelling of the keys and with ids in quotes."""
+    is_respelled = any(column_name(key) in kind.names for key in _first_keys(text).difference(kind.names))
+    if is_respelled or text.count("\n{") + text.startswith("{") != len(numbers):
+        return None
     data = text.encode()
     schema = pa.schema((name, pa.float64() if name in _NUMBERS else pa.string()) for name in kind.names)
-    if text.count("\n{") + text.startswith("{") != len(numbers) or "[" * 100 in text:
-        return None
     try:
         table = arrow_json.read_json(
             pa.BufferReader(data),
             arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            arrow_json.ParseOptions(explicit_schema=schema),
+            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
         )
         table.validate(full=True)
     except pa.ArrowException:
         return None
-    if len(table) != len(numbers) or any(column_name(key) in kind.names for key in table.column_names[len(schema) :]):
+    if len(table) != len(numbers) or any(table[name].null_count for name in kind.required):
         return None
-    return Batch(kind, table.select(kind.names), numbers, len(numbers))
+    return Batch(kind, table, numbers, len(numbers))
 
 
 def _in_lines(lines: list[str], first: int) -> Iterator[tuple[int, Record | None]]:

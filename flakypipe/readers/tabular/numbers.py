@@ -25,7 +25,7 @@ def read_numbers(column: pa.Array, to: pa.DataType) -> tuple[pa.Array, pa.Array]
         numbers = column.cast(NUMBER, safe=False)
     else:
         column = as_text(column)
-        numbers = _from_text(column)
+        numbers = _from_text(column, is_whole=to != NUMBER)
     if to == NUMBER:
         is_bad = pc.or_(pc.less(numbers, 0.0), pc.invert(pc.less(numbers, 1e12)))
     else:
@@ -39,13 +39,13 @@ def read_numbers(column: pa.Array, to: pa.DataType) -> tuple[pa.Array, pa.Array]
     return numbers, is_unread
 
 
-def _from_text(column: pa.Array) -> pa.Array:
+def _from_text(column: pa.Array, is_whole: bool) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         return null_where(pc.equal(column, ""), column).cast(NUMBER)
     distinct = Distinct.of(column)
     texts = [re.sub(r"[\s']", "", unicodedata.normalize("NFKC", v[:50]).lower()) for v in distinct.values.to_pylist()]
     marks = {mark for text in texts if not _EITHER_WAY.fullmatch(text) and (mark := _decimal_mark(text))}
-    column_mark = marks.pop() if len(marks) == 1 else None
+    column_mark = marks.pop() if len(marks) == 1 else "." if is_whole else None
     return pa.array([_parse(text, column_mark) for text in texts], NUMBER).take(distinct.indices)
 
 

@@ -23,6 +23,7 @@ from flakypipe.tables.declaration import TEXT, Column
 
 # What a spreadsheet makes of a hash such as 1234e56.
 _ROUNDED_HASH = r"^\d[.,]\d+E\+\d+$"
+_LIKE_MAIN = r"(?i)^(refs/heads/|origin/)?(main|master)\.?$"
 _PROBLEMS = {
     "commit": "is an address, or an id that a spreadsheet rounded. Check the columns, and format ids as text.",
     "timestamp": "is not a date and time. Write it as 2026-03-01T14:30:00Z, with any zone as an offset.",
@@ -49,11 +50,13 @@ class RowChecker:
             "test_id": _not_empty,
             "path": _not_empty,
             "commit": _commits,
+            "branch": self._branches,
             "timestamp": TimeReader(settings.date_order).read,
             "outcome": lambda cells: Distinct.of(cells).map(words.outcome, TEXT),
         }
         self._unread_numbers: Counter[str] = Counter()
         self._first_unread: dict[str, int] = {}
+        self._near_main: set[str] = set()
 
     def check(self, batch: Batch) -> Checked:
         table = batch.kind.table
@@ -68,7 +71,10 @@ class RowChecker:
         return Checked(rows.filter(pc.invert(is_bad)), len(bad) + len(batch.malformed), in_order)
 
     def remarks(self) -> Iterator[Rejection]:
-        """What was left out of rows that were kept."""
+        """What is doubtful in rows that were kept."""
+        for branch in sorted(self._near_main):
+            reason = f'The branch "{branch}" is read as written. It is history only if main_branch is exactly that.'
+            yield Rejection(reason, rows_lost=0)
         for name, count in self._unread_numbers.items():
             reason = (
                 f"The {name} of {counted(count, 'row')}, from row {self._first_unread[name]} on, is not a usable "
@@ -95,6 +101,13 @@ class RowChecker:
             self._unread_numbers[name] += is_unread.true_count
             self._first_unread.setdefault(name, batch.row_numbers[is_unread.index(True).as_py()])
         return numbers
+
+    def _branches(self, cells: pa.Array) -> pa.Array:
+        distinct = Distinct.of(cells)
+        names = pc.utf8_trim_whitespace(distinct.values)
+        near = names.filter(pc.match_substring_regex(names, _LIKE_MAIN)).to_pylist()
+        self._near_main.update(name for name in near if name not in ("main", "master"))
+        return names.take(distinct.indices)
 
     def _pseudonym(self, author: str) -> str | None:
         return self._anonymizer.pseudonym(author) if self._anonymizer and author.strip() else None

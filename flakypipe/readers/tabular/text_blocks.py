@@ -13,7 +13,7 @@ BLOCK_SIZE = 16 << 20
 MAX_LINE = 16 << 20
 
 
-def text_blocks(file: BinaryIO) -> tuple[str, Iterator[str]]:
+def read_blocks(file: BinaryIO) -> tuple[str, Iterator[str]]:
     """The first block, and all blocks. Every kind of line end becomes a line feed."""
     sample = file.read(BLOCK_SIZE) + file.readline(MAX_LINE)
     sample += b"\0" * (-len(sample) % 4)  # Whole code units, whatever their width.

@@ -1,0 +1,140 @@
+import json
+
+import pytest
+
+from tests.support.git import Repo
+from tests.support.objects import junit, read_source
+
+GITHUB = "GITHUB_ACTIONS=true GITHUB_SHA=c1 GITHUB_RUN_ID=7 GITHUB_RUN_ATTEMPT=2 GITHUB_JOB=unit"
+GITLAB = "GITLAB_CI=true CI_COMMIT_SHA=c1 CI_PIPELINE_ID=7 CI_JOB_NAME=unit CI_JOB_ID=70"
+JENKINS = "JENKINS_URL=http://127.0.0.1/ GIT_COMMIT=c1 JOB_NAME=app BUILD_NUMBER=7 STAGE_NAME=unit"
+BUILDKITE = "BUILDKITE=true BUILDKITE_COMMIT=c1 BUILDKITE_BUILD_ID=7 BUILDKITE_RETRY_COUNT=1 BUILDKITE_LABEL=unit"
+CIRCLECI = "CIRCLECI=true CIRCLE_SHA1=c1 CIRCLE_WORKFLOW_ID=7 CIRCLE_JOB=unit"
+
+
+@pytest.fixture
+def upload(cli, source, tmp_path, monkeypatch):
+    """Uploads one result under the given variables and GitHub event, and returns what the source then holds."""
+
+    def run(variables="", *flags, event=None, outcome="pass"):
+        (tmp_path / "report.xml").write_text(junit(test_a=outcome))
+        (tmp_path / "event.json").write_text(json.dumps(event or {}))
+        monkeypatch.setenv("GITHUB_EVENT_PATH", str(tmp_path / "event.json"))
+        for variable in variables.split():
+            monkeypatch.setenv(*variable.split("=", 1))
+        result = cli("upload", tmp_path / "report.xml", "--to", source, *flags)
+        assert result.exit_code == 0, result.stderr
+        run.stderr = result.stderr
+        return read_source(source)
+
+    return run
+
+
+def facts(found, *names):
+    return [tuple(row[name] for name in names) for row in found.rows()]
+
+
+@pytest.mark.parametrize(
+    ("variables", "run_id", "attempt", "shard"),
+    [
+        (f"{GITHUB} GITHUB_REF=refs/heads/fix/it", "7", 2, ""),
+        (f"{GITLAB} CI_COMMIT_BRANCH=fix/it CI_NODE_INDEX=3", "7", None, "3"),
+        (f"{JENKINS} GIT_BRANCH=origin/fix/it JOB_NAME=app/os=linux", "app/7", None, ""),
+        (f"{BUILDKITE} BUILDKITE_BRANCH=fix/it BUILDKITE_PULL_REQUEST=false BUILDKITE_PARALLEL_JOB=0", "7", 2, "0"),
+        (f"{CIRCLECI} CIRCLE_BRANCH=fix/it CIRCLE_NODE_INDEX=1 CIRCLE_NODE_TOTAL=4", "7", None, "1"),
+    ],
+    ids=["github", "gitlab", "jenkins", "buildkite", "circleci"],
+)
+def test_a_push(upload, variables, run_id, attempt, shard):
+    found = upload(variables)
+    assert facts(found, "commit", "branch", "run_id", "attempt", "shard") == [("c1", "fix/it", run_id, attempt, shard)]
+    assert found.column("job")[0].startswith("unit")
+    assert "Warning" not in upload.stderr
+
+
+PULL_REQUESTS = {
+    "github": f"{GITHUB} GITHUB_REF=refs/pull/5/merge GITHUB_HEAD_REF=BRANCH! GITHUB_BASE_REF=main",
+    "gitlab": f"{GITLAB} CI_MERGE_REQUEST_IID=5 CI_MERGE_REQUEST_SOURCE_BRANCH_NAME=BRANCH!",
+    "jenkins": f"{JENKINS} BRANCH_NAME=PR-5 CHANGE_ID=5 CHANGE_BRANCH=BRANCH! CHANGE_TARGET=main",
+    "buildkite": f"{BUILDKITE} BUILDKITE_PULL_REQUEST=5 BUILDKITE_BRANCH=BRANCH!",
+    "circleci": f"{CIRCLECI} CIRCLE_PULL_REQUEST=http://127.0.0.1/pull/5 CIRCLE_BRANCH=BRANCH!",
+}
+
+
+@pytest.mark.parametrize("system", PULL_REQUESTS)
+def test_a_pull_request_from_a_forks_main_is_not_history(upload, system):
+    assert upload(PULL_REQUESTS[system].replace("BRANCH!", "main")).column("branch") == ["pull/5/main"]
+
+
+@pytest.mark.parametrize("system", PULL_REQUESTS)
+def test_a_pull_request_records_its_merge_base_and_its_own_changes(upload, repo, system):
+    base = repo.commit("a.py")
+    repo.commit("later.py")
+    repo.git("checkout", "-q", "--detach", base)
+    repo.commit("b.py")
+    tested = repo.commit("c.py")
+    found = upload(PULL_REQUESTS[system].replace("BRANCH!", "topic").replace("=c1", f"={tested}"))
+    assert facts(found, "commit", "branch", "base_commit") == [(tested, "topic", base)]
+    assert found.rows("changes") == [{"commit": tested, "path": "b.py"}, {"commit": tested, "path": "c.py"}]
+
+
+@pytest.mark.parametrize(("depth", "paths"), [(1, []), (2, ["b.py"])])
+def test_githubs_trial_merge_in_a_shallow_clone(upload, repo, tmp_path, monkeypatch, depth, paths):
+    old_base = repo.commit("a.py")
+    repo.git("checkout", "-q", "-b", "topic")
+    head = repo.commit("b.py")
+    repo.git("checkout", "-q", "main")
+    base = repo.commit("later.py")
+    merge = repo.merge("topic")
+    monkeypatch.chdir(Repo(tmp_path / "clone", clone_of=repo, depth=depth).path)
+    event = {"pull_request": {"number": 5, "base": {"sha": old_base}, "head": {"sha": head}}}
+    found = upload(f"{GITHUB} GITHUB_SHA={merge} GITHUB_HEAD_REF=topic", event=event)
+    assert (facts(found, "commit", "base_commit"), found.column("path", "changes")) == ([(merge, base)], paths)
+    assert ("changed paths are not recorded" in upload.stderr) == (not paths)
+
+
+def test_a_pull_request_checked_out_at_its_head_is_recorded_there(upload, repo):
+    head = repo.commit("a.py")
+    event = {"pull_request": {"number": 5, "head": {"sha": head}}}
+    assert upload(f"{GITHUB} GITHUB_HEAD_REF=topic", event=event).column("commit") == [head]
+
+
+def test_a_job_on_main_that_checks_out_something_else_is_not_history(upload, repo):
+    repo.commit("a.py")
+    repo.git("checkout", "-q", "--detach")
+    other = repo.commit("b.py")
+    found = upload(f"{GITHUB} GITHUB_REF=refs/heads/main GITHUB_WORKSPACE={repo.path}")
+    assert facts(found, "commit", "branch") == [(other, "detached")]
+
+
+def test_a_workflow_run_job_uploads_for_the_run_that_started_it(upload):
+    run = {"id": 3, "run_attempt": 1, "event": "pull_request", "head_sha": "c2", "head_branch": "main"}
+    found = upload(f"{GITHUB} GITHUB_REF=refs/heads/main", event={"workflow_run": run})
+    assert facts(found, "commit", "branch", "run_id", "attempt") == [("c2", "pull/main", "3", 1)]
+
+
+def test_a_tag_named_main_is_not_the_branch(upload):
+    assert upload(f"{GITLAB} CI_COMMIT_TAG=main CI_COMMIT_REF_NAME=main").column("branch") == ["tags/main"]
+
+
+def test_matrix_jobs_that_share_a_name_stay_apart(upload):
+    upload(GITHUB)
+    upload(GITHUB)
+    assert len(set(upload(GITHUB, outcome="fail").column("job"))) == len(upload(GITHUB).rows()) == 2
+
+
+def test_a_retried_gitlab_job_is_the_same_job_again_even_with_an_equal_report(upload):
+    upload(GITLAB)
+    assert upload("CI_JOB_ID=71").column("job") == ["unit", "unit"]
+
+
+def test_outside_ci_git_answers(upload, repo):
+    landed = repo.commit("a.py")
+    repo.commit("b.py")
+    repo.git("checkout", "-q", "-b", "fix/it")
+    on_branch = repo.commit("c.py")
+    upload()
+    repo.git("checkout", "-q", "--detach", landed)
+    upload()
+    found = upload("", "--commit", on_branch[:8])
+    assert set(facts(found, "commit", "branch")) == {(on_branch, "fix/it"), (landed, "main"), (on_branch, "detached")}
