@@ -1,6 +1,10 @@
 """Settings of the nightly run itself."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, Field
+
+from flakypipe.model.privacy import PSEUDONYM_PATTERN
 
 
 class PipelineSettings(BaseModel):
@@ -12,6 +16,13 @@ class PipelineSettings(BaseModel):
         5, gt=1, description="Warn when the last day has this many times more, or fewer, results than a usual day."
     )
     stale_after_days: int = Field(3, ge=0, description="Tables more than this many days old are stale.")
+    keep_releases: int = Field(7, ge=1, description="How many releases to keep, the current one included.")
+    grace_hours: float = Field(
+        24, ge=0, description="Nothing written or current this recently is cleaned up. Keep it above the longest run."
+    )
+    erased_authors: list[Annotated[str, Field(pattern=f"^{PSEUDONYM_PATTERN}$")]] = Field(
+        [], description="Pseudonyms to remove from the tables, and to keep out of them."
+    )
     spark_conf: dict[str, str | int | bool] = Field(
         {}, description="Spark properties, over those that flakypipe picks."
     )

@@ -18,16 +18,16 @@ class Context:
     warehouse: Warehouse
     draft: Draft
     verbose: bool = False
+    # Fold every stored result again, trusting no earlier summary.
+    rebuild: bool = False
 
     @cached_property
     def base(self) -> Snapshot:
-        """The release that this run builds on; an empty one for the first run."""
-        empty = Snapshot(self.draft.store, self.draft.release.model_copy(update={"tables": {}}))
-        return self.warehouse.kept(self.draft.release.previous_id) or empty
+        return self.warehouse.base_of(self.draft.release)
 
     def spark(self, input_bytes: int = 0) -> SparkSession:
         """Started on first use, so that a mistake in the arguments is reported without waiting for Java."""
-        summaries = self.draft.files(VERDICT_BITS) or self.base.files(VERDICT_BITS)
+        summaries = (self.draft if self.draft.has(VERDICT_BITS) else self.base).files(VERDICT_BITS)
         input_bytes += sum(file.size for file in summaries)
         return start_spark(input_bytes, self.settings.spark_conf, verbose=self.verbose)
 

@@ -1,6 +1,5 @@
 """The stages in order. `flakypipe run` goes through them in one process; Airflow gives each a job of its own."""
 
-import secrets
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 
@@ -31,8 +30,11 @@ AFTER_INGEST: dict[str, Callable[[Context], None]] = {
 }
 
 
-def run_night(source: str, settings: Settings, as_of: date | None = None, *, verbose: bool = False) -> Snapshot:
+def run_night(
+    source: str, settings: Settings, as_of: date | None = None, *, verbose: bool = False, rebuild: bool = False
+) -> Snapshot:
     context = begin(source, settings, as_of, verbose=verbose)
+    context.rebuild = rebuild
     for name in AFTER_INGEST:
         run_stage(name, context)
     return context.draft
@@ -40,23 +42,17 @@ def run_night(source: str, settings: Settings, as_of: date | None = None, *, ver
 
 def begin(source: str, settings: Settings, as_of: date | None, *, verbose: bool = False) -> Context:
     """Open a draft on the current release, ingest into it, and settle its day."""
-    warehouse, now = Warehouse(settings.warehouse), datetime.now(UTC)
+    warehouse, today = Warehouse(settings.warehouse), datetime.now(UTC).date()
     current = warehouse.current()
     if as_of:
         _refuse_older(as_of, current)
-    release = Release(
-        release_id=f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
-        previous_id=current.release.release_id if current else None,
-        created_at=now,
-        as_of=as_of or now.date(),
-        window_days=settings.window_days,
-    )
+    release = Release.following(current.release if current else None, as_of or today, settings.window_days)
     context = Context(settings, warehouse, Draft(warehouse.store, release), verbose)
     with reported("ingest"):
         ingest(context, open_store(source))
     if as_of is None:
         newest_result = pc.max(counted_batches(context.draft, READ_RESULTS)["day"]).as_py()
-        release.as_of = min(newest_result, now.date())
+        release.as_of = min(newest_result, today)
         _refuse_older(release.as_of, current)
     return context
 

@@ -37,7 +37,7 @@ def summarise(context: Context) -> None:
     as_of, release_id = draft.release.as_of, draft.release.release_id
     commits = _to_pandas(counted_commits(draft))
     batches = visible_batches(_to_pandas(counted_batches(draft, READ_RESULTS)), commits, settings.main_branch, as_of)
-    previous = _to_pandas(context.base.read(TIMELINE))
+    previous = _to_pandas(TIMELINE.schema.empty_table() if context.rebuild else context.base.read(TIMELINE))
     timeline = assign_blocks(order_commits(batches, commits, as_of), batches, previous, _digest(settings), release_id)
     draft.put(TIMELINE, pa.Table.from_pandas(timeline, TIMELINE.schema, preserve_index=False))
 

@@ -13,7 +13,8 @@ from filelock import FileLock
 from flakypipe.errors import StorageError, WriteConflict
 from flakypipe.storage.store import Entry, Store
 
-_UNFINISHED = ".flakypipe-unfinished"
+# Ends the name of a file while it is written, and after its writer was killed.
+UNFINISHED = ".flakypipe-unfinished"
 
 
 class FolderStore(Store):
@@ -29,7 +30,7 @@ class FolderStore(Store):
         with self._explained():
             for parent, _, names in os.walk(self.root / folder, onerror=_raise):
                 prefix = Path(parent).relative_to(self.root)
-                for name in (name for name in names if not name.endswith(_UNFINISHED)):
+                for name in names:
                     with suppress(FileNotFoundError):  # Deleted since it was listed, or a dangling link.
                         stat = Path(parent, name).stat()
                         modified_at = datetime.fromtimestamp(stat.st_mtime, UTC)
@@ -51,7 +52,7 @@ class FolderStore(Store):
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
         target = self.root / key
-        unfinished = target.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
+        unfinished = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
         with self._explained():
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -72,6 +73,9 @@ class FolderStore(Store):
     def delete(self, key: str) -> None:
         with self._explained():
             (self.root / key).unlink(missing_ok=True)
+        if "/" in key:
+            with suppress(OSError):  # It still holds other files.
+                (self.root / key).parent.rmdir()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -12,17 +12,19 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, create_table_with_add_actions
 
 from flakypipe.errors import StorageError
+from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.snapshot import Snapshot
 
 
-def mirror(snapshot: Snapshot, table: Table) -> None:
-    try:
-        _mirror(snapshot, table)
-    except (DeltaError, OSError) as error:
-        raise StorageError(
-            f"The release is published, but the Delta log of {table.name} is behind until the next run: {error}"
-        ) from error
+def mirror(snapshot: Snapshot) -> None:
+    for table in filter(snapshot.has, PUBLISHED.values()):
+        try:
+            _mirror(snapshot, table)
+        except (DeltaError, OSError) as error:
+            raise StorageError(
+                f"The release is published, but the Delta log of {table.name} is behind until the next run: {error}"
+            ) from error
 
 
 def _mirror(snapshot: Snapshot, table: Table) -> None:

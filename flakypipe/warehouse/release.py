@@ -1,7 +1,8 @@
 """The release record: the one small object that says which files make up the tables."""
 
 import json
-from datetime import date, datetime, timedelta
+import secrets
+from datetime import UTC, date, datetime, timedelta
 
 from pydantic import BaseModel, ValidationError
 
@@ -28,6 +29,17 @@ class Release(BaseModel):
     # What a person should know about this release, such as rejected inputs or unusual volume.
     notices: list[str] = []
     is_audited: bool = False
+
+    @staticmethod
+    def following(previous: "Release | None", as_of: date, window_days: int) -> "Release":
+        now = datetime.now(UTC)
+        return Release(
+            release_id=f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
+            previous_id=previous.release_id if previous else None,
+            created_at=now,
+            as_of=as_of,
+            window_days=window_days,
+        )
 
     @property
     def window_start(self) -> date:

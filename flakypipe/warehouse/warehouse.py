@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
 from flakypipe.storage import open_store
@@ -33,7 +34,7 @@ class Warehouse:
         self.store = open_store(uri)
 
     def current(self) -> Snapshot | None:
-        release = self._load(CURRENT)
+        release = self.load(CURRENT)
         return Snapshot(self.store, release) if release else None
 
     def published(self) -> Snapshot:
@@ -41,16 +42,25 @@ class Warehouse:
             return snapshot
         raise StorageError(f"Nothing is published in {self.store.uri} yet. `flakypipe run` makes the tables.")
 
-    def kept(self, release_id: str | None) -> Snapshot | None:
-        """An earlier release, unless it has been cleaned up."""
-        release = self._load(record_key(release_id)) if release_id else None
-        return Snapshot(self.store, release) if release else None
+    def releases(self) -> Iterator[Release]:
+        """The current release, then those before it that have not been cleaned up."""
+        release = self.load(CURRENT)
+        while release:
+            yield release
+            release = self.load(record_key(release.previous_id)) if release.previous_id else None
+
+    def base_of(self, release: Release) -> Snapshot:
+        """The release that an unpublished one builds on; an empty one for the first."""
+        current = self.current()
+        if (current and current.release.release_id) != release.previous_id:
+            raise self._lost_race()
+        return current or Snapshot(self.store, release.model_copy(update={"tables": {}}))
 
     def save_draft(self, run_id: str, draft: Draft) -> None:
         self.store.write(draft_key(run_id), draft.release.to_json())
 
     def load_draft(self, run_id: str) -> Draft:
-        if release := self._load(draft_key(run_id)):
+        if release := self.load(draft_key(run_id)):
             return Draft(self.store, release)
         raise StorageError(f"Run {run_id} has no draft in {self.store.uri}. Start it again from the ingest stage.")
 
@@ -60,17 +70,20 @@ class Warehouse:
         current_id = Release.from_json(data, self.store.uri_of(CURRENT)).release_id if data else None
         if current_id == release.release_id:
             return
+        if current_id != release.previous_id:
+            raise self._lost_race()
+        self.store.write(record_key(release.release_id), release.to_json())
         try:
-            if current_id != release.previous_id:
-                raise WriteConflict
-            self.store.write(record_key(release.release_id), release.to_json())
             self.store.swap(CURRENT, release.to_json(), token)
         except WriteConflict:
-            raise WriteConflict(
-                f"Another run published to {self.store.uri} first, so this one published nothing. "
-                "Run again to build on its release."
-            ) from None
+            raise self._lost_race() from None
 
-    def _load(self, key: str) -> Release | None:
+    def load(self, key: str) -> Release | None:
         data = self.store.read(key)
         return None if data is None else Release.from_json(data, self.store.uri_of(key))
+
+    def _lost_race(self) -> WriteConflict:
+        return WriteConflict(
+            f"Another run published to {self.store.uri} first, so this one published nothing. "
+            "Run again to build on its release."
+        )

@@ -85,13 +85,7 @@ def publish_rows(warehouse, as_of, tables):
 
     house = Warehouse(str(warehouse))
     current = house.current()
-    release = Release(
-        release_id=f"made-{datetime.now(UTC):%H%M%S%f}",
-        previous_id=current and current.release.release_id,
-        created_at=datetime.now(UTC),
-        as_of=as_of,
-        window_days=30,
-    )
+    release = Release.following(current and current.release, as_of, window_days=30)
     draft = Draft(house.store, release)
     for table, rows in tables.items():
         draft.put(table, pa.Table.from_pylist(rows, table.schema))

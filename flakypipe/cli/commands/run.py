@@ -14,9 +14,12 @@ from flakypipe.errors import OlderThanRelease
 @click.argument("source")
 @warehouse_option
 @as_of_option
+@click.option("--rebuild", is_flag=True, help="Compute everything again from the stored results.")
 @config_option
 @verbose_option
-def command(source: str, warehouse: str | None, as_of: date | None, config: Path | None, verbose: bool) -> None:
+def command(
+    source: str, warehouse: str | None, as_of: date | None, rebuild: bool, config: Path | None, verbose: bool
+) -> None:
     """Read what is new in SOURCE and publish the tables.
 
     SOURCE is a folder or an s3:// prefix. Without --as-of, the day is that of the newest result.
@@ -28,6 +31,6 @@ def command(source: str, warehouse: str | None, as_of: date | None, config: Path
     settings = load_settings(config, warehouse=warehouse)
     show_progress(verbose)
     try:
-        print_summary(run_night(source, settings, as_of, verbose=verbose))
+        print_summary(run_night(source, settings, as_of, verbose=verbose, rebuild=rebuild))
     except OlderThanRelease as reason:
         notice(str(reason))

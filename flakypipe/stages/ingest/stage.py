@@ -6,13 +6,17 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.errors import InputError
+from flakypipe.config import Settings
+from flakypipe.errors import ConfigError, InputError
 from flakypipe.model.text import counted
 from flakypipe.stages.context import Context
+from flakypipe.stages.ingest.compaction import compact
 from flakypipe.stages.ingest.task import Harvest, digest, key_id, read_objects, reading_digest
 from flakypipe.storage import Entry, Store
+from flakypipe.storage.folder import UNFINISHED
 from flakypipe.tables.store import BATCHES, LEDGER, READ_CHANGES, READ_COMMITS, READ_REJECTIONS, READ_RESULTS
 from flakypipe.warehouse import Draft
+from flakypipe.warehouse.retention import CLEANED_FOLDERS
 
 log = logging.getLogger("flakypipe")
 
@@ -23,8 +27,7 @@ _BYTES_PER_OPEN = 8 * 2**10
 
 def ingest(context: Context, source: Store) -> None:
     ledger = context.base.read(LEDGER)
-    inside_warehouse = f"{context.warehouse.store.uri}/"
-    entries = [entry for entry in source.entries() if not source.uri_of(entry.key).startswith(inside_warehouse)]
+    entries = _listed(source, context.warehouse.store)
     if not entries and not len(ledger):
         raise InputError(f"The source {source.uri} is empty.")
     if not entries:
@@ -33,6 +36,18 @@ def ingest(context: Context, source: Store) -> None:
     log.info("%-9s %s to read, of %s", "ingest", counted(len(unread), "object"), f"{len(entries):,}")
     _record(context, ledger, _read(context, source, unread) if unread else [])
     _weigh_rejections(context.draft, context.settings.max_rejected_share)
+    compact(context)
+
+
+def _listed(source: Store, warehouse: Store) -> list[Entry]:
+    cleaned = tuple(f"{warehouse.uri_of(folder)}/" for folder in CLEANED_FOLDERS)
+    if source.uri == warehouse.uri or f"{source.uri}/".startswith(cleaned):
+        raise ConfigError(f"Keep the source apart from the warehouse's own files in {warehouse.uri}.")
+    return [
+        entry
+        for entry in source.entries()
+        if not entry.key.endswith(UNFINISHED) and not source.uri_of(entry.key).startswith(f"{warehouse.uri}/")
+    ]
 
 
 def _unread(entries: list[Entry], ledger: pa.Table, reading: str, current_key: str) -> list[Entry]:
@@ -77,11 +92,19 @@ def _record(context: Context, earlier: pa.Table, harvests: list[Harvest]) -> Non
     batches = pa.concat_tables([base.read(BATCHES), *(harvest.batches for harvest in harvests)]).filter(is_current)
     commits = pa.concat_tables([base.read(READ_COMMITS), *(harvest.commits for harvest in harvests)]).filter(is_current)
     draft.put(BATCHES, batches.combine_chunks())
-    draft.put(READ_COMMITS, commits.combine_chunks())
+    draft.put(READ_COMMITS, _without_unwanted_authors(commits, context.settings).combine_chunks())
     in_use = set(batches["file"].unique().to_pylist())
     for table in (READ_RESULTS, READ_CHANGES, READ_REJECTIONS):
         files = [*base.files(table), *(file for harvest in harvests for file in harvest.files.get(table.name, []))]
         draft.set_files(table, [file for file in files if file.key in in_use])
+
+
+def _without_unwanted_authors(commits: pa.Table, settings: Settings) -> pa.Table:
+    """Erased authors go, and so do pseudonyms under another key. A run with no key leaves pseudonyms be."""
+    is_unwanted = pc.is_in(commits["author"], pa.array(settings.erased_authors, pa.string()))
+    if settings.anonymizer:
+        is_unwanted = pc.or_(is_unwanted, pc.not_equal(commits["key_id"], key_id(settings)).fill_null(False))
+    return commits.drop_columns("author").append_column("author", pc.if_else(is_unwanted, None, commits["author"]))
 
 
 def _weigh_rejections(draft: Draft, limit: float) -> None:
