@@ -1,0 +1,53 @@
+"""The result of a backtest, as printed and as stored in the warehouse."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+BACKTEST_KEY = "backtests/latest.json"
+FORMAT_VERSION = 1
+
+Strategy = Literal["flakypipe", "random", "most_recently_failed", "most_often_failed"]
+BreakDefinition = Literal["repeated", "judged"]
+
+
+class Estimate(BaseModel, frozen=True):
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Score(BaseModel, frozen=True):
+    """One strategy at one budget. An estimate is null where the history has nothing to measure it on."""
+
+    strategy: Strategy
+    budget: float = Field(description="The share of test time allowed at each commit.")
+    breaking_commits_caught: int = Field(description="Breaking commits at which a test that broke was run.")
+    commit_recall: Estimate | None = Field(description="Their share of all breaking commits.")
+    transitions_caught: int = Field(description="Breaks and their fixes whose test was run at that very commit.")
+    transition_recall: Estimate | None = Field(description="Their share of all real transitions.")
+    safe_skips: Estimate | None = Field(description="The share of skipped runs that hid no real transition.")
+    delay_hours: Estimate | None = Field(description="Mean time from a breaking commit to a failure that shows it.")
+    never_detected: int = Field(description="Breaking commits that never showed; `delay_hours` leaves them out.")
+    time_saved: Estimate | None = Field(description="The share of test time not spent; of runs, with no durations.")
+    commits_over_budget: int = Field(description="Commits at which the tests that must run exceeded the budget.")
+    apfd: Estimate | None = Field(description="Mean APFD of the whole order, at commits with a failure and 6+ tests.")
+
+
+class Backtest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    release_id: str = Field(description="The release that was replayed.")
+    as_of: date
+    breaks: BreakDefinition = Field(description="Two failures in a row after a pass, or the judge's breakages.")
+    commits: int = Field(description="Tested commits replayed.")
+    breaking_commits: int = Field(description="Those at which a break first shows when every test runs.")
+    transitions: int = Field(description="Real transitions: breaks and their fixes.")
+    apfd_commits: int = Field(description="Commits that count toward `apfd`.")
+    wanted_recall: float
+    recommended_budget: float | None = Field(
+        description="The least budget tried that caught `wanted_recall` of the breaking commits; null if none did."
+    )
+    scores: list[Score] = Field(description="By budget, then strategy.")

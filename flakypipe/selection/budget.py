@@ -1,0 +1,33 @@
+"""How much may run: a share of the whole, or a duration."""
+
+import re
+from dataclasses import dataclass
+
+from flakypipe.errors import ConfigError
+
+_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+_PERCENTAGE = re.compile(rf"{_NUMBER}%")
+_SPAN = re.compile(rf"{_NUMBER}(hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)")
+_SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """With `seconds`, the share does not apply."""
+
+    share: float = 1.0
+    seconds: float | None = None
+
+    @staticmethod
+    def parse(text: str) -> "Budget":
+        compact = "".join(text.split()).lower()
+        if (percentage := _PERCENTAGE.fullmatch(compact)) and float(percentage[1]) <= 100:
+            return Budget(share=float(percentage[1]) / 100)
+        if compact and not _SPAN.sub("", compact):
+            return Budget(seconds=sum(float(number) * _SECONDS[unit[0]] for number, unit in _SPAN.findall(compact)))
+        raise ConfigError(
+            f"The budget {text!r} is neither a share from 0% to 100%, such as 25%, nor a duration, such as 1h30m."
+        )
+
+    def allowance(self, total_cost: float) -> float:
+        return self.share * total_cost if self.seconds is None else self.seconds
