@@ -21,7 +21,9 @@ def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     for suite in suites:
         for element in suite.cases:
             name, group = element.get("name", "").strip(), element.get("classname", "").strip()
-            # Node's own runner gives every test the class "test".
-            if not group or group in (name, "test"):
+            if group == "test" and suite.element.get("name") != "test":
+                # Node's own runner gives every test this class. Its TAP output names tests by their titles.
+                group, name = "", TITLE_SEPARATOR.join([*suite.names, name])
+            elif not group or group == name:
                 group = element.get("className") or TITLE_SEPARATOR.join(filter(None, suite.names))
             yield attempts_of(element, method_id("" if group == name else group, name), suite)

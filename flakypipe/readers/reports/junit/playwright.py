@@ -20,14 +20,18 @@ from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 
 _ROOT = {"id", "name", "tests", "failures", "skipped", "errors", "time"}
+_BROWSERS = ("chromium", "firefox", "webkit")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 # Older versions put the project, the location and the titles in the class name.
 _OLD_CLASS = re.compile(rf"(?:\[(.*?)\]{TITLE_SEPARATOR})?[^\u203a]+:\d+:\d+{TITLE_SEPARATOR}(.*)")
 
 
 def runner(suite: Suite) -> str:
-    is_playwright = _ROOT.issubset(suite.root.attrib) and "hostname" in suite.element.attrib
-    return "playwright" if is_playwright and _SCRIPT.search(suite.name) else ""
+    if "hostname" not in suite.element.attrib or not _SCRIPT.search(suite.name):
+        return ""
+    # Merging reports replaces the root. Vitest's suites look the same, but its hostname is a machine's.
+    is_playwright = _ROOT.issubset(suite.root.attrib) or suite.element.get("hostname") in _BROWSERS
+    return "playwright" if is_playwright or any(TITLE_SEPARATOR in c.get("name", "") for c in suite.cases) else ""
 
 
 def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
