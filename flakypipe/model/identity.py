@@ -10,7 +10,7 @@ LONGEST_ID = 2000
 # Each needs its surroundings, so that a parameter such as 0xDEADBEEF or ada@cafe.org is left alone.
 _VOLATILE = (
     (re.compile(r"\$\$Lambda(?:\$\d+)?/(?:0x[0-9a-f]+|\d+)"), "$$Lambda"),
-    (re.compile(r"([A-Z][\w$]{0,200};?)@[0-9a-f]{4,8}(?![\w@-]|\.\w)"), r"\1@HASH"),
+    (re.compile(r"(?<![\w$])(?=[\w$]*?[A-Z])([\w$]++;?)@[0-9a-f]{4,8}(?![\w@-]|\.\w)"), r"\1@HASH"),
     (re.compile(r"(Mock for [\w$]{1,200}, hashCode: )\d+"), r"\1HASH"),
     (re.compile(r"( at |\w:)0x[0-9a-fA-F]{8,16}(?=[>, ])"), r"\g<1>0xADDRESS"),
     (re.compile(r"(?<![0-9A-Za-z])0x(?:c0|140)[0-9a-f]{8}(?![0-9A-Za-z])"), "0xADDRESS"),

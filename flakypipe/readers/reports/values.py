@@ -58,11 +58,15 @@ def moment(value: object) -> datetime | None:
         return None
 
 
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
 def short_message(text: str) -> str:
     """Without colour codes, and cut between words: half an address would slip past the masking."""
     longest_read = 4 * limits.MESSAGE_CHARACTERS
     is_cut = len(text) > longest_read
-    text = _COLOUR.sub("", text[:longest_read]).strip().encode(errors="replace").decode()
+    text = without_colour(text[:longest_read]).strip().encode(errors="replace").decode()
     if not is_cut and len(text) <= limits.MESSAGE_CHARACTERS:
         return text
     backwards = text[: limits.MESSAGE_CHARACTERS - 2][::-1]

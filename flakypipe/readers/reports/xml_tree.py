@@ -7,7 +7,6 @@ from typing import IO
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder
 from xml.parsers import expat
 
-from flakypipe.model.text import decode
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.report import Report
 from flakypipe.readers.reports.xml_repair import repaired
@@ -41,7 +40,7 @@ def parse(stream: IO[bytes], root_tags: Iterable[str], report: Report) -> list[E
         is_whole = _build(top, iter(partial(stream.read, 4 * limits.MIB), b""))
     except _NeedsRepair:
         stream.seek(0)
-        top = _parse_repaired(repaired(decode(stream.read()), root_tags, report), report)
+        top = _parse_repaired(repaired(stream.read(), root_tags, report), report)
     else:
         if not is_whole:
             report.mark_partial()

@@ -37,6 +37,9 @@ SAVED = {
     "gzip in a tar": tarred({"a.xml.gz": gzip.compress(REPORT.encode())}, "w"),
     "byte-order mark and CRLF": f"\ufeff{DECLARED}".replace("\n", "\r\n"),
     "ANSI that declares UTF-8": DECLARED.encode("cp1252"),
+    "a stray byte in a log": DECLARED.encode().replace(
+        b"</testsuite>", b"<system-out>\xff\x81</system-out></testsuite>"
+    ),
     "UTF-8 that declares UTF-16": DECLARED.replace("UTF-8", "UTF-16"),
     "blank lines first": f"\n\n{DECLARED}",
     "console output around it": f"Running 2 tests, 1 worker\n{DECLARED}\nDone.",

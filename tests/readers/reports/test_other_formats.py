@@ -53,6 +53,16 @@ def test_ctrf_retries(fields, marks):
     assert attempts(ctrf({"name": "t", "suite": ["s"], **fields})) == {"s::t": marks}
 
 
+def test_an_unknown_ctrf_status_is_named_and_not_guessed():
+    report = read(ctrf({"name": "a", "status": " Passed "}, {"name": "b", "status": "green"}))
+    assert [entry.outcome for entry in report.cases] == ["PASSED"]
+    assert "'green'" in report.problem
+
+
+def test_coloured_tap_is_read():
+    assert attempts("\x1b[32mok 1 - a\x1b[0m\n\x1b[31mnot ok 2 - b\x1b[0m\n1..2\n") == {"a": "P", "b": "F"}
+
+
 def test_ctrf_from_pytest_and_jest_has_the_ids_of_their_junit_reports():
     from_pytest = ctrf({"name": "a/B.py::t", "status": "passed"}, tool="pytest")
     assert attempts(from_pytest) == attempts(suite(case("t"), header='name="pytest"'))

@@ -17,7 +17,7 @@ from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import from_milliseconds, moment, seconds
 
 _OPENING = re.compile(r'^\s?\{\s*"', re.MULTILINE)
-_OWN_KEY = re.compile(r'"reportFormat"\s*:\s*"CTRF"|"results"\s*:\s*\{\s*"(?:tool"\s*:\s*\{|summary"|tests"\s*:\s*\[)')
+_OWN_KEY = re.compile(r'"reportFormat"\s*:\s*"CTRF"|"results"\s*:\s*\{\s*"(?:tool|summary|tests|environment|extra)"')
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _BY_STATUS = {"passed": Outcome.PASSED, "failed": Outcome.FAILED, "skipped": Outcome.SKIPPED}
 _BY_RAW_STATUS = {
@@ -32,7 +32,7 @@ _MOST_UNLISTED_RETRIES = 100
 
 
 def matches(head: str) -> bool:
-    return bool(_OPENING.search(head) and _OWN_KEY.search(head) and ('"tool"' in head or '"CTRF"' in head))
+    return bool(_OPENING.search(head) and _OWN_KEY.search(head) and ('"tests"' in head or '"tool"' in head))
 
 
 def tests(text: str, report: Report) -> Iterator[Attempts]:
@@ -47,6 +47,9 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     for test in listed:
         if not words(test.get("name")).strip():
             report.mark_partial("Cases with no name were left out, not counted as passes.")
+            continue
+        if (status := words(test.get("status"))).strip().lower() not in (*_BY_STATUS, "pending", "other"):
+            report.mark_partial(f"Cases with an unknown status, such as {status[:40]!r}, were left out.")
             continue
         test_id, variant, file = _identity(test, report.runner)
         blank = Case(test_id, Outcome.PENDING, file=file, variant=variant, time=started)
@@ -91,7 +94,7 @@ def _attempts(test: Json, blank: Case, runner: str) -> Attempts:
 
 
 def _attempt(entry: Json, blank: Case, runner: str) -> Case:
-    status = words(entry.get("status")).lower()
+    status = words(entry.get("status")).strip().lower()
     outcome = _BY_STATUS.get(status, Outcome.PENDING)
     if status == "pending" and runner in _PENDING_IS_SKIPPED:
         outcome = Outcome.SKIPPED

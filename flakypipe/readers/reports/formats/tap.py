@@ -14,13 +14,13 @@ from flakypipe.model.text import counted
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.json_text import lines
 from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import from_milliseconds, short_message
+from flakypipe.readers.reports.values import from_milliseconds, short_message, without_colour
 
 # Comments and npm's banner may come first. `ok` alone is not enough: go test's plain output starts with it.
 _OPENING = re.compile(r"(?:(?:[#>][^\r\n]*)?[\r\n])*+(?:1\.\.\d+(?!\S)|(?:not )?ok(?: \d+(?![\d,;])| -| *[\r\n]))")
 # Any other text may come before a version line, unless it could be the header of a table.
 _VERSION = re.compile(r"""(?:[^,;\t|"]*[\r\n])?TAP version \d+\s""", re.IGNORECASE)
-_POINT = re.compile(r"(not )?ok(?![^\s-])(?:\s+(\d{1,9})(?!\w))?\s*(?:-\s*)?(.*)")
+_POINT = re.compile(r"(not\s+)?ok(?![^\s-])(?:\s+(\d{1,9})(?!\w))?\s*(?:[-\u2013]\s*)?(.*)")
 _DIRECTIVE = re.compile(r"(?<![\\\w])#\s*(skip\S*|todo\b|time=)\s*(.*)", re.IGNORECASE)
 _PLAN = re.compile(r"1\.\.(\d{1,9})(?!\S)")
 _DETAIL = re.compile(r"(duration_ms|message|error):\s*(.*)")
@@ -34,6 +34,7 @@ class _Point:
 
 
 def matches(head: str) -> bool:
+    head = without_colour(head)
     return bool(_OPENING.match(head) or _VERSION.match(head))
 
 
@@ -83,7 +84,7 @@ def _statements(text: str) -> Iterator[tuple[int, str, list[str]]]:
     """Each line with its indentation and the YAML block or comments under it, which may quote anything."""
     indent, statement, details = 0, "", list[str]()
     block_indent = None
-    for raw in lines(text):
+    for raw in lines(without_colour(text)):
         if not (line := raw.strip()):
             continue
         depth = len(raw) - len(raw.lstrip())

@@ -49,9 +49,9 @@ def attempts_of(element: Element, test_id: str, suite: Suite, judge: Judge = fai
     if "timestamp" in given:
         case.time = moment(given["timestamp"]) or suite.time
     if "status" in given:
-        case.outcome = _BY_STATUS.get(given["status"].lower(), _PASSED)
+        case.outcome = _BY_STATUS.get(given["status"].strip().lower(), _PASSED)
     if "result" in given:
-        case.outcome = _BY_STATUS.get(given["result"].lower(), case.outcome)
+        case.outcome = _BY_STATUS.get(given["result"].strip().lower(), case.outcome)
     return _with_children(case, element, judge) if len(element) else [case]
 
 
