@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 from flakypipe.cli.output import notice
 from flakypipe.model.text import counted, printable
+from flakypipe.tables.columns import TEST
+from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
 from flakypipe.tables.published import OUTCOMES
 from flakypipe.warehouse import Snapshot
@@ -18,18 +20,22 @@ _NAMES_SHOWN = 3
 def print_summary(snapshot: Snapshot) -> None:
     release = snapshot.release
     results = pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0).as_py()
-    tests = snapshot.read(TESTS, ["test_id", "variant", "rule_label", "transitions"])
-    failures = snapshot.read(FAILURES, ["test_id", "variant", "cause", "fixed_commit", "first_failed_at"])
+    tests = snapshot.read(TESTS, [*TEST, "rule_label", "transitions", "status", "flakes"])
+    failures = snapshot.read(FAILURES, [*TEST, "cause", "fixed_commit", "first_failed_at"])
     recent = failures.filter(pc.field("first_failed_at").cast(pa.date32()) >= release.window_start)
-    still_broken = failures.filter((pc.field("cause") == "breakage") & pc.field("fixed_commit").is_null())
-    flaky = tests.filter(pc.field("rule_label") == "flaky")
+    standing = tests.join(failures.filter(pc.field("fixed_commit").is_null()), list(TEST))
+    # Under the rule judge, tests have a label and no status.
+    by_model = tests["status"].null_count < len(tests)
+    label, flakiness = ("status", "flakes") if by_model else ("rule_label", "transitions")
+    broken = standing.filter(pc.field("status") == "broken" if by_model else pc.field("cause") == "breakage")
     lines = [
         f"Published {counted(results, 'result')} as of {release.as_of} to {snapshot.store.uri}",
         f"In the last {counted(release.window_days, 'day')}:",
-        f"  {counted(len(tests), 'test')}{_shares(tests['rule_label'])}",
+        f"  {counted(len(tests), 'test')}{_shares(tests[label])}",
         f"  {counted(len(recent), 'failure')}{_shares(recent['cause'])}",
-        *_names("Broken now", still_broken, "first_failed_at"),
-        *_names("Flaky", flaky, "transitions"),
+        *([f"  {counted(snapshot.count(QUARANTINE), 'test')} in quarantine"] if by_model else []),
+        *_names("Broken now", broken, "first_failed_at"),
+        *_names("Flaky", tests.filter(pc.field(label) == "flaky"), flakiness),
     ]
     click.echo("\n".join(map(printable, lines)))
     for text in release.notices:
@@ -44,7 +50,11 @@ def _shares(column: pa.ChunkedArray) -> str:
 
 
 def _names(title: str, rows: pa.Table, first_by: str) -> list[str]:
-    shown = rows.sort_by([(first_by, "descending"), ("test_id", "ascending")]).slice(0, _NAMES_SHOWN).to_pylist()
+    shown = (
+        rows.sort_by([(first_by, "descending"), *((name, "ascending") for name in TEST)])
+        .slice(0, _NAMES_SHOWN)
+        .to_pylist()
+    )
     names = [f"  {row['test_id']}" + (f" [{row['variant']}]" if row["variant"] else "") for row in shown]
     more = [f"  and {len(rows) - len(shown):,} more"] if len(rows) > len(shown) else []
     return [f"{title}:", *names, *more] if shown else []

@@ -1,9 +1,11 @@
 """Published tables that depend on the judge."""
 
+from flakypipe.model.signatures import HINTS
 from flakypipe.tables.columns import COMMIT, MONTH, TEST, TEST_ID, VARIANT
 from flakypipe.tables.declaration import FLAG, LONG, NUMBER, TEXT, TIME, Column, Table, count, share
 
 RULE_LABELS = ("flaky", "shared_cause", "pure_failure", "always_failing", "stable", "no_verdict")
+STATUSES = ("healthy", "flaky", "broken", "blocked")
 CAUSES = ("breakage", "flake", "infrastructure", "unknown")
 
 RULE_TESTS = Table(
@@ -25,9 +27,27 @@ RULE_TESTS = Table(
     is_published=False,
 )
 
-TESTS = Table("tests", "test with a result in the window", RULE_TESTS.columns, key=TEST)
+# Null under the rule judge.
+HEALTH_COLUMNS = tuple(
+    column.optional()
+    for column in (
+        Column("status", TEXT, "How it stands now, by the model.", allowed=STATUSES),
+        count("flakes", "Its verdicts in the window that were flakes, whether FLAKY or FAILED."),
+        share("flake_rate", "`flakes` as a share of those and its clean passes in the window."),
+        share("flake_rate_low", "The low end of its 95% interval."),
+        share("flake_rate_high", "The high end of its 95% interval."),
+        Column("rerun_s", NUMBER, "Time spent retrying it in the window, on any branch.", at_least=0),
+        count("red_runs", "CI runs of the history in the window in which it flaked and never passed."),
+        Column("reason", TEXT, "Why it has its status, in plain words.", is_free_text=True),
+    )
+)
 
-_BREAKAGE_ID = Column("breakage_id", TEXT, "A hash that names the breakage; it may change between releases.")
+TESTS = Table("tests", "test with a result in the window", (*RULE_TESTS.columns, *HEALTH_COLUMNS), key=TEST)
+
+SIGNATURE = Column("signature", TEXT, "The message's first line, with numbers and ids masked.", is_free_text=True)
+HINT = Column("hint", TEXT, "The usual cause of flakes that the message points to.", allowed=HINTS).optional()
+
+BREAKAGE_ID = Column("breakage_id", TEXT, "A hash that names the breakage; it may change between releases.")
 
 FAILURES = Table(
     "failures",
@@ -43,9 +63,11 @@ FAILURES = Table(
         Column("rule_cause", TEXT, "What the transition rule calls it.", allowed=("breakage", "flake")),
         Column("cause", TEXT, "What the judge calls it.", allowed=CAUSES),
         share("p_breakage", "The probability that it is a real breakage."),
-        _BREAKAGE_ID.optional(),
+        BREAKAGE_ID.optional(),
         Column("culprit", TEXT, "The likeliest suspect, whatever the cause.").optional(),
         Column("reason", TEXT, "Why, in plain words.", is_free_text=True),
+        SIGNATURE.optional(),
+        HINT,
     ),
     key=(*TEST, "first_failed_commit"),
 )
@@ -53,7 +75,7 @@ FAILURES = Table(
 SUSPECTS = Table(
     "suspects",
     "breakage and commit that may have caused it",
-    (_BREAKAGE_ID, COMMIT, share("blame", "The commit's share; it sums to 1 over a breakage.")),
+    (BREAKAGE_ID, COMMIT, share("blame", "The commit's share; it sums to 1 over a breakage.")),
     key=("breakage_id", "commit"),
 )
 
@@ -63,6 +85,7 @@ _RATE = (
     Column("rate", NUMBER, "Breakages per commit.", at_least=0),
     Column("rate_low", NUMBER, "The low end of its 95% interval.", at_least=0),
     Column("rate_high", NUMBER, "The high end of its 95% interval.", at_least=0),
+    Column("shrunk_rate", NUMBER, "`rate` drawn toward the month's mean, the more the fewer commits.", at_least=0),
 )
 
 EXTENSION_ATTRIBUTION = Table(
@@ -70,6 +93,18 @@ EXTENSION_ATTRIBUTION = Table(
     "month and file extension",
     (MONTH, Column("extension", TEXT, "Lower case with no dot, or `(none)`."), *_RATE),
     key=("month", "extension"),
+)
+
+FILE_ATTRIBUTION = Table(
+    "file_attribution",
+    "month and kind of changed file",
+    (
+        MONTH,
+        Column("trait", TEXT, "What is counted of a file in that month.", allowed=("changes", "authors")),
+        Column("value", TEXT, "The count's band, such as `3-5`."),
+        *_RATE,
+    ),
+    key=("month", "trait", "value"),
 )
 
 AUTHOR_ATTRIBUTION = Table(

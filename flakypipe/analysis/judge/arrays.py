@@ -1,0 +1,60 @@
+"""Array types, and sums over rows that belong together."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Array = NDArray[Any]
+
+TINY = 1e-300
+
+
+def pair(high: Array, low: Array) -> Array:
+    """One sortable key from two non-negative numbers."""
+    return (high.astype(np.int64) << 32) | low.astype(np.int64)
+
+
+def sum_by(group: Array, values: Array, groups: int) -> Array:
+    """Add up the rows of `values` in each group."""
+    if values.ndim == 1:
+        return np.bincount(group, values, groups).astype(float)
+    members = csr_array((np.ones(len(group), values.dtype), (group, np.arange(len(group)))), (groups, len(group)))
+    return np.asarray(members @ values)
+
+
+def extreme_by(pick: np.ufunc, group: Array, values: Array, groups: int) -> Array:
+    """The `np.minimum` or `np.maximum` of each group; 0 for an empty one."""
+    extremes = np.zeros(groups, values.dtype)
+    extremes[group] = values
+    pick.at(extremes, group, values)
+    return extremes
+
+
+def best_by(group: Array, score: Array) -> Array:
+    """The row with the highest score in each group, the last of equals. Groups are numbered in row order."""
+    groups = int(group[-1]) + 1 if len(group) else 0
+    rows = np.flatnonzero(score >= extreme_by(np.maximum, group, score, groups)[group] - 1e-9)
+    return extreme_by(np.maximum, group[rows], rows, groups)
+
+
+def spread(start: Array, stop: Array) -> tuple[Array, Array]:
+    """For each range, its index and every number in it."""
+    sizes = np.maximum(stop - start, 0)
+    row = np.repeat(np.arange(len(sizes)), sizes)
+    return row, start[row] + np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
+
+
+def look_up(keys: Array, values: Array, wanted: Array, missing: float = 0) -> Array:
+    """The value of each wanted key. `keys` is sorted."""
+    if not len(keys):
+        return np.full((len(wanted), *values.shape[1:]), missing, values.dtype)
+    at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    found = values[at]
+    found[keys[at] != wanted] = missing
+    return found
+
+
+def normalised(weights: Array) -> Array:
+    return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), TINY))

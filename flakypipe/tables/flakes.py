@@ -1,0 +1,136 @@
+"""Tables that only the model judge fills."""
+
+from dataclasses import replace
+
+from flakypipe.tables.columns import COMMIT, TEST, TEST_ID, VARIANT
+from flakypipe.tables.declaration import DAY, FLAG, INT, LONG, NUMBER, TEXT, TIME, Column, Table, count, share
+from flakypipe.tables.judged import BREAKAGE_ID, CAUSES, HINT, SIGNATURE, SUSPECTS
+
+QUARANTINE = Table(
+    "quarantine",
+    "quarantined test",
+    (
+        TEST_ID,
+        VARIANT,
+        Column(
+            "since", DAY, "The day of the commit whose flake put it there; the as-of day if only the manual list did."
+        ),
+        Column("reason", TEXT, "Why, in plain words.", is_free_text=True),
+        count("clean_runs_needed", "How many more passes in a row release it; 0 if only the manual list holds it."),
+        Column("is_forced", FLAG, "It is on the manual list."),
+    ),
+    key=TEST,
+)
+
+FLAKE_SIGNATURES = Table(
+    "flake_signatures",
+    "test and message signature of its flakes in the last three windows; no message counts as an empty signature",
+    (
+        TEST_ID,
+        VARIANT,
+        SIGNATURE,
+        HINT,
+        count("flakes", "Verdicts that were flakes with this signature."),
+        count("longest_failed_attempts", "The most attempts in a row that one of them failed on one commit."),
+        count("longest_failed_commits", "The most commits in a row that one of them failed; 0 if all were FLAKY."),
+        Column("last_seen_at", TIME, "The time of the newest."),
+    ),
+    key=(*TEST, "signature"),
+)
+
+MESSAGE_GROUPS = Table(
+    "message_groups",
+    "message signature of FAILED and FLAKY verdicts in the window",
+    (
+        SIGNATURE,
+        HINT,
+        count("tests", "How many tests failed with it."),
+        count("verdicts", "How many verdicts have it."),
+        count("flakes", "How many of those were flakes."),
+        count("red_runs", "The sum over tests of the CI runs that those flakes failed."),
+        Column("example_test_id", TEXT, "One of the tests."),
+    ),
+    key=("signature",),
+)
+
+NEXT_RUNS = Table(
+    "next_runs",
+    "breakage that is still open and has several suspects",
+    (
+        BREAKAGE_ID,
+        replace(TEST_ID, description="The test to run: the steadiest, then the quickest, of those it broke."),
+        VARIANT,
+        replace(COMMIT, description="The commit to run it on: the one that splits the blame most evenly."),
+        count("suspects", "How many suspects there are."),
+        share("p_fails", "The probability that it fails there, which clears the later suspects."),
+    ),
+    key=("breakage_id",),
+)
+
+FLAKE_ATTRIBUTION = Table(
+    "flake_attribution",
+    "kind of test file in the window, for tests whose file is known",
+    (
+        Column("trait", TEXT, "What is told of the file.", allowed=("changes", "authors", "language")),
+        Column("value", TEXT, "The language, or the band of the count in the window, such as `3-5`."),
+        count("tests", "Tests in such files."),
+        count("flaky_tests", "Those of them with a flake in the window."),
+        share("flaky_share", "`flaky_tests` as a share of `tests`."),
+        share("flaky_share_low", "The low end of its 95% interval."),
+        share("flaky_share_high", "The high end of its 95% interval."),
+        share("flake_rate", "The mean of the tests' flake rates."),
+    ),
+    key=("trait", "value"),
+)
+
+JUDGED_VERDICTS = Table(
+    "judged_verdicts",
+    "FAILED or FLAKY verdict of the history",
+    (
+        TEST_ID,
+        VARIANT,
+        Column("position", LONG, "Its commit's position."),
+        Column("block", LONG, "Its commit's block."),
+        Column("slot", INT, "Its commit's slot."),
+        Column("last_result_at", TIME, "The time of its newest result."),
+        Column("cause", TEXT, "That of its failure. A FLAKY `breakage` is a break from outside.", allowed=CAUSES),
+        Column("length", LONG, "That of its failure; 0 for a FLAKY verdict."),
+        Column("is_first", FLAG, "It is FLAKY, or opens its failure."),
+        Column("is_open", FLAG, "The test has not passed since its failure, or the break from outside, began."),
+        Column("p_breakage", NUMBER, "As in `failures`, on a failure's first verdict.").optional(),
+        BREAKAGE_ID.optional(),
+        Column("culprit", TEXT, "Likewise.").optional(),
+        Column("reason", TEXT, "Likewise, and on a break from outside.").optional(),
+        SIGNATURE,
+        HINT,
+        count("failed_in_a_row", "Its longest run of failed attempts."),
+        count("red_runs", "CI runs in which it failed and never passed."),
+    ),
+    is_published=False,
+)
+
+JUDGED_SUSPECTS = replace(SUSPECTS, name="judged_suspects", is_published=False)
+
+JUDGED_BATCHES = Table(
+    "judged_batches",
+    "file that the judge wrote for a batch of months",
+    (
+        Column("fingerprint", TEXT, "A hash of all that the batch's judgement depends on."),
+        Column("file", TEXT, "The file's key."),
+    ),
+    is_published=False,
+)
+
+HELD_TESTS = Table(
+    "held_tests",
+    "test whose flakes call for quarantine, before its status, the manual lists and the cap",
+    (
+        TEST_ID,
+        VARIANT,
+        Column("position", LONG, "The position of the flake that completed the evidence."),
+        Column("entered_at", TIME, "The time of that commit."),
+        count("clean_runs_needed", "As in `quarantine`."),
+        Column("evidence", TEXT, "The evidence, in plain words."),
+    ),
+    is_published=False,
+)
