@@ -1,16 +1,17 @@
-"""Files by how often they change and by how many people change them, for breakage and flake rates."""
+"""Files by extension, by how often they change and by how many people change them, for breakage and flake rates."""
 
-from datetime import date
+from datetime import datetime
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from flakypipe.analysis.attribution import extension_of
-from flakypipe.analysis.labels import is_in_window
-from flakypipe.analysis.rates import rounded, wilson_interval
+from flakypipe.analysis.attribution import attribute, extensions_of
+from flakypipe.analysis.rates import DECIMALS, wilson_interval
 
-_BANDS = {"0": 0, "1": 1, "2": 2, "3-5": 5, "6-10": 10, "11-20": 20}
-_LAST_BAND = "21+"
+_BANDS = {"0": 0, "1": 1, "2": 2, "3-5": 5, "6-10": 10, "11-20": 20, "21+": np.inf}
+_COUNTS = ("changes", "authors")
 _LANGUAGES = {
     "C": "c",
     "C#": "cs",
@@ -27,67 +28,65 @@ _LANGUAGES = {
     "Swift": "swift",
     "TypeScript": "ts tsx mts cts",
 }
+_LANGUAGE_OF = {extension: name for name, extensions in _LANGUAGES.items() for extension in extensions.split()}
 
 
-def authored_changes(changes: DataFrame, authors: DataFrame, timeline: DataFrame) -> DataFrame:
-    commits = timeline.where("is_history").select("commit", "month", "time").join(authors, "commit", "left")
-    return changes.join(F.broadcast(commits), "commit")
+class ChangedFiles:
+    """The changes of the history. `commits` is by position, with `commit`, `time`, `month`, `author` and `blame`."""
 
-
-def commit_traits(changes: DataFrame) -> DataFrame:
-    """Each commit once for each band that one of its files is in, by that month's changes."""
-    files = changes.groupBy("month", "path").agg(F.collect_list("commit").alias("commits"), *_counts())
-    traits = files.select("commits", F.explode(F.create_map(*_traits())).alias("trait", "value"))
-    return (
-        traits.where(F.col("value").isNotNull())
-        .select(F.explode("commits").alias("commit"), "trait", "value")
-        .distinct()
-    )
-
-
-def flake_attribution(tests: DataFrame, changes: DataFrame, window_start: date) -> DataFrame:
-    recent = changes.where(is_in_window("time", window_start))
-    files = recent.groupBy(F.col("path").alias("file")).agg(*_counts())
-    # Without changes, or without authors, "none" would be a guess.
-    known = changes.agg(
-        F.when(F.count("*") > 0, 0).alias("no_changes"), F.when(F.count("author") > 0, 0).alias("no_authors")
-    )
-    filed = (
-        tests.where(F.col("file").isNotNull())
-        .join(files, "file", "left")
-        .crossJoin(F.broadcast(known))
-        .withColumns({"changes": F.coalesce("changes", "no_changes"), "authors": F.coalesce("authors", "no_authors")})
-    )
-    names = (
-        F.lit(text) for name, extensions in _LANGUAGES.items() for each in extensions.split() for text in (each, name)
-    )
-    extension = extension_of(F.col("file"))
-    language = F.coalesce(F.try_element_at(F.create_map(*names), extension), extension)
-    traits = filed.select(
-        "flakes", "flake_rate", F.explode(F.create_map(*_traits(), F.lit("language"), language)).alias("trait", "value")
-    )
-    totals = (
-        traits.where(F.col("value").isNotNull())
-        .groupBy("trait", "value")
-        .agg(
-            F.count("*").alias("tests"),
-            F.count_if(F.col("flakes") > 0).alias("flaky_tests"),
-            rounded(F.avg("flake_rate")).alias("flake_rate"),
+    def __init__(self, changes: pa.Table, commits: pd.DataFrame) -> None:
+        position = pc.index_in(changes["commit"], pa.array(commits["commit"], pa.string()))
+        paths = changes["path"].filter(position.is_valid())
+        self._commits, self._paths = commits, paths.unique()
+        author, _ = pd.factorize(commits["author"])
+        numbers = pd.DataFrame(
+            {"month": pd.factorize(commits["month"])[0], "author": np.where(author < 0, np.nan, author)}
         )
-    )
-    low, high = wilson_interval(F.col("flaky_tests"), F.col("tests"))
-    share = F.col("flaky_tests") / F.col("tests")
-    return totals.withColumns({"flaky_share": share, "flaky_share_low": low, "flaky_share_high": high})
+        self._rows = pd.DataFrame(
+            {"position": position.drop_null().to_numpy(), "file": pc.index_in(paths, self._paths).to_numpy()}
+        ).join(numbers, "position")
+
+    def breakages_by_extension(self) -> pd.DataFrame:
+        extension = pd.Categorical(extensions_of(self._paths))[self._rows["file"].to_numpy()]
+        return attribute(self._commits, self._rows[["position"]].assign(extension=extension))
+
+    def breakages_by_trait(self) -> pd.DataFrame:
+        """A commit counts once for each band that one of its files is in, by that month's changes."""
+        counts = self._rows.join(_counts(self._rows, ["month", "file"]), ["month", "file"])
+        return pd.concat(
+            attribute(self._commits, counts[["position"]].assign(value=_band(counts[trait]))).assign(trait=trait)
+            for trait in _COUNTS
+        )
+
+    def flakes_by_trait(self, tests: pa.Table, since: datetime) -> pd.DataFrame:
+        filed = tests.filter(pc.field("file").is_valid())
+        files = filed["file"].unique()
+        is_recent = (self._commits["time"] >= since).to_numpy()[self._rows["position"].to_numpy()]
+        counts = _counts(self._rows[is_recent], ["file"]).reindex(pc.index_in(files, self._paths).fill_null(-1))
+        # Without changes, or without authors, "none" would be a guess.
+        is_known = {"changes": len(self._rows) > 0, "authors": self._rows["author"].notna().any()}
+        values = {trait: _band(counts[trait].fillna(0 if is_known[trait] else np.nan)) for trait in _COUNTS}
+        values["language"] = pd.Categorical([_LANGUAGE_OF.get(each, each) for each in extensions_of(files)])
+
+        file = pc.index_in(filed["file"], files).to_numpy()
+        flakes = pd.DataFrame({"is_flaky": filed["flakes"].to_numpy() > 0, "rate": filed["flake_rate"].to_numpy()})
+        totals = pd.concat(
+            flakes.assign(value=value[file])
+            .groupby("value", as_index=False, observed=True)
+            .agg(tests=("rate", "size"), flaky_tests=("is_flaky", "sum"), flake_rate=("rate", "mean"))
+            .assign(trait=trait)
+            .astype({"value": object})
+            for trait, value in values.items()
+        ).round(DECIMALS)
+        hits, trials = totals["flaky_tests"].to_numpy(), totals["tests"].to_numpy()
+        low, high = wilson_interval(hits, trials)
+        return totals.assign(flaky_share=hits / trials, flaky_share_low=low, flaky_share_high=high)
 
 
-def _counts() -> tuple[Column, Column]:
-    return F.count("*").alias("changes"), F.nullif(F.size(F.collect_set("author")), F.lit(0)).alias("authors")
+def _counts(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    counts = rows.groupby(by).agg(changes=("position", "size"), authors=("author", "nunique"))
+    return counts.where(counts > 0)
 
 
-def _traits() -> list[Column]:
-    return [column for name in ("changes", "authors") for column in (F.lit(name), _band(F.col(name)))]
-
-
-def _band(count: Column) -> Column:
-    bands = (F.when(count <= most, name) for name, most in _BANDS.items())
-    return F.coalesce(*bands, F.when(count.isNotNull(), _LAST_BAND))
+def _band(counts: "pd.Series[float]") -> pd.Categorical:
+    return pd.Categorical(pd.cut(counts, [-1, *_BANDS.values()], labels=list(_BANDS)))

@@ -1,122 +1,74 @@
 """Each test's status, flake rate and cost in the window."""
 
-from datetime import date
+from typing import Any
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from flakypipe.analysis.labels import is_in_window
+from flakypipe.analysis.judge.arrays import sum_by
 from flakypipe.analysis.rates import wilson_interval
-from flakypipe.model.outcomes import Outcome
-from flakypipe.tables.columns import TEST
-
-_BLOCKERS = {
-    Outcome.FAILED_TO_BUILD: "did not build",
-    Outcome.ABORTED_BY_TOOL: "was stopped at the time limit",
-    Outcome.INTERNAL_ERROR: "could not be prepared",
-    Outcome.PENDING: "never started",
-}
+from flakypipe.analysis.tallies import BLOCKERS, Tallies
+from flakypipe.model.text import counted
+from flakypipe.tables.declaration import TEXT, TIME
 
 
-def window_facts(
-    history: DataFrame, incidents: DataFrame, verdicts: DataFrame, timeline: DataFrame, window_start: date
-) -> DataFrame:
-    """One row per test with what its status rests on. A union and one aggregate shuffle less than three joins."""
-    is_recent = is_in_window("last_result_at", window_start)
-    tested = timeline.where(F.col("block").isNotNull())
-    bit = F.call_function("shiftleft", F.lit(1).cast("long"), F.col("slot"))
-    masks = tested.groupBy("block").agg(F.bit_or(F.when(is_in_window("time", window_start), bit)).alias("window"))
-    steps = F.col("passing").bitwiseOR(F.col("failed"))
-    passes = (
-        history.where(is_recent)
-        .join(F.broadcast(masks), "block")
-        .select(
-            *TEST,
-            F.bit_count(F.col("passing").bitwiseAND(F.bitwise_not("flaky")).bitwiseAND(F.col("window"))).alias(
-                "passes"
-            ),
-            F.when(steps != 0, F.col("positions")[F.length(F.bin(steps)) - 1]).alias("last_step"),
-        )
-    )
-    is_blocked = F.col("is_history") & F.col("verdict").isin(*_BLOCKERS)
-    troubles = (
-        incidents.where(is_recent)
-        .join(F.broadcast(tested.select("block", "slot", "position", "is_history")), ["block", "slot"])
-        .select(*TEST, "rerun_us", F.when(is_blocked, F.struct("position", "verdict")).alias("blocker"))
-    )
-    is_flake = F.col("cause") == "flake"
-    judged = verdicts.where(is_recent).select(
-        *TEST,
-        is_flake.cast("int").alias("flakes"),
-        F.when(is_flake, F.col("red_runs")).alias("red_runs"),
-        F.when(F.col("is_open") & (F.col("length") == 0), F.struct("position", "cause", "reason")).alias("outside"),
-    )
-    return (
-        passes.unionByName(troubles, allowMissingColumns=True)
-        .unionByName(judged, allowMissingColumns=True)
-        .groupBy(*TEST)
-        .agg(
-            *(F.coalesce(F.sum(name), F.lit(0)).alias(name) for name in ("passes", "flakes", "red_runs", "rerun_us")),
-            *(F.max(name).alias(name) for name in ("last_step", "blocker", "outside")),
-        )
-    )
+def with_health(
+    tests: pa.Table, tallies: Tallies, verdicts: pd.DataFrame, open_failures: pd.DataFrame, held: pd.DataFrame
+) -> pa.Table:
+    """`verdicts` are those of the window. The last three name a row of `tests` as `test`."""
+    flaked = verdicts[verdicts["cause"] == "flake"]
+    flakes = np.bincount(flaked["test"], minlength=len(tests))
+    trials = flakes + tallies.passes
 
-
-def with_health(rule_tests: DataFrame, facts: DataFrame, failures: DataFrame, held: DataFrame) -> DataFrame:
-    still_failing = failures.where(F.col("fixed_commit").isNull()).select(
-        *TEST, F.struct("cause", "reason").alias("open")
-    )
-    tests = (
-        rule_tests.join(facts, list(TEST), "left")
-        .join(still_failing, list(TEST), "left")
-        .join(held.select(*TEST, "evidence"), list(TEST), "left")
-    )
-    flakes, trials = F.col("flakes"), F.col("flakes") + F.col("passes")
-    low, high = wilson_interval(flakes, trials)
-    standing = _standing()
-    return tests.withColumns(
+    # A break from outside is a FLAKY verdict that no step has followed.
+    is_latest = verdicts["position"] >= tallies.last_step[verdicts["test"].to_numpy()]
+    from_outside = verdicts[verdicts["is_open"] & (verdicts["length"] == 0) & is_latest]
+    trouble = pd.concat(rows.set_index("test")[["cause", "reason"]] for rows in (open_failures, from_outside))
+    is_blocked = (tallies.last_blocker >> 32) > tallies.last_step
+    facts = pd.DataFrame(
         {
-            "status": standing["status"],
-            "reason": standing["reason"],
-            "flake_rate": flakes / F.greatest(trials, F.lit(1)),
-            "flake_rate_low": low,
-            "flake_rate_high": high,
-            "rerun_s": F.col("rerun_us") / 1e6,
+            "flakes": flakes,
+            "trials": trials,
+            "blocker": np.where(is_blocked, tallies.last_blocker & 0xFFFFFFFF, -1),
+            "evidence": held.set_index("test")["evidence"].reindex(range(len(tests)), fill_value=""),
         }
+    ).join(trouble.reindex(range(len(tests)), fill_value=""))
+    # Most tests differ in nothing but their count of passes.
+    _, example, kind = np.unique(
+        facts.groupby(list(facts.columns), sort=False).ngroup(), return_index=True, return_inverse=True
     )
+    standings = [_standing(row) for row in facts.iloc[example].itertuples(index=False)]
+
+    low, high = wilson_interval(flakes, trials)
+    health = {
+        "status": pa.array([status for status, _ in standings], TEXT).take(kind),
+        "reason": pa.array([reason for _, reason in standings], TEXT).take(kind),
+        "flakes": flakes,
+        "flake_rate": flakes / np.maximum(trials, 1),
+        "flake_rate_low": low,
+        "flake_rate_high": high,
+        "rerun_s": tallies.rerun_us / 1e6,
+        "red_runs": sum_by(flaked["test"].to_numpy(), flaked["red_runs"].to_numpy(), len(tests)).astype(np.int64),
+        "last_ran_at": pa.array(tallies.last_ran_us, TIME, mask=tallies.last_step < 0),
+    }
+    return pa.table({**dict(zip(tests.column_names, tests.columns, strict=True)), **health})
 
 
-def _standing() -> Column:
+def _standing(it: Any) -> tuple[str, str]:
     """The first status that applies, and why."""
-
-    def it_is(status: str, reason: Column) -> Column:
-        return F.struct(F.lit(status).alias("status"), reason.alias("reason"))
-
-    flakes, passes, last_step = F.col("flakes"), F.col("passes"), F.coalesce("last_step", F.lit(-1))
-    is_flaky = (flakes > 0) | F.col("evidence").isNotNull()
-    cause, outside_cause = F.col("open.cause"), F.when(F.col("outside.position") >= last_step, F.col("outside.cause"))
-    blocker = F.create_map(*(F.lit(text) for pair in _BLOCKERS.items() for text in pair))[F.col("blocker.verdict")]
-    record = F.format_string("It flaked in %,d of %,d verdicts in the window.", flakes, flakes + passes)
+    is_flaky = it.flakes or it.evidence
     # A failure that may be real makes a steady test broken, but would make a flaky one's quarantine flap.
-    return (
-        F.when((cause == "breakage") | ((cause == "unknown") & ~is_flaky), it_is("broken", F.col("open.reason")))
-        .when(
-            (outside_cause == "breakage") | ((outside_cause == "unknown") & ~is_flaky),
-            it_is("broken", F.col("outside.reason")),
-        )
-        .when(cause == "infrastructure", it_is("blocked", F.col("open.reason")))
-        .when(F.col("blocker.position") > last_step, it_is("blocked", F.format_string("Its latest run %s.", blocker)))
-        .when(
-            is_flaky,
-            it_is(
-                "flaky",
-                F.concat_ws(
-                    " ",
-                    F.when(flakes > 0, record).otherwise(F.col("evidence")),
-                    F.when(cause.isNotNull(), "It is failing now."),
-                ),
-            ),
-        )
-        .when(passes > 0, it_is("healthy", F.format_string("It flaked in none of %,d verdicts in the window.", passes)))
-        .otherwise(it_is("healthy", F.lit("It neither flaked nor ran on a new commit in the window.")))
-    )
+    if it.cause == "breakage" or (it.cause == "unknown" and not is_flaky):
+        return "broken", it.reason
+    if it.cause == "infrastructure":
+        return "blocked", it.reason
+    if it.blocker >= 0:
+        return "blocked", f"Its latest run {list(BLOCKERS.values())[it.blocker]}."
+    verdicts = f"{counted(it.trials, 'verdict')} in the window."
+    if is_flaky:
+        record = f"It flaked in {it.flakes:,} of {verdicts}" if it.flakes else it.evidence
+        return "flaky", f"{record} It is failing now." if it.cause else record
+    if it.trials:
+        return "healthy", f"It flaked in none of {verdicts}"
+    return "healthy", "It neither flaked nor passed on a new commit in the window."

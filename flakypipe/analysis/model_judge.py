@@ -1,69 +1,68 @@
 """What follows from the model's verdicts for failures, messages and open breakages."""
 
-from datetime import date
+from datetime import datetime
 
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from flakypipe.analysis.labels import is_in_window
-from flakypipe.analysis.rates import rounded
+from flakypipe.analysis.rates import DECIMALS
 from flakypipe.tables.columns import TEST
 
+_IS_FLAKE = pc.field("cause") == "flake"
 
-def judged_failures(rule_failures: DataFrame, verdicts: DataFrame) -> DataFrame:
-    first_verdicts = verdicts.where(F.col("is_first") & (F.col("length") > 0)).select(
-        *TEST,
-        F.col("position").alias("first_failed_position"),
-        *("cause", "p_breakage", "breakage_id", "culprit", "reason", "hint"),
-        F.nullif("signature", F.lit("")).alias("signature"),
-    )
+
+def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
+    first = verdicts.filter(pc.field("is_first") & (pc.field("length") > 0))
+    judged = first.select([*TEST, "position", "cause", "p_breakage", "breakage_id", "culprit", "reason", "hint"])
+    judged = judged.append_column("signature", pc.if_else(pc.equal(first["signature"], ""), None, first["signature"]))
     # A left join, so that the audit sees a failure that the judge missed.
-    return rule_failures.join(first_verdicts, [*TEST, "first_failed_position"], "left")
+    return rule_failures.join(judged, [*TEST, "first_failed_position"], [*TEST, "position"], "left outer")
 
 
-def flake_signatures(verdicts: DataFrame, since: date) -> DataFrame:
+def flake_signatures(verdicts: pa.Table, since: datetime) -> pa.Table:
     """A failure that is still open may yet prove real, and must not teach anyone to excuse its message."""
-    flakes = verdicts.where((F.col("cause") == "flake") & ~F.col("is_open") & is_in_window("last_result_at", since))
-    return flakes.groupBy(*TEST, "signature", "hint").agg(
-        F.count("*").alias("flakes"),
-        F.max("failed_in_a_row").alias("longest_failed_attempts"),
-        F.max("length").alias("longest_failed_commits"),
-        F.max("last_result_at").alias("last_seen_at"),
+    return _aggregate(
+        verdicts.filter(_IS_FLAKE & ~pc.field("is_open") & (pc.field("last_result_at") >= since)),
+        [*TEST, "signature", "hint"],
+        flakes=("position", "count"),
+        longest_failed_attempts=("failed_in_a_row", "max"),
+        longest_failed_commits=("length", "max"),
+        last_seen_at=("last_result_at", "max"),
     )
 
 
-def message_groups(verdicts: DataFrame, window_start: date) -> DataFrame:
-    is_flake = F.col("cause") == "flake"
-    recent = verdicts.where((F.col("signature") != "") & is_in_window("last_result_at", window_start))
-    return recent.groupBy("signature", "hint").agg(
-        F.count_distinct(*TEST).alias("tests"),
-        F.count("*").alias("verdicts"),
-        F.count_if(is_flake).alias("flakes"),
-        F.sum(F.when(is_flake, F.col("red_runs")).otherwise(0)).alias("red_runs"),
-        F.min("test_id").alias("example_test_id"),
+def message_groups(verdicts: pa.Table, since: datetime) -> pa.Table:
+    recent = verdicts.filter((pc.field("signature") != "") & (pc.field("last_result_at") >= since))
+    flakes = pc.equal(recent["cause"], "flake").cast(pa.int64())
+    recent = recent.append_column("flakes", flakes).append_column("cost", pc.multiply(recent["red_runs"], flakes))
+    sums = {"flakes": ("flakes", "sum"), "cost": ("cost", "sum")}
+    return _aggregate(
+        _aggregate(recent, [*TEST, "signature", "hint"], verdicts=("position", "count"), **sums),
+        ["signature", "hint"],
+        tests=("test_id", "count"),
+        verdicts=("verdicts", "sum"),
+        flakes=("flakes", "sum"),
+        red_runs=("cost", "sum"),
+        example_test_id=("test_id", "min"),
     )
 
 
-def next_runs(failures: DataFrame, suspects: DataFrame, tests: DataFrame, timeline: DataFrame) -> DataFrame:
+def next_runs(open_failures: pa.Table, suspects: pd.DataFrame, tests: pa.Table, commits: pd.DataFrame) -> pd.DataFrame:
     """One step of a bisection weighted by blame. The last suspect is known to fail, so it is never the one to try."""
-    preference = F.struct("flake_rate", F.coalesce("mean_duration_s", F.lit(0.0)), *TEST)
-    witnesses = (
-        failures.where(F.col("breakage_id").isNotNull() & F.col("fixed_commit").isNull())
-        .join(tests.select(*TEST, "flake_rate", "mean_duration_s"), list(TEST))
-        .groupBy("breakage_id")
-        .agg(F.min(preference).alias("witness"))
-        .select("breakage_id", *(f"witness.{name}" for name in TEST))
-    )
-    breakage = Window.partitionBy("breakage_id")
-    in_order = breakage.orderBy("position").rowsBetween(Window.unboundedPreceding, 0)
-    splits = (
-        suspects.join(F.broadcast(witnesses), "breakage_id")
-        .join(F.broadcast(timeline.where("is_history").select("commit", "position")), "commit")
-        .withColumn("p_fails", rounded(F.sum("blame").over(in_order)))
-        .withColumns(
-            {"suspects": F.count("*").over(breakage), "is_last": F.col("position") == F.max("position").over(breakage)}
-        )
-    )
-    best = F.min(F.struct(F.abs(F.col("p_fails") - 0.5), "position", "commit", "p_fails")).alias("best")
-    chosen = splits.where(~F.col("is_last")).groupBy("breakage_id", *TEST, "suspects").agg(best)
-    return chosen.select("breakage_id", *TEST, "best.commit", "suspects", "best.p_fails")
+    preference = ["flake_rate", "mean_duration_s", *TEST]
+    broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])
+    candidates = tests.select(preference).join(broken, list(TEST), join_type="inner").to_pandas()
+    witnesses = candidates.sort_values(preference).drop_duplicates("breakage_id")
+
+    splits = suspects.merge(witnesses, on="breakage_id").merge(commits[["commit", "position"]], on="commit")
+    blame = splits.sort_values("position").groupby("breakage_id")["blame"]
+    splits = splits.assign(p_fails=blame.cumsum().round(DECIMALS), suspects=blame.transform("size"))
+    splits = splits[splits["position"] < splits.groupby("breakage_id")["position"].transform("max")]
+    unevenness = (splits["p_fails"] - 0.5).abs().round(DECIMALS)
+    return splits.assign(unevenness=unevenness).sort_values(["unevenness", "position"]).drop_duplicates("breakage_id")
+
+
+def _aggregate(rows: pa.Table, by: list[str], **columns: tuple[str, str]) -> pa.Table:
+    names = {f"{source}_{function}": name for name, (source, function) in columns.items()}
+    return rows.group_by(by).aggregate(list(columns.values())).rename_columns(names)

@@ -5,117 +5,100 @@ the flake that completes the evidence in its latest spell, so after a release on
 """
 
 import math
-import re
 from datetime import date
 
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from flakypipe.analysis.steps import look_up
+from flakypipe.analysis.judge.arrays import Array, pair
 from flakypipe.config.judging import JudgingSettings
+from flakypipe.model.text import counted
 from flakypipe.tables.columns import TEST
 
 
-def held_on_evidence(verdicts: DataFrame, history: DataFrame, timeline: DataFrame, rules: JudgingSettings) -> DataFrame:
-    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say."""
-    flakes = _flakes_by_clean_passes(verdicts, history)
-    clean, lookback = F.col("clean_before"), rules.quarantine_lookback_runs
-    in_order = Window.partitionBy(*TEST).orderBy("position")
-    so_far = in_order.rowsBetween(Window.unboundedPreceding, 0)
-    number = F.row_number().over(in_order)
-    too_old = F.count("*").over(
-        Window.partitionBy(*TEST).orderBy(clean).rangeBetween(Window.unboundedPreceding, -lookback)
-    )
-    counted = flakes.withColumns({"number": number, "recent": number - too_old})
-
-    recent = F.col("recent")
-    runs = recent + F.least(clean, F.lit(lookback))
-    demanded = F.ceil(math.log(1 - rules.quarantine_confidence) / F.log1p(-recent / (runs + 1)))
-    rated = counted.withColumns(
-        {"runs": runs, "demanded": F.greatest(demanded, F.lit(rules.quarantine_min_clean_runs))}
-    )
-
-    releases_at = F.when(recent >= rules.quarantine_min_flakes, clean + F.col("demanded"))
-    starts = rated.withColumn(
-        "starts_spell", F.coalesce(clean >= F.lag(releases_at).over(in_order), F.col("number") == 1)
-    )
-    spells = starts.withColumn("spell", F.max(F.when(F.col("starts_spell"), F.col("number"))).over(so_far))
-    has_evidence = F.least(recent, F.col("number") - F.col("spell") + 1) >= rules.quarantine_min_flakes
-    latest = spells.groupBy(*TEST).agg(
-        F.max(F.struct("number", "spell", "recent", "runs", "demanded", "clean_before", "clean_in_all")).alias("last"),
-        F.max(F.when(has_evidence, F.struct("spell", (-F.col("position")).alias("earliness")))).alias("entry"),
-    )
-    clean_since = F.col("last.clean_in_all") - F.col("last.clean_before")
-    held = latest.where((F.col("entry.spell") == F.col("last.spell")) & (clean_since < F.col("last.demanded"))).select(
-        *TEST,
-        (-F.col("entry.earliness")).alias("position"),
-        (F.col("last.demanded") - clean_since).alias("clean_runs_needed"),
-        F.format_string(
-            "It flaked %,d times in %,d runs, so it must pass %,d in a row; it has passed %,d.",
-            "last.recent",
-            "last.runs",
-            "last.demanded",
-            clean_since,
-        ).alias("evidence"),
-    )
-    return look_up(held, timeline, "position", entered_at="time")
+def evidence_among(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """One row per flake, however many commits it lasted, in order. One that is still open may yet prove real."""
+    flakes = verdicts[(verdicts["cause"] == "flake") & verdicts["is_first"] & ~verdicts["is_open"]]
+    return flakes[["test", "position", "block", "slot"]].sort_values(["test", "position"], ignore_index=True)
 
 
-def quarantine(tests: DataFrame, held: DataFrame, as_of: date, rules: JudgingSettings) -> DataFrame:
-    """Where the cap bites, those that entered first keep their places."""
-    is_forced = _is_listed(rules.quarantine_force)
-    is_held = F.col("evidence").isNotNull() & (F.col("status") != "broken")
+def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, rules: JudgingSettings) -> pd.DataFrame:
+    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say.
+
+    The arrays give, for each flake, its test's clean passes before it and in all.
+    """
+    test, row, lookback = flakes["test"].to_numpy(), np.arange(len(flakes)), rules.quarantine_lookback_runs
+    recent = row + 1 - np.searchsorted(pair(test, clean), pair(test, (clean - lookback + 1).clip(0)))
+    runs = recent + clean.clip(max=lookback)
+    by_own_rate = np.ceil(math.log(1 - rules.quarantine_confidence) / np.log1p(-recent / (runs + 1)))
+    demanded = by_own_rate.astype(np.int64).clip(rules.quarantine_min_clean_runs)
+
+    # Too few flakes to enter must not be forgotten while they are still recent.
+    releases_at = clean + np.where(recent >= rules.quarantine_min_flakes, demanded, demanded.clip(lookback))
+    starts_spell = (np.diff(test, prepend=-1) != 0) | (clean >= np.roll(releases_at, 1))
+    spell = np.maximum.accumulate(row * starts_spell)
+    has_evidence = np.minimum(recent, row - spell + 1) >= rules.quarantine_min_flakes
+    entries = flakes["position"][has_evidence].groupby(spell[has_evidence]).first()
+
+    latest = pd.DataFrame(
+        {
+            "test": test,
+            "spell": spell,
+            "recent": recent,
+            "runs": runs,
+            "demanded": demanded,
+            "since": clean_in_all - clean,
+        }
+    ).drop_duplicates("test", keep="last")
+    held = latest[latest["spell"].isin(entries.index) & (latest["since"] < latest["demanded"])]
+    evidence = [
+        f"It flaked {counted(flaked, 'time')} in {counted(ran, 'run')}, so it must pass {due:,} in a row; "
+        f"it has passed {passed:,}."
+        for flaked, ran, due, passed in held[["recent", "runs", "demanded", "since"]].to_numpy().tolist()
+    ]
+    return held[["test"]].assign(
+        position=entries[held["spell"]].to_numpy(),
+        clean_runs_needed=held["demanded"] - held["since"],
+        evidence=np.array(evidence, object),
+    )
+
+
+def quarantine(
+    tests: pa.Table, held: pd.DataFrame, commits: pd.DataFrame, as_of: date, rules: JudgingSettings
+) -> pd.DataFrame:
+    """`tests` is in order of name. Where the cap bites, those that entered first keep their places."""
+    is_broken = pc.equal(tests["status"], "broken").to_numpy()
+    is_forced, is_forbidden = (_is_listed(tests, each) for each in (rules.quarantine_force, rules.quarantine_forbid))
+    held = held[~is_broken[held["test"].to_numpy()]].set_index("test")
+    held["since"] = commits["time"].dt.date.to_numpy()[held["position"].to_numpy()]
+
+    variant = pc.index_in(tests["variant"], tests["variant"].unique()).to_numpy()
     # The hair keeps 0.29 * 100 from rounding down to 28.
-    share = F.floor(F.count("*") * rules.quarantine_max_share + 1e-9)
-    places = tests.groupBy("variant").agg(F.greatest(share, F.lit(rules.quarantine_min_places)).alias("places"))
-    candidates = (
-        tests.select(*TEST, "status")
-        .join(held, list(TEST), "left")
-        .where((is_held | is_forced) & ~_is_listed(rules.quarantine_forbid))
-        .withColumn("is_forced", is_forced)
-        .withColumn(
-            "place", F.row_number().over(Window.partitionBy("variant", "is_forced").orderBy("position", "test_id"))
-        )
+    places = np.floor(np.bincount(variant) * rules.quarantine_max_share + 1e-9).clip(rules.quarantine_min_places)
+    queue = held[~(is_forced | is_forbidden)[held.index]].sort_values(["position", "test"])
+    has_place = queue.groupby(variant[queue.index]).cumcount() < places[variant[queue.index]]
+    chosen = np.concatenate([queue.index[has_place], np.flatnonzero(is_forced & ~is_forbidden)])
+
+    by_hand = np.where(
+        is_broken[chosen], "It is on the manual list, although it is broken.", "It is on the manual list."
     )
-    by_hand = F.when(F.col("status") == "broken", "It is on the manual list, although it is broken.")
-    return (
-        candidates.join(F.broadcast(places), "variant")
-        .where(F.col("is_forced") | (F.col("place") <= F.col("places")))
-        .select(
-            *TEST,
-            F.when(is_held, F.to_date("entered_at")).otherwise(F.lit(as_of)).alias("since"),
-            F.concat_ws(
-                " ",
-                F.when(F.col("is_forced"), by_hand.otherwise("It is on the manual list.")),
-                F.when(is_held, F.col("evidence")),
-            ).alias("reason"),
-            F.when(is_held, F.col("clean_runs_needed")).otherwise(0).alias("clean_runs_needed"),
-            "is_forced",
-        )
+    evidence = held["evidence"].reindex(chosen, fill_value="")
+    rows: pd.DataFrame = tests.select(TEST).take(chosen).to_pandas()
+    return rows.assign(
+        since=held["since"].reindex(chosen, fill_value=as_of).to_numpy(),
+        reason=[
+            " ".join(each).strip() for each in zip(np.where(is_forced[chosen], by_hand, ""), evidence, strict=True)
+        ],
+        clean_runs_needed=held["clean_runs_needed"].reindex(chosen, fill_value=0).to_numpy(),
+        is_forced=is_forced[chosen],
     )
 
 
-def _flakes_by_clean_passes(verdicts: DataFrame, history: DataFrame) -> DataFrame:
-    """One row per flake, however many commits it lasted. One that is still open may yet prove real."""
-    is_evidence = (F.col("cause") == "flake") & F.col("is_first") & ~F.col("is_open")
-    flakes = verdicts.where(is_evidence).select(*TEST, "block", "slot", "position")
-    clean = F.col("passing").bitwiseAND(F.bitwise_not("flaky"))
-    blocks = Window.partitionBy(*TEST).orderBy(F.col("positions")[0])
-    passes = F.sum(F.bit_count(clean))
-    counted = history.join(flakes, list(TEST), "left_semi").select(
-        *TEST,
-        "block",
-        clean.alias("clean"),
-        passes.over(blocks.rowsBetween(Window.unboundedPreceding, 0)).alias("clean_so_far"),
-        passes.over(blocks.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)).alias("clean_in_all"),
-    )
-    later_in_block = F.bit_count(F.call_function("shiftright", F.col("clean"), F.col("slot")))
-    return flakes.join(counted, [*TEST, "block"]).select(
-        *TEST, "position", "clean_in_all", (F.col("clean_so_far") - later_in_block).alias("clean_before")
-    )
-
-
-def _is_listed(patterns: list[str]) -> Column:
-    exact = F.col("test_id").isin([pattern for pattern in patterns if "*" not in pattern])
-    wild = [".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns if "*" in pattern]
-    return exact | F.col("test_id").rlike(rf"(?s)\A(?:{'|'.join(wild)})\z") if wild else exact
+def _is_listed(tests: pa.Table, patterns: list[str]) -> Array:
+    is_listed = pc.is_in(tests["test_id"], pa.array(patterns, pa.string()))
+    for pattern in (each for each in patterns if "*" in each):
+        like = pattern.translate(str.maketrans({"*": "%", "%": r"\%", "_": r"\_", "\\": r"\\"}))
+        is_listed = pc.or_(is_listed, pc.match_like(tests["test_id"], like))
+    return np.asarray(is_listed.to_numpy())

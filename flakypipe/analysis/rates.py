@@ -1,23 +1,21 @@
-"""95% score intervals, as Spark expressions."""
+"""95% score intervals."""
 
-from pyspark.sql import Column
-from pyspark.sql import functions as F
+import numpy as np
+
+from flakypipe.analysis.judge.arrays import Array
 
 _Z = 1.959964
+# Sums of doubles differ in their last bits with the order of rows; rounding keeps reruns equal.
+DECIMALS = 9
 
 
-def rounded(value: Column) -> Column:
-    """Sums of doubles differ in their last bits with the order of rows; rounding keeps reruns equal."""
-    return F.round(value, 9)
+def poisson_interval(events: Array, exposure: Array) -> tuple[Array, Array]:
+    centre, margin = events + _Z**2 / 2, _Z * np.sqrt(events + _Z**2 / 4)
+    return ((centre - margin).clip(0) / exposure).round(DECIMALS), ((centre + margin) / exposure).round(DECIMALS)
 
 
-def poisson_interval(events: Column, exposure: Column) -> tuple[Column, Column]:
-    centre, margin = events + _Z**2 / 2, _Z * F.sqrt(events + _Z**2 / 4)
-    return rounded(F.greatest(centre - margin, F.lit(0.0)) / exposure), rounded((centre + margin) / exposure)
-
-
-def wilson_interval(hits: Column, trials: Column) -> tuple[Column, Column]:
+def wilson_interval(hits: Array, trials: Array) -> tuple[Array, Array]:
     """From 0 to 1 where there are no trials."""
-    centre, margin = hits + _Z**2 / 2, _Z * F.sqrt(hits * (trials - hits) / F.greatest(trials, F.lit(1)) + _Z**2 / 4)
-    low = F.when(hits > 0, (centre - margin) / (trials + _Z**2)).otherwise(0.0)
-    return low, F.when(hits < trials, (centre + margin) / (trials + _Z**2)).otherwise(1.0)
+    centre, margin = hits + _Z**2 / 2, _Z * np.sqrt(hits * (trials - hits) / np.maximum(trials, 1) + _Z**2 / 4)
+    low, high = (centre - margin) / (trials + _Z**2), (centre + margin) / (trials + _Z**2)
+    return np.where(hits > 0, low, 0.0), np.where(hits < trials, high, 1.0)

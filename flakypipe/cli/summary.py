@@ -1,6 +1,7 @@
 """The few lines that end a run."""
 
 from collections import Counter
+from datetime import timedelta
 
 import click
 import pyarrow as pa
@@ -15,19 +16,22 @@ from flakypipe.tables.published import OUTCOMES
 from flakypipe.warehouse import Snapshot
 
 _NAMES_SHOWN = 3
+# Counted back from the newest run of any test, so that a quiet week hides nothing.
+_STILL_RUNS_WITHIN = timedelta(days=3)
 
 
 def print_summary(snapshot: Snapshot) -> None:
     release = snapshot.release
     results = pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0).as_py()
-    tests = snapshot.read(TESTS, [*TEST, "rule_label", "transitions", "status", "flakes"])
+    tests = snapshot.read(
+        TESTS, [*TEST, "rule_label", "transitions", "status", "flakes", "last_result_at", "last_ran_at"]
+    )
     failures = snapshot.read(FAILURES, [*TEST, "cause", "fixed_commit", "first_failed_at"])
     recent = failures.filter(pc.field("first_failed_at").cast(pa.date32()) >= release.window_start)
-    standing = tests.join(failures.filter(pc.field("fixed_commit").is_null()), list(TEST))
     # Under the rule judge, tests have a label and no status.
     by_model = tests["status"].null_count < len(tests)
     label, flakiness = ("status", "flakes") if by_model else ("rule_label", "transitions")
-    broken = standing.filter(pc.field("status") == "broken" if by_model else pc.field("cause") == "breakage")
+    broken, stopped = _broken(tests, failures, by_model)
     lines = [
         f"Published {counted(results, 'result')} as of {release.as_of} to {snapshot.store.uri}",
         f"In the last {counted(release.window_days, 'day')}:",
@@ -35,11 +39,23 @@ def print_summary(snapshot: Snapshot) -> None:
         f"  {counted(len(recent), 'failure')}{_shares(recent['cause'])}",
         *([f"  {counted(snapshot.count(QUARANTINE), 'test')} in quarantine"] if by_model else []),
         *_names("Broken now", broken, "first_failed_at"),
+        *([f"{counted(stopped, 'test')} stopped running while broken."] if stopped else []),
         *_names("Flaky", tests.filter(pc.field(label) == "flaky"), flakiness),
     ]
     click.echo("\n".join(map(printable, lines)))
     for text in release.notices:
         notice(text)
+
+
+def _broken(tests: pa.Table, failures: pa.Table, by_model: bool) -> tuple[pa.Table, int]:
+    """Those that still run, and the number that were since removed, renamed or skipped."""
+    standing = tests.join(failures.filter(pc.field("fixed_commit").is_null()), list(TEST))
+    broken = standing.filter(pc.field("status") == "broken" if by_model else pc.field("cause") == "breakage")
+    if not len(broken):
+        return broken, 0
+    ran_at = "last_ran_at" if by_model else "last_result_at"
+    running = broken.filter(pc.field(ran_at) >= pc.max(tests[ran_at]).as_py() - _STILL_RUNS_WITHIN)
+    return running, len(broken) - len(running)
 
 
 def _shares(column: pa.ChunkedArray) -> str:

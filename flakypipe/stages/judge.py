@@ -4,9 +4,8 @@ The model weighs a batch's tests against each other, so a task needs all of them
 the warehouse and writes its verdicts back, which spares a shuffle to a single partition.
 """
 
-import json
 from collections import Counter
-from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -16,14 +15,14 @@ from flakypipe.analysis.judge.batches import Batch, plan_batches
 from flakypipe.analysis.judge.stored import Summaries, assemble
 from flakypipe.analysis.judge.verdicts import judge_verdicts
 from flakypipe.stages.context import Context
+from flakypipe.stages.tasks import Tables, run_tasks
 from flakypipe.tables.columns import TEST
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.flakes import JUDGED_BATCHES, JUDGED_SUSPECTS, JUDGED_VERDICTS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import INCIDENTS, RULE_FAILURES, TIMELINE, VERDICT_BITS
-from flakypipe.warehouse import Draft, Snapshot
+from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected, read_batches
-from flakypipe.warehouse.release import DataFile
 
 _OUTPUTS = (JUDGED_VERDICTS, JUDGED_SUSPECTS)
 
@@ -32,7 +31,7 @@ def judge_by_model(context: Context) -> None:
     draft, base = context.draft, context.base
     batches = batches_of(draft, context.settings.judge_batch_failures)
     earlier = {file.key: file for table in _OUTPUTS for file in base.files(table)}
-    wanted = {batch.fingerprint for batch in batches}
+    wanted = set() if context.rebuild else {batch.fingerprint for batch in batches}
     written = [
         (row["fingerprint"], earlier[row["file"]])
         for row in base.read(JUDGED_BATCHES).to_pylist()
@@ -40,16 +39,8 @@ def judge_by_model(context: Context) -> None:
     ]
     reused = {fingerprint for fingerprint, _ in written}
     new = [batch for batch in batches if batch.fingerprint not in reused]
-
-    def run(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in (new[number] for rows in numbers for number in rows["id"].to_pylist()):
-            files = [[batch.fingerprint, file.model_dump()] for file in _judge(draft, batch)]
-            yield pa.record_batch({"files": [json.dumps(files)]})
-
-    if new:
-        tasks = context.spark().range(len(new), numPartitions=len(new))
-        for row in tasks.mapInArrow(run, "files string").collect():  # type: ignore[arg-type]
-            written += [(fingerprint, DataFile(**file)) for fingerprint, file in json.loads(row.files)]
+    for batch, tables in zip(new, run_tasks(context, [partial(_judge, batch=batch) for batch in new]), strict=True):
+        written += [(batch.fingerprint, file) for files in tables.values() for file in files]
     for table in _OUTPUTS:
         draft.set_files(table, [file for _, file in written if file.key.startswith(f"{table.folder}/")])
     index = [{"fingerprint": fingerprint, "file": file.key} for fingerprint, file in written]
@@ -62,14 +53,14 @@ def batches_of(snapshot: Snapshot, size: int) -> list[Batch]:
         failures.update({each["values"]: each["counts"] for each in pc.value_counts(rows["month"]).to_pylist()})
     changes = snapshot.read(CHANGES).to_pandas()
     digests = (pd.util.hash_pandas_object(changes, index=False) % 2**32).groupby(changes["commit"]).sum()
-    timeline = _timeline(snapshot)
+    timeline = read_timeline(snapshot)
     return list(
         plan_batches(timeline.assign(changes=timeline["commit"].map(digests).fillna(0).astype(int)), failures, size)
     )
 
 
 def summaries_of(snapshot: Snapshot, batch: Batch) -> Summaries:
-    timeline = _timeline(snapshot)
+    timeline = read_timeline(snapshot)
     is_seen = timeline["is_history"] & timeline["position"].between(batch.seen.start, batch.seen.stop - 1)
     seen = timeline[is_seen | timeline["block"].isin(batch.side_blocks)].dropna(subset="block")
     in_view = pc.field("block").isin(pa.array(seen["block"].unique(), pa.int64()))
@@ -98,12 +89,12 @@ def summaries_of(snapshot: Snapshot, batch: Batch) -> Summaries:
     )
 
 
-def _judge(draft: Draft, batch: Batch) -> list[DataFile]:
-    judged = judge_verdicts(assemble(summaries_of(draft, batch), batch), batch.judged)
-    return [file for table, rows in zip(_OUTPUTS, judged, strict=True) for file in draft.writer.write(table, [rows])]
+def _judge(snapshot: Snapshot, batch: Batch) -> Tables:
+    history = assemble(summaries_of(snapshot, batch), batch)
+    return dict(zip(_OUTPUTS, judge_verdicts(history, batch.judged), strict=True))
 
 
-def _timeline(snapshot: Snapshot) -> pd.DataFrame:
+def read_timeline(snapshot: Snapshot) -> pd.DataFrame:
     # Block names use all 63 bits, which a float would round.
     timeline: pd.DataFrame = snapshot.read(TIMELINE).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     return timeline.astype({"position": "int64"})

@@ -120,17 +120,3 @@ JUDGED_BATCHES = Table(
     ),
     is_published=False,
 )
-
-HELD_TESTS = Table(
-    "held_tests",
-    "test whose flakes call for quarantine, before its status, the manual lists and the cap",
-    (
-        TEST_ID,
-        VARIANT,
-        Column("position", LONG, "The position of the flake that completed the evidence."),
-        Column("entered_at", TIME, "The time of that commit."),
-        count("clean_runs_needed", "As in `quarantine`."),
-        Column("evidence", TEXT, "The evidence, in plain words."),
-    ),
-    is_published=False,
-)

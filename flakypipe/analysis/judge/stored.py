@@ -11,6 +11,7 @@ from flakypipe.analysis.judge.arrays import Array, extreme_by, look_up, pair
 from flakypipe.analysis.judge.attempts import read_attempts
 from flakypipe.analysis.judge.batches import Batch
 from flakypipe.analysis.judge.history import History
+from flakypipe.analysis.judge.names import Names
 from flakypipe.model.outcomes import Outcome
 
 _MASKS = ("passing", "flaky", "failed")
@@ -39,7 +40,7 @@ def assemble(summaries: Summaries, batch: Batch) -> History:
     def block_of(rows: pa.Table) -> Array:
         return np.asarray(pd.Index(blocks).get_indexer(pd.Index(rows["block"].to_numpy())))
 
-    names = _Names(summaries.bits)
+    names = Names(summaries.bits)
     tests, bits = _tests_and_bits(summaries.bits, names, block_of(summaries.bits))
 
     rows = summaries.incidents.filter(pc.field("verdict").isin([Outcome.FAILED, Outcome.FLAKY]))
@@ -60,41 +61,14 @@ def assemble(summaries: Summaries, batch: Batch) -> History:
     return History(tests, commits, bits, failures, incidents, changes)
 
 
-class _Names:
-    """Numbers tests in order of name, so that no sum depends on the order of stored rows."""
-
-    def __init__(self, bits: pa.Table) -> None:
-        self._ids, self._variants = (
-            bits[name].cast(pa.large_string()).unique().sort() for name in ("test_id", "variant")
-        )
-        self._keys, self.of_bits = np.unique(self._key(bits), return_inverse=True)
-        self.id_number = self._keys >> 32
-        self.tests = pd.DataFrame(
-            {
-                "test_id": pd.arrays.ArrowExtensionArray(self._ids.take(self.id_number)),
-                "variant": pd.arrays.ArrowExtensionArray(self._variants.take(self._keys & 0xFFFFFFFF)),
-            }
-        )
-
-    def number(self, rows: pa.Table) -> Array:
-        return look_up(self._keys, np.arange(len(self._keys)), self._key(rows), -1)
-
-    def _key(self, rows: pa.Table) -> Array:
-        ids, variants = (
-            pc.index_in(rows[name].cast(pa.large_string()), known).fill_null(len(known)).to_numpy()
-            for name, known in (("test_id", self._ids), ("variant", self._variants))
-        )
-        return pair(ids, variants)
-
-
-def _tests_and_bits(rows: pa.Table, names: _Names, block: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
-    test, size, is_side = names.of_bits, len(names.tests), block < 0
+def _tests_and_bits(rows: pa.Table, names: Names, block: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+    test, size, is_side = names.of_rows, len(names), block < 0
     masks = {name: rows[name].to_numpy() for name in _MASKS}
     steps = np.bitwise_count(masks["passing"] | masks["failed"])
     filed = np.flatnonzero(pc.not_equal(rows["file"], "").to_numpy() & ~is_side)
     newest = extreme_by(np.maximum, test[filed], pair(block[filed], filed + 1), size) & 0xFFFFFFFF
     file = rows["file"].take(pa.array(newest - 1, mask=newest == 0)).fill_null("")
-    tests = names.tests.assign(
+    tests = names.frame().assign(
         file=pd.arrays.ArrowExtensionArray(file),
         steps=np.bincount(test, steps * ~is_side, size).astype(np.int64),
         side_steps=np.bincount(test, np.bitwise_count(masks["passing"]) * is_side, size).astype(np.int64),
@@ -107,7 +81,7 @@ def _tests_and_bits(rows: pa.Table, names: _Names, block: Array) -> tuple[pd.Dat
     return tests, bits.sort_values(["test", "block"], ignore_index=True)
 
 
-def _failures(rows: pa.Table, names: _Names, incidents: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:
+def _failures(rows: pa.Table, names: Names, incidents: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:
     """The failures as far as the batch sees them, and each incident's."""
     known = pd.DataFrame(
         {
