@@ -1,0 +1,38 @@
+"""Train a model that tells real failures from flakes, and compare it with two baselines on the test split.
+
+python train_failures.py "$(flakypipe dataset --warehouse WAREHOUSE --out data)"
+"""
+
+import sys
+
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import accuracy_score, f1_score
+
+FEATURES = [
+    *("recent_failures", "recent_failure_share", "recent_flakes", "recent_transitions", "recent_variant_failures"),
+    *("failed_in_a_row", "passes_since_failure", "tests_failing", "tests_newly_failing", "variants_failing"),
+    "flakes_with_message",
+]
+
+train = pd.read_parquet(f"{sys.argv[1]}/failures/train.parquet")
+test = pd.read_parquet(f"{sys.argv[1]}/failures/test.parquet")
+
+model = RandomForestClassifier(min_samples_leaf=5, random_state=0)
+model.fit(train[FEATURES], train["label"], sample_weight=train["label_confidence"].fillna(1))
+
+guesses = {
+    "majority": pd.Series(train["label"].mode()[0], test.index),
+    "transition rule": test["rule_cause"] == "breakage",
+    "model": pd.Series(model.predict(test[FEATURES]), test.index),
+}
+subsets = {
+    "all failures": test.index,
+    "first of a streak": test.index[test["failed_in_a_row"] == 0],
+}
+print("rows,count,guess,accuracy,f1")
+for subset, rows in subsets.items():
+    for name, guess in guesses.items():
+        truth = test.loc[rows, "label"]
+        accuracy, f1 = accuracy_score(truth, guess[rows]), f1_score(truth, guess[rows], zero_division=0)
+        print(f"{subset},{len(rows)},{name},{accuracy:.3f},{f1:.3f}")

@@ -1,0 +1,67 @@
+"""The examples of the three tasks, with real ids and exact figures."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+
+from flakypipe.config import Settings
+from flakypipe.dataset.clock import DAY, Events
+from flakypipe.dataset.commits import are_touched, describe_commits, read_timeline
+from flakypipe.dataset.labels import judged_commits, judged_verdicts, labelled
+from flakypipe.dataset.past import Past
+from flakypipe.dataset.results import Results
+from flakypipe.dataset.sampling import sample_verdicts
+from flakypipe.dataset.splits import assign_splits
+from flakypipe.tables.columns import TEST
+from flakypipe.tables.dataset import COMMIT_BREAKS_TASK, FAILURES_TASK, TEST_BREAKS_TASK
+from flakypipe.warehouse import Snapshot
+
+_VERDICT = [*TEST, "at"]
+
+
+@dataclass(frozen=True)
+class Examples:
+    # Every commit of the history, by its number. `split` is null for those that are no example.
+    commits: pd.DataFrame
+    # By task. What a row tells of its commit is in `commits`, under the number in the row's `at`.
+    rows: dict[str, pd.DataFrame]
+    gap: timedelta
+
+
+def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Generator) -> Examples:
+    timeline = read_timeline(snapshot)
+    results = Results.of(snapshot, settings, timeline)
+    commits = describe_commits(snapshot, timeline, results.places.groupby("at")["time"].min())
+    commits["split"], gap = assign_splits(commits, settings.dataset_gap_days)
+
+    verdicts = judged_verdicts(snapshot, timeline)
+    runs = _test_runs(snapshot, timeline, verdicts, settings.dataset_negatives_per_positive, random)
+    runs = runs.join(commits["time"], "at")
+    past = Past(results, results.first_failures(), runs)
+    failures = past.of_failures()
+    any_failure = Events(0, failures["time"])
+    commits["project_failures"] = any_failure.between(0, commits["time"] - DAY, commits["time"])
+
+    def touched(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(is_touched=are_touched(rows.join(commits["subjects"], "at")))
+
+    # A failure on a commit that has already passed leaves nothing to ask.
+    in_doubt = failures[failures["time"] <= failures["passed_time"]]
+    rows = {
+        FAILURES_TASK.name: touched(in_doubt.merge(verdicts, on=_VERDICT)),
+        COMMIT_BREAKS_TASK.name: commits[["commit"]].join(judged_commits(snapshot, verdicts), "commit").reset_index(),
+        TEST_BREAKS_TASK.name: touched(past.of_tests(runs)),
+    }
+    return Examples(commits, {name: labelled(each, snapshot) for name, each in rows.items()}, gap)
+
+
+def _test_runs(
+    snapshot: Snapshot, timeline: pd.DataFrame, verdicts: pd.DataFrame, per_positive: int, random: np.random.Generator
+) -> pd.DataFrame:
+    # A test that is already failing cannot break.
+    judged = verdicts.loc[verdicts["is_new"] | verdicts["is_flaky"], [*_VERDICT, "p", "is_confirmed"]]
+    positives = judged[judged["p"] >= 0.5].assign(weight=1.0)
+    drawn = sample_verdicts(snapshot, timeline, per_positive * len(positives), random).merge(judged, "left", _VERDICT)
+    return pd.concat([drawn[~(drawn["p"] >= 0.5)].astype({"is_confirmed": object}), positives], ignore_index=True)
