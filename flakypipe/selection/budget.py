@@ -7,6 +7,7 @@ from flakypipe.errors import ConfigError
 
 _NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
 _PERCENTAGE = re.compile(rf"{_NUMBER}%")
+_FRACTION = re.compile(r"0?\.\d+")
 _SPAN = re.compile(rf"{_NUMBER}(hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
@@ -20,9 +21,9 @@ class Budget:
 
     @staticmethod
     def parse(text: str) -> "Budget":
+        if (share := parse_share(text)) is not None:
+            return Budget(share=share)
         compact = "".join(text.split()).lower()
-        if (percentage := _PERCENTAGE.fullmatch(compact)) and float(percentage[1]) <= 100:
-            return Budget(share=float(percentage[1]) / 100)
         if compact and not _SPAN.sub("", compact):
             return Budget(seconds=sum(float(number) * _SECONDS[unit[0]] for number, unit in _SPAN.findall(compact)))
         raise ConfigError(
@@ -31,3 +32,11 @@ class Budget:
 
     def allowance(self, total_cost: float) -> float:
         return self.share * total_cost if self.seconds is None else self.seconds
+
+
+def parse_share(text: str) -> float | None:
+    """`25%` or `0.25`. A bare `1` or `25` could mean several things, so it is none."""
+    compact = "".join(text.split())
+    if (percentage := _PERCENTAGE.fullmatch(compact)) and float(percentage[1]) <= 100:
+        return float(percentage[1]) / 100
+    return float(compact) if _FRACTION.fullmatch(compact) else None

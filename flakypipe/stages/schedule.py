@@ -1,7 +1,24 @@
-"""Rank the tests for selection."""
+"""Train the selection model and rank the tests. This needs no Spark: it reads the summaries of the newest runs."""
 
+from datetime import timedelta
+
+from flakypipe.config import Settings
+from flakypipe.selection.scheduling import CURRENT_COLUMNS, learn, schedule_of
 from flakypipe.stages.context import Context
+from flakypipe.stages.recent_history import recent_history
+from flakypipe.tables.judged import TESTS
+from flakypipe.tables.selection import SCHEDULE
+from flakypipe.tables.store import AUTHORS
+from flakypipe.warehouse import Draft
 
 
 def schedule(context: Context) -> None:
-    pass
+    write_schedule(context.draft, context.settings)
+
+
+def write_schedule(draft: Draft, settings: Settings) -> None:
+    current, runs = draft.read(TESTS, CURRENT_COLUMNS), settings.selection_history_runs
+    state = learn(recent_history(draft, runs, draft.read(AUTHORS), current), current, runs)
+    for table, parts in state.to_tables().items():
+        draft.set_files(table, draft.writer.write(table, parts))
+    draft.put(SCHEDULE, schedule_of(state, draft.release.as_of + timedelta(days=1), settings.max_skip_days))

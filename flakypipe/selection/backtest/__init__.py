@@ -1,0 +1,1 @@
+"""Replay history through the selection code, and score it beside simple strategies."""

@@ -1,0 +1,105 @@
+"""From what a night learned and what is asked, to the tests to run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from flakypipe.errors import ConfigError
+from flakypipe.model.text import counted
+from flakypipe.selection.arrays import Flags, Ints
+from flakypipe.selection.budget import Budget
+from flakypipe.selection.candidates import match_candidates
+from flakypipe.selection.features import Outlook
+from flakypipe.selection.picking import Duty, Ranking, rank
+from flakypipe.selection.places import plain_path
+from flakypipe.selection.reasons import IDLE, NEVER_SEEN, reasons
+from flakypipe.selection.result import Pick, Selection, Skip
+from flakypipe.selection.state import State
+
+
+@dataclass(frozen=True)
+class Request:
+    budget: Budget
+    day: date
+    max_skip_days: float
+    paths: Sequence[str] = ()
+    commits: int = 1
+    variant: str | None = None
+    candidates: Sequence[str] | None = None
+
+
+class _Field:
+    """The known tests of the variant asked for, and which of them are candidates."""
+
+    def __init__(self, state: State | None, request: Request) -> None:
+        columns = [state.names[name].to_pylist() if state else [] for name in Skip._fields]
+        self.variants = sorted(set(columns[1]))
+        self.rows = np.flatnonzero([request.variant in (None, variant) for variant in columns[1]])
+        if len(self.rows) < len(columns[1]):
+            columns = [list(map(column.__getitem__, self.rows.tolist())) for column in columns]
+        self.tests = list(map(Skip._make, zip(*columns, strict=True)))
+        self.is_candidate, unseen = np.ones(len(self.rows), bool), list[str]()
+        if request.candidates is not None:
+            self.is_candidate, unseen = match_candidates(request.candidates, columns[0], columns[3])
+        self.unseen = [Pick(name, request.variant or "", "", "", NEVER_SEEN) for name in unseen]
+
+    def at(self, places: Ints) -> list[Skip]:
+        return list(map(self.tests.__getitem__, places.tolist()))
+
+
+def everything(state: State | None, request: Request, why: str) -> Selection:
+    field = _Field(state, request)
+    picks = [Pick(*test, "everything runs") for test in field.at(np.flatnonzero(field.is_candidate))]
+    return Selection([*field.unseen, *picks], runs_everything=True, notices=[f"Run everything: {why}"])
+
+
+def choose(state: State, request: Request) -> Selection:
+    field, learned = _Field(state, request), state.learned
+    if not field.tests:
+        others = f" of the variant {request.variant!r}, only of {', '.join(map(repr, field.variants[:10]))}"
+        return everything(state, request, f"the tables have no recent test{others if field.variants else ''}.")
+    # A test that its runner only ever skips costs nothing, so it stays outside the budget.
+    is_idle = field.is_candidate & np.isin(field.rows, learned.idle)
+    ranked = np.flatnonzero(field.is_candidate & ~is_idle)
+    tests = learned.current[field.rows[ranked]]
+    durations = learned.knowledge.memory.duration_s[tests]
+    if request.budget.seconds is not None and len(tests) and np.isnan(durations).all():
+        raise ConfigError("These tests have no recorded durations, so give --budget as a share, such as 25%.")
+
+    paths = sorted(set(map(plain_path, request.paths)) - {""})
+    outlook = Outlook(learned.knowledge, state.next_change(request.day, paths, request.commits))
+    ranking = rank(outlook, state.model, tests, request.max_skip_days)
+    is_picked = ranking.within(request.budget)
+    picked = ranking.order[is_picked[ranking.order]]
+    picks = [
+        Pick(*test, reason, p_transition, None if math.isnan(duration) else duration)
+        for test, reason, p_transition, duration in zip(
+            field.at(ranked[picked]),
+            reasons(outlook, state.model.of_passing(bool(paths)), tests, ranking, picked),
+            ranking.p_transition[picked].round(9).tolist(),
+            durations[picked].round(6).tolist(),
+            strict=True,
+        )
+    ]
+    is_skipped = ~is_idle
+    is_skipped[ranked[picked]] = False
+    return Selection(
+        [*field.unseen, *picks, *(Pick(*test, IDLE) for test in field.at(np.flatnonzero(is_idle)))],
+        field.at(np.flatnonzero(is_skipped)),
+        notices=_notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all()),
+    )
+
+
+def _notices(ranking: Ranking, is_picked: Flags, budget: Budget, *, is_timed: bool) -> list[str]:
+    notices = [f"Picked {np.count_nonzero(is_picked):,} of {counted(len(is_picked), 'test')}."]
+    if is_timed:
+        spent, whole = ranking.cost[is_picked].sum(), ranking.cost.sum()
+        notices[0] += f" They should take {spent:,.1f} s of {whole:,.1f} s ({spent / whole:.1%})."
+    if ranking.exceeds(budget, is_picked):
+        duties = ((np.count_nonzero(ranking.duty == duty), duty.name.lower()) for duty in Duty if duty != Duty.NONE)
+        must_run = ", ".join(f"{count:,} {name}" for count, name in duties if count)
+        notices.append(f"This is over the budget, because of tests that must run: {must_run}.")
+    return notices

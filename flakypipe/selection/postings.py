@@ -1,0 +1,38 @@
+"""An inverted index: which members have a key."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from flakypipe.selection.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Postings:
+    """Pairs sorted by key, then member. Keys are hashed, so that a stored index is usable as read."""
+
+    hashes: Ints
+    members: Ints
+
+    @staticmethod
+    def of(keys_by_member: Iterable[Iterable[str]]) -> "Postings":
+        hashes, sizes = array("q"), array("q")
+        for keys in keys_by_member:
+            distinct = set(keys)
+            hashes.extend(map(_hash, distinct))
+            sizes.append(len(distinct))
+        order = np.argsort(hashes, kind="stable")
+        return Postings(np.asarray(hashes)[order], np.repeat(np.arange(len(sizes)), np.asarray(sizes))[order])
+
+    def __getitem__(self, key: str) -> Ints:
+        wanted = _hash(key)
+        return self.members[self.hashes.searchsorted(wanted) : self.hashes.searchsorted(wanted, "right")]
+
+
+@lru_cache(maxsize=2**16)
+def _hash(key: str) -> int:
+    return int.from_bytes(hashlib.blake2b(key.encode(errors="replace"), digest_size=8).digest(), signed=True)

@@ -1,0 +1,23 @@
+"""Replay the published history, and store how well selection would have done."""
+
+from pathlib import Path
+
+import click
+
+from flakypipe.config import load_settings
+from flakypipe.stages.backtest import backtest, save_backtest
+from flakypipe.stages.job import job_exit_codes
+from flakypipe.warehouse import Warehouse
+
+
+@click.command()
+@click.option("--config", type=click.Path(path_type=Path), envvar="FLAKYPIPE_CONFIG")
+def job(config: Path | None) -> None:
+    with job_exit_codes():
+        settings = load_settings(config)
+        snapshot = Warehouse(settings.warehouse).published()
+        save_backtest(snapshot, backtest(snapshot, settings))
+
+
+if __name__ == "__main__":
+    job()

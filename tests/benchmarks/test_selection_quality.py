@@ -1,0 +1,59 @@
+"""How much selection catches, on a simulation with known causes and on real histories."""
+
+import subprocess
+import sys
+from datetime import date
+from statistics import mean
+
+import pandas as pd
+import pytest
+
+from flakypipe.config import Settings
+from flakypipe.selection.budget import Budget
+from flakypipe.selection.choosing import Request, choose
+from flakypipe.selection.state import State
+from flakypipe.stages.backtest import backtest
+from tests.support.environment import shared
+from tests.support.pipeline import run_pipeline
+
+
+def later_culprits_caught(snapshot, simulation, day):
+    """Select for each culprit after the tables' day, given only its changed paths."""
+    state = State.from_tables(snapshot.read)
+    commits = pd.read_csv(simulation / "source/commits.csv")
+    paths = pd.read_csv(simulation / "source/changes.csv").groupby("commit")["path"].agg(list)
+    results = pd.concat(pd.read_parquet(file) for file in sorted(simulation.glob("source/*.parquet"))[-3:])
+    durations = results.groupby("test_id")["duration_s"].mean()
+    failures = pd.read_csv(simulation / "truth/failures.csv")
+    later = failures[failures["culprit"].isin(commits.loc[commits["timestamp"] >= day.isoformat(), "commit"])]
+    caught, broken, spent = [], [], []
+    for culprit, tests in later.groupby("culprit")["test_id"].agg(set).items():
+        selection = choose(state, Request(Budget(0.1), day, Settings().max_skip_days, paths[culprit]))
+        picked = {pick.test_id for pick in selection.picks}
+        caught.append(len(tests & picked))
+        broken.append(len(tests))
+        spent.append(durations[list(picked)].sum() / durations.sum())
+    print(
+        f"\n{sum(map(bool, caught))} of {len(caught)} culprits and {sum(caught)} of {sum(broken)} broken tests, "
+        f"for {mean(spent):.2%} of the test time (at most {max(spent):.2%})"
+    )
+    return mean(map(bool, caught)), sum(caught) / sum(broken)
+
+
+def test_a_tenth_of_the_time_catches_the_later_culprits_of_a_simulation(spark, tmp_path):
+    subprocess.run([sys.executable, shared("tools/simulate.py"), tmp_path, "--days", "60"], check=True)
+    snapshot = run_pipeline(tmp_path / "source", tmp_path / "warehouse", "2026-04-14").draft
+    culprits, tests = later_culprits_caught(snapshot, tmp_path, date(2026, 4, 15))
+    assert culprits >= 0.95
+    assert tests >= 0.85
+
+
+@pytest.mark.parametrize(
+    ("history", "budget", "figure"), [("gap-packages", 0.25, "commit_recall"), ("abb-iofrol", 1, "apfd")]
+)
+def test_the_backtest_of_a_real_history_beats_the_baselines(spark, tmp_path, history, budget, figure):
+    snapshot = run_pipeline(shared(f"histories/{history}/source"), tmp_path).draft
+    ours, *baselines = backtest(snapshot, Settings(backtest_budgets=[budget])).scores
+    for score in (ours, *baselines):
+        print(f"\n{history} {score.strategy}: {figure} {getattr(score, figure)}, time saved {score.time_saved}")
+    assert getattr(ours, figure).value > max(getattr(score, figure).value for score in baselines)

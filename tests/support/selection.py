@@ -1,0 +1,94 @@
+"""Histories for selection, made without Spark: the summaries that the classify stage would have stored."""
+
+from collections import defaultdict
+from datetime import timedelta
+
+import pyarrow as pa
+
+from flakypipe.config import Settings
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.judged import FAILURES, TESTS
+from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from tests.support.pipeline import OUTCOME_OF, START, publish_rows
+
+
+def summaries_of(histories, changes=None, hours_apart=24, durations=None, files=None, pull_requests=()):
+    """{"a": "PPF.P"} gives test a verdicts on commits c0, c1, c2 and c4. A key may be (test_id, variant).
+
+    `changes` maps a commit's number to its paths; `pull_requests` are the numbers of commits off the main line.
+    """
+    timeline, counts = [], defaultdict(int)
+    for number in range(max(map(len, histories.values()), default=0)):
+        is_history = number not in pull_requests
+        position, counts[is_history] = counts[is_history], counts[is_history] + 1
+        timeline.append(
+            {
+                "commit": f"c{number}",
+                "is_history": is_history,
+                "position": position,
+                "time": START + timedelta(hours=number * hours_apart),
+                "block": 2 * (position // BLOCK_SIZE) + is_history,
+                "slot": position % BLOCK_SIZE,
+            }
+        )
+    tables = {TIMELINE: timeline, VERDICT_BITS: [], INCIDENTS: [], TESTS: [], FAILURES: []}
+    for key, history in histories.items():
+        test_id, variant = key if isinstance(key, tuple) else (key, "")
+        test = {"test_id": test_id, "variant": variant, "file": (files or {}).get(test_id, ""), "runner": ""}
+        marked = [(commit, mark) for commit, mark in zip(timeline, history, strict=False) if mark != "."]
+        on_main = [(commit["commit"], mark) for commit, mark in marked if commit["is_history"]]
+        tables[VERDICT_BITS] += _bits(test, marked, (durations or {}).get(test_id))
+        tables[INCIDENTS] += [test | at | {"verdict": OUTCOME_OF[mark]} for at, mark in marked if mark not in "PS"]
+        tables[FAILURES] += _failures(test, on_main)
+        if on_main:
+            is_decided = any(mark in "P~F" for _, mark in on_main)
+            tables[TESTS].append(test | {"rule_label": "stable" if is_decided else "no_verdict"})
+    tables[CHANGES] = [{"commit": f"c{at}", "path": path} for at, paths in (changes or {}).items() for path in paths]
+    return tables
+
+
+def publish_history(warehouse, histories, settings=None, **details):
+    """Run the real schedule stage on those summaries, and publish as of the day of the last commit."""
+    from flakypipe.stages.schedule import write_schedule
+    from flakypipe.warehouse import Draft, Warehouse
+    from flakypipe.warehouse.release import Release
+
+    tables = summaries_of(histories, **details)
+    day = max((commit["time"] for commit in tables[TIMELINE]), default=START).date()
+    base = publish_rows(warehouse, day, tables)
+    draft = Draft(base.store, Release.following(base.release, day, window_days=30))
+    draft.release.tables |= base.release.tables
+    for commit in tables[TIMELINE]:
+        commit["summarised_by"] = base.release.release_id
+    draft.put(TIMELINE, pa.Table.from_pylist(tables[TIMELINE], TIMELINE.schema))
+    write_schedule(draft, Settings(**settings or {}))
+    Warehouse(str(warehouse)).publish(draft.release)
+    return draft
+
+
+def _bits(test, marked, duration_s):
+    rows = {}
+    for commit, mark in marked:
+        blank = dict.fromkeys(("passing", "flaky", "failed", "timed_results", "duration_us"), 0)
+        row = rows.setdefault(commit["block"], test | blank | {"block": commit["block"]})
+        for column, marks in {"passing": "P~", "flaky": "~", "failed": "F"}.items():
+            row[column] |= (mark in marks) << commit["slot"]
+        if duration_s is not None and mark != "S":
+            row["timed_results"] += 1
+            row["duration_us"] += round(duration_s * 1e6)
+    return rows.values()
+
+
+def _failures(test, marked):
+    rows, passed, is_open = [], None, False
+    for commit, mark in marked:
+        if mark == "F":
+            if not is_open:
+                rows.append(test | {"last_passed_commit": passed, "first_failed_commit": commit, "length": 0})
+            rows[-1]["length"] += 1
+            is_open = True
+        elif mark in "P~":
+            if is_open:
+                rows[-1]["fixed_commit"] = commit
+            passed, is_open = commit, False
+    return rows
