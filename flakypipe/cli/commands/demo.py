@@ -15,33 +15,48 @@ from flakypipe.errors import ConfigError
 from flakypipe.storage import FolderStore
 
 _MARKER = "SIMULATED.txt"
+_CODEOWNERS = b"""\
+*                 @shop/storefront
+test_payments.py  @shop/payments
+test_checkout.py  @shop/payments
+test_accounts.py  @shop/identity
+test_inventory.py @shop/fulfilment
+test_shipping.py  @shop/fulfilment
+"""
 
 
 @click.command()
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="flakypipe-demo", show_default=True)
 @verbose_option
 def command(out: Path, verbose: bool) -> None:
-    """Run the pipeline on a simulated month of CI data."""
+    """Run the pipeline on a simulated month of CI data, and write its report."""
     from pydantic import SecretStr
 
     from flakypipe.cli.summary import print_summary
     from flakypipe.config import Settings
     from flakypipe.demo.source import KEY_PATTERN, write_source
     from flakypipe.stages.nightly import run_night
+    from flakypipe.stages.report import write_report
 
-    source, warehouse = out / "source", out / "warehouse"
-    _clear(out, source, warehouse)
+    source, warehouse, report = out / "source", out / "warehouse", out / "report"
+    _clear(out, source, warehouse, report)
+    FolderStore(report).write("CODEOWNERS", _CODEOWNERS)
     write_source(source, last_day=datetime.now(UTC).date() - timedelta(days=1))
     notice(f"Wrote a simulated month of a web shop's CI to {source}. Running the real pipeline on it.")
     # Built without validation, which would take in the user's own FLAKYPIPE_* variables.
     settings = Settings.model_construct(
-        warehouse=str(warehouse), key_pattern=KEY_PATTERN, anonymization_key=SecretStr(secrets.token_hex())
+        warehouse=str(warehouse),
+        key_pattern=KEY_PATTERN,
+        anonymization_key=SecretStr(secrets.token_hex()),
+        report_title="Web shop (simulated)",
+        codeowners=str(report / "CODEOWNERS"),
     )
     show_progress(verbose)
     print_summary(run_night(str(source), settings, verbose=verbose))
     click.echo("\nThis data is simulated. Look around with:")
     for arguments in ("table", "table failures", "table extension_attribution"):
         click.echo(f"  {_program()} {arguments} --warehouse {shlex.quote(str(warehouse))}")
+    click.echo(f"\nOpen the report in a browser: {Path(write_report(settings, str(report))).as_uri()}")
 
 
 def _clear(out: Path, *ours: Path) -> None:

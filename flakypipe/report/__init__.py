@@ -1,0 +1,1 @@
+"""One static HTML page about a release, made without Spark."""

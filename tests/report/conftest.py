@@ -1,0 +1,65 @@
+import json
+import shutil
+
+import pytest
+from lxml import html
+
+QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+class Report:
+    def __init__(self, file):
+        self.file = file
+        self.tree = html.fromstring(file.read_text(encoding="utf-8"))
+        self.data = json.loads(self.tree.get_element_by_id("data").text)
+        self.tests = {test["name"]: test for test in self.data["tests"]}
+
+    def text(self, element_id):
+        return " ".join(" ".join(self.tree.get_element_by_id(element_id).itertext()).split())
+
+    def names(self, element_id):
+        return [name.text for name in self.tree.get_element_by_id(element_id).iter("bdi")]
+
+
+@pytest.fixture
+def report(cli, tmp_path):
+    """Run `flakypipe report`, by default on the warehouse in tmp_path, and parse the page."""
+
+    def run(*flags, warehouse=tmp_path):
+        result = cli("report", "--warehouse", warehouse, "--out", tmp_path / "out", *flags)
+        assert result.exit_code == 0, result.output
+        assert result.stdout == f"{tmp_path / 'out' / 'index.html'}\n"
+        return Report(tmp_path / "out" / "index.html")
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not executable:
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=QUIET_BROWSER)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a report. The test fails if the page logs anything, raises, shows an alert or requests anything else."""
+    page = browser.new_page()
+    troubles, requests, opened = [], [], set()
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda trouble: troubles.append(str(trouble)))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def go(report, fragment=""):
+        opened.add(report.file.as_uri())
+        page.goto(report.file.as_uri() + fragment)
+        return page
+
+    yield go
+    page.close()
+    assert troubles == []
+    assert {url.partition("#")[0] for url in requests} == opened

@@ -1,0 +1,105 @@
+"""Spell out judged histories and publish them with no Spark, for the report to read."""
+
+import re
+from collections import defaultdict
+from datetime import UTC, date, datetime, timedelta
+
+from flakypipe.tables.flakes import JUDGED_VERDICTS
+from flakypipe.tables.judged import FAILURES, SUSPECTS, TESTS
+from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from tests.support.pipeline import publish_rows
+
+AS_OF = date(2026, 3, 30)
+END = datetime(2026, 3, 31, tzinfo=UTC)
+CAUSES = {"B": "breakage", "f": "flake", "u": "unknown", "i": "infrastructure"}
+VERDICTS = {**dict.fromkeys(CAUSES, "FAILED"), "~": "FLAKY", "!": "FLAKY", "T": "ABORTED_BY_TOOL"}
+STEADY = {
+    "variant": "",
+    "transitions": 0,
+    "cluster_size": 0,
+    "rule_label": "stable",
+    "has_collision": False,
+    "last_result_at": END - timedelta(hours=1),
+    "status": "healthy",
+    "reason": "It is steady.",
+    **dict.fromkeys(("flakes", "flake_rate", "flake_rate_low", "flake_rate_high", "rerun_s", "red_runs"), 0),
+}
+
+
+def publish_histories(warehouse, histories, *, hours_apart=24, message="It went wrong", columns=None, more=None):
+    """Each history has one mark per commit, the last on the as-of day.
+
+    P passes and . does not run. B, f, u and i fail: a breakage, a flake, of unknown cause, by infrastructure.
+    ~ is FLAKY, ! is FLAKY by a break from outside, and T is stopped at the time limit.
+    `columns` are those of `tests` to override, by test id; `more` has further rows, by table.
+    """
+    tables = defaultdict(list)
+    length = max(map(len, histories.values()), default=0)
+    for number in range(length):
+        time = END - timedelta(hours=hours_apart * (length - number - 0.5))
+        place = dict(zip(("block", "slot"), divmod(number, BLOCK_SIZE), strict=True))
+        tables[TIMELINE].append({"commit": f"c{number}", "is_history": True, "position": number, "time": time, **place})
+    for test_id, history in histories.items():
+        test = {"test_id": test_id, "variant": ""}
+        _add_verdicts(tables, test, history, message)
+        _add_failures(tables, test, history, message)
+        last_run = tables[TIMELINE][len(history.rstrip(".")) - 1]["time"]
+        if last_run >= END - timedelta(days=30):
+            standing = {**STEADY, **test, **_standing(history), "last_result_at": last_run}
+            tables[TESTS].append(standing | (columns or {}).get(test_id, {}))
+    for table, rows in (more or {}).items():
+        tables[table] += rows
+    return publish_rows(warehouse, AS_OF, tables)
+
+
+def _add_verdicts(tables, test, history, message):
+    passing = defaultdict(int)
+    for commit, mark in zip(tables[TIMELINE], history, strict=False):
+        passing[commit["block"]] |= (mark in "P~!") << commit["slot"]
+        if mark in VERDICTS:
+            row = {**test, **commit, "last_result_at": commit["time"]}
+            attempts = {"FAILED": "F", "FLAKY": "FP", "ABORTED_BY_TOOL": "T"}[VERDICTS[mark]]
+            runs = [f"run {commit['position']}"] * len(attempts)
+            facts = {"verdict": VERDICTS[mark], "attempts": attempts, "run_ids": runs, "message": message}
+            tables[INCIDENTS].append(row | facts)
+            if mark != "T":
+                cause = {**CAUSES, "~": "flake", "!": "breakage"}[mark]
+                is_failed = mark in CAUSES
+                facts = {"cause": cause, "length": int(is_failed), "red_runs": int(is_failed), "is_first": True}
+                tables[JUDGED_VERDICTS].append(row | facts | {"reason": f"Judged {cause}."})
+    tables[VERDICT_BITS] += [{**test, "block": block, "passing": bits} for block, bits in passing.items()]
+
+
+def _add_failures(tables, test, history, message):
+    for run in re.finditer("B+|f+|u+|i+", history):
+        first, cause = f"c{run.start()}", CAUSES[run[0][0]]
+        breakage_id = f"b{run.start()}" if cause == "breakage" and run.start() else None
+        tables[FAILURES].append(
+            {
+                **test,
+                "first_failed_commit": first,
+                "first_failed_at": tables[TIMELINE][run.start()]["time"],
+                "fixed_commit": f"c{run.end()}" if history[run.end() :].strip(".") else None,
+                "cause": cause,
+                "breakage_id": breakage_id,
+                "culprit": first,
+                "reason": f"Judged {cause}.",
+                "signature": message,
+            }
+        )
+        suspect = {"breakage_id": breakage_id, "commit": first, "blame": 1.0}
+        if breakage_id and suspect not in tables[SUSPECTS]:
+            tables[SUSPECTS].append(suspect)
+
+
+def _standing(history):
+    flakes = history.count("f") + history.count("~")
+    now = {"B": "broken", "!": "broken", "T": "blocked"}.get(history.rstrip(".")[-1])
+    return {
+        "status": now or ("flaky" if flakes else "healthy"),
+        "flakes": flakes,
+        "flake_rate": flakes / len(history),
+        "red_runs": history.count("f"),
+        "rerun_s": 60.0 * history.count("~"),
+        "transitions": len(re.findall("[Bfui]P|P(?=[Bfui])", history)),
+    }
