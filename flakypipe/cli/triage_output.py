@@ -1,0 +1,107 @@
+"""A triage as text, as JSON, and as Markdown for a pull request."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from flakypipe.gate.findings import Finding, Triage
+from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.text import counted, printable
+
+# GitHub refuses a comment of more than 65,536 characters.
+_MARKDOWN_CHARACTERS = 60_000
+_PROBLEMS_SHOWN = 20
+_MESSAGE_CHARACTERS = 200
+
+
+def as_text(triage: Triage) -> str:
+    lines = []
+    for finding in triage.findings:
+        lines.append(f"{_label(finding).upper()}  {_name(finding)}")
+        lines += [f"    {text}" for text in (_message(finding), finding.evidence) if text]
+    lines += [f"PROBLEM  {mask_addresses(problem)}" for problem in triage.problems]
+    return "\n".join(map(printable, [*lines, *([""] if lines else []), _summary(triage)]))
+
+
+def as_json(triage: Triage) -> str:
+    failures = [
+        {
+            "test_id": finding.test.test_id,
+            "variant": finding.test.variant,
+            "label": finding.label,
+            "is_excused": finding.is_excused,
+            "evidence": finding.evidence,
+            "verdict": finding.test.verdict,
+            "attempts": len(finding.test.attempts),
+            "message": next(iter(finding.test.messages), ""),
+        }
+        for finding in triage.findings
+    ]
+    whole = {
+        "format_version": 1,
+        "is_passed": triage.is_passed,
+        "tests": triage.tests,
+        "passed_on_retry": triage.passed_on_retry,
+        "failures": failures,
+        "problems": list(map(mask_addresses, triage.problems)),
+        "notices": list(map(mask_addresses, triage.notices)),
+    }
+    return json.dumps(whole, indent=1)
+
+
+def as_markdown(triage: Triage) -> str:
+    lines = [f"### {_summary(triage)}", ""]
+    lines += [f"- **Problem:** {_code(mask_addresses(problem))}" for problem in triage.problems[:_PROBLEMS_SHOWN]]
+    lines += [f"- Note: {_code(mask_addresses(notice))}" for notice in triage.notices]
+    room = _MARKDOWN_CHARACTERS - sum(map(len, lines))
+    for shown, finding in enumerate(triage.findings):
+        details = [_code(_message(finding))] if _message(finding) else []
+        head = f"- **{_label(finding).capitalize()}:** {_code(_name(finding))}"
+        item = "  \n  ".join([head, *details, _prose(finding.evidence)])
+        if (room := room - len(item) - 1) < 0:
+            lines.append(f"- And {len(triage.findings) - shown:,} more.")
+            break
+        lines.append(item)
+    return "\n".join(lines).rstrip()
+
+
+RENDERERS: dict[str, Callable[[Triage], str]] = {"text": as_text, "json": as_json, "markdown": as_markdown}
+
+
+def _summary(triage: Triage) -> str:
+    labels = ", ".join(f"{count:,} {label}" for label, count in Counter(map(_label, triage.findings)).items())
+    parts = [
+        f"{counted(len(triage.findings), 'failure')} in {counted(triage.tests, 'test')}{labels and f' ({labels})'}"
+    ]
+    if triage.passed_on_retry:
+        parts.append(f"{triage.passed_on_retry:,} passed on a retry")
+    if triage.problems:
+        parts.append(f"{counted(len(triage.problems), 'problem')} with the run")
+    return f"{'Passed' if triage.is_passed else 'Failed'}: {'; '.join(parts)}."
+
+
+def _label(finding: Finding) -> str:
+    words = finding.label.replace("_", " ")
+    return f"{words} but not excused" if words == "already broken" and not finding.is_excused else words
+
+
+def _name(finding: Finding) -> str:
+    return f"{finding.test.test_id} [{finding.test.variant}]" if finding.test.variant else finding.test.test_id
+
+
+def _message(finding: Finding) -> str:
+    return next(iter(finding.test.messages), "").partition("\n")[0][:_MESSAGE_CHARACTERS]
+
+
+def _code(text: str) -> str:
+    """Inside a code span, nothing is markup, a link or a mention."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {printable(text)} {fence}"
+
+
+def _prose(text: str) -> str:
+    """Our own sentences, in which a path or a commit's name may hold anything."""
+    return " ".join(
+        word if re.fullmatch(r"\(?[A-Za-z0-9,'%-]*\)?[.,;:]?", word) else _code(word) for word in text.split(" ")
+    )

@@ -1,0 +1,33 @@
+"""The pytest plugin. Every pytest beside flakypipe loads this, so it imports nothing until it is asked to act."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    option = parser.getgroup("flakypipe", "selection and quarantine by flakypipe").addoption
+    option("--flakypipe-selection", metavar="FILE", help="Skip what `flakypipe select --format json` skips.")
+    option("--flakypipe-skip", metavar="JSON", help="Skip these exact ids, as `select --format pytest` writes them.")
+    option("--flakypipe-quarantine", action="store_true", help="Let known flakes of quarantined tests pass the build.")
+    option("--flakypipe-warehouse", metavar="URI", help="Where the tables are. Implies --flakypipe-quarantine.")
+    option("--flakypipe-variant", metavar="NAME", help="The platform or configuration. Default: FLAKYPIPE_VARIANT.")
+    option("--flakypipe-base", metavar="REF", default="", help="The branch or commit that the change merges into.")
+    option("--flakypipe-changed", metavar="PATH", action="append", help="A changed path, beside those git shows.")
+    option("--flakypipe-as-of", metavar="DATE", help="The day by which the tables must be fresh. Default: today.")
+    option("--flakypipe-config", metavar="FILE", help="Settings file. Default: flakypipe.toml, if there is one.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    options = config.option
+    if options.flakypipe_selection or options.flakypipe_skip:
+        from flakypipe.pytest_plugin.selecting import Selecting
+
+        config.pluginmanager.register(Selecting(config), "flakypipe-selecting")
+    if options.flakypipe_quarantine or options.flakypipe_warehouse:
+        # pytest would stop at a failure that is about to be excused, so the plugin does the counting.
+        maxfail, options.maxfail = options.maxfail, 0
+        # Under xdist, the controller sees every report and decides how the run ends.
+        if not hasattr(config, "workerinput"):
+            from flakypipe.pytest_plugin.excusing import Excusing
+
+            config.pluginmanager.register(Excusing(config, maxfail), "flakypipe-excusing")

@@ -1,0 +1,64 @@
+"""Keep excused failures from failing the run. No report is altered, so JUnit files hold the true outcomes."""
+
+from collections import defaultdict
+from typing import Any
+
+import pytest
+
+from flakypipe.errors import ConfigError, FlakypipeError
+from flakypipe.gate.findings import Finding
+from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.text import counted, printable
+from flakypipe.pytest_plugin.judging import Judge
+
+
+class Excusing:
+    session: pytest.Session
+
+    def __init__(self, config: pytest.Config, maxfail: int | None) -> None:
+        self.judge: Judge | None = None
+        try:
+            self.judge = Judge(config)
+            self.notices = self.judge.vetoes.notices
+        except ConfigError as error:
+            raise pytest.UsageError(f"flakypipe: {error}") from None
+        except FlakypipeError as error:
+            self.notices = [f"{error} Nothing is excused."]
+        self.failing: dict[str, list[pytest.TestReport]] = defaultdict(list)
+        self.findings: list[tuple[str, Finding]] = []
+        self.maxfail = maxfail
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.session = session
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed or str(report.outcome) == "rerun":
+            self.failing[report.nodeid].append(report)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        reports = self.failing.get(nodeid, [])
+        # As pytest counts them. With none, it passed or has attempts left.
+        if failures := sum(report.failed and not hasattr(report, "wasxfail") for report in reports):
+            del self.failing[nodeid]
+            if self.judge and (finding := self.judge.judge(reports)):
+                self.findings.append((nodeid, finding))
+                self.session.testsfailed -= failures if finding.is_excused else 0
+            self._stop_at_maxfail()
+
+    def _stop_at_maxfail(self) -> None:
+        if self.maxfail and self.session.testsfailed >= self.maxfail:
+            reason = f"stopping after {counted(self.session.testsfailed, 'failure')}"
+            if controller := self.session.config.pluginmanager.get_plugin("dsession"):
+                controller.shouldstop = reason
+            else:
+                self.session.shouldfail = reason
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self.findings and self.judge:
+            return
+        terminalreporter.section("flakypipe quarantine")
+        for text in self.notices:
+            terminalreporter.write_line(printable(mask_addresses(text)))
+        for node_id, finding in self.findings:
+            mark = "EXCUSED" if finding.is_excused else "NOT EXCUSED"
+            terminalreporter.write_line(printable(f"{mark} {node_id}: {finding.evidence}"))

@@ -1,0 +1,72 @@
+"""pytest's reports of a failed test, put to the same checks as in `flakypipe triage`."""
+
+import os
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import pytest
+
+from flakypipe.config import load_settings
+from flakypipe.errors import ConfigError
+from flakypipe.gate.change import find_change
+from flakypipe.gate.excuses import Vetoes
+from flakypipe.gate.failures import fold_only
+from flakypipe.gate.findings import Finding
+from flakypipe.gate.flakes import Quarantine
+from flakypipe.gate.main_line import MainLine
+from flakypipe.gate.tables import damage_as_storage_error, fresh_tables
+from flakypipe.model.outcomes import Outcome
+from flakypipe.pytest_plugin.naming import names_of
+from flakypipe.readers.reports import Case, Report
+from flakypipe.readers.reports.values import short_message
+from flakypipe.upload.git import Repository
+
+
+class Judge:
+    """Reads all it needs at once: later, tests may have changed the folder or the environment, or mocked S3."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        options = config.option
+        file = options.flakypipe_config or os.environ.get("FLAKYPIPE_CONFIG")
+        self.config = config
+        self.settings = load_settings(Path(file) if file else None, warehouse=options.flakypipe_warehouse or None)
+        self.variant = (options.flakypipe_variant or os.environ.get("FLAKYPIPE_VARIANT", "")).strip()
+        with damage_as_storage_error():
+            snapshot = fresh_tables(self.settings, _day(options.flakypipe_as_of))
+            self.quarantine = Quarantine.read(snapshot, self.settings.quarantine_forbid)
+            repository, paths = Repository(config.rootpath), options.flakypipe_changed or ()
+            change = find_change(repository, os.environ, self.settings.main_branch, options.flakypipe_base, paths)
+            self.vetoes = Vetoes.of(change, MainLine(snapshot, change))
+
+    def judge(self, failed: Sequence[pytest.TestReport]) -> Finding | None:
+        """`failed` is each failing phase of each attempt of one test. None if it is not in quarantine."""
+        attempts = max(getattr(report, "rerun", 0) for report in failed) + 1
+        # Subtests, and an error in teardown after a failure, are further messages of one attempt.
+        messages = list(dict.fromkeys(map(_junit_message, failed)))
+        file = failed[0].location[0]
+        for name in names_of(failed[0].nodeid, self.config):
+            findings = [self._as(name, message, attempts, file) for message in messages]
+            if any(findings):
+                return next((found for found in findings if not found or not found.is_excused), findings[0])
+        return None
+
+    def _as(self, name: str, message: str, attempts: int, file: str) -> Finding | None:
+        report = Report(name, "pytest", [Case(name, Outcome.FAILED, message=message, file=file)] * attempts)
+        (test,) = fold_only([report], {name, self.settings.aliases.get(name, name)}, self.variant, self.settings)
+        finding = self.quarantine.judge(test)
+        return finding and self.vetoes.apply(finding)
+
+
+def _junit_message(report: pytest.TestReport) -> str:
+    """The history came from JUnit reports, so a message must be spelled as they spell it."""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    message = str(report.longrepr) if crash is None else crash.message
+    return short_message(message if report.when == "call" else f'failed on {report.when} with "{message}"')
+
+
+def _day(text: str | None) -> date:
+    try:
+        return date.fromisoformat(text) if text else datetime.now(UTC).date()
+    except ValueError:
+        raise ConfigError(f"--flakypipe-as-of takes a day such as 2026-03-01, not {text!r}.") from None

@@ -1,0 +1,60 @@
+"""Deselect tests by their exact ids."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from flakypipe.model.text import counted, printable
+from flakypipe.pytest_plugin.naming import names_of
+
+_DESELECTED = "flakypipe_deselected"
+
+
+class Selecting:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.skipped: set[str] = set()
+        self.notices: list[str] = []
+        self.deselected = 0
+        try:
+            self.skipped = self._listed(config.option.flakypipe_skip, config.option.flakypipe_selection)
+        except OSError as error:
+            self.notices.append(f"Everything runs: cannot read {error.filename}: {error.strerror}.")
+        except (ValueError, LookupError, TypeError):
+            self.notices.append("Everything runs: the list is cut short, or is not from `flakypipe select`.")
+
+    def _listed(self, inline: str | None, file: str | None) -> set[str]:
+        skipped = {*json.loads(inline or "[]")}
+        if file:
+            selection = json.loads(Path(self.config.invocation_params.dir, file).read_bytes())
+            self.notices += map(str, selection["notices"])
+            if not selection["runs_everything"]:
+                picked = {test["test_id"] for test in selection["picks"]}
+                skipped |= {test["test_id"] for test in selection["skipped"]} - picked
+        return skipped
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        kept: list[pytest.Item] = []
+        dropped: list[pytest.Item] = []
+        for item in items:
+            (kept if self.skipped.isdisjoint(names_of(item.nodeid, self.config)) else dropped).append(item)
+        if dropped:
+            items[:] = kept
+            self.config.hook.pytest_deselected(items=dropped)
+        self.deselected = len(dropped)
+        getattr(self.config, "workeroutput", {})[_DESELECTED] = self.deselected
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self.deselected = getattr(node, "workeroutput", {}).get(_DESELECTED, self.deselected)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.deselected and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for text in [*self.notices, f"Selection left out {counted(self.deselected, 'test')}."]:
+            terminalreporter.write_line(f"flakypipe: {printable(text)}")
