@@ -30,9 +30,7 @@ class ReadingSettings(BaseModel):
     @property
     def reading_choices(self) -> dict[str, Any]:
         """The settings that change what is read from an object. When one changes, objects are read again."""
-        anonymizer = getattr(self, "anonymizer", None)  # Settings has it.
-        choices = self.model_dump(mode="json", include={"key_pattern", "date_order", "outcome_words"})
-        return choices | {"key_id": anonymizer.key_id if anonymizer else None}
+        return self.model_dump(mode="json", include={"key_pattern", "date_order", "outcome_words"})
 
     @field_validator("key_pattern")
     @classmethod

@@ -1,5 +1,6 @@
 """A store on S3 or a compatible server. Credentials, region and endpoint come from boto3's usual places."""
 
+import mimetypes
 import os
 import tempfile
 from collections.abc import Iterator
@@ -91,8 +92,10 @@ class S3Store(Store):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "object")
             yield file
+            # A browser shows the report only if it is served as HTML.
+            content_type = {"ContentType": mimetypes.guess_type(key)[0] or "application/octet-stream"}
             with self._explained():
-                self.client.upload_file(str(file), self.bucket, self.prefix + key)
+                self.client.upload_file(str(file), self.bucket, self.prefix + key, content_type)
 
     def swap(self, key: str, data: bytes, expected: str | None) -> None:
         condition: dict[str, Any] = {"IfMatch": expected} if expected else {"IfNoneMatch": "*"}

@@ -71,10 +71,8 @@ def test_only_settings_that_change_what_is_read_cause_a_new_reading():
         choices(key_pattern=PATTERN),
         choices(date_order="day-first"),
         choices(outcome_words={"0": "PASSED"}),
-        choices(anonymization_key="secret"),
     ]
-    assert len({choices(), *changed}) == 5
-    assert "secret" not in changed[-1]
+    assert len({choices(), *changed}) == 4
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
