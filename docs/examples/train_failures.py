@@ -5,9 +5,12 @@ python train_failures.py "$(flakypipe dataset --warehouse WAREHOUSE --out data)"
 
 import sys
 
+import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 FEATURES = [
     *("recent_failures", "recent_failure_share", "recent_flakes", "recent_transitions", "recent_variant_failures"),
@@ -18,8 +21,13 @@ FEATURES = [
 train = pd.read_parquet(f"{sys.argv[1]}/failures/train.parquet")
 test = pd.read_parquet(f"{sys.argv[1]}/failures/test.parquet")
 
-model = RandomForestClassifier(min_samples_leaf=5, random_state=0)
-model.fit(train[FEATURES], train["label"], sample_weight=train["label_confidence"].fillna(1))
+# A few mass failures make most of the rows, and trees learn them by heart. A null means no recent failure.
+model = make_pipeline(
+    FunctionTransformer(lambda rows: np.log1p(rows.fillna(256))),
+    StandardScaler(),
+    LogisticRegression(class_weight="balanced"),
+)
+model.fit(train[FEATURES], train["label"])
 
 guesses = {
     "majority": pd.Series(train["label"].mode()[0], test.index),

@@ -1,6 +1,5 @@
 """The data card. Its front matter is what Hugging Face `datasets` reads to find the files."""
 
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -13,8 +12,9 @@ from flakypipe.tables.dataset import RARE, TASKS
 
 def render_card(export: Export, version: str, folder: str = "") -> str:
     """`folder` leads from the card to the version's files."""
-    source = files(__package__).joinpath("card.md.jinja").read_text("utf-8")
-    template = jinja2.Template(source, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    loader = jinja2.PackageLoader("flakypipe.dataset", ".")
+    environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.get_template("card.md.jinja")
     counts = {
         task: {split: _counts(export, rows) for split, rows in splits.items()} for task, splits in export.tables.items()
     }

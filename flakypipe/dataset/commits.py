@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from flakypipe.tables.store import TIMELINE
 from flakypipe.warehouse import Snapshot
 
 _EXTENSION = re.compile(r"[^/\\.]\.+([^/\\.]+)\Z")
+_WORD = re.compile(r"[\w-]+")
 _TEST_AFFIX = re.compile(r"^tests?_|_?(?:tests?|spec)$")
 
 
@@ -43,14 +46,15 @@ def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: 
     )
 
 
-def are_touched(rows: pd.DataFrame) -> list[bool | None]:
+def are_touched(rows: pd.DataFrame) -> "pd.Series[Any]":
     """Whether each row's commit changed a file whose name, without `test_` and the like, is a word of the test's."""
-    names = rows["test_id"] + " " + rows["test_file"].fillna("")
-    words = {name: set(map(_subject, re.findall(r"[\w-]+", name))) - {""} for name in names.unique()}
-    return [
-        not subjects.isdisjoint(words[name]) if isinstance(subjects, set) else None
-        for name, subjects in zip(names, rows["subjects"], strict=True)
+    touched = [
+        any(word and word in subjects for word in map(_subject, _WORD.findall(f"{test_id} {file}")))
+        if isinstance(subjects, set)
+        else None
+        for test_id, file, subjects in zip(rows["test_id"], rows["test_file"].fillna(""), rows["subjects"], strict=True)
     ]
+    return pd.Series(touched, rows.index, object)
 
 
 def _extension(path: str) -> str:
@@ -58,5 +62,6 @@ def _extension(path: str) -> str:
     return match[1].lower() if match else "(none)"
 
 
+@lru_cache(2**16)
 def _subject(word: str) -> str:
     return _TEST_AFFIX.sub("", word.lower())

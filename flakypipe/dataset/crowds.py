@@ -16,7 +16,8 @@ from flakypipe.dataset.clock import Array
 def form_crowds(commits: pd.DataFrame, traits: Sequence[str], k: int) -> pd.DataFrame:
     """For each commit that can be hidden, whether each trait may be shown. Earlier rows are preferred."""
     person = pd.factorize(commits["person"])[0]
-    crowds = [rows[_largest_crowd(person[rows], k)] for rows in commits.groupby("split").indices.values()]
+    splits = (np.flatnonzero(commits["split"] == split) for split in commits["split"].unique())
+    crowds = [rows[_largest_crowd(person[rows], k)] for rows in splits]
     kept = np.concatenate([np.empty(0, int), *crowds])
     shown = {}
     for trait in traits:

@@ -33,7 +33,7 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
     earlier = commits.groupby("author").cumcount()
     coarse = commits.assign(
         files=band(commits["files"]),
-        extensions=list(_pooled_extensions(commits, k)),
+        extensions=pd.Series(list(_pooled_extensions(commits, k)), commits.index, object),
         author_pool=np.searchsorted(_POOLS, earlier, "right").astype(str),
         person=author.mask(author.isin(settings.dataset_bots), author + (earlier % _PEOPLE_PER_BOT).astype(str)),
     ).dropna(subset="split")
@@ -65,8 +65,8 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
 
 def band(values: "pd.Series[float]") -> "pd.Series[float]":
     """The power of two at or below each value. Zero and null stay as they are."""
-    numbers = values.astype(float)
-    return numbers.mask(numbers > 0, np.ldexp(0.5, np.frexp(numbers.to_numpy())[1]))
+    numbers = values.astype(float).to_numpy()
+    return pd.Series(np.where(numbers > 0, np.ldexp(0.5, np.frexp(numbers)[1]), numbers), values.index)
 
 
 def _pooled_extensions(commits: pd.DataFrame, k: int) -> Iterator[str | None]:

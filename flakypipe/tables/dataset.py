@@ -56,13 +56,13 @@ def _count(name: str, description: str, **options: Any) -> Field:
 _TEST = (
     _id("test_id", "The test."),
     _id("variant", "Its platform or configuration."),
-    _id("test_file", "The path that its first results gave.", is_optional=True),
+    _id("test_file", "The file that holds it, by the first result that named one.", is_optional=True),
 )
 
 # All that a shareable row tells of its commit and that the repository tells too. Earlier ones are shown first.
 TRAITS = (
     _count("files", "How many files the commit changed.", is_optional=True),
-    _feature("extensions", TEXT, "Their extensions, in order, with commas between.", is_optional=True),
+    _feature("extensions", TEXT, "The changed files' extensions, sorted, with commas between.", is_optional=True),
     _feature(
         "author_pool",
         TEXT,
@@ -79,7 +79,7 @@ _COMMIT = (
     _id("commit", "The commit."),
     Field("committed_at", TIME, "The commit's time.", role="id", only_in="internal"),
     *TRAITS,
-    _count("folders", "How many folders those files are in.", is_optional=True, only_in="internal"),
+    _count("folders", "How many folders the changed files are in.", is_optional=True, only_in="internal"),
     _count("project_failures", "Failures of any test in the day before the commit."),
 )
 
@@ -91,7 +91,7 @@ _PAST = (
     _feature(
         "recent_failure_share",
         NUMBER,
-        "Those as a share of those and its passes.",
+        "`recent_failures` as a share of those and its recent passes.",
         at_least=0,
         at_most=1,
         shared_as="band",
@@ -140,15 +140,21 @@ FAILURES_TASK = Task(
         *_COMMIT,
         *_PAST,
         _count("tests_failing", "Other tests that have failed on this commit so far."),
-        _count("tests_newly_failing", "Those of them that had been passing."),
-        _count("variants_failing", "Those of them that are variants of this test."),
+        _count("tests_newly_failing", "Those of `tests_failing` that had been passing."),
+        _count("variants_failing", "Those of `tests_failing` that are variants of this test."),
         _count("flakes_with_message", "Those of `recent_flakes` that had this message's signature."),
         _feature(
             "hint", TEXT, "The usual cause of flakes that the message points to.", allowed=HINTS, is_optional=True
         ),
         *_label("It is a real breakage."),
         Field("cause", TEXT, "What the judge calls it.", role="label", allowed=CAUSES),
-        Field("rule_cause", TEXT, "What the transition rule calls it.", role="label", allowed=("breakage", "flake")),
+        Field(
+            "rule_cause",
+            TEXT,
+            "What the transition rule calls it, with hindsight: a baseline.",
+            role="label",
+            allowed=("breakage", "flake"),
+        ),
     ),
 )
 

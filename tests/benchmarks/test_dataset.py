@@ -1,0 +1,123 @@
+"""The data set on public histories: how often an author can be told, and what the example learns."""
+
+import io
+import subprocess
+import sys
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from flakypipe.config import Settings
+from flakypipe.dataset.export import build_export
+from flakypipe.model.privacy import Anonymizer
+from flakypipe.stages.dataset import audit_export, export_dataset
+from flakypipe.tables.dataset import TRAIT_NAMES
+from flakypipe.warehouse import Warehouse
+from tests.support.environment import PROJECT, shared
+from tests.support.pipeline import KEY, run_pipeline
+
+HISTORIES = ["dask-distributed", "gap-packages"]
+
+
+@pytest.fixture(scope="module")
+def warehouse_of(spark, tmp_path_factory):
+    root = tmp_path_factory.mktemp("histories")
+
+    def made(history):
+        if not (root / history).exists():
+            run_pipeline(shared(f"histories/{history}/source"), root / history)
+        return str(root / history)
+
+    return made
+
+
+def repository(history):
+    """What `git log` tells anyone."""
+    source = shared(f"histories/{history}/source")
+    commits = pd.read_csv(source / "commits.csv.gz", parse_dates=["timestamp"]).sort_values(["timestamp", "commit"])
+    paths = pd.read_csv(source / "changes.csv.gz", keep_default_na=False).groupby("commit")["path"].agg(set)
+    kinds = paths.map(lambda each: {PurePosixPath(path).suffix[1:].lower() or "(none)" for path in each})
+    commits = commits.assign(size=commits["commit"].map(paths.map(len)), kinds=commits["commit"].map(kinds))
+    users, pooled = {}, []
+    for author, each in zip(commits["author"], commits["kinds"], strict=True):
+        known = each if isinstance(each, set) else ()
+        for kind in known:
+            users.setdefault(kind, set()).add(author)
+        pooled.append(",".join(sorted({kind if len(users[kind]) >= 5 else "(rare)" for kind in known})))
+    return commits.assign(
+        author=commits["author"].map(Anonymizer(KEY).pseudonym),
+        kinds=commits["kinds"].map(sorted, na_action="ignore").astype(str),
+        day=commits["timestamp"].dt.strftime("%F"),
+        month=commits["timestamp"].dt.strftime("%Y-%m"),
+        files=2 ** np.floor(np.log2(commits["size"])),
+        extensions=pooled,
+        is_regular=commits.groupby("author").cumcount() >= 10,
+        nothing=0,
+    )
+
+
+def best_guesses(commits, columns):
+    """For each commit, the share of its look-alikes that their busiest author wrote."""
+    alike = commits.groupby(columns, dropna=False).ngroup()
+    return commits.groupby(alike)["author"].transform(lambda authors: authors.value_counts(normalize=True).max())
+
+
+def report(name, confidence):
+    above = (confidence > 0.2 + 1e-9).mean()
+    print(f"{name}: {len(confidence):,} commits, best guess right {confidence.mean():.1%}, above 1 in 5 {above:.1%}")
+
+
+@pytest.mark.parametrize("history", HISTORIES)
+def test_linkage_of_plainer_exports(history):
+    commits = repository(history)
+    print(f"\n{history}")
+    report("day, size and extensions", by_day := best_guesses(commits, ["day", "size", "kinds"]))
+    report("month, size band, pooled extensions", best_guesses(commits, ["month", "files", "extensions"]))
+    report("no field at all", by_nothing := best_guesses(commits, ["nothing"]))
+    counts = pd.crosstab(commits["author"], commits["month"])
+    is_unique = ~counts.duplicated(keep=False)
+    print(f"a pseudonym each: monthly counts name the author of {commits['author'].map(is_unique).mean():.1%}")
+    assert by_day.mean() > by_nothing.mean()
+
+
+@pytest.mark.parametrize(("history", "bots"), [*((each, 0) for each in HISTORIES), ("gap-packages", 1)])
+def test_linkage_of_the_shareable_export(history, bots, warehouse_of):
+    commits = repository(history)
+    listed = list(commits["author"].value_counts().index[:bots])
+    export = build_export(Warehouse(warehouse_of(history)).published(), Settings(dataset_bots=listed))
+    audit_export(export)
+    told = pd.concat(rows.to_pandas().assign(split=name) for name, rows in export.tables["commit_breaks"].items())
+    told = told.join(export.commits, "commit").rename(columns={"person": "author"}).reset_index(drop=True)
+    is_person = told["author"].isin(commits["author"])
+
+    # The attacker is given the exact span of each split, and what each pool stands for.
+    is_regular = told["committed_at"].map(commits.groupby("timestamp")["is_regular"].first())
+    told["is_regular"] = told["author_pool"].map(is_regular.groupby(told["author_pool"]).median() > 0.5)
+    spans = told.groupby("split")["committed_at"].agg(["min", "max"])
+    people = commits[~commits["author"].isin(listed)]
+
+    def guess(row):
+        alike = people[people["timestamp"].between(*spans.loc[row["split"]])]
+        for name, value in row[["files", "extensions", "is_regular", "month"]].dropna().items():
+            alike = alike[alike[name] == value]
+        return alike["author"].mode().min()
+
+    is_right = told.apply(guess, axis=1) == told["author"]
+    print(f"\n{history}, {bots} bots: {len(told):,} commits. {' '.join(export.notices)}")
+    print(f"shown: {told[TRAIT_NAMES].notna().mean().round(2).to_dict()}")
+    print(f"linking to the repository names {is_right.mean():.1%} of all commits' authors", end=", ")
+    print(f"{is_right[told['label']].sum()} of {told['label'].sum()} that broke something", end=", ")
+    print(f"{is_right[is_person].mean():.1%} of the {is_person.sum()} by people")
+    report("knowing who is in each crowd", confidence := best_guesses(told, ["split", *TRAIT_NAMES]))
+    assert confidence.max() <= 0.2
+    assert is_right.mean() <= 0.2
+
+
+def test_the_example_beats_both_baselines_on_dask(warehouse_of):
+    version = export_dataset(Settings(warehouse=warehouse_of("dask-distributed")))
+    printed = subprocess.check_output([sys.executable, PROJECT / "docs/examples/train_failures.py", version], text=True)
+    print(f"\n{printed}")
+    scores = pd.read_csv(io.StringIO(printed)).set_index(["rows", "guess"]).loc["all failures", ["accuracy", "f1"]]
+    assert (scores.loc["model"] > scores.drop("model").max()).all()
