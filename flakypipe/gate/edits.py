@@ -41,7 +41,9 @@ def _is_named_in(test_id: str, path: PurePosixPath) -> bool:
         return path.parent.name in ("", posixpath.basename(group)) or bool(re.search(r"/v\d+$", group))
     if path.suffix == ".rs":
         return _holds_rust_test(test_id, path)
-    return _holds_class_or_module(group, path)
+    # An id from a table may join the function to its module with a dot.
+    groups = [group] if group != test_id else [group, group.partition("[")[0].rpartition(".")[0]]
+    return any(_holds_class_or_module(each, path) for each in groups)
 
 
 def _holds_rust_test(test_id: str, path: PurePosixPath) -> bool:

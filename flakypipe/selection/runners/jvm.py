@@ -40,7 +40,9 @@ def maven_excludes(selection: Selection) -> str:
 def gradle_init_script(selection: Selection) -> str:
     methods = sorted(skipped_units(selection, _RUNNERS, _method))
     # Gradle reads a pattern that starts with a capital as a simple name, which would match in every package.
-    return _INIT_SCRIPT + as_lines(f"//- {name}.{method}" for name, method in methods if not name[0].isupper())
+    # It cannot exclude a method of a nested class without that of the same name in the outer class.
+    exact = (f"//- {name}.{method}" for name, method in methods if not name[0].isupper() and "$" not in name)
+    return _INIT_SCRIPT + as_lines(exact)
 
 
 def _method(test: Pick | Skip) -> list[tuple[str, str]]:

@@ -2,34 +2,52 @@
 
 import json
 import re
+from collections.abc import Collection
 
 from flakypipe.model.identity import split_nextest_id
 from flakypipe.selection.result import Pick, Selection, Skip
 from flakypipe.selection.runners.skips import as_lines, grouped, runners_like, skipped_units
 
-_NAME = re.compile(r"[\w:/.#-]+")
+_BINARY = re.compile(r"[\w-]+(?:::[\w/-]+)?")
+_NAME = re.compile(r"[\w:#]+")
 
 
 def nextest_config(selection: Selection) -> str:
-    binaries = grouped(skipped_units(selection, runners_like("nextest"), _test))
-    skipped = [
-        f"(binary_id(={binary}) & {_any([f'test(={name})' for name in names])})" for binary, names in binaries.items()
-    ]
-    return as_lines(
-        [
-            '# Made by flakypipe select. Use: cargo nextest run --tool-config-file "flakypipe:$PWD/FILE"',
-            "[profile.default]",
-            f"default-filter = {json.dumps(f'not {_any(skipped)}' if skipped else 'all()', ensure_ascii=False)}",
+    lines = ['# Made by flakypipe select. Use: cargo nextest run --tool-config-file "flakypipe:$PWD/FILE"']
+    if binaries := grouped(skipped_units(selection, runners_like("nextest"), _test)):
+        known = {binary for test in (*selection.picks, *selection.skipped) for binary, _ in _test(test)}
+        skipped = [
+            f"({_only(binary, known)} & {_any([f'test(={name})' for name in names])})"
+            for binary, names in binaries.items()
         ]
-    )
+        # nextest ignores a tool's default-filter unless it is in an override.
+        lines += ["[[profile.default.overrides]]", 'platform = "cfg(all())"']
+        lines.append(f"default-filter = {json.dumps(f'not {_any(skipped)}', ensure_ascii=False)}")
+    return as_lines(lines)
+
+
+def _only(binary: str, known: Collection[str]) -> str:
+    """nextest refuses a `binary_id` that matches nothing, so a change that deletes a binary would break a plain one.
+
+    Naming all the others fails only if this one is all that is left. One that could be left alone goes by its kind.
+    """
+    package, _, target = binary.partition("::")
+    if all(other.partition("::")[0] == package for other in known):
+        if not target:
+            return "(kind(lib) | kind(proc-macro))"
+        if [other for other in known if "::bin/" in other] == [binary]:
+            return "kind(bin)"
+    differences = [f".{{{index}}}[^{character}].*" for index, character in enumerate(binary)]
+    others = "|".join([f".{{0,{len(binary) - 1}}}", f".{{{len(binary)}}}.+", *differences])
+    return "(not binary_id(/^({})$/))".format(others.replace("/", r"\/"))
 
 
 def _any(sets: list[str]) -> str:
-    """A balanced tree: nextest evaluates by recursion, and a long chain would overflow its stack."""
+    """A balanced tree, since nextest walks it by recursion."""
     half = len(sets) // 2
     return f"({_any(sets[:half])} | {_any(sets[half:])})" if half else sets[0]
 
 
 def _test(test: Pick | Skip) -> list[tuple[str, str]]:
     binary, name = split_nextest_id(test.test_id)
-    return [(binary, name)] if _NAME.fullmatch(binary) and _NAME.fullmatch(name) else []
+    return [(binary, name)] if _BINARY.fullmatch(binary) and _NAME.fullmatch(name) else []

@@ -1,0 +1,96 @@
+"""How many real breakages quarantine would have excused, and how many flakes it spares in return.
+
+Each labelled failure meets the quarantine of the night before: the production rule, on the test's history cut off at
+that midnight. Earlier flakes keep the causes that the whole history gives them. Neither the cap nor the check for
+edits applies, and either could only excuse less.
+"""
+
+import subprocess
+import sys
+from datetime import date
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyspark.sql import functions as F
+
+from flakypipe.analysis.model_judge import flake_signatures
+from flakypipe.analysis.quarantine import held_on_evidence
+from flakypipe.analysis.steps import history_bits
+from flakypipe.gate.flakes import Quarantine
+from flakypipe.model.outcomes import Outcome
+from flakypipe.readers.reports import Case
+from flakypipe.readers.reports.folding import FoldedTest
+from flakypipe.tables.columns import TEST
+from flakypipe.tables.flakes import JUDGED_VERDICTS
+from flakypipe.tables.store import INCIDENTS, RULE_FAILURES, TIMELINE, VERDICT_BITS
+from flakypipe.warehouse.frames import to_frame
+from tests.support.environment import shared
+from tests.support.pipeline import run_pipeline
+
+SIMULATIONS = {"simulation": [], "simulation with retries": ["--seed", "5", "--set", "retry_share=0.5"]}
+
+
+def first_failures(snapshot, truth):
+    """The first failing verdict of each labelled failure, and the first position of its day."""
+    commits = snapshot.read(TIMELINE, is_history=True).drop_null().to_pandas()
+    commits["cutoff"] = commits.groupby(commits["time"].dt.date)["position"].transform("min")
+    labels = pd.read_csv(truth, dtype=str, keep_default_na=False)
+    labels["variant"] = labels.get("variant", "")
+    firsts = snapshot.read(RULE_FAILURES, [*TEST, "first_failed_commit"]).to_pandas()
+    cases = labels.merge(firsts.rename(columns={"first_failed_commit": "commit"})).merge(commits)
+    cases = cases.merge(snapshot.read(INCIDENTS).to_pandas(), on=[*TEST, "block", "slot"])
+    return cases.assign(case=cases.index.astype(str))
+
+
+def quarantine_before(cases, context):
+    """Each case becomes a variant of its own, so that one query replays them all."""
+    frames = context.frames()
+    cuts = to_frame(context.spark(), pa.Table.from_pandas(cases[[*TEST, "case", "cutoff", "time"]]))
+
+    def per_case(frame):
+        return frame.join(F.broadcast(cuts), list(TEST)).withColumn("variant", F.col("case"))
+
+    timeline = frames.read(TIMELINE)
+    before = F.expr("~shiftleft(-1L, size(filter(positions, position -> position < cutoff)))")
+    history = per_case(history_bits(frames.read(VERDICT_BITS), timeline))
+    history = history.withColumns({name: F.col(name).bitwiseAND(before) for name in ("passing", "flaky")})
+    ends = frames.read(RULE_FAILURES).select(*TEST, F.col("first_failed_position").alias("position"), "fixed_position")
+    verdicts = per_case(frames.read(JUDGED_VERDICTS).where("is_first").join(ends, [*TEST, "position"], "left"))
+    verdicts = verdicts.where("coalesce(fixed_position, position) < cutoff")
+    held = held_on_evidence(verdicts, history, timeline, context.settings).collect()
+    signatures = {}
+    for row in flake_signatures(verdicts.where("datediff(time, last_result_at) <= 90"), date(1970, 1, 2)).collect():
+        signatures.setdefault((row.test_id, row.variant), []).append(row.asDict())
+    return Quarantine({(row.test_id, row.variant): [{"since": "", "is_forced": False}] for row in held}, signatures)
+
+
+@pytest.mark.parametrize("name", ["dask", *SIMULATIONS])
+def test_share_of_real_breakages_excused(name, spark, tmp_path):
+    if name in SIMULATIONS:
+        folder = tmp_path / "simulation"
+        subprocess.run([sys.executable, shared("tools/simulate.py"), folder, *SIMULATIONS[name]], check=True)
+    else:
+        folder = shared("histories/dask-distributed-first-runs")
+    context = run_pipeline(folder / "source", tmp_path / "warehouse", until="attribute")
+    cases = first_failures(context.draft, folder / "truth/failures.csv")
+    quarantine = quarantine_before(cases, context)
+
+    def finding(case):
+        attempts = (Case(case.test_id, Outcome.FAILED, message=case.message),) * case.attempts.count("F")
+        return quarantine.judge(FoldedTest(case.test_id, case.case, Outcome.FAILED, attempts, ""))
+
+    findings = list(map(finding, cases.itertuples()))
+    cases["is_held"] = [found is not None for found in findings]
+    cases["is_excused"] = [found is not None and found.is_excused for found in findings]
+    real = cases[cases["cause"] == "breakage"]
+    commits = real.groupby("culprit" if name in SIMULATIONS else "commit")["is_excused"].all()
+    print(f"\n{name}: {(cases['message'] != '').mean():.0%} of the failures have a message")
+    for label, flags in {
+        "real failures in quarantine": real["is_held"],
+        "real failures excused": real["is_excused"],
+        "breaking commits with every failure excused": commits,
+        "flakes excused": cases.loc[cases["cause"] == "flake", "is_excused"],
+    }.items():
+        print(f"  {label}: {flags.sum():,} of {len(flags):,} ({flags.mean():.1%})")
+    assert real["is_excused"].mean() < cases.loc[cases["cause"] == "flake", "is_excused"].mean()

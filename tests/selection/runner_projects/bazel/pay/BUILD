@@ -1,0 +1,3 @@
+load("//:rules.bzl", "passing_test")
+
+passing_test(name = "add")

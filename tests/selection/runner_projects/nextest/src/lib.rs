@@ -1,0 +1,8 @@
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn adds() {}
+
+    #[test]
+    fn adds_more() {}
+}

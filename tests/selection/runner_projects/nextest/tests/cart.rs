@@ -1,0 +1,7 @@
+#[test]
+fn r#match() {}
+
+mod tests {
+    #[test]
+    fn adds() {}
+}

@@ -1,0 +1,1 @@
+module.exports = { projects: [{ name: 'chromium' }, { name: 'webkit' }], workers: 1 };
