@@ -96,7 +96,7 @@ def backtest_chart(backtest: Backtest) -> Markup:
             "mark": {"type": "area", "color": BLUE, "opacity": 0.15},
             "encoding": {"y": {"field": "low", **caught}, "y2": {"field": "high"}},
         },
-        {"mark": "line", "encoding": {"y": {"field": "value", **caught}, "stroke": colours | {"legend": None}}},
+        {"mark": "line", "encoding": {"y": {"field": "value", **caught}, "color": colours}},
         {
             "mark": {"type": "point", "filled": True, "size": 55, "opacity": 1},
             "encoding": {"y": {"field": "value", **caught}, "color": colours, "shape": shapes},

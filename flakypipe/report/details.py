@@ -1,13 +1,13 @@
 """What the page's script shows when a test is opened."""
 
 from flakypipe.config.reporting import ReportingSettings
-from flakypipe.model.outcomes import MARKS, Outcome
+from flakypipe.model.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
 from flakypipe.model.text import counted
 from flakypipe.report.scan import Row
 from flakypipe.report.wording import address, day, duration, percent, shown
 
-_RUNS_SHOWN, _ATTEMPTS_SHOWN = 4, 8
-_OUTCOME_OF = {mark: outcome.lower().replace("_", " ") for outcome, mark in MARKS.items()}
+_RUNS_SHOWN = 3
+_UNTROUBLED = (MARKS[Outcome.PASSED], MARKS[Outcome.SKIPPED])
 
 
 def details_of(test: Row, events: list[Row], settings: ReportingSettings) -> Row:
@@ -32,7 +32,8 @@ def _facts(test: Row) -> list[tuple[str, str | None]]:
     if test["flakes"]:
         low, high = percent(test["flake_rate_low"]), percent(test["flake_rate_high"])
         rate = f"{percent(test['flake_rate'])} (95% interval {low} to {high})"
-        cost = f"{counted(test['red_runs'], 'run')} turned red, {duration(test['rerun_s'])} of reruns"
+        cost = f"{counted(test['red_runs'], 'run')} turned red"
+        cost += f", {duration(test['rerun_s'])} of reruns" if test["rerun_s"] else ""
     return [
         ("Flake rate", rate),
         ("Cost", cost),
@@ -49,12 +50,11 @@ def _event(event: Row, settings: ReportingSettings) -> Row:
     def commit(name: str) -> tuple[str, str | None]:
         return shown(name[:12]), address(settings.commit_url, commit=name)
 
-    runs = [
-        (shown(run, 40) or "of this commit", address(settings.run_url, run_id=run, commit=event["commit"]))
-        for run in list(dict.fromkeys(event["run_ids"]))[:_RUNS_SHOWN]
-    ]
     links = [("commit", *commit(event["commit"]))]
-    links += [("run", name, url) for name, url in runs if url or any(event["run_ids"])]
+    for kind, run in _runs(event)[:_RUNS_SHOWN]:
+        url = address(settings.run_url, run_id=run, commit=event["commit"])
+        if run or url:
+            links.append((kind, shown(run, 40) or "CI", url))
     if event["cause"] == "breakage" and event["culprit"]:
         links.append(("likeliest culprit", *commit(event["culprit"])))
     if event["fixed_commit"]:
@@ -68,8 +68,17 @@ def _event(event: Row, settings: ReportingSettings) -> Row:
     }
 
 
+def _runs(event: Row) -> list[tuple[str, str]]:
+    """The runs in which an attempt went wrong come first."""
+    attempts = list(zip(event["attempts"], event["run_ids"], strict=False))
+    troubled = dict.fromkeys(run for mark, run in attempts if mark not in _UNTROUBLED)
+    others = dict.fromkeys(run for mark, run in attempts if mark == MARKS[Outcome.PASSED] and run not in troubled)
+    return [*(("run", run) for run in troubled), *(("passed in run", run) for run in others)]
+
+
 def _course(event: Row) -> str:
-    attempts = [_OUTCOME_OF[mark] for mark in event["attempts"][:_ATTEMPTS_SHOWN]]
-    more = ", …" if len(event["attempts"]) > _ATTEMPTS_SHOWN else "."
-    lead = "It both failed and passed on this commit" if event["verdict"] == Outcome.FLAKY else "It gave no verdict"
-    return f"{lead}: {', '.join(attempts)}{more}"
+    if event["verdict"] != Outcome.FLAKY:
+        return f"It neither passed nor failed: {event['verdict'].lower().replace('_', ' ')}."
+    passes = sum(event["attempts"].count(MARKS[each]) for each in (Outcome.PASSED, Outcome.FLAKY))
+    failures = sum(event["attempts"].count(MARKS[each]) for each in (*CONTRADICT_A_PASS, Outcome.FLAKY))
+    return f"It failed {counted(failures, 'time')} and passed {counted(passes, 'time')} on this commit."

@@ -18,5 +18,5 @@ class Projects:
 
 def read_projects(snapshot: Snapshot) -> Projects:
     rows = snapshot.read(PROJECT_STATUS).to_pylist()
-    rows.sort(key=lambda row: (row["state"] != "red", row["state"] == "green", row["p_green"], row["project"]))
+    rows.sort(key=lambda row: (row["state"] != "red", row["state"] == "green", row["p_green"] or 0, row["project"]))
     return Projects(rows[:_SHOWN], Counter(row["state"] for row in rows))

@@ -5,6 +5,7 @@ from flakypipe.model.findings import Finding, Findings
 from flakypipe.report.page import MOST_BYTES
 from flakypipe.tables.flakes import NEXT_RUNS, QUARANTINE
 from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, SUSPECTS, TESTS
+from flakypipe.tables.projects import PROJECT_STATUS
 from flakypipe.tables.published import MONTHLY_TRANSITIONS, OUTCOMES, REJECTED_INPUTS
 from flakypipe.warehouse.warehouse import validation_key
 from tests.support.releases import AS_OF, STEADY, publish_histories
@@ -37,14 +38,15 @@ def test_the_first_screen_tells_the_week(tmp_path, report):
         "broke a With 1 other test · since Mar 28 Suspect c27 (100%) It went wrong timed out It is steady."
     )
     assert page.text("became-flaky") == (
-        "What became flaky 1 test in 7 days 5 flaky in all; 0 in quarantine newly flaky 2 flakes since Mar 25"
+        "What became flaky 1 test in 7 days 5 flaky in all; 0 in quarantine newly flaky 2 flakes since Mar 25 "
+        "It went wrong"
     )
     assert page.text("recovered") == (
         "What recovered 1 breakage fixed in 7 days 1 test stopped flaking "
         "mended fixed Mar 25 calmed No flake since Mar 7"
     )
     # Two flakes on one commit count once.
-    assert "17% of commits failed on a flake 5 of 30 in 30 days; 11 min of reruns" in page.text("cost")
+    assert "17% of commits went red 5 of 30 in 30 days; 11 min of reruns" in page.text("cost")
     assert page.names("cost") == ["always flaky", "calmed", "newly flaky"]
 
 
@@ -67,10 +69,10 @@ def test_strips_show_each_verdict_by_its_cause(tmp_path, report):
         ("breakage", "Judged breakage."),
         ("breakage", "Judged breakage."),
         ("unknown", "Judged unknown."),
-        ("flake", "It both failed and passed on this commit: failed, passed."),
+        ("flake", "It failed 1 time and passed 1 time on this commit."),
         ("flake", "Judged flake."),
         ("infrastructure", "Judged infrastructure."),
-        ("blocked", "It gave no verdict: aborted by tool."),
+        ("blocked", "It neither passed nor failed: aborted by tool."),
     ]
 
 
@@ -142,6 +144,17 @@ def test_outcomes_trends_and_extensions(tmp_path, report):
     assert "These are the 1 most changed of 2." in page.text("extensions")
 
 
+def test_projects_in_trouble_come_first(tmp_path, report):
+    states = (("cart", "green", 1.0), ("docs", "uncertain", None), ("pay", "red", 0.0), ("web", "uncertain", 0.8))
+    rows = [
+        {"project": name, "state": state, "p_green": p_green, "tests": 2, "tests_not_run": 1, "reason": ""}
+        for name, state, p_green in states
+    ]
+    publish_histories(tmp_path, {"test": "PP"}, more={PROJECT_STATUS: rows})
+    text = report().text("projects")
+    assert text.endswith("pay red 0% 2 1 docs uncertain – 2 1 web uncertain 80% 2 1 cart green 100% 2 1")
+
+
 def test_the_backtest_is_drawn_once_there_is_one(tmp_path, report):
     store = publish_histories(tmp_path, {"test": "PP"}).store
     assert "No backtest has run." in report().text("selection")
@@ -171,6 +184,7 @@ def test_the_backtest_is_drawn_once_there_is_one(tmp_path, report):
         "Share of test time: 25%; Breaking commits caught: 95%; strategy: flakypipe",
         "Share of test time: 25%; Breaking commits caught: 40%; strategy: random",
     ]
+    assert "flakypipe most recently failed most often failed random" in page.text("selection")
 
 
 def test_rejected_inputs_and_failed_checks_are_shown(tmp_path, report):

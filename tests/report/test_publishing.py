@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from datetime import timedelta
 
 import boto3
@@ -23,6 +25,14 @@ def test_the_nightly_job_publishes_html_in_the_bucket_and_clean_up_leaves_it(buc
     page = boto3.Session().client("s3").get_object(Bucket=bucket[5:], Key="warehouse/report/index.html")
     assert b"<bdi>a test</bdi>" in page["Body"].read()
     assert page["ContentType"].startswith("text/html")
+
+
+def test_the_command_does_not_import_spark(tmp_path):
+    publish_histories(tmp_path, {"a test": "PfP"})
+    command = [sys.executable, "-X", "importtime", "-m", "flakypipe", "report", "--warehouse", tmp_path]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "jinja2" in imports
+    assert "pyspark" not in imports
 
 
 @pytest.mark.parametrize(
