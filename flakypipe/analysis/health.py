@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from flakypipe.analysis.judge.arrays import sum_by
+from flakypipe.analysis.judge.arrays import distinct_rows, sum_by
 from flakypipe.analysis.rates import wilson_interval
 from flakypipe.analysis.tallies import BLOCKERS, Tallies
 from flakypipe.model.text import counted
@@ -35,10 +35,8 @@ def with_health(
         }
     ).join(trouble.reindex(range(len(tests)), fill_value=""))
     # Most tests differ in nothing but their count of passes.
-    _, example, kind = np.unique(
-        facts.groupby(list(facts.columns), sort=False).ngroup(), return_index=True, return_inverse=True
-    )
-    standings = [_standing(row) for row in facts.iloc[example].itertuples(index=False)]
+    example, kind = distinct_rows(facts)
+    standings = [_standing(row) for row in example.itertuples(index=False)]
 
     low, high = wilson_interval(flakes, trials)
     health = {

@@ -55,7 +55,8 @@ def _failures(record: Record) -> Iterator[str]:
     if record.failures:
         yield f"Failures    {len(record.failures):,}, newest first"
     for failure in record.failures[:_FAILURES_SHOWN]:
-        yield f"  {failure['first_failed_at']:%Y-%m-%d}  {failure['first_failed_commit'][:_COMMIT_CHARS]}  {_call(failure)}"
+        commit = failure["first_failed_commit"][:_COMMIT_CHARS]
+        yield f"  {failure['first_failed_at']:%Y-%m-%d}  {commit}  {_call(failure)}"
         yield f"              {failure['reason']}"
 
 

@@ -10,7 +10,7 @@ class JudgingSettings(BaseModel):
         "model", description="What decides each failure's `cause`. Status and quarantine need `model`."
     )
     judge_batch_failures: int = Field(
-        200_000,
+        20_000,
         ge=1,
         description="The model learns from months taken together until they hold this many failures; then it starts "
         "a new batch. Later nights reuse a closed batch.",
@@ -21,7 +21,7 @@ class JudgingSettings(BaseModel):
         0.99,
         gt=0,
         lt=1,
-        description="A test leaves quarantine once, at its own flake rate, it would have flaked again with this chance.",
+        description="A test leaves quarantine once, at its own flake rate, it would have flaked with this chance.",
     )
     quarantine_min_clean_runs: int = Field(20, ge=1, description="No test leaves quarantine on fewer clean runs.")
     quarantine_max_share: float = Field(

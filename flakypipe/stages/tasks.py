@@ -1,4 +1,4 @@
-"""Run plain Arrow code on the executors. A task reads from the warehouse and writes to it; only file names come back."""
+"""Run plain Arrow code on the executors. A task reads and writes the warehouse, and only file names come back."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 

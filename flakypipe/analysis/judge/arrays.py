@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -13,7 +14,7 @@ TINY = 1e-300
 
 def pair(high: Array, low: Array) -> Array:
     """One sortable key from two non-negative numbers."""
-    return (high.astype(np.int64) << 32) | low.astype(np.int64)
+    return np.asarray((high.astype(np.int64) << 32) | low.astype(np.int64))
 
 
 def sum_by(group: Array, values: Array, groups: int) -> Array:
@@ -53,7 +54,13 @@ def look_up(keys: Array, values: Array, wanted: Array, missing: float = 0) -> Ar
     at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     found = values[at]
     found[keys[at] != wanted] = missing
-    return found
+    return np.asarray(found)
+
+
+def distinct_rows(rows: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """The distinct rows, and which of them each row is."""
+    kind = rows.groupby(list(rows.columns), sort=False).ngroup().to_numpy()
+    return rows.iloc[np.unique(kind, return_index=True)[1]], kind
 
 
 def normalised(weights: Array) -> Array:

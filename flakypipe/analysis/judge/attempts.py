@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.analysis.judge.arrays import distinct_rows
 from flakypipe.model.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
 
 _PASSES = MARKS[Outcome.PASSED] + MARKS[Outcome.FLAKY]
@@ -17,8 +18,8 @@ def read_attempts(incidents: pa.Table) -> pd.DataFrame:
     runs = pc.binary_join(incidents["run_ids"].cast(pa.list_(pa.large_string())), pa.scalar("\n", pa.large_string()))
     shapes = pd.DataFrame({"marks": incidents["attempts"].to_numpy(), "runs": runs.to_numpy()})
     # Tests of one CI run share its id, so there are far fewer shapes than verdicts.
-    shape = shapes.groupby(["marks", "runs"], sort=False).ngroup().to_numpy()
-    facts = [describe(marks, runs.split("\n")) for marks, runs in shapes.drop_duplicates().to_numpy()]
+    distinct, shape = distinct_rows(shapes)
+    facts = [describe(marks, runs.split("\n")) for marks, runs in distinct.to_numpy()]
     return pd.DataFrame(np.array(facts, np.int64).reshape(-1, len(_FACTS))[shape], columns=list(_FACTS))
 
 

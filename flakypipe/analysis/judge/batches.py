@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 # Raise this whenever the same history would be judged differently.
-_VERSION = 1
+_VERSION = 2
 _RUNS_BEFORE, _RUNS_AFTER = 150, 60
 
 

@@ -73,7 +73,7 @@ class Breaks:
 
     @property
     def per_touch(self) -> Array:
-        return self._rates[2:]
+        return np.asarray(self._rates[2:])
 
     def chance(self) -> Array:
         return np.asarray((self._opportunities @ self._rates) * (self._duration @ self._time_to_fix.shares))

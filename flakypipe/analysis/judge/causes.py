@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flakypipe.analysis.judge.arrays import Array
+from flakypipe.analysis.judge.arrays import Array, distinct_rows
 from flakypipe.analysis.judge.culprits import Culprits
 from flakypipe.analysis.judge.episodes import Episodes
 from flakypipe.analysis.judge.fit import Fit
@@ -25,7 +25,7 @@ def decide(history: History, episodes: Episodes, fit: Fit) -> Array:
     return np.select([fit.broken >= 0.5, is_doubtful, is_outage], ["breakage", "unknown", "infrastructure"], "flake")
 
 
-def give_reasons(history: History, episodes: Episodes, fit: Fit, cause: Array, culprits: Culprits) -> list[str]:
+def give_reasons(history: History, episodes: Episodes, fit: Fit, cause: Array, culprits: Culprits) -> Array:
     cases, _, packages, root = fit.levels
     facts = pd.DataFrame(
         {
@@ -46,7 +46,8 @@ def give_reasons(history: History, episodes: Episodes, fit: Fit, cause: Array, c
             "steps": history.tests["steps"].to_numpy()[episodes.test],
         }
     )
-    return [_reason(row) for row in facts.itertuples(index=False)]
+    example, kind = distinct_rows(facts)
+    return np.array([_reason(row) for row in example.itertuples(index=False)], object)[kind]
 
 
 def _other_flakes(history: History, episodes: Episodes, fit: Fit) -> Array:

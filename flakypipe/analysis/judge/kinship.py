@@ -46,15 +46,17 @@ class Kinship:
 
 def relate(history: History) -> Kinship:
     case, cases = _distinct(_strip(pa.array(history.tests["test_id"], pa.large_string()), r"(?s)(.)[\[(].*", r"\1"))
-    suite, suites = _distinct(suite_of(cases))
+    suite, suites = _distinct(_parent(cases))
     stems = _strip(suites, _SOURCE_EXTENSION)
-    package, packages = _distinct(_strip(stems, rf"(?s)^(.+){_SEPARATOR}.*$", r"\1", unless="::"))
+    package, packages = _distinct(_parent(stems))
     file, files = _distinct(pa.array(history.tests["file"], pa.large_string()))
     groups = (np.arange(len(case)), case, suite[case], package[suite[case]])
 
     parts = pc.split_pattern_regex(pa.array(history.changes["path"], pa.large_string()), r"[/\\]")
     position = history.changes["position"].to_numpy()[pc.list_parent_indices(parts).to_numpy()]
-    name, names = _distinct(_plain(_strip(parts.flatten(), r"(.)\..*$", r"\1")))
+    part, distinct_parts = _distinct(parts.flatten())
+    name_of_part, names = _distinct(_plain(_strip(distinct_parts, r"(.)\..*$", r"\1")))
+    name = name_of_part[part]
     keys = np.unique(pair(name, position)[pc.not_equal(names, "").to_numpy(zero_copy_only=False)[name]])
 
     def touches(text: pa.Array, of_test: Array) -> Touches:
@@ -67,18 +69,14 @@ def relate(history: History) -> Kinship:
     )
 
 
-def suite_of(test_ids: pa.Array) -> pa.Array:
-    """An id without its parameters and its last part. An id of one part is its own suite."""
-    cases = _strip(test_ids, r"(?s)(.)[\[(].*", r"\1")
-    return _strip(cases, rf"(?s)^(.+){_SEPARATOR}.*$", r"\1", unless="::")
+def _parent(names: pa.Array) -> pa.Array:
+    """A name without its last part. `::` outranks the other separators, and a name of one part is its own parent."""
+    at_colons, at_any = (_strip(names, rf"(?s)^(.+){separator}.*$", r"\1") for separator in ("::", _SEPARATOR))
+    return pc.if_else(pc.match_substring(names, "::"), at_colons, at_any)
 
 
-def _strip(text: pa.Array, pattern: str, kept: str = "", *, unless: str = "") -> pa.Array:
-    """With `unless`, text that holds that separator is cut at its last occurrence instead."""
-    stripped = pc.replace_substring_regex(text, pattern, kept, max_replacements=1)
-    if not unless:
-        return stripped
-    return pc.if_else(pc.match_substring(text, unless), _strip(text, rf"(?s)^(.+){unless}.*$", r"\1"), stripped)
+def _strip(text: pa.Array, pattern: str, kept: str = "") -> pa.Array:
+    return pc.replace_substring_regex(text, pattern, kept, max_replacements=1)
 
 
 def _distinct(text: pa.Array) -> tuple[Array, pa.Array]:

@@ -23,6 +23,8 @@ _PRIOR_WEIGHT = 20
 _MOST_REPEATS = 20
 # A test may flake at a rate of its own, or as it does on its other variants and with its other parameters.
 _WEIGHT_OF_CASE = 0.5
+# A case's episodes are taken one after another, which would stall on a mass failure of generated parameters.
+_MOST_POOLED = 2000
 
 
 class OwnFlakes:
@@ -45,7 +47,9 @@ class OwnFlakes:
         self._case_tracks = None
         if cases.group_of_test.max() + 1 < len(steps):
             case, clean_so_far = cases.group[cases.of_episode], cases.passes_before[cases.of_episode]
-            self._case_tracks = Tracks(case, episodes.first, clean_so_far, np.bincount(cases.group_of_test, clean))
+            self._pooled = rows = np.flatnonzero(np.bincount(case)[case] <= _MOST_POOLED)
+            clean_in_all = np.bincount(cases.group_of_test, clean)
+            self._case_tracks = Tracks(case[rows], episodes.first[rows], clean_so_far[rows], clean_in_all)
         tests = self._tracks.owners
         side_steps, side_flakes = (
             history.tests[name].to_numpy()[tests, None] for name in ("side_steps", "side_flakes")
@@ -75,8 +79,8 @@ class OwnFlakes:
         start = normalised(self._habits.prior * self._side_evidence)
         self._given_others, self._states_now = self._habits.beliefs(self._tracks, likelihood, start)
         if self._case_tracks:
-            given_case, _ = self._habits.beliefs(self._case_tracks, likelihood)
-            self._given_others += _WEIGHT_OF_CASE * (given_case - self._given_others)
+            given_case, _ = self._habits.beliefs(self._case_tracks, likelihood[self._pooled])
+            self._given_others[self._pooled] += _WEIGHT_OF_CASE * (given_case - self._given_others[self._pooled])
         # The chance of each episode as an own flake, judging by the test's other episodes.
         self.chance = np.maximum(np.einsum("es,es->e", self._given_others, self._likelihood()), 1e-100)
 

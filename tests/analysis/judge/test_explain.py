@@ -1,0 +1,56 @@
+import pytest
+
+from flakypipe.cli.summary import print_summary
+
+
+@pytest.fixture
+def explain(story, cli):
+    return lambda *arguments: cli("explain", *arguments, "--warehouse", story.store.uri)
+
+
+def test_a_flaky_test_shows_its_marks_status_quarantine_and_messages(explain):
+    assert explain("db/test_pool.py::test_retried", "--last", 10).output.splitlines() == [
+        "db/test_pool.py::test_retried",
+        "  Status      flaky. It flaked in 3 of 194 verdicts in the window.",
+        "  Flake rate  1.5% (95% interval 0.5% to 4.4%)",
+        "  Cost        0 runs turned red, 8 s of reruns",
+        "  Rule label  flaky, with 0 transitions in the window",
+        "  Quarantine  since 2026-03-24. It flaked 3 times in 192 runs, so it must pass 294 in a row; it has passed 2.",
+        "  History     the last 10 of 194 verdicts",
+        "    2026-03-24  PP~PPPP~PP",
+        "  Flake messages",
+        "             3  TimeoutError: waited # ms (hint: waiting and sleeping)",
+        "",
+        "As of 2026-03-25. Marks, oldest first: ~ flaky, P passed.",
+    ]
+
+
+def test_a_broken_test_shows_its_culprit_and_what_to_run_next(explain):
+    output = explain("bank/test_ledger.py::test_1").output
+    assert "2026-03-25  c194  breakage (p_breakage 1.00), likeliest culprit c192" in output
+    assert "Run next    bank/test_ledger.py::test_0 on c192, to narrow 4 suspects" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["test_retried"], "Did you mean db/test_pool.py::test_retried?"),
+        (["db/test_pool.py::test_retried", "--variant", "arm"], "has no variant 'arm'"),
+    ],
+)
+def test_an_unknown_name_is_an_error_that_helps(explain, arguments, message):
+    result = explain(*arguments)
+    assert result.exit_code != 0
+    assert message in result.output
+
+
+def test_the_summary_lists_as_broken_now_only_tests_that_still_run(story, capsys):
+    print_summary(story)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[lines.index("Broken now:") + 1 : lines.index("Flaky:")] == [
+        "  ui/test_menu.py::test_first_failure",
+        "  new/test_feature.py::test_never_passed",
+        "  bank/test_ledger.py::test_0",
+        "  and 3 more",
+        "2 tests stopped running while broken.",
+    ]

@@ -1,0 +1,42 @@
+import random
+
+from flakypipe.tables.flakes import FLAKE_ATTRIBUTION, JUDGED_VERDICTS, MESSAGE_GROUPS, QUARANTINE
+from flakypipe.tables.judged import FAILURES, TESTS
+from tests.support.pipeline import results_of, rows_of, run_pipeline, write_csv
+
+
+def three_months():
+    chance = random.Random(4)
+    flaky = {f"a.T{n}::t": chance.choices(["P", "F", "FP"], [40, n, 1], k=270) for n in range(6)}
+    across_months = {f"b.T::t{n}": "P" * 88 + "F" * 10 + "P" * 130 + "F" * 42 for n in range(3)}
+    return results_of(flaky | across_months, hours_apart=8, message="no luck", file="t.py")
+
+
+def judged(snapshot):
+    return [rows_of(snapshot, table) for table in (FAILURES, TESTS, QUARANTINE, MESSAGE_GROUPS, FLAKE_ATTRIBUTION)]
+
+
+def test_later_nights_reuse_a_closed_month_and_equal_one_run_on_shuffled_rows(spark, tmp_path):
+    results, options = three_months(), {"judge_batch_failures": 1, "until": "attribute"}
+    write_csv(tmp_path / "in-order/results.csv", results)
+    write_csv(tmp_path / "shuffled/results.csv", random.Random(1).sample(results, len(results)))
+
+    earlier = run_pipeline(tmp_path / "in-order", tmp_path / "nightly", "2026-05-10", **options)
+    earlier.warehouse.publish(earlier.draft.release)
+    later = run_pipeline(tmp_path / "in-order", tmp_path / "nightly", **options).draft
+    at_once = run_pipeline(tmp_path / "shuffled", tmp_path / "rebuilt", **options).draft
+
+    is_reused = [file in earlier.draft.files(JUDGED_VERDICTS) for file in later.files(JUDGED_VERDICTS)]
+    assert is_reused == [True, False, False]
+    assert all(judged(later))
+    assert judged(later) == judged(at_once)
+
+
+def test_a_history_without_failures_and_then_without_recent_results(spark, tmp_path):
+    write_csv(tmp_path / "source/results.csv", results_of({"a": "PPP", "b": "SSS"}))
+
+    calm = run_pipeline(tmp_path / "source", tmp_path / "calm", until="attribute").draft
+    idle = run_pipeline(tmp_path / "source", tmp_path / "idle", "2026-06-01", until="attribute").draft
+
+    assert rows_of(calm, TESTS, "test_id", "status", "flake_rate") == {("a", "healthy", 0), ("b", "healthy", 0)}
+    assert rows_of(calm, QUARANTINE) == rows_of(calm, FAILURES) == rows_of(idle, TESTS) == set()
