@@ -27,5 +27,5 @@ format_option = click.option(
     type=click.Choice(["table", "csv", "json", "spreadsheet"], case_sensitive=False),
     default="table",
     show_default=True,
-    help="csv and json are exact; spreadsheet is CSV in which no text can act as a formula.",
+    help="csv and json are exact; spreadsheet is CSV in which text cannot become a formula or a number.",
 )

@@ -3,7 +3,9 @@
 import csv
 import json
 import logging
+import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
@@ -16,7 +18,8 @@ Row = Mapping[str, object]
 
 _ROWS_ON_SCREEN = 50
 _CELL_WIDTH = 80
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# What a spreadsheet would run as a formula, or turn into a number or a date.
+_NOT_TAKEN_AS_TEXT = re.compile(r"[\t\r\n]|\s*[=+\-@]|\s*\.?\d[\d\s.,:/%eE+-]*\Z")
 
 
 def notice(text: str) -> None:
@@ -43,10 +46,13 @@ def print_rows(columns: Sequence[str], rows: Iterable[Row], output_format: str) 
         sys.stdout.write("[")
         sys.stdout.writelines(f"{',' if index else ''}\n{line}" for index, line in enumerate(lines))
         sys.stdout.write("\n]\n")
+    elif output_format == "spreadsheet":
+        sys.stdout.write("\N{BYTE ORDER MARK}")  # Without it, Excel does not read UTF-8.
+        writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(columns)
+        writer.writerows([_defused(row[column]) for column in columns] for row in rows)
     else:
         cells = ([row[column] for column in columns] for row in rows)
-        if output_format == "spreadsheet":
-            cells = ([_defused(cell) for cell in row] for row in cells)
         writer = csv.writer(sys.stdout, lineterminator="\n")
         # The csv module leaves a lone carriage return unquoted, and readers take it for the end of a row.
         quoting_writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
@@ -74,4 +80,5 @@ def _on_screen(cell: object) -> str:
 
 
 def _defused(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+    is_at_risk = isinstance(cell, str) and _NOT_TAKEN_AS_TEXT.match(unicodedata.normalize("NFKC", cell))
+    return f"'{cell}" if is_at_risk else cell

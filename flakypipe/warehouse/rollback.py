@@ -1,10 +1,14 @@
 """Publish an earlier release's tables again."""
 
+import pyarrow.compute as pc
+
 from flakypipe.errors import StorageError
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.judged import AUTHOR_ATTRIBUTION
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import AUTHORS, BATCHES, LEDGER, READ_CHANGES, READ_COMMITS, READ_REJECTIONS, READ_RESULTS
 from flakypipe.warehouse.release import Release
+from flakypipe.warehouse.snapshot import Draft
 from flakypipe.warehouse.warehouse import Warehouse
 
 # What was read since stays, because the source may no longer have it.
@@ -20,5 +24,8 @@ def roll_back(warehouse: Warehouse, release_id: str) -> Release:
     release.tables = earlier.tables | {table.name: current.files(table) for table in _INPUT}
     release.notices = [f"Rolled back to release {release_id}.", *earlier.notices]
     release.is_audited = earlier.is_audited
+    # Someone erased since then must not come back.
+    draft, is_still_known = Draft(warehouse.store, release), pc.field("author").isin(current.read(AUTHORS)["author"])
+    draft.put(AUTHOR_ATTRIBUTION, draft.read(AUTHOR_ATTRIBUTION).filter(is_still_known))
     warehouse.publish(release)
     return release

@@ -8,7 +8,10 @@ import pytest
 from flakypipe.tables.judged import SUSPECTS
 from tests.support.pipeline import publish_rows
 
-NAMES = sorted(["007", "=1+1", 'a,"b"\nc', "lone\rreturn", "\x1b[31mred", "ünï", *(f"t{n}" for n in range(60))])
+AT_RISK = ["007", "12e45", "3/4", "=1+1", "\xa0@a", "＝1"]
+NAMES = sorted(
+    [*AT_RISK, "a;=1", "3fa9", 'a,"b"\nc', "lone\rreturn", "\x1b[31mred", "ünï", *(f"t{n}" for n in range(60))]
+)
 
 
 @pytest.fixture
@@ -28,7 +31,9 @@ def test_csv_and_json_are_whole_and_exact(table):
 
 
 def test_text_stays_text_in_a_spreadsheet(table):
-    assert set(commits_in(table("suspects", "--format", "spreadsheet"))) ^ set(NAMES) == {"=1+1", "'=1+1"}
+    result = table("suspects", "--format", "spreadsheet")
+    assert commits_in(result) == [f"'{name}" if name in AT_RISK else name for name in NAMES]
+    assert '"a;=1"' in result.stdout
 
 
 def test_the_terminal_gets_no_escapes_and_is_told_what_is_left_out(table):

@@ -12,8 +12,9 @@ from flakypipe import read_table
 from flakypipe.errors import WriteConflict
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import TEXT, Column
+from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, SUSPECTS
 from flakypipe.tables.published import REJECTED_INPUTS
-from flakypipe.tables.judged import SUSPECTS
+from flakypipe.tables.store import AUTHORS
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.delta import mirror
 from flakypipe.warehouse.release import Release
@@ -120,6 +121,13 @@ def test_rollback_restores_the_tables_and_keeps_the_input(anywhere, cli):
     assert read_table("suspects", anywhere).to_pylist() == delta_rows(good.store, SUSPECTS) == blaming("a")
     assert read_table("rejected_inputs", anywhere).to_pylist() == rejected
     assert "is not kept" in cli("rollback", "nonsense", "--warehouse", anywhere).stderr
+
+
+def test_rollback_does_not_bring_back_an_erased_author(tmp_path, cli):
+    before = publish_rows(tmp_path, DAY, {AUTHOR_ATTRIBUTION: [{"author": "erased"}, {"author": "kept"}]})
+    publish_rows(tmp_path, DAY, {AUTHORS: [{"commit": "c1", "author": "kept"}]})
+    cli("rollback", before.release.release_id, "--warehouse", tmp_path)
+    assert read_table("author_attribution", str(tmp_path))["author"].to_pylist() == ["kept"]
 
 
 @pytest.mark.parametrize(("today", "exit_code"), [("2026-03-04", 0), ("2026-03-05", 1)])

@@ -32,6 +32,8 @@ def ingest(context: Context, source: Store) -> None:
         raise InputError(f"The source {source.uri} is empty.")
     if not entries:
         context.draft.note(f"The source {source.uri} is empty, so the tables rest on what was read before.")
+    if context.settings.erased_authors and _has_another_key(ledger, key_id(context.settings)):
+        context.draft.note("The anonymization key has changed. erased_authors works only with the new pseudonyms.")
     unread = _unread(entries, ledger, reading_digest(context.settings), key_id(context.settings))
     log.info("%-9s %s to read, of %s", "ingest", counted(len(unread), "object"), f"{len(entries):,}")
     _record(context, ledger, _read(context, source, unread) if unread else [])
@@ -48,6 +50,11 @@ def _listed(source: Store, warehouse: Store) -> list[Entry]:
         for entry in source.entries()
         if not entry.key.endswith(UNFINISHED) and not source.uri_of(entry.key).startswith(f"{warehouse.uri}/")
     ]
+
+
+def _has_another_key(ledger: pa.Table, current_key: str) -> bool:
+    earlier_keys = set(ledger["key_id"].unique().to_pylist()) - {None, ""}
+    return bool(current_key and earlier_keys) and current_key not in earlier_keys
 
 
 def _unread(entries: list[Entry], ledger: pa.Table, reading: str, current_key: str) -> list[Entry]:
