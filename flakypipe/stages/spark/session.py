@@ -1,5 +1,6 @@
 """Start Spark: on this machine, sized to it and to the input, or wherever spark-submit put us."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psutil
 from pyspark.errors import PySparkRuntimeError
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from flakypipe.errors import SparkError
@@ -44,6 +46,7 @@ _LOCAL: Conf = {
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": 1024,
     "spark.python.sql.dataFrameDebugging.enabled": False,
+    "spark.python.daemon.module": "flakypipe.stages.spark.daemon",
 }
 
 
@@ -76,6 +79,8 @@ def _sized_jvm(input_bytes: int) -> Conf:
 def _start_locally(conf: Conf, verbose: bool) -> SparkSession:
     if home := java_home():
         os.environ["JAVA_HOME"] = str(home)
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # They dump each error as pages of JSON.
+        PySparkLogger.getLogger(name).setLevel(logging.ERROR if verbose else logging.CRITICAL)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["PYSPARK_PYTHON"] = os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
     os.environ["SPARK_HOME"] = str(Path(sys.modules["pyspark"].__path__[0]))

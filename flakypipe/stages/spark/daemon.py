@@ -1,0 +1,16 @@
+"""The process that forks Spark's Python workers on this machine, in place of `pyspark.daemon`."""
+
+import sys
+
+if __name__ == "__main__":
+    # Spark puts archives of itself first. They hold no bytecode, and every task reads their indexes again.
+    sys.path[:] = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
+    sys.path_importer_cache.clear()
+
+    # Imported once here, rather than in each worker.
+    import pandas  # noqa: F401
+    import pyarrow.compute
+    import pyarrow.parquet  # noqa: F401
+    from pyspark.daemon import manager
+
+    manager()  # type: ignore[no-untyped-call]
