@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo test lint benchmark docs constraints
+.PHONY: install tools demo test test-slow lint benchmark stack docs constraints
 
 install: .venv/.installed
 
@@ -10,11 +11,19 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[airflow,java,dev]'
 	touch $@
 
+tools: .tools/bin/weed
+
+.tools/bin/weed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs=4.18 docker-compose
+
 demo: install
 	$(BIN)/flakypipe demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not slow'
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .
@@ -22,8 +31,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# One file of them: make benchmark ONLY=test_speed.py
 benchmark: install
-	$(BIN)/pytest --capture=no --override-ini=addopts=--import-mode=importlib tests/benchmarks
+	$(BIN)/pytest --capture=no --override-ini=addopts=--import-mode=importlib tests/benchmarks/$(ONLY)
+
+stack: install
+	command -v weed > /dev/null || $(MAKE) tools
+	$(BIN)/python -m infra.stack
 
 docs: install
 	$(BIN)/python -m tests.support.reference_docs

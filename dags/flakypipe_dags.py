@@ -108,6 +108,7 @@ Until `publish` succeeds, readers keep the previous release. Each job's log ends
 | `classify`, `attribute` or `schedule` fails | Usually memory: raise it under `spark_conf`, and clear the task. |
 | `audit` fails | The log names the check. Do not mark the task a success; `publish` would refuse. |
 | `publish` fails | If another run published first, trigger a new run. Otherwise clear the task; it is safe to repeat. |
+| `report` fails | The tables are published; only the page is old. Clear the task. |
 """,
     **COMMON,
 ):
@@ -119,4 +120,32 @@ Until `publish` succeeds, readers keep the previous release. Each job's log ends
         submit("schedule", *RUN),
         submit("audit", *RUN),
         submit("publish", *RUN, outlets=[TABLES]),
+        submit("report"),
     )
+
+with DAG(
+    "flakypipe_dataset",
+    schedule=[TABLES],
+    doc_md="""
+Exports the anonymized data set whenever new tables are published, to `dataset_out`.
+
+| What you see | What to do |
+|---|---|
+| `dataset` is skipped | Nothing. The history is still too short to split. |
+| `dataset` fails | The log names the cause. If it is a privacy check, nothing was written; do not work around it. |
+""",
+    **COMMON,
+):
+    submit("dataset")
+
+with DAG(
+    "flakypipe_backtest",
+    schedule="0 12 * * 0",
+    doc_md="""
+Replays history through test selection each Sunday, and stores the scores for the report.
+
+If `backtest` fails, the log names the cause. Nothing depends on it but one chart, so clear the task when convenient.
+""",
+    **COMMON,
+):
+    submit("backtest")
