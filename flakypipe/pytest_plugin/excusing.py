@@ -19,7 +19,7 @@ class Excusing:
         self.judge: Judge | None = None
         try:
             self.judge = Judge(config)
-            self.notices = self.judge.vetoes.notices
+            self.notices = self.judge.notices
         except ConfigError as error:
             raise pytest.UsageError(f"flakypipe: {error}") from None
         except FlakypipeError as error:
@@ -54,7 +54,7 @@ class Excusing:
                 self.session.shouldfail = reason
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if not self.findings and self.judge:
+        if self.judge and not self.findings and not (self.notices and self.session.testsfailed):
             return
         terminalreporter.section("flakypipe quarantine")
         for text in self.notices:

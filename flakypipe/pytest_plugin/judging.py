@@ -38,6 +38,9 @@ class Judge:
             repository, paths = Repository(config.rootpath), options.flakypipe_changed or ()
             change = find_change(repository, os.environ, self.settings.main_branch, options.flakypipe_base, paths)
             self.vetoes = Vetoes.of(change, MainLine(snapshot, change))
+        self.notices = self.vetoes.notices
+        if self.quarantine.held and all(variant != self.variant for _, variant in self.quarantine.held):
+            self.notices.append(f"Tests are quarantined only in other variants than {self.variant!r}.")
 
     def judge(self, failed: Sequence[pytest.TestReport]) -> Finding | None:
         """`failed` is each failing phase of each attempt of one test. None if it is not in quarantine."""

@@ -7,16 +7,15 @@ edits applies, and either could only excuse less.
 
 import subprocess
 import sys
-from datetime import date
+from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pyspark.sql import functions as F
 
 from flakypipe.analysis.model_judge import flake_signatures
-from flakypipe.analysis.quarantine import held_on_evidence
-from flakypipe.analysis.steps import history_bits
+from flakypipe.analysis.quarantine import evidence_among, held_on_evidence
 from flakypipe.gate.flakes import Quarantine
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports import Case
@@ -24,7 +23,6 @@ from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.columns import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.store import INCIDENTS, RULE_FAILURES, TIMELINE, VERDICT_BITS
-from flakypipe.warehouse.frames import to_frame
 from tests.support.environment import shared
 from tests.support.pipeline import run_pipeline
 
@@ -43,26 +41,35 @@ def first_failures(snapshot, truth):
     return cases.assign(case=cases.index.astype(str))
 
 
-def quarantine_before(cases, context):
-    """Each case becomes a variant of its own, so that one query replays them all."""
-    frames = context.frames()
-    cuts = to_frame(context.spark(), pa.Table.from_pandas(cases[[*TEST, "case", "cutoff", "time"]]))
+def quarantine_before(cases, snapshot, settings):
+    """Each case becomes a variant of its own, so that one pass replays them all."""
+    cuts = cases[[*TEST, "case", "cutoff", "time"]].assign(test=cases.index)
+    ends = snapshot.read(RULE_FAILURES, [*TEST, "first_failed_position", "fixed_position"]).to_pandas()
+    verdicts = snapshot.read(JUDGED_VERDICTS, is_first=True).to_pandas()
+    verdicts = verdicts.merge(ends.rename(columns={"first_failed_position": "position"}), how="left").merge(cuts)
+    verdicts = verdicts[verdicts["fixed_position"].fillna(verdicts["position"]) < verdicts["cutoff"]]
 
-    def per_case(frame):
-        return frame.join(F.broadcast(cuts), list(TEST)).withColumn("variant", F.col("case"))
+    commits = snapshot.read(TIMELINE, ["is_history", "position", "block", "slot"], is_history=True).drop_null()
+    bits = snapshot.read(VERDICT_BITS, [*TEST, "block", "passing", "flaky"]).to_pandas()
+    runs = bits.merge(cuts[list(TEST)].drop_duplicates()).merge(commits.to_pandas())
+    is_clean = ((runs["passing"] & ~runs["flaky"]).to_numpy() >> runs["slot"].to_numpy()) & 1 == 1
+    passes = {test: np.sort(positions) for test, positions in runs[is_clean].groupby(list(TEST))["position"]}
 
-    timeline = frames.read(TIMELINE)
-    before = F.expr("~shiftleft(-1L, size(filter(positions, position -> position < cutoff)))")
-    history = per_case(history_bits(frames.read(VERDICT_BITS), timeline))
-    history = history.withColumns({name: F.col(name).bitwiseAND(before) for name in ("passing", "flaky")})
-    ends = frames.read(RULE_FAILURES).select(*TEST, F.col("first_failed_position").alias("position"), "fixed_position")
-    verdicts = per_case(frames.read(JUDGED_VERDICTS).where("is_first").join(ends, [*TEST, "position"], "left"))
-    verdicts = verdicts.where("coalesce(fixed_position, position) < cutoff")
-    held = held_on_evidence(verdicts, history, timeline, context.settings).collect()
+    flakes = evidence_among(verdicts).merge(cuts, on="test", how="left")
+    clean = np.array(
+        [
+            np.searchsorted(passes.get((flake.test_id, flake.variant), []), [flake.position, flake.cutoff])
+            for flake in flakes.itertuples()
+        ]
+    )
+    held = cuts.loc[held_on_evidence(flakes, clean[:, 0], clean[:, 1], settings)["test"]]
+    recent = verdicts[verdicts["time"] - verdicts["last_result_at"] <= timedelta(days=90)]
+    recent = pa.Table.from_pandas(recent.assign(variant=recent["case"]), JUDGED_VERDICTS.schema)
     signatures = {}
-    for row in flake_signatures(verdicts.where("datediff(time, last_result_at) <= 90"), date(1970, 1, 2)).collect():
-        signatures.setdefault((row.test_id, row.variant), []).append(row.asDict())
-    return Quarantine({(row.test_id, row.variant): [{"since": "", "is_forced": False}] for row in held}, signatures)
+    for row in flake_signatures(recent, datetime(1970, 1, 1, tzinfo=UTC)).to_pylist():
+        signatures.setdefault((row["test_id"], row["variant"]), []).append(row)
+    standing = [{"since": "", "is_forced": False}]
+    return Quarantine({(row.test_id, row.case): standing for row in held.itertuples()}, signatures)
 
 
 @pytest.mark.parametrize("name", ["dask", *SIMULATIONS])
@@ -74,7 +81,7 @@ def test_share_of_real_breakages_excused(name, spark, tmp_path):
         folder = shared("histories/dask-distributed-first-runs")
     context = run_pipeline(folder / "source", tmp_path / "warehouse", until="attribute")
     cases = first_failures(context.draft, folder / "truth/failures.csv")
-    quarantine = quarantine_before(cases, context)
+    quarantine = quarantine_before(cases, context.draft, context.settings)
 
     def finding(case):
         attempts = (Case(case.test_id, Outcome.FAILED, message=case.message),) * case.attempts.count("F")

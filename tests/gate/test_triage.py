@@ -246,3 +246,22 @@ def test_on_tables_that_the_nightly_run_made(gate, demo):
         flake["test_id"]: "known_flaky+",
         broken["test_id"]: "already_broken+",
     }
+
+
+def test_a_panic_in_go_is_not_excused_since_the_tests_after_it_never_ran(gate):
+    names = {"TestWaits": "waited too long", "TestCrashes": "panic: nil map"}
+    ids = {f"example.com/shop::{name}": {message: 1} for name, message in names.items()}
+    gate.publish(dict.fromkeys(ids, "P~P"), quarantined=ids)
+    cases = "".join(
+        f'<testcase classname="example.com/shop" name="{name}"><failure>{message}</failure></testcase>'
+        for name, message in names.items()
+    )
+    (gate.folder / "go.xml").write_text(f'<testsuite name="example.com/shop">{cases}</testsuite>')
+    crashes, waits = gate.json("go.xml")["failures"]
+    assert (crashes["is_excused"], waits["is_excused"]) == (False, True)
+    assert crashes["evidence"].endswith("But it stopped the rest of its package.")
+
+
+def test_a_wrapper_may_have_its_own_code_for_failed_tests(flaky, monkeypatch):
+    monkeypatch.setenv("FLAKYPIPE_FAILURE_EXIT_CODES", "[2]")
+    assert flaky.run(flaky.report({FLAKY: TIMEOUT}), "--exit-code", 2).exit_code == 0

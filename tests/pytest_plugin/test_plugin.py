@@ -96,6 +96,7 @@ def test_known_flakes_pass_the_build_and_still_fail_in_the_report(run, more):
         ("-k 'not flaky_but'", "EXCUSED test_shop.py::test_flaky:"),
         (f"{EXCUSABLE} {RERUNS} 2", "it failed 3 attempts"),
         (f"{EXCUSABLE} --flakypipe-changed=test_shop.py", "the change edits test_shop.py"),
+        (f"{EXCUSABLE} --flakypipe-variant=mac", "only in other variants"),
         (f"{EXCUSABLE} --flakypipe-as-of={DAY + timedelta(days=4)}", "The tables are stale"),
     ],
 )
@@ -108,6 +109,12 @@ def test_anything_else_fails_the_build(run, arguments, said):
 def test_exitfirst_stops_at_the_first_failure_with_no_excuse(run):
     done = run(f"{QUARANTINE} -x")
     assert (done.returncode, list(done.verdicts)) == (1, ["flaky", "flaky_setup", "flaky_but_broken"])
+
+
+def test_exitfirst_still_stops_xdist(run):
+    done = run(f"{QUARANTINE} {XDIST} -x")
+    assert done.returncode == pytest.ExitCode.INTERRUPTED
+    assert "stopping after" in done.stdout
 
 
 def test_a_module_that_does_not_load_still_fails_the_build(run, tmp_path):

@@ -65,7 +65,8 @@ RUNNERS = {
         _JAVA_STALE,
     ),
     "playwright": (
-        "PLAYWRIGHT_JUNIT_OUTPUT_FILE=out.xml node $NODE_PATH/@playwright/test/cli.js test --reporter=junit --test-list-invert list",
+        "PLAYWRIGHT_JUNIT_OUTPUT_FILE=out.xml "
+        "node $NODE_PATH/@playwright/test/cli.js test --reporter=junit --test-list-invert list",
         "out.xml",
         ["cart.spec.js › adds", "cart.spec.js › checkout › a > b # [c]"],
         ["cart.spec.js › gone", "gone.spec.js › adds"],

@@ -15,7 +15,7 @@ _NAME = re.compile(r"[\w:#]+")
 def nextest_config(selection: Selection) -> str:
     lines = ['# Made by flakypipe select. Use: cargo nextest run --tool-config-file "flakypipe:$PWD/FILE"']
     if binaries := grouped(skipped_units(selection, runners_like("nextest"), _test)):
-        known = {binary for test in (*selection.picks, *selection.skipped) for binary, _ in _test(test)}
+        known = {*binaries, *(binary for test in selection.picks for binary, _ in _test(test))}
         skipped = [
             f"({_only(binary, known)} & {_any([f'test(={name})' for name in names])})"
             for binary, names in binaries.items()
