@@ -111,7 +111,7 @@ Until `publish` succeeds, readers keep the previous release. Each job's log ends
 | `report` fails | The tables are published; only the page is old. Clear the task. |
 """,
     **COMMON,
-):
+) as nightly:
     RUN = ("--run-id", "{{ run_id }}")
     chain(
         submit("ingest", *RUN, "--as-of", DAY),
@@ -135,7 +135,7 @@ Exports the anonymized data set whenever new tables are published, to `dataset_o
 | `dataset` fails | The log names the cause. If it is a privacy check, nothing was written; do not work around it. |
 """,
     **COMMON,
-):
+) as dataset:
     submit("dataset")
 
 with DAG(
@@ -147,5 +147,5 @@ Replays history through test selection each Sunday, and stores the scores for th
 If `backtest` fails, the log names the cause. Nothing depends on it but one chart, so clear the task when convenient.
 """,
     **COMMON,
-):
+) as backtest:
     submit("backtest")

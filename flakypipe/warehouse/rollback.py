@@ -25,7 +25,8 @@ def roll_back(warehouse: Warehouse, release_id: str) -> Release:
     release.notices = [f"Rolled back to release {release_id}.", *earlier.notices]
     release.is_audited = earlier.is_audited
     # Someone erased since then must not come back.
-    draft, is_still_known = Draft(warehouse.store, release), pc.field("author").isin(current.read(AUTHORS)["author"])
-    draft.put(AUTHOR_ATTRIBUTION, draft.read(AUTHOR_ATTRIBUTION).filter(is_still_known))
+    draft = Draft(warehouse.store, release)
+    rates = draft.read(AUTHOR_ATTRIBUTION)
+    draft.put(AUTHOR_ATTRIBUTION, rates.filter(pc.is_in(rates["author"], current.read(AUTHORS)["author"])))
     warehouse.publish(release)
     return release

@@ -29,8 +29,9 @@ def quoted(values):
 
 def tables_page():
     yield from (GENERATED.format("tables"), "", "# Tables", "")
-    yield 'Read one with `flakypipe table NAME`, with `flakypipe.read_table("NAME", warehouse)`, or with any Delta reader'
-    yield "at `WAREHOUSE/tables/NAME`. Times are UTC. A type with `?` can be null. [The rules](rules.md) define the terms."
+    yield 'Read one with `flakypipe table NAME`, with `flakypipe.read_table("NAME", warehouse)`, or with any Delta'
+    yield "reader at `WAREHOUSE/tables/NAME`. Times are UTC. A type with `?` can be null. [The rules](rules.md) define"
+    yield "the terms."
     for table in PUBLISHED.values():
         yield from ("", f"## {table.name}", "", f"One row per {table.grain}.")
         yield from [f"Key: {quoted(table.key)}."] * bool(table.key)
@@ -44,8 +45,8 @@ def tables_page():
 def settings_page():
     yield from (GENERATED.format("config"), "", "# Settings", "")
     yield "A setting comes from its flag, else from the variable `FLAKYPIPE_` plus its name in capitals, else from"
-    yield "`flakypipe.toml` in the current folder or the file that `--config` or `FLAKYPIPE_CONFIG` names. In a variable,"
-    yield "write lists and tables as JSON. Keep `anonymization_key` out of files: use its variable."
+    yield "`flakypipe.toml` in the current folder or the file that `--config` or `FLAKYPIPE_CONFIG` names. In a"
+    yield "variable, write lists and tables as JSON. Keep `anonymization_key` out of files: use its variable."
     yield from ("", row("Setting", "Default", "Meaning"), "|---|---|---|")
     defaults = Settings.model_construct().model_dump(mode="json")
     for name, field in Settings.model_fields.items():

@@ -68,7 +68,7 @@ def test_of_two_runs_at_once_one_wins_and_the_other_says_so(anywhere):
     for _ in ("from nothing", "on a release"):
         winner, loser = draft_on(house, "a"), draft_on(house, "b")
         house.publish(winner.release)
-        with pytest.raises(WriteConflict, match="Another run published .* first, so this one published nothing"):
+        with pytest.raises(WriteConflict, match=r"Another run published .* first, so this one published nothing"):
             house.publish(loser.release)
         house.publish(winner.release)
         assert read_table("suspects", anywhere).to_pylist() == blaming("a")
