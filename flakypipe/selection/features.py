@@ -68,10 +68,12 @@ class Outlook:
 
     def _of_past_changes(self, tests: Ints) -> Features:
         by_file, by_folder, by_extension = map(self._failures_after_the_like, (file_key, folder_key, extension_key))
+        # Past breaks are news only as far as names and paths do not already show the dependency.
+        far = (1 - self.near.either[self.place_of[tests]]) ** 2
         return {
-            "broken_by_file": _soft_log(by_file[tests]),
-            "broken_by_folder": _soft_log(by_folder[tests]),
-            "neighbours_broken_by_folder": _soft_log(10 * self._of_neighbours(by_folder, tests)),
+            "broken_by_file": far * _soft_log(by_file[tests]),
+            "broken_by_folder": far * _soft_log(by_folder[tests]),
+            "neighbours_broken_by_folder": far * _soft_log(10 * self._of_neighbours(by_folder, tests)),
             "broken_by_extension": _soft_log(by_extension[tests]),
         }
 
@@ -83,7 +85,7 @@ class Outlook:
             "edited": near.is_edited[place].astype(float),
         }
         # What is said of a file counts for a test as far as that file is near it.
-        nearness = np.maximum(features["name_nearness"], features["folder_nearness"])
+        nearness = near.either[place]
         risks = self._extension_risks()
         for name, of_path in {
             "extension_risk": [risks[extension_key(path)] for path in change.paths],

@@ -46,11 +46,13 @@ class History:
             if (block := self.blocks.get(commit["block"])) is None:
                 continue
             covered, untested = (untested, []) if commit["is_history"] else ([number], untested)
-            paths = sorted(set().union(*(self.paths[each] for each in covered)))
+            commit_of = {path: each for each in covered for path in self.paths[each]}
+            paths = sorted(commit_of)
             yield Run(
                 commit=number,
                 is_history=commit["is_history"],
                 change=Change(paths, len(covered), self.log.time[number], covered[0]),
+                commit_of_path=np.array([commit_of[path] for path in paths], np.int64),
                 block=block,
                 slot=commit["slot"],
                 ends_block=last_of_block[commit["block"]] == number,

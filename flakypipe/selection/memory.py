@@ -15,11 +15,12 @@ from flakypipe.selection.runs import Run
 
 _RECENT_HALF_LIFE_RUNS = 15
 _LONG_HALF_LIFE_RUNS = 300
-# A streak is a break when flakes alone would make it less often than this.
-_CHANCE = 0.2
+# A streak is a break when flakes alone would make it less often than tests usually break.
+_CHANCE = 0.001
 _IMAGINED_PASSES = 10
 # What a failure that has not repeated says about its suspects, against 1 for a break.
-_LONE_FAILURE_WEIGHT = 0.3
+_LONE_FAILURE_WEIGHT = 0.1
+_NEARNESS_THAT_CONVICTS = 1.5
 _NONE = np.empty(0, np.int64)
 
 
@@ -31,8 +32,6 @@ class Cause(IntEnum):
 
 @dataclass
 class Failures:
-    """One entry for each time a test began to fail. Its suspects are the commits after `since`, up to `commit`."""
-
     test: Ints
     # -1 for a pull request, which is its own only suspect.
     since: Ints
@@ -93,14 +92,16 @@ class Memory:
     def observe(self, run: Run, skipped: Ints | slice, places: Places, near: Nearness) -> Ints:
         """Take in a run. Returns, for each test that failed in it, its entry in `failures`; -1 for none."""
         failed = run.tests[run.failed]
+        first_new = len(self.failures.test)
         entries = self._observe_main_line(run, failed, skipped) if run.is_history else self._observe_other(run, failed)
         self.flakes[run.tests[run.has(run.block.flaky)]] += 1
         runs = self.runs[run.tests]
         np.add.at(self.tests_in_place, places.of_test[run.tests[runs == 0]], 1)
         self.runs[run.tests] = runs + 1
         if run.is_history:
+            self._narrow_suspects(first_new, run, places, near)
             self.nearby_changes *= 0.5 ** (1 / _LONG_HALF_LIFE_RUNS)
-            self.nearby_changes += np.maximum(near.by_name, near.by_folder)
+            self.nearby_changes += near.either
         if run.ends_block:
             # Durations are stored by block, so they are only known once it is over.
             block = run.block
@@ -125,6 +126,17 @@ class Memory:
         self.skipped_since[run.tests] = np.inf
         return self.open_failure[failed]
 
+    def _narrow_suspects(self, first_new: int, run: Run, places: Places, near: Nearness) -> None:
+        """When several tests begin to fail beside one commit's files, those that fail far away blame it too."""
+        failures = self.failures
+        entries = first_new + np.flatnonzero(failures.since[first_new:] >= 0)
+        if not len(entries) or not len(run.commit_of_path):
+            return
+        place = places.of_test[failures.test[entries]]
+        votes = np.bincount(run.commit_of_path[near.nearest[place]], near.either[place])
+        if votes.max() >= _NEARNESS_THAT_CONVICTS:
+            failures.since[entries], failures.commit[entries] = votes.argmax() - 1, votes.argmax()
+
     def _end_streaks(self, tests: Ints) -> None:
         flaked = tests[self.failures.cause[self.open_failure[tests]] == Cause.UNDECIDED]
         self.failures.cause[self.open_failure[flaked]] = Cause.FLAKE
@@ -141,7 +153,8 @@ class Memory:
         )
         self.recent_failures[fresh] += 1
         self.streak[failed] += 1
-        is_beyond_chance = self.flake_rate(failed) ** (self.streak[failed] - 1) < _CHANCE
+        streak = self.streak[failed]
+        is_beyond_chance = (streak > 1) & (self.flake_rate(failed) ** streak < _CHANCE)
         broken = failed[is_beyond_chance & (self.failures.cause[self.open_failure[failed]] == Cause.UNDECIDED)]
         entries = self.open_failure[broken]
         self.failures.cause[entries] = Cause.BREAK

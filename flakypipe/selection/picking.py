@@ -18,6 +18,7 @@ _LEAST_COST_S = 0.001
 _TURNS_BEGIN = 0.25
 # with at most this share of the budget, which leaves the rest to those that are likely to fail.
 _MOST_FOR_TURNS = 0.5
+_HEADROOM = 0.005
 
 
 class Duty(IntEnum):
@@ -60,8 +61,19 @@ class Ranking:
         others = self.order[~must_run[self.order]]
         in_turn = fill(highest_first(self.waited, others[self.is_due[others]]), self.cost, for_turns - for_overdue)
         left -= for_overdue + self.cost[in_turn].sum()
-        best = fill(highest_first(self.p_failure / self.cost, others[~in_turn[others]]), self.cost, left)
-        return must_run | in_turn | best
+        by_worth = highest_first(self.p_failure / self.cost, others[~in_turn[others]])
+        best = fill(by_worth, self.cost, left)
+        return must_run | in_turn | self._with_headroom(best, by_worth, budget)
+
+    def _with_headroom(self, is_picked: Flags, by_worth: Ints, budget: Budget) -> Flags:
+        """Durations are estimates, and choosing the quick favours those that are too low. So the last picks go."""
+        is_exact = np.ptp(self.cost) == 0 if len(self.cost) else True
+        if is_exact or self.cost.sum() <= allowance(budget, self.cost):
+            return is_picked
+        worst_first = by_worth[is_picked[by_worth]][::-1]
+        is_kept = is_picked.copy()
+        is_kept[worst_first[np.cumsum(self.cost[worst_first]) <= _HEADROOM * self.cost[is_picked].sum()]] = False
+        return is_kept
 
     def exceeds(self, budget: Budget, is_picked: Flags) -> bool:
         return bool(self.cost[is_picked].sum() > allowance(budget, self.cost))

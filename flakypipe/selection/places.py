@@ -31,6 +31,10 @@ class Nearness:
     # Which of the paths is nearest, where any is near.
     nearest: Ints
 
+    @cached_property
+    def either(self) -> Floats:
+        return np.maximum(self.by_name, self.by_folder)
+
 
 @dataclass(frozen=True)
 class Places:
@@ -55,11 +59,12 @@ class Places:
     ) -> tuple[Floats, Ints]:
         best, source = np.zeros(self.count), np.zeros(self.count, np.int64)
         known = np.count_nonzero(is_known)
-        for key, path in {key: number for number, path in enumerate(paths) for key in keys_of(path)}.items():
+        path_with = {key: number for number, path in enumerate(paths) for key in keys_of(path)}
+        for key, number in path_with.items():
             if len(places := self.index[key]):
                 weight = rarity(np.count_nonzero(is_known[places]), known)
                 nearer = places[best[places] < weight]
-                best[nearer], source[nearer] = weight, path
+                best[nearer], source[nearer] = weight, number
         return best, source
 
 

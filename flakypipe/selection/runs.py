@@ -30,6 +30,8 @@ class Run:
     commit: int
     is_history: bool
     change: Change
+    # For each changed path, the last of the run's commits to touch it.
+    commit_of_path: Ints
     block: Block
     slot: int
     ends_block: bool

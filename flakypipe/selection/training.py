@@ -16,9 +16,9 @@ FEWEST_RUNS_TO_LEARN_FROM = 10
 
 _SAMPLE = 100
 # A commit that breaks a thousand tests is still one event.
-_MOST_FAILURES_COUNTED = 5
+_MOST_FAILURES_COUNTED = 30
 # The inverse of how hard weights are pulled toward the heuristic's.
-_FREEDOM = 0.1
+_FREEDOM = 0.02
 # Scaled up, the heuristic's score escapes that pull.
 _HEURISTIC_SCALE = 10
 

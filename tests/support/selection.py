@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import timedelta
 
+import numpy as np
 import pyarrow as pa
 
 from flakypipe.config import Settings
@@ -92,3 +93,16 @@ def _failures(test, marked):
                 rows[-1]["fixed_commit"] = commit
             passed, is_open = commit, False
     return rows
+
+
+def eventful_history(seed, commits=90, modules=12):
+    """Each commit changes one module, and often breaks its test for two commits. `flaky` fails at random."""
+    random = np.random.default_rng(seed)
+    marks = {f"tests.test_part{number}::test_it": ["P"] * commits for number in range(modules)}
+    changes = {}
+    for commit, module in enumerate(random.integers(modules, size=commits)):
+        changes[commit] = [f"src/part{module}.py"]
+        if commit and random.random() < 0.35:
+            marks[f"tests.test_part{module}::test_it"][commit : commit + 2] = "FF"
+    marks["flaky"] = ["F" if commit % 2 and random.random() < 0.5 else "P" for commit in range(commits)]
+    return {test_id: "".join(each[:commits]) for test_id, each in marks.items()}, changes
