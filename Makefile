@@ -14,7 +14,8 @@ install: .venv/.installed
 tools: .tools/bin/weed
 
 .tools/bin/weed:
-	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs=4.18 docker-compose
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge \
+		seaweedfs=4.18 docker-compose go-nocgo=1.26 cargo-nextest=0.9
 
 demo: install
 	$(BIN)/flakypipe demo

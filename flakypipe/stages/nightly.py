@@ -12,7 +12,6 @@ from flakypipe.stages.audit import audit
 from flakypipe.stages.classify import classify
 from flakypipe.stages.context import Context
 from flakypipe.stages.ingest import ingest
-from flakypipe.stages.projects import assess_projects
 from flakypipe.stages.publish import publish
 from flakypipe.stages.schedule import schedule
 from flakypipe.stages.spark.progress import reported
@@ -22,16 +21,10 @@ from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.counted import counted_batches
 from flakypipe.warehouse.release import Release
 
-
-def _schedule_and_projects(context: Context) -> None:
-    schedule(context)
-    assess_projects(context)
-
-
 AFTER_INGEST: dict[str, Callable[[Context], None]] = {
     "classify": classify,
     "attribute": attribute,
-    "schedule": _schedule_and_projects,
+    "schedule": schedule,
     "audit": audit,
     "publish": publish,
 }

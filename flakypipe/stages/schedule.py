@@ -5,6 +5,7 @@ from datetime import timedelta
 from flakypipe.config import Settings
 from flakypipe.selection.scheduling import CURRENT_COLUMNS, learn, schedule_of
 from flakypipe.stages.context import Context
+from flakypipe.stages.projects import assess_projects
 from flakypipe.stages.recent_history import recent_history
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.selection import SCHEDULE
@@ -14,6 +15,7 @@ from flakypipe.warehouse import Draft
 
 def schedule(context: Context) -> None:
     write_schedule(context.draft, context.settings)
+    assess_projects(context)
 
 
 def write_schedule(draft: Draft, settings: Settings) -> None:

@@ -39,9 +39,7 @@ def summarise(context: Context) -> None:
     batches = visible_batches(_to_pandas(counted_batches(draft, READ_RESULTS)), commits, settings.main_branch, as_of)
     if len(batches) and not batches["is_history"].any():
         busiest = batches.groupby("branch")["rows"].sum().idxmax()
-        draft.note(
-            f"No result is on the branch {settings.main_branch}. If {busiest} is the main line, set main_branch."
-        )
+        draft.note(f"No result is on branch {settings.main_branch}. If {busiest} is the main line, set main_branch.")
     previous = _to_pandas(TIMELINE.schema.empty_table() if context.rebuild else context.base.read(TIMELINE))
     timeline = assign_blocks(order_commits(batches, commits, as_of), batches, previous, _digest(settings), release_id)
     draft.put(TIMELINE, pa.Table.from_pandas(timeline, TIMELINE.schema, preserve_index=False))

@@ -117,7 +117,9 @@ def junit_jars():
     return [Path.home() / ".m2/repository" / jar for jar in JUNIT_JARS]
 
 
-@pytest.fixture(scope="module", params=RUNNERS)
+@pytest.fixture(
+    scope="module", params=[pytest.param(name, marks=[pytest.mark.slow] * (name != "pytest")) for name in RUNNERS]
+)
 def project(request, tmp_path_factory):
     runner = request.param
     if not shutil.which(program := PROGRAMS.get(runner, runner)):

@@ -54,7 +54,7 @@ def start_spark(input_bytes: int = 0, conf: Conf | None = None, *, verbose: bool
     """A session that is already running is reused."""
     spark = SparkSession.getActiveSession()
     if spark is None and "PYSPARK_GATEWAY_PORT" in os.environ:  # Set by spark-submit.
-        spark = SparkSession.builder.config(map=dict(conf or {})).getOrCreate()
+        spark = SparkSession.builder.config(map={"spark.log.level": "WARN", **(conf or {})}).getOrCreate()
     elif spark is None:
         spark = _start_locally({**_LOCAL, **_sized_jvm(input_bytes), **(conf or {})}, verbose)
     partitions = max(spark.sparkContext.defaultParallelism, input_bytes // _INPUT_PER_PARTITION)
