@@ -33,7 +33,7 @@ def compact(context: Context) -> None:
     if not merges:
         return
     merged = context.spark().sparkContext.parallelize(merges, len(merges)).map(partial(_merge, draft.writer)).collect()
-    moved = {}
+    moved: dict[str, str] = {}
     for (table, files, _), new_file in zip(merges, merged, strict=True):
         moved |= {file.key: new_file.key for file in files}
         draft.set_files(table, [*(file for file in draft.files(table) if file.key not in moved), new_file])
