@@ -39,7 +39,11 @@ def print_summary(snapshot: Snapshot) -> None:
         f"  {counted(len(recent), 'failure')}{_shares(recent['cause'])}",
         *([f"  {counted(snapshot.count(QUARANTINE), 'test')} in quarantine"] if by_model else []),
         *_names("Broken now", broken, "first_failed_at"),
-        *([f"{counted(stopped, 'test')} stopped running while broken."] if stopped else []),
+        *(
+            [f"Broken, but not run for over {_STILL_RUNS_WITHIN.days} days: {counted(stopped, 'test')}"]
+            if stopped
+            else []
+        ),
         *_names("Flaky", tests.filter(pc.field(label) == "flaky"), flakiness),
     ]
     click.echo("\n".join(map(printable, lines)))
@@ -48,7 +52,7 @@ def print_summary(snapshot: Snapshot) -> None:
 
 
 def _broken(tests: pa.Table, failures: pa.Table, by_model: bool) -> tuple[pa.Table, int]:
-    """Those that still run, and the number that were since removed, renamed or skipped."""
+    """Those that still run, and the number that may since have been removed, renamed or skipped."""
     standing = tests.join(failures.filter(pc.field("fixed_commit").is_null()), list(TEST))
     broken = standing.filter(pc.field("status") == "broken" if by_model else pc.field("cause") == "breakage")
     if not len(broken):
