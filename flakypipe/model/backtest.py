@@ -33,7 +33,7 @@ class Score(BaseModel, frozen=True):
     delay_hours: Estimate | None = Field(description="Mean time from a breaking commit to a failure that shows it.")
     never_detected: int = Field(description="Breaking commits that never showed; `delay_hours` leaves them out.")
     time_saved: Estimate | None = Field(description="The share of test time not spent; of runs, with no durations.")
-    commits_over_budget: int = Field(description="Commits at which the tests that must run exceeded the budget.")
+    commits_over_budget: int = Field(description="Commits at which tests that must run took it over the budget.")
     apfd: Estimate | None = Field(description="Mean APFD of the whole order, at commits with a failure and 6+ tests.")
 
 

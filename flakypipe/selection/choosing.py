@@ -35,7 +35,7 @@ class _Field:
     """The known tests of the variant asked for, and which of them are candidates."""
 
     def __init__(self, state: State | None, request: Request) -> None:
-        columns = [state.names[name].to_pylist() if state else [] for name in Skip._fields]
+        columns: list[list[str]] = [state.names[name].to_pylist() if state else [] for name in Skip._fields]
         self.variants = sorted(set(columns[1]))
         self.rows = np.flatnonzero([request.variant in (None, variant) for variant in columns[1]])
         if len(self.rows) < len(columns[1]):

@@ -51,10 +51,10 @@ class Outlook:
     def _of_past(self, tests: Ints) -> Features:
         memory, log, change = self.memory, self.log, self.change
         last = memory.last_commit[tests]
-        is_seen = last >= 0
+        is_seen = (last >= 0).astype(np.float64)
         depth = log.depth[change.known_commits - 1] if change.known_commits else 0
         return {
-            "new": 1.0 - is_seen,
+            "new": 1 - is_seen,
             "streak": np.log1p(memory.streak[tests]),
             "breaks": _soft_log(memory.breaks[tests]),
             "flakes": _soft_log(memory.flakes[tests]),
@@ -88,7 +88,7 @@ class Outlook:
         nearness = near.either[place]
         risks = self._extension_risks()
         for name, of_path in {
-            "extension_risk": [risks[extension_key(path)] for path in change.paths],
+            "extension_risk": np.array([risks[extension_key(path)] for path in change.paths]),
             "file_churn": np.log1p([len(self.log.touching(file_key(path), change)) for path in change.paths]),
             "file_authors": np.log1p([self.log.authors(path, change) for path in change.paths]),
         }.items():

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +62,7 @@ def load_blocks(
     def keys(rows: pa.Table) -> Ints:
         return ids[numbers(rows["test_id"])] * len(variants) + variants[numbers(rows["variant"])]
 
-    every_key = reduce(np.union1d, map(keys, [*stored.values(), *today]), np.empty(0, np.int64))
+    every_key = np.sort(numbers(pc.unique(pa.chunked_array(map(keys, [*stored.values(), *today]), pa.int64()))))
     codes = {name: np.zeros(len(every_key), np.int64) for name in NAMES}
 
     def take_names(rows: pa.Table) -> Ints:

@@ -63,7 +63,8 @@ class Ranking:
         left -= for_overdue + self.cost[in_turn].sum()
         by_worth = highest_first(self.p_failure / self.cost, others[~in_turn[others]])
         best = fill(by_worth, self.cost, left)
-        return must_run | in_turn | self._with_headroom(best, by_worth, budget)
+        is_picked: Flags = must_run | in_turn | self._with_headroom(best, by_worth, budget)
+        return is_picked
 
     def _with_headroom(self, is_picked: Flags, by_worth: Ints, budget: Budget) -> Flags:
         """Durations are estimates, and choosing the quick favours those that are too low. So the last picks go."""

@@ -36,7 +36,8 @@ _WORTH_TELLING = 0.3
 def reasons(outlook: Outlook, weights: Weights, tests: Ints, ranking: Ranking, picked: Ints) -> list[str]:
     """The duty if there is one, else what adds most to the test's chance of failing."""
     added = [
-        sum(weights.get(name, 0) * ranking.features[name][picked] for name in names) for names in _OF_FEATURES.values()
+        np.sum([weights.get(name, 0) * ranking.features[name][picked] for name in names], axis=0)
+        for names in _OF_FEATURES.values()
     ]
     is_due = ranking.is_due[picked]
     strongest = np.argmax([*added, _WORTH_TELLING * is_due, _WORTH_TELLING * ~is_due], axis=0)

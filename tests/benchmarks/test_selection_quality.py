@@ -2,13 +2,17 @@
 
 import subprocess
 import sys
+from collections import defaultdict
 from datetime import date
 from statistics import mean
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from flakypipe.config import Settings
+from flakypipe.selection import picking
+from flakypipe.selection.backtest import strategies
 from flakypipe.selection.budget import Budget
 from flakypipe.selection.choosing import Request, choose
 from flakypipe.selection.state import State
@@ -57,3 +61,21 @@ def test_the_backtest_of_a_real_history_beats_the_baselines(spark, tmp_path, his
     for score in (ours, *baselines):
         print(f"\n{history} {score.strategy}: {figure} {getattr(score, figure)}, time saved {score.time_saved}")
     assert getattr(ours, figure).value > max(getattr(score, figure).value for score in baselines)
+
+
+def test_how_much_of_the_lead_on_gap_is_luck(spark, tmp_path, monkeypatch):
+    """Ties are broken at random, and the last few catches depend on how."""
+    snapshot = run_pipeline(shared("histories/gap-packages/source"), tmp_path).draft
+    caught = defaultdict(list)
+    for seed in range(0, 1_000_000, 100_000):
+
+        def shuffled(size, change, seed=seed):
+            return np.random.default_rng(seed + change.known_commits).permutation(size)
+
+        for module in (picking, strategies):
+            monkeypatch.setattr(module, "shuffled", shuffled)
+        for score in backtest(snapshot, Settings(backtest_budgets=[0.25, 0.275])).scores:
+            caught[score.strategy, score.budget].append(score.breaking_commits_caught)
+    for name, counts in caught.items():
+        print(f"\n{name}: mean {mean(counts)}, from {min(counts)} to {max(counts)}", end="")
+    assert mean(caught["flakypipe", 0.25]) > mean(caught["most_often_failed", 0.275])

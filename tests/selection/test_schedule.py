@@ -7,7 +7,7 @@ from flakypipe.selection.model import HEURISTIC
 from flakypipe.selection.state import State
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.selection import SCHEDULE, SELECTION_ARRAYS, SELECTION_WEIGHTS
-from tests.support.pipeline import rows_of
+from tests.support.pipeline import results_of, rows_of, run_pipeline, write_csv
 from tests.support.selection import eventful_history, publish_history
 
 
@@ -44,7 +44,7 @@ def test_a_short_history_uses_the_heuristic(tmp_path):
 def test_a_test_that_did_not_run_is_no_example_of_a_pass(tmp_path):
     histories, changes = eventful_history(1)
     absent = {f"absent{number}": "P" for number in range(50)}
-    once = {test_id: "P" + "S" * 89 for test_id in absent}
+    once = dict.fromkeys(absent, "P" + "S" * 89)
     passing = dict.fromkeys(absent, "P" * 90)
     absent_model, skipped_model, passing_model = (
         State.from_tables(publish_history(tmp_path / str(at), histories | others, changes=changes).read).model
@@ -91,3 +91,10 @@ def test_empty_and_tiny_histories(tmp_path, histories, cli):
 def test_the_pipeline_schedules_every_test(demo):
     assert rows_of(demo.snapshot, SCHEDULE, "test_id", "variant") == rows_of(demo.snapshot, TESTS, "test_id", "variant")
     assert rows_of(demo.snapshot, SCHEDULE, "rank") == {(rank + 1,) for rank in range(demo.snapshot.count(TESTS))}
+
+
+def test_the_rule_judge_gives_the_schedule_that_the_same_verdicts_give_directly(spark, tmp_path):
+    histories = {"steady": "PPPPPP", "mended": "PFFPPP", "failing": "PP~PFF", "unbuilt": "PP.PPB", "skipped": "SS"}
+    write_csv(tmp_path / "source/results.csv", results_of(histories, hours_apart=24))
+    piped = run_pipeline(tmp_path / "source", tmp_path / "piped", until="schedule", judge="rule").draft
+    assert rows_of(piped, SCHEDULE) == rows_of(publish_history(tmp_path / "direct", histories), SCHEDULE)

@@ -55,7 +55,7 @@ class Scorecard:
         broken, fixed = (tests.get(run.commit, _NO_TESTS) for tests in (self.truth.broken, self.truth.fixed))
         is_broken_picked, is_fixed_picked = (is_picked[run.tests.searchsorted(tests)] for tests in (broken, fixed))
         caught, transitions = is_broken_picked.sum() + is_fixed_picked.sum(), len(broken) + len(fixed)
-        skips = np.count_nonzero(~is_picked)
+        skips = int(np.count_nonzero(~is_picked))
         self.commits_over_budget += decision.is_over_budget
         self.breaking_commits_caught += bool(is_broken_picked.any())
         self.transitions.append((caught, transitions))
