@@ -9,7 +9,7 @@ from flakypipe.model.privacy import PSEUDONYM_PATTERN
 
 class ExportingSettings(BaseModel):
     dataset_out: str | None = Field(
-        None, description="The folder or `s3://` prefix for the data set. Default: `datasets` in the warehouse."
+        None, description="The folder or `s3://` prefix for the data set. Default: `private/datasets` in the warehouse."
     )
     dataset_profile: Literal["shareable", "internal"] = Field(
         "shareable", description="`internal` keeps real ids, times and counts, and has no author field."

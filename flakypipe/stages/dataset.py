@@ -18,7 +18,7 @@ def export_dataset(settings: Settings) -> str:
     """Returns where the new version is."""
     warehouse = Warehouse(settings.warehouse)
     snapshot = warehouse.published()
-    out = open_store(settings.dataset_out or warehouse.store.uri_of("datasets"))
+    out = open_store(settings.dataset_out or warehouse.store.uri_of("private/datasets"))
     claim(out, settings.dataset_profile)
     export = build_export(snapshot, settings)
     manifest = write_version(out, export, audit_export(export))

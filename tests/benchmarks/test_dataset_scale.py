@@ -24,7 +24,7 @@ print(f"{used.ru_utime + used.ru_stime:.0f} CPU seconds, {used.ru_maxrss / 2**20
 """
 
 
-def filled(table, size, **given):
+def filled(table, size, /, **given):
     def column(field):
         value = given.get(field.name, "" if field.type == pa.string() else None)
         is_array = isinstance(value, list | np.ndarray | pa.Array)
@@ -64,5 +64,5 @@ def write_warehouse(uri):
 def test_a_million_tests(tmp_path):
     write_warehouse(str(tmp_path))
     figures = subprocess.check_output([sys.executable, "-c", EXPORT, tmp_path], text=True)
-    print(f"\n{TESTS * COMMITS:,} results: {figures}{(tmp_path / 'datasets/dataset.json').read_text()}")
+    print(f"\n{TESTS * COMMITS:,} results: {figures}{(tmp_path / 'private/datasets/dataset.json').read_text()}")
     assert float(figures.split()[-2]) < 3

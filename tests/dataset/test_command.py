@@ -103,7 +103,7 @@ def test_the_job_exports_a_history_of_two_passes_and_no_commits_file(spark, tmp_
     run_pipeline(tmp_path / "source", tmp_path / "warehouse", anonymization_key=None)
     log = python(PROJECT / "jobs/dataset.py", env={**os.environ, "FLAKYPIPE_WAREHOUSE": str(tmp_path / "warehouse")})
     assert "No author is known" in log
-    rows = json.loads((tmp_path / "warehouse/datasets/dataset.json").read_text())["rows"]
+    rows = json.loads((tmp_path / "warehouse/private/datasets/dataset.json").read_text())["rows"]
     assert {task: splits["train"] for task, splits in rows.items()} == {
         "failures": 0,
         "commit_breaks": 1,

@@ -10,7 +10,7 @@ from flakypipe.cli.output import show_progress
 
 @click.command()
 @warehouse_option
-@click.option("--out", metavar="URI", help="A folder or s3:// prefix. Default: datasets in the warehouse.")
+@click.option("--out", metavar="URI", help="A folder or s3:// prefix. Default: private/datasets in the warehouse.")
 @click.option(
     "--profile",
     type=click.Choice(["shareable", "internal"], case_sensitive=False),
