@@ -60,7 +60,8 @@ def load_blocks(
     ids, variants = (names[name].ranks() for name in TEST)
 
     def keys(rows: pa.Table) -> Ints:
-        return ids[numbers(rows["test_id"])] * len(variants) + variants[numbers(rows["variant"])]
+        paired: Ints = ids[numbers(rows["test_id"])] * len(variants) + variants[numbers(rows["variant"])]
+        return paired
 
     every_key = np.sort(numbers(pc.unique(pa.chunked_array(map(keys, [*stored.values(), *today]), pa.int64()))))
     codes = {name: np.zeros(len(every_key), np.int64) for name in NAMES}

@@ -112,7 +112,8 @@ class Memory:
         return entries
 
     def flake_rate(self, tests: Ints) -> Floats:
-        return self.flakes[tests] / (np.minimum(self.runs[tests], _LONG_HALF_LIFE_RUNS) + _IMAGINED_PASSES)
+        rate: Floats = self.flakes[tests] / (np.minimum(self.runs[tests], _LONG_HALF_LIFE_RUNS) + _IMAGINED_PASSES)
+        return rate
 
     def _observe_main_line(self, run: Run, failed: Ints, skipped: Ints | slice) -> Ints:
         self.recent_failures *= 0.5 ** (1 / _RECENT_HALF_LIFE_RUNS)

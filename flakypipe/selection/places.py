@@ -58,11 +58,11 @@ class Places:
         self, paths: Sequence[str], keys_of: Callable[[str], Iterator[str]], is_known: Flags
     ) -> tuple[Floats, Ints]:
         best, source = np.zeros(self.count), np.zeros(self.count, np.int64)
-        known = np.count_nonzero(is_known)
+        known = int(np.count_nonzero(is_known))
         path_with = {key: number for number, path in enumerate(paths) for key in keys_of(path)}
         for key, number in path_with.items():
             if len(places := self.index[key]):
-                weight = rarity(np.count_nonzero(is_known[places]), known)
+                weight = rarity(int(np.count_nonzero(is_known[places])), known)
                 nearer = places[best[places] < weight]
                 best[nearer], source[nearer] = weight, number
         return best, source
