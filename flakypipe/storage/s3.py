@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +20,17 @@ from flakypipe.storage.store import Entry, Store
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-_CLIENT_CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10)
+_CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10)
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CONFLICTS = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
+
+
+@cache
+def _executor_client(**connection: Any) -> "S3Client":
+    """Each task gets a new copy of the store, and making a client takes longer than many a task."""
+    client: S3Client = boto3.Session().client("s3", config=_CONFIG, **connection)
+    return client
 
 
 class S3Store(Store):
@@ -45,8 +52,7 @@ class S3Store(Store):
 
     @cached_property
     def client(self) -> "S3Client":
-        client: S3Client = self.session.client("s3", config=_CLIENT_CONFIG, **self._connection)
-        return client
+        return _executor_client(**self._connection) if self._connection else self.session.client("s3", config=_CONFIG)
 
     @property
     def custom_endpoint(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -37,8 +37,9 @@ class _Relay(BaseHTTPRequestHandler):
         self.send_response_only(status)
         for header in headers:
             self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else content)
+        with suppress(ConnectionError):  # A client may drop requests that it no longer needs.
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else content)
 
     do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
 
