@@ -39,8 +39,8 @@ def assign_blocks(
 
 def placements(timeline: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:
     """For each batch on a commit of `timeline`: its file, block and slot, and whether it ran after the first day."""
-    placed = batches.merge(timeline[[*COMMIT_KEY, "block", "slot"]], on=COMMIT_KEY)
+    placed = batches.merge(timeline[[*COMMIT_KEY, "time", "block", "slot"]], on=COMMIT_KEY)
     first_day = placed.groupby(COMMIT_KEY)["first_at"].transform("min").dt.floor("D")
     return placed.assign(is_later_day=placed["first_at"].dt.floor("D") > first_day)[
-        ["batch_id", "file", "block", "slot", "is_later_day"]
+        ["batch_id", "file", "rows", "time", "block", "slot", "is_later_day"]
     ]

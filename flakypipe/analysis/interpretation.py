@@ -1,28 +1,39 @@
 """Apply the settings that change what stored results mean, so that changing one needs no source."""
 
+import re
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from operator import or_
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from flakypipe.model.outcomes import Outcome
+
+# Outcomes as numbers, in order of precedence.
+RANK = {outcome: rank for rank, outcome in enumerate(Outcome)}
+OUTCOME_NAMES = pa.array(map(str, Outcome))
 
 _MAY_BE_THE_ENVIRONMENT = (Outcome.FAILED, Outcome.FAILED_TO_BUILD, Outcome.ABORTED_BY_TOOL)
 
 
-def apply_aliases(results: DataFrame, aliases: Mapping[str, str]) -> DataFrame:
-    if not aliases:
-        return results
-    renames = results.sparkSession.createDataFrame(list(aliases.items()), "test_id string, new_id string")
-    renamed = results.join(F.broadcast(renames), "test_id", "left")
-    return renamed.withColumn("test_id", F.coalesce("new_id", "test_id")).drop("new_id")
+def interpret(results: pa.Table, aliases: Mapping[str, str], infrastructure_patterns: Sequence[str]) -> pa.Table:
+    """Test ids become the new ones, and `outcome` becomes `rank`."""
+    if aliases:
+        new_ids = pa.array(aliases.values()).take(pc.index_in(results["test_id"], pa.array(aliases)))
+        results = results.drop_columns("test_id").append_column("test_id", pc.coalesce(new_ids, results["test_id"]))
+    rank = pc.index_in(results["outcome"], OUTCOME_NAMES).to_numpy().astype(np.int8)
+    if infrastructure_patterns:
+        suspect = np.flatnonzero(is_among(rank, *_MAY_BE_THE_ENVIRONMENT))
+        messages = results["message"].take(suspect).cast(pa.large_string())
+        matching = [
+            message
+            for message in messages.unique().to_pylist()
+            if any(re.search(pattern, message) for pattern in infrastructure_patterns)
+        ]
+        rank[suspect[pc.is_in(messages, pa.array(matching, messages.type)).to_numpy()]] = RANK[Outcome.INTERNAL_ERROR]
+    return results.drop_columns("outcome").append_column("rank", [rank])
 
 
-def mark_infrastructure(results: DataFrame, patterns: Sequence[str]) -> DataFrame:
-    if not patterns:
-        return results
-    matches = reduce(or_, (F.col("message").rlike(pattern) for pattern in patterns))
-    is_environment = F.col("outcome").isin(*_MAY_BE_THE_ENVIRONMENT) & matches
-    return results.withColumn("outcome", F.when(is_environment, Outcome.INTERNAL_ERROR).otherwise(F.col("outcome")))
+def is_among(rank: npt.NDArray[np.int8], *outcomes: Outcome) -> npt.NDArray[np.bool_]:
+    return np.array([outcome in outcomes for outcome in Outcome])[rank]

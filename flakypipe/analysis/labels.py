@@ -5,7 +5,6 @@ from datetime import date
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from flakypipe.analysis.verdicts import newest_known
 from flakypipe.config.rules import RuleSettings
 from flakypipe.tables.columns import TEST
 
@@ -25,8 +24,8 @@ def rule_tests(history: DataFrame, window_patterns: DataFrame, window_start: dat
             ),
             F.max("last_result_at").alias("last_result_at"),
             (F.try_divide(F.sum("duration_us"), F.sum("timed_results")) / 1e6).alias("mean_duration_s"),
-            newest_known("file").alias("file"),
-            newest_known("runner").alias("runner"),
+            _newest_known("file").alias("file"),
+            _newest_known("runner").alias("runner"),
         )
     )
     transitions = F.col("transitions")
@@ -43,3 +42,8 @@ def rule_tests(history: DataFrame, window_patterns: DataFrame, window_start: dat
         0, ["transitions", "cluster_size"]
     )
     return clustered.withColumns({"rule_label": label, "has_collision": F.col("has_collided")})
+
+
+def _newest_known(name: str) -> Column:
+    """An aggregate: the text column's value in the row with the newest result, among the rows that have one."""
+    return F.max(F.when(F.col(name) != "", F.struct("last_result_at", name)))[name]

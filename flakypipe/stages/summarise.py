@@ -3,22 +3,26 @@
 import hashlib
 import json
 import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from flakypipe.analysis.blocks import assign_blocks, placements
-from flakypipe.analysis.interpretation import apply_aliases, mark_infrastructure
+from flakypipe.analysis.folding import Fold
+from flakypipe.analysis.interpretation import interpret
 from flakypipe.analysis.timeline import order_commits, visible_batches
-from flakypipe.analysis.verdicts import block_outcomes, incidents, verdict_bits
 from flakypipe.config import Settings
 from flakypipe.model.text import counted
 from flakypipe.stages.context import Context
+from flakypipe.stages.tasks import Tables, run_tasks
+from flakypipe.tables.declaration import INT, TEXT
 from flakypipe.tables.store import BLOCK_OUTCOMES, INCIDENTS, READ_RESULTS, TIMELINE, VERDICT_BITS
+from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.counted import counted_batches, counted_commits
-from flakypipe.warehouse.frames import read_frame, to_frame, write_frame
+from flakypipe.warehouse.files import projected, read_batches
 
 log = logging.getLogger("flakypipe")
 
@@ -26,10 +30,18 @@ log = logging.getLogger("flakypipe")
 SUMMARY_VERSION = 1
 
 _SUMMARIES = (INCIDENTS, VERDICT_BITS, BLOCK_OUTCOMES)
-# Incidents are broadcast, so a first load of years goes in rounds.
-_RESULTS_PER_ROUND = 200_000_000
-_TALLIED = ("test_id", "variant", "timestamp", "outcome", "occurrence", "duration_s", "file", "runner")
-_FOLDED = (*_TALLIED, "run_id", "job", "attempt", "sequence", "message")
+# A task takes whole blocks, and holds the results of a few whole commits at a time.
+_RESULTS_PER_TASK = 1_000_000
+_RESULTS_IN_MEMORY = 4_000_000
+_REPETITIVE = ("variant", "outcome", "run_id", "job", "message", "file", "runner")
+_READ = pa.schema(
+    [
+        *projected(
+            READ_RESULTS, ["batch_id", "test_id", "timestamp", "attempt", "sequence", "occurrence", "duration_s"]
+        ),
+        *((name, pa.dictionary(INT, TEXT)) for name in _REPETITIVE),
+    ]
+)
 
 
 def summarise(context: Context) -> None:
@@ -44,39 +56,47 @@ def summarise(context: Context) -> None:
     timeline = assign_blocks(order_commits(batches, commits, as_of), batches, previous, _digest(settings), release_id)
     draft.put(TIMELINE, pa.Table.from_pandas(timeline, TIMELINE.schema, preserve_index=False))
 
-    authors_of_live_blocks = set(timeline["summarised_by"].dropna())
-    for table in _SUMMARIES:
-        draft.set_files(
-            table, [file for file in context.base.files(table) if file.written_by in authors_of_live_blocks]
-        )
-
     changed = timeline[timeline["summarised_by"] == release_id]
     log.info("%-9s %s to fold", "classify", counted(int(changed["results"].sum()), "result"))
-    rounds = changed.groupby("block", sort=False)["results"].sum().cumsum() // _RESULTS_PER_ROUND
-    for _, blocks in changed.groupby(changed["block"].map(rounds)):
-        _summarise_blocks(context, placements(blocks, batches))
+    placed = placements(changed, batches)
+    task_of_block = _shares(changed.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
+    fold = partial(_fold, aliases=settings.aliases, patterns=settings.infrastructure_patterns)
+    tasks = [partial(fold, placed=share) for _, share in placed.groupby(placed["block"].map(task_of_block))]
+    written = run_tasks(context, tasks)
+    authors_of_live_blocks = set(timeline["summarised_by"].dropna())
+    for table in _SUMMARIES:
+        kept = [file for file in context.base.files(table) if file.written_by in authors_of_live_blocks]
+        draft.set_files(table, [*kept, *(file for files in written for file in files[table.name])])
 
 
-def _summarise_blocks(context: Context, placed: pd.DataFrame) -> None:
-    draft, settings = context.draft, context.settings
-    wanted = set(placed["file"])
-    files = [file for file in draft.files(READ_RESULTS) if file.key in wanted]
-    spark = context.spark(sum(file.size for file in files))
-    places = F.broadcast(to_frame(spark, pa.Table.from_pandas(placed.drop(columns="file"), preserve_index=False)))
+def _fold(snapshot: Snapshot, placed: pd.DataFrame, aliases: Mapping[str, str], patterns: Sequence[str]) -> Tables:
+    block_number, blocks = pd.factorize(placed["block"].to_numpy(np.int64))
+    placed = (
+        placed.assign(block_number=block_number).astype({"block_number": "int32", "slot": "int32"}).sort_values("time")
+    )
+    commit = placed.groupby(["block", "slot"], sort=False).ngroup()
+    fold = Fold(blocks)
+    for _, batches in placed.groupby(commit.map(_shares(placed.groupby(commit)["rows"].sum(), _RESULTS_IN_MEMORY))):
+        fold.add(interpret(_results(snapshot, batches), aliases, patterns))
+    return fold.summaries()
 
-    def results(*columns: str) -> DataFrame:
-        needed = dict.fromkeys(
-            ["batch_id", "test_id", *columns, *(["message"] if settings.infrastructure_patterns else [])]
-        )
-        stored = read_frame(spark, draft, READ_RESULTS, list(needed), files).join(places, "batch_id")
-        return mark_infrastructure(apply_aliases(stored, settings.aliases), settings.infrastructure_patterns)
 
-    folded = write_frame(draft.writer, INCIDENTS, incidents(results(*_FOLDED)))
-    bits = verdict_bits(results(*_TALLIED), read_frame(spark, draft, INCIDENTS, files=folded))
-    totals = block_outcomes(results("timestamp", "outcome", "duration_s"))
-    written = (folded, write_frame(draft.writer, VERDICT_BITS, bits), write_frame(draft.writer, BLOCK_OUTCOMES, totals))
-    for table, new_files in zip(_SUMMARIES, written, strict=True):
-        draft.set_files(table, [*draft.files(table), *new_files])
+def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
+    batch_ids = pd.Index(batches["batch_id"].to_numpy(np.int64))
+    places = pa.RecordBatch.from_pandas(batches[["block_number", "slot", "is_later_day"]], preserve_index=False)
+    parts = []
+    for file in batches["file"].unique():
+        for rows in read_batches(snapshot.store, file, _READ):
+            batch = batch_ids.get_indexer(pd.Index(rows["batch_id"].to_numpy()))
+            wanted = rows if (batch >= 0).all() else rows.filter(batch >= 0)
+            columns = [*wanted.columns, *places.take(batch[batch >= 0]).columns]
+            parts.append(pa.record_batch(columns, names=[*_READ.names, *places.schema.names]))
+    return pa.Table.from_batches(parts)
+
+
+def _shares(sizes: "pd.Series[int]", about: int) -> "pd.Series[int]":
+    """Number the items so that neighbours with one number add up to about that much. A large item stands alone."""
+    return (sizes.cumsum() - sizes // 2) // about
 
 
 def _digest(settings: Settings) -> str:
