@@ -25,7 +25,7 @@ def interpret(results: pa.Table, aliases: Mapping[str, str], infrastructure_patt
     rank = pc.index_in(results["outcome"], OUTCOME_NAMES).to_numpy().astype(np.int8)
     if infrastructure_patterns:
         suspect = np.flatnonzero(is_among(rank, *_MAY_BE_THE_ENVIRONMENT))
-        messages = results["message"].take(suspect).cast(pa.large_string())
+        messages = results["message"].cast(pa.large_string()).take(suspect)
         matching = [
             message
             for message in messages.unique().to_pylist()

@@ -16,9 +16,6 @@ class Numbering:
 
     def of(self, column: pa.ChunkedArray) -> npt.NDArray[np.int64]:
         """The column must have a row."""
-        if pa.types.is_dictionary(column.type):
-            encoded = column.combine_chunks()
-            return self.of(pa.chunked_array([encoded.dictionary]))[encoded.indices.to_numpy()]
         known = len(self)
         encoded = pa.chunked_array([self.values, *column.cast(self.values.type).chunks]).dictionary_encode()
         self.values = encoded.chunks[-1].dictionary

@@ -11,6 +11,9 @@ from flakypipe.tables.store import VERDICT_BITS
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.frames import Frames
 
+# As measured on Parquet. Other formats are bulkier, which errs toward more memory.
+_SOURCE_PER_SUMMARY = 8
+
 
 @dataclass
 class Context:
@@ -25,11 +28,14 @@ class Context:
     def base(self) -> Snapshot:
         return self.warehouse.base_of(self.draft.release)
 
-    def spark(self, input_bytes: int = 0) -> SparkSession:
-        """Started on first use, so that a mistake in the arguments is reported without waiting for Java."""
+    def spark(self, source_bytes: int = 0) -> SparkSession:
+        """Started on first use, so that a mistake in the arguments is reported without waiting for Java.
+
+        Its queries read summaries, so it is sized for those that exist and those that `source_bytes` will add.
+        """
         summaries = (self.draft if self.draft.has(VERDICT_BITS) else self.base).files(VERDICT_BITS)
-        input_bytes += sum(file.size for file in summaries)
+        input_bytes = sum(file.size for file in summaries) + source_bytes // _SOURCE_PER_SUMMARY
         return start_spark(input_bytes, self.settings.spark_conf, verbose=self.verbose)
 
-    def frames(self, input_bytes: int = 0) -> Frames:
-        return Frames(self.spark(input_bytes), self.draft)
+    def frames(self) -> Frames:
+        return Frames(self.spark(), self.draft)

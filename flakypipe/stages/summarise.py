@@ -18,7 +18,7 @@ from flakypipe.config import Settings
 from flakypipe.model.text import counted
 from flakypipe.stages.context import Context
 from flakypipe.stages.tasks import Tables, run_tasks
-from flakypipe.tables.declaration import INT, TEXT
+from flakypipe.tables.columns import TEST
 from flakypipe.tables.store import BLOCK_OUTCOMES, INCIDENTS, READ_RESULTS, TIMELINE, VERDICT_BITS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.counted import counted_batches, counted_commits
@@ -33,15 +33,9 @@ _SUMMARIES = (INCIDENTS, VERDICT_BITS, BLOCK_OUTCOMES)
 # A task takes whole blocks, and holds the results of a few whole commits at a time.
 _RESULTS_PER_TASK = 1_000_000
 _RESULTS_IN_MEMORY = 4_000_000
-_REPETITIVE = ("variant", "outcome", "run_id", "job", "message", "file", "runner")
-_READ = pa.schema(
-    [
-        *projected(
-            READ_RESULTS, ["batch_id", "test_id", "timestamp", "attempt", "sequence", "occurrence", "duration_s"]
-        ),
-        *((name, pa.dictionary(INT, TEXT)) for name in _REPETITIVE),
-    ]
-)
+_ORDER = ("timestamp", "attempt", "sequence")
+_ORIGIN = ("run_id", "job", "occurrence", "file", "runner")
+_READ = projected(READ_RESULTS, ["batch_id", *TEST, "outcome", "message", "duration_s", *_ORDER, *_ORIGIN])
 
 
 def summarise(context: Context) -> None:

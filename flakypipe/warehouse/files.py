@@ -48,8 +48,7 @@ class FileWriter:
 
 
 def read_batches(store: Store, key: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    encoded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-    with store.local_copy(key) as path, pq.ParquetFile(path, read_dictionary=encoded) as file:
+    with store.local_copy(key) as path, pq.ParquetFile(path) as file:
         for batch in file.iter_batches(columns=schema.names):
             yield _conformed(batch, schema)
 

@@ -19,9 +19,11 @@ from flakypipe.stages.spark.java import java_home
 Conf = Mapping[str, str | int | bool]
 
 _MIB = 2**20
-# Below this much compressed input, a run ends before the optimising compiler has paid for itself.
-_SMALL_INPUT = 48 * _MIB
-_INPUT_PER_PARTITION = 8 * _MIB
+# Below this much input to its queries, the JVM is done before its optimising compiler has paid for itself.
+_SMALL_INPUT = 64 * _MIB
+_INPUT_PER_PARTITION = 4 * _MIB
+# Spark loads so many classes that the default sizes cause several full collections before the first task.
+_JVM_FLAGS = "-XX:+UseParallelGC -Xms512m -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m -Xss4m"
 
 # Results depend on these, so they hold on every cluster.
 _REQUIRED: Conf = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": True}
@@ -68,11 +70,11 @@ def start_spark(input_bytes: int = 0, conf: Conf | None = None, *, verbose: bool
 
 
 def _sized_jvm(input_bytes: int) -> Conf:
-    heap = min(1536 * _MIB + 6 * input_bytes, psutil.virtual_memory().total * 2 // 5)
-    flags = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC" if input_bytes < _SMALL_INPUT else "-XX:+UseParallelGC"
+    heap = min(1024 * _MIB + 16 * input_bytes, psutil.virtual_memory().total // 3)
+    compiler = "-XX:TieredStopAtLevel=1 " * (input_bytes < _SMALL_INPUT)
     return {
         "spark.driver.memory": f"{max(heap // _MIB, 512)}m",
-        "spark.driver.extraJavaOptions": f"{flags} -XX:ReservedCodeCacheSize=256m -Xss4m",
+        "spark.driver.extraJavaOptions": compiler + _JVM_FLAGS,
     }
 
 
