@@ -1,8 +1,12 @@
 """Values as numbers that stay the same from one batch of rows to the next."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+
+_ROWS_PER_PIECE = 3_000_000
 
 
 class Numbering:
@@ -15,8 +19,21 @@ class Numbering:
         return len(self.values)
 
     def of(self, column: pa.ChunkedArray) -> npt.NDArray[np.int64]:
-        """The column must have a row."""
+        if not len(column):
+            return np.zeros(0, np.int64)
         known = len(self)
         encoded = pa.chunked_array([self.values, *column.cast(self.values.type).chunks]).dictionary_encode()
         self.values = encoded.chunks[-1].dictionary
         return np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.int64)[known:]
+
+
+def in_large_pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Each look-up hashes all the values known so far, so it should be for many rows."""
+    held, size = [], 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        if (size := size + len(batch)) >= _ROWS_PER_PIECE:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)

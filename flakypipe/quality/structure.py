@@ -9,6 +9,9 @@ from flakypipe.model.privacy import ADDRESS_PATTERN, PSEUDONYM_PATTERN
 from flakypipe.quality.gate import Check, Suite
 from flakypipe.tables.declaration import Column, Table
 
+# The look-ahead spares nearly all text the slow search.
+_ANY_ADDRESS = rf"(?s)\A(?=.*(?:@|%40)).*?{ADDRESS_PATTERN}"
+
 
 def structure_suite(table: Table, rows: pa.Table) -> Suite:
     checks = [Check("has the declared columns", gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))]
@@ -35,9 +38,7 @@ def _column_checks(column: Column) -> Iterator[Check]:
         in_range = gxe.ExpectColumnValuesToBeBetween(column=name, min_value=column.at_least, max_value=column.at_most)
         yield Check(f"{name} is in range", in_range)
     if column.is_free_text:
-        yield Check(
-            f"{name} holds no address", gxe.ExpectColumnValuesToNotMatchRegex(column=name, regex=ADDRESS_PATTERN)
-        )
+        yield Check(f"{name} holds no address", gxe.ExpectColumnValuesToNotMatchRegex(column=name, regex=_ANY_ADDRESS))
     if name == "author":
         yield pseudonym_check()
 

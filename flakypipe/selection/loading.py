@@ -1,12 +1,13 @@
 """From the stored summaries to a `History`. Names become numbers as they are read, which keeps memory small."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.analysis.numbering import Numbering, in_large_pieces
 from flakypipe.model.outcomes import Outcome
 from flakypipe.selection.arrays import Ints, numbers
 from flakypipe.selection.runs import Block
@@ -17,7 +18,6 @@ BIT_COLUMNS = (*NAMES, "block", "passing", "flaky", "failed", "timed_results", "
 INCIDENT_COLUMNS = (*TEST, "block", "slot", "verdict")
 
 _UNFINISHED = (Outcome.FAILED_TO_BUILD, Outcome.ABORTED_BY_TOOL)
-_ROWS_AT_ONCE = 1_000_000
 
 
 def recent(timeline: pa.Table, runs: int) -> pa.Table:
@@ -43,11 +43,11 @@ def load_blocks(
     The `current` tests are included, with their names of today. Any other has the file and runner it was first seen
     with, so that a replay does not see ahead.
     """
-    names = {name: _Numbering() for name in NAMES}
+    names = {name: Numbering(pa.string()) for name in NAMES}
 
     def by_block(batches: Iterable[pa.RecordBatch]) -> dict[int, pa.Table]:
         parts = defaultdict(list)
-        for rows in _in_large_pieces(batch.filter(pc.is_in(batch["block"], block_ids)) for batch in batches):
+        for rows in in_large_pieces(batch.filter(pc.is_in(batch["block"], block_ids)) for batch in batches):
             coded = _coded(rows, names)
             for block in pc.unique(coded["block"]).to_pylist():
                 parts[block].append(coded.filter(pc.equal(coded["block"], block)).drop_columns("block"))
@@ -57,7 +57,7 @@ def load_blocks(
     is_unfinished = pc.field("verdict").isin(pa.array(_UNFINISHED, pa.string()))
     unfinished = by_block(batch.filter(is_unfinished) for batch in incidents)
     today = [] if current is None else [_coded(current.select(NAMES), names)]
-    ids, variants = (names[name].ranks() for name in TEST)
+    ids, variants = (numbers(pc.rank(names[name].values)).astype(np.int64) - 1 for name in TEST)
 
     def keys(rows: pa.Table) -> Ints:
         paired: Ints = ids[numbers(rows["test_id"])] * len(variants) + variants[numbers(rows["variant"])]
@@ -86,40 +86,13 @@ def load_blocks(
         blocks[block] = Block(take_names(rows), passing, flaky, failed, unfinished_bits, durations)
     for rows in today:
         take_names(rows)
-    return pa.table({name: names[name].texts.take(codes[name]) for name in NAMES}), blocks
+    return pa.table({name: names[name].values.take(codes[name]) for name in NAMES}), blocks
 
 
-class _Numbering:
-    def __init__(self) -> None:
-        self.texts = pa.array([], pa.string())
-
-    def number(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        found = pc.index_in(column, self.texts)
-        if found.null_count:
-            self.texts = pa.concat_arrays([self.texts, pc.unique(column.filter(found.is_null()))])
-            found = pc.index_in(column, self.texts)
-        return found
-
-    def ranks(self) -> Ints:
-        return numbers(pc.rank(self.texts)).astype(np.int64) - 1
-
-
-def _coded(rows: pa.Table, names: dict[str, _Numbering]) -> pa.Table:
+def _coded(rows: pa.Table, names: dict[str, Numbering]) -> pa.Table:
     return pa.table(
         {
-            name: names[name].number(rows[name].fill_null("")) if name in names else rows[name]
+            name: names[name].of(rows[name].fill_null("")).astype(np.int32) if name in names else rows[name]
             for name in rows.column_names
         }
     )
-
-
-def _in_large_pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Each look-up hashes all the names known so far, so it should be for many rows."""
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        if (size := size + len(batch)) >= _ROWS_AT_ONCE:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)

@@ -11,6 +11,7 @@ from flakypipe.config.judging import JudgingSettings
 from flakypipe.stages.conclusions import breakage_rates, failures_and_tests
 from flakypipe.stages.context import Context
 from flakypipe.stages.judge import judge_by_model
+from flakypipe.stages.projects import assess_projects
 from flakypipe.stages.tasks import run_tasks
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import Table
@@ -38,6 +39,7 @@ def attribute(context: Context) -> None:
         tasks.append(partial(failures_and_tests, rules=rules))
     for written in run_tasks(context, tasks):
         draft.release.tables.update(written)
+    assess_projects(context)
 
 
 def _judge_by_rule(context: Context) -> None:

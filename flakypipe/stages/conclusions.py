@@ -4,7 +4,6 @@ Those are few beside the results, so these are tasks of plain Arrow code. As a d
 plan than to run.
 """
 
-from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 
 import numpy as np
@@ -17,20 +16,18 @@ from flakypipe.analysis.attribution import attribute, blamed_commits
 from flakypipe.analysis.file_traits import ChangedFiles
 from flakypipe.analysis.health import with_health
 from flakypipe.analysis.judge.names import Names
+from flakypipe.analysis.numbering import in_large_pieces
 from flakypipe.analysis.quarantine import evidence_among, held_on_evidence, quarantine
 from flakypipe.analysis.tallies import BIT_COLUMNS, INCIDENT_COLUMNS, Tallies
 from flakypipe.config.judging import JudgingSettings
 from flakypipe.stages.judge import read_timeline
 from flakypipe.stages.tasks import Tables
 from flakypipe.tables import flakes, judged
-from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import AUTHORS, INCIDENTS, RULE_FAILURES, VERDICT_BITS
 from flakypipe.warehouse import Snapshot
 
 _WINDOWS_OF_SIGNATURES = 3
-# Each part pays for one hash table of all test names.
-_ROWS_PER_PART = 3_000_000
 _VERDICT_FACTS = ("position", "block", "slot", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
 
 
@@ -78,8 +75,9 @@ def _tests(
     facts = numbered(verdicts, *_VERDICT_FACTS, "reason")
     evidence = evidence_among(facts)
     tallies = Tallies(names, read_timeline(snapshot), since)
-    tallies.add_bits(_parts(snapshot, VERDICT_BITS, BIT_COLUMNS), np.isin(np.arange(len(names)), evidence["test"]))
-    tallies.add_incidents(_parts(snapshot, INCIDENTS, INCIDENT_COLUMNS))
+    has_flaked = np.isin(np.arange(len(names)), evidence["test"])
+    tallies.add_bits(in_large_pieces(snapshot.batches(VERDICT_BITS, BIT_COLUMNS)), has_flaked)
+    tallies.add_incidents(in_large_pieces(snapshot.batches(INCIDENTS, INCIDENT_COLUMNS)))
     held = held_on_evidence(evidence, *tallies.clean_passes(evidence), rules)
     recent, failing = facts[facts["last_result_at"] >= since], numbered(open_failures, "cause", "reason")
     return with_health(tests.take(np.argsort(names.of_rows)), tallies, recent, failing, held), held
@@ -89,15 +87,3 @@ def _commits(snapshot: Snapshot) -> pd.DataFrame:
     timeline = read_timeline(snapshot)
     history = timeline[timeline["is_history"]].sort_values("position", ignore_index=True)
     return blamed_commits(history, snapshot.read(judged.SUSPECTS).to_pandas(), snapshot.read(AUTHORS).to_pandas())
-
-
-def _parts(snapshot: Snapshot, table: Table, columns: Sequence[str]) -> Iterator[pa.Table]:
-    part, rows = [], 0
-    for batch in snapshot.batches(table, columns):
-        part.append(batch)
-        rows += len(batch)
-        if rows >= _ROWS_PER_PART:
-            yield pa.Table.from_batches(part)
-            part, rows = [], 0
-    if part:
-        yield pa.Table.from_batches(part)

@@ -1,6 +1,7 @@
 """The stages in order. `flakypipe run` goes through them in one process; Airflow gives each a job of its own."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 
 import pyarrow.compute as pc
@@ -35,8 +36,14 @@ def run_night(
 ) -> Snapshot:
     context = begin(source, settings, as_of, verbose=verbose)
     context.rebuild = rebuild
-    for name in AFTER_INGEST:
-        run_stage(name, context)
+    run_stage("classify", context)
+    # Neither needs the other, and each keeps about one core busy.
+    with ThreadPoolExecutor(1) as beside:
+        scheduling = beside.submit(run_stage, "schedule", context)
+        run_stage("attribute", context)
+        scheduling.result()
+    run_stage("audit", context)
+    run_stage("publish", context)
     return context.draft
 
 

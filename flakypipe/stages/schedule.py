@@ -1,13 +1,12 @@
-"""Train the selection model and rank the tests. This needs no Spark: it reads the summaries of the newest runs."""
+"""Train the selection model and rank the tests. It needs neither Spark nor a judge."""
 
 from datetime import timedelta
 
 from flakypipe.config import Settings
 from flakypipe.selection.scheduling import CURRENT_COLUMNS, learn, schedule_of
 from flakypipe.stages.context import Context
-from flakypipe.stages.projects import assess_projects
 from flakypipe.stages.recent_history import recent_history
-from flakypipe.tables.judged import TESTS
+from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.selection import SCHEDULE
 from flakypipe.tables.store import AUTHORS
 from flakypipe.warehouse import Draft
@@ -15,11 +14,10 @@ from flakypipe.warehouse import Draft
 
 def schedule(context: Context) -> None:
     write_schedule(context.draft, context.settings)
-    assess_projects(context)
 
 
 def write_schedule(draft: Draft, settings: Settings) -> None:
-    current, runs = draft.read(TESTS, CURRENT_COLUMNS), settings.selection_history_runs
+    current, runs = draft.read(RULE_TESTS, CURRENT_COLUMNS), settings.selection_history_runs
     state = learn(recent_history(draft, runs, draft.read(AUTHORS), current), current, runs)
     for table, parts in state.to_tables().items():
         draft.set_files(table, draft.writer.write(table, parts))

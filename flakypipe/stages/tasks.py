@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from flakypipe.stages.context import Context
 from flakypipe.tables.declaration import Table
-from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.release import DataFile
 
 Tables = Mapping[Table, pa.Table | pd.DataFrame]
@@ -19,7 +19,9 @@ _WRITTEN = TypeAdapter(Written)
 
 def run_tasks(context: Context, tasks: Sequence[Callable[[Snapshot], Tables]]) -> list[Written]:
     """For each task, the files that it wrote, by table name."""
-    draft = context.draft
+    # Another stage may add tables while Spark pickles this, so it gets a copy.
+    release = context.draft.release
+    draft = Draft(context.draft.store, release.model_copy(update={"tables": dict(release.tables)}))
 
     def run(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for number in (number for rows in numbers for number in rows["id"].to_pylist()):

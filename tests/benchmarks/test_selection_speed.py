@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.judged import TESTS
+from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.store import BLOCK_SIZE, TIMELINE, VERDICT_BITS
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
@@ -64,7 +64,7 @@ def draft_summaries(folder, tests, days):
     draft.put(TIMELINE, pa.Table.from_pylist(commits, TIMELINE.schema))
     paths = [f"mod{module}/file.py" for module in changed]
     draft.put(CHANGES, pa.table({"commit": [each["commit"] for each in commits], "path": paths}))
-    draft.put(TESTS, filled(TESTS, tests, **names, rule_label=pa.repeat("stable", tests)))
+    draft.put(RULE_TESTS, filled(RULE_TESTS, tests, **names, rule_label=pa.repeat("stable", tests)))
     warehouse.save_draft("run", draft)
     return draft.release.as_of
 

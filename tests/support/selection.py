@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from flakypipe.config import Settings
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.judged import FAILURES, TESTS
+from flakypipe.tables.judged import FAILURES, RULE_TESTS
 from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from tests.support.pipeline import OUTCOME_OF, START, publish_rows
 
@@ -32,7 +32,7 @@ def summaries_of(histories, changes=None, hours_apart=24, durations=None, files=
                 "slot": position % BLOCK_SIZE,
             }
         )
-    tables = {TIMELINE: timeline, VERDICT_BITS: [], INCIDENTS: [], TESTS: [], FAILURES: []}
+    tables = {TIMELINE: timeline, VERDICT_BITS: [], INCIDENTS: [], RULE_TESTS: [], FAILURES: []}
     for key, history in histories.items():
         test_id, variant = key if isinstance(key, tuple) else (key, "")
         test = {"test_id": test_id, "variant": variant, "file": (files or {}).get(test_id, ""), "runner": ""}
@@ -43,7 +43,7 @@ def summaries_of(histories, changes=None, hours_apart=24, durations=None, files=
         tables[FAILURES] += _failures(test, on_main)
         if on_main:
             is_decided = any(mark in "P~F" for _, mark in on_main)
-            tables[TESTS].append(test | {"rule_label": "stable" if is_decided else "no_verdict"})
+            tables[RULE_TESTS].append(test | {"rule_label": "stable" if is_decided else "no_verdict"})
     tables[CHANGES] = [{"commit": f"c{at}", "path": path} for at, paths in (changes or {}).items() for path in paths]
     return tables
 

@@ -34,6 +34,7 @@ _TUNING: Conf = {
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": True,
     "spark.sql.constraintPropagation.enabled": False,
     "spark.sql.broadcastTimeout": -1,
+    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "32MB",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000,
     "spark.sql.files.openCostInBytes": "256KB",
     "spark.sql.files.maxPartitionBytes": "32MB",
