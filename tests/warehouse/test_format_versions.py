@@ -1,0 +1,66 @@
+"""What users stored with a release must open in every later one. Never rewrite an archive here: add the next.
+
+Each archive holds a source and the warehouse that one run made of it, as of 2026-03-01 with the key of the tests. The
+source has this history in a CSV file, a commits and a changes file, and on c7 an upload in which `uploaded` fails.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from flakypipe import read_table
+from flakypipe.tables.catalog import PUBLISHED
+from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, FAILURES
+from flakypipe.warehouse import Warehouse
+from flakypipe.warehouse.release import FORMAT_VERSION
+from tests.support.delta import delta_rows
+from tests.support.pipeline import results_of, rows_of, run_pipeline, write_csv
+
+ARCHIVES = Path(__file__).with_name("format_versions")
+HISTORY = {"steady": "PPPPPPPP", "broken": "PPPPFFFF", "flaky": ["P", "FP", "P", "F", "P", "FP", "P", "P"]}
+FAILED = {("broken", "c4", None), ("flaky", "c3", "c4"), ("uploaded", "c7", None)}
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request, tmp_path):
+    shutil.unpack_archive(ARCHIVES / f"{request.param}.zip", tmp_path)
+    return tmp_path
+
+
+def failures_of(snapshot):
+    return rows_of(snapshot, FAILURES, "test_id", "first_failed_commit", "fixed_commit")
+
+
+def test_every_table_opens_with_all_its_rows_and_columns(stored):
+    warehouse = stored / "warehouse"
+    for name, files in json.loads((warehouse / "release.json").read_text())["tables"].items():
+        if files and "tables/" in files[0]["key"]:
+            written = pq.read_table([warehouse / file["key"] for file in files])
+            read = read_table(name, str(warehouse)).select(written.column_names)
+            assert sorted(read.to_pylist(), key=repr) == sorted(written.to_pylist(), key=repr)
+    assert failures_of(Warehouse(str(warehouse)).published()) == FAILED
+
+
+def test_commands_read_it(stored, cli):
+    warehouse = ("--warehouse", stored / "warehouse")
+    assert "broken" in cli("explain", "broken", *warehouse).stdout
+    selection = json.loads(cli("select", "--as-of", "2026-03-02", "--format", "json", *warehouse).stdout)
+    assert "broken" in [pick["test_id"] for pick in selection["picks"]]
+    assert not selection["runs_everything"]
+
+
+def test_the_next_night_carries_on_though_the_source_has_expired(spark, stored):
+    write_csv(stored / "new/results.csv", results_of({"broken": "........P"}))
+    snapshot = run_pipeline(stored / "new", stored / "warehouse").draft
+    assert failures_of(snapshot) == FAILED - {("broken", "c4", None)} | {("broken", "c4", "c8")}
+    assert snapshot.count(AUTHOR_ATTRIBUTION) == 1
+    assert [len(delta_rows(snapshot.store, table)) for table in PUBLISHED.values()] == [
+        snapshot.count(table) for table in PUBLISHED.values()
+    ]
+
+
+def test_the_source_is_read_as_it_was(spark, stored):
+    assert failures_of(run_pipeline(stored / "source", stored / "new", until="attribute").draft) == FAILED
