@@ -144,7 +144,7 @@ def _with(rows: pa.Table, by_cell: dict[str, pa.Array]) -> pa.Table:
 
 
 def _bits(rows: pa.Table) -> Longs:
-    return np.left_shift(1, rows["slot"].to_numpy(), dtype=np.int64)
+    return np.asarray(np.left_shift(1, rows["slot"].to_numpy(), dtype=np.int64))
 
 
 def _microseconds(times: pa.ChunkedArray) -> Longs:
