@@ -53,7 +53,7 @@ def test_commands_read_it(stored, cli):
 
 
 def test_the_next_night_carries_on_though_the_source_has_expired(spark, stored):
-    write_csv(stored / "new/results.csv", results_of({"broken": "........P"}))
+    write_csv(stored / "new/later.csv", results_of({"broken": "........P"}))
     snapshot = run_pipeline(stored / "new", stored / "warehouse").draft
     assert failures_of(snapshot) == FAILED - {("broken", "c4", None)} | {("broken", "c4", "c8")}
     assert snapshot.count(AUTHOR_ATTRIBUTION) == 1
