@@ -60,7 +60,8 @@ def test_the_dags_publish_what_a_local_run_does(dags_test, bucket, local_run):
     for dag_id in ("flakypipe_dataset", "flakypipe_backtest"):
         result = dags_test(dag_id)
         assert result.returncode == 0, result.stdout[-8000:]
-    assert {"report", "datasets", "backtests"} <= {entry.key.split("/")[0] for entry in snapshot.store.entries()}
+    keys = {entry.key for entry in snapshot.store.entries()}
+    assert keys >= {"report/index.html", "private/datasets/dataset.json", "backtests/latest.json"}
 
 
 def test_a_day_older_than_the_release_is_skipped_and_says_why(dags_test, bucket):
