@@ -66,7 +66,7 @@ def test_the_wheel_runs_the_demo_without_airflow(environment, wheel, tmp_path):
 
 
 def test_a_git_install_runs_the_demo_on_a_machine_with_no_java(environment, clone, tmp_path):
-    install(environment, f"flakypipe[java] @ git+{clone.as_uri()}")
+    install(environment, f"flakypipe[java] @ git+file://localhost{clone}")
     tools = tmp_path / "tools"
     tools.mkdir()
     for tool in filter(shutil.which, SHELL_TOOLS):
