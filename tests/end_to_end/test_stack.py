@@ -42,6 +42,8 @@ def listening_on(processes):
 
 def test_a_triggered_run_publishes_what_a_local_run_does(local_run, tmp_path, monkeypatch):
     expected = run_pipeline(local_run.source, tmp_path / "local", local_run.as_of, anonymization_key=ANONYMIZATION_KEY)
+    # The scheduled run for yesterday could otherwise go first, and the triggered one would then be skipped.
+    monkeypatch.setenv("AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE", "false")
     command = [sys.executable, "-m", "infra.stack", "--folder", tmp_path / "stack", *PORTS]
     with subprocess.Popen(command, cwd=PROJECT, stdout=subprocess.PIPE, text=True) as stack:
         try:
@@ -49,7 +51,6 @@ def test_a_triggered_run_publishes_what_a_local_run_does(local_run, tmp_path, mo
             for export in shlex.split((tmp_path / "stack/env").read_text())[1::2]:
                 monkeypatch.setenv(*export.split("=", 1))
             copy_to(local_run.source, f"s3://{BUCKET}/source")
-            # Triggered while paused, it goes before the scheduled run for yesterday.
             airflow("dags", "trigger", "flakypipe_nightly", "--logical-date", f"{local_run.as_of}T02:00:00+00:00")
             airflow("dags", "unpause", "flakypipe_nightly")
             warehouse, started, hosts = Warehouse(f"s3://{BUCKET}/warehouse"), set(), set()
