@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from datetime import date, timedelta
 
 import pytest
@@ -45,7 +46,9 @@ class Simulation:
 
     def duckdb(self, limit_s=None):
         command = (sys.executable, shared("tools/check.py"), "peer", self.folder, day(30))
-        cost = measure(*command, limit_s=limit_s, check=limit_s is None, cwd=self.folder)
+        # What DuckDB spills outlives it if it is stopped.
+        with tempfile.TemporaryDirectory() as spill:
+            cost = measure(*command, limit_s=limit_s, check=limit_s is None, env=os.environ | {"TMPDIR": spill})
         print(f"\n>> {self.tests:,} tests, DuckDB: {cost}{', did not finish' * bool(cost.exit_code)}")
         return cost
 

@@ -1,6 +1,8 @@
 """Time a command and weigh it, with the JVM and the workers that it starts."""
 
+import shutil
 import subprocess
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,14 +18,25 @@ class Cost:
     cpu_s: float
     peak_gib: float
     exit_code: int
+    stopped_for: str | None
 
     def __str__(self):
-        return f"{self.wall_s:.1f} s, {self.cpu_s:.0f} s of CPU, {self.peak_gib:.2f} GiB"
+        figures = f"{self.wall_s:.1f} s, {self.cpu_s:.0f} s of CPU, {self.peak_gib:.2f} GiB"
+        return f"{figures}, stopped for lack of {self.stopped_for}" if self.stopped_for else figures
+
+
+def running_out_of(elapsed_s, limit_s):
+    """A command is stopped before it takes the machine down with it."""
+    if psutil.virtual_memory().available < 2 * GIB:
+        return "memory"
+    if shutil.disk_usage(tempfile.gettempdir()).free < 10 * GIB:
+        return "disk"
+    return "time" if elapsed_s > limit_s else None
 
 
 def measure(*command, limit_s=None, check=True, **options):
     """Memory is the peak of the summed resident sizes, so pages that processes share count more than once."""
-    started, cpu_s, peak = time.perf_counter(), {}, 0
+    started, cpu_s, peak, lacking = time.perf_counter(), {}, 0, None
     with subprocess.Popen([str(part) for part in command], **options) as process:
         root = psutil.Process(process.pid)
         while process.returncode is None:
@@ -33,9 +46,9 @@ def measure(*command, limit_s=None, check=True, **options):
                     cpu_s[member.pid] = sum(member.cpu_times()[:2])
                     resident += member.memory_info().rss
             peak = max(peak, resident)
-            if limit_s and time.perf_counter() - started > limit_s:
+            if limit_s and (lacking := lacking or running_out_of(time.perf_counter() - started, limit_s)):
                 process.kill()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
     assert not check or process.returncode == 0, f"{command} exited with {process.returncode}"
-    return Cost(time.perf_counter() - started, sum(cpu_s.values()), peak / GIB, process.returncode)
+    return Cost(time.perf_counter() - started, sum(cpu_s.values()), peak / GIB, process.returncode, lacking)
