@@ -133,7 +133,9 @@ def main(folder: Path, s3_port: int, spark_port: int, airflow_port: int) -> None
             stack.start_storage()
             stack.start_spark()
             stack.start_airflow()
-            exports = (f"export {name}={shlex.quote(value)}\n" for name, value in stack.variables.items())
+            # The servers get the key from the connection; `upload-git` in the user's shell needs the same one.
+            for_shell = stack.variables | {"FLAKYPIPE_ANONYMIZATION_KEY": ANONYMIZATION_KEY}
+            exports = (f"export {name}={shlex.quote(value)}\n" for name, value in for_shell.items())
             (folder / "env").write_text("".join(exports))
             click.echo(
                 f"Airflow  http://{HOST}:{airflow_port} (the password is in {folder}/airflow/*passwords*)\n"
