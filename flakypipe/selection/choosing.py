@@ -19,6 +19,8 @@ from flakypipe.selection.reasons import IDLE, NEVER_SEEN, reasons
 from flakypipe.selection.result import Pick, Selection, Skip
 from flakypipe.selection.state import State
 
+_NO_CANDIDATES = "The list of candidates is empty, so every known test is skipped. Did the command that wrote it fail?"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -86,10 +88,13 @@ def choose(state: State, request: Request) -> Selection:
     ]
     is_skipped = ~is_idle
     is_skipped[ranked[picked]] = False
+    notices = _notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all())
+    if request.candidates is not None and not request.candidates:
+        notices.append(_NO_CANDIDATES)
     return Selection(
         [*field.unseen, *picks, *(Pick(*test, IDLE) for test in field.at(np.flatnonzero(is_idle)))],
         field.at(np.flatnonzero(is_skipped)),
-        notices=_notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all()),
+        notices=notices,
     )
 
 

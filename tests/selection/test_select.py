@@ -126,6 +126,14 @@ def test_candidates_are_named_by_id_node_id_group_or_file(publish, select, tmp_p
     assert [skip["test_id"] for skip in selection["skipped"]] == [USERS]
 
 
+def test_an_empty_list_of_candidates_skips_everything_and_says_so(publish, select, tmp_path):
+    publish(QUIET)
+    (tmp_path / "affected").touch()
+    selection = select("--budget", "100%", "--candidates", "affected")
+    assert (selection["picks"], len(selection["skipped"])) == ([], len(QUIET))
+    assert "candidates is empty" in selection["notices"][-1]
+
+
 def test_since_counts_the_commits_of_the_tables_after_it(publish, select):
     publish(QUIET, changes={27: ["tests/test_cart.py"], 28: ["tests/test_mail.py"], 29: ["tests/test_tax.py"]})
     assert set(picks(select("--budget", "0%", "--since", "c27"))) == {MAIL, TAX}
