@@ -11,6 +11,7 @@ import pytest
 from flakypipe.config import Settings
 from flakypipe.dataset.versions import delete_old_versions, write_version
 from flakypipe.stages.dataset import export_dataset
+from flakypipe.stages.job import NOTHING_TO_DO
 from flakypipe.storage import open_store
 from flakypipe.tables.store import AUTHORS, READ_RESULTS, TIMELINE
 from tests.support.environment import PROJECT
@@ -24,9 +25,9 @@ def version(demo, tmp_path_factory):
     )
 
 
-def python(*arguments, **options):
+def python(*arguments, exit_code=0, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == exit_code, done.stdout + done.stderr
     return done.stdout
 
 
@@ -109,3 +110,11 @@ def test_the_job_exports_a_history_of_two_passes_and_no_commits_file(spark, tmp_
         "commit_breaks": 1,
         "test_breaks": 1,
     }
+
+
+def test_the_job_has_nothing_to_do_with_a_single_commit(spark, tmp_path):
+    row = {"test_id": "a", "commit": "1", "timestamp": "2026-03-01", "outcome": "PASSED"}
+    write_csv(tmp_path / "source/results.csv", [row])
+    run_pipeline(tmp_path / "source", tmp_path / "warehouse")
+    environment = {**os.environ, "FLAKYPIPE_WAREHOUSE": str(tmp_path / "warehouse")}
+    assert "nothing to export yet" in python(PROJECT / "jobs/dataset.py", exit_code=NOTHING_TO_DO, env=environment)
