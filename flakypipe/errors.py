@@ -13,6 +13,10 @@ class StorageError(FlakypipeError):
     """A folder or bucket cannot be reached, read or written."""
 
 
+class UnreadableObject(StorageError):
+    """One object cannot be read now, though the store is fine. The message is the cause, and names no key."""
+
+
 class WriteConflict(StorageError):
     """Another writer got there first."""
 

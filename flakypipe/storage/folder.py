@@ -2,16 +2,17 @@
 
 import hashlib
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
 
-from flakypipe.errors import StorageError, WriteConflict
+from flakypipe.errors import StorageError, UnreadableObject, WriteConflict
 from flakypipe.storage.store import Entry, Store
+from flakypipe.storage.walking import NOT_A_FILE, cause_of, walk
 
 # Ends the name of a file while it is written, and after its writer was killed.
 UNFINISHED = ".flakypipe-unfinished"
@@ -19,35 +20,46 @@ UNFINISHED = ".flakypipe-unfinished"
 
 class FolderStore(Store):
     def __init__(self, path: str | Path) -> None:
-        self.root = Path(path).expanduser().resolve()
+        self.root = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path raises on a loop or an unknown ~name)
         self.uri = str(self.root)
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
-        if not self.root.is_dir():
-            raise StorageError(f"There is no folder {self.root}.")
-        if not (self.root / folder).is_dir():
-            return
+        return self._listed(folder, follow_links=True)
+
+    def own_entries(self, folder: str = "") -> Iterator[Entry]:
+        return iter(()) if self._is_linked(self.root / folder) else self._listed(folder, follow_links=False)
+
+    def _listed(self, folder: str, follow_links: bool) -> Iterator[Entry]:
         with self._explained():
-            for parent, _, names in os.walk(self.root / folder, onerror=_raise):
-                prefix = Path(parent).relative_to(self.root)
-                for name in names:
-                    with suppress(FileNotFoundError):  # Deleted since it was listed, or a dangling link.
-                        stat = Path(parent, name).stat()
-                        modified_at = datetime.fromtimestamp(stat.st_mtime, UTC)
-                        version = f"{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-                        yield Entry((prefix / name).as_posix(), stat.st_size, modified_at, version)
+            if not self.root.is_dir():
+                raise StorageError(f"There is no folder {self.root}.")
+            if (self.root / folder).is_dir():
+                yield from walk(self.root, folder, follow_links)
+
+    def uri_of(self, key: str) -> str:
+        """Where it really is, so that a link from the source into the warehouse is seen for what it is."""
+        return os.path.realpath(self.root / key)
 
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:
         with self._explained(), suppress(FileNotFoundError):
+            if not stat.S_ISREG((self.root / key).stat().st_mode):
+                raise StorageError(f"Cannot use {self.root / key}. {NOT_A_FILE}")
             data = (self.root / key).read_bytes()
             return data, hashlib.sha256(data).hexdigest()
         return None
 
     @contextmanager
     def local_copy(self, key: str) -> Iterator[Path]:
-        with self._explained():
-            (self.root / key).open("rb").close()
-        yield self.root / key
+        path = self.root / key
+        try:
+            if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
+                raise UnreadableObject(NOT_A_FILE)
+            path.open("rb").close()
+        except OSError as error:
+            with self._explained():
+                os.scandir(self.root).close()
+            raise UnreadableObject(cause_of(error, path)) from error
+        yield path
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
@@ -71,11 +83,16 @@ class FolderStore(Store):
             self.write(key, data)
 
     def delete(self, key: str) -> None:
+        if self._is_linked((self.root / key).parent):
+            return
         with self._explained():
             (self.root / key).unlink(missing_ok=True)
         if "/" in key:
             with suppress(OSError):  # It still holds other files.
                 (self.root / key).parent.rmdir()
+
+    def _is_linked(self, folder: Path) -> bool:
+        return Path(os.path.realpath(folder)) != folder
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -83,7 +100,3 @@ class FolderStore(Store):
             yield
         except OSError as error:
             raise StorageError(f"Cannot use {error.filename or self.root}: {error.strerror or error}.") from error
-
-
-def _raise(error: OSError) -> None:
-    raise error

@@ -14,7 +14,7 @@ from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from flakypipe.errors import StorageError, WriteConflict
+from flakypipe.errors import StorageError, UnreadableObject, WriteConflict
 from flakypipe.storage.store import Entry, Store
 
 if TYPE_CHECKING:
@@ -24,6 +24,15 @@ _CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10)
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CONFLICTS = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
+_OBJECT_FAULTS = {
+    "InvalidObjectState": "It is archived, as in Glacier. Restore it to have it read.",
+    **dict.fromkeys(("403", "AccessDenied"), "The credentials may not read it. Check the policy and its KMS key."),
+    **dict.fromkeys(("404", "NoSuchKey"), "It was deleted after it was listed."),
+    **dict.fromkeys(
+        ("400", "InvalidRequest", "KMS.DisabledException", "KMS.KMSInvalidStateException", "KMS.NotFoundException"),
+        "It cannot be read, as when the key that it is encrypted under is not at hand.",
+    ),
+}
 
 
 @cache
@@ -90,8 +99,22 @@ class S3Store(Store):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "object")
             with self._explained():
-                self.client.download_file(self.bucket, self.prefix + key, str(file))
+                try:
+                    self.client.download_file(self.bucket, self.prefix + key, str(file))
+                except ClientError as error:
+                    if cause := _OBJECT_FAULTS.get(error.response["Error"]["Code"]):
+                        self._check_access(key)
+                        raise UnreadableObject(cause) from error
+                    raise
             yield file
+
+    def _check_access(self, key: str) -> None:
+        """A download starts with HEAD, whose bare 403 or 404 may also mean expired keys or a deleted bucket."""
+        try:
+            self.client.get_object(Bucket=self.bucket, Key=self.prefix + key, Range="bytes=0-0")["Body"].close()
+        except ClientError as error:
+            if error.response["Error"]["Code"] not in _OBJECT_FAULTS:
+                raise
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:

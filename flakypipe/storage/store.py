@@ -15,6 +15,8 @@ class Entry:
     modified_at: datetime
     # Changes whenever the content does.
     version: str
+    # Why it cannot be read, in a sentence; empty if the listing shows no cause.
+    problem: str = ""
 
 
 class Store(ABC):
@@ -24,7 +26,11 @@ class Store(ABC):
 
     @abstractmethod
     def entries(self, folder: str = "") -> Iterator[Entry]:
-        """Every object below `folder`, in no particular order."""
+        """Every object below `folder`, in no particular order. Links are followed."""
+
+    def own_entries(self, folder: str = "") -> Iterator[Entry]:
+        """Those that lie behind no linked folder, and so are the store's to delete."""
+        return self.entries(folder)
 
     @abstractmethod
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:
@@ -32,7 +38,7 @@ class Store(ABC):
 
     @abstractmethod
     def local_copy(self, key: str) -> AbstractContextManager[Path]:
-        """A file to read for as long as the context lasts."""
+        """A file to read for as long as the context lasts. Raises UnreadableObject if the fault is this object's."""
 
     @abstractmethod
     def writing(self, key: str) -> AbstractContextManager[Path]:
@@ -44,7 +50,7 @@ class Store(ABC):
 
     @abstractmethod
     def delete(self, key: str) -> None:
-        """An absent object is no error."""
+        """An absent object is no error. What lies behind a linked folder is left alone."""
 
     def read(self, key: str) -> bytes | None:
         found = self.read_versioned(key)

@@ -7,7 +7,13 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-_ERRORS = {"throttled": (503, "SlowDown"), "failed": (500, "InternalError"), "denied": (403, "AccessDenied")}
+_ERRORS = {
+    "throttled": (503, "SlowDown"),
+    "failed": (500, "InternalError"),
+    "denied": (403, "AccessDenied"),
+    "expired": (400, "ExpiredToken"),
+    "contended": (409, "ConditionalRequestConflict"),
+}
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -46,7 +52,7 @@ class _Relay(BaseHTTPRequestHandler):
 
 @contextmanager
 def proxied(endpoint, fault_for):
-    """`fault_for(method, path)` answers None, "throttled", "failed", "denied" or "reply lost"."""
+    """`fault_for(method, path)` answers None, a key of _ERRORS or "reply lost"."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as server:
         server.upstream, server.fault_for, server.seen = urlsplit(endpoint).netloc, fault_for, Counter()
         server.endpoint = f"http://127.0.0.1:{server.server_port}"
