@@ -1,6 +1,5 @@
 """Apply the settings that change what stored results mean, so that changing one needs no source."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,13 +7,12 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.model.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructure
 from flakypipe.model.outcomes import Outcome
 
 # Outcomes as numbers, in order of precedence.
 RANK = {outcome: rank for rank, outcome in enumerate(Outcome)}
 OUTCOME_NAMES = pa.array(map(str, Outcome))
-
-_MAY_BE_THE_ENVIRONMENT = (Outcome.FAILED, Outcome.FAILED_TO_BUILD, Outcome.ABORTED_BY_TOOL)
 
 
 def interpret(results: pa.Table, aliases: Mapping[str, str], infrastructure_patterns: Sequence[str]) -> pa.Table:
@@ -24,12 +22,12 @@ def interpret(results: pa.Table, aliases: Mapping[str, str], infrastructure_patt
         results = results.drop_columns("test_id").append_column("test_id", pc.coalesce(new_ids, results["test_id"]))
     rank = pc.index_in(results["outcome"], OUTCOME_NAMES).to_numpy().astype(np.int8)
     if infrastructure_patterns:
-        suspect = np.flatnonzero(is_among(rank, *_MAY_BE_THE_ENVIRONMENT))
+        suspect = np.flatnonzero(is_among(rank, *MAY_BE_INFRASTRUCTURE))
         messages = results["message"].cast(pa.large_string()).take(suspect)
         matching = [
             message
             for message in messages.unique().to_pylist()
-            if any(re.search(pattern, message) for pattern in infrastructure_patterns)
+            if is_infrastructure(message or "", infrastructure_patterns)
         ]
         rank[suspect[pc.is_in(messages, pa.array(matching, messages.type)).to_numpy()]] = RANK[Outcome.INTERNAL_ERROR]
     return results.drop_columns("outcome").append_column("rank", [rank])

@@ -1,8 +1,13 @@
-"""Pseudonyms for authors, and the masking of addresses in free text."""
+"""Pseudonyms for authors, and the masking of addresses and secrets in free text."""
 
 import hmac
 import re
 from dataclasses import dataclass, field
+
+from flakypipe.model.credentials import SECRET_MASK, mask_secrets
+
+# Stored text is masked again when this changes. A test ties it to the rules, those of detect-secrets included.
+MASKING_VERSION = 1
 
 # Written so that Python, Java and RE2 read it alike. The bounds keep a scan of long text linear.
 ADDRESS_PATTERN = (
@@ -10,9 +15,32 @@ ADDRESS_PATTERN = (
     r"""(?:(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}|localhost)"""
 )
 ADDRESS_MASK = "<address>"
+NUL_SYMBOL = "\u2400"
 PSEUDONYM_PATTERN = "[0-9a-f]{64}"
 
 _ADDRESS = re.compile(ADDRESS_PATTERN)
+# Colours and cursor moves (also as pytest spells them in XML), links and titles, and any other escape.
+_ESCAPE = re.compile(
+    r"(?:\x1b\[|\x9b|#x1B\[)[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b(?:[()][0-B])?"
+)
+_MOST_ROUNDS = 6
+
+
+def mask_text(text: str) -> str:
+    """Without terminal escapes, addresses and secrets. Masking the result again changes nothing."""
+    # One mask can bring the next to light. Text that is built to go on doing so is masked whole.
+    for _ in range(_MOST_ROUNDS):
+        plain = _ESCAPE.sub("", text) if "\x1b" in text or "\x9b" in text or "#x1B" in text else text
+        masked = mask_addresses(mask_secrets(without_nul(plain)))
+        if masked == text:
+            return text
+        text = masked
+    return SECRET_MASK
+
+
+def without_nul(text: str) -> str:
+    """pandas compares text only up to a NUL, so that different texts would count as one."""
+    return text.replace("\0", NUL_SYMBOL)
 
 
 def mask_addresses(text: str) -> str:

@@ -1,20 +1,22 @@
 """Failure messages reduced to what stays the same from one occurrence to the next.
 
-Standard library only: the nightly run, `triage` and the pytest plugin must all arrive at the same signature.
+The nightly run, `triage` and the pytest plugin must all arrive at the same signature.
 """
 
+import hashlib
 import re
+from collections.abc import Container
 
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 
 _READ_CHARS = 1000
 _SIGNATURE_CHARS = 200
+_WITHHELD = re.compile(r"<withheld [0-9a-f]{16}>")
 
 # In order: the earlier masks cover text that the later ones would cut up.
 _MASKS = tuple(
     (re.compile(pattern), mask)
     for pattern, mask in (
-        (r"\x1b\[[0-9;]*[A-Za-z]", ""),
         (r"(?i)(?:[a-z]:)?(?:[/\\][\w.~-]+){0,8}[/\\](?:tmp|temp|var/folders)[/\\][^\s'\"):,]*", "<tmp>"),
         (r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "#"),
         (r"(?i)\b0x[0-9a-f]+\b|(?<=@)[0-9a-f]{5,8}\b|\b(?=[a-f]*\d)[0-9a-f]{6,}\b", "#"),
@@ -45,15 +47,40 @@ HINTS = tuple(_HINTS)
 
 def signature(message: str) -> str:
     """The first line of a message, with numbers, ids, addresses and temporary paths masked. Empty for no message."""
-    lines = [line for line in message[:_READ_CHARS].splitlines() if line.strip()]
+    if is_withheld(message):
+        return message
+    # Masked before it is cut, so that raw and stored messages agree, and no secret is cut in half.
+    lines = [line for line in mask_text(message)[:_READ_CHARS].splitlines() if line.strip()]
     if not lines:
         return ""
     # Python puts the error under the stack, on the first line that is not indented.
     errors = [line for line in lines[1:] if not line[0].isspace()] if lines[0].startswith("Traceback (") else []
-    text = mask_addresses((errors or lines)[0])
+    text = (errors or lines)[0]
     for pattern, mask in _MASKS:
         text = pattern.sub(mask, text)
-    return text.strip()[:_SIGNATURE_CHARS].rstrip()
+    # The masks and the cut can leave what reads as an address or a secret: `a@12:30.json` becomes `a@#.json`.
+    return mask_text(text.strip()[:_SIGNATURE_CHARS].rstrip())
+
+
+def withheld(message: str) -> str:
+    """Stands in for a message that may not be published: equal where signatures are equal, and its own signature."""
+    return _digest(signature(message))
+
+
+def is_withheld(text: str) -> bool:
+    return bool(_WITHHELD.fullmatch(text))
+
+
+def as_stored(fresh_signature: str, stored: Container[str]) -> str:
+    """A signature in the form, plain or withheld, in which `stored` holds it. Unchanged if it holds neither."""
+    digest = _digest(fresh_signature)
+    return digest if digest in stored else fresh_signature
+
+
+def _digest(text: str) -> str:
+    if not text or is_withheld(text):
+        return text
+    return f"<withheld {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}>"
 
 
 def hint(message: str) -> str:

@@ -1,0 +1,142 @@
+"""Finds secrets in text: vendors' tokens by the rules of detect-secrets, and the rest by what stands next to them.
+
+Nothing is masked for merely looking random: hashes and ids are what tells one failure from another.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+
+SECRET_MASK = "<secret>"
+
+# Of detect-secrets' plugins, those whose patterns match a token by its form, and no ordinary name.
+_PLUGINS = {
+    "aws": "AWSKeyDetector",
+    "github_token": "GitHubTokenDetector",
+    "gitlab_token": "GitLabTokenDetector",
+    "jwt": "JwtTokenDetector",
+    "mailchimp": "MailchimpDetector",
+    "openai": "OpenAIDetector",
+    "pypi_token": "PypiTokenDetector",
+    "sendgrid": "SendGridDetector",
+    "slack": "SlackDetector",
+    "square_oauth": "SquareOAuthDetector",
+    "stripe": "StripeDetector",
+    "telegram_token": "TelegramBotTokenDetector",
+    "twilio": "TwilioKeyDetector",
+}
+_TOKENS_IT_LACKS = (
+    r"github_pat_\w{22}|gh[pousr]_[A-Za-z0-9]{20}|AIza[\w-]{35}|GOCSPX-[\w-]{20}|ya29\.[\w.-]{20}|AKCp[A-Za-z0-9]{40}"
+    r"|\b(?:sk-(?:ant|proj|svcacct)-|dckr_pat_|hv[sb]\.|xapp-\d-|xox[a-z]-\d|gl[a-z]{2,5}-[\w-]*[A-Z\d])[\w-]{16}"
+    r"|\b(?:npm|hf|whsec|shp(?:at|ss|ca)|do[por]_v1|[rs]k_(?:test|live))_[A-Za-z0-9]{20}|\bsk-[A-Za-z0-9]{32}"
+)
+_LONG_WORD = re.compile(r"[A-Za-z0-9_-]{16,}")
+_NAME_OR_HASH = re.compile(r"(?:[A-Z]?[a-z]{1,15}+(?![a-z])|_)++|[0-9a-f-]++")
+
+_PASSWORD = r"pass(?:word|wd|phrase|code)|pwd|[_.]pass"
+_NAME = (
+    rf"(?:{_PASSWORD}|secret|token|credentials?|_auth|sess(?:ion)?[_-]?id"
+    r"|(?:api|access|account|secret|private|signing|encryption|master|license|subscription|auth|client)[ _.-]?key"
+    r"(?:[_-](?:base|data))?)"
+)
+_QUOTE = r"""(?:\\{0,7}["'`]|&quot;)"""
+_QUOTED = rf"[bru]?(?P<quote>{_QUOTE})(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))*+)"
+# Punctuation belongs to the value, unless the end, a space or the next field follows.
+_BARE = r"""(?:[^\s"'&;,)\]}]|[&;,)\]}]++(?![\w .-]{1,30}=|[\s"']|\Z))++"""
+_NO_VALUE = r"(?:none|null|nil|undefined|true|false)\b|<\w|[^\w\s]{0,8}+(?:\s|\Z)"
+_COMPLAINT = r"(?:must|is|was|required|field|too|not|no|missing|invalid|cannot|can't|should|expected|this|the)(?!\S)"
+_VALUE = rf"(?:{_QUOTED}|(?!{_NO_VALUE})(?P<bare>{_BARE}))"
+_IS = rf"{_QUOTE}?\]?[ \t]{{0,8}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,8}}"
+_NEXT_ARGUMENT = rf"(?:{_QUOTE}, ?| {{1,8}})"
+
+# Each rule has words of which the lower-cased text must hold one, and a pattern whose last group is the secret.
+_RULES = tuple(
+    (frozenset(words.split("|")), re.compile(pattern, re.IGNORECASE | re.ASCII))
+    for words, pattern in (
+        (
+            "private key",
+            r"(-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z0-9 ]{1,40}-----|\Z))",
+        ),
+        ("://", r"""://[^\s/:"'\[]{0,128}:(?!\d{1,5}[/?,'])([^\s@"]{1,512}+(?:@[^\s@/"',]{0,64}+(?=@)){0,8})@"""),
+        ("://", r"://([\w.~%+-]{20,512}+)@"),
+        ("@tcp(|@unix(", r":([^\s:]{1,128})@(?:tcp|unix)\("),
+        ("jdbc:oracle", r"jdbc:oracle:\w{1,8}:\w{1,64}/([^\s@]{1,128})@"),
+        ("sig", r"[?&;](?:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=-]{8,})"),
+        ("key=", r"[?&]key=([\w%-]{16,})"),
+        (
+            "authorization|cookie",
+            rf"(?:authorization|cookie)(?:{_IS}\[?|{_QUOTE}, (?=b?{_QUOTE}))"
+            rf"(?:{_QUOTED}|(?!{_NO_VALUE}|{_COMPLAINT})((?:[^\r\n\"'=]|=(?:\"[^\"\r\n]{{0,512}}\")?)++))",
+        ),
+        ("bearer", r"\bbearer(?: |%20)(?!(?-i:[A-Z]?[a-z]{1,14})(?![\w~+/=-]|\.\w))([\w.~+/=-]{6,})"),
+        ("basic ", r"\b(?-i:Basic (?=[a-zA-Z0-9+/]{1,64}?[a-z0-9][A-Z0-9]{2})((?:[A-Za-z0-9+/=]{4}){3,}+))(?!\w)"),
+        ("auth", rf"auth(?:=|\b)\({_QUOTE}[^\s,]{{1,128}}, ?{_QUOTED}"),
+        ("auth|pass", rf"{_QUOTE}(?:auth|pass)(?={_QUOTE}){_IS}{_QUOTED}"),
+        ("curl", rf"\bcurl\b.{{0,300}}?[ '\"](?:-u|--user)(?:{_NEXT_ARGUMENT}|=)?[^\s:]{{1,128}}:({_BARE})"),
+        ("mysql|mariadb", rf"\b(?:mysql|mariadb).{{0,200}}?[ '\"](?-i:-p){_VALUE}"),
+        ("sshpass|login", rf"(?:sshpass|\blogin)\b.{{0,200}}?[ '\"]-p{_NEXT_ARGUMENT}{_VALUE}"),
+        ("redis-cli", rf"redis-cli\b.{{0,200}}?[ '\"]-a{_NEXT_ARGUMENT}{_VALUE}"),
+        *(
+            ("pass|pwd|secret|token|credential|auth|sess|key", pattern)
+            for pattern in (
+                rf"--(?:[a-z]{{1,20}}-){{0,3}}{_NAME}{_NEXT_ARGUMENT}(?!['\"]?-|{_COMPLAINT}){_VALUE}",
+                rf"{_NAME}>([^<>\n]{{1,512}})</",
+                rf"(?:{_PASSWORD})=(\{{[^{{}}\n]{{1,128}}\}})",
+                rf"(?:password|passphrase|identified by) (?:is |was )?(?=['\"]\S{{1,128}}['\"]){_QUOTED}",
+                rf"{_NAME}%3D((?:(?!%26)[\w%.~+-])++)",
+                # What a parser calls a token is short. After a colon, a sentence is no value.
+                r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"
+                r"(?!(?-i:PWD)=/|(?:token|secret|credentials?): (?-i:[A-Z]?[a-z]{1,12}) [a-z])"
+                rf"{_NAME}{_IS}(?!{_COMPLAINT}|(?-i:[A-Z]\w{{0,40}}(?:Error|Exception))\b){_VALUE}",
+            )
+        ),
+    )
+)
+_TRIGGERS = frozenset().union(*(words for words, _ in _RULES))
+
+
+def mask_secrets(text: str) -> str:
+    lowered = text.lower()
+    if present := [word for word in _TRIGGERS if word in lowered]:
+        for words, pattern in _RULES:
+            if not words.isdisjoint(present):
+                text = pattern.sub(_without_last_group, text)
+    if not all(map(_NAME_OR_HASH.fullmatch, _LONG_WORD.findall(text))):
+        text = _token_masker()(text)
+    return text
+
+
+def _without_last_group(match: re.Match[str]) -> str:
+    start, end = match.span(match.lastindex or 0)
+    if start == end:
+        return match[0]
+    return f"{match.string[match.start() : start]}{SECRET_MASK}{match.string[end : match.end()]}"
+
+
+@cache
+def _token_masker() -> Callable[[str], str]:
+    """Loaded on first need, as most text has no word that could be a token. Only the plugins' patterns are used."""
+    import re2
+
+    # Some patterns stop short of a token's end. RE2 keeps them all linear.
+    tokens = re2.compile(rf"(?:{'|'.join(_token_patterns())})[\w-]*".encode())
+
+    def mask(text: str) -> str:
+        data = text.encode(errors="surrogatepass")
+        masked: bytes = tokens.sub(SECRET_MASK.encode(), data) if tokens.search(data) else data
+        return masked.decode(errors="surrogatepass")
+
+    return mask
+
+
+def _token_patterns() -> list[str]:
+    patterns = [_TOKENS_IT_LACKS]
+    for module, name in _PLUGINS.items():
+        denylist = getattr(import_module(f"detect_secrets.plugins.{module}"), name).denylist
+        # Amazon's second pattern takes in the text around the key, which our own rules leave readable.
+        for rule in denylist[:1] if module == "aws" else denylist:
+            form = rule.pattern.removeprefix("^").removesuffix("$").replace(r"(?!\w)", "")
+            form = re.sub(r",\d{4,}\}", ",}", form)  # RE2 counts no further than 1000.
+            patterns.append(f"(?i:{form})" if rule.flags & re.IGNORECASE else form)
+    return patterns
