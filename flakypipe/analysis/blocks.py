@@ -29,7 +29,8 @@ def assign_blocks(
     known = {row[0]: tuple(row) for row in summarised.itertuples(index=False)}
     blocks = []
     for number, block in members.groupby("number"):
-        content = block[["batch_id", "slot"]].to_numpy("<i8").tobytes()
+        names = repr(block[["commit", "branch"]].drop_duplicates().to_numpy().tolist())
+        content = block[["batch_id", "slot"]].to_numpy("<i8").tobytes() + names.encode()
         fingerprint = hashlib.sha256(settings_digest.encode() + content).hexdigest()[:32]
         # A new name each time, because a kept file may still hold rows of an earlier block with this fingerprint.
         blocks.append((number, *known.get(fingerprint, (fingerprint, secrets.randbits(63), release_id))))
@@ -38,9 +39,7 @@ def assign_blocks(
 
 
 def placements(timeline: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:
-    """For each batch on a commit of `timeline`: its file, block and slot, and whether it ran after the first day."""
+    """Each batch on a commit of `timeline`, with its block and slot, and whether it ran after the first day."""
     placed = batches.merge(timeline[[*COMMIT_KEY, "time", "block", "slot"]], on=COMMIT_KEY)
     first_day = placed.groupby(COMMIT_KEY)["first_at"].transform("min").dt.floor("D")
-    return placed.assign(is_later_day=placed["first_at"].dt.floor("D") > first_day)[
-        ["batch_id", "file", "rows", "time", "block", "slot", "is_later_day"]
-    ]
+    return placed.assign(is_later_day=placed["first_at"].dt.floor("D") > first_day)

@@ -39,7 +39,7 @@ class Fold:
         self._outcomes: list[pa.Table] = []
 
     def add(self, results: pa.Table) -> None:
-        """All the results of some commits, interpreted, each with its `block_number`, `slot` and `is_later_day`."""
+        """All the results of some commits, interpreted, with `block_number`, `slot`, `is_later_day` and `is_copy`."""
         lane = self._text["variant"].of(results["variant"]) * len(self._blocks) + results["block_number"].to_numpy()
         cell = self._cells.of(pa.chunked_array([self._text["test_id"].of(results["test_id"]) << 32 | lane]))
         rank, at, bit = results["rank"].to_numpy(), _microseconds(results["timestamp"]), _bits(results)
@@ -51,7 +51,8 @@ class Fold:
 
         self._count("ran", np.bitwise_or, cell, bit)
         self._count("passed", np.bitwise_or, cell, bit * has_passed)
-        self._count("results", np.add, cell, np.ones_like(cell))
+        is_original = ~results["is_copy"].to_numpy()
+        self._count("results", np.add, cell, is_original.astype(np.int64))
         self._count("timed_results", np.add, cell, (has_run & ~np.isnan(seconds)).astype(np.int64))
         self._count("duration_us", np.add, cell, duration_us * has_run)
         self._note_time("result", cell, at, np.ones_like(has_run))
@@ -59,7 +60,7 @@ class Fold:
         self._note_time("collided", cell, at, results["occurrence"].to_numpy() > 0)
         results = results.append_column("cell", [cell]).append_column("duration_us", [duration_us])
         self._add_origins(results, at)
-        self._add_outcomes(results)
+        self._add_outcomes(results if is_original.all() else results.filter(is_original))
 
         # A skip on a later day can bring an old pass into the window, so its verdict needs a time of its own.
         is_eventful = ~has_passed & (~is_skipped | results["is_later_day"].to_numpy())

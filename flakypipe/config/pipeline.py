@@ -10,7 +10,7 @@ from flakypipe.model.privacy import PSEUDONYM_PATTERN
 class PipelineSettings(BaseModel):
     warehouse: str | None = Field(None, description="The folder or `s3://` prefix that holds the tables.")
     max_rejected_share: float = Field(
-        0.25, ge=0, le=1, description="The run fails when more than this share of all rows read is rejected."
+        0.25, ge=0, le=1, description="The run fails when more than this share of the night's rows is rejected."
     )
     unusual_volume_factor: float = Field(
         5, gt=1, description="Warn when the last day has this many times more, or fewer, results than a usual day."
@@ -22,6 +22,9 @@ class PipelineSettings(BaseModel):
     )
     erased_authors: list[Annotated[str, Field(pattern=f"^{PSEUDONYM_PATTERN}$")]] = Field(
         [], description="Pseudonyms to remove from the tables, and to keep out of them."
+    )
+    publish_messages: bool = Field(
+        True, description="If false, no table or page holds a message's text; digests stand for signatures."
     )
     spark_conf: dict[str, str | int | bool] = Field(
         {}, description="Spark properties, over those that flakypipe picks."

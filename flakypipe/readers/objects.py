@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
@@ -11,7 +12,6 @@ from flakypipe.config import Settings
 from flakypipe.config.key_pattern import match_key
 from flakypipe.errors import InputError
 from flakypipe.model.run import RunMetadata
-from flakypipe.readers.content import Content
 from flakypipe.readers.pieces import Piece, SourceObject, Tally
 from flakypipe.readers.report_pieces import report_pieces
 from flakypipe.readers.reports import is_report, read_reports
@@ -20,7 +20,7 @@ from flakypipe.readers.uploads.envelope import is_upload
 from flakypipe.readers.uploads.pieces import upload_pieces
 
 # Raise it when the same object would be read differently: objects still in the source are then read again.
-READER_VERSION: int = 1
+READER_VERSION: int = 2
 
 # What file managers, office programs, git and Hadoop leave beside data.
 _LITTER_NAMES = {".ds_store", "thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "_metadata", "_common_metadata"}
@@ -30,7 +30,7 @@ _WORKBOOK_MARKS = (b"xl/workbook.xml", b"xl/worksheets/", b"xl/_rels/", b"opendo
 
 def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Piece]:
     """Raises InputError if the object as a whole cannot be read; what was yielded before is then void."""
-    content = Content.of(source_object.local_copy)
+    content = source_object.content
     if _is_litter(source_object.key) or (content.is_whole and not content.size):
         yield Tally(_fingerprint("nothing", source_object.key), 0)
     elif is_upload(content.head):
@@ -40,11 +40,23 @@ def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Pie
     elif not content.head.startswith(b"PAR1") and is_report(content.head):
         run = _run_from_key(source_object, settings.key_pattern)
         rows_read = yield from report_pieces(read_reports(content.path, source_object.key), run)
-        stated = asdict(run) | {"time": run.time.isoformat() if run.is_time_given else None}
-        yield Tally(_fingerprint(content.digest, stated), rows_read)
+        yield Tally(_report_fingerprint(source_object, run), rows_read)
     else:
         rows_read = yield from read_table(content, settings)
         yield Tally(content.digest, rows_read)
+
+
+def has_fingerprint(source_object: SourceObject, fingerprint: str, settings: Settings) -> bool:
+    """Whether a table or a report under a key pattern would get it, without reading its rows."""
+    with suppress(InputError):
+        if fingerprint == _report_fingerprint(source_object, _run_from_key(source_object, settings.key_pattern)):
+            return True
+    return fingerprint == source_object.content.digest
+
+
+def _report_fingerprint(source_object: SourceObject, run: RunMetadata) -> str:
+    stated = asdict(run) | {"time": run.time.isoformat() if run.is_time_given else None}
+    return _fingerprint(source_object.content.digest, stated)
 
 
 def _is_litter(key: str) -> bool:

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 
+from flakypipe.readers.content import Content
+from flakypipe.readers.uploads.manifest import Lineage
 from flakypipe.tables.declaration import Table
 
 
@@ -14,6 +17,10 @@ class SourceObject:
     key: str
     modified_at: datetime
     local_copy: Path
+
+    @cached_property
+    def content(self) -> Content:
+        return Content.of(self.local_copy)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,14 @@ class Rejection:
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """What an upload says of itself."""
+
+    uploaded_at: datetime | None
+    lineage: Lineage | None
+
+
+@dataclass(frozen=True)
 class Tally:
     """The last piece of every object."""
 
@@ -43,4 +58,4 @@ class Tally:
     rows_read: int
 
 
-Piece = Rows | Rejection | Tally
+Piece = Rows | Rejection | Provenance | Tally

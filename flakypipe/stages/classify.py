@@ -7,6 +7,7 @@ from flakypipe.analysis.patterns import pattern_clusters, patterns
 from flakypipe.analysis.steps import edges, history_bits, monthly_transitions, streaks
 from flakypipe.stages.consolidate import consolidate
 from flakypipe.stages.context import Context
+from flakypipe.stages.idle_settings import note_idle_settings
 from flakypipe.stages.summarise import summarise
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES, PATTERN_CLUSTERS
@@ -14,7 +15,7 @@ from flakypipe.tables.store import BLOCK_OUTCOMES, RULE_FAILURES, TIMELINE, VERD
 
 
 def classify(context: Context) -> None:
-    consolidate(context)
+    consolidate(context.draft, context.settings.anonymizer)
     summarise(context)
     frames, rules, window_start = context.frames(), context.settings, context.draft.release.window_start
     timeline = frames.read(TIMELINE, ["commit", "is_history", "position", "time", "month", "block"])
@@ -31,3 +32,4 @@ def classify(context: Context) -> None:
                 OUTCOMES: outcomes(frames.read(BLOCK_OUTCOMES), timeline),
             }
         )
+    note_idle_settings(context.draft, context.settings)

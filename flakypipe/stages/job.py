@@ -40,6 +40,10 @@ def stage_job(stage: str) -> None:
             else:
                 warehouse = Warehouse(settings.warehouse)
                 context = Context(settings, warehouse, warehouse.load_draft(run_id))
+                if stage != "publish" and context.draft.release.is_audited:
+                    # Saved first, or the old audit would still stand after this job had failed.
+                    context.draft.release.is_audited = False
+                    warehouse.save_draft(run_id, context.draft)
                 run_stage(stage, context)
             context.warehouse.save_draft(run_id, context.draft)
             for notice in context.draft.release.notices if stage == "publish" else ():

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,31 +10,37 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.analysis.blocks import assign_blocks, placements
-from flakypipe.analysis.folding import Fold
-from flakypipe.analysis.interpretation import interpret
-from flakypipe.analysis.timeline import order_commits, visible_batches
+from flakypipe.analysis.timeline import COMMIT_KEY, order_commits, visible_batches
 from flakypipe.config import Settings
+from flakypipe.model.privacy import MASKING_VERSION
 from flakypipe.model.text import counted
+from flakypipe.stages.block_folding import Meaning, fold_blocks, shares
 from flakypipe.stages.context import Context
-from flakypipe.stages.tasks import Tables, run_tasks
-from flakypipe.tables.columns import TEST
-from flakypipe.tables.store import BLOCK_OUTCOMES, INCIDENTS, READ_RESULTS, TIMELINE, VERDICT_BITS
-from flakypipe.warehouse import Snapshot
+from flakypipe.stages.sightings import update_heirs
+from flakypipe.stages.tasks import run_tasks
+from flakypipe.tables.declaration import Table
+from flakypipe.tables.published import FAILED_ATTEMPTS
+from flakypipe.tables.store import (
+    BLOCK_OUTCOMES,
+    INCIDENTS,
+    LEDGER,
+    READ_RESULTS,
+    SETTING_MATCHES,
+    TIMELINE,
+    VERDICT_BITS,
+)
 from flakypipe.warehouse.counted import counted_batches, counted_commits
-from flakypipe.warehouse.files import projected, read_batches
+from flakypipe.warehouse.files import FileWriter, read_batches
+from flakypipe.warehouse.release import DataFile
 
 log = logging.getLogger("flakypipe")
 
 # Raise this when the summaries change in meaning or columns, and every block is summarised again.
-SUMMARY_VERSION = 1
+SUMMARY_VERSION = 2
 
-_SUMMARIES = (INCIDENTS, VERDICT_BITS, BLOCK_OUTCOMES)
-# A task takes whole blocks, and holds the results of a few whole commits at a time.
+_SUMMARIES = (INCIDENTS, VERDICT_BITS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES)
+# A task takes whole blocks.
 _RESULTS_PER_TASK = 1_000_000
-_RESULTS_IN_MEMORY = 4_000_000
-_ORDER = ("timestamp", "attempt", "sequence")
-_ORIGIN = ("run_id", "job", "occurrence", "file", "runner")
-_READ = projected(READ_RESULTS, ["batch_id", *TEST, "outcome", "message", "duration_s", *_ORDER, *_ORIGIN])
 
 
 def summarise(context: Context) -> None:
@@ -46,55 +51,58 @@ def summarise(context: Context) -> None:
     if len(batches) and not batches["is_history"].any():
         busiest = batches.groupby("branch")["rows"].sum().idxmax()
         draft.note(f"No result is on branch {settings.main_branch}. If {busiest} is the main line, set main_branch.")
-    previous = _to_pandas(TIMELINE.schema.empty_table() if context.rebuild else context.base.read(TIMELINE))
-    timeline = assign_blocks(order_commits(batches, commits, as_of), batches, previous, _digest(settings), release_id)
+    heirs, previous = update_heirs(context, batches), _to_pandas(context.base.read(TIMELINE))
+    ordered = order_commits(batches, commits, as_of)
+    timeline = assign_blocks(ordered, batches, previous, _digest(settings, heirs), release_id)
     draft.put(TIMELINE, pa.Table.from_pandas(timeline, TIMELINE.schema, preserve_index=False))
 
     changed = timeline[timeline["summarised_by"] == release_id]
     log.info("%-9s %s to fold", "classify", counted(int(changed["results"].sum()), "result"))
-    placed = placements(changed, batches)
-    task_of_block = _shares(changed.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
-    fold = partial(_fold, aliases=settings.aliases, patterns=settings.infrastructure_patterns)
-    tasks = [partial(fold, placed=share) for _, share in placed.groupby(placed["block"].map(task_of_block))]
-    written = run_tasks(context, tasks)
-    authors_of_live_blocks = set(timeline["summarised_by"].dropna())
+    placed = placements(changed, batches).merge(_to_pandas(draft.read(LEDGER, ["read_id", "path"])), on="read_id")
+    task_of_block = shares(changed.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
+    meaning = Meaning(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
+    by_task = placed.groupby(placed["block"].map(task_of_block))
+    written = run_tasks(context, [partial(fold_blocks, placed=share, meaning=meaning) for _, share in by_task])
+
+    kept = _kept_summaries(context, timeline, previous)
     for table in _SUMMARIES:
-        kept = [file for file in context.base.files(table) if file.written_by in authors_of_live_blocks]
-        draft.set_files(table, [*kept, *(file for files in written for file in files[table.name])])
+        draft.set_files(table, [*kept[table], *(file for files in written for file in files[table.name])])
 
 
-def _fold(snapshot: Snapshot, placed: pd.DataFrame, aliases: Mapping[str, str], patterns: Sequence[str]) -> Tables:
-    block_number, blocks = pd.factorize(placed["block"].to_numpy(np.int64))
-    placed = (
-        placed.assign(block_number=block_number).astype({"block_number": "int32", "slot": "int32"}).sort_values("time")
+def _kept_summaries(context: Context, timeline: pd.DataFrame, previous: pd.DataFrame) -> dict[Table, list[DataFile]]:
+    """Files of earlier nights, rid of outdated rows: those could hold the text of a withdrawn object."""
+    live = {writer: rows for writer, rows in timeline.groupby("summarised_by")}
+    outdated = set(
+        previous.loc[previous["block"].notna() & ~previous["block"].isin(timeline["block"]), "summarised_by"]
     )
-    commit = placed.groupby(["block", "slot"], sort=False).ngroup()
-    fold = Fold(blocks)
-    for _, batches in placed.groupby(commit.map(_shares(placed.groupby(commit)["rows"].sum(), _RESULTS_IN_MEMORY))):
-        fold.add(interpret(_results(snapshot, batches), aliases, patterns))
-    return fold.summaries()
+    kept: dict[Table, list[DataFile]] = {table: [] for table in _SUMMARIES}
+    mixed = []
+    for table in _SUMMARIES:
+        for file in (file for file in context.base.files(table) if file.written_by in live):
+            if file.written_by in outdated:
+                key = ["block"] if "block" in table.names else COMMIT_KEY
+                wanted = pa.Table.from_pandas(live[file.written_by][key].drop_duplicates(), preserve_index=False)
+                mixed.append((table, file, wanted.replace_schema_metadata()))
+            else:
+                kept[table].append(file)
+    for (table, _, _), files in zip(mixed, context.map(partial(_purge, context.draft.writer), mixed), strict=True):
+        kept[table] += files
+    return kept
 
 
-def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
-    batch_ids = pd.Index(batches["batch_id"].to_numpy(np.int64))
-    places = pa.RecordBatch.from_pandas(batches[["block_number", "slot", "is_later_day"]], preserve_index=False)
-    parts = []
-    for file in batches["file"].unique():
-        for rows in read_batches(snapshot.store, file, _READ):
-            batch = batch_ids.get_indexer(pd.Index(rows["batch_id"].to_numpy()))
-            wanted = rows if (batch >= 0).all() else rows.filter(batch >= 0)
-            columns = [*wanted.columns, *places.take(batch[batch >= 0]).columns]
-            parts.append(pa.record_batch(columns, names=[*_READ.names, *places.schema.names]))
-    return pa.Table.from_batches(parts)
+def _purge(writer: FileWriter, mixed: tuple[Table, DataFile, pa.Table]) -> list[DataFile]:
+    table, file, wanted = mixed
+    rows = pa.Table.from_batches(read_batches(writer.store, file.key, table.schema), table.schema)
+    numbered = rows.select(wanted.column_names).append_column("row", [np.arange(len(rows))])
+    live = numbered.join(wanted, wanted.column_names, join_type="left semi")["row"].sort()
+    if len(live) == len(rows):
+        return [file]
+    return [each.model_copy(update={"written_by": file.written_by}) for each in writer.write(table, [rows.take(live)])]
 
 
-def _shares(sizes: "pd.Series[int]", about: int) -> "pd.Series[int]":
-    """Number the items so that neighbours with one number add up to about that much. A large item stands alone."""
-    return (sizes.cumsum() - sizes // 2) // about
-
-
-def _digest(settings: Settings) -> str:
-    choices = [SUMMARY_VERSION, settings.aliases, settings.infrastructure_patterns]
+def _digest(settings: Settings, heirs: pa.Table) -> str:
+    meaning = [settings.aliases, settings.infrastructure_patterns, settings.publish_messages]
+    choices = [SUMMARY_VERSION, MASKING_VERSION, meaning, heirs.to_pylist()]
     return hashlib.sha256(json.dumps(choices, sort_keys=True).encode()).hexdigest()
 
 

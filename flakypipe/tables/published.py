@@ -1,7 +1,7 @@
 """Published tables that follow from the rules alone."""
 
 from flakypipe.tables.columns import COMMIT, MONTH, OUTCOME, TEST, TEST_ID, VARIANT
-from flakypipe.tables.declaration import DAY, LONG, NUMBER, TEXT, TIME, Column, Table, count
+from flakypipe.tables.declaration import DAY, FLAG, LONG, NUMBER, TEXT, TIME, Column, Table, count
 
 OUTCOMES = Table(
     "outcomes",
@@ -56,6 +56,24 @@ PATTERN_CLUSTERS = Table(
         Column("pattern", TEXT, "The edges in order, as a JSON list of objects with `commit` and `edge`."),
     ),
     key=("cluster_id",),
+)
+
+FAILED_ATTEMPTS = Table(
+    "failed_attempts",
+    "attempt that neither passed nor was skipped, on any branch",
+    (
+        TEST_ID,
+        VARIANT,
+        COMMIT,
+        Column("branch", TEXT, "The branch that ran it.", is_free_text=True),
+        Column("run_id", TEXT, "The CI run.", is_free_text=True),
+        Column("timestamp", TIME, "When it ran."),
+        OUTCOME,
+        Column("message", TEXT, "Why it did not pass; empty without `publish_messages`.", is_free_text=True),
+        Column("path", TEXT, "The key of the source object that it came from.", is_free_text=True),
+        Column("is_history", FLAG, "False for results outside the history, such as those of pull requests."),
+    ),
+    order=("timestamp", *TEST, "commit", "path", "run_id", "outcome", "message"),
 )
 
 REJECTED_INPUTS = Table(

@@ -26,7 +26,7 @@ LEDGER = _stored(
     "ledger",
     "source object, as last read",
     Column("key_digest", TEXT, "A hash of the object's key, which may hold an address."),
-    Column("path", TEXT, "The object's key, masked."),
+    Column("path", TEXT, "The object's key, masked.", is_free_text=True),
     Column("version", TEXT, "Changes whenever the object does."),
     Column("reading", TEXT, "A hash of the reader version and the settings it was read with."),
     Column("key_id", TEXT, "For an object that lists commits, the key its authors were read with.").optional(),
@@ -36,7 +36,21 @@ LEDGER = _stored(
     Column("is_duplicate", FLAG, "Another object stands for it."),
     count("rows_read", "Rows that the parser met."),
     count("rows_rejected", "Rows that could not be used; an unreadable file counts as one."),
-    Column("first_reason", TEXT, "Why the first of them could not be used.").optional(),
+    Column("first_reason", TEXT, "Why the first of them could not be used.", is_free_text=True).optional(),
+    Column("content_digest", TEXT, "A hash of its unpacked bytes.").optional(),
+    Column("received_at", TIME, "When this content came to the source; a copy or a touch keeps it.").optional(),
+    Column("root", TEXT, "For an upload, the first commit of its repository, if the clone was whole.").optional(),
+    Column("origin", TEXT, "For an upload, a hash of its repository's name.").optional(),
+    Column("parent", TEXT, "For an upload, the parent of its oldest commit.").optional(),
+    Column("is_foreign", FLAG, "It was uploaded from another repository, and does not count.").optional(),
+)
+
+UNREAD_OBJECTS = _stored(
+    "unread_objects",
+    "source object that could not be fetched, or read again; whatever the ledger has of it still counts",
+    *(column for column in LEDGER.columns if column.name in ("key_digest", "path", "version")),
+    Column("reading", TEXT, "As in the ledger; null if it is tried again each night.").optional(),
+    Column("reason", TEXT, "What is wrong; null if the ledger has this very version.", is_free_text=True).optional(),
 )
 
 BATCHES = _stored(
@@ -48,9 +62,10 @@ BATCHES = _stored(
     Column("file", TEXT, "The file that holds the rows."),
     count("rows", "How many there are."),
     COMMIT.optional(),
-    Column("branch", TEXT, "The branch that ran them.").optional(),
+    Column("branch", TEXT, "The branch that ran them.", is_free_text=True).optional(),
     Column("day", DAY, "The day they ran.").optional(),
     Column("first_at", TIME, "When the first of them ran.").optional(),
+    Column("is_report", FLAG, "They came from a test report, not from a table.").optional(),
 )
 
 # A file may still hold rows of objects since replaced. Only batches listed in BATCHES count.
@@ -60,6 +75,42 @@ READ_RESULTS = _stored(
 READ_CHANGES = _stored("read_changes", CHANGES.grain, *CHANGES.columns, _BATCH_ID)
 READ_REJECTIONS = _stored("read_rejections", REJECTED_INPUTS.grain, *REJECTED_INPUTS.columns, _BATCH_ID)
 READ_COMMITS = replace(COMMITS, name="read_commits", columns=(*COMMITS.columns, _READ_ID))
+
+# Stored rows mean nothing without these three, and nothing else could restore them. So each is kept twice.
+SPARES = {table: replace(table, name=f"spare_{table.name}") for table in (LEDGER, BATCHES, READ_COMMITS)}
+BATCHED_TABLES = (READ_RESULTS, READ_CHANGES, READ_REJECTIONS)
+# What was read. Every other table can be derived from these.
+INPUT_TABLES = (*SPARES, *SPARES.values(), *BATCHED_TABLES, UNREAD_OBJECTS)
+
+COMMIT_NAMES = _stored(
+    "commit_names",
+    "short or upper-case spelling of a hash",
+    Column("spelling", TEXT, "As it was read."),
+    COMMIT,
+)
+
+ABANDONED_COMMITS = _stored("abandoned_commits", "commit that a force-push took off the main line", COMMIT)
+
+SIGHTINGS = _stored(
+    "sightings",
+    "test that the history's reports name",
+    TEST_ID,
+    VARIANT,
+    Column("first_at", TIME, "The time of its first result."),
+    Column("first_commit", TEXT, "That result's commit."),
+    Column("last_at", TIME, "The time of its newest result."),
+    Column("last_commit", TEXT, "That result's commit."),
+)
+
+SIGHTED_BATCHES = _stored("sighted_batches", "batch that `sightings` covers", _BATCH_ID, COMMIT)
+
+HEIRS = _stored(
+    "heirs",
+    "test whose variant became known, and variant that carries its history on",
+    TEST_ID,
+    VARIANT,
+    Column("heir", TEXT, "The variant that it has had since."),
+)
 
 AUTHORS = Table(
     "authors",
@@ -132,6 +183,14 @@ BLOCK_OUTCOMES = _stored(
     OUTCOME,
     count("results", "How many there are."),
     count("duration_us", "The sum of their durations."),
+)
+
+SETTING_MATCHES = _stored(
+    "setting_matches",
+    "block, and entry of a setting that applied to one of its results",
+    _BLOCK,
+    Column("setting", TEXT, "The setting's name."),
+    Column("entry", TEXT, "The old id, or the pattern."),
 )
 
 RULE_FAILURES = _stored(

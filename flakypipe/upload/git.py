@@ -1,11 +1,14 @@
 """Questions to a local clone. Nothing here fetches or writes."""
 
+import hashlib
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from flakypipe.errors import InputError
+from flakypipe.readers.uploads.manifest import Lineage
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,20 @@ class Repository:
         """As the commit names them, even where a shallow clone does not hold them."""
         header = self.ask("cat-file", "commit", "--end-of-options", commit).partition("\n\n")[0]
         return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
+
+    def lineage(self, commit: str) -> Lineage | None:
+        """None for a commit that this clone does not hold."""
+        if self.commit(commit) != commit:
+            return None
+        oldest = self.ask("rev-list", "--first-parent", "--max-parents=0", commit, "--")
+        # Hosts and credentials differ between clones of one repository.
+        remote = self.ask("config", "--get", "remote.origin.url").lower().rstrip("/").removesuffix(".git")
+        name = "/".join(re.split(r"[/:\\]", remote)[-2:])
+        return Lineage(
+            root="" if self.parents(oldest) else oldest,
+            origin=name and hashlib.sha256(name.encode()).hexdigest()[:16],
+            parent=next(iter(self.parents(commit)), ""),
+        )
 
     def changed_paths(self, bases: dict[str, str]) -> dict[str, list[str]]:
         """For each commit, what differs from its base (empty: a root). A rename changes both of its paths."""

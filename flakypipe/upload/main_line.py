@@ -5,12 +5,9 @@ from datetime import UTC, datetime
 
 from flakypipe.errors import InputError
 from flakypipe.model.privacy import Anonymizer
-from flakypipe.readers.uploads.manifest import StoredCommit
+from flakypipe.readers.uploads.manifest import FIRST_SHALLOW_POSITION, StoredCommit
 from flakypipe.upload.git import Repository
 
-# A shallow clone cannot count from the root. Where a commit is listed twice the lower position holds, so its
-# positions start high, and give way to the true ones when a whole clone is uploaded.
-_FIRST_SHALLOW_POSITION = 10**9
 _CLOCK_DRIFT_S = 600
 
 
@@ -69,7 +66,7 @@ def new_commits(
     if anchor:
         start, position, time = index_of[anchor.commit] + 1, anchor.position + 1, anchor.time
     else:
-        after_stored = max([_FIRST_SHALLOW_POSITION, *(known.position + 1 for known in stored)])
+        after_stored = max([FIRST_SHALLOW_POSITION, *(known.position + 1 for known in stored)])
         start, position, time = 0, after_stored if cut_off_parent else 0, 0
     bases = {line[index].commit: line[index - 1].commit if index else "" for index in range(start, len(line))}
     lacks_paths = bool(cut_off_parent) and start == 0

@@ -1,20 +1,54 @@
-"""The stored rows that count: those of objects that are neither replaced nor duplicates."""
+"""The stored rows that count, with each commit under its one name.
+
+Left out are objects that were replaced, are duplicates or come from another repository, and times that cannot be true.
+"""
+
+from datetime import UTC, datetime, time
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.model.times import EARLIEST, MOST_AHEAD
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import BATCHES, LEDGER, READ_COMMITS
+from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_COMMITS
 from flakypipe.warehouse.snapshot import Snapshot
+
+_ABANDONED = "abandoned"
 
 
 def counted_batches(snapshot: Snapshot, table: Table) -> pa.Table:
-    return snapshot.read(BATCHES, table=table.name).filter(_counts(snapshot))
+    """Results of a commit that a force-push abandoned are on the branch `abandoned/BRANCH`."""
+    batches = snapshot.read(BATCHES, table=table.name)
+    batches = with_commit_names(batches.filter(counts(snapshot) & ~is_misdated(snapshot, "first_at")), snapshot)
+    is_abandoned = pc.is_in(batches["commit"], snapshot.read(ABANDONED_COMMITS)["commit"])
+    moved = pc.utf8_rtrim(pc.binary_join_element_wise(_ABANDONED, batches["branch"], "/"), "/")
+    return _with(batches, "branch", pc.if_else(is_abandoned, moved, batches["branch"]))
 
 
 def counted_commits(snapshot: Snapshot) -> pa.Table:
-    return snapshot.read(READ_COMMITS).filter(_counts(snapshot))
+    commits = snapshot.read(READ_COMMITS).filter(counts(snapshot) & ~is_misdated(snapshot, "timestamp"))
+    is_abandoned = pc.field("commit").isin(snapshot.read(ABANDONED_COMMITS)["commit"])
+    return with_commit_names(commits, snapshot).filter(~is_abandoned)
 
 
-def _counts(snapshot: Snapshot) -> pc.Expression:
-    return pc.field("read_id").isin(snapshot.read(LEDGER, ["read_id", "is_duplicate"], is_duplicate=False)["read_id"])
+def counts(snapshot: Snapshot) -> pc.Expression:
+    """Of rows that have a `read_id`."""
+    ledger = snapshot.read(LEDGER, ["read_id", "is_duplicate", "is_foreign"], is_duplicate=False)
+    return pc.field("read_id").isin(ledger.filter(pc.invert(ledger["is_foreign"].fill_null(False)))["read_id"])
+
+
+def is_misdated(snapshot: Snapshot, column: str) -> pc.Expression:
+    """A time in the future is kept, and counts once it has come or a run is as of its day."""
+    release = snapshot.release
+    latest = max(release.created_at + MOST_AHEAD, datetime.combine(release.as_of, time.max, UTC))
+    return pc.field(column).is_valid() & ((pc.field(column) < EARLIEST) | (pc.field(column) > latest))
+
+
+def with_commit_names(rows: pa.Table, snapshot: Snapshot) -> pa.Table:
+    names = snapshot.read(COMMIT_NAMES)
+    in_full = names["commit"].take(pc.index_in(rows["commit"], names["spelling"]))
+    return _with(rows, "commit", pc.coalesce(in_full, rows["commit"]))
+
+
+def _with(rows: pa.Table, name: str, column: pa.ChunkedArray) -> pa.Table:
+    return rows.set_column(rows.schema.get_field_index(name), name, column)

@@ -2,17 +2,24 @@
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from flakypipe.errors import StorageError, UnreadableObject
 from flakypipe.storage import Store
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.release import DataFile
 
 _COUNTERS = ("sequence",)
+_MEND = "Restore it, or mend the warehouse with `flakypipe run SOURCE --rebuild`."
+
+
+class DamagedFile(StorageError):
+    """A file that a release lists is missing or cannot be parsed."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class FileWriter:
                 use_dictionary=[name for name in table.names if name not in _COUNTERS],
                 column_encoding=dict.fromkeys(set(table.names).intersection(_COUNTERS), "DELTA_BINARY_PACKED") or None,
                 write_statistics=table.is_published,
+                write_page_checksum=True,
             ) as writer:
                 for part in chain([first], filled):
                     writer.write_table(part)
@@ -48,9 +56,27 @@ class FileWriter:
 
 
 def read_batches(store: Store, key: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    with store.local_copy(key) as path, pq.ParquetFile(path) as file:
+    with _opened(store, key) as file:
         for batch in file.iter_batches(columns=schema.names):
             yield _conformed(batch, schema)
+
+
+def check_file(store: Store, file: DataFile) -> None:
+    """Read it whole, to raise DamagedFile if it is."""
+    with _opened(store, file.key) as parquet:
+        if sum(map(len, parquet.iter_batches())) != file.rows:
+            raise pa.ArrowInvalid
+
+
+@contextmanager
+def _opened(store: Store, key: str) -> Iterator[pq.ParquetFile]:
+    try:
+        with store.local_copy(key) as path, pq.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except UnreadableObject as error:
+        raise DamagedFile(f"{store.uri_of(key)} cannot be read. {error} {_MEND}") from None
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OSError, UnicodeError):
+        raise DamagedFile(f"{store.uri_of(key)} is damaged. {_MEND}") from None
 
 
 def projected(table: Table, columns: Sequence[str] | None) -> pa.Schema:

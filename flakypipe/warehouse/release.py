@@ -11,6 +11,10 @@ from flakypipe.errors import StorageError
 FORMAT_VERSION = 1
 
 
+class DamagedRecord(StorageError):
+    """A release record that cannot be parsed."""
+
+
 class DataFile(BaseModel, frozen=True):
     key: str
     rows: int
@@ -29,6 +33,10 @@ class Release(BaseModel):
     # What a person should know about this release, such as rejected inputs or unusual volume.
     notices: list[str] = []
     is_audited: bool = False
+    # The version of the rules that the stored text was masked with.
+    masking: int = 0
+    # A hash of the address of the source last read.
+    source_digest: str = ""
 
     @staticmethod
     def following(previous: "Release | None", as_of: date, window_days: int) -> "Release":
@@ -39,6 +47,8 @@ class Release(BaseModel):
             created_at=now,
             as_of=as_of,
             window_days=window_days,
+            masking=previous.masking if previous else 0,
+            source_digest=previous.source_digest if previous else "",
         )
 
     @property
@@ -58,5 +68,5 @@ class Release(BaseModel):
                     "Upgrade flakypipe."
                 )
             return Release.model_validate_json(data)
-        except (ValidationError, ValueError, KeyError, TypeError):
-            raise StorageError(f"{uri} is not a flakypipe release record.") from None
+        except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+            raise DamagedRecord(f"{uri} is damaged, or is no flakypipe release record.") from None

@@ -18,17 +18,17 @@ CLEANED_FOLDERS = (*_DATA_FOLDERS, "releases", "drafts")
 def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[Entry]:
     """Returns what it deleted. Bring the Delta logs in line first, or they may list deleted files."""
     store, cutoff = warehouse.store, datetime.now(UTC) - grace
-    records, drafts = list(store.entries("releases")), list(store.entries("drafts"))
+    records, drafts = list(store.own_entries("releases")), list(store.own_entries("drafts"))
     kept = _kept_releases(warehouse, keep_releases, {entry.key for entry in records if entry.modified_at > cutoff})
     kept_ids = {release.release_id for release in kept}
     recent_drafts = (entry.key for entry in drafts if entry.modified_at > cutoff and entry.key.endswith(".json"))
-    running = filter(None, map(warehouse.load, recent_drafts))
+    running = filter(None, map(warehouse.load_if_whole, recent_drafts))
     needed = {file.key for release in (*kept, *running) for files in release.tables.values() for file in files}
 
     # Records go first, so that a release that can be opened is never short of a file.
     unneeded = [*drafts, *(entry for entry in records if PurePosixPath(entry.key).parent.name not in kept_ids)]
     for folder in _DATA_FOLDERS:
-        unneeded += (entry for entry in store.entries(folder) if _is_data(entry.key) and entry.key not in needed)
+        unneeded += (entry for entry in store.own_entries(folder) if _is_data(entry.key) and entry.key not in needed)
     expired = [entry for entry in unneeded if entry.modified_at <= cutoff]
     for entry in expired:
         store.delete(entry.key)

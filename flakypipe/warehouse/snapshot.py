@@ -1,6 +1,6 @@
 """The tables of one release, read and written without Spark."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 import pyarrow as pa
@@ -36,8 +36,15 @@ class Snapshot:
             batches = (_matching(batch, equal_to) for batch in batches)
         return pa.Table.from_batches(batches, projected(table, columns))
 
+    def only(self, tables: Iterable[Table]) -> "Snapshot":
+        """As it is now, with no other tables."""
+        files = {table.name: self.files(table) for table in tables if self.has(table)}
+        return Snapshot(self.store, self.release.model_copy(update={"tables": files}))
+
     def is_stale(self, day: date, after_days: int) -> bool:
-        return (day - self.release.as_of).days > after_days
+        """So are tables dated well ahead of both `day` and their making, as a mistyped year leaves them."""
+        as_of, made = self.release.as_of, self.release.created_at.date()
+        return (day - as_of).days > after_days or (as_of - max(day, made)).days > max(after_days, 1)
 
 
 class Draft(Snapshot):

@@ -3,13 +3,17 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
-from flakypipe.storage import open_store
-from flakypipe.warehouse.release import Release
+from flakypipe.storage import FolderStore, open_store
+from flakypipe.tables.published import OUTCOMES
+from flakypipe.warehouse.release import DamagedRecord, Release
 from flakypipe.warehouse.snapshot import Draft, Snapshot
 
 CURRENT = "release.json"
+_TIME_IN_ID = len("20260301T020512")
+_RECOVER = "`flakypipe recover` restores the newest release."
 
 
 def record_key(release_id: str) -> str:
@@ -34,20 +38,43 @@ class Warehouse:
         self.store = open_store(uri)
 
     def current(self) -> Snapshot | None:
-        release = self.load(CURRENT)
+        try:
+            release = self.load(CURRENT)
+        except DamagedRecord as error:
+            raise StorageError(f"{error} {_RECOVER}") from None
         return Snapshot(self.store, release) if release else None
+
+    def to_build_on(self) -> Snapshot | None:
+        """The current release, unless the record is lost or outdated: clean-up would then delete stored history."""
+        current = self.current()
+        current_id = current.release.release_id if current else None
+        if self.is_outrun(current_id):
+            latest = self.current()  # Another run may have published meanwhile.
+            if (latest and latest.release.release_id) != current_id:
+                return latest
+            state = "is older than the releases beside it" if current else "is missing, but tables were published here"
+            raise StorageError(f"{self.store.uri_of(CURRENT)} {state}. Nothing was changed. {_RECOVER}")
+        return current
 
     def published(self) -> Snapshot:
         if snapshot := self.current():
             return snapshot
+        if self.record_ids():
+            raise StorageError(f"{self.store.uri_of(CURRENT)} is missing. {_RECOVER}")
         raise StorageError(f"Nothing is published in {self.store.uri} yet. `flakypipe run` makes the tables.")
 
     def releases(self) -> Iterator[Release]:
         """The current release, then those before it that have not been cleaned up."""
-        release = self.load(CURRENT)
+        current = self.current()
+        release = current.release if current else None
         while release:
             yield release
-            release = self.load(record_key(release.previous_id)) if release.previous_id else None
+            release = self.load_if_whole(record_key(release.previous_id)) if release.previous_id else None
+
+    def record_ids(self) -> list[str]:
+        """Of every record under releases/, oldest first. A run that lost a race or died may have left one."""
+        found = (re.fullmatch(record_key("([^/]+)"), key) for key in self._keys("releases"))
+        return sorted(match[1] for match in found if match)
 
     def base_of(self, release: Release) -> Snapshot:
         """The release that an unpublished one builds on; an empty one for the first."""
@@ -81,6 +108,25 @@ class Warehouse:
     def load(self, key: str) -> Release | None:
         data = self.store.read(key)
         return None if data is None else Release.from_json(data, self.store.uri_of(key))
+
+    def load_if_whole(self, key: str) -> Release | None:
+        with suppress(DamagedRecord):
+            return self.load(key)
+        return None
+
+    def is_outrun(self, current_id: str | None) -> bool:
+        """Whether something later than this release, or than none, was once published."""
+        if current_id is None:
+            return bool(self.record_ids() or self._keys(f"{OUTCOMES.folder}/_delta_log"))
+        # A record that builds on a later one proves that the later one was published.
+        later = (self.load_if_whole(record_key(each)) for each in self.record_ids() if each >= current_id[:_TIME_IN_ID])
+        built_on = {release.previous_id for release in later if release and release.previous_id}
+        built_on = {each for each in built_on if each != current_id and each[:_TIME_IN_ID] >= current_id[:_TIME_IN_ID]}
+        return bool(built_on and built_on.difference(release.previous_id for release in self.releases()))
+
+    def _keys(self, folder: str) -> list[str]:
+        is_absent = isinstance(self.store, FolderStore) and not self.store.root.exists()
+        return [] if is_absent else [entry.key for entry in self.store.entries(folder)]
 
     def _lost_race(self) -> WriteConflict:
         return WriteConflict(

@@ -27,6 +27,6 @@ def command(warehouse: str | None, keep_releases: int | None, now: bool, config:
 
     settings = load_settings(config, warehouse=warehouse, keep_releases=keep_releases, grace_hours=0 if now else None)
     house = Warehouse(settings.warehouse)
-    mirror(house.published())
+    mirror(house.to_build_on() or house.published())
     deleted = clean(house, settings.keep_releases, timedelta(hours=settings.grace_hours))
     notice(f"Deleted {counted(len(deleted), 'file')}, {sum(entry.size for entry in deleted) / 1e6:,.1f} MB.")

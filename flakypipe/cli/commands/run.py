@@ -14,12 +14,12 @@ from flakypipe.errors import OlderThanRelease
 @click.argument("source")
 @warehouse_option
 @as_of_option
-@click.option("--rebuild", is_flag=True, help="Compute everything again from the stored results.")
+@click.option("--rebuild", is_flag=True, help="Compute everything again from the stored results, and mend damage.")
+@click.option("--accept-loss", is_flag=True, help="With --rebuild: go on without rows that cannot be restored.")
+@click.option("--same-repository", is_flag=True, help="Take a new source that looks like another repository's.")
 @config_option
 @verbose_option
-def command(
-    source: str, warehouse: str | None, as_of: date | None, rebuild: bool, config: Path | None, verbose: bool
-) -> None:
+def command(source: str, warehouse: str | None, as_of: date | None, config: Path | None, **flags: bool) -> None:
     """Read what is new in SOURCE and publish the tables.
 
     SOURCE is a folder or an s3:// prefix. Without --as-of, the day is that of the newest result.
@@ -29,8 +29,8 @@ def command(
     from flakypipe.stages.nightly import run_night
 
     settings = load_settings(config, warehouse=warehouse)
-    show_progress(verbose)
+    show_progress(flags["verbose"])
     try:
-        print_summary(run_night(source, settings, as_of, verbose=verbose, rebuild=rebuild))
+        print_summary(run_night(source, settings, as_of, **flags))
     except OlderThanRelease as reason:
         notice(str(reason))

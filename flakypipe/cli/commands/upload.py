@@ -62,7 +62,7 @@ def command(
     """Send one CI job's test reports to the source.
 
     FILE is a report, an archive of reports, a folder or a wildcard. The commit, branch, run and job come from
-    GitHub Actions, GitLab, Jenkins, Buildkite or CircleCI, else from git. Repeating an upload adds nothing.
+    the CI system's variables, else from git. Repeating an upload adds nothing.
     """
     from flakypipe.config import load_settings
     from flakypipe.upload.ci_systems import detect_job
@@ -79,8 +79,9 @@ def command(
         raise InputError("There is no test report to upload. To record a job that died without one, add --missing-as.")
 
     given = Given(attempt=attempt, time=time, **{name: text.strip() for name, text in stated.items()})
-    ci = detect_job(os.environ)
-    run = describe_run(given, ci, Repository(Path.cwd()), settings.main_branch, datetime.now(UTC), warn)
+    ci, repository = detect_job(os.environ), Repository(Path.cwd())
+    run = describe_run(given, ci, repository, settings.main_branch, datetime.now(UTC), warn)
+    run.lineage = repository.lineage(run.commit)
     run = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
     if run.run_id and not given.job and not ci.is_job_name_unique:
         run = as_its_own_job(run)

@@ -24,6 +24,7 @@ def command(repo: Path, to: str | None, ref: str | None, strict: bool, config: P
     Authors leave this machine only as pseudonyms, made with FLAKYPIPE_ANONYMIZATION_KEY.
     """
     from flakypipe.config import load_settings
+    from flakypipe.readers.uploads.manifest import GitManifest
     from flakypipe.upload.destination import open_source, sparing_the_build
     from flakypipe.upload.git import Repository
     from flakypipe.upload.history import store_commits, stored_tips
@@ -39,9 +40,13 @@ def command(repo: Path, to: str | None, ref: str | None, strict: bool, config: P
         stored, could_list = stored_tips(store, key_id), True
     except StorageError:
         stored, could_list = [], False
-    new = new_commits(repository, tip, stored, anonymizer, datetime.now(UTC))
+    now = datetime.now(UTC)
+    new = new_commits(repository, tip, stored, anonymizer, now)
+    lineage = repository.lineage(new.commits[0].commit) if new.commits else None
     with sparing_the_build(strict, warn):
-        if not new.commits or not store_commits(store, new, key_id):
+        if not new.commits or not store_commits(
+            store, new, GitManifest(key_id=key_id, uploaded_at=now, lineage=lineage)
+        ):
             notice(f"{store.uri} already has the main line up to {tip[:12]}.")
             return
         notice(f"Uploaded {counted(len(new.commits), 'commit')} to {store.uri}, up to {tip[:12]}.")

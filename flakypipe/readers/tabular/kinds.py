@@ -11,6 +11,10 @@ from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES, COMMITS, RESULTS
 
 
+class UnusableResults(InputError):
+    """A table that was meant as input, and of which no row can be read."""
+
+
 @dataclass(frozen=True)
 class Kind:
     table: Table
@@ -67,7 +71,7 @@ def kind_of(headings: Iterable[str]) -> Kind:
         expected = "; ".join(f"{', '.join(kind.required)} for {kind.table.name}" for kind in KINDS)
         raise InputError(f"It is neither a test report nor a table with known columns ({expected}).")
     if missing := [name for name in kind.required if name not in names]:
-        raise InputError(
+        raise (UnusableResults if kind is results else InputError)(
             f"It looks like {kind.table.name}, but is missing the column{'s' * (len(missing) > 1)} "
             f"{', '.join(missing)}. Required: {', '.join(kind.required)}."
         )

@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from flakypipe.errors import InputError
+from flakypipe.model.times import EARLIEST
 from flakypipe.readers.tabular.cells import Distinct, null_where
+from flakypipe.readers.tabular.kinds import UnusableResults
 from flakypipe.tables.declaration import TIME
 
-EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
@@ -67,7 +68,7 @@ def _evident_order(texts: list[str]) -> str | None:
     if is_day_first != is_month_first:
         return "day-first" if is_day_first else "month-first"
     if any(first != second and min(first, second) <= 12 for first, second in pairs):
-        raise InputError(
+        raise UnusableResults(
             "Its dates could have the day or the month first, as 01/02/2026 could. "
             'Set date_order to "day-first" or "month-first", or write them as 2026-02-01.'
         )
@@ -80,7 +81,7 @@ def _from_number(number: float) -> datetime:
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
     for per_second in (1, 1e3, 1e6, 1e9):
         if 1e8 <= number / per_second < LATEST.timestamp():
-            return EARLIEST + timedelta(seconds=number / per_second)
+            return _UNIX_EPOCH + timedelta(seconds=number / per_second)
     raise ValueError
 
 

@@ -1,6 +1,7 @@
 """The stored form of an upload. Buckets outlive releases: add optional fields, and never change or remove one."""
 
 import hashlib
+import re
 from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
@@ -10,6 +11,22 @@ from flakypipe.model.run import RunMetadata
 
 # Raised only for a change that an older reader would misread.
 FORMAT_VERSION = 1
+# The key of an upload of commits: the position, time and id of its last one, and whether none is missing.
+GIT_KEY = re.compile(r".*/(\d+)-(\d+)-([0-9a-f]+)-(complete|partial)\.tar\.gz")
+# A shallow clone cannot count from the root. Where a commit is listed twice the lower position holds, so its
+# positions start high, and give way to the true ones when a whole clone is uploaded.
+FIRST_SHALLOW_POSITION = 10**9
+
+
+class Lineage(BaseModel):
+    """What tells the repository of an upload from another."""
+
+    # Its first commit; empty for a shallow clone.
+    root: str = ""
+    # A hash of the remote's path; empty if there is no remote.
+    origin: str = ""
+    # Of the upload's oldest commit; empty for a root.
+    parent: str = ""
 
 
 class StoredReport(BaseModel):
@@ -45,6 +62,7 @@ class RunManifest(BaseModel):
     changed_paths: list[str] = []
     reports: list[StoredReport] = []
     missing_report: MissingReport | None = None
+    lineage: Lineage | None = None
 
     @property
     def run(self) -> RunMetadata:
@@ -55,7 +73,7 @@ class RunManifest(BaseModel):
     @property
     def fingerprint(self) -> str:
         """The same for a repeat: later, from another folder, or after the base branch has moved."""
-        incidental = {"uploaded_at", "reports", "base_commit", "changed_paths"}
+        incidental = {"uploaded_at", "reports", "base_commit", "changed_paths", "lineage"}
         stated = self.model_dump_json(exclude=incidental, exclude_defaults=True)
         contents = sorted(report.sha256 for report in self.reports)
         return hashlib.sha256(" ".join([stated, *contents]).encode()).hexdigest()
@@ -67,6 +85,8 @@ class GitManifest(BaseModel):
     format_version: int = FORMAT_VERSION
     kind: Literal["git"] = "git"
     key_id: str | None = None
+    uploaded_at: AwareDatetime | None = None
+    lineage: Lineage | None = None
 
 
 class StoredCommit(BaseModel):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from flakypipe.config import Settings
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
-from flakypipe.readers.pieces import Piece, Rejection, Rows, Tally
+from flakypipe.readers.pieces import Piece, Provenance, Rejection, Rows, Tally
 from flakypipe.readers.report_pieces import report_pieces
 from flakypipe.readers.uploads.envelope import DAMAGED, Members, open_upload, reports_in
 from flakypipe.readers.uploads.manifest import GitManifest, StoredCommit
@@ -20,6 +20,7 @@ _BATCH_COMMITS = 10_000
 
 def upload_pieces(content: Content, settings: Settings) -> Iterator[Piece]:
     with open_upload(content) as (manifest, members):
+        yield Provenance(manifest.uploaded_at, manifest.lineage)
         if isinstance(manifest, GitManifest):
             rows_read = yield from _git_pieces(manifest, members, settings)
             yield Tally(content.digest, rows_read)

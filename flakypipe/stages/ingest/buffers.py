@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.store import BATCHES, READ_RESULTS
 from flakypipe.warehouse.files import FileWriter
@@ -39,12 +39,12 @@ class Buffers:
         self._hold(
             table,
             None,
-            _masked(table, rows).append_column("batch_id", pa.repeat(batch["batch_id"], len(rows))),
+            masked(table, rows).append_column("batch_id", pa.repeat(batch["batch_id"], len(rows))),
             [batch],
         )
 
     def add_results(self, rows: pa.Table, read_id: int, first_sequence: int) -> None:
-        rows = _masked(READ_RESULTS, rows).append_column("sequence", pa.array(np.arange(len(rows)) + first_sequence))
+        rows = masked(READ_RESULTS, rows).append_column("sequence", pa.array(np.arange(len(rows)) + first_sequence))
         days = rows["timestamp"].cast(pa.date32())
         numbers = _number_groups(days, rows["commit"], rows["branch"])
         rows = rows.append_column("batch_id", pa.array(numbers + _new_ids(len(rows))))
@@ -56,9 +56,10 @@ class Buffers:
         )
         named = rows.select(["batch_id", "commit", "branch"]).append_column("day", days).take(counted["row_min"])
         index = named.append_column("first_at", counted["timestamp_min"]).append_column("rows", counted["row_count"])
+        of_all = {"read_id": read_id, "table": READ_RESULTS.name, "is_report": bool(rows["time_source"][0].as_py())}
         batches_by_day: dict[date, list[Batch]] = defaultdict(list)
         for batch in index.to_pylist():
-            batches_by_day[batch["day"]].append(batch | {"read_id": read_id, "table": READ_RESULTS.name})
+            batches_by_day[batch["day"]].append(batch | of_all)
         if len(batches_by_day) > 1:
             rows = rows.take(pc.sort_indices(days))
         start = 0
@@ -106,12 +107,12 @@ def _number_groups(*columns: pa.ChunkedArray) -> np.ndarray:
     return numbers
 
 
-def _masked(table: Table, rows: pa.Table) -> pa.Table:
+def masked(table: Table, rows: pa.Table) -> pa.Table:
     for name in (column.name for column in table.columns if column.is_free_text):
         distinct = rows[name].unique()
-        masked = pa.array(map(mask_addresses, distinct.to_pylist()), pa.string())
-        if masked != distinct:
+        safe = pa.array((text and mask_text(text) for text in distinct.to_pylist()), pa.string())
+        if safe != distinct:
             rows = rows.set_column(
-                rows.schema.get_field_index(name), name, masked.take(pc.index_in(rows[name], distinct))
+                rows.schema.get_field_index(name), name, safe.take(pc.index_in(rows[name], distinct))
             )
     return rows

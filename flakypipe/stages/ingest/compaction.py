@@ -1,6 +1,7 @@
-"""Rewrite stored files that are many and small, or mostly rows of replaced objects. Batches keep their ids."""
+"""Rewrite stored files that are many and small, or that hold rows of replaced objects. Batches keep their ids."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -8,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.stages.context import Context
+from flakypipe.stages.ingest.buffers import masked
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import BATCHES, READ_CHANGES, READ_REJECTIONS, READ_RESULTS
+from flakypipe.tables.store import BATCHED_TABLES, BATCHES
 from flakypipe.warehouse.files import FileWriter, read_batches
 from flakypipe.warehouse.release import DataFile
 
@@ -21,18 +23,19 @@ _ROWS_PER_MERGE = 1_000_000
 Merge = tuple[Table, list[DataFile], pa.ChunkedArray]
 
 
-def compact(context: Context) -> None:
+def compact(context: Context, unmasked: Collection[DataFile] = ()) -> None:
+    """Files that are `unmasked` are rewritten too, which masks them."""
     draft = context.draft
     batches = draft.read(BATCHES)
     live_rows = batches.select(["file", "rows"]).to_pandas().groupby("file")["rows"].sum().to_dict()
     merges: list[Merge] = [
         (table, files, batches.filter(pc.field("file").isin([file.key for file in files]))["batch_id"])
-        for table in (READ_RESULTS, READ_CHANGES, READ_REJECTIONS)
-        for files in _worth_merging(draft.files(table), live_rows)
+        for table in BATCHED_TABLES
+        for files in _worth_merging(draft.files(table), live_rows, unmasked)
     ]
     if not merges:
         return
-    merged = context.spark().sparkContext.parallelize(merges, len(merges)).map(partial(_merge, draft.writer)).collect()
+    merged = context.map(partial(_merge, draft.writer), merges)
     moved: dict[str, str] = {}
     for (table, files, _), new_file in zip(merges, merged, strict=True):
         moved |= {file.key: new_file.key for file in files}
@@ -41,11 +44,13 @@ def compact(context: Context) -> None:
     draft.put(BATCHES, batches.drop_columns("file").append_column("file", new_keys))
 
 
-def _worth_merging(files: list[DataFile], live_rows: dict[str, int]) -> list[list[DataFile]]:
+def _worth_merging(
+    files: list[DataFile], live_rows: dict[str, int], unmasked: Collection[DataFile]
+) -> list[list[DataFile]]:
     small_by_partition: dict[PurePosixPath, list[DataFile]] = defaultdict(list)
     groups = []
     for file in files:
-        if live_rows[file.key] * 2 < file.rows:
+        if live_rows[file.key] < file.rows or file in unmasked:
             groups.append([file])
         elif file.rows < _SMALL_ROWS:
             small_by_partition[PurePosixPath(file.key).parent].append(file)
@@ -64,4 +69,4 @@ def _merge(writer: FileWriter, merge: Merge) -> DataFile:
     parts = (part for file in files for part in read_batches(writer.store, file.key, table.schema))
     rows = pa.Table.from_batches(parts).filter(pc.field("batch_id").isin(batch_ids))
     partition = files[0].key.rpartition("/")[0].removeprefix(table.folder).lstrip("/")
-    return writer.write(table, [rows], partition)[0]
+    return writer.write(table, [masked(table, rows)], partition)[0]
