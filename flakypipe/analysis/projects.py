@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.analysis.latest_runs import Flags, LatestRuns, latest_runs, numbers_in
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 from flakypipe.model.text import counted
 from flakypipe.tables.projects import PROJECT_STATUS
 
@@ -65,7 +65,7 @@ def project_status(
 
 def _verdict(row: dict[str, Any], first_broken: str | None, p_green: float | None) -> dict[str, Any]:
     if first_broken is not None:
-        reason = f"It has {counted(row['tests_broken'], 'broken test')}, such as {mask_addresses(first_broken)}."
+        reason = mask_text(f"It has {counted(row['tests_broken'], 'broken test')}, such as {first_broken}.")
         return {"state": "red", "p_green": 0.0, "reason": reason}
     if p_green is None:
         reason = "All its tests are skipped." if row["tests"] else "No test matches its patterns."

@@ -11,7 +11,7 @@ from itertools import islice
 
 import click
 
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 from flakypipe.model.text import printable
 
 Row = Mapping[str, object]
@@ -23,7 +23,7 @@ _NOT_TAKEN_AS_TEXT = re.compile(r"[\t\r\n]|\s*[=+\-@]|\s*\.?\d[\d\s.,:/%eE+-]*\Z
 
 
 def notice(text: str) -> None:
-    click.echo(printable(mask_addresses(text)), err=True)
+    click.echo(printable(mask_text(text)), err=True)
 
 
 class _Notices(logging.Handler):

@@ -1,5 +1,6 @@
 """Pseudonyms for authors, and the masking of addresses and secrets in free text."""
 
+import hashlib
 import hmac
 import re
 from dataclasses import dataclass, field
@@ -36,6 +37,14 @@ def mask_text(text: str) -> str:
             return text
         text = masked
     return SECRET_MASK
+
+
+def mask_name(name: str) -> str:
+    """As `mask_text`, for a branch, run or job: two names stay two, or one job's pass would be another's retry."""
+    masked = mask_text(name)
+    if masked == name:
+        return name
+    return mask_text(f"{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:8]} {masked}")
 
 
 def without_nul(text: str) -> str:

@@ -11,7 +11,6 @@ from flakypipe.model.privacy import mask_text
 
 _READ_CHARS = 1000
 _SIGNATURE_CHARS = 200
-_WITHHELD = re.compile(r"<withheld [0-9a-f]{16}>")
 
 # In order: the earlier masks cover text that the later ones would cut up.
 _MASKS = tuple(
@@ -43,6 +42,8 @@ _HINTS = {
     }.items()
 }
 HINTS = tuple(_HINTS)
+# It keeps the hint, which is one of our own few words.
+_WITHHELD = re.compile(rf"<withheld [0-9a-f]{{16}}(?:, ({'|'.join(HINTS)}))?>")
 
 
 def signature(message: str) -> str:
@@ -80,9 +81,12 @@ def as_stored(fresh_signature: str, stored: Container[str]) -> str:
 def _digest(text: str) -> str:
     if not text or is_withheld(text):
         return text
-    return f"<withheld {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}>"
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    return f"<withheld {', '.join(filter(None, [digest, hint(text)]))}>"
 
 
 def hint(message: str) -> str:
     """Which of the usual causes of flakiness a message or signature points to. Empty if none."""
+    if stand_in := _WITHHELD.fullmatch(message):
+        return stand_in[1] or ""
     return next((name for name, pattern in _HINTS.items() if pattern.search(message[:_READ_CHARS])), "")

@@ -1,23 +1,56 @@
 """The checks that follow from a table's declaration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import great_expectations.expectations as gxe
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from flakypipe.model.credentials import mask_secrets
 from flakypipe.model.privacy import ADDRESS_PATTERN, PSEUDONYM_PATTERN
 from flakypipe.quality.gate import Check, Suite
-from flakypipe.tables.declaration import Column, Table
+from flakypipe.tables.declaration import TEXT, Column, Table
 
 # The look-ahead spares nearly all text the slow search.
 _ANY_ADDRESS = rf"(?s)\A(?=.*(?:@|%40)).*?{ADDRESS_PATTERN}"
 
 
 def structure_suite(table: Table, rows: pa.Table) -> Suite:
-    checks = [Check("has the declared columns", gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))]
+    checks = [_columns_check(table)]
     if len(rows):
         checks += [*_key_checks(table), *(check for column in table.columns for check in _column_checks(column))]
-    return Suite(table.name, rows.to_pandas(), checks)
+        held = (column for column in table.columns if column.name in rows.column_names)
+        checks += [_secret_check(column.name, rows[column.name]) for column in held if column.is_free_text]
+    return Suite(table.name, _comparable(rows, table.key).to_pandas(), checks)
+
+
+def misshapen_suite(table: Table, schemas: Iterable[pa.Schema]) -> Suite | None:
+    """The failing check, if a file has other columns than were declared. Reading the rows would hide that."""
+    declared = {column.name: column.type for column in table.columns}
+    for schema in schemas:
+        held = [each.name if declared.get(each.name) == each.type else f"{each.name}: {each.type}" for each in schema]
+        if held != table.names:
+            return Suite(table.name, pd.DataFrame(columns=held), [_columns_check(table)])
+    return None
+
+
+def _columns_check(table: Table) -> Check:
+    return Check("has the declared columns", gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))
+
+
+def _comparable(rows: pa.Table, key: tuple[str, ...]) -> pa.Table:
+    """pandas compares text only up to a NUL, and would take two keys for one."""
+    for place, field in enumerate(rows.schema):
+        if field.name in key and field.type == TEXT and pc.any(pc.match_substring(rows[place], "\0")).as_py():
+            spelled = pc.replace_substring(pc.replace_substring(rows[place], "\\", "\\\\"), "\0", "\\0")
+            rows = rows.set_column(place, field, spelled)
+    return rows
+
+
+def _secret_check(name: str, texts: pa.ChunkedArray) -> Check:
+    leaks = [text for text in texts.unique().drop_null().to_pylist() if mask_secrets(text) != text]
+    return Check(f"{name} holds no secret", gxe.ExpectColumnValuesToNotBeInSet(column=name, value_set=leaks))
 
 
 def _key_checks(table: Table) -> Iterator[Check]:

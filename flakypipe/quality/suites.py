@@ -5,12 +5,15 @@ from datetime import timedelta
 
 import great_expectations.expectations as gxe
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from flakypipe.config import Settings
 from flakypipe.quality.gate import Check, Suite
-from flakypipe.quality.structure import pseudonym_check, structure_suite
+from flakypipe.quality.structure import misshapen_suite, pseudonym_check, structure_suite
 from flakypipe.tables.catalog import PUBLISHED
+from flakypipe.tables.declaration import Table
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES
 from flakypipe.tables.store import BATCHES, LEDGER, READ_COMMITS, READ_REJECTIONS, TIMELINE, VERDICT_BITS
@@ -21,6 +24,10 @@ _DAYS_TO_KNOW_THE_USUAL = 7
 
 def nightly_suites(snapshot: Snapshot, settings: Settings) -> Iterator[Suite]:
     """One at a time, so that only one table is in memory."""
+    shapes = (misshapen_suite(table, _schemas(snapshot, table)) for table in PUBLISHED.values())
+    if misshapen := list(filter(None, shapes)):
+        yield from misshapen
+        return  # The other checks could not read those files.
     for table in PUBLISHED.values():
         yield structure_suite(table, snapshot.read(table))
     yield Suite("commits", snapshot.read(READ_COMMITS, ["author"]).to_pandas(), [pseudonym_check()])
@@ -28,6 +35,13 @@ def nightly_suites(snapshot: Snapshot, settings: Settings) -> Iterator[Suite]:
     yield _totals(snapshot)
     yield _blame(snapshot)
     yield from _volume(snapshot, settings.unusual_volume_factor)
+
+
+def _schemas(snapshot: Snapshot, table: Table) -> Iterator[pa.Schema]:
+    for file in snapshot.files(table):
+        with snapshot.store.local_copy(file.key) as path:
+            schema = pq.read_schema(path)
+        yield schema
 
 
 def _objects(snapshot: Snapshot) -> Suite:

@@ -1,13 +1,16 @@
 """Each rule of the gate, broken in an export that is otherwise sound."""
 
 from dataclasses import replace
+from unittest import mock
 
 import pyarrow as pa
 import pytest
 
 from flakypipe.quality.gate import validate
-from flakypipe.stages import dataset
+from flakypipe.stages import dataset, dataset_checks
 from flakypipe.stages.dataset_checks import export_suites
+from flakypipe.tables.dataset import TASKS, TRAIT_NAMES
+from tests.support.planted import plain_rows, with_faults
 
 
 @pytest.fixture(scope="module")
@@ -47,28 +50,63 @@ def test_real_ids_exact_figures_and_message_text_are_caught(sound):
     }
 
 
-def test_a_crowd_with_one_author_too_many_times_is_caught(sound):
-    commits = sound.commits.assign(person=[f"p{n % 4}" for n in range(len(sound.commits))])
-    expected = {"no person wrote more than 1 in 5 of the commits that look alike"}
-    assert failed(replace(sound, commits=commits), "crowds") == expected
+def with_commits(export, **columns):
+    return replace(export, commits=export.commits.assign(**columns))
 
 
-def test_a_rare_extension_is_caught(sound):
-    assert failed(with_values(sound, "failures", extensions="other,py"), "extensions") == {"rare extensions are pooled"}
+def shuffled(values):
+    return values.sample(frac=1, random_state=1).array
 
 
-def test_a_trait_that_only_one_task_shows_is_caught(sound):
-    expected = {"a commit has one split and one set of traits"}
-    assert failed(with_values(sound, "test_breaks", files=64), "commits") == expected
+# The checks across tasks, by suite and name.
+PLANTED = {
+    ("crowds", "no person wrote more than 1 in 5 of the commits that look alike"): lambda export: with_commits(
+        export, person=[f"p{n % 4}" for n in range(len(export.commits))]
+    ),
+    ("crowds", "every commit's author is known"): lambda export: with_commits(export, person=None),
+    ("extensions", "rare extensions are pooled"): lambda export: with_values(export, "failures", extensions="other,py"),
+    ("commits", "a commit has one split and one set of traits"): lambda export: with_values(
+        export, "test_breaks", files=64
+    ),
+    ("splits", "each split begins a gap after the one before"): lambda export: with_commits(
+        export, committed_at=shuffled(export.commits["committed_at"])
+    ),
+    **{
+        ("traits", f"{name} is not shown"): lambda export, name=name: replace(
+            with_values(export, "failures", **{name: "1"}), has_crowds=False
+        )
+        for name in TRAIT_NAMES
+    },
+}
 
 
-def test_traits_with_no_crowds_are_caught(sound):
-    assert "files is not shown" in failed(replace(sound, has_crowds=False), "traits")
+@pytest.mark.parametrize(("suite", "check"), PLANTED)
+def test_a_planted_fault_trips_its_check(sound, suite, check):
+    assert check in failed(PLANTED[suite, check](sound), suite)
 
 
-def test_splits_out_of_order_are_caught(sound):
-    commits = sound.commits.assign(committed_at=sound.commits["committed_at"].sample(frac=1, random_state=1).array)
-    assert failed(replace(sound, commits=commits), "splits") == {"each split begins a gap after the one before"}
+def test_every_check_across_tasks_has_a_planted_fault(sound):
+    assert all(finding.success for finding in validate(export_suites(sound)))
+    suites = [*export_suites(sound), *export_suites(replace(sound, has_crowds=False))]
+    across = {(suite.name, check.name) for suite in suites if suite.name not in sound.tables for check in suite.checks}
+    assert across == set(PLANTED)
+
+
+@pytest.mark.parametrize("profile", ["shareable", "internal"])
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+def test_every_check_of_a_task_is_tripped_by_its_planted_fault(sound, task, profile):
+    table = task.table(profile)
+
+    def suite_of(rows):
+        export = replace(sound, profile=profile, tables={task.name: {"train": rows}})
+        with mock.patch.object(dataset_checks, "TASKS", [task]):
+            return next(export_suites(export))
+
+    names = [check.name for check in suite_of(plain_rows(table)).checks]
+    rows = with_faults(table, names)
+    findings = validate([suite_of(rows.append_column("extra", pa.nulls(len(rows), pa.int8())))])
+    assert [finding.check for finding in findings if finding.success] == []
+    assert [finding.check for finding in findings if not finding.unexpected_rows] == ["has the declared columns"]
 
 
 def test_a_blocked_export_writes_nothing_and_quotes_nothing(sound, nights, cli, tmp_path, monkeypatch):

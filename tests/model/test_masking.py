@@ -4,8 +4,8 @@ import zlib
 import pytest
 
 from flakypipe.model import credentials, privacy
-from flakypipe.model.privacy import mask_text
-from flakypipe.model.signatures import as_stored, signature, withheld
+from flakypipe.model.privacy import mask_name, mask_text
+from flakypipe.model.signatures import as_stored, hint, signature, withheld
 
 WORD = "Made" + "UpWord"
 RANDOM = "a1B2c3D4e5" * 10
@@ -115,6 +115,13 @@ def test_only_the_secret_goes():
     )
 
 
+def test_masked_names_stay_distinct():
+    first, second = mask_name("e2e ada@example.org"), mask_name("e2e bob@example.org")
+    assert mask_name(first) == mask_text(first) == first != second
+    assert "ada@" not in first
+    assert mask_name("main") == "main"
+
+
 def test_colours_do_not_hide_an_address():
     assert mask_text('Expected "ann@\x1b[7mexample\x1b[27m.com"') == 'Expected "<address>"'
 
@@ -139,6 +146,7 @@ def test_a_withheld_message_still_tells_failures_apart():
     stand_in = withheld("Timeout after 3 s")
     assert "Timeout" not in stand_in
     assert stand_in == withheld("Timeout after 45 s") == withheld(stand_in) == signature(stand_in) != withheld("Other")
+    assert (hint(stand_in), hint(withheld("Other"))) == ("waiting and sleeping", "")
     assert withheld(" ") == ""
 
 

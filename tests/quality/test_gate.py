@@ -12,23 +12,32 @@ from flakypipe.stages.audit import audit
 from flakypipe.stages.context import Context
 from flakypipe.stages.publish import publish
 from flakypipe.tables import judged, published, store
+from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
 from flakypipe.warehouse.warehouse import validation_key
 from tests.support.pipeline import published_tables
 
 ADDRESS = "someone@example.org"
+SECRET = "password=" + "MadeUpWord"
+
+
+def first_with(**values):
+    return lambda rows: [rows[0] | values, *rows[1:]]
+
+
+# The checks across tables, by suite and name. Those that follow from a declaration are in test_structure.py.
 SPOILED = {
-    "blame sums to 1 per breakage": (judged.SUSPECTS, lambda rows: [rows[0] | {"blame": 0.123}, *rows[1:]]),
-    "rows read = kept + duplicate + rejected": (store.LEDGER, lambda rows: [rows[0] | {"rows_read": 10**6}, *rows[1:]]),
-    "no raw author": (judged.AUTHOR_ATTRIBUTION, lambda rows: [rows[0] | {"author": ADDRESS}, *rows[1:]]),
-    "reason holds no address": (judged.FAILURES, lambda rows: [rows[0] | {"reason": f"Ask {ADDRESS}"}, *rows[1:]]),
-    "has one row per test_id, variant": (judged.TESTS, lambda rows: [*rows, rows[0]]),
-    "monthly transitions add up to the edges": (published.EDGES, lambda rows: rows[1:]),
-    "every stored result is in a verdict, once": (store.VERDICT_BITS, lambda rows: rows[1:]),
-    "outcome is a known value": (published.OUTCOMES, lambda rows: [rows[0] | {"outcome": "MAUVE"}, *rows[1:]]),
-    "size is in range": (published.PATTERN_CLUSTERS, lambda rows: [rows[0] | {"size": 0}, *rows[1:]]),
-    "month is never null": (published.MONTHLY_TRANSITIONS, lambda rows: [rows[0] | {"month": None}, *rows[1:]]),
+    ("breakages", "blame sums to 1 per breakage"): (judged.SUSPECTS, first_with(blame=0.123)),
+    ("objects", "rows read = kept + duplicate + rejected"): (store.LEDGER, first_with(rows_read=10**6)),
+    ("commits", "no raw author"): (store.READ_COMMITS, first_with(author=ADDRESS)),
+    ("totals", "monthly transitions add up to the edges"): (published.EDGES, lambda rows: rows[1:]),
+    ("totals", "every stored result is in a verdict, once"): (store.VERDICT_BITS, lambda rows: rows[1:]),
+    ("totals", "outcomes count every result of the history, once"): (published.OUTCOMES, lambda rows: rows[1:]),
+    ("totals", "each negative edge opens one failure"): (
+        judged.FAILURES,
+        lambda rows: [row | {"last_passed_commit": None, "reason": f"Ask {ADDRESS}, {SECRET}"} for row in rows],
+    ),
 }
 
 
@@ -51,9 +60,9 @@ def spoiled(demo, tmp_path_factory):
     return context, str(failure.value)
 
 
-@pytest.mark.parametrize("check", SPOILED)
-def test_the_error_names_the_check(spoiled, check):
-    assert check in spoiled[1]
+@pytest.mark.parametrize(("suite", "check"), SPOILED)
+def test_the_error_names_the_check(spoiled, suite, check):
+    assert f'{suite} "{check}"' in spoiled[1]
 
 
 def test_the_previous_release_stays(spoiled, demo):
@@ -65,13 +74,19 @@ def test_the_previous_release_stays(spoiled, demo):
 
 def test_findings_do_not_repeat_what_they_keep_out(spoiled):
     context, message = spoiled
-    assert ADDRESS not in message
-    assert ADDRESS.encode() not in context.draft.store.read(validation_key(context.draft.release.release_id))
+    told = message + context.draft.store.read(validation_key(context.draft.release.release_id)).decode()
+    assert "reason holds no address" in message
+    assert "reason holds no secret" in message
+    assert ADDRESS not in told
+    assert SECRET not in told
 
 
-def test_findings_are_kept_with_the_release(demo):
+def test_findings_are_kept_and_every_check_has_a_planted_fault(demo):
     findings = Findings.validate_json(demo.snapshot.store.read(validation_key(demo.snapshot.release.release_id)))
-    assert {finding.check for finding in findings if finding.success} >= set(SPOILED)
+    assert all(finding.success for finding in findings if finding.is_blocking)
+    across = [finding for finding in findings if finding.suite not in PUBLISHED]
+    assert {(finding.suite, finding.check) for finding in across if finding.is_blocking} == set(SPOILED)
+    assert [finding.suite for finding in across if not finding.is_blocking] == ["volume"]  # The quiet day, below.
 
 
 def test_a_quiet_day_warns_and_is_published(demo, tmp_path):

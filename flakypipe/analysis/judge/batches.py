@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from flakypipe.model.privacy import MASKING_VERSION
+
 # Raise this whenever the same history would be judged differently.
 _VERSION = 2
 _RUNS_BEFORE, _RUNS_AFTER = 150, 60
@@ -51,7 +53,7 @@ def plan_batches(timeline: pd.DataFrame, failures_by_month: Mapping[str, int], s
             )
             side_blocks = tuple(map(int, side.loc[in_months, "block"].unique()))
             digest = hashlib.sha256(
-                repr((_VERSION, start, stop, side_blocks)).encode() + row_hashes[: seen.stop].tobytes()
+                repr((_VERSION, MASKING_VERSION, start, stop, side_blocks)).encode() + row_hashes[: seen.stop].tobytes()
             )
             yield Batch(range(start, stop), seen, side_blocks, digest.hexdigest()[:32])
         start, failures = stop, 0

@@ -33,7 +33,10 @@ def as_text(column: pa.Array) -> pa.Array:
         column = pa.array([None if value is None or value != value else str(value) for value in column.to_pylist()])
     try:
         text = column.cast(TEXT)
+        text.validate(full=True)  # Parquet can call any bytes text.
     except pa.ArrowException:
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            column = column.cast(pa.large_binary())
         text = pa.array([_spelled(value) for value in column.to_pylist()], TEXT)
     return text.fill_null("") if text.null_count else text
 
@@ -47,4 +50,6 @@ def null_where(is_bad: pa.Array, column: pa.Array) -> pa.Array:
 
 
 def _spelled(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")  # Names that differ in a bad byte stay distinct.
+    return "" if value is None else str(value)

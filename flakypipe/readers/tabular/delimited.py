@@ -38,12 +38,19 @@ def read_delimited(blocks: Iterator[str]) -> Iterator[Batch]:
     first = header.line + 2
     for block in _whole_rows(chain(["\n".join(lines[header.line + 1 :])], blocks)):
         columns, malformed = _split_regular(block, header) or _split_irregular(block, header, first)
-        cells = pa.table({name: pc.utf8_trim(columns[position], _SPACE) for name, position in positions.items()})
+        cells = pa.table({name: _trimmed(name, columns[position]) for name, position in positions.items()})
         numbers: Sequence[int] = range(first, first + len(cells))
         first += len(cells)
         if (is_filler := _fillers(cells, columns, header.headings[positions["commit"]])) is not None:
             cells, numbers = cells.filter(~is_filler), np.array(numbers)[~is_filler].tolist()
         yield Batch(header.kind, cells, numbers, len(cells) + len(malformed), malformed)
+
+
+def _trimmed(name: str, cells: pa.Array) -> pa.Array:
+    """NULs pad a file that was being written in a crash, but one at the end of a test's name is its parameter."""
+    if name == "test_id":
+        return pc.utf8_rtrim(pc.utf8_ltrim(cells, _SPACE), _SPACE.replace("\0", ""))
+    return pc.utf8_trim(cells, _SPACE)
 
 
 def _find_header(lines: list[str]) -> Header:

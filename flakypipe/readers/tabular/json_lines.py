@@ -121,4 +121,4 @@ def _text(value: object) -> bytes | None:
     if value is None:
         return None
     # JSON can spell half of a surrogate pair, which UTF-8 cannot.
-    return (value if isinstance(value, str) else json.dumps(value)).encode(errors="replace")
+    return (value if isinstance(value, str) else json.dumps(value)).encode(errors="backslashreplace")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.model.outcomes import Outcome
-from flakypipe.model.privacy import ADDRESS_PATTERN, mask_addresses
+from flakypipe.model.privacy import ADDRESS_PATTERN, NUL_SYMBOL, mask_text
 from flakypipe.model.text import counted, printable
 from flakypipe.readers.pieces import Rejection
 from flakypipe.readers.tabular.batch import Batch
@@ -25,7 +25,7 @@ from flakypipe.tables.declaration import TEXT, Column
 _ROUNDED_HASH = r"^\d[.,]\d+E\+\d+$"
 _LIKE_MAIN = r"(?i)^(refs/heads/|origin/)?(main|master)\.?$"
 _PROBLEMS = {
-    "commit": "is an address, or an id that a spreadsheet rounded. Check the columns, and format ids as text.",
+    "commit": "is an address, holds a NUL, or is an id that a spreadsheet rounded. Check the columns, and format ids as text.",
     "timestamp": "is not a date and time. Write it as 2026-03-01T14:30:00Z, with any zone as an offset.",
     "outcome": f"is unknown. Use one of {', '.join(Outcome)}, or explain it in the setting outcome_words.",
 }
@@ -48,7 +48,7 @@ class RowChecker:
         # Each gives null for a cell that makes its row unusable.
         self._converters: dict[str, Callable[[pa.Array], pa.Array]] = {
             "test_id": _not_empty,
-            "path": _not_empty,
+            "path": lambda cells: pc.replace_substring(_not_empty(cells), "\0", NUL_SYMBOL),
             "commit": _commits,
             "branch": self._branches,
             "timestamp": TimeReader(settings.date_order).read,
@@ -130,7 +130,7 @@ def _not_empty(cells: pa.Array) -> pa.Array:
 def _commits(cells: pa.Array) -> pa.Array:
     distinct = Distinct.of(cells)
     ids = pc.utf8_trim_whitespace(distinct.values)
-    is_bad = pc.match_substring_regex(ids, f"^$|{_ROUNDED_HASH}")
+    is_bad = pc.match_substring_regex(ids, rf"^$|\x00|{_ROUNDED_HASH}")
     if pc.match_substring(ids, "@").true_count:
         is_bad = pc.or_(is_bad, pc.match_substring_regex(ids, ADDRESS_PATTERN))
     return null_where(is_bad, ids).take(distinct.indices)
@@ -142,5 +142,5 @@ def _rejection(batch: Batch, converted: pa.Table, index: int) -> Rejection:
     if not cell:
         return Rejection(f"Its {name} is empty.", batch.row_numbers[index])
     # In a file of commits, any cell could be an author who slipped a column.
-    shown = "" if batch.kind.table.is_private else f' "{printable(mask_addresses(cell[:1000])[:60])}"'
-    return Rejection(f"Its {name}{shown} {_PROBLEMS[name]}", batch.row_numbers[index])
+    shown = "" if batch.kind.table.is_private else f' "{printable(mask_text(cell)[:60])}"'
+    return Rejection(mask_text(f"Its {name}{shown} {_PROBLEMS[name]}"), batch.row_numbers[index])
