@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, field_validator
 
 from flakypipe.config.key_pattern import check_pattern
+from flakypipe.model.infrastructure import is_infrastructure
 from flakypipe.model.outcomes import Outcome
 
 
@@ -64,8 +65,8 @@ class ReadingSettings(BaseModel):
     def _usable_expressions(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:
             try:
-                matches_everything = re.search(pattern, "")
-            except re.error as error:
+                matches_everything = is_infrastructure("", [pattern])
+            except (re.error, OverflowError, RecursionError) as error:
                 raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
             if matches_everything:
                 raise ValueError(f"'{pattern}' matches an empty message, and so would hide real failures")

@@ -34,19 +34,23 @@ _TOKENS_IT_LACKS = (
 _LONG_WORD = re.compile(r"[A-Za-z0-9_-]{16,}")
 _NAME_OR_HASH = re.compile(r"(?:[A-Z]?[a-z]{1,15}+(?![a-z])|_)++|[0-9a-f-]++")
 
-_PASSWORD = r"pass(?:word|wd|phrase|code)|pwd|[_.]pass"
+_PASSWORD = r"pass(?:words?|wd|phrase|code)|pwd|_pw|(?:[_.]|store|key)pass"
 _NAME = (
-    rf"(?:{_PASSWORD}|secret|token|credentials?|_auth|sess(?:ion)?[_-]?id"
-    r"|(?:api|access|account|secret|private|signing|encryption|master|license|subscription|auth|client)[ _.-]?key"
-    r"(?:[_-](?:base|data))?)"
+    rf"(?:{_PASSWORD}|secret|token|jwt|credentials?|_auth|sess(?:ion)?[_-]?id|(?-i:_KEY)"
+    r"|(?:api|access|account|secret|private|signing|encryption|master|license|subscription|auth|client)[ _.-]?key)"
+    r"(?:\d|[_-]?(?:base|data|value|hash|confirmation))?"
 )
 _QUOTE = r"""(?:\\{0,7}["'`]|&quot;)"""
-_QUOTED = rf"[bru]?(?P<quote>{_QUOTE})(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))*+)"
+_QUOTED = rf"[bru]?(?P<quote>\"{{3}}|'{{3}}|{_QUOTE})(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))*+)"
 # Punctuation belongs to the value, unless the end, a space or the next field follows.
-_BARE = r"""(?:[^\s"'&;,)\]}]|[&;,)\]}]++(?![\w .-]{1,30}=|[\s"']|\Z))++"""
-_NO_VALUE = r"(?:none|null|nil|undefined|true|false)\b|<\w|[^\w\s]{0,8}+(?:\s|\Z)"
-_COMPLAINT = r"(?:must|is|was|required|field|too|not|no|missing|invalid|cannot|can't|should|expected|this|the)(?!\S)"
-_VALUE = rf"(?:{_QUOTED}|(?!{_NO_VALUE})(?P<bare>{_BARE}))"
+_BARE = r"""(?:[^\s"'&;,)\]}]|["'](?=\w)|[&;,)\]}]++(?![\w .-]{1,30}=|[\s"']|\Z))++"""
+_NO_VALUE = r"(?:none|null|nil|undefined|true|false)(?![\w-])|<\w|[^\w\s]{0,8}+(?:\s|\Z)"
+# What an error says of a secret, as in `cannot fetch token: connection refused`.
+_COMPLAINT = (
+    r"(?:must|is|was|required|field|too|not|no|missing|invalid|cannot|can't|should|expected|this|the|unable|failed"
+    r"|error|eof|timeout|timed|connection|context|permission|expired|[45]\d\d):?(?!\S)"
+)
+_VALUE = rf"(?:(?:\w{{0,20}}[(\[]|\w{{1,20}} = )?{_QUOTED}|(?!{_NO_VALUE})(?P<bare>{_BARE}))"
 _IS = rf"{_QUOTE}?\]?[ \t]{{0,8}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,8}}"
 _NEXT_ARGUMENT = rf"(?:{_QUOTE}, ?| {{1,8}})"
 
@@ -58,7 +62,11 @@ _RULES = tuple(
             "private key",
             r"(-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z0-9 ]{1,40}-----|\Z))",
         ),
-        ("://", r"""://[^\s/:"'\[]{0,128}:(?!\d{1,5}[/?,'])([^\s@"]{1,512}+(?:@[^\s@/"',]{0,64}+(?=@)){0,8})@"""),
+        ("%3a%2f", r"%3A%2F%2F[\w.-]{0,128}%3A([\w%.~+-]{1,256})%40"),
+        (
+            "://|:\\/",
+            r""":\\?/\\?/[^\s/:"'\[]{0,128}:(?!\d{1,5}[\\/?,'>])([^\s@"]{1,512}+(?:@[^\s@/"',]{0,64}+(?=@)){0,8})@""",
+        ),
         ("://", r"://([\w.~%+-]{20,512}+)@"),
         ("@tcp(|@unix(", r":([^\s:]{1,128})@(?:tcp|unix)\("),
         ("jdbc:oracle", r"jdbc:oracle:\w{1,8}:\w{1,64}/([^\s@]{1,128})@"),
@@ -69,21 +77,28 @@ _RULES = tuple(
             rf"(?:authorization|cookie)(?:{_IS}\[?|{_QUOTE}, (?=b?{_QUOTE}))"
             rf"(?:{_QUOTED}|(?!{_NO_VALUE}|{_COMPLAINT})((?:[^\r\n\"'=]|=(?:\"[^\"\r\n]{{0,512}}\")?)++))",
         ),
+        ("cookies", rf"cookies{_IS}\{{([^{{}}\n]{{1,2048}})\}}"),
         ("bearer", r"\bbearer(?: |%20)(?!(?-i:[A-Z]?[a-z]{1,14})(?![\w~+/=-]|\.\w))([\w.~+/=-]{6,})"),
         ("basic ", r"\b(?-i:Basic (?=[a-zA-Z0-9+/]{1,64}?[a-z0-9][A-Z0-9]{2})((?:[A-Za-z0-9+/=]{4}){3,}+))(?!\w)"),
         ("auth", rf"auth(?:=|\b)\({_QUOTE}[^\s,]{{1,128}}, ?{_QUOTED}"),
         ("auth|pass", rf"{_QUOTE}(?:auth|pass)(?={_QUOTE}){_IS}{_QUOTED}"),
+        ("auth=|pass=", rf"\b(?:auth|pass)=(?![\d(]|\w{{1,40}}\(){_VALUE}"),
         ("curl", rf"\bcurl\b.{{0,300}}?[ '\"](?:-u|--user)(?:{_NEXT_ARGUMENT}|=)?[^\s:]{{1,128}}:({_BARE})"),
         ("mysql|mariadb", rf"\b(?:mysql|mariadb).{{0,200}}?[ '\"](?-i:-p){_VALUE}"),
         ("sshpass|login", rf"(?:sshpass|\blogin)\b.{{0,200}}?[ '\"]-p{_NEXT_ARGUMENT}{_VALUE}"),
         ("redis-cli", rf"redis-cli\b.{{0,200}}?[ '\"]-a{_NEXT_ARGUMENT}{_VALUE}"),
         *(
-            ("pass|pwd|secret|token|credential|auth|sess|key", pattern)
+            ("pass|pwd|_pw|secret|token|jwt|credential|auth|sess|key", pattern)
             for pattern in (
                 rf"--(?:[a-z]{{1,20}}-){{0,3}}{_NAME}{_NEXT_ARGUMENT}(?!['\"]?-|{_COMPLAINT}){_VALUE}",
                 rf"{_NAME}>([^<>\n]{{1,512}})</",
                 rf"(?:{_PASSWORD})=(\{{[^{{}}\n]{{1,128}}\}})",
                 rf"(?:password|passphrase|identified by) (?:is |was )?(?=['\"]\S{{1,128}}['\"]){_QUOTED}",
+                rf"(?:{_PASSWORD})(?:\(| [=!]= ){_QUOTED}",
+                rf"{_NAME}{_QUOTE}, ?(?:{_QUOTE}value{_IS}|(?=b?'[^']{{1,128}}'\))){_QUOTED}",
+                # In a sentence, only a word of letters and digits is taken for the value.
+                rf"{_NAME}(?: is| was| provided)?:?\s{{1,8}}(?=[a-z_-]{{0,64}}\d)(?=[\d_-]{{0,64}}[a-z])"
+                rf"([\w+/-]{{7,}}+)(?![.:]\w)",
                 rf"{_NAME}%3D((?:(?!%26)[\w%.~+-])++)",
                 # What a parser calls a token is short. After a colon, a sentence is no value.
                 r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"

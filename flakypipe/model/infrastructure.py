@@ -18,8 +18,8 @@ _LEAST_SECONDS = 0.002
 _OTHER_SYNTAX = re.compile(r"\{,|\[:|[^\x00-\x7f]")
 # RE2's classes are ASCII, its \s is narrower, and its $ does not match before a last line break.
 _OTHER_MEANING = re.compile(r"[^\x00-\x0a\x0c-\x1b\x20-\x7f]|\n\Z")
-# Plain text to Python, but a fuzzy match to `regex`.
-_LITERAL_BRACE = re.compile(r"(\\N\{|\\.|\{\d*,?\d*\})|\{", re.DOTALL)
+# Plain text to Python, but a fuzzy match or a POSIX class to `regex`.
+_TO_ESCAPE = re.compile(r"(\\N\{|\\.|\{\d*,?\d*\})|\{|(?<=\[):", re.DOTALL)
 
 
 def is_infrastructure(message: str, patterns: Iterable[str]) -> bool:
@@ -36,7 +36,7 @@ class _Pattern:
 
         re.compile(text)  # Python says what is a pattern, and raises its own error.
         self.text, self.seconds = text, _MOST_SECONDS
-        self.backtracking = regex.compile(_LITERAL_BRACE.sub(lambda match: match[1] or r"\{", text))
+        self.backtracking = regex.compile(_TO_ESCAPE.sub(lambda match: match[1] or f"\\{match[0]}", text))
         options = re2.Options()
         options.log_errors = False
         try:

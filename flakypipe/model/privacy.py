@@ -11,15 +11,14 @@ from flakypipe.model.credentials import SECRET_MASK, mask_secrets
 MASKING_VERSION = 1
 
 # Written so that Python, Java and RE2 read it alike. The bounds keep a scan of long text linear.
-ADDRESS_PATTERN = (
-    r"""[^\s<>()\\"',;:/=@]{1,64}(?:@|%40)"""
-    r"""(?:(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}|localhost)"""
-)
+_AT_DOMAIN = r"""(?:@|%40)(?:(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}|localhost)"""
+ADDRESS_PATTERN = r"""[^\s<>()\\"',;:/=@]{1,64}""" + _AT_DOMAIN
 ADDRESS_MASK = "<address>"
 NUL_SYMBOL = "\u2400"
 PSEUDONYM_PATTERN = "[0-9a-f]{64}"
 
 _ADDRESS = re.compile(ADDRESS_PATTERN)
+_END_OF_ADDRESS = re.compile(_AT_DOMAIN)
 # Colours and cursor moves (also as pytest spells them in XML), links and titles, and any other escape.
 _ESCAPE = re.compile(
     r"(?:\x1b\[|\x9b|#x1B\[)[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b(?:[()][0-B])?"
@@ -53,7 +52,8 @@ def without_nul(text: str) -> str:
 
 
 def mask_addresses(text: str) -> str:
-    return _ADDRESS.sub(ADDRESS_MASK, text) if "@" in text or "%40" in text else text
+    may_hold_one = ("@" in text or "%40" in text) and _END_OF_ADDRESS.search(text)
+    return _ADDRESS.sub(ADDRESS_MASK, text) if may_hold_one else text
 
 
 @dataclass(frozen=True)

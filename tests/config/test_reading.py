@@ -49,6 +49,7 @@ def test_a_pattern_that_ends_at_a_folder_takes_what_is_in_it():
         ({"key_pattern": "s3://bucket/{commit}/**"}, "leave out the bucket"),
         ({"aliases": {"a": "b", "b": "c", "c": "b"}}, "a -> b -> c -> b"),
         ({"infrastructure_patterns": ["(disk"]}, "not a regular expression"),
+        ({"infrastructure_patterns": ["a{99999999999}"]}, "not a regular expression"),
         ({"infrastructure_patterns": ["disk full|"]}, "would hide real failures"),
         ({"outcome_words": {"green": "GOOD"}}, "outcome_words.green"),
     ],

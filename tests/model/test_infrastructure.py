@@ -14,6 +14,7 @@ PATTERNS = [
     r"runner\s\d",
     r"(?x) disk \s full",
     "lost{e}",
+    r"[x[:foo:]ull",
     r"\bÉchec",
 ]
 MESSAGES = [

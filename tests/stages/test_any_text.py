@@ -53,7 +53,7 @@ def night(spark, tmp_path_factory):
     ]
     write_lines(source / "commits.jsonl", commits)
 
-    write_lines(source / "halves.jsonl", results_of({"half\ud800": "PP", "half\ud801": "PP"}))
+    write_lines(source / "halves.jsonl", results_of({f"half{chr(code)}": "PP" for code in (0xD800, 0xD801)}))
     not_utf8 = pa.array([b"byte\xfe", b"byte\xff"]).view(pa.string())
     pq.write_table(
         pa.Table.from_pylist(results_of({"": "PP"})).set_column(0, "test_id", not_utf8), source / "b.parquet"

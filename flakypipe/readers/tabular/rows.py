@@ -25,7 +25,8 @@ from flakypipe.tables.declaration import TEXT, Column
 _ROUNDED_HASH = r"^\d[.,]\d+E\+\d+$"
 _LIKE_MAIN = r"(?i)^(refs/heads/|origin/)?(main|master)\.?$"
 _PROBLEMS = {
-    "commit": "is an address, holds a NUL, or is an id that a spreadsheet rounded. Check the columns, and format ids as text.",
+    "commit": "is an address, holds a NUL, or is an id that a spreadsheet rounded. "
+    "Check the columns, and format ids as text.",
     "timestamp": "is not a date and time. Write it as 2026-03-01T14:30:00Z, with any zone as an offset.",
     "outcome": f"is unknown. Use one of {', '.join(Outcome)}, or explain it in the setting outcome_words.",
 }
