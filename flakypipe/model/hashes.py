@@ -14,7 +14,7 @@ def full_names(commits: Iterable[str]) -> dict[str, str]:
     # Digits alone may be a build or change number, and 1234567 is no short form of 12345678.
     hashes = sorted({text.lower() for text in spellings if len(text) in _WHOLE_LENGTHS or not text.isdecimal()})
     longest = [one for one, after in zip(hashes, [*hashes[1:], ""], strict=False) if not after.startswith(one)]
-    names = {}
+    names: dict[str, str] = {}
     for spelling in spellings:
         start = spelling.lower()
         at = bisect_left(longest, start)

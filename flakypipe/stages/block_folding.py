@@ -43,7 +43,8 @@ def fold_blocks(snapshot: Snapshot, placed: pd.DataFrame, meaning: Meaning) -> T
         placed.assign(block_number=block_number).astype({"block_number": "int32", "slot": "int32"}).sort_values("time")
     )
     commit = placed.groupby(["block", "slot"], sort=False).ngroup()
-    fold, heirs, failed, matches = Fold(blocks), snapshot.read(HEIRS), [], set()
+    fold, heirs, failed = Fold(blocks), snapshot.read(HEIRS), []
+    matches: set[tuple[int, str, str]] = set()
     for _, batches in placed.groupby(commit.map(shares(placed.groupby(commit)["rows"].sum(), _RESULTS_IN_MEMORY))):
         stored = inherited(_results(snapshot, batches), heirs)
         results = interpret(stored, meaning.aliases, meaning.patterns)

@@ -39,7 +39,7 @@ def _keep_authors(draft: Draft, anonymizer: Anonymizer | None) -> None:
 
 
 def _counted_rows(snapshot: Snapshot, stored: Table, shaped_as: Table) -> Iterator[pa.Table]:
-    is_counted = pc.field("batch_id").isin(counted_batches(snapshot, stored)["batch_id"])
+    is_counted = pc.field("batch_id").isin(counted_batches(snapshot, stored)["batch_id"].combine_chunks())
     return (pa.table(rows).filter(is_counted).select(shaped_as.names) for rows in snapshot.batches(stored))
 
 

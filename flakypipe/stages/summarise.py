@@ -71,7 +71,7 @@ def summarise(context: Context) -> None:
 
 def _kept_summaries(context: Context, timeline: pd.DataFrame, previous: pd.DataFrame) -> dict[Table, list[DataFile]]:
     """Files of earlier nights, rid of outdated rows: those could hold the text of a withdrawn object."""
-    live = {writer: rows for writer, rows in timeline.groupby("summarised_by")}
+    live = dict(list(timeline.groupby("summarised_by")))
     outdated = set(
         previous.loc[previous["block"].notna() & ~previous["block"].isin(timeline["block"]), "summarised_by"]
     )

@@ -27,14 +27,16 @@ def counted_batches(snapshot: Snapshot, table: Table) -> pa.Table:
 
 def counted_commits(snapshot: Snapshot) -> pa.Table:
     commits = snapshot.read(READ_COMMITS).filter(counts(snapshot) & ~is_misdated(snapshot, "timestamp"))
-    is_abandoned = pc.field("commit").isin(snapshot.read(ABANDONED_COMMITS)["commit"])
+    is_abandoned = pc.field("commit").isin(snapshot.read(ABANDONED_COMMITS)["commit"].combine_chunks())
     return with_commit_names(commits, snapshot).filter(~is_abandoned)
 
 
 def counts(snapshot: Snapshot) -> pc.Expression:
     """Of rows that have a `read_id`."""
     ledger = snapshot.read(LEDGER, ["read_id", "is_duplicate", "is_foreign"], is_duplicate=False)
-    return pc.field("read_id").isin(ledger.filter(pc.invert(ledger["is_foreign"].fill_null(False)))["read_id"])
+    return pc.field("read_id").isin(
+        ledger.filter(pc.invert(ledger["is_foreign"].fill_null(False)))["read_id"].combine_chunks()
+    )
 
 
 def is_misdated(snapshot: Snapshot, column: str) -> pc.Expression:

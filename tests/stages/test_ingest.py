@@ -4,36 +4,10 @@ import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 from flakypipe.stages.ingest.compaction import MOST_SMALL_FILES
 from flakypipe.tables.store import LEDGER, READ_REJECTIONS, READ_RESULTS
-from flakypipe.warehouse.counted import counted_batches
-from tests.support.pipeline import results_of, rows_of, run_pipeline, write_csv
-
-
-@pytest.fixture
-def source(tmp_path):
-    (tmp_path / "source").mkdir()
-    return tmp_path / "source"
-
-
-@pytest.fixture
-def night(spark, source, tmp_path):
-    """Ingest, and keep what was read for the next call."""
-
-    def ingest(**settings):
-        context = run_pipeline(source, tmp_path / "warehouse", until="ingest", **settings)
-        context.warehouse.publish(context.draft.release)
-        return context.draft
-
-    return ingest
-
-
-def counted(draft):
-    """The test id of every stored result that counts."""
-    batches = set(counted_batches(draft, READ_RESULTS)["batch_id"].to_pylist())
-    return "".join(sorted(row["test_id"] for row in draft.read(READ_RESULTS).to_pylist() if row["batch_id"] in batches))
+from tests.support.pipeline import counted, results_of, rows_of, run_pipeline, write_csv
 
 
 def test_formats_are_told_apart_by_content(source, night):

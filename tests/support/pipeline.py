@@ -46,7 +46,7 @@ def write_csv(file, rows):
         writer.writerows(rows)
 
 
-def run_pipeline(source, warehouse, as_of=None, until="publish", **settings):
+def run_pipeline(source, warehouse, as_of=None, until="publish", flags=None, **settings):
     """Takes several seconds, so share the result between tests. Ask for the `spark` fixture first.
 
     Returns the run's context; with `until`, the later stages are left for the caller.
@@ -55,7 +55,7 @@ def run_pipeline(source, warehouse, as_of=None, until="publish", **settings):
     from flakypipe.stages.nightly import AFTER_INGEST, begin, run_stage
 
     settings = Settings(**{"warehouse": str(warehouse), "anonymization_key": KEY, **settings})
-    context = begin(str(source), settings, date.fromisoformat(as_of) if as_of else None)
+    context = begin(str(source), settings, date.fromisoformat(as_of) if as_of else None, **(flags or {}))
     stages = ["ingest", *AFTER_INGEST]
     for name in stages[1 : stages.index(until) + 1]:
         run_stage(name, context)
@@ -67,6 +67,26 @@ def rows_of(snapshot, table, *columns):
     rows = [tuple(row.values()) for row in snapshot.read(table, columns or None).to_pylist()]
     assert len(set(rows)) == len(rows), f"{table.name} repeats a row"
     return set(rows)
+
+
+def counted(snapshot):
+    """The test id of every stored result that counts."""
+    from flakypipe.tables.store import READ_RESULTS
+    from flakypipe.warehouse.counted import counted_batches
+
+    batches = set(counted_batches(snapshot, READ_RESULTS)["batch_id"].to_pylist())
+    rows = snapshot.read(READ_RESULTS).to_pylist()
+    return "".join(sorted(row["test_id"] for row in rows if row["batch_id"] in batches))
+
+
+def stored_text(warehouse):
+    """All that the warehouse's files hold, decoded."""
+    import pyarrow.parquet as pq
+
+    files = (file for file in warehouse.rglob("*") if file.is_file())
+    return "".join(
+        str(pq.read_table(file).to_pylist() if file.suffix == ".parquet" else file.read_bytes()) for file in files
+    )
 
 
 def published_tables(snapshot):

@@ -29,7 +29,7 @@ def compact(context: Context, unmasked: Collection[DataFile] = ()) -> None:
     batches = draft.read(BATCHES)
     live_rows = batches.select(["file", "rows"]).to_pandas().groupby("file")["rows"].sum().to_dict()
     merges: list[Merge] = [
-        (table, files, batches.filter(pc.field("file").isin([file.key for file in files]))["batch_id"])
+        (table, files, batches.filter(pc.field("file").isin([file.key for file in files]))["batch_id"].combine_chunks())
         for table in BATCHED_TABLES
         for files in _worth_merging(draft.files(table), live_rows, unmasked)
     ]

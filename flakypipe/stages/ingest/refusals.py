@@ -40,7 +40,7 @@ def refuse_a_bad_night(before: Snapshot, after: Snapshot, losses: Sequence[Loss]
     if not after.count(READ_RESULTS):
         raise InputError(f"The source holds no test results that could be read. {worst}".strip())
 
-    tonight = ledger.filter(~pc.field("read_id").isin(before.read(LEDGER, ["read_id"])["read_id"]))
+    tonight = ledger.filter(~pc.field("read_id").isin(before.read(LEDGER, ["read_id"])["read_id"].combine_chunks()))
     kept, rejected = _total(tonight, "rows_read") - _total(tonight, "rows_rejected"), sum(loss.rows for loss in losses)
     weighed = max(kept + rejected, min(_FEWEST_ROWS, _total(ledger, "rows_read")))
     is_all_bad = limit < 1 and not kept and any(loss.is_whole_table for loss in losses)
@@ -56,15 +56,15 @@ def refuse_another_repository(context: Context, before: Snapshot, source: Store,
     """For a source at a new address. It may have moved, and what was read before may have expired from it."""
     after = context.draft
     old, batches = (with_commit_names(each.read(BATCHES, table=READ_RESULTS.name), after) for each in (before, after))
-    new = batches.filter(~pc.field("read_id").isin(old["read_id"]))
-    stored = before.read(LEDGER).filter(pc.field("read_id").isin(old["read_id"]))
+    new = batches.filter(~pc.field("read_id").isin(old["read_id"].combine_chunks()))
+    stored = before.read(LEDGER).filter(pc.field("read_id").isin(old["read_id"].combine_chunks()))
     present = after.read(LEDGER).filter(pc.field("key_digest").isin(pa.array(listed, pa.string())))
     if not len(old) or not len(new) or _shared(present, stored, "fingerprint"):
         return
 
     old_tests, new_tests = (_test_ids(context, rows) for rows in (old, new))
     span, middle = pc.min_max(old["first_at"]).as_py(), new["first_at"].sort()[len(new) // 2].as_py()
-    if present.filter(pc.field("is_foreign") & pc.field("read_id").isin(new["read_id"])):
+    if present.filter(pc.field("is_foreign") & pc.field("read_id").isin(new["read_id"].combine_chunks())):
         reason = "its uploads come from another repository"
     elif 2 * len(old_tests & new_tests) <= min(len(old_tests), len(new_tests)):
         reason = "it has other tests"

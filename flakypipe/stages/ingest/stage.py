@@ -136,7 +136,7 @@ def _record(draft: Draft, before: Snapshot, harvests: list[Harvest], settings: S
     draft.put(LEDGER, ledger.drop_columns("is_duplicate").append_column("is_duplicate", is_duplicate))
 
     # Rows of duplicates are kept too: one of them counts once the object that stood for it is replaced.
-    is_current = pc.field("read_id").isin(ledger["read_id"])
+    is_current = pc.field("read_id").isin(ledger["read_id"].combine_chunks())
     batches = pa.concat_tables([before.read(BATCHES), *(harvest.batches for harvest in harvests)]).filter(is_current)
     commits = pa.concat_tables([before.read(READ_COMMITS), *(harvest.commits for harvest in harvests)])
     draft.put(BATCHES, batches.combine_chunks())
