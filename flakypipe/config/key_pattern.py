@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from flakypipe.errors import InputError
 
 FIELDS = ("branch", "commit", "run_id", "job", "attempt", "variant", "shard", "timestamp")
+USUAL_MAIN_BRANCHES = ("main", "master", "trunk", "develop")
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*\*|\*)")
 # A branch can hold slashes, so the commit is found by its looks, the most telling first.
@@ -18,6 +19,11 @@ _COMMIT_SHAPES = (
 )
 # Git allows no branch `main/x` beside `main`.
 _WHOLE_BRANCHES = ("main", "master")
+# Folders of pull requests, as Prow (pr-logs/pull/ORG_REPO/5/, pr-logs/pull/batch/) and others name them.
+_PULL_REQUEST = re.compile(
+    r"(?:^|/)(?:pr-logs/(?:pull/(?:[^/]+/)??(\d+|batch)/)?|(?:pr|pulls?|(?:pull|merge)[-_]requests?)[-_/](\d{1,6})/)",
+    re.IGNORECASE,
+)
 
 
 def check_pattern(pattern: str) -> None:
@@ -50,7 +56,11 @@ def match_key(pattern: str, key: str) -> dict[str, str] | None:
                     f"Its key fits the key_pattern {pattern} in more than one way. "
                     "Put whole commit hashes in keys, use * in place of **, or put fixed text between the fields."
                 )
-        return {name: unquote(value) for name, value in fields.items()}
+        fields = {name: unquote(value) for name, value in fields.items()}
+        branch = fields.get("branch", "").removeprefix("refs/heads/")
+        if branch in ("", *USUAL_MAIN_BRANCHES) and (request := _PULL_REQUEST.search(key)):
+            fields["branch"] = "/".join(filter(None, ("pull", *request.groups(), branch)))
+        return fields
     return None
 
 

@@ -3,10 +3,13 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from flakypipe.upload.ci_variables import VARIABLES
 
 Variables = Mapping[str, str]
 
@@ -33,14 +36,16 @@ class CiJob:
     pull_request: PullRequest | None = None
     # Where the system checks the project out.
     workspace: str = ""
+    # Also true on a system that is known only by the likes of CI=true.
+    is_ci: bool = False
 
 
 def detect_job(environment: Variables) -> CiJob:
     variables = defaultdict(str, environment)
     for marker, read in _SYSTEMS.items():
-        if variables[marker].lower() not in ("", "false"):
-            return read(variables)
-    return CiJob()
+        if _is_set(variables[marker]):
+            return replace(read(variables), is_ci=True)
+    return CiJob(is_ci=any(_is_set(variables[name]) for name in _SIGNS_OF_CI))
 
 
 def _github(env: Variables) -> CiJob:
@@ -75,6 +80,8 @@ def _github_earlier_run(job: CiJob, run: dict[str, Any]) -> CiJob:
         known = (run.get("pull_requests") or [{}])[0]  # Empty for a fork.
         base = known.get("base", {})
         request = PullRequest(str(known.get("number", "")), base.get("ref", ""), base.get("sha", ""))
+    elif (run.get("head_repository") or {}).get("id") != (run.get("repository") or {}).get("id"):
+        request = PullRequest("")
     return CiJob(
         commit=run.get("head_sha", ""),
         branch=run.get("head_branch") or "detached",
@@ -88,7 +95,7 @@ def _github_earlier_run(job: CiJob, run: dict[str, Any]) -> CiJob:
 def _github_event(path: str) -> dict[str, Any]:
     try:
         return dict(json.loads(Path(path).read_bytes()))
-    except (OSError, ValueError):
+    except (OSError, ValueError, TypeError, RecursionError):
         return {}  # A container may be given the variables and not the file.
 
 
@@ -113,10 +120,12 @@ def _gitlab(env: Variables) -> CiJob:
 
 
 def _jenkins(env: Variables) -> CiJob:
-    """Multibranch projects set CHANGE_*; the GitHub Pull Request Builder sets ghprb*."""
-    number = env["CHANGE_ID"] or env["ghprbPullId"]
-    request = PullRequest(number, env["CHANGE_TARGET"] or env["ghprbTargetBranch"], "", env["ghprbActualCommit"])
-    branch = env["CHANGE_BRANCH"] or env["ghprbSourceBranch"] or env["BRANCH_NAME"] or env["GIT_LOCAL_BRANCH"]
+    """Multibranch projects set CHANGE_*. Plugins for GitHub, GitLab and Gerrit each have names of their own."""
+    in_review = "" if env["GERRIT_EVENT_TYPE"] == "change-merged" else env["GERRIT_CHANGE_NUMBER"]
+    number = env["CHANGE_ID"] or env["ghprbPullId"] or env["gitlabMergeRequestIid"] or in_review
+    target = env["CHANGE_TARGET"] or env["ghprbTargetBranch"] or env["gitlabTargetBranch"] or env["GERRIT_BRANCH"]
+    request = PullRequest(number, target, "", env["ghprbActualCommit"])
+    branch = env["CHANGE_BRANCH"] or env["ghprbSourceBranch"] or env["gitlabSourceBranch"] or env["BRANCH_NAME"]
     # The cells of a matrix project are named project/axis=value, and are jobs of one run.
     project = re.sub(r"/[^/]*=[^/]*$", "", env["JOB_NAME"])
     return CiJob(
@@ -162,6 +171,58 @@ def _circleci(env: Variables) -> CiJob:
     )
 
 
+def _prow(env: Variables) -> CiJob:
+    """It merges the pull requests into a local branch named after the base. That merge's id is in no variable."""
+    job = CiJob(run_id=env["BUILD_ID"] or env["PROW_JOB_ID"], job=env["JOB_NAME"], is_job_name_unique=True)
+    target, base, head = env["PULL_BASE_REF"], env["PULL_BASE_SHA"], env["PULL_PULL_SHA"]
+    if env["JOB_TYPE"] in ("presubmit", "batch") or env["PULL_NUMBER"] or "," in env["PULL_REFS"]:
+        request = PullRequest(env["PULL_NUMBER"] or "batch", target, base, head)
+        return replace(job, commit=head, branch=env["PULL_HEAD_REF"] or target, pull_request=request)
+    return replace(job, commit=base, branch=target or _periodic_branch(env["JOB_SPEC"]))
+
+
+def _periodic_branch(job_spec: str) -> str:
+    """Prow starts a periodic job in the first of the repositories that it clones, unless one is marked."""
+    try:
+        clones = json.loads(job_spec)["extra_refs"]
+        clone = next((each for each in clones if each.get("workdir")), clones[0])
+        return "" if clone.get("pulls") else str(clone["base_ref"])
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return ""
+
+
+def _teamcity(env: Variables) -> CiJob:
+    """No variable names the branch. A personal build tests changes that are in no commit."""
+    names = (env["TEAMCITY_PROJECT_NAME"], env["TEAMCITY_BUILDCONF_NAME"], env["BUILD_NUMBER"])
+    return CiJob(
+        commit=env["BUILD_VCS_NUMBER"],
+        branch="personal" if _is_set(env["BUILD_IS_PERSONAL"]) else "",
+        run_id="/".join(filter(None, names)),
+        job=env["TEAMCITY_BUILDCONF_NAME"],
+    )
+
+
+def _by_names(names: Mapping[str, str], env: Variables) -> CiJob:
+    facts = defaultdict(str)
+    for fact, choices in names.items():
+        facts[fact] = next(filter(None, (env[name] for name in choices.split())), "")
+    request = PullRequest(facts["request"], _short(facts["target"]), facts["base"], facts["head"])
+    return CiJob(
+        commit=facts["commit"],
+        branch=_tag(facts["tag"]) or _short(facts["branch"]),
+        run_id=facts["run_id"],
+        attempt=_number(facts["attempt"]),
+        job=facts["job"],
+        job_id=facts["job_id"],
+        pull_request=request if _is_set(request.number) else None,
+        workspace=facts["workspace"],
+    )
+
+
+def _is_set(value: str) -> bool:
+    return value.lower() not in ("", "false", "0")
+
+
 def _short(ref: str) -> str:
     return ref.removeprefix("refs/heads/").removeprefix("refs/")
 
@@ -174,11 +235,17 @@ def _number(text: str) -> int | None:
     return int(text) if text.isdecimal() else None
 
 
-_SYSTEMS = {
+_SYSTEMS: dict[str, Callable[[Variables], CiJob]] = {
+    # First, because Prow can hand a job to Jenkins.
+    "PROW_JOB_ID": _prow,
+    "PULL_BASE_REF": _prow,
     "GITHUB_ACTIONS": _github,
     "GITLAB_CI": _gitlab,
     "BUILDKITE": _buildkite,
     "CIRCLECI": _circleci,
     "JENKINS_URL": _jenkins,
     "JENKINS_HOME": _jenkins,
+    "TEAMCITY_VERSION": _teamcity,
+    **{marker: partial(_by_names, names) for marker, names in VARIABLES.items()},
 }
+_SIGNS_OF_CI = ("CI", "CONTINUOUS_INTEGRATION", "BUILD_ID", "BUILD_NUMBER", "CODEBUILD_BUILD_ID", "bamboo_buildKey")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.errors import InputError
 from flakypipe.readers.uploads.manifest import RunManifest
 from flakypipe.upload.ci_systems import CiJob, PullRequest
@@ -13,8 +14,6 @@ from flakypipe.upload.git import Repository
 
 # A result with no branch is history, so a commit that is on no branch we know needs a name.
 DETACHED = "detached"
-# The job that uploads may not have the pipeline's main_branch setting.
-_USUAL_MAIN_BRANCHES = ("main", "master", "trunk", "develop")
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,25 @@ def describe_run(
     if not commit:
         raise InputError("Neither a CI system nor git says which commit was tested. Give it with --commit.")
     request = ci.pull_request or (PullRequest("") if given.base else None)
-    # A job can check out another commit than the one it was started for, and then its branch says nothing.
-    is_ci_commit = bool(request or given.commit or ci.commit in ("", commit))
-    branch = given.branch.removeprefix("refs/heads/") or (ci.branch if is_ci_commit else "")
-    branch = branch or _branch_in_git(commit, head, repository, main_branch)
+    # The job that uploads may not have the pipeline's main_branch setting.
+    main_names = (main_branch, *USUAL_MAIN_BRANCHES)
+    # A job can test another commit than the one it was started for, and then its branch says nothing.
+    is_ci_commit = commit.lower().startswith(ci.commit.lower()) or ci.commit.lower().startswith(commit.lower())
+    is_ci_branch = request or is_ci_commit or (given.commit and ci.branch not in main_names)
+    branch = given.branch.removeprefix("refs/heads/") or (ci.branch if is_ci_branch else "")
+    if not branch and commit == head:
+        current = repository.current_branch()
+        branch = current if request or current not in main_names else ""
+    if not branch and not request:
+        branch = next((name for name in main_names if _is_on(name, commit, repository, ci, main_branch)), DETACHED)
+        if branch == DETACHED:
+            warn(
+                f"Nothing shows that this commit is on {main_branch}, so its results are history only once "
+                "upload-git lists it. To say which branch ran, give --branch."
+            )
     base, changed_paths = "", []
     if request:
-        if branch in ("", main_branch, request.target_branch, *_USUAL_MAIN_BRANCHES):
+        if branch in ("", request.target_branch, *main_names):
             branch = "/".join(filter(None, ("pull", request.number, branch or DETACHED)))
         base = _base(given.base, request, commit, repository, main_branch)
         if repository.commit(base) and repository.commit(commit) == commit:
@@ -87,17 +98,20 @@ def _tested_commit(ci: CiJob, repository: Repository, head: str) -> str:
     top = repository.ask("rev-parse", "--show-toplevel")
     is_workspace = bool(ci.workspace and top) and Path(top).resolve() == Path(ci.workspace).expanduser().resolve()
     is_request = ci.pull_request and (head == ci.pull_request.head_commit or ci.commit in repository.parents(head))
-    return head if is_workspace or is_request else ci.commit
+    is_local_merge = len(parents := repository.parents(head)) > 1 and ci.commit in parents
+    return head if is_workspace or is_request or is_local_merge else ci.commit
 
 
-def _branch_in_git(commit: str, head: str, repository: Repository, main_branch: str) -> str:
-    if repository.commit(commit) != commit:
-        return ""
-    if commit == head and (current := repository.current_branch()):
-        return current
-    main = repository.tip_of(main_branch)
-    is_on_main = main and commit in repository.ask("rev-list", "--first-parent", main, "--not", f"{commit}^@").split()
-    return main_branch if is_on_main else DETACHED
+def _is_on(branch: str, commit: str, repository: Repository, ci: CiJob, main_branch: str) -> bool:
+    """Anything can be merged into a clone's own `main`, so only the remote's counts. A fork's remote is `upstream`."""
+    if repository.commit(commit) != commit or (branch != main_branch and branch != repository.current_branch()):
+        return False
+    remotes = repository.ask("remote").split()
+    lines = [f"refs/remotes/{remote}/{branch}" for remote in ("upstream", "origin", *remotes[: len(remotes) == 1])]
+    if not (ci.is_ci or remotes or repository.commit("FETCH_HEAD")):
+        lines.append(f"refs/heads/{branch}")  # This repository is the original.
+    tip = next(filter(None, map(repository.commit, lines)), "")
+    return bool(tip) and commit in repository.ask("rev-list", "--first-parent", tip, "--not", f"{commit}^@").split()
 
 
 def _base(given: str, request: PullRequest, commit: str, repository: Repository, main_branch: str) -> str:

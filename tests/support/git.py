@@ -4,13 +4,28 @@ import os
 import subprocess
 from datetime import UTC, datetime, timedelta
 
+from flakypipe.upload.ci_variables import VARIABLES
+
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
-_CI_PREFIXES = ("GITHUB_", "GITLAB_", "CI_", "BUILDKITE", "CIRCLE", "JENKINS_", "GIT_")
+_CI_PREFIXES = (
+    "GITHUB_",
+    "GITLAB_",
+    "CI_",
+    "BUILDKITE",
+    "CIRCLE",
+    "JENKINS_",
+    "GIT_",
+    "PROW_",
+    "PULL_",
+    "TEAMCITY_",
+    "BUILD_",
+    "CODEBUILD_",
+)
 
 
 def leave_ci(monkeypatch):
     """These tests may themselves run in CI, and under someone's git settings."""
-    for name in [name for name in os.environ if name.startswith(_CI_PREFIXES)]:
+    for name in [name for name in os.environ if name.startswith(_CI_PREFIXES) or name in ("CI", *VARIABLES)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

@@ -10,6 +10,14 @@ GITLAB = "GITLAB_CI=true CI_COMMIT_SHA=c1 CI_PIPELINE_ID=7 CI_JOB_NAME=unit CI_J
 JENKINS = "JENKINS_URL=http://127.0.0.1/ GIT_COMMIT=c1 JOB_NAME=app BUILD_NUMBER=7 STAGE_NAME=unit"
 BUILDKITE = "BUILDKITE=true BUILDKITE_COMMIT=c1 BUILDKITE_BUILD_ID=7 BUILDKITE_RETRY_COUNT=1 BUILDKITE_LABEL=unit"
 CIRCLECI = "CIRCLECI=true CIRCLE_SHA1=c1 CIRCLE_WORKFLOW_ID=7 CIRCLE_JOB=unit"
+PROW = "PROW_JOB_ID=p BUILD_ID=7 JOB_NAME=unit PULL_BASE_REF=main"
+AZURE = "TF_BUILD=True BUILD_SOURCEVERSION=c1 BUILD_BUILDID=7 SYSTEM_JOBATTEMPT=2 SYSTEM_JOBDISPLAYNAME=unit"
+BITBUCKET = "BITBUCKET_BUILD_NUMBER=7 BITBUCKET_COMMIT=c1 BITBUCKET_STEP_RUN_NUMBER=2"
+TRAVIS = "TRAVIS=true TRAVIS_COMMIT=c1 TRAVIS_BUILD_ID=7 TRAVIS_BRANCH=main TRAVIS_PULL_REQUEST=false"
+TEAMCITY = "TEAMCITY_VERSION=2025.1 TEAMCITY_PROJECT_NAME=app TEAMCITY_BUILDCONF_NAME=unit BUILD_NUMBER=7"
+DRONE = "DRONE=true DRONE_COMMIT_SHA=c1 DRONE_BUILD_NUMBER=7 DRONE_BRANCH=main"
+APPVEYOR = "APPVEYOR=True APPVEYOR_REPO_COMMIT=c1 APPVEYOR_BUILD_ID=7 APPVEYOR_REPO_BRANCH=main"
+SEMAPHORE = "SEMAPHORE=true SEMAPHORE_GIT_SHA=c1 SEMAPHORE_WORKFLOW_ID=7 SEMAPHORE_GIT_BRANCH=main"
 
 
 @pytest.fixture
@@ -58,6 +66,15 @@ PULL_REQUESTS = {
     "jenkins": f"{JENKINS} BRANCH_NAME=PR-5 CHANGE_ID=5 CHANGE_BRANCH=BRANCH! CHANGE_TARGET=main",
     "buildkite": f"{BUILDKITE} BUILDKITE_PULL_REQUEST=5 BUILDKITE_BRANCH=BRANCH!",
     "circleci": f"{CIRCLECI} CIRCLE_PULL_REQUEST=http://127.0.0.1/pull/5 CIRCLE_BRANCH=BRANCH!",
+    "prow": f"{PROW} JOB_TYPE=presubmit PULL_NUMBER=5 PULL_PULL_SHA=c1 PULL_HEAD_REF=BRANCH!",
+    "azure": f"{AZURE} SYSTEM_PULLREQUEST_PULLREQUESTID=5 SYSTEM_PULLREQUEST_SOURCEBRANCH=refs/heads/BRANCH!",
+    "bitbucket": f"{BITBUCKET} BITBUCKET_PR_ID=5 BITBUCKET_BRANCH=BRANCH!",
+    "travis": f"{TRAVIS} TRAVIS_PULL_REQUEST=5 TRAVIS_PULL_REQUEST_BRANCH=BRANCH!",
+    "drone": f"{DRONE} DRONE_PULL_REQUEST=5 DRONE_SOURCE_BRANCH=BRANCH!",
+    "appveyor": f"{APPVEYOR} APPVEYOR_PULL_REQUEST_NUMBER=5 APPVEYOR_PULL_REQUEST_HEAD_REPO_BRANCH=BRANCH!",
+    "semaphore": f"{SEMAPHORE} SEMAPHORE_GIT_PR_NUMBER=5 SEMAPHORE_GIT_PR_BRANCH=BRANCH!",
+    "jenkins for gitlab": f"{JENKINS} gitlabMergeRequestIid=5 gitlabSourceBranch=BRANCH!",
+    "jenkins for gerrit": f"{JENKINS} GERRIT_CHANGE_NUMBER=5 GIT_BRANCH=BRANCH!",
 }
 
 
@@ -138,3 +155,88 @@ def test_outside_ci_git_answers(upload, repo):
     upload()
     found = upload("", "--commit", on_branch[:8])
     assert set(facts(found, "commit", "branch")) == {(on_branch, "fix/it"), (landed, "main"), (on_branch, "detached")}
+
+
+@pytest.mark.parametrize(
+    ("variables", "branch", "run_id", "attempt"),
+    [
+        (f"{PROW} JOB_TYPE=postsubmit PULL_BASE_SHA=c1 PULL_REFS=main:c1", "main", "7", None),
+        (f"{AZURE} BUILD_SOURCEBRANCH=refs/heads/main", "main", "7", 2),
+        (f"{AZURE} BUILD_SOURCEBRANCH=refs/heads/fix/main BUILD_SOURCEBRANCHNAME=main", "fix/main", "7", 2),
+        (f"{AZURE} BUILD_SOURCEBRANCH=refs/tags/main", "tags/main", "7", 2),
+        (f"{BITBUCKET} BITBUCKET_BRANCH=main", "main", "7", 2),
+        (f"{BITBUCKET} BITBUCKET_TAG=v1", "tags/v1", "7", 2),
+        (TRAVIS, "main", "7", None),
+        (f"{TRAVIS} TRAVIS_TAG=main", "tags/main", "7", None),
+        (f"{TEAMCITY} BUILD_VCS_NUMBER=c1", "detached", "app/unit/7", None),
+        (DRONE, "main", "7", None),
+        (f"{APPVEYOR} APPVEYOR_REPO_TAG_NAME=v1", "tags/v1", "7", None),
+        (SEMAPHORE, "main", "7", None),
+        (f"{JENKINS} GIT_BRANCH=origin/pr/5/merge GIT_LOCAL_BRANCH=main", "pr/5/merge", "app/7", None),
+        (JENKINS, "detached", "app/7", None),
+    ],
+)
+def test_the_branch_and_run_of_each_system(upload, variables, branch, run_id, attempt):
+    assert facts(upload(variables), "commit", "branch", "run_id", "attempt") == [("c1", branch, run_id, attempt)]
+
+
+@pytest.fixture
+def clone(repo, tmp_path, monkeypatch):
+    repo.commit("a.py")
+    clone = Repo(tmp_path / "clone", clone_of=repo)
+    monkeypatch.chdir(clone.path)
+    return clone
+
+
+def merge_a_pull_request(repo):
+    base = repo.head
+    repo.git("checkout", "-q", "-b", "topic")
+    head = repo.commit("b.py")
+    repo.git("checkout", "-q", "main")
+    return base, head, repo.merge("topic")
+
+
+@pytest.mark.parametrize(
+    ("variables", "branch"),
+    [("JOB_TYPE=presubmit PULL_NUMBER=5 PULL_PULL_SHA={}", "pull/5/main"), ("JOB_TYPE=batch", "pull/batch/main")],
+)
+def test_prows_merge_into_a_local_main_is_a_pull_request(upload, repo, variables, branch):
+    repo.commit("a.py")
+    base, head, merge = merge_a_pull_request(repo)
+    found = upload(f"{PROW} PULL_BASE_SHA={base} {variables.format(head)}")
+    assert facts(found, "commit", "branch", "base_commit") == [(merge, branch, base)]
+    assert found.column("path", "changes") == ["b.py"]
+
+
+def test_a_periodic_prow_job_is_on_the_branch_that_it_cloned(upload, repo):
+    repo.commit("a.py")
+    found = upload('PROW_JOB_ID=p JOB_TYPE=periodic JOB_SPEC={"extra_refs":[{"base_ref":"main"}]}')
+    assert found.column("branch") == ["main"]
+
+
+@pytest.mark.parametrize("variables", ["", "CI=true", TEAMCITY])
+def test_only_the_remotes_main_is_evidence(upload, clone, variables):
+    upload(variables)
+    base, _, merge = merge_a_pull_request(clone)
+    assert set(facts(upload(variables), "commit", "branch")) == {(base, "main"), (merge, "detached")}
+    assert "Nothing shows that this commit is on main" in upload.stderr
+
+
+def test_a_job_started_for_main_that_merges_something_in_is_not_history(upload, clone):
+    base, _, merge = merge_a_pull_request(clone)
+    assert facts(upload(f"{DRONE} DRONE_COMMIT_SHA={base}"), "commit", "branch") == [(merge, "detached")]
+
+
+def test_a_forks_main_is_not_history(upload, clone):
+    clone.git("update-ref", "refs/remotes/upstream/main", "HEAD")
+    clone.git("update-ref", "refs/remotes/origin/main", clone.commit("b.py"))
+    assert upload().column("branch") == ["detached"]
+
+
+def test_a_personal_build_is_not_history(upload, clone):
+    assert upload(f"{TEAMCITY} BUILD_VCS_NUMBER={clone.head} BUILD_IS_PERSONAL=true").column("branch") == ["personal"]
+
+
+@pytest.mark.parametrize("variables", ["", "CI=true", f"{GITHUB} GITHUB_REF=refs/heads/main"])
+def test_a_stated_commit_on_no_known_branch_is_not_history(upload, variables):
+    assert upload(variables, "--commit", "c2").column("branch") == ["detached"]
