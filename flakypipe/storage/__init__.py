@@ -17,4 +17,5 @@ def open_store(uri: str) -> Store:
         from flakypipe.storage.s3 import S3Store  # boto3 is slow to import.
 
         return S3Store(rest)
-    raise StorageError(f"{uri} is neither a folder nor an s3:// address.")
+    advice = " Reach Google Cloud Storage as s3://, with AWS_ENDPOINT_URL." if scheme.lower() == "gs" else ""
+    raise StorageError(f"{uri} is neither a folder nor an s3:// address.{advice}")

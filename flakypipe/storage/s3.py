@@ -1,11 +1,15 @@
 """A store on S3 or a compatible server. Credentials, region and endpoint come from boto3's usual places."""
 
+import logging
 import mimetypes
 import os
+import random
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +24,16 @@ from flakypipe.storage.store import Entry, Store
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
+log = logging.getLogger("flakypipe")
+
+# Google Cloud Storage and other compatible servers refuse the checksums that boto3 adds by default.
+_NO_EXTRA_CHECKSUMS = Config(request_checksum_calculation="when_required", response_checksum_validation="when_required")
 _CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10)
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-_CONFLICTS = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
+_CONFLICTS = {"PreconditionFailed", "NoSuchKey"}
+# S3 answers 409 when two writes overlap. It says nothing of who won, or whether anyone did.
+_PAUSES_AFTER_409_S = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 _OBJECT_FAULTS = {
     "InvalidObjectState": "It is archived, as in Glacier. Restore it to have it read.",
     **dict.fromkeys(("403", "AccessDenied"), "The credentials may not read it. Check the policy and its KMS key."),
@@ -38,8 +48,18 @@ _OBJECT_FAULTS = {
 @cache
 def _executor_client(**connection: Any) -> "S3Client":
     """Each task gets a new copy of the store, and making a client takes longer than many a task."""
-    client: S3Client = boto3.Session().client("s3", config=_CONFIG, **connection)
+    return _new_client(boto3.Session(), **connection)
+
+
+def _new_client(session: boto3.Session, **connection: Any) -> "S3Client":
+    client: S3Client = session.client("s3", config=_CONFIG, **connection)
+    if not _is_amazon(client) and not os.environ.get("AWS_REQUEST_CHECKSUM_CALCULATION"):
+        client = session.client("s3", config=_CONFIG.merge(_NO_EXTRA_CHECKSUMS), **connection)
     return client
+
+
+def _is_amazon(client: "S3Client") -> bool:
+    return ".amazonaws.com" in client.meta.endpoint_url
 
 
 class S3Store(Store):
@@ -61,7 +81,21 @@ class S3Store(Store):
 
     @cached_property
     def client(self) -> "S3Client":
-        return _executor_client(**self._connection) if self._connection else self.session.client("s3", config=_CONFIG)
+        try:
+            return _executor_client(**self._connection) if self._connection else _new_client(self.session)
+        except (BotoCoreError, ValueError) as error:
+            raise StorageError(f"Cannot use {self.uri}: {error}") from error
+
+    @cached_property
+    def region(self) -> str:
+        """The bucket's own. boto3 follows a redirect from a missing or wrong region; the Delta library does not."""
+        with self._explained():
+            try:
+                headers = self.client.head_bucket(Bucket=self.bucket)["ResponseMetadata"]["HTTPHeaders"]
+            except ClientError as error:  # A refusal names the region too.
+                headers = error.response["ResponseMetadata"]["HTTPHeaders"]
+        configured = self.client.meta.region_name.replace("aws-global", "us-east-1")
+        return headers.get("x-amz-bucket-region") or configured
 
     @property
     def custom_endpoint(self) -> str | None:
@@ -69,7 +103,7 @@ class S3Store(Store):
         return None if endpoint.endswith(".amazonaws.com") and ".vpce." not in endpoint else endpoint
 
     def delta_options(self) -> dict[str, str]:
-        options = {"aws_region": self.client.meta.region_name, "aws_endpoint_url": self.custom_endpoint}
+        options = {"aws_region": self.region, "aws_endpoint_url": self.custom_endpoint}
         if (self.custom_endpoint or "").startswith("http:"):
             options["aws_allow_http"] = "true"
         if credentials := self.session.get_credentials():
@@ -127,16 +161,49 @@ class S3Store(Store):
                 self.client.upload_file(str(file), self.bucket, self.prefix + key, content_type)
 
     def swap(self, key: str, data: bytes, expected: str | None) -> None:
-        condition: dict[str, Any] = {"IfMatch": expected} if expected else {"IfNoneMatch": "*"}
+        conflict = WriteConflict(f"{self.uri_of(key)} was changed by another writer.")
         with self._explained():
+            if not _is_amazon(self.client) and self._has_visibly_changed(key, expected):
+                raise conflict
             try:
-                self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data, **condition)
+                self._put_if(key, data, expected)
             except ClientError as error:
                 if error.response["Error"]["Code"] not in _CONFLICTS:
                     raise
-                # A retry after a lost reply conflicts with our own write.
-                if self.read(key) != data:
-                    raise WriteConflict(f"{self.uri_of(key)} was changed by another writer.") from None
+                if not self._holds(key, data):  # A retry after a lost reply conflicts with our own write.
+                    raise conflict from None
+
+    def _has_visibly_changed(self, key: str, expected: str | None) -> bool:
+        """Some compatible servers ignore a write's condition. Looking first leaves only a moment's race."""
+        if expected and "storage.googleapis.com" in self.client.meta.endpoint_url:
+            log.warning("Google Cloud Storage ignores S3's conditional writes. Never let two runs overlap on it.")
+        with suppress(ClientError):  # It is absent, or these credentials can only put.
+            return self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["ETag"] != expected
+        return False
+
+    def _put_if(self, key: str, data: bytes, expected: str | None) -> None:
+        condition: dict[str, Any] = {"IfMatch": expected} if expected else {"IfNoneMatch": "*"}
+        for pause in (*_PAUSES_AFTER_409_S, None):
+            try:
+                self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data, **condition)
+                return
+            except ClientError as error:
+                status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+                if status == HTTPStatus.NOT_IMPLEMENTED:
+                    raise StorageError(
+                        f"The server of {self.uri} lacks conditional writes, which are needed."
+                    ) from error
+                if status != HTTPStatus.CONFLICT or pause is None:
+                    raise
+                time.sleep(random.uniform(pause / 2, pause))
+
+    def _holds(self, key: str, data: bytes) -> bool:
+        try:
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read() == data
+        except ClientError as error:
+            if error.response["Error"]["Code"] not in _OBJECT_FAULTS:  # Credentials that can only put get these too.
+                raise
+            return False
 
     def delete(self, key: str) -> None:
         with self._explained():

@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from flakypipe.errors import StorageError, WriteConflict
+from flakypipe.errors import WriteConflict
 from flakypipe.readers.uploads.envelope import MANIFEST_NAME, Manifest
 from flakypipe.storage import Store
 
@@ -28,17 +28,4 @@ def put_once(store: Store, key: str, data: bytes) -> bool:
         store.swap(key, data, None)
     except WriteConflict:
         return False
-    except StorageError as error:
-        if not _follows_a_conflict(error):
-            raise
-        return False
     return True
-
-
-def _follows_a_conflict(error: BaseException | None) -> bool:
-    """After a conflict the store reads the object back, which credentials that can only put are refused."""
-    while error:
-        if getattr(error, "response", None) and error.response["Error"]["Code"] == "PreconditionFailed":  # type: ignore[attr-defined]
-            return True
-        error = error.__context__
-    return False

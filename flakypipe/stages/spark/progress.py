@@ -48,7 +48,7 @@ def _tasks() -> str:
 
 def _explained(stage: str, trace: str) -> FlakypipeError:
     """An executor's error reaches the driver as text, deep inside a stack trace."""
-    if ours := re.search(r"flakypipe\.errors\.StorageError: (.*)", trace):
+    if ours := re.search(r"flakypipe\.errors\.(?:StorageError|UnreadableObject): (.*)", trace):
         return StorageError(ours[1])
     causes = re.findall(r"^(?:Caused by: |: )?([\w.]+(?:Error|Exception): .*)", trace, re.MULTILINE)
     cause = causes[-1] if causes else trace.strip().partition("\n")[0]
