@@ -1,34 +1,70 @@
 """Delta logs that mirror the release for outside tools.
 
 They are written after the release is swapped in, never before: a Delta version committed by a run that then died would
-show readers rows that were never published. Each run brings every log in line, which also repairs one left behind.
+show readers rows that were never published. Each run brings every log in line, which repairs one left behind, and
+replaces one that is damaged.
 """
 
 import json
+import logging
+import tempfile
 import time
 
 from deltalake import DeltaTable, Schema
-from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.exceptions import TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, create_table_with_add_actions
 
 from flakypipe.errors import StorageError
+from flakypipe.storage import FolderStore
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.snapshot import Snapshot
 
 
 def mirror(snapshot: Snapshot) -> None:
-    for table in filter(snapshot.has, PUBLISHED.values()):
+    behind = {}
+    for table in PUBLISHED.values():
         try:
             _mirror(snapshot, table)
-        except (DeltaError, OSError) as error:
-            raise StorageError(
-                f"The release is published, but the Delta log of {table.name} is behind until the next run: {error}"
-            ) from error
+        except Exception as error:
+            behind[table.name] = error
+            if len(behind) > 1:  # The store itself is at fault, and each further try would wait for it.
+                break
+    for name, cause in behind.items():
+        raise StorageError(
+            f"The release is published, but the Delta log of {name} is behind until the next run: {cause}"
+        ) from cause
 
 
 def _mirror(snapshot: Snapshot, table: Table) -> None:
-    uri, options = snapshot.store.uri_of(table.folder), snapshot.store.delta_options()
+    store = snapshot.store
+    uri, options = store.uri_of(table.folder), store.delta_options()
+    try:
+        _align(snapshot, table, uri, options)
+    except Exception:  # The library has no one class for a log that it cannot read.
+        keys = [entry.key for entry in store.entries(f"{table.folder}/_delta_log") if not entry.problem]
+        if not _is_damaged(snapshot, table, keys):
+            raise
+        logging.getLogger("flakypipe").warning("The Delta log of %s was damaged, and starts afresh.", table.name)
+        for key in sorted(keys, reverse=True):
+            store.delete(key)
+        _align(snapshot, table, uri, options)
+
+
+def _is_damaged(snapshot: Snapshot, table: Table, keys: list[str]) -> bool:
+    """If a local copy fails too, the fault is in the log and not in the way to it."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = FolderStore(folder)
+        for key in keys:
+            copy.write(key, snapshot.store.read(key) or b"")
+        try:
+            _align(snapshot, table, copy.uri_of(table.folder), {})
+        except Exception:
+            return True
+    return False
+
+
+def _align(snapshot: Snapshot, table: Table, uri: str, options: dict[str, str]) -> None:
     schema = Schema.from_arrow(table.schema)
     commit = CommitProperties(custom_metadata={"flakypipe_release": snapshot.release.release_id})
     now = int(time.time() * 1000)
@@ -41,6 +77,8 @@ def _mirror(snapshot: Snapshot, table: Table) -> None:
     try:
         log = DeltaTable(uri, storage_options=options)
     except TableNotFoundError:
+        if not snapshot.has(table):
+            return
         create_table_with_add_actions(
             uri,
             schema,
@@ -50,11 +88,15 @@ def _mirror(snapshot: Snapshot, table: Table) -> None:
             commit_properties=commit,
         )
         return
+    known = log.schema().fields
+    if known != schema.fields[: len(known)]:
+        # Only an overwrite changes a column. It drops every file, and no commit may both drop and add one.
+        log.create_write_transaction([], "overwrite", schema, commit_properties=commit)
+        log = DeltaTable(uri, storage_options=options)
+    elif new_columns := schema.fields[len(known) :]:
+        log.alter.add_columns(new_columns, commit_properties=commit)
     present = set(log.get_add_actions().column("path").to_pylist())
     added: list[AddAction | RemoveAction] = [action for action in wanted if action.path not in present]
     removed = [RemoveAction(path, True, now) for path in present.difference(action.path for action in wanted)]
-    if log.schema() != schema:
-        # Only an overwrite adopts new columns. Files with new columns are new, so no path is both added and removed.
-        log.create_write_transaction(added, "overwrite", schema, commit_properties=commit)
-    elif added or removed:
+    if added or removed:
         log.create_write_transaction([*added, *removed], "append", schema, commit_properties=commit)
