@@ -1,9 +1,10 @@
 """Who owns a test's file, by a CODEOWNERS file of GitHub or GitLab."""
 
 import re
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from codeowners import CodeOwners
+from wcmatch import glob
 
 from flakypipe.errors import ConfigError
 from flakypipe.model.privacy import ADDRESS_MASK
@@ -11,7 +12,8 @@ from flakypipe.model.text import decode
 from flakypipe.storage import open_store
 
 _COMMENT = re.compile(r"(^|\s)#.*")
-_SECTION = re.compile(r"\^?\[[^\]]+\](?:\[\d+\])?(?P<owners>\s.*)?")
+_SECTION = re.compile(r"\^?\[(?P<name>[^\]]+)\](?:\[\s*\d*\s*\])?(?P<owners>\s.*)?")
+_GAP = re.compile(r"(?<!\\)\s+")
 _PATH_IN_ID = re.compile(r"([^\s:]+/[^\s:/]+\.\w+)(?:::|\Z)")
 
 
@@ -21,16 +23,22 @@ class Owners:
         data = open_store(folder + slash or ".").read(name)
         if data is None:
             raise ConfigError(f"There is no CODEOWNERS file at {uri}.")
+        lines = [line for line in map(str.strip, decode(data or b"\n").splitlines()) if line and line[0] != "#"]
+        self._sections, self._github = [], CodeOwners("")
         try:
-            self._sections = [CodeOwners("\n".join(rules)) for rules in _sections(decode(data or b"\n"))]
+            if _is_gitlabs(folder, lines):
+                self._sections = _sections(lines)
+            else:
+                self._github = CodeOwners("\n".join(_COMMENT.sub("", line) for line in lines))
         except (ValueError, re.error) as error:
             raise ConfigError(f"{uri} has a pattern that cannot be read: {error}.") from None
 
     def of(self, file: str) -> list[str]:
         """An address would name an author, so only handles are shown."""
         path = file.replace("\\", "/").removeprefix("./")
-        owners = (owner for section in self._sections for owner in section.of(path))
-        return list(dict.fromkeys(ADDRESS_MASK if kind == "EMAIL" else name for kind, name in owners))
+        owners = [name for _, name in self._github.of(path)]
+        owners += (name for section in self._sections for name in section.owners_of(path))
+        return list(dict.fromkeys(name if name.startswith("@") else ADDRESS_MASK for name in owners))
 
 
 def file_in(test_id: str) -> str | None:
@@ -39,14 +47,47 @@ def file_in(test_id: str) -> str | None:
     return found[1] if found else None
 
 
-def _sections(text: str) -> Iterator[list[str]]:
-    """The library knows neither comments after a rule, nor that GitLab's sections add up and have default owners."""
-    rules: list[str] = []
+@dataclass
+class _Section:
+    """One of GitLab's. The last rule that matches decides, but an exclusion holds wherever it stands."""
+
+    rules: list[tuple[str, list[str]]] = field(default_factory=list)
+    exclusions: list[str] = field(default_factory=list)
+
+    def owners_of(self, path: str) -> list[str]:
+        def fits(pattern: str) -> bool:
+            return glob.globmatch(path, pattern, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)
+
+        if any(map(fits, self.exclusions)):
+            return []
+        return next((owners for pattern, owners in reversed(self.rules) if fits(pattern)), [])
+
+
+def _is_gitlabs(folder: str, lines: list[str]) -> bool:
+    """By where it lies, or else by syntax that GitHub lacks."""
+    if (home := folder.rpartition("/")[2]) in (".gitlab", ".github"):
+        return home == ".gitlab"
+    return any(_SECTION.fullmatch(line) or line.startswith("!") or "@@" in line for line in lines)
+
+
+def _sections(lines: list[str]) -> list[_Section]:
+    sections = {"": (section := _Section())}
     default_owners = ""
-    for line in filter(None, (_COMMENT.sub("", line).strip() for line in text.splitlines())):
-        if section := _SECTION.fullmatch(line):
-            yield rules
-            rules, default_owners = [], section["owners"] or ""
+    for line in lines:
+        if heading := _SECTION.fullmatch(line):
+            section, default_owners = sections.setdefault(heading["name"].lower(), _Section()), heading["owners"] or ""
+            continue
+        pattern, *rest = _GAP.split(line)
+        if pattern.startswith("!"):
+            section.exclusions.append(_as_glob(pattern[1:]))
         else:
-            rules.append(line if re.search(r"\s\S*@", line) else line + default_owners)
-    yield rules
+            words = rest or default_owners.split()
+            section.rules.append((_as_glob(pattern), [word.strip(",#") for word in words if "@" in word]))
+    return list(sections.values())
+
+
+def _as_glob(pattern: str) -> str:
+    """On GitLab only a leading slash anchors a pattern, and only a trailing one takes in a folder's files."""
+    whole = pattern + "**/*" * pattern.endswith("/")
+    whole = re.sub(r"\*\*$", "*", whole)  # Two stars cross folders only before a slash.
+    return whole[1:] if whole.startswith("/") else f"**/{whole}"

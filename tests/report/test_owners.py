@@ -48,3 +48,32 @@ def test_a_missing_or_unreadable_file_is_named(tmp_path):
 def test_only_an_id_that_opens_with_a_path_names_a_file():
     ids = ("tests/test_a.py::test_b[c/d.e]", "tests.test_a::test_b", "//lib/a:test", "renders a/b.c well")
     assert [file_in(test_id) for test_id in ids] == ["tests/test_a.py", None, None, None]
+
+
+@pytest.mark.parametrize(
+    ("rules", "path", "owners"),
+    [
+        ("[A]\n*.py @old\n[B]\n*.rb @b\n[a]\n*.py @new", "x.py", ["@new"]),
+        ("[A] @one\n*.rb\n[A] @two\n*.py", "x.rb", ["@one"]),
+        ("* @all\n!*.lock\nuv.lock @late", "uv.lock", []),
+        ("* @all\n[A]\n* @a\n!/gen/", "gen/x.py", ["@all"]),
+        ("unit/cart/ @cart", "tests/unit/cart/x.py", ["@cart"]),
+        ("/unit/ @cart", "tests/unit/x.py", []),
+        ("tests @qa", "tests/x.py", []),
+        ("/tests/** @qa", "tests/deep/x.py", []),
+        ("/tests/**/*.py @qa", "tests/.x.py", ["@qa"]),
+        ("test_[ab].py @qa", "tests/test_b.py", ["@qa"]),
+        ("my\\ tests/ @qa", "my tests/x.py", ["@qa"]),
+        ("* @@maintainer @org/team/sub a@example.com", "x.py", ["@@maintainer", "@org/team/sub", "<address>"]),
+        ("* @a # and @b", "x.py", ["@a", "@b"]),
+    ],
+)
+def test_gitlabs_rules(tmp_path, rules, path, owners):
+    (tmp_path / ".gitlab").mkdir()
+    (tmp_path / ".gitlab/CODEOWNERS").write_text(rules)
+    assert Owners(str(tmp_path / ".gitlab/CODEOWNERS")).of(path) == owners
+
+
+def test_on_github_an_inner_slash_anchors_and_a_bare_name_takes_a_folder(tmp_path):
+    (tmp_path / "CODEOWNERS").write_text("tests @qa\nunit/cart/ @cart\n")
+    assert Owners(str(tmp_path / "CODEOWNERS")).of("tests/unit/cart/x.py") == ["@qa"]
