@@ -81,7 +81,8 @@ def _add_details(snapshot: Snapshot, breakages: list[Row]) -> None:
     suspect_counts = {each["values"]: each["counts"] for each in pc.value_counts(blamed["breakage_id"]).to_pylist()}
     likeliest = first_of_each([blamed[:0], blamed], "breakage_id", ["-blame", "commit"], _SUSPECTS_SHOWN)
     suspects = _grouped(likeliest, "breakage_id")
-    changes = pa.concat_tables(parts(snapshot, CHANGES, where=pc.field("commit").isin(likeliest["commit"])))
+    is_suspect = pc.field("commit").isin(likeliest["commit"].combine_chunks())  # An empty chunked array loses its type.
+    changes = pa.concat_tables(parts(snapshot, CHANGES, where=is_suspect))
     files = _grouped(changes.sort_by("path"), "commit")
     next_runs = _grouped(pa.concat_tables(parts(snapshot, NEXT_RUNS, where=is_shown)), "breakage_id")
 

@@ -53,7 +53,8 @@ class Histories:
     def _mark_passes(self) -> None:
         drawn = self._period.drawn
         block, slot, column = (drawn[name].to_numpy() for name in ("block", "slot", "column"))
-        for rows in self._own(VERDICT_BITS, "block", "passing", where=pc.field("block").isin(drawn["block"])):
+        is_drawn = pc.field("block").isin(drawn["block"].combine_chunks())
+        for rows in self._own(VERDICT_BITS, "block", "passing", where=is_drawn):
             tests, blocks, passing = (rows[name].to_numpy() for name in ("test", "block", "passing"))
             for each in np.unique(blocks):
                 is_own, is_held = blocks == each, block == each

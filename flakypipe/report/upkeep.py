@@ -29,7 +29,12 @@ class Upkeep:
 
 def read_upkeep(snapshot: Snapshot) -> Upkeep:
     rejected = (with_columns(rows, all=pa.repeat(0, len(rows))) for rows in parts(snapshot, REJECTED_INPUTS))
-    findings = Findings.validate_json(snapshot.store.read(validation_key(snapshot.release.release_id)) or b"[]")
+    key = validation_key(snapshot.release.release_id)
+    try:
+        findings = Findings.validate_json(snapshot.store.read(key) or b"[]")
+    except ValidationError:
+        log.warning("%s cannot be read, so the report leaves it out.", snapshot.store.uri_of(key))
+        findings = []
     failed = [finding for finding in findings if not finding.success]
     return Upkeep(
         first_of_each(rejected, "all", REJECTED_INPUTS.names, _REJECTIONS_SHOWN).to_pylist(),
