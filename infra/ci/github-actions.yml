@@ -31,6 +31,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, windows-latest]
     runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with:
@@ -38,17 +39,19 @@ jobs:
       - uses: astral-sh/setup-uv@v6
 
       - name: Run the tests
+        timeout-minutes: 50 # Below the job's own limit, to leave time for the upload.
         run: uv run pytest --junitxml=reports/junit.xml
 
+      # always(), because GitHub counts a job that ran out of time as cancelled.
       # A pull request from a fork gets no credentials. The upload then warns, and the job's result stands.
       - uses: aws-actions/configure-aws-credentials@v4
-        if: ${{ !cancelled() }}
+        if: always()
         continue-on-error: true
         with:
           role-to-assume: ${{ vars.FLAKYPIPE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
       - name: Upload the reports
-        if: ${{ !cancelled() }}
+        if: always()
         continue-on-error: true
         env:
           FLAKYPIPE_VARIANT: ${{ matrix.os }} # Name every axis of the matrix, except shards.

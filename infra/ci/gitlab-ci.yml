@@ -13,14 +13,17 @@ test:
   parallel:
     matrix:
       - PYTHON: ["3.11", "3.13"]
+  timeout: 60m
   variables:
+    # The job's own timeout skips after_script, so the script must be stopped first.
+    RUNNER_SCRIPT_TIMEOUT: 50m
+    RUNNER_AFTER_SCRIPT_TIMEOUT: 5m
     GIT_DEPTH: "100" # Enough to reach a merge request's base.
   script:
     - pip install . pytest
     - pytest --junitxml=reports/junit.xml
-  # This runs after a failure too, and cannot fail the job.
+  # This runs after a failure or a cancellation too, and cannot fail the job.
   after_script:
-    - if [ "$CI_JOB_STATUS" = canceled ]; then exit 0; fi
     - pip install uv
     - uvx --from "$FLAKYPIPE_PACKAGE" flakypipe upload reports --variant "python-$PYTHON" --missing-as INTERNAL_ERROR
 
