@@ -2,14 +2,18 @@
 
 import importlib
 import pkgutil
+import sys
 from typing import Any
 
 import click
 
 from flakypipe.cli import commands
+from flakypipe.cli.interruption import EXIT_CODE, INTERRUPTED, stopping_at_once
 from flakypipe.errors import FlakypipeError
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 from flakypipe.model.text import printable
+
+_RUN_SPARK = ("run", "demo")
 
 
 class Commands(click.Group):
@@ -22,12 +26,31 @@ class Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in _RUN_SPARK:
+            ctx.with_resource(stopping_at_once())
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()  # A closed pipe or a full disk must show here, and not as Python exits.
+        except KeyboardInterrupt:
+            click.echo(INTERRUPTED, err=True)
+            ctx.exit(EXIT_CODE)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except UnicodeError as error:
+            message = f"A flag, a variable or a file holds text that is not {getattr(error, 'encoding', 'Unicode')}."
+        except OSError as error:
+            message = f"Cannot use {error.filename or 'a file'}: {error.strerror or error}."
         except FlakypipeError as error:
-            lines = mask_addresses(str(error)).split("\n")
-            raise click.ClickException("\n".join(map(printable, lines))) from None
+            message = str(error)
+        raise click.ClickException("\n".join(map(printable, mask_text(message).split("\n"))))
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

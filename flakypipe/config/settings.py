@@ -1,6 +1,7 @@
 """All settings as one flat, validated object."""
 
 import difflib
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -54,11 +55,21 @@ def load_settings(file: Path | None = None, **flags: object) -> Settings:
     from_file = _read_file(file or DEFAULT_FILE) if file or DEFAULT_FILE.exists() else {}
     try:
         values = from_file | EnvSettingsSource(Settings)() | given
+        for name, value in values.items():
+            _check_text(name, value)
         return Settings(**{name: _as_keyword(name, value) for name, value in values.items()})
     except ValidationError as error:
         raise ConfigError("; ".join(_describe(problem["loc"], problem["msg"]) for problem in error.errors())) from None
     except SettingsError as error:
         raise ConfigError(f"{error}. Write lists and tables in variables as JSON.") from None
+    except RecursionError:
+        raise ConfigError("A setting is nested too deeply.") from None
+
+
+def _check_text(name: str, value: object) -> None:
+    """Python hands on the bytes of a flag or variable that are not UTF-8 as surrogates, which nothing can store."""
+    if re.search(r"[\ud800-\udfff]|(?<!\\)\\u0000", json.dumps(value, ensure_ascii=False, default=str)):
+        raise ConfigError(f"Setting {name}: it holds a NUL, or bytes that are not UTF-8.")
 
 
 def _read_file(file: Path) -> dict[str, Any]:
@@ -68,7 +79,9 @@ def _read_file(file: Path) -> dict[str, Any]:
         values = tomllib.loads("\n".join(plain))
     except OSError as error:
         raise ConfigError(f"Cannot read the settings file {file}: {error.strerror}.") from None
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError:
+        raise ConfigError(f"{file} is nested too deeply to be a settings file.") from None
+    except ValueError as error:
         advice = "Text goes in straight quotes, and in single ones if it has backslashes."
         raise ConfigError(f"{file} is not valid TOML: {error}. {advice}") from None
     settings = {name.lower().replace("-", "_"): value for name, value in values.items()}

@@ -68,7 +68,7 @@ def delete_old_versions(out: Store, newest: str, keep: int) -> list[str]:
     """Only the files that we wrote in them."""
     written_at = {
         version: entry.modified_at
-        for entry in out.entries()
+        for entry in out.own_entries()
         for version, _, name in [entry.key.partition("/")]
         if name == MANIFEST and _VERSION.fullmatch(version) and version != newest
     }

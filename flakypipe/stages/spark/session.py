@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -87,13 +88,24 @@ def _start_locally(conf: Conf, verbose: bool) -> SparkSession:
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["PYSPARK_PYTHON"] = os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
     os.environ["SPARK_HOME"] = str(Path(sys.modules["pyspark"].__path__[0]))
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
+    with _keeping_interrupt_handler(), tempfile.TemporaryFile("w+", errors="replace") as log:
         try:
             with nullcontext() if verbose else _output_to(log.fileno()):
                 return SparkSession.builder.appName("flakypipe").config(map=dict(conf)).getOrCreate()
         except PySparkRuntimeError as error:
             log.seek(0)
             raise SparkError(f"Spark did not start. {log.read(1000).strip()}") from error
+
+
+@contextmanager
+def _keeping_interrupt_handler() -> Iterator[None]:
+    """Spark puts in its own, even where the program has one."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    finally:
+        if handler not in (None, signal.default_int_handler, signal.getsignal(signal.SIGINT)):
+            signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager
