@@ -27,7 +27,7 @@ def stopping_at_once() -> Iterator[None]:
             for child in children:
                 with suppress(psutil.Error):
                     end(child)
-            _, children = psutil.wait_procs(children, timeout=2)
+            children = psutil.wait_procs(children, timeout=2)[1]
         os._exit(EXIT_CODE)
 
     if current_thread() is not main_thread():

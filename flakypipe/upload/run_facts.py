@@ -1,10 +1,12 @@
 """Settle what was tested, from flags first, then the CI system's variables, then git."""
 
+import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any, TypeVar
 
 from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.errors import InputError
@@ -31,9 +33,13 @@ class Given:
     time: datetime | None = None
 
 
+_Facts = TypeVar("_Facts", Given, CiJob)
+
+
 def describe_run(
     given: Given, ci: CiJob, repository: Repository, main_branch: str, now: datetime, warn: Callable[[str], None]
 ) -> RunManifest:
+    given, ci = _as_text(given), _as_text(ci)
     head = repository.commit("HEAD")
     commit = _in_full(given.commit, repository) or _tested_commit(ci, repository, head)
     if not commit:
@@ -80,6 +86,15 @@ def describe_run(
         base_commit=base,
         changed_paths=changed_paths,
     )
+
+
+def _as_text(facts: _Facts) -> _Facts:
+    """Bytes of a flag or a variable that are not UTF-8 are spelled out, as they are in git's answers."""
+    texts = {name: value for name, value in vars(facts).items() if isinstance(value, str)}
+    spelled: dict[str, Any] = {
+        name: os.fsencode(text).decode(errors="backslashreplace") for name, text in texts.items()
+    }
+    return replace(facts, **spelled)
 
 
 def _in_full(commit: str, repository: Repository) -> str:

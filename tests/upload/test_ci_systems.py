@@ -240,3 +240,8 @@ def test_a_personal_build_is_not_history(upload, clone):
 @pytest.mark.parametrize("variables", ["", "CI=true", f"{GITHUB} GITHUB_REF=refs/heads/main"])
 def test_a_stated_commit_on_no_known_branch_is_not_history(upload, variables):
     assert upload(variables, "--commit", "c2").column("branch") == ["detached"]
+
+
+def test_bytes_that_are_not_text_are_spelled_out(upload):
+    found = upload(f"{TRAVIS} TRAVIS_BRANCH=caf\udce9", "--variant", "\udcff")
+    assert facts(found, "branch", "variant") == [("caf\\xe9", "\\xff")]
