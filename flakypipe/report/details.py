@@ -2,9 +2,10 @@
 
 from flakypipe.config.reporting import ReportingSettings
 from flakypipe.model.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
+from flakypipe.model.privacy import mask_text
 from flakypipe.model.text import counted
 from flakypipe.report.scan import Row
-from flakypipe.report.wording import address, day, duration, percent, shown
+from flakypipe.report.wording import address, day, duration, masked, percent, shown
 
 _RUNS_SHOWN = 3
 _UNTROUBLED = (MARKS[Outcome.PASSED], MARKS[Outcome.SKIPPED])
@@ -18,7 +19,7 @@ def details_of(test: Row, events: list[Row], settings: ReportingSettings) -> Row
         "status": test["status"],
         "isQuarantined": test["held_since"] is not None,
         "owners": list(map(shown, test["owners"])),
-        "reason": shown(test["reason"] or "By the transition rule.", 600),
+        "reason": masked(test["reason"] or "By the transition rule.", 600),
         "facts": [(name, value) for name, value in _facts(test) if value],
         "strip": test["strip"],
         "events": [_event(event, settings) for event in events],
@@ -62,8 +63,8 @@ def _event(event: Row, settings: ReportingSettings) -> Row:
     return {
         "day": day(event["time"]),
         "cause": event["cause"],
-        "reason": shown(event["reason"] or _course(event), 600),
-        "message": shown(event["message"].strip().partition("\n")[0].rstrip(), 200),
+        "reason": masked(event["reason"] or _course(event), 600),
+        "message": shown(mask_text(event["message"]).strip().partition("\n")[0].rstrip(), 200),
         "links": links,
     }
 

@@ -60,6 +60,7 @@ def _environment(content: Content, settings: Settings) -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters.update(
         shown=wording.shown,
+        masked=wording.masked,
         number=wording.number,
         percent=wording.percent,
         duration=wording.duration,

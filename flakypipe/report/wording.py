@@ -3,6 +3,7 @@
 from datetime import date
 from urllib.parse import quote
 
+from flakypipe.model.privacy import mask_text
 from flakypipe.model.text import printable
 
 
@@ -10,6 +11,11 @@ def shown(text: str | None, most: int = 300) -> str:
     """The end of a long name is what tells it from its neighbours, so the middle goes."""
     text = printable(text or "")
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def masked(text: str | None, most: int = 300) -> str:
+    """For messages and what may quote them: a release from before masking can still hold secrets."""
+    return shown(mask_text(text or ""), most)
 
 
 def number(value: float) -> str:
