@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.analysis.interpretation import OUTCOME_NAMES, RANK, is_among
-from flakypipe.model.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
+from flakypipe.model.outcomes import CONTRADICT_A_PASS, MARKS, NO_FAILURE, PASSING, Outcome
 
 # The keys after `sequence` only make the order of ties the same in every run.
 _RUN_ORDER = ("timestamp", "attempt", "sequence", "rank", "run_id", "message", "duration_us", "job", "occurrence")
@@ -55,12 +55,17 @@ def incidents(results: pa.Table) -> pa.Table:
 
 
 def _collides(results: pd.DataFrame) -> npt.NDArray[np.bool_]:
-    """A lane is one job's view of one test. One that fails and never passes, beside one that passes, is no flake."""
+    """A lane is one job's view of one test. One that fails and never passes, beside one that passes, is no flake.
+
+    Within one upload, this is `fold_namesakes` on arrays.
+    """
     rank = results["rank"].to_numpy()
-    marked = results.assign(has_passed=is_among(rank, Outcome.PASSED, Outcome.FLAKY))
+    marked = results.assign(has_passed=is_among(rank, *PASSING))
     lane = marked.groupby(["cell", "slot", "job", "occurrence"], observed=True, sort=False)
     run_attempt = marked.groupby(["cell", "slot", "run_id", "attempt"], observed=True, sort=False)
-    is_one_attempt = (results["run_id"] != "") | (run_attempt["occurrence"].transform("max") > 0)
+    has_namesakes = (run_attempt["occurrence"].transform("max") > 0).to_numpy(bool)
+    is_one_attempt = (results["run_id"] != "") | has_namesakes
     has_passing_rival = is_one_attempt & run_attempt["has_passed"].transform("max")
     never_passed = ~lane["has_passed"].transform("max")
-    return is_among(rank, *CONTRADICT_A_PASS) & (never_passed & has_passing_rival).to_numpy(bool)
+    is_trouble = is_among(rank, *CONTRADICT_A_PASS) | (has_namesakes & ~is_among(rank, *NO_FAILURE))
+    return is_trouble & (never_passed & has_passing_rival).to_numpy(bool)

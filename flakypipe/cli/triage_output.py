@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from flakypipe.gate.findings import Finding, Triage
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 from flakypipe.model.text import counted, printable
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -20,7 +20,7 @@ def as_text(triage: Triage) -> str:
     for finding in triage.findings:
         lines.append(f"{_label(finding).upper()}  {_name(finding)}")
         lines += [f"    {text}" for text in (_message(finding), finding.evidence) if text]
-    lines += [f"PROBLEM  {mask_addresses(problem)}" for problem in triage.problems]
+    lines += [f"PROBLEM  {mask_text(problem)}" for problem in triage.problems]
     return "\n".join(map(printable, [*lines, *([""] if lines else []), _summary(triage)]))
 
 
@@ -44,16 +44,16 @@ def as_json(triage: Triage) -> str:
         "tests": triage.tests,
         "passed_on_retry": triage.passed_on_retry,
         "failures": failures,
-        "problems": list(map(mask_addresses, triage.problems)),
-        "notices": list(map(mask_addresses, triage.notices)),
+        "problems": list(map(mask_text, triage.problems)),
+        "notices": list(map(mask_text, triage.notices)),
     }
     return json.dumps(whole, indent=1)
 
 
 def as_markdown(triage: Triage) -> str:
     lines = [f"### {_summary(triage)}", ""]
-    lines += [f"- **Problem:** {_code(mask_addresses(problem))}" for problem in triage.problems[:_PROBLEMS_SHOWN]]
-    lines += [f"- Note: {_code(mask_addresses(notice))}" for notice in triage.notices]
+    lines += [f"- **Problem:** {_code(mask_text(problem))}" for problem in triage.problems[:_PROBLEMS_SHOWN]]
+    lines += [f"- Note: {_code(mask_text(notice))}" for notice in triage.notices]
     room = _MARKDOWN_CHARACTERS - sum(map(len, lines))
     for shown, finding in enumerate(triage.findings):
         details = [_code(_message(finding))] if _message(finding) else []

@@ -9,6 +9,11 @@ class TriagingSettings(BaseModel):
     failure_exit_codes: list[Annotated[int, Field(ge=1)]] = Field(
         [], description="The exit codes that mean only that tests failed. Default: those of the report's runner."
     )
+    trusted_runners: list[str] = Field(
+        [],
+        description="Runners, as `inspect` names them, whose [blind spots](triage.md#blind-spots) you have closed. "
+        "Until then their failures are not excused.",
+    )
     projects: dict[str, list[str]] = Field(
         {},
         description="Each project with patterns for the ids or files of its tests. `*` stands for any text, and a "

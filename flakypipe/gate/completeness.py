@@ -1,15 +1,24 @@
 """Whether the reports tell the whole of a run. Excusing all that they show is no use if the runner died."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from flakypipe.config import Settings
 from flakypipe.errors import InputError
+from flakypipe.model.outcomes import NO_FAILURE
 from flakypipe.model.text import counted
 from flakypipe.readers.reports import Report, read_reports
+from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.upload.report_files import find_reports
 
 # How a runner ends when tests failed and nothing else went wrong. Most end with 1.
 _FAILURE_CODES = {"bazel": (3,), "nextest": (100,), "ctest": (8,), "phpunit": (1, 2), "xcode": (65,), "firebase": (10,)}
 _COUNT_FAILURES = ("mocha", "cypress")
+# A build tool ends the same way for a failed test, a module that does not compile and a JVM that crashed.
+_BUILD_TOOLS = {
+    "maven": "Run Maven with -Dmaven.test.failure.ignore",
+    "gradle": "Set ignoreFailures on Gradle's test tasks",
+    "testng": "Have the build ignore failed tests",
+}
 
 
 def read_run(patterns: Sequence[str], expected: int | None) -> tuple[list[Report], list[str]]:
@@ -26,6 +35,7 @@ def read_run(patterns: Sequence[str], expected: int | None) -> tuple[list[Report
         for report in reports
         if report.problem
     ]
+    problems += [f"{report.name}: {error}" for report in reports for error in report.errors]
     if expected is not None and len(reports) < expected:
         problems.append(f"Found {counted(len(reports), 'report')} of the {expected:,} expected.")
     elif not reports and not problems:
@@ -34,19 +44,24 @@ def read_run(patterns: Sequence[str], expected: int | None) -> tuple[list[Report
 
 
 def unexplained_exits(
-    reports: Sequence[Report], failures: int, exit_codes: Sequence[int], failure_codes: Collection[int]
+    reports: Sequence[Report], failures: Sequence[FoldedTest], exit_codes: Sequence[int], settings: Settings
 ) -> list[str]:
-    """`failure_codes` stand in for the runners' own."""
     if reports and not exit_codes and not any(report.cases for report in reports):
         return ["The reports hold no test. If none was to run, give the runner's --exit-code."]
-    runners = {report.runner for report in reports}
+    if not (codes := [code for code in exit_codes if code]):
+        return []
+    if not failures:
+        return [f"The runner exited with {code}, and the reports hold no failure to explain it." for code in set(codes)]
+    runners = {test.runner for test in failures}
     usual = {code for runner in runners for code in _FAILURE_CODES.get(runner, (1,))}
     if runners.intersection(_COUNT_FAILURES):
-        usual.add(failures)
-    problems = []
-    for code in sorted(set(exit_codes) - {0}):
-        if not failures:
-            problems.append(f"The runner exited with {code}, and the reports hold no failure to explain it.")
-        elif code not in (failure_codes or usual):
-            problems.append(f"The runner exited with {code}, which says more than that tests failed.")
-    return problems
+        usual.add(len(failures))
+    if unusual := sorted(set(codes).difference(settings.failure_exit_codes or usual)):
+        return [f"The runner exited with {code}, which says more than that tests failed." for code in unusual]
+    if tools := {report.runner for report in reports}.intersection(_BUILD_TOOLS).difference(settings.trusted_runners):
+        advice = f"{_BUILD_TOOLS[min(tools)]}, so that failed tests leave it at 0."
+        return [f"The build exited with {codes[0]}, as it does for any error. {advice}"]
+    failing = sum(any(case.outcome not in NO_FAILURE for case in report.cases) for report in reports)
+    if len(codes) > failing:
+        return [f"{len(codes):,} runners exited with an error, and failures are in only {counted(failing, 'report')}."]
+    return []

@@ -1,14 +1,18 @@
 """One failure against the evidence. Whatever is in doubt is not excused."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from flakypipe.gate.blind_spots import what_it_stopped
 from flakypipe.gate.change import Change
-from flakypipe.gate.edits import editing_path
 from flakypipe.gate.findings import Finding, Label
 from flakypipe.gate.flakes import Quarantine, failure_signatures
 from flakypipe.gate.main_line import MainLine, Sighting
-from flakypipe.gate.tables import Row
-from flakypipe.model.outcomes import OWNERS, Outcome
+from flakypipe.gate.tables import Row, Test
+from flakypipe.model.edits import Edits
+from flakypipe.model.outcomes import OWNERS
+from flakypipe.model.signatures import as_stored
 from flakypipe.readers.reports.folding import FoldedTest
 
 _SHORT_ID = 12
@@ -16,6 +20,8 @@ _SHORT_ID = 12
 
 @dataclass(frozen=True)
 class Evidence:
+    # What the tables call the test.
+    key: Test
     at_base: Sighting | None
     # Its row in `tests`.
     standing: Row | None
@@ -30,11 +36,17 @@ class Vetoes:
     change: Change
     # There is a change, and we cannot see it.
     is_blind: bool
+    # By runner, why its reports may not show all that went wrong.
+    doubts: Mapping[str, str]
 
     @staticmethod
-    def of(change: Change, main_line: MainLine) -> "Vetoes":
+    def of(change: Change, main_line: MainLine, doubts: Mapping[str, str] | None = None) -> "Vetoes":
         is_proposed = change.is_pull_request or (change.is_stated and not main_line.is_placed)
-        return Vetoes(change, is_proposed and change.paths is None)
+        return Vetoes(change, is_proposed and change.paths is None, doubts or {})
+
+    @cached_property
+    def edits(self) -> Edits:
+        return Edits(self.change.paths or ())
 
     @property
     def notices(self) -> list[str]:
@@ -54,23 +66,39 @@ class Vetoes:
     def _veto(self, test: FoldedTest, file: str) -> str | None:
         if self.is_blind:
             return "the changed paths are unknown, and may include this test"
-        if path := editing_path(test.test_id, test.file or file, self.change.paths or ()):
+        if path := self.edits.editing_path(test.test_id, test.file or file):
             return f"the change edits {path}"
-        if test.verdict is Outcome.FAILED_TO_BUILD:
-            return "what does not build runs no tests"
-        is_crash = test.verdict is Outcome.ABORTED_BY_TOOL or any("panic: " in text for text in test.messages)
-        return "it stopped the rest of its package" if test.runner == "go" and is_crash else None
+        return what_it_stopped(test) or self.doubts.get(test.runner)
 
 
 def judge(test: FoldedTest, quarantine: Quarantine, evidence: Evidence) -> Finding:
     if OWNERS[test.verdict] == "infrastructure":
         return Finding(test, Label.UNKNOWN, f"It did not run ({test.verdict}), so nothing is known of it.")
-    as_flake = quarantine.judge(test)
+    as_flake = quarantine.judge(test, evidence.key)
     if evidence.at_base and evidence.at_base.is_failing:
+        if not _is_a_break(evidence.at_base, quarantine, evidence):
+            where = evidence.at_base.commit[:_SHORT_ID]
+            return as_flake or Finding(test, Label.UNKNOWN, f"It failed on main at {where} too, but may not be broken.")
         as_broken = _against_main(test, evidence.at_base)
         # It can flake on main with one of its messages, and here with another.
         return as_flake if as_flake and as_flake.is_excused and not as_broken.is_excused else as_broken
     return as_flake or _unexcused(test, evidence)
+
+
+def _is_a_break(at_base: Sighting, quarantine: Quarantine, evidence: Evidence) -> bool:
+    """As the night judged it. Until it has, a failure is a break only if the test's flakes cannot account for it."""
+    if at_base.cause != "unknown":
+        return at_base.cause == "breakage"
+    if flakes := {row["signature"] for row in quarantine.signatures.get(evidence.key, ())}:
+        return "" not in {*flakes, *at_base.signatures} and any(
+            as_stored(text, flakes) not in flakes for text in at_base.signatures
+        )
+    return evidence.key not in quarantine.held and not _has_flaked(evidence.standing or {})
+
+
+def _has_flaked(standing: Row) -> bool:
+    status = standing.get("status")
+    return status == "flaky" or (standing.get("rule_label") == "flaky" and status is None)
 
 
 def _against_main(test: FoldedTest, at_base: Sighting) -> Finding:
@@ -78,7 +106,11 @@ def _against_main(test: FoldedTest, at_base: Sighting) -> Finding:
     if at_base.since and at_base.since != at_base.commit:
         evidence += f", and had been since {at_base.since[:_SHORT_ID]}"
     known = set(at_base.signatures) - {""}
-    if at_base.verdict is not test.verdict or test.is_collision or (known and not failure_signatures(test) <= known):
+    if (
+        at_base.verdict is not test.verdict
+        or test.is_collision
+        or (known and not failure_signatures(test, known) <= known)
+    ):
         return Finding(test, Label.UNKNOWN, f"{evidence}, but not in the same way.")
     blame = f" The likeliest culprit is {at_base.culprit[:_SHORT_ID]}." if at_base.culprit else ""
     return Finding(test, Label.ALREADY_BROKEN, f"{evidence}.{blame}", True)
@@ -87,7 +119,7 @@ def _against_main(test: FoldedTest, at_base: Sighting) -> Finding:
 def _unexcused(test: FoldedTest, evidence: Evidence) -> Finding:
     standing = evidence.standing or {}
     status = standing.get("status")
-    if status == "flaky" or (standing.get("rule_label") == "flaky" and status is None):
+    if _has_flaked(standing):
         return Finding(
             test, Label.UNKNOWN, f"It has flaked, but is not in quarantine. {standing['reason'] or ''}".strip()
         )

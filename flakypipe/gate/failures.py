@@ -1,15 +1,13 @@
 """The failures in a run's reports, under the names that the tables use."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
 
 from flakypipe.config import Settings
+from flakypipe.model.identity import joined_variant
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports import Report
 from flakypipe.readers.reports.folding import FoldedTest, fold_reports
-
-PASSING = (Outcome.PASSED, Outcome.FLAKY)
-NO_FAILURE = (*PASSING, Outcome.SKIPPED)
 
 
 def troubled_ids(reports: Sequence[Report], settings: Settings) -> set[str]:
@@ -25,4 +23,15 @@ def fold_only(
     names = {*test_ids, *(old for old, new in settings.aliases.items() if new in test_ids)}
     parts = [replace(report, cases=[case for case in report.cases if case.test_id in names]) for report in reports]
     tests = fold_reports(parts, settings.aliases, settings.infrastructure_patterns)
-    return [replace(test, variant="/".join(dict.fromkeys(filter(None, (variant, test.variant))))) for test in tests]
+    return [replace(test, variant=joined_variant(variant, test.variant), run_variant=variant) for test in tests]
+
+
+def failures_among(tests: Sequence[FoldedTest]) -> list[FoldedTest]:
+    """Those with a failure that no retry answered, which is then their verdict."""
+    return [replace(test, verdict=failure) for test in tests if (failure := test.failure)]
+
+
+def stored_as(test: FoldedTest, known: Container[tuple[str, str]]) -> tuple[str, str]:
+    """Its key in the tables. History from before its report named a variant is under the run's variant alone."""
+    own, earlier = (test.test_id, test.variant), (test.test_id, test.run_variant)
+    return earlier if own not in known and earlier in known else own

@@ -1,13 +1,13 @@
 """Flaky tests really break too. Quarantine excuses only a failure that is like the test's known flakes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from flakypipe.gate.findings import Finding, Label
 from flakypipe.gate.tables import Row, Test, rows_by_test
-from flakypipe.model.outcomes import CONTRADICT_A_PASS
-from flakypipe.model.signatures import signature
+from flakypipe.model.outcomes import CONTRADICT_A_PASS, NO_FAILURE
+from flakypipe.model.signatures import as_stored, signature
 from flakypipe.model.text import counted
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, QUARANTINE
@@ -22,20 +22,21 @@ class Quarantine:
 
     @staticmethod
     def read(snapshot: Snapshot, forbidden: Sequence[str], test_ids: Collection[str] | None = None) -> "Quarantine":
+        """With the flakes of the tests named, or else of all that are held."""
         held = rows_by_test(snapshot, QUARANTINE, ["since", "is_forced"], test_ids)
         columns = ["signature", "flakes", "longest_failed_attempts"]
-        return Quarantine(
-            held, rows_by_test(snapshot, FLAKE_SIGNATURES, columns, {name for name, _ in held}), forbidden
-        )
+        ids = {name for name, _ in held} if test_ids is None else test_ids
+        return Quarantine(held, rows_by_test(snapshot, FLAKE_SIGNATURES, columns, ids), forbidden)
 
-    def judge(self, test: FoldedTest) -> Finding | None:
+    def judge(self, test: FoldedTest, key: Test) -> Finding | None:
         """None for a test that is not in quarantine. Whether the change edits it is for the caller to ask."""
-        key = (test.test_id, test.variant)
         if key not in self.held or test.verdict not in CONTRADICT_A_PASS or self._is_forbidden(test.test_id):
             return None
         held, known = self.held[key][0], self.signatures.get(key, [])
         if test.is_collision:
-            return Finding(test, Label.UNKNOWN, "It is in quarantine, but several tests have its name.")
+            return Finding(
+                test, Label.UNKNOWN, "It is in quarantine, but several tests or configurations have its name."
+            )
         if known:
             return _compared(test, known, f"It has been in quarantine since {held['since']}")
         if held["is_forced"]:
@@ -49,16 +50,17 @@ class Quarantine:
         return any(fnmatchcase(test_id, text.replace("[", "[[]").replace("?", "[?]")) for text in self.forbidden)
 
 
-def failure_signatures(test: FoldedTest) -> set[str]:
-    """Some runners keep only the last attempt's message."""
-    messages = (attempt.message for attempt in test.attempts if attempt.outcome in (test.verdict, *CONTRADICT_A_PASS))
-    return set(map(signature, messages)) - {""} or {""}
+def failure_signatures(test: FoldedTest, stored: Container[str] = ()) -> set[str]:
+    """Of every failure of every attempt, in the form in which `stored` has them. Some runners keep only the last."""
+    failed = (attempt for attempt in test.attempts if attempt.outcome not in NO_FAILURE)
+    messages = {text for attempt in failed for text in (attempt.message, *attempt.further_messages)}
+    return {as_stored(signature(text), stored) for text in messages} - {""} or {""}
 
 
 def _compared(test: FoldedTest, known: list[Row], held: str) -> Finding:
     alike, likeness = known, "with no message on record"
     if any(row["signature"] for row in known):
-        signatures = failure_signatures(test)
+        signatures = failure_signatures(test, {row["signature"] for row in known})
         alike, likeness = [row for row in known if row["signature"] in signatures], "with this message"
         if len(alike) < len(signatures):
             return Finding(test, Label.NEW, f"{held}, but none of its flakes had this message.")

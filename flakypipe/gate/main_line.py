@@ -1,15 +1,15 @@
 """How tests stood at the merge base: by the uploads that the tables do not hold yet, else by the tables."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flakypipe.config import Settings
 from flakypipe.gate.change import Change
-from flakypipe.gate.failures import PASSING, fold_only
+from flakypipe.gate.failures import fold_only
 from flakypipe.gate.flakes import failure_signatures
 from flakypipe.gate.tables import Row, Test, rows_by_test
-from flakypipe.model.outcomes import OWNERS, Outcome
-from flakypipe.model.signatures import signature
+from flakypipe.model.outcomes import OWNERS, PASSING, Outcome
+from flakypipe.model.signatures import as_stored, signature
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.storage import Store
 from flakypipe.tables.judged import FAILURES
@@ -30,10 +30,25 @@ class Sighting:
     signatures: Collection[str] = ()
     since: str = ""
     culprit: str = ""
+    # As in `failures`.
+    cause: str = "unknown"
 
     @property
     def is_failing(self) -> bool:
         return self.verdict not in PASSING
+
+    def after(self, judged: "Sighting | None") -> "Sighting":
+        """An upload's failure takes the night's judgement if it is the same one, or a breakage that goes on."""
+        if not judged or judged.verdict is not self.verdict:
+            return self
+        goes_on = judged.cause == "breakage" and any(
+            as_stored(text, judged.signatures) in judged.signatures for text in self.signatures
+        )
+        return (
+            replace(judged, commit=self.commit, signatures=self.signatures)
+            if goes_on or judged.commit == self.commit
+            else self
+        )
 
 
 class MainLine:
@@ -81,7 +96,7 @@ class MainLine:
             return {}
         ids = {name for name, _ in tests}
         incidents = rows_by_test(self._snapshot, INCIDENTS, ["block", "slot", "verdict", "attempts", "message"], ids)
-        columns = ["last_passed_commit", "first_failed_commit", "fixed_commit", "culprit"]
+        columns = ["last_passed_commit", "first_failed_commit", "fixed_commit", "culprit", "cause"]
         failures = rows_by_test(self._snapshot, FAILURES, columns, ids)
         last_run = max((row["position"] for row in self._tested.values() if row["position"] <= self._base), default=-1)
         found = {
@@ -101,11 +116,15 @@ class MainLine:
             [signature(latest["message"] or "")],
         )
         if verdict is Outcome.FLAKY and latest["attempts"].endswith("FF"):
-            # It passed and then kept failing on one commit: a break from outside the repository.
+            # It passed and then kept failing on one commit: perhaps a break from outside the repository.
             return Sighting(latest["commit"], Outcome.FAILED, signatures) if position == last_run else None
         if verdict is not Outcome.FAILED:
             is_current = position == last_run and verdict not in PASSING
-            return Sighting(latest["commit"], verdict, signatures) if is_current else None
+            # The night does not judge timeouts. One that has come and gone before, and is back, is a flake.
+            before = max((row["position"] for row in self._tested.values() if row["position"] < position), default=-1)
+            alike = [row["position"] for row in earlier if row["verdict"] == verdict and row is not latest]
+            cause = "flake" if alike and before not in alike else "unknown"
+            return Sighting(latest["commit"], verdict, signatures, cause=cause) if is_current else None
         for failure in failures:
             fixed = self._positions.get(failure["fixed_commit"])
             if self._positions[failure["first_failed_commit"]] > position or (fixed is not None and fixed <= position):
@@ -117,7 +136,12 @@ class MainLine:
                 lasted = any(base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in placed)
             if lasted:
                 return Sighting(
-                    latest["commit"], verdict, signatures, failure["first_failed_commit"], failure["culprit"]
+                    latest["commit"],
+                    verdict,
+                    signatures,
+                    failure["first_failed_commit"],
+                    failure["culprit"],
+                    failure["cause"],
                 )
         return None
 

@@ -116,6 +116,13 @@ def dotnet_id(class_name: str, name: str) -> str:
     return method_id(class_name, name.removeprefix(f"{class_name}."))
 
 
+def joined_variant(of_run: str, of_report: str) -> str:
+    """The variant that the user gave the run, then the one that the report names, unless that is said already."""
+    if not of_report or f"/{of_report.lower()}/" in f"/{of_run.lower()}/":
+        return of_run
+    return f"{of_run}/{of_report}" if of_run else of_report
+
+
 def _may_be_volatile(text: str) -> bool:
     return "@" in text or "0x" in text or "hashCode" in text or "$$Lambda" in text
 

@@ -31,6 +31,8 @@ MARKS = dict(zip(Outcome, "~PFBTI?S", strict=True))
 
 # Beside a pass on the same commit, these make the verdict FLAKY.
 CONTRADICT_A_PASS = (Outcome.FAILED, Outcome.ABORTED_BY_TOOL)
+PASSING = (Outcome.PASSED, Outcome.FLAKY)
+NO_FAILURE = (*PASSING, Outcome.SKIPPED)
 
 
 def fold(outcomes: Iterable[Outcome]) -> Outcome:
@@ -39,3 +41,9 @@ def fold(outcomes: Iterable[Outcome]) -> Outcome:
     if Outcome.PASSED in present and present.intersection(CONTRADICT_A_PASS):
         return Outcome.FLAKY
     return next(outcome for outcome in Outcome if outcome in present)
+
+
+def fold_namesakes(tests: Iterable[Iterable[Outcome]]) -> Outcome:
+    """The verdict of distinct tests or configurations that share a name. One's pass is no retry of another."""
+    verdicts = list(map(fold, tests))
+    return fold([verdict for verdict in verdicts if verdict not in NO_FAILURE] or verdicts)

@@ -1,13 +1,13 @@
 """Keep excused failures from failing the run. No report is altered, so JUnit files hold the true outcomes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import pytest
 
 from flakypipe.errors import ConfigError, FlakypipeError
 from flakypipe.gate.findings import Finding
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 from flakypipe.model.text import counted, printable
 from flakypipe.pytest_plugin.judging import Judge
 
@@ -25,6 +25,7 @@ class Excusing:
         except FlakypipeError as error:
             self.notices = [f"{error} Nothing is excused."]
         self.failing: dict[str, list[pytest.TestReport]] = defaultdict(list)
+        self.runs: Counter[str] = Counter()
         self.findings: list[tuple[str, Finding]] = []
         self.maxfail = maxfail
 
@@ -40,7 +41,8 @@ class Excusing:
         # As pytest counts them. With none, it passed or has attempts left.
         if failures := sum(report.failed and not hasattr(report, "wasxfail") for report in reports):
             del self.failing[nodeid]
-            if self.judge and (finding := self.judge.judge(reports)):
+            self.runs[nodeid] += 1
+            if self.judge and (finding := self.judge.judge(reports, self.runs[nodeid])):
                 self.findings.append((nodeid, finding))
                 self.session.testsfailed -= failures if finding.is_excused else 0
             self._stop_at_maxfail()
@@ -58,7 +60,7 @@ class Excusing:
             return
         terminalreporter.section("flakypipe quarantine")
         for text in self.notices:
-            terminalreporter.write_line(printable(mask_addresses(text)))
+            terminalreporter.write_line(printable(mask_text(text)))
         for node_id, finding in self.findings:
             mark = "EXCUSED" if finding.is_excused else "NOT EXCUSED"
             terminalreporter.write_line(printable(f"{mark} {node_id}: {finding.evidence}"))

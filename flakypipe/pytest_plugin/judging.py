@@ -19,6 +19,7 @@ from flakypipe.gate.tables import damage_as_storage_error, fresh_tables
 from flakypipe.model.outcomes import Outcome
 from flakypipe.pytest_plugin.naming import names_of
 from flakypipe.readers.reports import Case, Report
+from flakypipe.readers.reports.junit.attempts import NO_MESSAGE
 from flakypipe.readers.reports.values import short_message
 from flakypipe.upload.git import Repository
 
@@ -42,23 +43,21 @@ class Judge:
         if self.quarantine.held and all(variant != self.variant for _, variant in self.quarantine.held):
             self.notices.append(f"Tests are quarantined only in other variants than {self.variant!r}.")
 
-    def judge(self, failed: Sequence[pytest.TestReport]) -> Finding | None:
-        """`failed` is each failing phase of each attempt of one test. None if it is not in quarantine."""
-        attempts = max(getattr(report, "rerun", 0) for report in failed) + 1
-        # Subtests, and an error in teardown after a failure, are further messages of one attempt.
-        messages = list(dict.fromkeys(map(_junit_message, failed)))
-        file = failed[0].location[0]
-        for name in names_of(failed[0].nodeid, self.config):
-            findings = [self._as(name, message, attempts, file) for message in messages]
-            if any(findings):
-                return next((found for found in findings if not found or not found.is_excused), findings[0])
-        return None
+    def judge(self, failed: Sequence[pytest.TestReport], failed_runs: int) -> Finding | None:
+        """`failed` is each failing phase of each attempt of one test. None if it is not in quarantine.
 
-    def _as(self, name: str, message: str, attempts: int, file: str) -> Finding | None:
-        report = Report(name, "pytest", [Case(name, Outcome.FAILED, message=message, file=file)] * attempts)
-        (test,) = fold_only([report], {name, self.settings.aliases.get(name, name)}, self.variant, self.settings)
-        finding = self.quarantine.judge(test)
-        return finding and self.vetoes.apply(finding)
+        With `--dist each`, a test has a run on each worker.
+        """
+        attempts = max(getattr(report, "rerun", 0) for report in failed) + failed_runs
+        # Subtests, and an error in teardown after a failure, are further messages of one attempt.
+        first, *further = (_junit_message(report) or NO_MESSAGE for report in failed)
+        for name in names_of(failed[0].nodeid, self.config):
+            case = Case(name, Outcome.FAILED, None, first, failed[0].location[0], further_messages=tuple(further))
+            report = Report(name, "pytest", [case] * attempts)
+            (test,) = fold_only([report], {name, self.settings.aliases.get(name, name)}, self.variant, self.settings)
+            if finding := self.quarantine.judge(test, (test.test_id, test.variant)):
+                return self.vetoes.apply(finding)
+        return None
 
 
 def _junit_message(report: pytest.TestReport) -> str:

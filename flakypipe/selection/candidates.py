@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flakypipe.model.edits import plain_path
 from flakypipe.model.identity import TITLE_SEPARATOR, bazel_id, normalise, pytest_test_id, split_id
 from flakypipe.selection.arrays import Flags
-from flakypipe.selection.places import plain_path
 
 
 def match_candidates(listed: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> tuple[Flags, list[str]]:

@@ -8,13 +8,13 @@ from datetime import date
 import numpy as np
 
 from flakypipe.errors import ConfigError
+from flakypipe.model.edits import Edits, plain_path
 from flakypipe.model.text import counted
 from flakypipe.selection.arrays import Flags, Ints
 from flakypipe.selection.budget import Budget
 from flakypipe.selection.candidates import match_candidates
 from flakypipe.selection.features import Outlook
 from flakypipe.selection.picking import Duty, Ranking, rank
-from flakypipe.selection.places import plain_path
 from flakypipe.selection.reasons import IDLE, NEVER_SEEN, reasons
 from flakypipe.selection.result import Pick, Selection, Skip
 from flakypipe.selection.state import State
@@ -39,7 +39,8 @@ class _Field:
     def __init__(self, state: State | None, request: Request) -> None:
         columns: list[list[str]] = [state.names[name].to_pylist() if state else [] for name in Skip._fields]
         self.variants = sorted(set(columns[1]))
-        self.rows = np.flatnonzero([request.variant in (None, variant) for variant in columns[1]])
+        wanted = _variants_meant(request.variant, self.variants)
+        self.rows = np.flatnonzero([variant in wanted for variant in columns[1]])
         if len(self.rows) < len(columns[1]):
             columns = [list(map(column.__getitem__, self.rows.tolist())) for column in columns]
         self.tests = list(map(Skip._make, zip(*columns, strict=True)))
@@ -50,6 +51,15 @@ class _Field:
 
     def at(self, places: Ints) -> list[Skip]:
         return list(map(self.tests.__getitem__, places.tolist()))
+
+
+def _variants_meant(asked: str | None, known: Sequence[str]) -> set[str]:
+    """Reports add their own variant to the run's. Tables from before they did know only the run's."""
+    if asked is None:
+        return set(known)
+    return {variant for variant in known if f"{variant}/".startswith(f"{asked}/")} or {
+        asked.rpartition("/")[0] or asked
+    }
 
 
 def everything(state: State | None, request: Request, why: str) -> Selection:
@@ -73,7 +83,11 @@ def choose(state: State, request: Request) -> Selection:
 
     paths = sorted(set(map(plain_path, request.paths)) - {""})
     outlook = Outlook(learned.knowledge, state.next_change(request.day, paths, request.commits))
-    ranking = rank(outlook, state.model, tests, request.max_skip_days)
+    is_edited = np.zeros(len(ranked), bool)
+    if paths:
+        edits = Edits(paths)
+        is_edited[:] = [edits.editing_path(test.test_id, test.file or "") is not None for test in field.at(ranked)]
+    ranking = rank(outlook, state.model, tests, request.max_skip_days, is_edited)
     is_picked = ranking.within(request.budget)
     picked = ranking.order[is_picked[ranking.order]]
     picks = [

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.model.edits import plain_path
 from flakypipe.model.identity import SEPARATOR, TITLE_SEPARATOR
 from flakypipe.selection.arrays import numbers
 from flakypipe.selection.commit_log import Change, CommitLog, file_key, touch_keys
-from flakypipe.selection.places import Places, place_keys, plain_path
+from flakypipe.selection.places import Places, place_keys
 from flakypipe.selection.postings import Postings
 from flakypipe.selection.runs import Block, Run
 from flakypipe.tables.columns import TEST

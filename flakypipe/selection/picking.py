@@ -80,14 +80,15 @@ class Ranking:
         return bool(self.cost[is_picked].sum() > allowance(budget, self.cost))
 
 
-def rank(outlook: Outlook, model: Model, tests: Ints, max_skip_days: float) -> Ranking:
+def rank(outlook: Outlook, model: Model, tests: Ints, max_skip_days: float, is_edited: Flags | None = None) -> Ranking:
+    """Without `is_edited`, as in a replay, the model's own feature stands in for it."""
     memory, change, features = outlook.memory, outlook.change, outlook.features(tests)
     last_commit, end_of_day = memory.last_commit[tests], (change.time // DAY_S + 1) * DAY_S
     waited = (end_of_day - memory.skipped_since[tests]) / (max_skip_days * DAY_S)
     duties = {
         Duty.FAILING: memory.streak[tests] > 0,
         Duty.UNFINISHED: (last_commit >= 0) & (memory.unfinished_commit[tests] == last_commit),
-        Duty.EDITED: features["edited"] > 0,
+        Duty.EDITED: features["edited"] > 0 if is_edited is None else is_edited,
         Duty.NEW: last_commit < 0,
         Duty.OVERDUE: waited > 1,
     }

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from flakypipe.model.edits import plain_path, tails
 from flakypipe.selection.arrays import Flags, Floats, Ints
 from flakypipe.selection.postings import Postings
 
@@ -27,6 +28,7 @@ class Nearness:
 
     by_name: Floats
     by_folder: Floats
+    # A feature of the model. Which tests must run for being edited is for `Edits` to say.
     is_edited: Flags
     # Which of the paths is nearest, where any is near.
     nearest: Ints
@@ -79,7 +81,7 @@ def place_keys(group: str, file: str) -> Iterator[str]:
     yield _stem_key(_stem(file) if file else _stem(group) if "/" in group else group.rpartition(".")[2])
     yield from _folder_keys(file or (group.lstrip("/") if "/" in group else group.replace(".", "/")))
     if file:
-        yield from (f"file:{tail}" for tail in (_tails(file) if _ABSOLUTE.match(file) else [file]))
+        yield from (f"file:{tail}" for tail in (tails(file) if _ABSOLUTE.match(file) else [file]))
         return
     # With no file, the id is the only clue: a path, a Go package, or a module followed by classes.
     yield from (f"file:{group}", f"go:{posixpath.basename(group)}")
@@ -87,11 +89,6 @@ def place_keys(group: str, file: str) -> Iterator[str]:
     yield f"module:{'/'.join(parts)}"
     while len(parts) > 1 and parts.pop()[:1].isupper():
         yield f"module:{'/'.join(parts)}"
-
-
-def plain_path(path: str) -> str:
-    """As git spells it."""
-    return posixpath.normpath(path.replace("\\", "/")) if path else ""
 
 
 def _name_keys_of_path(path: str) -> Iterator[str]:
@@ -109,15 +106,10 @@ def _folder_keys(path: str) -> Iterator[str]:
 
 def _edit_keys_of_path(path: str) -> Iterator[str]:
     """Reports name files from a subproject or a source root, so any tail of the path may be the test's file."""
-    for tail in _tails(path):
+    for tail in tails(path):
         yield from (f"file:{tail}", f"module:{posixpath.splitext(tail)[0]}")
     if path.endswith("_test.go"):
         yield f"go:{posixpath.basename(posixpath.dirname(path))}"
-
-
-def _tails(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _stem(path: str) -> str:

@@ -1,6 +1,7 @@
 """Find the reports that a command line names."""
 
 import glob
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
 from flakypipe.readers.reports import is_report, read_reports
+from flakypipe.readers.reports.artifacts import REPORT_SUFFIXES, STILLBORN, is_stillborn
 from flakypipe.readers.reports.detection import reader_for
+from flakypipe.storage.walking import walk
 
 
 @dataclass(frozen=True)
@@ -21,25 +24,43 @@ def find_reports(patterns: Iterable[str], warn: Callable[[str], None]) -> list[R
     """Files, folders and wildcards. Only reports leave the machine, whatever else lies beside them."""
     found: dict[Path, ReportFile] = {}
     for pattern in patterns:
-        files = _files(pattern)
+        files = _files(pattern, warn)
         reports = [file for file in files if _is_report_file(file, warn)]
         if not reports:
-            warn(f"{pattern} holds no test report." if files else f"There is no file {pattern}.")
+            warn(
+                f"{pattern} holds no test report."
+                if files or Path(pattern).is_dir()
+                else f"There is no file {pattern}."
+            )
         for file in reports:
             found.setdefault(file.resolve(), ReportFile(_name(file), file))
     return list(found.values())
 
 
-def _files(pattern: str) -> list[Path]:
+def _files(pattern: str, warn: Callable[[str], None]) -> list[Path]:
     # Windows shells and quoted arguments leave wildcards to us.
     matches = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
     paths = [Path(match) for match in matches if match]
-    return [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()]
+    return [file for path in paths for file in (_files_in(path, warn) if path.is_dir() else [path]) if file.is_file()]
+
+
+def _files_in(folder: Path, warn: Callable[[str], None]) -> list[Path]:
+    """Linked folders too: Bazel's logs are behind a link."""
+    files = []
+    for entry in walk(folder, "", follow_links=True):
+        path = folder / entry.key
+        if not entry.problem:
+            files.append(path)
+        elif path.suffix.lower() in REPORT_SUFFIXES or (os.path.isdir(path) and not path.is_symlink()):  # noqa: PTH112
+            warn(f"{path} is left out: {entry.problem}")
+    return sorted(files)
 
 
 def _is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
     try:
         head = Content.of(file).head
+        if is_stillborn(file.name, head):
+            raise InputError(STILLBORN)
         # An archive has to show a report: most that lie in a build folder are jars and traces.
         return reader_for(head) is not None or (is_report(head) and any(read_reports(file, file.name)))
     except (OSError, InputError) as error:

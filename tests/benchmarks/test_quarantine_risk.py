@@ -85,7 +85,9 @@ def test_share_of_real_breakages_excused(name, spark, tmp_path):
 
     def finding(case):
         attempts = (Case(case.test_id, Outcome.FAILED, message=case.message),) * case.attempts.count("F")
-        return quarantine.judge(FoldedTest(case.test_id, case.case, Outcome.FAILED, attempts, ""))
+        return quarantine.judge(
+            FoldedTest(case.test_id, case.case, Outcome.FAILED, attempts, ""), (case.test_id, case.case)
+        )
 
     findings = list(map(finding, cases.itertuples()))
     cases["is_held"] = [found is not None for found in findings]

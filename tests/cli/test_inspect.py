@@ -22,10 +22,18 @@ def write(tmp_path):
 
 def test_attempts_fold_across_files_and_a_collision_is_flagged(cli, write):
     first = write("1.xml", suite(case("flake", FAILURE), case("twin", FAILURE), case("twin")))
-    result = cli("inspect", first, write("2.xml", suite(case("flake"))), "--format", "json")
+    result = cli("inspect", first, write("1-rerun.xml", suite(case("flake"))), "--format", "json")
     rows = [(row["test_id"], row["verdict"], row["outcomes"], row["is_collision"]) for row in json.loads(result.stdout)]
     assert rows == [("a.B::flake", "FLAKY", "FP", False), ("a.B::twin", "FAILED", "FP", True)]
     assert "collision" in result.stderr
+
+
+def test_a_folder_is_searched_for_reports(cli, write, tmp_path):
+    write("notes.txt", "hello")
+    (tmp_path / "empty").mkdir()
+    result = cli("inspect", tmp_path, write("1.xml", suite(case("t"))), "--format", "json")
+    assert [(row["test_id"], row["attempts"]) for row in json.loads(result.stdout)] == [("a.B::t", 1)]
+    assert "holds no test report" in cli("inspect", tmp_path / "empty").stderr
 
 
 def test_aliases_and_infrastructure_patterns_apply(cli, write):

@@ -95,6 +95,7 @@ def test_known_flakes_pass_the_build_and_still_fail_in_the_report(run, more):
         ("-k 'flaky_but'", "none of its flakes had this message"),
         ("-k 'not flaky_but'", "EXCUSED test_shop.py::test_flaky:"),
         (f"{EXCUSABLE} {RERUNS} 2", "it failed 3 attempts"),
+        (f"{EXCUSABLE} -p xdist.plugin --dist each --tx '3*popen'", "it failed 3 attempts"),
         (f"{EXCUSABLE} --flakypipe-changed=test_shop.py", "the change edits test_shop.py"),
         (f"{EXCUSABLE} --flakypipe-variant=mac", "only in other variants"),
         (f"{EXCUSABLE} --flakypipe-as-of={DAY + timedelta(days=4)}", "The tables are stale"),

@@ -79,7 +79,8 @@ RUNNERS = {
     ),
     "bazel": (
         'bazel="bazel --batch --output_user_root=$PWD/../bazel"; $bazel query --query_file=list > targets && '
-        "if [ -s targets ]; then $bazel test --target_pattern_file=targets --build_event_json_file=out.json; fi",
+        "if [ -s targets ]; then $bazel test --skip_incompatible_explicit_targets "
+        "--target_pattern_file=targets --build_event_json_file=out.json; fi",
         "out.json",
         ["//cart:add", "//cart:a+b"],
         ["//cart:gone", "//gone:add"],

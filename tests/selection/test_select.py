@@ -9,6 +9,7 @@ import pytest
 
 from flakypipe.errors import ConfigError
 from flakypipe.selection.budget import Budget
+from flakypipe.selection.choosing import _variants_meant
 from flakypipe.selection.runners import RUNNER_FORMATS
 from flakypipe.tables.selection import SELECTION_ARRAYS
 from tests.support.pipeline import START, publish_rows
@@ -65,6 +66,20 @@ def test_new_edited_failing_unfinished_and_overdue_tests_run_with_no_budget(publ
     assert {skip["test_id"] for skip in selection["skipped"]} == {*QUIET, "mended", "not yet due"} - {TAX}
     assert "over the budget" in selection["notices"][1]
     assert picks(select("--budget", "0%", "--candidates", listed)) == {"brand new": "new: never seen"}
+
+
+@pytest.mark.parametrize(
+    ("test_id", "path"),
+    [
+        ("shop cart::tests::adds", "src/cart.rs"),
+        ("shop::pay refunds", "tests/pay.rs"),
+        ("Sizes/CartTest::Adds/0", "shop/cart_test.cc"),
+        ("//shop/cart:cart_test", "shop/cart/cart_test.cc"),
+    ],
+)
+def test_a_test_that_triage_sees_edited_is_picked(publish, select, test_id, path):
+    publish(QUIET | {test_id: "P" * DAYS})
+    assert picks(select("--budget", "0%", "--changed", path)) == {test_id: "its file is edited"}
 
 
 @pytest.mark.parametrize("path", ["src/mail.py", "./src/mail.py", "src\\Mail.java", '"src/\\303\\251/mail.py"'])
@@ -205,3 +220,16 @@ def test_budgets(text, budget):
 def test_unclear_budgets_are_refused(text):
     with pytest.raises(ConfigError, match="neither a share"):
         Budget.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("asked", "known", "meant"),
+    [
+        ("linux", ["linux/net48", "linux/net8.0", "linux2"], {"linux/net48", "linux/net8.0"}),
+        ("linux/net8.0", ["linux", "mac"], {"linux"}),
+        ("linux/net8.0", ["linux", "linux/net8.0"], {"linux/net8.0"}),
+        ("mac", ["", "linux"], set()),
+    ],
+)
+def test_a_variant_keeps_its_history_when_reports_name_one_too(asked, known, meant):
+    assert _variants_meant(asked, known).intersection(known) == meant

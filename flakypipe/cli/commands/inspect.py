@@ -21,13 +21,14 @@ _COLUMNS = (*_ON_SCREEN, "attempts", "duration_s", "is_collision", "is_cached", 
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @format_option
 @config_option
 def command(files: tuple[Path, ...], output_format: str, config: Path | None) -> None:
     """Show how test reports are read: one row per test.
 
-    FILES are the reports of one run, plain, gzipped or in zip or tar archives. Attempts fold across them.
+    FILES are the reports of one run, plain, gzipped, in zip or tar archives or in folders. A report and its
+    retries fold together.
     """
     from flakypipe.config import load_settings
     from flakypipe.readers.reports import Report, read_reports
@@ -35,8 +36,12 @@ def command(files: tuple[Path, ...], output_format: str, config: Path | None) ->
 
     settings = load_settings(config)
     reports: list[Report] = []
-    refusals = []
-    for file in dict.fromkeys(files):
+    refusals: list[str] = []
+    named: dict[Path, Path] = {}
+    for path in files:
+        for file in _reports_in(path, refusals) if path.is_dir() else [path]:
+            named.setdefault(file.resolve(), file)
+    for file in named.values():
         try:
             reports += read_reports(file, str(file))
         except InputError as error:
@@ -44,13 +49,19 @@ def command(files: tuple[Path, ...], output_format: str, config: Path | None) ->
     for report in reports:
         if report.problem:
             notice(f"{report.name} is {'partial' if report.cases else 'unread'}: {report.problem}")
-        for text in report.notices:
+        for text in (*report.errors, *report.notices):
             notice(f"{report.name}: {text}")
     if reports:
         tests = fold_reports(reports, settings.aliases, settings.infrastructure_patterns)
         _print(tests, output_format)
     if refusals:
         raise InputError("\n".join(refusals))
+
+
+def _reports_in(folder: Path, refusals: list[str]) -> list[Path]:
+    from flakypipe.upload.report_files import find_reports
+
+    return [found.path for found in find_reports([str(folder)], refusals.append)]
 
 
 def _print(tests: list["FoldedTest"], output_format: str) -> None:

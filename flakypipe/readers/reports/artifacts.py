@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import tarfile
 import zipfile
 import zlib
@@ -15,6 +16,10 @@ from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.detection import HEAD_BYTES, read_report, reader_for
 from flakypipe.readers.reports.report import CUT_SHORT, Report
 
+REPORT_SUFFIXES = (".xml", ".trx", ".tap")
+STILLBORN = "It is named like a report, and is empty."
+
+_NO_ROOT = re.compile(rb"[\s\xef\xbb\xbf]*+(?:<\?xml[^>]*+>?\s*+)?")
 _GZIP = b"\x1f\x8b"
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError)
@@ -31,6 +36,11 @@ class _Refused(Exception):
 def is_report(head: bytes) -> bool:
     """Whether a file that starts with these 64 KiB is a test report or an archive."""
     return _is_archive(head) or reader_for(head) is not None
+
+
+def is_stillborn(name: str, head: bytes) -> bool:
+    """Whether a runner opened this report and died before it wrote the root element."""
+    return name.lower().endswith(REPORT_SUFFIXES) and bool(_NO_ROOT.fullmatch(head))
 
 
 def read_reports(file: Path, name: str) -> Iterator[Report]:
@@ -123,6 +133,8 @@ class _Unpacker:
             if not is_packed and not reader_for(head):
                 if not is_whole:
                     raise InputError("It is damaged or cut short.")
+                if is_stillborn(name, head):
+                    raise InputError(STILLBORN)
                 return
             limit = limits.UNPACKED_BYTES if is_packed else limits.REPORT_BYTES
             is_whole = is_whole and self._copy(packed, copy, limit + 1)

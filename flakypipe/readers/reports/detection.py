@@ -93,5 +93,6 @@ def _has_report_root(text: str) -> bool:
 
 
 def _read_xml(stream: IO[bytes], report: Report) -> Iterable[Attempts]:
+    report.is_xml = True
     roots = xml_tree.parse(stream, _BY_XML_ROOT, report)
     return chain.from_iterable(_BY_XML_ROOT[root.tag](root, report) for root in roots if root.tag in _BY_XML_ROOT)

@@ -2,15 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from flakypipe.errors import ConfigError
-from flakypipe.model.outcomes import CONTRADICT_A_PASS, Outcome, fold
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructure
+from flakypipe.model.outcomes import NO_FAILURE, PASSING, Outcome, fold, fold_namesakes
 from flakypipe.readers.reports.report import Case, Report
-
-_MAY_BE_INFRASTRUCTURE = (Outcome.FAILED, Outcome.FAILED_TO_BUILD, Outcome.ABORTED_BY_TOOL)
+from flakypipe.readers.reports.retries import reconciled
 
 
 @dataclass(frozen=True)
@@ -18,14 +17,28 @@ class FoldedTest:
     test_id: str
     variant: str
     verdict: Outcome
-    # With aliases and infrastructure patterns applied, and addresses in messages masked.
+    # With aliases and infrastructure patterns applied.
     attempts: tuple[Case, ...]
     runner: str
+    # The variant that the run was given, without the report's. Older results may be stored under it.
+    run_variant: str = ""
 
     @property
     def is_collision(self) -> bool:
-        """Several distinct tests have this name."""
-        return len({attempt.occurrence for attempt in self.attempts}) > 1
+        """Several distinct tests or configurations ran under this name."""
+        return len({attempt.occurrence for attempt in self.attempts if attempt.outcome is not Outcome.SKIPPED}) > 1
+
+    @property
+    def failure(self) -> Outcome | None:
+        """How it failed, if no retry answered that. A test that the runner repeats can be FLAKY and still fail."""
+        unanswered = []
+        for attempts in _by_occurrence(self.attempts):
+            is_answered = False
+            for attempt in reversed(attempts):
+                is_answered |= attempt.outcome in PASSING
+                if attempt.outcome not in NO_FAILURE and (attempt.is_final or not is_answered):
+                    unanswered.append(attempt.outcome)
+        return fold(unanswered) if unanswered else None
 
     @property
     def is_cached(self) -> bool:
@@ -33,7 +46,8 @@ class FoldedTest:
 
     @property
     def messages(self) -> list[str]:
-        return list(dict.fromkeys(attempt.message for attempt in self.attempts if attempt.message))
+        texts = (text for attempt in self.attempts for text in (attempt.message, *attempt.further_messages))
+        return list(dict.fromkeys(filter(None, texts)))
 
     @property
     def file(self) -> str:
@@ -48,60 +62,52 @@ class FoldedTest:
 def fold_reports(
     reports: Iterable[Report], aliases: Mapping[str, str] | None = None, infrastructure_patterns: Iterable[str] = ()
 ) -> list[FoldedTest]:
-    """Tests in order of first appearance. Attempts fold across the reports."""
-    patterns = [_compiled(pattern) for pattern in infrastructure_patterns]
+    """Tests in order of first appearance. A report and its retries fold together."""
+    patterns = list(map(_checked, infrastructure_patterns))
     attempts: dict[tuple[str, str], list[Case]] = defaultdict(list)
     runners: dict[tuple[str, str], str] = {}
-    for report, cases in reconciled(reports):
+    # Aliases come first: an old name and a new one in one run are two tests.
+    for report, cases in reconciled(_renamed(report, aliases) if aliases else report for report in reports):
         for reported in cases:
-            case = _interpreted(reported, aliases or {}, patterns)
+            case = _interpreted(reported, patterns)
             attempts[case.test_id, case.variant].append(case)
             runners[case.test_id, case.variant] = report.runner
     tests = []
     for test, cases in attempts.items():
-        ran = [case for case in cases if not case.is_cached] or cases
+        # A replayed pass yields to a real run. A replayed failure may be of another configuration.
+        ran = [case for case in cases if not case.is_cached or case.outcome not in NO_FAILURE] or cases
         tests.append(FoldedTest(*test, _verdict(ran), tuple(ran), runners[test]))
     return tests
 
 
-def reconciled(reports: Iterable[Report]) -> Iterator[tuple[Report, list[Case]]]:
-    """Each report with its cases. A pass in XML yields to the runner's own record: it may have timed out afterwards."""
-    reports = list(reports)
-    recorded: dict[str, list[Outcome]] = defaultdict(list)
-    for report in reports:
-        for case in report.cases if report.is_authoritative else ():
-            recorded[case.test_id].append(case.outcome)
-    verdicts = {test_id: fold(outcomes) for test_id, outcomes in recorded.items()}
-    failures = {test_id: verdict for test_id, verdict in verdicts.items() if verdict in CONTRADICT_A_PASS}
-    for report in reports:
-        yield report, [_outranked(case, failures) for case in report.cases] if failures else report.cases
-
-
-def _outranked(case: Case, failures: Mapping[str, Outcome]) -> Case:
-    is_outranked = case.outcome is Outcome.PASSED and case.test_id in failures
-    return replace(case, outcome=failures[case.test_id]) if is_outranked else case
-
-
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _checked(pattern: str) -> str:
     try:
-        return re.compile(pattern)
+        return re.compile(pattern).pattern
     except re.error as error:
         raise ConfigError(f"Setting infrastructure_patterns: {pattern!r} is no regular expression ({error}).") from None
 
 
-def _interpreted(case: Case, aliases: Mapping[str, str], patterns: list[re.Pattern[str]]) -> Case:
-    if not case.message and case.test_id not in aliases:
-        return case
-    message = mask_addresses(case.message)
-    is_infrastructure = case.outcome in _MAY_BE_INFRASTRUCTURE and any(pattern.search(message) for pattern in patterns)
-    outcome = Outcome.INTERNAL_ERROR if is_infrastructure else case.outcome
-    return replace(case, test_id=aliases.get(case.test_id, case.test_id), outcome=outcome, message=message)
+def _renamed(report: Report, aliases: Mapping[str, str]) -> Report:
+    occurrences: dict[tuple[str, int], int] = {}
+
+    def renamed(case: Case) -> Case:
+        apart = occurrences.setdefault((case.test_id, case.occurrence), len(report.cases) + len(occurrences))
+        return replace(case, test_id=aliases[case.test_id], occurrence=apart)
+
+    return replace(report, cases=[renamed(case) if case.test_id in aliases else case for case in report.cases])
+
+
+def _interpreted(case: Case, patterns: list[str]) -> Case:
+    is_environment = case.outcome in MAY_BE_INFRASTRUCTURE and is_infrastructure(case.message, patterns)
+    return replace(case, outcome=Outcome.INTERNAL_ERROR) if is_environment else case
+
+
+def _by_occurrence(attempts: Iterable[Case]) -> list[list[Case]]:
+    tests: dict[int, list[Case]] = defaultdict(list)
+    for attempt in attempts:
+        tests[attempt.occurrence].append(attempt)
+    return list(tests.values())
 
 
 def _verdict(attempts: list[Case]) -> Outcome:
-    outcomes: dict[int, list[Outcome]] = defaultdict(list)
-    for attempt in attempts:
-        outcomes[attempt.occurrence].append(attempt.outcome)
-    verdicts = [fold(of_one_test) for of_one_test in outcomes.values()]
-    # A namesake's pass is no retry, so it cannot excuse a failure.
-    return fold([verdict for verdict in verdicts if verdict in CONTRADICT_A_PASS] or verdicts)
+    return fold_namesakes([attempt.outcome for attempt in test] for test in _by_occurrence(attempts))

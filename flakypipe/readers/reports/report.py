@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from flakypipe.model.identity import are_normal, normalise
-from flakypipe.model.outcomes import Outcome
+from flakypipe.model.outcomes import NO_FAILURE, Outcome
+from flakypipe.model.text import counted
 from flakypipe.readers.reports import limits
-from flakypipe.readers.reports.values import short_message
+from flakypipe.readers.reports.values import seconds, short_message
 
 CUT_SHORT = "The report is cut short; its complete cases were kept."
+_MOST_ERRORS = 20
 
 
 @dataclass(slots=True)
@@ -25,11 +27,15 @@ class Case:
     # Naive where the report names no zone.
     time: datetime | None = None
     variant: str = ""
-    # 1, 2, ... for further distinct tests that the report gives the same name.
+    # 1, 2, ... for further distinct tests, or configurations, that have the same name.
     occurrence: int = 0
     raw_name: str = ""
     # Replayed from a cache: it tells the test's state, but it is no new run.
     is_cached: bool = False
+    # Of the further failures of this attempt: subtests, soft assertions, teardown.
+    further_messages: tuple[str, ...] = ()
+    # The runner fails the run for it though the test also passed: it was repeating the test, not retrying it.
+    is_final: bool = False
 
 
 # Of one test, in the order they ran. A format yields these, and so says what is a retry and what is another test.
@@ -47,10 +53,31 @@ class Report:
     notices: list[str] = field(default_factory=list)
     # The runner's own record of how each test ended, which outranks the XML that the tests wrote.
     is_authoritative: bool = False
+    # What it says went wrong outside its cases. Each fails the gate.
+    errors: list[str] = field(default_factory=list)
+    # Why it may not show all that went wrong, beyond what holds for every report of its runner.
+    doubt: str = ""
+    # Its format has a place for errors outside any test, which the runner's other formats lack.
+    shows_errors: bool = False
+    is_xml: bool = False
+    # The binary and the machine, where it names them. A later report of the same origin is a retry.
+    origin: str = ""
+    started: datetime | None = None
 
     def note(self, notice: str) -> None:
         if notice not in self.notices:
             self.notices.append(notice)
+
+    def add_error(self, where: str, message: str = "") -> None:
+        first_line = short_message(message).partition("\n")[0]
+        error = f"{short_message(where)}: {first_line}" if first_line else f"{short_message(where)}."
+        if error not in self.errors and len(self.errors) < _MOST_ERRORS:
+            self.errors.append(error)
+
+    def check_count(self, where: str, stated: Iterable[object], shown: int) -> None:
+        """Headers often count too few failures, which does no harm. One that counts more knows of a lost case."""
+        if (count := int(sum(seconds(number) or 0 for number in stated))) > shown:
+            self.add_error(f"{where} counts {counted(count, 'failure')}, and its cases show {shown:,}")
 
     def mark_partial(self, problem: str = CUT_SHORT) -> None:
         self.problem = self.problem or problem
@@ -70,6 +97,15 @@ class Report:
         for case in cases:
             if case.message:
                 case.message = short_message(case.message)
+            if case.further_messages:
+                case.further_messages = tuple(dict.fromkeys(map(short_message, case.further_messages)))
+
+
+def as_repetition(attempts: Attempts) -> Attempts:
+    """One of several runs of a test that the runner makes whatever their outcomes."""
+    if attempts and attempts[-1].outcome not in NO_FAILURE:
+        attempts[-1].is_final = True
+    return attempts
 
 
 def _settle_ids(tests: list[Attempts]) -> None:

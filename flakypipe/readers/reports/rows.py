@@ -1,12 +1,15 @@
 """Reports as rows of the results table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
+from flakypipe.model.identity import joined_variant
+from flakypipe.model.outcomes import NO_FAILURE
 from flakypipe.model.run import RunMetadata
-from flakypipe.readers.reports.folding import reconciled
-from flakypipe.readers.reports.report import Report
+from flakypipe.readers.reports.report import Case, Report
+from flakypipe.readers.reports.retries import reconciled
+from flakypipe.readers.reports.values import in_utc
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,24 +23,35 @@ _LONGEST_JOB = timedelta(hours=10)
 
 def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
     """One row per attempt, in the schema of RESULTS. Cached results give none."""
+    return rows_of(new_attempts(reports, run), run)
+
+
+def new_attempts(reports: Iterable[Report], run: RunMetadata) -> list[tuple[str, Case]]:
+    """Each attempt that really ran, with its runner, given all the reports of a run."""
+    parts = reconciled(reports)
+    began = _earliest_start([report for report, _ in parts], run)
+    return [
+        (report.runner, case)
+        for report, cases in parts
+        for case in cases
+        if not case.is_cached and not (report.runner == "gradle" and _is_restored(case, began))
+    ]
+
+
+def rows_of(attempts: Sequence[tuple[str, Case]], run: RunMetadata) -> "pa.Table":
     import pyarrow as pa
 
     from flakypipe.tables.inputs import RESULTS
 
     schema = RESULTS.schema
-    cases = []
-    runners: list[str] = []
-    for report, reported in reconciled(reports):
-        ran = [case for case in reported if not case.is_cached]
-        cases += ran
-        runners += [report.runner] * len(ran)
+    runners, cases = [runner for runner, _ in attempts], [case for _, case in attempts]
     stamps = list(dict.fromkeys(case.time for case in cases))
     position = {stamp: index for index, stamp in enumerate(stamps)}
     stamp_of_case = pa.array([position[case.time] for case in cases], pa.int32())
     dated = [_time_of_run(stamp, run) for stamp in stamps]
     columns = {
         "test_id": [case.test_id for case in cases],
-        "variant": [_joined(run.variant, case.variant) if case.variant else run.variant for case in cases],
+        "variant": [joined_variant(run.variant, case.variant) for case in cases],
         "timestamp": pa.array([time for time, _ in dated], schema.field("timestamp").type).take(stamp_of_case),
         "time_source": pa.array([source for _, source in dated], pa.string()).take(stamp_of_case),
         "outcome": [case.outcome for case in cases],
@@ -57,13 +71,21 @@ def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def _joined(of_run: str, of_report: str) -> str:
-    return f"{of_run}/{of_report}" if of_run and of_run != of_report else of_report
+def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
+    """No test of this run began before this. The upload's own time says nothing: it may be a backfill."""
+    stamps = {case.time for report in reports if report.runner == "gradle" for case in report.cases if case.time}
+    possible = [stamp for stamp in map(in_utc, stamps) if stamp <= in_utc(run.time) + _WIDEST_ZONE]
+    return max([_EARLIEST, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
+
+
+def _is_restored(case: Case, began: datetime) -> bool:
+    """Gradle restores a report from its cache unchanged, so only its time tells. With no zone, Gradle's is UTC."""
+    return case.outcome in NO_FAILURE and case.time is not None and _EARLIEST <= in_utc(case.time) < began
 
 
 def _time_of_run(stamp: datetime | None, run: RunMetadata) -> tuple[datetime, str]:
     """The time to store, and where it came from."""
-    received = run.time if run.time.tzinfo else run.time.replace(tzinfo=UTC)
+    received = in_utc(run.time)
     if run.is_time_given:
         return received, "given"
     if stamp is None:

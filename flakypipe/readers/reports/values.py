@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from flakypipe.model.privacy import mask_text
 from flakypipe.readers.reports import limits
 
 _CLOCK = re.compile(r"(?:(\d+)\.)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
@@ -58,15 +59,20 @@ def moment(value: object) -> datetime | None:
         return None
 
 
+def in_utc(time: datetime) -> datetime:
+    """A time with no zone is taken to be UTC."""
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
 def short_message(text: str) -> str:
-    """Without colour codes, and cut between words: half an address would slip past the masking."""
+    """Masked, and then cut between words: half an address or a secret would slip past the masking."""
     longest_read = 4 * limits.MESSAGE_CHARACTERS
     is_cut = len(text) > longest_read
-    text = without_colour(text[:longest_read]).strip().encode(errors="replace").decode()
+    text = mask_text(without_colour(text[:longest_read]).encode(errors="replace").decode()).strip()
     if not is_cut and len(text) <= limits.MESSAGE_CHARACTERS:
         return text
     backwards = text[: limits.MESSAGE_CHARACTERS - 2][::-1]

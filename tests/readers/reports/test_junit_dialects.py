@@ -59,6 +59,12 @@ def test_pytest_duplicates_that_the_header_counts_are_not_reruns():
     assert attempts(suite(case("t"), case("t"), header='name="pytest" tests="2"')) == {"a.B::t": "P|P"}
 
 
+def test_two_workers_that_fail_in_teardown_are_not_taken_for_reruns():
+    teardown = case("u", '<error message="failed on teardown with x"/>')
+    report = suite(case("t"), case("t", FAILURE), teardown, teardown, header='name="pytest" tests="6"')
+    assert attempts(report) == {"a.B::t": "P|F", "a.B::u": "F|F"}
+
+
 def test_a_steady_pytest_failure_never_looks_flaky_wherever_its_report_is_cut():
     whole = suite(case("t"), case("t"), case("t", FAILURE), header='name="pytest" tests="1"')
     seen = {attempts(whole[:length]).get("a.B::t") for length in range(whole.index("<testcase"), len(whole))}

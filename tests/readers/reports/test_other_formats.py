@@ -143,7 +143,7 @@ def test_testng_retries_stay_with_their_data_row():
     ]
     report = f'<testng-results><test name="chrome"><class name="C">{"".join(methods)}</class></test></testng-results>'
     assert attempts(report) == {"C::m[plain] [chrome]": "F", "C::m[a.Row@HASH] [chrome]": "FP|S"}
-    assert "C::setUp" in read(report).notices[0]
+    assert "C::setUp" in read(report).errors[0]
 
 
 TRX = """<TestRun xmlns="urn:x"><Results>{}</Results><TestDefinitions>

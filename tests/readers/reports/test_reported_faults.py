@@ -17,6 +17,7 @@ from tests.support.reports import (
     read,
     suite,
     verdicts,
+    zipped,
 )
 
 UPLOADED = datetime(2026, 3, 10, 12, tzinfo=UTC)
@@ -94,7 +95,8 @@ def test_11_a_time_with_no_zone_is_used_only_when_the_upload_is_further_off():
 
 def test_13_attempts_fold_across_the_files_of_a_run():
     trx = '<TestRun><Results><UnitTestResult testName="N.C.M" outcome="{}"/></Results></TestRun>'
-    assert verdicts(trx.format("Failed"), trx.format("Passed")) == {"N.C::M": "FLAKY"}
+    files = {"out/shop.trx": trx.format("Passed"), "out/Retries/a1/1/shop.trx": trx.format("Failed")}
+    assert verdicts(zipped(files)) == {"N.C::M": "FLAKY"}
 
 
 def test_14_a_huge_log_is_capped_and_the_verdicts_are_kept():

@@ -10,7 +10,7 @@ from flakypipe.model.identity import (
 )
 from flakypipe.model.outcomes import Outcome, fold
 from flakypipe.readers.reports.json_text import Json, events, words
-from flakypipe.readers.reports.report import Attempts, Case, Report
+from flakypipe.readers.reports.report import Attempts, Case, Report, as_repetition
 from flakypipe.readers.reports.values import from_milliseconds, moment, seconds
 
 _EVENT = re.compile(
@@ -53,9 +53,16 @@ class _Target:
         return self.results[int(key.get("run", 1))].setdefault(int(key.get("shard", 1)), {})
 
     def attempts(self, label: str) -> Attempts:
-        ran = [case for run in sorted(self.results) for case in _across_shards(self.results[run])]
-        if ran and self.summary in (None, fold(case.outcome for case in ran)):
-            return ran
+        runs = [list(_across_shards(self.results[run])) for run in sorted(self.results)]
+        # With --runs_per_test, one run that fails makes the summary a failure, unless flakes are being detected.
+        if self.summary is not Outcome.FLAKY:
+            runs = list(map(as_repetition, runs))
+        ran = [case for run in runs for case in run]
+        is_explained = any(case.is_final and case.outcome is self.summary for case in ran) and len(runs) > 1
+        if ran and (is_explained or self.summary in (None, fold(case.outcome for case in ran))):
+            return (
+                sorted(ran, key=lambda case: case.outcome is Outcome.PASSED) if self.summary is Outcome.FLAKY else ran
+            )
         outcome = self.fate if self.summary in (None, Outcome.PENDING) and self.fate else self.summary
         if outcome is None:
             return []
@@ -72,7 +79,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     targets: dict[str, dict[str, _Target]] = defaultdict(lambda: defaultdict(_Target))
     test_labels = set()
     mnemonics = {}
-    is_finished, runs_tests = False, True
+    is_finished, runs_tests, ending = False, True, ""
     for event in events(text, report):
         if isinstance(event, str) or not event.get("id"):
             continue
@@ -81,7 +88,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
         if kind == "started":
             runs_tests = event.get("started", {}).get("command") not in ("build", "run")
         elif kind == "buildFinished":
-            is_finished = True
+            is_finished, ending = True, words(event.get("finished", {}).get("exitCode", {}).get("name"))
         elif kind == "configuration":
             mnemonics[key.get("id")] = words(event.get("configuration", {}).get("mnemonic"))
         elif kind == "targetConfigured":
@@ -94,10 +101,18 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
                 test_labels.add(label)
     if not is_finished:
         report.mark_partial()
+    has_failures = False
     for label, configurations in targets.items():
-        for configuration, target in configurations.items() if label in test_labels else ():
-            variant = mnemonics.get(configuration, "") if len(configurations) > 1 else ""
-            yield [replace(case, variant=variant) for case in target.attempts(label)]
+        for configuration, target in configurations.items():
+            if label in test_labels:
+                variant = mnemonics.get(configuration, "") if len(configurations) > 1 else ""
+                attempts = [replace(case, variant=variant) for case in target.attempts(label)]
+                has_failures |= any(case.is_final for case in as_repetition(attempts))
+                yield attempts
+            elif target.fate is Outcome.FAILED_TO_BUILD:
+                report.add_error(f"{label} did not build", target.message)
+    if ending not in ("", "SUCCESS", "NO_TESTS_FOUND") and not (ending == "TESTS_FAILED" and has_failures):
+        report.add_error(f"The build ended with {ending}")
 
 
 def _follow(target: _Target, label: str, kind: str, event: Json) -> None:

@@ -44,6 +44,9 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     if report.problem and list(results)[-1:] == ["tests"]:
         listed = listed[:-1]  # The cut may have taken its retries.
     started = moment(results.get("summary", {}).get("start"))
+    if not report.problem:
+        failing = sum(words(test.get("status")).strip().lower() == "failed" for test in listed)
+        report.check_count("The summary", [results.get("summary", {}).get("failed")], failing)
     for test in listed:
         if not words(test.get("name")).strip():
             report.mark_partial("Cases with no name were left out, not counted as passes.")

@@ -1,15 +1,16 @@
 """`go test -json`. A test that panics or times out gets no closing event, so its package's end decides."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from flakypipe.model.identity import (
     join_id,
+    split_id,
 )
-from flakypipe.model.outcomes import CONTRADICT_A_PASS, Outcome
+from flakypipe.model.outcomes import CONTRADICT_A_PASS, NO_FAILURE, Outcome
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.json_text import Json, events, words
 from flakypipe.readers.reports.report import Attempts, Case, Report
@@ -20,6 +21,7 @@ TIMED_OUT = re.compile(r"^(?:panic: test timed out|\*\*\* Test killed.*ran too l
 _EVENT = re.compile(r'^\s?\{.{0,500}?"Action": ?"(?:start|run|output|pass|fail|skip|build-output)"', re.MULTILINE)
 _UNBUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
 _CACHED = re.compile(r"ok\s+\S+\s+\(cached\)")
+_CLOSING = re.compile(r"FAIL\s|exit status 1$|coverage: |\s*$")
 _FRAMING = re.compile(r"^[ \t]*(?:=== (?:RUN|PAUSE|CONT|NAME)|--- (?:PASS|FAIL|SKIP):) .*\n?", re.MULTILINE)
 _ENDINGS = {"pass": Outcome.PASSED, "bench": Outcome.PASSED, "fail": Outcome.FAILED, "skip": Outcome.SKIPPED}
 
@@ -51,6 +53,9 @@ class _Package:
     panicked: dict[str, _Running] = field(default_factory=dict)
     is_cached: bool = False
     is_unbuilt: bool = False
+    has_summed_up: bool = False
+    # Why its failed tests may not be all that went wrong.
+    doubt: str = ""
 
     def follow(self, test: str, action: str, event: Json) -> None:
         if action == "run":
@@ -64,6 +69,9 @@ class _Package:
             if not test:
                 self.is_cached |= bool(_CACHED.match(output))
                 self.is_unbuilt |= bool(_UNBUILT.match(output))
+                if self.has_summed_up and not _CLOSING.match(output):
+                    self.doubt = f"{self.name} went on to print more after its tests, which may be another error"
+                self.has_summed_up |= output == "FAIL\n"
         elif action in ("pause", "cont") and test in self.running:
             self.running[test].is_paused = action == "pause"
         elif action in _ENDINGS:
@@ -85,11 +93,26 @@ class _Package:
                 self.end_test(test, outcome, {})  # Benchmarks have no closing event.
             elif outcome or self.panicked:
                 self.end_test(test, self._fate(test), {})
+                self.doubt = f"{self.name} died in a test, so the tests after it never ran"
         if self.is_unbuilt:
             self.end_test("", Outcome.FAILED_TO_BUILD, event)
         elif outcome is Outcome.FAILED and all(case.outcome not in CONTRADICT_A_PASS for case in self.cases):
             self.end_test("", outcome, event)
+        self._tell_repeats_apart()
         return [replace(case, is_cached=True) for case in self.cases] if self.is_cached else self.cases
+
+    def _tell_repeats_apart(self) -> None:
+        """`-count` repeats every test. Otherwise the packages p and p_test each declare a test of that name."""
+        counts = Counter(case.test_id for case in self.cases)
+        if len(counts) == len(self.cases):
+            return
+        of_top_level = [count for test_id, count in counts.items() if "/" not in split_id(test_id)[1]]
+        rounds = min(of_top_level, default=1) if len(of_top_level) > 1 or max(counts.values()) > 2 else 1
+        seen: Counter[str] = Counter()
+        for case in self.cases:
+            case.is_final = rounds > 1 and case.outcome not in NO_FAILURE
+            case.occurrence = seen[case.test_id] % max(counts[case.test_id] // rounds, 1)
+            seen[case.test_id] += 1
 
     def _fate(self, test: str) -> Outcome:
         """Of a test that was under way when the process died."""
@@ -112,9 +135,9 @@ def without_framing(output: str) -> str:
 
 def tests(text: str, report: Report) -> Iterator[Attempts]:
     report.runner = "go"
-    attempts: dict[str, Attempts] = defaultdict(list)
+    attempts: dict[tuple[str, int], Attempts] = defaultdict(list)
     for case in _cases(text, report):
-        earlier = attempts[case.test_id]
+        earlier, case.occurrence = attempts[case.test_id, case.occurrence], 0
         # A rerun that the cache answers still shows that the code which has just failed can pass.
         case.is_cached = case.is_cached and not (earlier and earlier[-1].outcome in CONTRADICT_A_PASS)
         earlier.append(case)
@@ -145,6 +168,7 @@ def _cases(text: str, report: Report) -> Iterator[Case]:
                 package.is_unbuilt, package.running[""] = True, builds[build]
                 unclaimed.pop(build, None)
             yield from packages.pop(name).end(_ENDINGS[action], event)
+            report.doubt = report.doubt or package.doubt
     for package in packages.values():
         report.mark_partial()
         yield from package.end(None, {})

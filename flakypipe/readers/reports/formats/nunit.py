@@ -7,10 +7,11 @@ from xml.etree.ElementTree import Element
 from flakypipe.model.identity import (
     dotnet_id,
 )
-from flakypipe.model.outcomes import Outcome
+from flakypipe.model.outcomes import NO_FAILURE, Outcome
+from flakypipe.readers.reports.formats.dotnet import clean_up_errors, target_framework
 from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import moment, seconds
-from flakypipe.readers.reports.xml_tree import complete
+from flakypipe.readers.reports.xml_tree import CUT, complete
 
 _BY_RESULT = {
     **dict.fromkeys(("passed", "success", "warning"), Outcome.PASSED),
@@ -22,17 +23,51 @@ _TIMEOUT = re.compile(r"\s*Test exceeded (?:Timeout|CancelAfter) value", re.IGNO
 def tests(root: Element, report: Report) -> Iterator[Attempts]:
     report.runner = "nunit"
     started = moment(root.get("start-time") or f"{root.get('date')} {root.get('time')}")
+    assemblies = [suite for suite in root.iter("test-suite") if suite.get("type") == "Assembly"]
+    frameworks = {
+        element: framework
+        for suite in assemblies
+        if (framework := target_framework(suite.get("fullname") or suite.get("name", "")))
+        for element in suite.iter("test-case")
+    }
     for element in complete(root, "test-case"):
         name, full_name = element.get("name", ""), element.get("fullname", "")
         if not name:
             continue
         # Unlike `classname`, the full name has the arguments of a parameterized fixture.
         fixture = full_name.removesuffix(f".{name}") if full_name.endswith(f".{name}") else element.get("classname", "")
-        message = element.findtext("failure/message") or element.findtext("reason/message", "")
+        message = _message(element)
         outcome = _outcome(element, message)
         duration_s = seconds(element.get("duration") or element.get("time"))
         time = moment(element.get("start-time")) or started
-        yield [Case(dotnet_id(fixture, name), outcome, duration_s, message, time=time)]
+        case = Case(dotnet_id(fixture, name), outcome, duration_s, message, "", time, frameworks.get(element, ""))
+        if outcome not in NO_FAILURE:
+            assertions = [entry.findtext("message", "") for entry in element.iterfind("assertions/assertion")]
+            case.further_messages = (*(assertions if len(assertions) > 1 else ()), *clean_up_errors(message))
+        yield [case]
+    if root.get(CUT) is None:
+        report.check_count("The header", map(root.get, ("failed", "failures", "errors")), _check_suite(root, report))
+
+
+def _check_suite(element: Element, report: Report) -> int:
+    """Notes what failed outside any case, and returns how many cases failed."""
+    name, result = element.get("name") or "The run", element.get("result", "").lower()
+    if result == "notrunnable" or element.get("label") == "Invalid":
+        report.add_error(f"{name} cannot be run", _message(element))
+    if element.tag == "test-case":
+        return "name" in element.attrib and _outcome(element, "") not in NO_FAILURE
+    errors_before = len(report.errors)
+    shown = sum(_check_suite(inner, report) for inner in element if inner.tag in ("test-suite", "results", "test-case"))
+    is_unexplained = not shown and len(report.errors) == errors_before
+    if result.startswith(("fail", "error", "cancelled")) and (
+        is_unexplained or element.get("site") in ("SetUp", "TearDown") or element.get("label") == "Cancelled"
+    ):
+        report.add_error(f"{name} failed", _message(element))
+    return shown
+
+
+def _message(element: Element) -> str:
+    return element.findtext("failure/message") or element.findtext("reason/message", "")
 
 
 def _outcome(element: Element, message: str) -> Outcome:

@@ -11,8 +11,8 @@ from flakypipe.model.identity import (
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.json_text import Json, document, words
-from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import from_milliseconds, moment, short_message
+from flakypipe.readers.reports.report import Attempts, Case, Report, as_repetition
+from flakypipe.readers.reports.values import from_milliseconds, moment
 
 _OPENING = re.compile(r'^\s?\{\s*"(?:config"\s*:\s*\{|suites"\s*:\s*\[|errors"\s*:\s*\[)', re.MULTILINE)
 _OWN_KEY = re.compile(r'"(?:rootDir|forbidOnly|specs)"\s*:')
@@ -23,10 +23,10 @@ def matches(head: str) -> bool:
 
 
 def tests(text: str, report: Report) -> Iterator[Attempts]:
-    report.runner = "playwright"
+    report.runner, report.shows_errors = "playwright", True
     run = document(text, report)
-    for error in run.get("errors", ())[:3]:
-        report.note(f"An error outside any test: {short_message(_message(error)).partition(chr(10))[0]}")
+    for error in run.get("errors", ()):
+        report.add_error("An error outside any test", _message(error))
     # --repeat-each lists one test several times.
     attempts: dict[tuple[object, ...], Attempts] = defaultdict(list)
     for suite in run.get("suites", ()):
@@ -37,7 +37,9 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
                 if report.problem and "status" not in test:  # It follows the results, so these may not be all.
                     continue
                 blank = Case(test_id, Outcome.PENDING, file=file, variant=words(test.get("projectName")))
-                attempts[test_id, blank.variant, spec.get("line")] += _attempts(test, blank)
+                attempts[test_id, blank.variant, spec.get("line")] += as_repetition(list(_attempts(test, blank)))
+    shown = sum(case.is_final for of_test in attempts.values() for case in of_test)
+    report.check_count("The summary", [run.get("stats", {}).get("unexpected")], shown)
     return iter(attempts.values())
 
 
@@ -56,7 +58,9 @@ def _attempts(test: Json, blank: Case) -> Iterator[Case]:
         outcome = _outcome(result.get("status"), expected)
         error: Json = result.get("error") or next(iter(result.get("errors", ())), {})
         duration_s, time = from_milliseconds(result.get("duration")), moment(result.get("startTime"))
-        yield replace(blank, outcome=outcome, message=_message(error), duration_s=duration_s, time=time)
+        case = replace(blank, outcome=outcome, message=_message(error), duration_s=duration_s, time=time)
+        case.further_messages = tuple(map(_message, result.get("errors", [])[1:]))
+        yield case
 
 
 def _outcome(status: object, expected: object) -> Outcome:

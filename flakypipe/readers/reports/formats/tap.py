@@ -23,6 +23,7 @@ _VERSION = re.compile(r"""(?:[^,;\t|"]*[\r\n])?TAP version \d+\s""", re.IGNORECA
 _POINT = re.compile(r"(not\s+)?ok(?![^\s-])(?:\s+(\d{1,9})(?!\w))?\s*(?:[-\u2013]\s*)?(.*)")
 _DIRECTIVE = re.compile(r"(?<![\\\w])#\s*(skip\S*|todo\b|time=)\s*(.*)", re.IGNORECASE)
 _PLAN = re.compile(r"1\.\.(\d{1,9})(?!\S)")
+_FAILURE_COUNT = re.compile(r"^# fail +(\d{1,9})\s*$", re.MULTILINE)
 _DETAIL = re.compile(r"(duration_ms|message|error):\s*(.*)")
 
 
@@ -77,6 +78,10 @@ def _points(text: str, report: Report) -> list[_Point]:
     if planned is None or reported < planned:
         expected = "no plan" if planned is None else f"a plan of {planned:,}"
         report.mark_partial(f"The report is cut short: it has {counted(reported, 'result')} and {expected}.")
+    elif reported > planned:
+        report.add_error(f"It has {counted(reported, 'result')} and a plan of {planned:,}")
+    if summary := _FAILURE_COUNT.findall(text[-1000:]):
+        report.check_count("The summary", summary[-1:], sum(point.case.outcome is Outcome.FAILED for point in points))
     return points
 
 

@@ -9,7 +9,7 @@ from flakypipe.model.identity import join_id, normalise
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import from_milliseconds, moment
-from flakypipe.readers.reports.xml_tree import complete
+from flakypipe.readers.reports.xml_tree import CUT, complete
 
 _BY_STATUS = {"PASS": Outcome.PASSED, "FAIL": Outcome.FAILED, "SKIP": Outcome.SKIPPED}
 _DEFAULT_NAMES = ("Default test", "Command line test", "Surefire test", "Gradle test", "Ant test")
@@ -25,11 +25,16 @@ def tests(root: Element, report: Report) -> Iterator[Attempts]:
                 method = join_id(test_class.get("name", ""), element.get("name", ""))
                 if element.get("is-config") == "true":
                     if element.get("status") == "FAIL":
-                        report.note(f"{method}, a configuration method, failed; TestNG skips the tests that need it.")
+                        report.add_error(
+                            f"{method}, a configuration method, failed", element.findtext("exception/message", "")
+                        )
                 elif element.get("name"):
                     methods[method].append(element)
         for method, elements in methods.items():
             yield from _rows(method, variant, elements)
+    if root.get(CUT) is None:
+        shown = sum(element.get("status", "").upper() not in ("PASS", "SKIP") for element in root.iter("test-method"))
+        report.check_count("The header", [root.get("failed")], shown)
 
 
 def _rows(method: str, variant: str, elements: list[Element]) -> list[Attempts]:

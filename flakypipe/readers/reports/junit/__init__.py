@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 from flakypipe.readers.reports.junit import (
     bazel,
     ctest,
+    cucumber,
     firebase,
     go,
     googletest,
@@ -22,15 +23,17 @@ from flakypipe.readers.reports.junit import (
     pytest,
     rspec,
     surefire,
+    vitest,
     xcode,
 )
+from flakypipe.readers.reports.junit.headers import check_headers
 from flakypipe.readers.reports.junit.suites import Suite, suites_in
 from flakypipe.readers.reports.report import Attempts, Report
 
 # Each has `runner(suite)`, which is empty for another runner's suite, and `tests(suites, report)`.
 # Those with the surest signs come first.
 _DIALECTS = (
-    *(pytest, playwright, xcode, nextest, go, jest, mocha, rspec, phpunit),
+    *(pytest, playwright, xcode, nextest, go, jest, vitest, mocha, rspec, phpunit, cucumber),
     *(bazel, ctest, googletest, surefire, firebase, gradle, plain),
 )
 
@@ -43,4 +46,5 @@ def tests(root: Element, report: Report) -> Iterator[Attempts]:
         by_dialect[dialect].append(suite)
         report.runner = report.runner or runner
     report.runner = report.runner or "junit"
+    check_headers(root, report)
     return chain.from_iterable(dialect.tests(suites, report) for dialect, suites in by_dialect.items())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.outcomes import CONTRADICT_A_PASS, Outcome
+from flakypipe.model.outcomes import CONTRADICT_A_PASS, NO_FAILURE, Outcome
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Case
 from flakypipe.readers.reports.values import moment, seconds
@@ -14,14 +14,15 @@ from flakypipe.readers.reports.values import moment, seconds
 Judge = Callable[[Element], tuple[Outcome, str]]
 
 _PASSED = Outcome.PASSED
-_FAILURES = ("failure", "error")
-_FLAKES = ("flakyfailure", "flakyerror")
-_RERUNS = ("rerunfailure", "rerunerror")
+FAILURES = ("failure", "error")
+RETRIES = ("flakyfailure", "flakyerror", "rerunfailure", "rerunerror")
+# Beside a failure with a message, one with none is still another failure.
+NO_MESSAGE = "(no message)"
 _BY_STATUS = {
-    **dict.fromkeys(("fail", "failed", "failure", "error", "errored", "broken", "panicked"), Outcome.FAILED),
+    **dict.fromkeys(("fail", "failed", "failure", "error", "errored", "broken", "panicked", "crashed"), Outcome.FAILED),
     **dict.fromkeys(("skip", "skipped", "ignored", "disabled", "notrun", "suppressed", "pending"), Outcome.SKIPPED),
     **dict.fromkeys(("timeout", "timedout"), Outcome.ABORTED_BY_TOOL),
-    **dict.fromkeys(("interrupted", "cancelled", "canceled"), Outcome.PENDING),
+    **dict.fromkeys(("interrupted", "cancelled", "canceled", "aborted"), Outcome.PENDING),
     "flaky": Outcome.FLAKY,
 }
 
@@ -48,30 +49,39 @@ def attempts_of(element: Element, test_id: str, suite: Suite, judge: Judge = fai
     case = Case(test_id, _PASSED, seconds(given.get("time")), "", given.get("file", suite.file), suite.time)
     if "timestamp" in given:
         case.time = moment(given["timestamp"]) or suite.time
-    if "status" in given:
-        case.outcome = _BY_STATUS.get(given["status"].strip().lower(), _PASSED)
-    if "result" in given:
-        case.outcome = _BY_STATUS.get(given["result"].strip().lower(), case.outcome)
+    if "status" in given or "result" in given:
+        case.outcome = stated_outcome(element)
     return _with_children(case, element, judge) if len(element) else [case]
 
 
+def stated_outcome(element: Element) -> Outcome:
+    """By the attributes alone."""
+    status, result = (_BY_STATUS.get(element.get(name, "").strip().lower()) for name in ("status", "result"))
+    return status if status and status not in NO_FAILURE else result or status or _PASSED
+
+
 def _with_children(case: Case, element: Element, judge: Judge) -> Attempts:
-    failure = None
-    retries = []
+    failures, retries = [], []
+    is_expected = False
     for child in element:
-        if child.tag in _FAILURES:
-            # Further ones are further assertions of the same attempt.
-            failure = child if failure is None else failure
-        elif child.tag in _FLAKES or child.tag in _RERUNS:
+        if child.tag in FAILURES:
+            failures.append(child)
+        elif child.tag in RETRIES:
             retries.append(_retry(case, child, judge))
-        elif child.tag == "skipped":
+        elif child.tag == "skipped" and case.outcome not in CONTRADICT_A_PASS:
             case.outcome, case.message = Outcome.SKIPPED, message_of(child)
-    if failure is None:
+            is_expected = child.get("type") == "todo"  # Node's runner writes the failure of a todo test too.
+    if not failures or is_expected:
         return [*retries, case]
     if element.get("flaky") == "true":
-        return [*(_retry(case, child, judge) for child in element if child.tag in _FAILURES), *retries, case]
-    case.outcome, case.message = judge(failure)
-    return [case, *retries]
+        return [*(_retry(case, child, judge) for child in failures), *retries, case]
+    case.outcome, case.message = judge(failures[0])
+    case.further_messages = tuple(judge(child)[1] or NO_MESSAGE for child in failures[1:])
+    attempts = [case, *retries]
+    if case.further_messages or any(attempt.message for attempt in attempts):
+        for attempt in attempts:
+            attempt.message = attempt.message or NO_MESSAGE
+    return attempts
 
 
 def _retry(case: Case, element: Element, judge: Judge) -> Case:

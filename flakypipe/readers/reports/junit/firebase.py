@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from flakypipe.readers.reports.junit import plain
-from flakypipe.readers.reports.junit.attempts import (
-    message_of,
-)
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 
@@ -16,7 +13,9 @@ def runner(suite: Suite) -> str:
 
 
 def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
-    elements = (element for suite in suites for element in suite.cases)
-    for element, attempts in zip(elements, plain.tests(suites, report), strict=True):
-        further = element.findall("failure")[1:] if len(attempts) == 1 else []
-        yield attempts + [replace(attempts[0], message=message_of(failure), duration_s=None) for failure in further]
+    for first, *others in plain.tests(suites, report):
+        further = [
+            replace(first, message=text, duration_s=None, further_messages=()) for text in first.further_messages
+        ]
+        first.further_messages = ()
+        yield [first, *further, *others]

@@ -1,4 +1,4 @@
-"""gotestsum and go-junit-report. Go keeps names unique, so a repeated one is always a further attempt."""
+"""gotestsum and go-junit-report. A name that repeats in a package is read as a further attempt."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from flakypipe.model.identity import (
     join_id,
 )
-from flakypipe.model.outcomes import Outcome
+from flakypipe.model.outcomes import Outcome, fold
 from flakypipe.readers.reports.formats.go_events import TIMED_OUT, without_framing
 from flakypipe.readers.reports.junit.attempts import (
     attempts_of,
@@ -32,10 +32,13 @@ def runner(suite: Suite) -> str:
     return "go" if is_go or _is_build_error(first.find("error")) else ""
 
 
-def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
-    # gotestsum lists failures before passes, which is also the order of a rerun.
-    entries = (_attempts(element, suite) for suite in suites for element in suite.cases)
-    return joined_by_name(entries)
+def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+    for suite in suites:
+        # gotestsum lists failures before passes, which is also the order of a rerun.
+        for attempts in joined_by_name(_attempts(element, suite) for element in suite.cases):
+            if len(attempts) > 1 and fold(case.outcome for case in attempts) is Outcome.FLAKY:
+                report.doubt = "Go's XML cannot tell a rerun from two tests of one name. Give `go test -json`"
+            yield attempts
 
 
 def _attempts(element: Element, suite: Suite) -> Attempts:

@@ -9,13 +9,14 @@ from flakypipe.model.identity import (
 )
 from flakypipe.model.outcomes import Outcome
 from flakypipe.readers.reports.junit.attempts import (
+    FAILURES,
     attempts_of,
     joined_by_name,
     message_of,
     text_of,
 )
 from flakypipe.readers.reports.junit.suites import Suite
-from flakypipe.readers.reports.report import Attempts, Report
+from flakypipe.readers.reports.report import Attempts, Report, as_repetition
 
 
 def runner(suite: Suite) -> str:
@@ -24,10 +25,13 @@ def runner(suite: Suite) -> str:
     return "nextest" if suite.root.get("name") == "nextest-run" or is_renamed else ""
 
 
-def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+    for suite in suites:
+        if suite.name.startswith("@setup-script:") and any(child.tag in FAILURES for child in suite.element.iter()):
+            report.add_error(f"{suite.name} failed")
     # A stress run repeats each test in suites named binary@stress-N.
     of_tests = (suite for suite in suites if not suite.name.startswith("@setup-script:"))
-    return joined_by_name(_attempts(element, suite) for suite in of_tests for element in suite.cases)
+    return joined_by_name(as_repetition(_attempts(element, suite)) for suite in of_tests for element in suite.cases)
 
 
 def _attempts(element: Element, suite: Suite) -> Attempts:
@@ -35,7 +39,8 @@ def _attempts(element: Element, suite: Suite) -> Attempts:
     attempts = attempts_of(element, test_id, suite, _judge)
     if element.find("failure") is not None and any(child.tag.startswith("flaky") for child in element):
         # With flaky-result = "fail", the failure stands for the last attempt, which passed.
-        return [*attempts[1:], replace(attempts[0], outcome=Outcome.PASSED, message="")]
+        passed = replace(attempts[0], outcome=Outcome.PASSED, message="", further_messages=())
+        return [*as_repetition(attempts[1:]), passed]
     return attempts
 
 

@@ -17,7 +17,7 @@ from flakypipe.readers.reports.junit.attempts import (
     text_of,
 )
 from flakypipe.readers.reports.junit.suites import Suite
-from flakypipe.readers.reports.report import Attempts, Report
+from flakypipe.readers.reports.report import Attempts, Report, as_repetition
 
 _ROOT = {"id", "name", "tests", "failures", "skipped", "errors", "time"}
 _BROWSERS = ("chromium", "firefox", "webkit")
@@ -36,7 +36,7 @@ def runner(suite: Suite) -> str:
 
 def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     # Playwright refuses two tests with one title, so a repeat comes from --repeat-each.
-    entries = (_attempts(element, suite) for suite in suites for element in suite.cases)
+    entries = (as_repetition(_attempts(element, suite)) for suite in suites for element in suite.cases)
     return joined_by_name(entries)
 
 

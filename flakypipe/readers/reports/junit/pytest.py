@@ -1,7 +1,6 @@
 """pytest. pytest-rerunfailures writes each failed attempt as a duplicate case that looks like a pass."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from xml.etree.ElementTree import Element
 
 from flakypipe.model.identity import (
@@ -13,11 +12,11 @@ from flakypipe.readers.reports.junit.attempts import (
     attempts_of,
     by_name,
     failed,
-    follow_failures,
     text_of,
 )
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
+from flakypipe.readers.reports.values import seconds
 from flakypipe.readers.reports.xml_tree import CUT
 
 _HEADER = ["name", "errors", "failures", "skipped", "tests", "time", "timestamp", "hostname"]
@@ -40,16 +39,30 @@ def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
         if not is_cut and len({attempts[0].test_id for attempts in entries}) == len(entries):
             yield from entries
             continue
-        # The header leaves reruns out. If it counts every case, the duplicates are real runs (--dist each).
-        has_reruns = is_cut or suite.element.get("tests") != str(len(entries))
-        for repeated in by_name(entries):
-            namesakes = _without_second_phases(repeated)
-            if has_reruns:
-                for attempts in namesakes[:-1]:
-                    _mark_as_rerun(attempts)
-            if is_cut and repeated[-1] is entries[-1]:
+        tests = [(_with_phases_joined(repeated), repeated[-1] is entries[-1]) for repeated in by_name(entries)]
+        has_reruns = is_cut or _has_reruns(suite, [len(namesakes) for namesakes, _ in tests])
+        # A failed attempt that was rerun is not counted, so one that is counted failed the run.
+        counts_failures = any(seconds(suite.element.get(name)) for name in ("failures", "errors"))
+        for namesakes, is_last in tests:
+            if not has_reruns or (counts_failures and _has_a_pass_after_a_failure(namesakes)):
+                yield from namesakes
+                continue
+            for attempts in namesakes[:-1]:
+                _mark_as_rerun(attempts)
+            if is_cut and is_last:
                 _doubt_the_last(namesakes, suite)
-            yield from [as_one_test(namesakes)] if has_reruns or follow_failures(namesakes) else namesakes
+            yield as_one_test(namesakes)
+
+
+def _has_reruns(suite: Suite, repeats: list[int]) -> bool:
+    """The header leaves reruns out, and counts subtests. With `--dist each`, every test repeats and is counted."""
+    stated = seconds(suite.element.get("tests")) or 0
+    return stated < sum(repeats) or (stated > sum(repeats) and min(repeats) == 1)
+
+
+def _has_a_pass_after_a_failure(namesakes: list[Attempts]) -> bool:
+    *earlier, last = (attempts[-1].outcome for attempts in namesakes)
+    return last is Outcome.PASSED and Outcome.FAILED in earlier
 
 
 def _judge(element: Element) -> tuple[Outcome, str]:
@@ -59,13 +72,17 @@ def _judge(element: Element) -> tuple[Outcome, str]:
     return Outcome.FAILED_TO_BUILD, "\n".join(["collection failure", *errors])
 
 
-def _without_second_phases(entries: list[Attempts]) -> list[Attempts]:
+def _with_phases_joined(entries: list[Attempts]) -> list[Attempts]:
     """A failure and then an error in teardown are two cases, but one attempt."""
-    return entries[:1] + [
-        entry
-        for earlier, entry in pairwise(entries)
-        if not (earlier[-1].outcome is Outcome.FAILED and entry[0].message.startswith(_TEARDOWN))
-    ]
+    joined = entries[:1]
+    for entry in entries[1:]:
+        earlier, case = joined[-1][-1], entry[0]
+        is_next_phase = case.message.startswith(_TEARDOWN) and not earlier.message.startswith(_TEARDOWN)
+        if earlier.outcome is Outcome.FAILED and is_next_phase:
+            earlier.further_messages += (case.message, *case.further_messages)
+        else:
+            joined.append(entry)
+    return joined
 
 
 def _mark_as_rerun(attempts: Attempts) -> None:

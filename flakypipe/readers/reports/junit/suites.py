@@ -1,4 +1,4 @@
-"""The suites of a JUnit document, however they nest. Their header counts are often wrong, so cases are counted."""
+"""The suites of a JUnit document, however they nest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,6 +45,8 @@ def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
     if cases and cases[-1].get(CUT) is not None:
         cases.pop()
     suite.cases = [case for case in cases if case.get("name", "").strip() or _names_a_failure(case, suite, report)]
+    for own in (child for child in element if child.tag in ("failure", "error")):
+        report.add_error(f"The suite {suite.name or '(unnamed)'} failed", own.get("message") or own.text or "")
     if not cases and (error := _failure_of(element)) is not None:
         # A suite that fails before its first test: it stands as one entry.
         stand_in = Element("testcase", classname=suite.name or "(unnamed)")

@@ -1,6 +1,6 @@
 import pytest
 
-from flakypipe.gate.edits import editing_path
+from flakypipe.model.edits import Edits
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,7 @@ from flakypipe.gate.edits import editing_path
         ("tests.test_cart.test_add", "", "tests/test_cart.py", "tests/test_pay.py"),
         ("shop.CartTest$Inner::adds", "", "core/src/test/kotlin/CartTest.kt", "src/main/java/shop/Cart.java"),
         ("Sizes/CartTest::Adds/0", "", "shop/cart_test.cc", "shop/cart.cc"),
+        ("CartTest::Adds", "", "shop/cart_unittest.cc", "shop/pay_unittest.cc"),
         ("example.com/shop/cart::TestAdd/empty", "", "cart/add_test.go", "pay/add_test.go"),
         ("example.com/shop::TestAdd", "", "add_test.go", "add.go"),
         ("//shop/cart:cart_test", "", "shop/cart/BUILD", "shop/cartography/BUILD"),
@@ -24,5 +25,5 @@ from flakypipe.gate.edits import editing_path
     ],
 )
 def test_a_test_is_found_by_its_file_or_its_id(test_id, file, edited, other):
-    assert editing_path(test_id, file, [other]) is None
-    assert editing_path(test_id, file, [other, edited]) is not None
+    assert Edits([other]).editing_path(test_id, file) is None
+    assert Edits([other, edited]).editing_path(test_id, file) is not None

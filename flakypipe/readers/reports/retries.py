@@ -1,0 +1,171 @@
+"""Which results of a run are attempts of one test. A pass answers a failure only as a later attempt of that test.
+
+Attempts of one test share an `occurrence`, in the gate and in the stored rows alike. Another file may hold another
+interpreter, flavour or package, so its cases get an occurrence of their own unless it is known to be a retry.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from os.path import commonprefix
+
+from flakypipe.model.outcomes import CONTRADICT_A_PASS, NO_FAILURE, PASSING, Outcome, fold
+from flakypipe.readers.reports.report import Case, Report
+from flakypipe.readers.reports.values import in_utc
+
+# Bazel and Microsoft.Testing.Platform move earlier attempts aside, and leave the last where the report belongs.
+_BAZEL_ATTEMPT = re.compile(r"([^/]+)_attempts/attempt_(\d{1,9})(\.xml)$")
+_DOTNET_ATTEMPT = re.compile(r"(?<![^/])Retries/[^/]+/(\d{1,9})/")
+_MARKED_ATTEMPT = re.compile(r"(?<![^\W_])(attempt|retry|rerun)(?:[-_./]?(\d{1,3}))?(?![^\W_])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a report stands among the attempts at one piece of work."""
+
+    work: str
+    number: float
+    # The name says nothing but that it is an attempt, as in `rerun.xml`.
+    is_bare: bool = False
+
+    @property
+    def folder(self) -> str:
+        return self.work.rpartition("/")[0]
+
+
+@dataclass
+class _Part:
+    """What one report says of one test, in order, each case with its position in the report."""
+
+    report: int
+    cases: list[tuple[int, Case]]
+
+
+def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
+    """Each report with its cases, retries after what they retry, and occurrences numbered across the run."""
+    listed = list(reports)
+    places = _places(listed)
+    first_seen = {place.work: number for number, place in reversed(list(enumerate(places)))}
+    order = sorted(range(len(listed)), key=lambda number: (first_seen[places[number].work], places[number].number))
+    listed, places = [listed[number] for number in order], [places[number] for number in order]
+    cases = _outranked(listed)
+    repeated = {name for name, count in Counter(case.test_id for own in cases for case in own).items() if count > 1}
+    parts: dict[tuple[str, str], dict[tuple[int, int], _Part]] = defaultdict(dict)
+    for number, own in enumerate(cases if repeated else ()):
+        for position, case in enumerate(own):
+            if case.test_id in repeated:
+                part = parts[case.test_id, case.variant].setdefault((number, case.occurrence), _Part(number, []))
+                part.cases.append((position, case))
+    for of_name in parts.values():
+        for occurrence, test in enumerate(_distinct_tests(list(of_name.values()), listed, places)):
+            for part in test:
+                for position, case in part.cases:
+                    if case.occurrence != occurrence:
+                        cases[part.report][position] = replace(case, occurrence=occurrence)
+    return list(zip(listed, cases, strict=True))
+
+
+def _outranked(reports: Sequence[Report]) -> list[list[Case]]:
+    """A pass in XML yields to the runner's own record: it may have timed out afterwards."""
+    recorded: dict[str, list[Outcome]] = defaultdict(list)
+    for report in reports:
+        for case in report.cases if report.is_authoritative else ():
+            recorded[case.test_id].append(case.outcome)
+    failures = {name: verdict for name, seen in recorded.items() if (verdict := fold(seen)) in CONTRADICT_A_PASS}
+
+    def outranked(case: Case) -> Case:
+        is_outranked = case.outcome is Outcome.PASSED and case.test_id in failures
+        return replace(case, outcome=failures[case.test_id]) if is_outranked else case
+
+    return [list(map(outranked, report.cases) if failures else report.cases) for report in reports]
+
+
+def _places(reports: Sequence[Report]) -> list[_Place]:
+    paths = [re.sub(r"[\\!]", "/", report.name).removesuffix(".gz") for report in reports]
+    shared = commonprefix(paths).rfind("/")  # noqa: RUF071
+    places = [_place_by_name(path, shared) for path in paths]
+    works_in: dict[str, set[str]] = defaultdict(set)
+    for place in places:
+        if not place.is_bare:
+            works_in[place.folder].add(place.work)
+    for number, place in enumerate(places):
+        if place.is_bare and len(beside := works_in[place.folder]) == 1:
+            places[number] = replace(place, work=next(iter(beside)))
+    has_named_attempts = {place.work for place in places if place.number}
+    for number, (report, place) in enumerate(zip(reports, places, strict=True)):
+        if report.origin and report.started and place.work not in has_named_attempts:
+            places[number] = _Place(f"{place.folder}/{report.origin}", in_utc(report.started).timestamp())
+    return places
+
+
+def _place_by_name(path: str, shared: int) -> _Place:
+    """The folder that all reports share, up to the position `shared`, marks none of them."""
+    # The attempts that were moved aside count up towards the one that was not, which is 0.
+    if found := _BAZEL_ATTEMPT.search(path):
+        return _Place(_plain(f"{path[: found.start()]}{found[1]}{found[3]}"), -1 / (int(found[2]) + 1))
+    if found := _DOTNET_ATTEMPT.search(path):
+        return _Place(_plain(path[: found.start()] + path[found.end() :]), -1 / (int(found[1]) + 1))
+    if not (marks := [mark for mark in _MARKED_ATTEMPT.finditer(path) if mark.end() > shared]):
+        return _Place(_plain(path), 0)
+    mark = marks[-1]
+    rest = path[: mark.start()] + path[mark.end() :]
+    is_bare = not rest.rpartition("/")[2].partition(".")[0].strip("-_")
+    # The first retry comes after the first attempt.
+    return _Place(_plain(rest), int(mark[2] or 1) + 0.5 * (mark[1].lower() != "attempt"), is_bare)
+
+
+def _plain(path: str) -> str:
+    """Without the separators that a removed mark leaves behind."""
+    return "/".join(filter(None, (re.sub(r"[-_.]+", ".", part).strip(".") for part in path.split("/"))))
+
+
+def _distinct_tests(parts: list[_Part], reports: Sequence[Report], places: Sequence[_Place]) -> list[list[_Part]]:
+    """The parts that share a name, as one list for each test or configuration."""
+    sizes = Counter(part.report for part in parts)
+    tests: list[list[_Part]] = []
+    latest: dict[str, list[_Part]] = {}
+    for part in parts:
+        # With namesakes in either report, nothing says which of them ran again.
+        is_alone, work = sizes[part.report] == 1, places[part.report].work
+        earlier = latest.pop(work, None)
+        if earlier and is_alone and _is_retry(earlier[-1], part, places):
+            earlier.append(part)
+        else:
+            tests.append(earlier := [part])
+        if is_alone:
+            latest[work] = earlier
+    return _without_echoes([piece for test in tests for piece in _split_at_last_pass(test)], reports)
+
+
+def _is_retry(earlier: _Part, later: _Part, places: Sequence[_Place]) -> bool:
+    before, after = earlier.cases[-1][1].time, later.cases[0][1].time
+    is_in_order = before is None or after is None or in_utc(before) <= in_utc(after)
+    is_replayed = later.cases[0][1].is_cached
+    return places[earlier.report].number < places[later.report].number and is_in_order and not is_replayed
+
+
+def _split_at_last_pass(test: list[_Part]) -> Iterator[list[_Part]]:
+    """Nothing retries a pass, so a failure after the last one is another test, unless the runner was repeating."""
+    attempts = [_Part(part.report, [entry]) for part in test for entry in part.cases]
+    cases = [part.cases[0][1] for part in attempts]
+    after = max((number + 1 for number, case in enumerate(cases) if case.outcome in PASSING), default=0)
+    if after and any(case.outcome not in NO_FAILURE and not case.is_final for case in cases[after:]):
+        yield from (attempts[:after], attempts[after:])
+    else:
+        yield test
+
+
+def _without_echoes(tests: list[list[_Part]], reports: Sequence[Report]) -> list[list[_Part]]:
+    """A runner may write one run in two formats. Where they agree they are one test, and no verdict changes."""
+    kept: list[list[_Part]] = []
+    unechoed: dict[Outcome, list[_Part]] = {}
+    for test in tests:
+        verdict = fold(case.outcome for part in test for _, case in part.cases)
+        first = unechoed.get(verdict)
+        if first and reports[first[0].report].is_xml != reports[test[0].report].is_xml:
+            unechoed.pop(verdict).extend(test)
+        else:
+            kept.append(test)
+            unechoed[verdict] = test
+    return kept
