@@ -20,12 +20,19 @@ class Edits:
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = {key: path for path in map(plain_path, paths) if path for key in _keys_of_path(path)}
         self._has_rust = any(kind == "rust" for kind, _ in self._paths)
-        self._of_group = lru_cache(maxsize=None)(lambda *group: self._first(_keys_of_group(*group)))
+        # Only a test that mentions one of these can share a key. Looking for them first is several times quicker.
+        names = {posixpath.basename(name).partition(".")[0] for kind, name in self._paths if kind != "bazel"}
+        self._mention = re.compile("|".join(["^//", *(re.escape(_squeezed(name)) for name in names)]))
+        self._of_group = lru_cache(maxsize=None)(self._editing_group)
 
     def editing_path(self, test_id: str, file: str = "") -> str | None:
         group, has_name, _ = test_id.partition(SEPARATOR)
         found = self._of_group(group.partition(TITLE_SEPARATOR)[0], file, bool(has_name))
         return found or (self._first(_keys_of_rust_test(test_id)) if self._has_rust else None)
+
+    def _editing_group(self, group: str, file: str, has_name: bool) -> str | None:
+        is_mentioned = self._mention.search(_squeezed(f"{group} {file}"))
+        return self._first(_keys_of_group(group, file, has_name)) if is_mentioned else None
 
     def _first(self, keys: Iterable[Key]) -> str | None:
         return next((self._paths[key] for key in keys if key in self._paths), None)
