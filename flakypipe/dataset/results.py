@@ -11,13 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.analysis.heirs import inherited
 from flakypipe.analysis.timeline import COMMIT_KEY, visible_batches
 from flakypipe.config import Settings
 from flakypipe.dataset.clock import seconds
 from flakypipe.model.outcomes import Outcome
 from flakypipe.model.signatures import hint, signature
 from flakypipe.tables.columns import TEST
-from flakypipe.tables.store import READ_RESULTS
+from flakypipe.tables.store import HEIRS, READ_RESULTS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.counted import counted_batches, counted_commits
 
@@ -28,6 +29,7 @@ class Results:
     settings: Settings
     # By batch id: `at`, the commit's number; `is_history`; and the `time` of the first result.
     places: pd.DataFrame
+    heirs: pa.Table
 
     @staticmethod
     def of(snapshot: Snapshot, settings: Settings, timeline: pd.DataFrame) -> "Results":
@@ -35,7 +37,12 @@ class Results:
         listed = counted_commits(snapshot).select(["commit"]).to_pandas()
         visible = visible_batches(batches, listed, settings.main_branch, snapshot.release.as_of)
         places = visible.merge(timeline[COMMIT_KEY].reset_index(), on=COMMIT_KEY).set_index("batch_id")
-        return Results(snapshot, settings, places[["at", "is_history"]].assign(time=seconds(places["first_at"])))
+        return Results(
+            snapshot,
+            settings,
+            places[["at", "is_history"]].assign(time=seconds(places["first_at"])),
+            snapshot.read(HEIRS),
+        )
 
     def passes(self) -> Iterator[pd.DataFrame]:
         return self._with_outcome(Outcome.PASSED, "file")
@@ -59,7 +66,7 @@ class Results:
 
     def _with_outcome(self, outcome: Outcome, *columns: str) -> Iterator[pd.DataFrame]:
         """A FLAKY result is both a failure and a pass. There is always one batch, though it may be empty."""
-        names = ["batch_id", *TEST, "timestamp", "outcome", *columns]
+        names = ["batch_id", *TEST, "timestamp", "time_source", "outcome", *columns]
         wanted = pc.field("outcome").isin([str(outcome), str(Outcome.FLAKY)])
         is_first = True
         for batch in self.snapshot.batches(READ_RESULTS, names):
@@ -69,7 +76,10 @@ class Results:
             is_first = False
 
     def _placed(self, batch: pa.Table) -> pd.DataFrame:
+        if self.heirs:
+            batch = batch.append_column("is_report", pc.not_equal(batch["time_source"], ""))
+            batch = inherited(batch, self.heirs).drop_columns(["is_report", "is_copy", "variant_run"])
         rows: pd.DataFrame = batch.to_pandas(strings_to_categorical=True).join(self.places, "batch_id", how="inner")
         if aliases := self.settings.aliases:
             rows["test_id"] = rows["test_id"].map(lambda name: aliases.get(name, name))
-        return rows.assign(time=seconds(rows["timestamp"])).drop(columns=["batch_id", "timestamp"])
+        return rows.assign(time=seconds(rows["timestamp"])).drop(columns=["batch_id", "timestamp", "time_source"])

@@ -3,9 +3,10 @@
 import io
 import tarfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from flakypipe.errors import WriteConflict
+from flakypipe.errors import StorageError, WriteConflict
 from flakypipe.readers.uploads.envelope import MANIFEST_NAME, Manifest
 from flakypipe.storage import Store
 
@@ -27,5 +28,14 @@ def put_once(store: Store, key: str, data: bytes) -> bool:
     try:
         store.swap(key, data, None)
     except WriteConflict:
-        return False
+        if not _is_withdrawn(store, key):
+            return False
+        store.write(key, data)
     return True
+
+
+def _is_withdrawn(store: Store, key: str) -> bool:
+    """By the listing, since an uploader may not read."""
+    with suppress(StorageError):
+        return any(entry.key == key and not entry.size for entry in store.entries(key.rpartition("/")[0]))
+    return False

@@ -8,8 +8,10 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 from deltalake import DeltaTable
 
+from flakypipe.errors import StorageError
 from flakypipe.storage import open_store
 from flakypipe.tables.judged import FAILURES
+from flakypipe.tables.store import READ_RESULTS
 from tests.support.environment import PROJECT
 from tests.support.pipeline import run_pipeline
 from tests.support.s3 import copy_to
@@ -27,12 +29,14 @@ def allows(policy, method, path):
     def matches(text, patterns):
         return any(fnmatchcase(text, pattern) for pattern in patterns)
 
-    return any(
-        f"s3:{action}" in statement["Action"]
+    effects = {
+        statement["Effect"]
+        for statement in policy["Statement"]
+        if f"s3:{action}" in statement["Action"]
         and matches(f"arn:aws:s3:::{resource}", statement["Resource"])
         and matches(prefix, statement["Condition"]["StringLike"]["s3:prefix"] if "Condition" in statement else ["*"])
-        for statement in policy["Statement"]
-    )
+    }
+    return effects == {"Allow"}
 
 
 @pytest.fixture
@@ -50,13 +54,19 @@ def acting_as(s3_endpoint, monkeypatch):
     return role
 
 
-def test_an_uploader_can_upload_twice_and_read_nothing(acting_as, bucket, cli, tmp_path):
+def test_an_uploader_can_upload_twice_or_after_a_withdrawal_and_read_nothing(acting_as, bucket, cli, tmp_path):
     (tmp_path / "report.xml").write_text('<testsuite><testcase name="a"/></testsuite>')
     upload = ("upload", tmp_path / "report.xml", "--to", f"{bucket}/source", "--commit", "c1", "--run-id", "1")
     with acting_as("uploader"):
         assert [cli(*upload, "--strict").exit_code for _ in range(2)] == [0, 0]
         assert "refused the credentials" in cli("table", "tests", "--warehouse", f"{bucket}/warehouse").stderr
-    assert len(list(open_store(f"{bucket}/source").entries())) == 1
+    source = open_store(f"{bucket}/source")
+    [entry] = source.entries()
+
+    source.write(entry.key, b"")
+    with acting_as("uploader"):
+        assert "Uploaded 1 report" in cli(*upload, "--strict").stderr
+    assert source.read(entry.key)
 
 
 def test_a_reader_gets_all_but_the_authors(acting_as, bucket, cli, demo, tmp_path):
@@ -76,6 +86,8 @@ def test_a_reader_gets_all_but_the_authors(acting_as, bucket, cli, demo, tmp_pat
         store = open_store(warehouse[1])
         assert DeltaTable(store.uri_of(FAILURES.folder), storage_options=store.delta_options()).file_uris()
         assert "refused the credentials" in cli("table", "author_attribution", *warehouse).stderr
+        with pytest.raises(StorageError, match="refused the credentials"):
+            store.read(demo.snapshot.files(READ_RESULTS)[0].key)
 
 
 @pytest.mark.slow

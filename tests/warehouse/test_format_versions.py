@@ -2,6 +2,9 @@
 
 Each archive holds a source and the warehouse that one run made of it, as of 2026-03-01 with the key of the tests. The
 source has this history in a CSV file, a commits and a changes file, and on c7 an upload in which `uploaded` fails.
+
+`1-untidy.zip` has what version 1 took in unchecked: a password, a time in 1970, reports with no time of their own, and
+a commit that a force-push abandoned.
 """
 
 import json
@@ -13,11 +16,14 @@ import pytest
 
 from flakypipe import read_table
 from flakypipe.tables.catalog import PUBLISHED
+from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, FAILURES
+from flakypipe.tables.published import OUTCOMES, REJECTED_INPUTS
 from flakypipe.warehouse import Warehouse
+from flakypipe.warehouse.counted import counted_commits
 from flakypipe.warehouse.release import FORMAT_VERSION
 from tests.support.delta import delta_rows
-from tests.support.pipeline import results_of, rows_of, run_pipeline, write_csv
+from tests.support.pipeline import results_of, rows_of, run_pipeline, stored_text, write_csv
 
 ARCHIVES = Path(__file__).with_name("format_versions")
 HISTORY = {"steady": "PPPPPPPP", "broken": "PPPPFFFF", "flaky": ["P", "FP", "P", "F", "P", "FP", "P", "P"]}
@@ -64,3 +70,21 @@ def test_the_next_night_carries_on_though_the_source_has_expired(spark, stored):
 
 def test_the_source_is_read_as_it_was(spark, stored):
     assert failures_of(run_pipeline(stored / "source", stored / "new", until="attribute").draft) == FAILED
+
+
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_what_version_1_took_in_unchecked_is_mended(spark, tmp_path, has_expired):
+    shutil.unpack_archive(ARCHIVES / "1-untidy.zip", tmp_path)
+    source, warehouse = tmp_path / "source", tmp_path / "warehouse"
+    assert "MadeUpWord" in stored_text(warehouse)
+    if has_expired:
+        shutil.rmtree(source)
+        source.mkdir()
+
+    snapshot = run_pipeline(source, warehouse, key_pattern="junit/{commit}/**", keep_releases=1, grace_hours=0).draft
+
+    assert "MadeUpWord" not in stored_text(warehouse)
+    assert {(day.day, results) for day, results in rows_of(snapshot, OUTCOMES, "day", "results")} == {(1, 8), (1, 2)}
+    assert rows_of(snapshot, REJECTED_INPUTS, "path") == {("results.csv",)}
+    path_of = dict(rows_of(snapshot, CHANGES))
+    assert {path_of[commit] for commit in counted_commits(snapshot)["commit"].to_pylist()} == {"a.py", "b.py", "c.py"}
