@@ -70,7 +70,7 @@ def quarantine(
 ) -> pd.DataFrame:
     """`tests` is in order of name. Where the cap bites, those that entered first keep their places."""
     is_broken = pc.equal(tests["status"], "broken").to_numpy()
-    is_forced, is_forbidden = (_is_listed(tests, each) for each in (rules.quarantine_force, rules.quarantine_forbid))
+    is_forced, is_forbidden = (listed_among(tests, each) for each in (rules.quarantine_force, rules.quarantine_forbid))
     held = held[~is_broken[held["test"].to_numpy()]].set_index("test")
     held["since"] = commits["time"].dt.date.to_numpy()[held["position"].to_numpy()]
 
@@ -96,7 +96,7 @@ def quarantine(
     )
 
 
-def _is_listed(tests: pa.Table, patterns: list[str]) -> Array:
+def listed_among(tests: pa.Table, patterns: list[str]) -> Array:
     is_listed = pc.is_in(tests["test_id"], pa.array(patterns, pa.string()))
     for pattern in (each for each in patterns if "*" in each):
         like = pattern.translate(str.maketrans({"*": "%", "%": r"\%", "_": r"\_", "\\": r"\\"}))

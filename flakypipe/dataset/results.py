@@ -3,7 +3,6 @@
 Features come from these and not from the summaries, which fold a rerun into its verdict however late it ran.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from flakypipe.analysis.heirs import inherited
 from flakypipe.analysis.timeline import COMMIT_KEY, visible_batches
 from flakypipe.config import Settings
 from flakypipe.dataset.clock import seconds
+from flakypipe.model.infrastructure import is_infrastructure
 from flakypipe.model.outcomes import Outcome
 from flakypipe.model.signatures import hint, signature
 from flakypipe.tables.columns import TEST
@@ -57,7 +57,7 @@ class Results:
         patterns = self.settings.infrastructure_patterns
         messages = rows["message"].astype(object)
         distinct = messages.unique()
-        of_environment = [text for text in distinct if any(re.search(pattern, text) for pattern in patterns)]
+        of_environment = [text for text in distinct if is_infrastructure(text, patterns)]
         is_environment = messages.isin(of_environment) & (rows["outcome"] == Outcome.FAILED)
         read = rows.drop(columns=["message", "outcome"]).astype(dict.fromkeys([*TEST, "file"], object))
         read["signature"] = messages.map({text: signature(text) for text in distinct})

@@ -8,6 +8,7 @@ from flakypipe.gate.change import Change
 from flakypipe.gate.failures import fold_only
 from flakypipe.gate.flakes import failure_signatures
 from flakypipe.gate.tables import Row, Test, rows_by_test
+from flakypipe.model.hashes import full_names
 from flakypipe.model.outcomes import OWNERS, PASSING, Outcome
 from flakypipe.model.signatures import as_stored, signature
 from flakypipe.readers.reports.folding import FoldedTest
@@ -58,6 +59,11 @@ class MainLine:
         commits = timeline.filter(timeline["is_history"]).to_pylist()
         self._positions = {row["commit"]: row["position"] for row in commits}
         self._tested = {(row["block"], row["slot"]): row for row in commits if row["block"] is not None}
+        # The tables may know a commit only by a short hash.
+        for short, commit in full_names([*self._positions, *change.line]).items():
+            known, other = (short, commit) if short in self._positions else (commit, short)
+            if known in self._positions:
+                self._positions.setdefault(other, self._positions[known])
         nearest = next((commit for commit in change.line if commit in self._positions), None)
         self.is_placed = nearest is not None
         newest = max(self._positions.values(), default=None)

@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+from flakypipe.model.privacy import without_nul
+
 SEPARATOR = "::"
 TITLE_SEPARATOR = " \u203a "
 LONGEST_ID = 2000
@@ -24,8 +26,9 @@ def normalise(test_id: str) -> str:
     if _may_be_volatile(test_id):
         for pattern, replacement in _VOLATILE:
             test_id = pattern.sub(replacement, test_id)
+    test_id = without_nul(test_id)
     if not test_id.isascii():
-        test_id = test_id.encode(errors="replace").decode()  # JSON can spell half a surrogate pair.
+        test_id = test_id.encode(errors="backslashreplace").decode()  # JSON can spell half a surrogate pair.
     if len(test_id) > LONGEST_ID:
         return f"{test_id[: LONGEST_ID - 17]}~{hashlib.sha256(test_id.encode()).hexdigest()[:16]}"
     return test_id
@@ -34,7 +37,8 @@ def normalise(test_id: str) -> str:
 def are_normal(test_ids: list[str]) -> bool:
     """True only if `normalise` would change none of them. Much quicker than trying each."""
     joined = "".join(test_ids)
-    return joined.isascii() and not _may_be_volatile(joined) and max(map(len, test_ids), default=0) <= LONGEST_ID
+    is_plain = joined.isascii() and "\0" not in joined
+    return is_plain and not _may_be_volatile(joined) and max(map(len, test_ids), default=0) <= LONGEST_ID
 
 
 def join_id(group: str, name: str) -> str:

@@ -18,3 +18,5 @@ class RunMetadata:
     base_commit: str = ""
     # The user or the object's key stated `time` as the time of the run, so it outranks the report's own times.
     is_time_given: bool = False
+    # When the commit was made, if git said. No test can have run on it earlier.
+    committed_at: datetime | None = None

@@ -57,7 +57,9 @@ def _objects(snapshot: Snapshot) -> Suite:
 
 def _totals(snapshot: Snapshot) -> Suite:
     timeline = snapshot.read(TIMELINE, ["is_history", "results", "block"])
-    bits = snapshot.read(VERDICT_BITS, ["block", "results"]).filter(pc.field("block").isin(timeline["block"]))
+    bits = snapshot.read(VERDICT_BITS, ["block", "results"]).filter(
+        pc.field("block").isin(timeline["block"].combine_chunks())
+    )
     monthly = snapshot.read(MONTHLY_TRANSITIONS, ["transitions", "negative_edges"])
     totals = {
         "stored_results": pc.sum(timeline["results"], min_count=0),

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
@@ -15,6 +15,7 @@ from flakypipe.model.run import RunMetadata
 from flakypipe.readers.pieces import Piece, SourceObject, Tally
 from flakypipe.readers.report_pieces import report_pieces
 from flakypipe.readers.reports import is_report, read_reports
+from flakypipe.readers.reports.retries import work_of
 from flakypipe.readers.tabular import read_table
 from flakypipe.readers.uploads.envelope import is_upload
 from flakypipe.readers.uploads.pieces import upload_pieces
@@ -39,7 +40,9 @@ def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Pie
         raise InputError("It is a spreadsheet workbook. Save the sheet as CSV.")
     elif not content.head.startswith(b"PAR1") and is_report(content.head):
         run = _run_from_key(source_object, settings.key_pattern)
-        rows_read = yield from report_pieces(read_reports(content.path, source_object.key), run)
+        rows_read = yield from report_pieces(
+            read_reports(content.path, source_object.key), _as_own_job(run, source_object.key)
+        )
         yield Tally(_report_fingerprint(source_object, run), rows_read)
     else:
         rows_read = yield from read_table(content, settings)
@@ -56,7 +59,14 @@ def has_fingerprint(source_object: SourceObject, fingerprint: str, settings: Set
 
 def _report_fingerprint(source_object: SourceObject, run: RunMetadata) -> str:
     stated = asdict(run) | {"time": run.time.isoformat() if run.is_time_given else None}
+    del stated["committed_at"]  # No key tells it, and stored fingerprints lack it.
     return _fingerprint(source_object.content.digest, stated)
+
+
+def _as_own_job(run: RunMetadata, key: str) -> RunMetadata:
+    """Another file of one run may be another configuration, so its pass answers no failure unless it is a retry."""
+    work = work_of(key.replace(f"/{run.attempt}/", "/"))
+    return replace(run, job=f"{run.job}#{_fingerprint(work)[:8]}") if run.run_id else run
 
 
 def _is_litter(key: str) -> bool:

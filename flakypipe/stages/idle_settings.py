@@ -1,6 +1,6 @@
 """Tell of entries of settings that apply to nothing. Most are mistyped, and would otherwise fail in silence."""
 
-from flakypipe.analysis.quarantine import _is_listed
+from flakypipe.analysis.quarantine import listed_among
 from flakypipe.config import Settings
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.store import SETTING_MATCHES
@@ -15,7 +15,7 @@ def note_idle_settings(draft: Draft, settings: Settings) -> None:
         _note(draft, name, [entry for entry in getattr(settings, name) if (name, entry) not in matched], what)
     tests = draft.read(RULE_TESTS, ["test_id"])
     for name in ("quarantine_force", "quarantine_forbid"):
-        idle = [entry for entry in getattr(settings, name) if not _is_listed(tests, [entry]).any()]
+        idle = [entry for entry in getattr(settings, name) if not listed_among(tests, [entry]).any()]
         _note(draft, name, idle, "no test of the window")
 
 

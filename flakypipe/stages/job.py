@@ -11,7 +11,7 @@ import click
 
 from flakypipe.config import load_settings
 from flakypipe.errors import ConfigError, FlakypipeError, InputError, OlderThanRelease, QualityError, WriteConflict
-from flakypipe.model.privacy import mask_addresses
+from flakypipe.model.privacy import mask_text
 from flakypipe.stages.context import Context
 from flakypipe.stages.nightly import begin, run_stage
 from flakypipe.warehouse import Warehouse
@@ -59,7 +59,7 @@ def job_exit_codes() -> Iterator[None]:
     try:
         yield
     except FlakypipeError as error:
-        log.error(mask_addresses(str(error)))
+        log.error(mask_text(str(error)))
         if isinstance(error, OlderThanRelease):
             sys.exit(NOTHING_TO_DO)
         is_final = isinstance(error, ConfigError | InputError | QualityError | WriteConflict)

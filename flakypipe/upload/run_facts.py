@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,7 +54,8 @@ def describe_run(
     if not branch and commit == head:
         current = repository.current_branch()
         branch = current if request or current not in main_names else ""
-    if not branch and not request:
+    # Outside CI, a commit that git does not know is the user's own, as in a table with no branch.
+    if not branch and not request and (ci.is_ci or repository.commit(commit) == commit):
         branch = next((name for name in main_names if _is_on(name, commit, repository, ci, main_branch)), DETACHED)
         if branch == DETACHED:
             warn(
@@ -72,8 +73,10 @@ def describe_run(
             warn(
                 "The pull request's changed paths are not recorded: its base is not in this clone. Fetch more history."
             )
+    made = repository.ask("log", "-1", "--format=%ct", commit, "--") if repository.commit(commit) == commit else ""
     return RunManifest(
         uploaded_at=now,
+        committed_at=datetime.fromtimestamp(int(made), UTC) if made.isdecimal() else None,
         time=given.time,
         commit=commit,
         branch=branch,

@@ -10,6 +10,8 @@ from flakypipe.errors import QualityError
 from flakypipe.model.findings import Findings
 from flakypipe.stages.audit import audit
 from flakypipe.stages.context import Context
+from flakypipe.stages.job import RETRY_IS_FUTILE, stage_job
+from flakypipe.stages.nightly import AFTER_INGEST
 from flakypipe.stages.publish import publish
 from flakypipe.tables import judged, published, store
 from flakypipe.tables.catalog import PUBLISHED
@@ -70,6 +72,24 @@ def test_the_previous_release_stays(spoiled, demo):
     with pytest.raises(QualityError, match="has not passed its audit"):
         publish(context)
     assert published_tables(context.warehouse.published()) == published_tables(demo.snapshot)
+
+
+@pytest.mark.parametrize("stage", ["classify", "audit"])
+def test_an_audit_holds_only_until_a_stage_runs_again(demo, tmp_path, monkeypatch, stage):
+    context = next_night(demo, tmp_path / "warehouse")
+    context.draft.release.is_audited = True
+    context.warehouse.save_draft("run", context.draft)
+
+    def fail(_context):
+        raise QualityError
+
+    monkeypatch.setitem(AFTER_INGEST, stage, fail)
+    monkeypatch.setenv("FLAKYPIPE_WAREHOUSE", str(tmp_path / "warehouse"))
+    monkeypatch.setattr("sys.argv", ["job", "--run-id", "run"])
+    for job in (stage, "publish"):
+        with pytest.raises(SystemExit, match=str(RETRY_IS_FUTILE)):
+            stage_job(job)
+    assert context.warehouse.published().release == demo.snapshot.release
 
 
 def test_findings_do_not_repeat_what_they_keep_out(spoiled):

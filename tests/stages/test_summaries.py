@@ -5,6 +5,7 @@ from datetime import timedelta
 from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.published import FAILED_ATTEMPTS, OUTCOMES
+from flakypipe.tables.store import INCIDENTS
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.retention import clean
 from tests.support.objects import junit
@@ -78,3 +79,12 @@ def test_a_test_keeps_its_history_when_its_variants_become_known(source, night, 
     assert rows_of(draft, TESTS, "variant", "transitions") == {("linux", 6), ("mac", 7)}
     assert rows_of(draft, OUTCOMES, "outcome", "results") == {("PASSED", 5), ("FAILED", 4)}
     assert rows_of(draft, FAILED_ATTEMPTS, "commit", "variant") == {("c1", ""), ("c3", ""), ("c5", ""), ("c7", "mac")}
+
+
+def test_under_a_key_pattern_only_a_retry_answers_a_failure(source, night):
+    for commit, passing in (("c0", "py312.xml"), ("c1", "py311-retry.xml")):
+        (source / commit / "7").mkdir(parents=True)
+        (source / commit / "7/py311.xml").write_text(junit(test_a="fail"))
+        (source / commit / "7" / passing).write_text(junit(test_a="pass"))
+    draft = night(until="classify", key_pattern="{commit}/{run_id}/**")
+    assert rows_of(draft, INCIDENTS, "slot", "verdict") == {(0, "FAILED"), (1, "FLAKY")}

@@ -66,6 +66,11 @@ def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
     return list(zip(listed, cases, strict=True))
 
 
+def work_of(path: str) -> str:
+    """The same for a report and its retries."""
+    return _place_by_name(path.removesuffix(".gz"), 0).work
+
+
 def _outranked(reports: Sequence[Report]) -> list[list[Case]]:
     """A pass in XML yields to the runner's own record: it may have timed out afterwards."""
     recorded: dict[str, list[Outcome]] = defaultdict(list)

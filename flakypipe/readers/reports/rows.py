@@ -75,7 +75,10 @@ def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
     """No test of this run began before this. The upload's own time says nothing: it may be a backfill."""
     stamps = {case.time for report in reports if report.runner == "gradle" for case in report.cases if case.time}
     possible = [stamp for stamp in map(in_utc, stamps) if stamp <= in_utc(run.time) + _WIDEST_ZONE]
-    return max([_EARLIEST, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
+    began = max([_EARLIEST, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
+    if run.committed_at and run.committed_at <= in_utc(run.time):
+        return max(began, run.committed_at - _CLOCK_DRIFT)
+    return began
 
 
 def _is_restored(case: Case, began: datetime) -> bool:

@@ -62,18 +62,20 @@ class RunManifest(BaseModel):
     changed_paths: list[str] = []
     reports: list[StoredReport] = []
     missing_report: MissingReport | None = None
+    committed_at: AwareDatetime | None = None
     lineage: Lineage | None = None
 
     @property
     def run(self) -> RunMetadata:
         stated = self.model_dump(include={"commit", "branch", "run_id", "job", "shard", "attempt", "variant"})
+        stated["committed_at"] = self.committed_at
         time = self.time or self.uploaded_at
         return RunMetadata(time=time, is_time_given=self.time is not None, base_commit=self.base_commit, **stated)
 
     @property
     def fingerprint(self) -> str:
         """The same for a repeat: later, from another folder, or after the base branch has moved."""
-        incidental = {"uploaded_at", "reports", "base_commit", "changed_paths", "lineage"}
+        incidental = {"uploaded_at", "reports", "base_commit", "changed_paths", "lineage", "committed_at"}
         stated = self.model_dump_json(exclude=incidental, exclude_defaults=True)
         contents = sorted(report.sha256 for report in self.reports)
         return hashlib.sha256(" ".join([stated, *contents]).encode()).hexdigest()

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.model.privacy import mask_text
+from flakypipe.model.privacy import mask_name, mask_text
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.store import BATCHES, READ_RESULTS
 from flakypipe.warehouse.files import FileWriter
 from flakypipe.warehouse.release import DataFile
 
+_NAMES = ("branch", "run_id", "job")
 _ROWS_PER_FLUSH = 1_000_000
 _BYTES_PER_FLUSH = 256 * 2**20
 # Smaller days share a file with the rest of their month, or years of modest history would be thousands of files.
@@ -109,8 +110,8 @@ def _number_groups(*columns: pa.ChunkedArray) -> np.ndarray:
 
 def masked(table: Table, rows: pa.Table) -> pa.Table:
     for name in (column.name for column in table.columns if column.is_free_text):
-        distinct = rows[name].unique()
-        safe = pa.array((text and mask_text(text) for text in distinct.to_pylist()), pa.string())
+        distinct, mask = rows[name].unique(), mask_name if name in _NAMES else mask_text
+        safe = pa.array((text and mask(text) for text in distinct.to_pylist()), pa.string())
         if safe != distinct:
             rows = rows.set_column(
                 rows.schema.get_field_index(name), name, safe.take(pc.index_in(rows[name], distinct))

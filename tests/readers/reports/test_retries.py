@@ -1,7 +1,7 @@
 """Which passes answer a failure, in the gate and in the night alike."""
 
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -180,3 +180,5 @@ def test_a_report_that_gradle_restored_is_no_new_pass():
     assert stored(old, fresh, failed) == ["fresh", "failed"]
     assert stored(old, is_time_given=True) == []
     assert stored(old) == ["old"]  # A backfill.
+    assert stored(fresh, committed_at=NOW - timedelta(minutes=30)) == ["fresh"]
+    assert stored(stamped("cached", "2026-03-10T11:00:00"), committed_at=NOW - timedelta(minutes=30)) == []
