@@ -237,9 +237,13 @@ def test_a_personal_build_is_not_history(upload, clone):
     assert upload(f"{TEAMCITY} BUILD_VCS_NUMBER={clone.head} BUILD_IS_PERSONAL=true").column("branch") == ["personal"]
 
 
-@pytest.mark.parametrize("variables", ["", "CI=true", f"{GITHUB} GITHUB_REF=refs/heads/main"])
+@pytest.mark.parametrize("variables", ["CI=true", f"{GITHUB} GITHUB_REF=refs/heads/main"])
 def test_a_stated_commit_on_no_known_branch_is_not_history(upload, variables):
     assert upload(variables, "--commit", "c2").column("branch") == ["detached"]
+
+
+def test_outside_ci_a_stated_commit_that_git_does_not_know_has_no_branch(upload):
+    assert upload("", "--commit", "c2").column("branch") == [""]
 
 
 def test_bytes_that_are_not_text_are_spelled_out(upload):
