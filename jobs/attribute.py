@@ -1,6 +1,6 @@
 """Judge failures, blame commits and attribute the blame."""
 
-from flakypipe.stages.job import stage_job
+from flakypipe.pipeline.job import stage_job
 
 if __name__ == "__main__":
     stage_job("attribute")

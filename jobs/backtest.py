@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from flakypipe.config import load_settings
-from flakypipe.stages.backtest import backtest, save_backtest
-from flakypipe.stages.job import job_exit_codes
+from flakypipe.exports.backtest.replay import backtest, save_backtest
+from flakypipe.pipeline.job import job_exit_codes
 from flakypipe.warehouse import Warehouse
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from flakypipe.config import load_settings
-from flakypipe.dataset.splits import TooLittleHistory
-from flakypipe.stages.dataset import export_dataset
-from flakypipe.stages.job import NOTHING_TO_DO, job_exit_codes, log
+from flakypipe.exports.dataset.examples import TooLittleHistory
+from flakypipe.exports.dataset.publishing import export_dataset
+from flakypipe.pipeline.job import NOTHING_TO_DO, job_exit_codes, log
 
 
 @click.command()

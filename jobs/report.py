@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from flakypipe.config import load_settings
-from flakypipe.stages.job import job_exit_codes, log
-from flakypipe.stages.report import write_report
+from flakypipe.exports.report.page import write_report
+from flakypipe.pipeline.job import job_exit_codes, log
 
 
 @click.command()

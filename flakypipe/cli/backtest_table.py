@@ -2,8 +2,8 @@
 
 from tabulate import tabulate
 
-from flakypipe.model.backtest import Backtest, Estimate, Score
-from flakypipe.model.text import counted
+from flakypipe.core.text import counted
+from flakypipe.exports.backtest.result import Backtest, Estimate, Score
 
 _HEADERS = (
     "budget",

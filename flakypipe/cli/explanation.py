@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from flakypipe.model.outcomes import MARKS, Outcome
-from flakypipe.model.text import counted
-from flakypipe.warehouse.record import Record, Row
+from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.core.text import counted
+from flakypipe.history.record import Record, Row
 from flakypipe.warehouse.release import Release
 
 _MARKS_PER_LINE = 100

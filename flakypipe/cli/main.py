@@ -9,9 +9,9 @@ import click
 
 from flakypipe.cli import commands
 from flakypipe.cli.interruption import EXIT_CODE, INTERRUPTED, stopping_at_once
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.text import printable
 from flakypipe.errors import FlakypipeError
-from flakypipe.model.privacy import mask_text
-from flakypipe.model.text import printable
 
 _RUN_SPARK = ("run", "demo")
 

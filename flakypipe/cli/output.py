@@ -11,8 +11,8 @@ from itertools import islice
 
 import click
 
-from flakypipe.model.privacy import mask_text
-from flakypipe.model.text import printable
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.text import printable
 
 Row = Mapping[str, object]
 

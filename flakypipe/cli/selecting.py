@@ -8,16 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from flakypipe.ci.git import Repository
+from flakypipe.ci.select.choosing import Request, choose, everything
+from flakypipe.ci.select.result import Selection
+from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.cli.output import print_rows
+from flakypipe.core.text import decode
 from flakypipe.errors import StorageError
-from flakypipe.model.text import decode
-from flakypipe.selection.choosing import Request, choose, everything
-from flakypipe.selection.result import Selection
-from flakypipe.selection.runners import RUNNER_FORMATS
-from flakypipe.selection.state import State
+from flakypipe.ranking.state import State
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import TIMELINE
-from flakypipe.upload.git import Repository
 from flakypipe.warehouse import Snapshot, Warehouse
 
 JSON_VERSION = 1

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.cli.output import notice
-from flakypipe.model.text import counted, printable
-from flakypipe.tables.columns import TEST
+from flakypipe.core.text import counted, printable
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
 from flakypipe.tables.published import OUTCOMES

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from flakypipe.gate.findings import Finding, Triage
-from flakypipe.model.privacy import mask_text
-from flakypipe.model.text import counted, printable
+from flakypipe.ci.triage.findings import Finding, Triage
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.text import counted, printable
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MARKDOWN_CHARACTERS = 60_000

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, field_validator
 
 from flakypipe.config.key_pattern import check_pattern
-from flakypipe.model.infrastructure import is_infrastructure
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.infrastructure import is_infrastructure
+from flakypipe.core.outcomes import Outcome
 
 
 class ReadingSettings(BaseModel):

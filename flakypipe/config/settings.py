@@ -10,17 +10,12 @@ from typing import Any, Literal, get_origin
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from flakypipe.config.exporting import ExportingSettings
-from flakypipe.config.judging import JudgingSettings
-from flakypipe.config.pipeline import PipelineSettings
+from flakypipe.config.night import JudgingSettings, PipelineSettings, RuleSettings
 from flakypipe.config.reading import ReadingSettings
-from flakypipe.config.reporting import ReportingSettings
-from flakypipe.config.rules import RuleSettings
-from flakypipe.config.selecting import SelectingSettings
-from flakypipe.config.triaging import TriagingSettings
+from flakypipe.config.uses import ExportingSettings, ReportingSettings, SelectingSettings, TriagingSettings
+from flakypipe.core.privacy import Anonymizer
+from flakypipe.core.text import decode
 from flakypipe.errors import ConfigError
-from flakypipe.model.privacy import Anonymizer
-from flakypipe.model.text import decode
 
 DEFAULT_FILE = Path("flakypipe.toml")
 # The parts of a line before its first quote and after its last, where a web page's no-break spaces are no one's text.

@@ -5,10 +5,10 @@ from typing import Any
 
 import pytest
 
+from flakypipe.ci.triage.findings import Finding
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.text import counted, printable
 from flakypipe.errors import ConfigError, FlakypipeError
-from flakypipe.gate.findings import Finding
-from flakypipe.model.privacy import mask_text
-from flakypipe.model.text import counted, printable
 from flakypipe.pytest_plugin.judging import Judge
 
 

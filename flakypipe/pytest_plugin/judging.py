@@ -7,21 +7,20 @@ from pathlib import Path
 
 import pytest
 
+from flakypipe.ci.change import find_change
+from flakypipe.ci.git import Repository
+from flakypipe.ci.triage.excuses import Vetoes
+from flakypipe.ci.triage.findings import Finding, fold_only
+from flakypipe.ci.triage.main_line import MainLine
+from flakypipe.ci.triage.quarantine import Quarantine
+from flakypipe.ci.triage.tables import damage_as_storage_error, fresh_tables
 from flakypipe.config import load_settings
+from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import ConfigError
-from flakypipe.gate.change import find_change
-from flakypipe.gate.excuses import Vetoes
-from flakypipe.gate.failures import fold_only
-from flakypipe.gate.findings import Finding
-from flakypipe.gate.flakes import Quarantine
-from flakypipe.gate.main_line import MainLine
-from flakypipe.gate.tables import damage_as_storage_error, fresh_tables
-from flakypipe.model.outcomes import Outcome
-from flakypipe.pytest_plugin.naming import names_of
+from flakypipe.pytest_plugin.selecting import names_of
 from flakypipe.readers.reports import Case, Report
 from flakypipe.readers.reports.junit.attempts import NO_MESSAGE
 from flakypipe.readers.reports.values import short_message
-from flakypipe.upload.git import Repository
 
 
 class Judge:

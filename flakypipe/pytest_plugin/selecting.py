@@ -6,8 +6,15 @@ from typing import Any
 
 import pytest
 
-from flakypipe.model.text import counted, printable
-from flakypipe.pytest_plugin.naming import names_of
+from flakypipe.core.identity import pytest_test_id
+from flakypipe.core.text import counted, printable
+
+
+def names_of(node_id: str, config: pytest.Config) -> tuple[str, str]:
+    """The id from a JUnit report, and the node id, which a table of results may hold as it is."""
+    prefix, test_id = getattr(config.option, "junitprefix", None), pytest_test_id(node_id)
+    return f"{prefix}.{test_id}" if prefix else test_id, node_id
+
 
 _DESELECTED = "flakypipe_deselected"
 

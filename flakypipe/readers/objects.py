@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 
 from flakypipe.config import Settings
 from flakypipe.config.key_pattern import match_key
+from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError
-from flakypipe.model.run import RunMetadata
 from flakypipe.readers.pieces import Piece, SourceObject, Tally
 from flakypipe.readers.report_pieces import report_pieces
 from flakypipe.readers.reports import is_report, read_reports

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable
 
-from flakypipe.model.run import RunMetadata
+from flakypipe.core.run import RunMetadata
 from flakypipe.readers.pieces import Rejection, Rows
 from flakypipe.readers.reports import Report
 from flakypipe.readers.reports.rows import new_attempts, rows_of

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from flakypipe.model.signatures import HINTS
+from flakypipe.core.signatures import HINTS
 from flakypipe.tables.declaration import FLAG, LONG, NUMBER, TEXT, TIME, Column, Table
 from flakypipe.tables.judged import CAUSES
 

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 import pyarrow as pa
 
+from flakypipe.core.outcomes import Outcome
+
 TEXT = pa.string()
 INT = pa.int32()
 LONG = pa.int64()
@@ -62,3 +64,12 @@ def count(name: str, description: str) -> Column:
 
 def share(name: str, description: str) -> Column:
     return Column(name, NUMBER, description, at_least=0, at_most=1)
+
+
+TEST_ID = Column("test_id", TEXT, "The test's name.")
+VARIANT = Column("variant", TEXT, "The platform or configuration; empty by default.")
+COMMIT = Column("commit", TEXT, "The commit's id.")
+MONTH = Column("month", TEXT, "The calendar month in UTC, such as `2026-03`.")
+OUTCOME = Column("outcome", TEXT, "What happened.", allowed=tuple(Outcome))
+
+TEST = ("test_id", "variant")

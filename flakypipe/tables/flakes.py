@@ -2,8 +2,23 @@
 
 from dataclasses import replace
 
-from flakypipe.tables.columns import COMMIT, TEST, TEST_ID, VARIANT
-from flakypipe.tables.declaration import DAY, FLAG, INT, LONG, NUMBER, TEXT, TIME, Column, Table, count, share
+from flakypipe.tables.declaration import (
+    COMMIT,
+    DAY,
+    FLAG,
+    INT,
+    LONG,
+    NUMBER,
+    TEST,
+    TEST_ID,
+    TEXT,
+    TIME,
+    VARIANT,
+    Column,
+    Table,
+    count,
+    share,
+)
 from flakypipe.tables.judged import BREAKAGE_ID, CAUSES, HINT, SIGNATURE, SUSPECTS
 
 QUARANTINE = Table(

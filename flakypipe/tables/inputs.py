@@ -1,7 +1,6 @@
 """What the readers yield. Absent text is empty; an absent number is null."""
 
-from flakypipe.tables.columns import COMMIT, OUTCOME, TEST_ID, VARIANT
-from flakypipe.tables.declaration import INT, LONG, NUMBER, TEXT, TIME, Column, Table
+from flakypipe.tables.declaration import COMMIT, INT, LONG, NUMBER, OUTCOME, TEST_ID, TEXT, TIME, VARIANT, Column, Table
 
 RESULTS = Table(
     "results",

@@ -1,8 +1,22 @@
 """Published tables that depend on the judge."""
 
-from flakypipe.model.signatures import HINTS
-from flakypipe.tables.columns import COMMIT, MONTH, TEST, TEST_ID, VARIANT
-from flakypipe.tables.declaration import FLAG, LONG, NUMBER, TEXT, TIME, Column, Table, count, share
+from flakypipe.core.signatures import HINTS
+from flakypipe.tables.declaration import (
+    COMMIT,
+    FLAG,
+    LONG,
+    MONTH,
+    NUMBER,
+    TEST,
+    TEST_ID,
+    TEXT,
+    TIME,
+    VARIANT,
+    Column,
+    Table,
+    count,
+    share,
+)
 
 RULE_LABELS = ("flaky", "shared_cause", "pure_failure", "always_failing", "stable", "no_verdict")
 STATUSES = ("healthy", "flaky", "broken", "blocked")
@@ -119,4 +133,27 @@ AUTHOR_ATTRIBUTION = Table(
     ),
     key=("month", "author"),
     is_private=True,
+)
+
+
+PROJECT_STATUS = Table(
+    "project_status",
+    "project",
+    (
+        Column("project", TEXT, "Its name in the setting `projects`; `all` where there are none."),
+        Column(
+            "state",
+            TEXT,
+            "`red` if a test is broken, `green` if all passed at the newest commit, else `uncertain`.",
+            allowed=("red", "green", "uncertain"),
+        ),
+        share("p_green", "The probability that no test of it is really broken; null if it has none.").optional(),
+        count("tests_not_run", "Its tests that neither passed nor failed at the newest commit, skipped ones aside."),
+        count("tests", "Its tests with a result in the window."),
+        count("tests_broken", "Those whose latest verdict is a real breakage, or that did not build or end in time."),
+        count("tests_failing", "The others whose latest verdict is a failure, which may be a flake."),
+        Column("commit", TEXT, "The newest commit of the history.").optional(),
+        Column("reason", TEXT, "Why, in plain words.", is_free_text=True),
+    ),
+    key=("project",),
 )

@@ -1,7 +1,22 @@
 """Published tables that follow from the rules alone."""
 
-from flakypipe.tables.columns import COMMIT, MONTH, OUTCOME, TEST, TEST_ID, VARIANT
-from flakypipe.tables.declaration import DAY, FLAG, LONG, NUMBER, TEXT, TIME, Column, Table, count
+from flakypipe.tables.declaration import (
+    COMMIT,
+    DAY,
+    FLAG,
+    LONG,
+    MONTH,
+    NUMBER,
+    OUTCOME,
+    TEST,
+    TEST_ID,
+    TEXT,
+    TIME,
+    VARIANT,
+    Column,
+    Table,
+    count,
+)
 
 OUTCOMES = Table(
     "outcomes",

@@ -2,8 +2,7 @@
 
 import pyarrow as pa
 
-from flakypipe.tables.columns import TEST, TEST_ID, VARIANT
-from flakypipe.tables.declaration import LONG, NUMBER, TEXT, Column, Table, share
+from flakypipe.tables.declaration import LONG, NUMBER, TEST, TEST_ID, TEXT, VARIANT, Column, Table, share
 
 SCHEDULE = Table(
     "schedule",

@@ -4,8 +4,22 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from flakypipe.tables.columns import COMMIT, MONTH, OUTCOME, TEST_ID, VARIANT
-from flakypipe.tables.declaration import DAY, FLAG, INT, LONG, TEXT, TIME, Column, Table, count
+from flakypipe.tables.declaration import (
+    COMMIT,
+    DAY,
+    FLAG,
+    INT,
+    LONG,
+    MONTH,
+    OUTCOME,
+    TEST_ID,
+    TEXT,
+    TIME,
+    VARIANT,
+    Column,
+    Table,
+    count,
+)
 from flakypipe.tables.inputs import CHANGES, COMMITS, RESULTS
 from flakypipe.tables.published import REJECTED_INPUTS
 

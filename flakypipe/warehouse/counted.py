@@ -8,7 +8,7 @@ from datetime import UTC, datetime, time
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.model.times import EARLIEST, MOST_AHEAD
+from flakypipe.core.run import EARLIEST, MOST_AHEAD
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_COMMITS
 from flakypipe.warehouse.snapshot import Snapshot

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from flakypipe.config import Settings
-from flakypipe.dataset.export import build_export
-from flakypipe.model.privacy import Anonymizer
-from flakypipe.stages.dataset import audit_export, export_dataset
+from flakypipe.core.privacy import Anonymizer
+from flakypipe.exports.dataset.export import build_export
+from flakypipe.exports.dataset.publishing import audit_export, export_dataset
 from flakypipe.tables.dataset import TRAIT_NAMES
 from flakypipe.warehouse import Warehouse
 from tests.support.environment import PROJECT, shared

@@ -17,7 +17,7 @@ TESTS, COMMITS, FAILURE_SHARE = 1_000_000, 20, 0.002
 EXPORT = """
 import resource, sys
 from flakypipe.config import Settings
-from flakypipe.stages.dataset import export_dataset
+from flakypipe.exports.dataset.publishing import export_dataset
 export_dataset(Settings(warehouse=sys.argv[1]))
 used = resource.getrusage(resource.RUSAGE_SELF)
 print(f"{used.ru_utime + used.ru_stime:.0f} CPU seconds, {used.ru_maxrss / 2**20:.1f} GB")

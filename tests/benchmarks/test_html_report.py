@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from flakypipe.report.page import MOST_BYTES
+from flakypipe.exports.report.page import MOST_BYTES
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, TESTS
 from flakypipe.tables.published import MONTHLY_TRANSITIONS

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from junitparser import JUnitXml
 
-from flakypipe.model.run import RunMetadata
+from flakypipe.core.run import RunMetadata
 from flakypipe.readers.reports import read_reports, result_rows
 
 COMMITS, SHARDS, CASES_PER_FILE = 200, 10, 500

@@ -14,13 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from flakypipe.analysis.model_judge import flake_signatures
-from flakypipe.analysis.quarantine import evidence_among, held_on_evidence
-from flakypipe.gate.flakes import Quarantine
-from flakypipe.model.outcomes import Outcome
+from flakypipe.ci.triage.quarantine import Quarantine
+from flakypipe.core.outcomes import Outcome
+from flakypipe.pipeline.standing.conclusions import flake_signatures
+from flakypipe.pipeline.standing.quarantine import evidence_among, held_on_evidence
 from flakypipe.readers.reports import Case
 from flakypipe.readers.reports.folding import FoldedTest
-from flakypipe.tables.columns import TEST
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.store import INCIDENTS, RULE_FAILURES, TIMELINE, VERDICT_BITS
 from tests.support.environment import shared

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from flakypipe.ci.select.choosing import Request, choose
 from flakypipe.config import Settings
-from flakypipe.selection import picking
-from flakypipe.selection.backtest import strategies
-from flakypipe.selection.budget import Budget
-from flakypipe.selection.choosing import Request, choose
-from flakypipe.selection.state import State
-from flakypipe.stages.backtest import backtest
+from flakypipe.exports.backtest import strategies
+from flakypipe.exports.backtest.replay import backtest
+from flakypipe.ranking import picking
+from flakypipe.ranking.budget import Budget
+from flakypipe.ranking.state import State
 from tests.support.environment import shared
 from tests.support.pipeline import run_pipeline
 

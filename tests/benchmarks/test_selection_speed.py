@@ -21,7 +21,7 @@ MODULES, RUNS_A_DAY = 200, 12
 SCHEDULE_STAGE = """
 import sys, time, sklearn.linear_model
 from flakypipe.config import Settings
-from flakypipe.stages.schedule import write_schedule
+from flakypipe.pipeline.stages.schedule import write_schedule
 from flakypipe.warehouse import Warehouse
 warehouse = Warehouse(sys.argv[1])
 draft, start = warehouse.load_draft("run"), time.process_time()

@@ -74,7 +74,7 @@ def test_every_job_is_submitted_with_retries_and_a_timeout(parsed):
 
 
 def test_the_nightly_dag_has_the_stages_of_a_local_run_in_their_order(parsed):
-    from flakypipe.stages.nightly import AFTER_INGEST
+    from flakypipe.pipeline.night import AFTER_INGEST
 
     stages, tasks = ["ingest", *AFTER_INGEST, "report"], parsed["dags"]["flakypipe_nightly"]["tasks"]
     assert [tasks[stage]["after"] for stage in stages] == [[], *([stage] for stage in stages[:-1])]
@@ -90,6 +90,6 @@ def test_the_day_is_the_one_asked_for_or_the_logical_date_or_yesterday(parsed):
 
 
 def test_the_dags_and_the_jobs_agree_on_exit_codes(parsed):
-    from flakypipe.stages.job import NOTHING_TO_DO, RETRY_IS_FUTILE
+    from flakypipe.pipeline.job import NOTHING_TO_DO, RETRY_IS_FUTILE
 
     assert parsed["exit_codes"] == [str(NOTHING_TO_DO), str(RETRY_IS_FUTILE)]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from flakypipe.stages.nightly import AFTER_INGEST, run_stage
+from flakypipe.pipeline.night import AFTER_INGEST, run_stage
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.warehouse import Warehouse
 from tests.support.delta import delta_rows

@@ -2,9 +2,9 @@
 
 import pytest
 
+from flakypipe.ci.upload.sending import put_once
 from flakypipe.errors import StorageError, WriteConflict
 from flakypipe.storage import open_store, s3
-from flakypipe.upload.packing import put_once
 from tests.support.s3_proxy import proxied
 
 

@@ -6,7 +6,7 @@ import pkgutil
 import signal
 import sys
 
-from flakypipe.stages.job import stage_job
+from flakypipe.pipeline.job import stage_job
 
 if __name__ == "__main__":
     stage, function, fatal_call = sys.argv[1:4]

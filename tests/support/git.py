@@ -4,7 +4,7 @@ import os
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-from flakypipe.upload.ci_variables import VARIABLES
+from flakypipe.ci.variables import VARIABLES
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 _CI_PREFIXES = (

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from flakypipe.model.signatures import signature
+from flakypipe.core.signatures import signature
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
 from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS

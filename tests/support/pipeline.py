@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from flakypipe.model.outcomes import MARKS
+from flakypipe.core.outcomes import MARKS
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 KEY = "a key for tests"
@@ -15,7 +15,7 @@ OUTCOME_OF = {mark: str(outcome) for outcome, mark in MARKS.items()}
 @pytest.fixture(scope="session")
 def spark():
     """One session for all tests; pipeline runs in this process use it too."""
-    from flakypipe.stages.spark.session import start_spark
+    from flakypipe.pipeline.spark.session import start_spark
 
     session = start_spark(conf={"spark.driver.memory": "3g"})
     yield session
@@ -52,7 +52,7 @@ def run_pipeline(source, warehouse, as_of=None, until="publish", flags=None, **s
     Returns the run's context; with `until`, the later stages are left for the caller.
     """
     from flakypipe.config import Settings
-    from flakypipe.stages.nightly import AFTER_INGEST, begin, run_stage
+    from flakypipe.pipeline.night import AFTER_INGEST, begin, run_stage
 
     settings = Settings(**{"warehouse": str(warehouse), "anonymization_key": KEY, **settings})
     context = begin(str(source), settings, date.fromisoformat(as_of) if as_of else None, **(flags or {}))

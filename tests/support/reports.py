@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from flakypipe.model.outcomes import MARKS
+from flakypipe.core.outcomes import MARKS
 from flakypipe.readers.reports import read_reports
 from flakypipe.readers.reports.folding import fold_reports
 

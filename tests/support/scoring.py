@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.analysis.judge.batches import Batch
-from flakypipe.analysis.judge.stored import assemble
-from flakypipe.analysis.judge.verdicts import judge_verdicts
-from flakypipe.stages.judge import read_timeline, summaries_of
+from flakypipe.pipeline.judge.batches import Batch
+from flakypipe.pipeline.judge.judging import read_timeline, summaries_of
+from flakypipe.pipeline.judge.stored import assemble
+from flakypipe.pipeline.judge.verdicts import judge_verdicts
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
 

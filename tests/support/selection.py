@@ -50,7 +50,7 @@ def summaries_of(histories, changes=None, hours_apart=24, durations=None, files=
 
 def publish_history(warehouse, histories, settings=None, **details):
     """Run the real schedule stage on those summaries, and publish as of the day of the last commit."""
-    from flakypipe.stages.schedule import write_schedule
+    from flakypipe.pipeline.stages.schedule import write_schedule
     from flakypipe.warehouse import Draft, Warehouse
     from flakypipe.warehouse.release import Release
 

@@ -7,7 +7,7 @@ import click
 from flakypipe.cli.options import config_option, warehouse_option
 from flakypipe.cli.output import notice, show_progress
 from flakypipe.errors import ConfigError, StorageError
-from flakypipe.selection.budget import parse_share
+from flakypipe.ranking.budget import parse_share
 
 
 def _shares(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> list[float] | None:
@@ -44,7 +44,7 @@ def command(
     """Replay the history to see what `select` would have caught and saved, beside simple strategies."""
     from flakypipe.cli.backtest_table import describe
     from flakypipe.config import load_settings
-    from flakypipe.stages.backtest import backtest, save_backtest
+    from flakypipe.exports.backtest.replay import backtest, save_backtest
     from flakypipe.warehouse import Warehouse
 
     settings = load_settings(

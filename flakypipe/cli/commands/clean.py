@@ -7,7 +7,7 @@ import click
 
 from flakypipe.cli.options import config_option, warehouse_option
 from flakypipe.cli.output import notice
-from flakypipe.model.text import counted
+from flakypipe.core.text import counted
 
 
 @click.command()

@@ -26,7 +26,7 @@ def command(
     Each export is a new version, in a folder whose address is printed. Its README.md describes the fields.
     """
     from flakypipe.config import load_settings
-    from flakypipe.stages.dataset import export_dataset
+    from flakypipe.exports.dataset.publishing import export_dataset
 
     settings = load_settings(
         config, warehouse=warehouse, dataset_out=out, dataset_profile=profile, dataset_keep_versions=keep_versions

@@ -34,9 +34,9 @@ def command(out: Path, verbose: bool) -> None:
 
     from flakypipe.cli.summary import print_summary
     from flakypipe.config import Settings
-    from flakypipe.demo.source import KEY_PATTERN, write_source
-    from flakypipe.stages.nightly import run_night
-    from flakypipe.stages.report import write_report
+    from flakypipe.exports.demo.source import KEY_PATTERN, write_source
+    from flakypipe.exports.report.page import write_report
+    from flakypipe.pipeline.night import run_night
 
     source, warehouse, report = out / "source", out / "warehouse", out / "report"
     _clear(out, source, warehouse, report)

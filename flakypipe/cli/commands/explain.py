@@ -17,10 +17,10 @@ def command(test_id: str, variant: str | None, last: int, warehouse: str | None,
     """Show the history of TEST_ID as a strip of marks, its status, and why."""
     from flakypipe.cli.explanation import explain
     from flakypipe.config import load_settings
-    from flakypipe.model.identity import normalise
-    from flakypipe.model.text import printable
+    from flakypipe.core.identity import normalise
+    from flakypipe.core.text import printable
+    from flakypipe.history.record import read_records
     from flakypipe.warehouse import Warehouse
-    from flakypipe.warehouse.record import read_records
 
     settings = load_settings(config, warehouse=warehouse)
     snapshot = Warehouse(settings.warehouse).published()

@@ -9,9 +9,9 @@ import click
 
 from flakypipe.cli.options import config_option, format_option
 from flakypipe.cli.output import Row, notice, print_rows
+from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.core.text import counted
 from flakypipe.errors import InputError
-from flakypipe.model.outcomes import MARKS, Outcome
-from flakypipe.model.text import counted
 
 if TYPE_CHECKING:
     from flakypipe.readers.reports.folding import FoldedTest
@@ -59,7 +59,7 @@ def command(files: tuple[Path, ...], output_format: str, config: Path | None) ->
 
 
 def _reports_in(folder: Path, refusals: list[str]) -> list[Path]:
-    from flakypipe.upload.report_files import find_reports
+    from flakypipe.readers.reports.files import find_reports
 
     return [found.path for found in find_reports([str(folder)], refusals.append)]
 

@@ -19,8 +19,8 @@ def command(out: str | None, config: Path | None, **flags: str | None) -> None:
     """Write the HTML report as one file, index.html, and print where it is."""
     from flakypipe.cli.output import show_progress
     from flakypipe.config import load_settings
-    from flakypipe.model.text import printable
-    from flakypipe.stages.report import write_report
+    from flakypipe.core.text import printable
+    from flakypipe.exports.report.page import write_report
 
     show_progress(verbose=False)
     click.echo(printable(write_report(load_settings(config, **flags), out)))

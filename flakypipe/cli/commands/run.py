@@ -26,7 +26,7 @@ def command(source: str, warehouse: str | None, as_of: date | None, config: Path
     """
     from flakypipe.cli.summary import print_summary
     from flakypipe.config import load_settings
-    from flakypipe.stages.nightly import run_night
+    from flakypipe.pipeline.night import run_night
 
     settings = load_settings(config, warehouse=warehouse)
     show_progress(flags["verbose"])

@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import click
 
+from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.cli.options import as_of_option, config_option, warehouse_option
 from flakypipe.cli.output import notice
-from flakypipe.selection.runners import RUNNER_FORMATS
 
 
 @click.command()
@@ -53,10 +53,10 @@ def command(
 
     New, edited, failing and overdue tests always run. With missing or stale tables, everything does.
     """
+    from flakypipe.ci.select.choosing import Request
     from flakypipe.cli.selecting import print_selection, read_list, select, unquoted
     from flakypipe.config import load_settings
-    from flakypipe.selection.budget import Budget
-    from flakypipe.selection.choosing import Request
+    from flakypipe.ranking.budget import Budget
 
     if more_changed and not changed:
         raise click.UsageError(f"Put --changed before the changed files, such as {more_changed[0]}.")

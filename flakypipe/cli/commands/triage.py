@@ -46,11 +46,11 @@ def command(
     FILE is a report, an archive of reports, a folder or a wildcard. Exits with 0 only if every failure is excused
     and the reports are whole.
     """
+    from flakypipe.ci.change import find_change
+    from flakypipe.ci.git import Repository
+    from flakypipe.ci.triage.gate import triage
     from flakypipe.cli.triage_output import RENDERERS
     from flakypipe.config import load_settings
-    from flakypipe.gate.change import find_change
-    from flakypipe.gate.triage import triage
-    from flakypipe.upload.git import Repository
 
     settings = load_settings(config, warehouse=warehouse, source=source or None)
     result = triage(

@@ -8,9 +8,9 @@ import click
 
 from flakypipe.cli.options import config_option
 from flakypipe.cli.output import notice
+from flakypipe.core.outcomes import Outcome
+from flakypipe.core.text import counted
 from flakypipe.errors import InputError
-from flakypipe.model.outcomes import Outcome
-from flakypipe.model.text import counted
 
 to_option = click.option("--to", metavar="SOURCE", help="The folder or s3:// prefix that the nightly run reads.")
 strict_option = click.option("--strict", is_flag=True, help="Fail when the source cannot be written. Default: warn.")
@@ -64,13 +64,13 @@ def command(
     FILE is a report, an archive of reports, a folder or a wildcard. The commit, branch, run and job come from
     the CI system's variables, else from git. Repeating an upload adds nothing.
     """
+    from flakypipe.ci.git import Repository
+    from flakypipe.ci.run_facts import Given, describe_run
+    from flakypipe.ci.systems import detect_job
+    from flakypipe.ci.upload.runs import as_its_own_job, store_run, with_no_report, with_reports
+    from flakypipe.ci.upload.sending import open_source, sparing_the_build
     from flakypipe.config import load_settings
-    from flakypipe.upload.ci_systems import detect_job
-    from flakypipe.upload.destination import open_source, sparing_the_build
-    from flakypipe.upload.git import Repository
-    from flakypipe.upload.report_files import find_reports
-    from flakypipe.upload.run_facts import Given, describe_run
-    from flakypipe.upload.runs import as_its_own_job, store_run, with_no_report, with_reports
+    from flakypipe.readers.reports.files import find_reports
 
     settings = load_settings(config, source=to or None)
     store = open_source(settings)

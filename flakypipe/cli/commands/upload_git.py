@@ -8,8 +8,8 @@ import click
 from flakypipe.cli.commands.upload import strict_option, to_option, warn
 from flakypipe.cli.options import config_option
 from flakypipe.cli.output import notice
+from flakypipe.core.text import counted
 from flakypipe.errors import StorageError
-from flakypipe.model.text import counted
 
 
 @click.command()
@@ -23,12 +23,11 @@ def command(repo: Path, to: str | None, ref: str | None, strict: bool, config: P
 
     Authors leave this machine only as pseudonyms, made with FLAKYPIPE_ANONYMIZATION_KEY.
     """
+    from flakypipe.ci.git import Repository
+    from flakypipe.ci.upload.commits import find_tip, new_commits, store_commits, stored_tips
+    from flakypipe.ci.upload.sending import open_source, sparing_the_build
     from flakypipe.config import load_settings
     from flakypipe.readers.uploads.manifest import GitManifest
-    from flakypipe.upload.destination import open_source, sparing_the_build
-    from flakypipe.upload.git import Repository
-    from flakypipe.upload.history import store_commits, stored_tips
-    from flakypipe.upload.main_line import find_tip, new_commits
 
     settings = load_settings(config, source=to or None)
     store, repository, anonymizer = open_source(settings), Repository(repo), settings.anonymizer

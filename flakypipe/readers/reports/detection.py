@@ -8,8 +8,8 @@ from itertools import chain
 from typing import IO
 from xml.etree.ElementTree import Element
 
+from flakypipe.core.text import decode
 from flakypipe.errors import InputError
-from flakypipe.model.text import decode
 from flakypipe.readers.reports import junit, xml_tree
 from flakypipe.readers.reports.formats import (
     bazel_events,

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from flakypipe.core.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructure
+from flakypipe.core.outcomes import NO_FAILURE, PASSING, Outcome, fold, fold_namesakes
 from flakypipe.errors import ConfigError
-from flakypipe.model.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructure
-from flakypipe.model.outcomes import NO_FAILURE, PASSING, Outcome, fold, fold_namesakes
 from flakypipe.readers.reports.report import Case, Report
 from flakypipe.readers.reports.retries import reconciled
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from flakypipe.model.identity import are_normal, normalise
-from flakypipe.model.outcomes import NO_FAILURE, Outcome
-from flakypipe.model.text import counted
+from flakypipe.core.identity import are_normal, normalise
+from flakypipe.core.outcomes import NO_FAILURE, Outcome
+from flakypipe.core.text import counted
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.values import seconds, short_message
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os.path import commonprefix
 
-from flakypipe.model.outcomes import CONTRADICT_A_PASS, NO_FAILURE, PASSING, Outcome, fold
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE, PASSING, Outcome, fold
 from flakypipe.readers.reports.report import Case, Report
 from flakypipe.readers.reports.values import in_utc
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from flakypipe.model.identity import joined_variant
-from flakypipe.model.outcomes import NO_FAILURE
-from flakypipe.model.run import RunMetadata
+from flakypipe.core.identity import joined_variant
+from flakypipe.core.outcomes import NO_FAILURE
+from flakypipe.core.run import RunMetadata
 from flakypipe.readers.reports.report import Case, Report
 from flakypipe.readers.reports.retries import reconciled
 from flakypipe.readers.reports.values import in_utc

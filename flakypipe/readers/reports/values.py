@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from flakypipe.model.privacy import mask_text
+from flakypipe.core.privacy import mask_text
 from flakypipe.readers.reports import limits
 
 _CLOCK = re.compile(r"(?:(\d+)\.)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from flakypipe.core.text import decode
 from flakypipe.errors import InputError
-from flakypipe.model.text import decode
 from flakypipe.readers.reports.report import Report
 
 _PIECE = re.compile(rb"(?=<(?:testsuite|testcase|failure|error|system-out|system-err)[ >])")

@@ -4,13 +4,13 @@ from collections.abc import Generator, Iterator
 from itertools import islice
 
 from flakypipe.config import Settings
+from flakypipe.core.text import counted
 from flakypipe.errors import InputError
-from flakypipe.model.text import counted
 from flakypipe.readers.content import Content
 from flakypipe.readers.pieces import Rejection, Rows
-from flakypipe.readers.tabular.batch import Batch
 from flakypipe.readers.tabular.delimited import read_delimited
 from flakypipe.readers.tabular.json_lines import is_json, read_json
+from flakypipe.readers.tabular.kinds import CellBatch
 from flakypipe.readers.tabular.parquet import read_parquet
 from flakypipe.readers.tabular.rows import RowChecker
 from flakypipe.readers.tabular.text_blocks import read_blocks
@@ -38,7 +38,7 @@ def read_table(content: Content, settings: Settings) -> Generator[Rows | Rejecti
     return rows_read
 
 
-def _batches(content: Content) -> Iterator[Batch]:
+def _batches(content: Content) -> Iterator[CellBatch]:
     if content.head.startswith(b"PAR1"):
         yield from read_parquet(content)
         return

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from flakypipe.readers.pieces import Rejection
-from flakypipe.readers.tabular.batch import Batch
-from flakypipe.readers.tabular.kinds import Kind, kind_of, known_names
+from flakypipe.readers.tabular.kinds import CellBatch, Kind, kind_of, known_names
 from flakypipe.readers.tabular.text_blocks import MAX_LINE, lines_of
 
 SEPARATORS = ",;\t|"
@@ -30,7 +29,7 @@ class Header:
     kind: Kind
 
 
-def read_delimited(blocks: Iterator[str]) -> Iterator[Batch]:
+def read_delimited(blocks: Iterator[str]) -> Iterator[CellBatch]:
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))
     lines = next(blocks).split("\n", MAX_TITLE_LINES)
     header = _find_header(lines[:MAX_TITLE_LINES])
@@ -43,7 +42,7 @@ def read_delimited(blocks: Iterator[str]) -> Iterator[Batch]:
         first += len(cells)
         if (is_filler := _fillers(cells, columns, header.headings[positions["commit"]])) is not None:
             cells, numbers = cells.filter(~is_filler), np.array(numbers)[~is_filler].tolist()
-        yield Batch(header.kind, cells, numbers, len(cells) + len(malformed), malformed)
+        yield CellBatch(header.kind, cells, numbers, len(cells) + len(malformed), malformed)
 
 
 def _trimmed(name: str, cells: pa.Array) -> pa.Array:

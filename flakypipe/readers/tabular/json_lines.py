@@ -10,8 +10,7 @@ from pyarrow import json as arrow_json
 
 from flakypipe.errors import InputError
 from flakypipe.readers.pieces import Rejection
-from flakypipe.readers.tabular.batch import Batch
-from flakypipe.readers.tabular.kinds import Kind, column_name, kind_of
+from flakypipe.readers.tabular.kinds import CellBatch, Kind, column_name, kind_of
 from flakypipe.readers.tabular.text_blocks import BLOCK_SIZE, lines_of
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
@@ -29,7 +28,7 @@ def is_json(text: str) -> bool:
     return _START.match(text) is not None
 
 
-def read_json(blocks: Iterator[str]) -> Iterator[Batch]:
+def read_json(blocks: Iterator[str]) -> Iterator[CellBatch]:
     block = next(blocks)
     if _START_OF_DOCUMENT.match(block):
         if next(blocks, None) is not None:
@@ -56,7 +55,7 @@ def _first_keys(text: str) -> set[str]:
     return _keys(_in_lines(lines, 1))
 
 
-def _regular_batch(kind: Kind, text: str, numbers: range) -> Batch | None:
+def _regular_batch(kind: Kind, text: str, numbers: range) -> CellBatch | None:
     """Arrow's parser, where each line is a record with our own spelling of the keys and with ids in quotes."""
     is_respelled = any(column_name(key) in kind.names for key in _first_keys(text).difference(kind.names))
     if is_respelled or text.count("\n{") + text.startswith("{") != len(numbers):
@@ -74,7 +73,7 @@ def _regular_batch(kind: Kind, text: str, numbers: range) -> Batch | None:
         return None
     if len(table) != len(numbers) or any(table[name].null_count for name in kind.required):
         return None
-    return Batch(kind, table, numbers, len(numbers))
+    return CellBatch(kind, table, numbers, len(numbers))
 
 
 def _in_lines(lines: list[str], first: int) -> Iterator[tuple[int, Record | None]]:
@@ -101,7 +100,7 @@ def _values(text: str) -> Iterator[Record | None]:
         yield value if isinstance(value, dict) else None
 
 
-def _batch(kind: Kind, records: list[tuple[int, Record | None]]) -> Batch:
+def _batch(kind: Kind, records: list[tuple[int, Record | None]]) -> CellBatch:
     rows, numbers, malformed = [], [], []
     for number, record in records:
         if record is None:
@@ -114,7 +113,7 @@ def _batch(kind: Kind, records: list[tuple[int, Record | None]]) -> Batch:
         rows.append(row)
         numbers.append(number)
     cells = pa.table({name: pa.array([_text(row.get(name)) for row in rows], pa.string()) for name in kind.names})
-    return Batch(kind, cells, numbers, len(records), malformed)
+    return CellBatch(kind, cells, numbers, len(records), malformed)
 
 
 def _text(value: object) -> bytes | None:

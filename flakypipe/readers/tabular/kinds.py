@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
+import pyarrow as pa
+
 from flakypipe.errors import InputError
+from flakypipe.readers.pieces import Rejection
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES, COMMITS, RESULTS
 
@@ -76,3 +79,14 @@ def kind_of(headings: Iterable[str]) -> Kind:
             f"{', '.join(missing)}. Required: {', '.join(kind.required)}."
         )
     return kind
+
+
+@dataclass(frozen=True)
+class CellBatch:
+    kind: Kind
+    cells: pa.Table
+    # For each row of `cells`, the number under which a person finds it in the file.
+    row_numbers: Sequence[int]
+    rows_read: int
+    # Rows that could not be split into cells.
+    malformed: list[Rejection] = field(default_factory=list)

@@ -10,15 +10,14 @@ import pyarrow.parquet as pq
 
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
-from flakypipe.readers.tabular.batch import Batch
-from flakypipe.readers.tabular.kinds import kind_of
+from flakypipe.readers.tabular.kinds import CellBatch, kind_of
 
 BATCH_ROWS = 256 << 10
 # Kept as the dictionaries that they are on disk, so that each distinct value is looked at once.
 _REPETITIVE = ("commit", "timestamp", "outcome", "branch")
 
 
-def read_parquet(content: Content) -> Iterator[Batch]:
+def read_parquet(content: Content) -> Iterator[CellBatch]:
     if not content.is_gzipped:
         yield from _read(content.path)
         return
@@ -29,7 +28,7 @@ def read_parquet(content: Content) -> Iterator[Batch]:
         yield from _read(unpacked)
 
 
-def _read(path: Path) -> Iterator[Batch]:
+def _read(path: Path) -> Iterator[CellBatch]:
     try:
         with path.open("rb") as stored:
             schema = pq.read_schema(stored)
@@ -46,7 +45,7 @@ def _read(path: Path) -> Iterator[Batch]:
             first = 1
             for batch in file.iter_batches(BATCH_ROWS, columns=[f.name for f in fields.values()], use_threads=False):
                 cells = pa.table({name: batch[field.name] for name, field in fields.items()})
-                yield Batch(kind, cells, range(first, first + len(batch)), len(batch))
+                yield CellBatch(kind, cells, range(first, first + len(batch)), len(batch))
                 first += len(batch)
     except (pa.ArrowException, OSError, UnicodeDecodeError):
         raise InputError("It is a Parquet file that is damaged or cut short. Write it again.") from None

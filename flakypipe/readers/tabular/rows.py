@@ -1,8 +1,10 @@
 """From a batch of cells to valid rows, and a reason for each row that is left out."""
 
 import heapq
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 
@@ -10,16 +12,40 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
-from flakypipe.model.outcomes import Outcome
-from flakypipe.model.privacy import ADDRESS_PATTERN, NUL_SYMBOL, mask_text
-from flakypipe.model.text import counted, printable
+from flakypipe.core.outcomes import Outcome
+from flakypipe.core.privacy import ADDRESS_PATTERN, NUL_SYMBOL, mask_text
+from flakypipe.core.text import counted, printable
 from flakypipe.readers.pieces import Rejection
-from flakypipe.readers.tabular.batch import Batch
 from flakypipe.readers.tabular.cells import Distinct, as_text, null_where
+from flakypipe.readers.tabular.kinds import CellBatch
 from flakypipe.readers.tabular.numbers import read_numbers
-from flakypipe.readers.tabular.outcome_words import OutcomeWords
 from flakypipe.readers.tabular.times import TimeReader
 from flakypipe.tables.declaration import TEXT, Column
+
+# Only words with one meaning. 0, 1, true, false and "cancelled" are for the outcome_words setting to explain.
+_SYNONYMS = {
+    Outcome.PASSED: ("pass", "passing", "ok", "success", "successful", "succeeded"),
+    Outcome.FAILED: ("fail", "failing", "failure", "not ok", "error", "errored"),
+    Outcome.FLAKY: ("flake", "flakey"),
+    Outcome.FAILED_TO_BUILD: ("build failed", "build failure", "build error"),
+    Outcome.ABORTED_BY_TOOL: ("timeout", "timed out"),
+    Outcome.SKIPPED: ("skip", "ignored", "disabled", "xfail", "xfailed"),
+}
+
+
+class OutcomeWords:
+    def __init__(self, extra: Mapping[str, Outcome]) -> None:
+        usual = {word: outcome for outcome in Outcome for word in (outcome.value, *_SYNONYMS.get(outcome, ()))}
+        self._outcomes = {_plain(word): outcome.value for words in (usual, extra) for word, outcome in words.items()}
+
+    def outcome(self, word: str) -> str | None:
+        return self._outcomes.get(_plain(word))
+
+
+def _plain(word: str) -> str:
+    without_colour = re.sub(r"\x1b\[[\d;]*m", "", unicodedata.normalize("NFKC", word[:100]))
+    return re.sub(r"\s|(?<=[a-z])[_.-]", "", without_colour.lower())
+
 
 # What a spreadsheet makes of a hash such as 1234e56.
 _ROUNDED_HASH = r"^\d[.,]\d+E\+\d+$"
@@ -59,7 +85,7 @@ class RowChecker:
         self._first_unread: dict[str, int] = {}
         self._near_main: set[str] = set()
 
-    def check(self, batch: Batch) -> Checked:
+    def check(self, batch: CellBatch) -> Checked:
         table = batch.kind.table
         rows = pa.table([self._column(column, batch) for column in table.columns], schema=table.schema)
         faulty = [name for name in batch.kind.required if name in self._converters and rows[name].null_count]
@@ -83,7 +109,7 @@ class RowChecker:
             )
             yield Rejection(reason, rows_lost=0)
 
-    def _column(self, column: Column, batch: Batch) -> pa.Array:
+    def _column(self, column: Column, batch: CellBatch) -> pa.Array:
         name, size = column.name, len(batch.cells)
         if name == "key_id":
             return pa.repeat(pa.scalar(self._anonymizer and self._anonymizer.key_id, TEXT), size)
@@ -137,7 +163,7 @@ def _commits(cells: pa.Array) -> pa.Array:
     return null_where(is_bad, ids).take(distinct.indices)
 
 
-def _rejection(batch: Batch, converted: pa.Table, index: int) -> Rejection:
+def _rejection(batch: CellBatch, converted: pa.Table, index: int) -> Rejection:
     name = next(name for name in converted.column_names if not converted[name][index].is_valid)
     cell = as_text(batch.cells[name].slice(index, 1).combine_chunks())[0].as_py().strip()
     if not cell:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from flakypipe.model.times import EARLIEST
+from flakypipe.core.run import EARLIEST
 from flakypipe.readers.tabular.cells import Distinct, null_where
 from flakypipe.readers.tabular.kinds import UnusableResults
 from flakypipe.tables.declaration import TIME

@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from flakypipe.model.outcomes import Outcome
-from flakypipe.model.run import RunMetadata
+from flakypipe.core.outcomes import Outcome
+from flakypipe.core.run import RunMetadata
 
 # Raised only for a change that an older reader would misread.
 FORMAT_VERSION = 1

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError
-from flakypipe.model.run import RunMetadata
 from flakypipe.readers.reports import is_report, limits, result_rows
 from tests.support.reports import (
     FAILURE,

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from flakypipe.model.identity import pytest_node_id, pytest_test_id
+from flakypipe.core.identity import pytest_node_id, pytest_test_id
 from tests.support.reports import FAILURE, GRADLE, attempts, case, read, suite
 
 PLAYWRIGHT = 'id="" name="" tests="1" failures="0" skipped="0" errors="0" time="1"'

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from flakypipe.analysis.interpretation import interpret
-from flakypipe.analysis.verdicts import incidents
-from flakypipe.model.outcomes import Outcome
-from flakypipe.model.run import RunMetadata
+from flakypipe.core.outcomes import Outcome
+from flakypipe.core.run import RunMetadata
+from flakypipe.history.incidents import incidents
+from flakypipe.history.interpretation import interpret
 from flakypipe.readers import report_pieces
 from flakypipe.readers.reports import Case, Report, result_rows
 from flakypipe.readers.reports.folding import fold_reports

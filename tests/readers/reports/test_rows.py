@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from flakypipe.model.run import RunMetadata
+from flakypipe.core.run import RunMetadata
 from flakypipe.readers.reports import Case, Report, result_rows
 from flakypipe.tables.inputs import RESULTS
 from tests.support.reports import FAILURE, case, read, suite

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from flakypipe.core.privacy import Anonymizer
 from flakypipe.errors import InputError
-from flakypipe.model.privacy import Anonymizer
 from tests.support.objects import read
 
 

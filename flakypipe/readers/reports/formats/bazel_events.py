@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     bazel_id,
 )
-from flakypipe.model.outcomes import Outcome, fold
+from flakypipe.core.outcomes import Outcome, fold
 from flakypipe.readers.reports.json_text import Json, events, words
 from flakypipe.readers.reports.report import Attempts, Case, Report, as_repetition
 from flakypipe.readers.reports.values import from_milliseconds, moment, seconds

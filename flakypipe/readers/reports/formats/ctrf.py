@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     TITLE_SEPARATOR,
     javascript_id,
     method_id,
     playwright_id,
     pytest_test_id,
 )
-from flakypipe.model.outcomes import Outcome, fold
+from flakypipe.core.outcomes import Outcome, fold
 from flakypipe.readers.reports.json_text import Json, document, words
 from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import from_milliseconds, moment, seconds

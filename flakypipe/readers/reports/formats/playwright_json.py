@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     playwright_id,
 )
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.json_text import Json, document, words
 from flakypipe.readers.reports.report import Attempts, Case, Report, as_repetition

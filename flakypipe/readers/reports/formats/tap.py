@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     TITLE_SEPARATOR,
     join_id,
 )
-from flakypipe.model.outcomes import Outcome
-from flakypipe.model.text import counted
+from flakypipe.core.outcomes import Outcome
+from flakypipe.core.text import counted
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.json_text import lines
 from flakypipe.readers.reports.report import Attempts, Case, Report

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.identity import join_id, normalise
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.identity import join_id, normalise
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import from_milliseconds, moment
 from flakypipe.readers.reports.xml_tree import CUT, complete

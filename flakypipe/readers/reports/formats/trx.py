@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     dotnet_id,
 )
-from flakypipe.model.outcomes import NO_FAILURE, Outcome
+from flakypipe.core.outcomes import NO_FAILURE, Outcome
 from flakypipe.readers.reports.formats.dotnet import clean_up_errors, target_framework
 from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import moment, seconds

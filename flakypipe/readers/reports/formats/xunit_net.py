@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.identity import dotnet_id
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.identity import dotnet_id
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.formats.dotnet import target_framework
 from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import moment, seconds

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.outcomes import CONTRADICT_A_PASS, NO_FAILURE, Outcome
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE, Outcome
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Case
 from flakypipe.readers.reports.values import moment, seconds

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     bazel_id,
 )
 from flakypipe.readers.reports.junit.attempts import (

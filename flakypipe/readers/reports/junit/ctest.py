@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.junit.attempts import (
     attempts_of,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.junit import plain
 from flakypipe.readers.reports.junit.attempts import follow_failures, message_of, text_of
 from flakypipe.readers.reports.junit.suites import Suite

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     join_id,
 )
-from flakypipe.model.outcomes import Outcome, fold
+from flakypipe.core.outcomes import Outcome, fold
 from flakypipe.readers.reports.formats.go_events import TIMED_OUT, without_framing
 from flakypipe.readers.reports.junit.attempts import (
     attempts_of,

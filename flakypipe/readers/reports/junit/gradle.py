@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     split_id,
 )
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.junit import plain
 from flakypipe.readers.reports.junit.attempts import (
     as_one_test,

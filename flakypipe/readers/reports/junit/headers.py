@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.outcomes import NO_FAILURE
+from flakypipe.core.outcomes import NO_FAILURE
 from flakypipe.readers.reports.junit.attempts import FAILURES, RETRIES, stated_outcome
 from flakypipe.readers.reports.report import Report
 from flakypipe.readers.reports.xml_tree import CUT

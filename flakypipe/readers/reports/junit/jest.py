@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     javascript_id,
     join_id,
 )
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.junit.attempts import (
     attempts_of,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     javascript_id,
 )
 from flakypipe.readers.reports.junit.attempts import (

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     nextest_id,
 )
-from flakypipe.model.outcomes import Outcome
+from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.junit.attempts import (
     FAILURES,
     attempts_of,

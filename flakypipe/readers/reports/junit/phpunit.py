@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     join_id,
 )
 from flakypipe.readers.reports.junit.attempts import (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     TITLE_SEPARATOR,
     method_id,
 )

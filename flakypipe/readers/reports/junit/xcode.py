@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import unquote
 
-from flakypipe.model.identity import (
+from flakypipe.core.identity import (
     method_id,
 )
 from flakypipe.readers.reports.junit.attempts import (

@@ -1,0 +1,57 @@
+"""The change that was tested: what it builds on, and which paths it touches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from flakypipe.ci.git import Repository
+from flakypipe.ci.run_facts import Given, describe_run
+from flakypipe.ci.systems import CiJob, detect_job
+
+_ANCESTORS = 200
+
+
+@dataclass(frozen=True)
+class Change:
+    # The merge base and its first-parent ancestors, newest first. Empty if there is none to be found.
+    line: Sequence[str] = ()
+    # None if unknown.
+    paths: Sequence[str] | None = None
+    # The user or the CI system named the base. Otherwise it is a guess from whatever repository we stand in.
+    is_stated: bool = False
+    is_pull_request: bool = False
+
+
+def find_change(
+    repository: Repository, environment: Mapping[str, str], main_branch: str, base: str = "", paths: Sequence[str] = ()
+) -> Change:
+    ci = detect_job(environment)
+    head, is_stated = repository.commit("HEAD"), bool(base or ci.pull_request)
+    merge_base = _merge_base(repository, ci, head, main_branch, base) if head else base or _base_named_by(ci)
+    if head and merge_base == head and not (base and _differing(repository, head)):
+        # A run on the main line: its own upload must not excuse it.
+        merge_base = next(iter(repository.parents(head)), "")
+    line = [merge_base] if merge_base else []
+    changed = list(paths) or None
+    if found := repository.commit(merge_base):
+        line = repository.ask("rev-list", "--first-parent", f"--max-count={_ANCESTORS}", found, "--").split()
+        changed = [*paths, *_differing(repository, found)]
+    return Change(line, changed, is_stated, ci.pull_request is not None)
+
+
+def _merge_base(repository: Repository, ci: CiJob, head: str, main_branch: str, base: str) -> str:
+    if base or ci.pull_request:
+        given = Given(commit=head, base=base)
+        return describe_run(given, ci, repository, main_branch, datetime.now(UTC), lambda _warning: None).base_commit
+    main = repository.tip_of(main_branch) or repository.tip_of("master")
+    return main and repository.merge_base(main, head)
+
+
+def _base_named_by(ci: CiJob) -> str:
+    return ci.pull_request.base_commit if ci.pull_request else ""
+
+
+def _differing(repository: Repository, commit: str) -> list[str]:
+    """Between the commit and the work tree, so that edits not yet committed count."""
+    listed = repository.run("diff", "--name-only", "-z", "--no-renames", "--no-relative", commit, "--")
+    return [path for path in listed.split("\0") if path]

@@ -1,0 +1,143 @@
+"""Settle what was tested, from flags first, then the CI system's variables, then git."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from flakypipe.ci.git import Repository
+from flakypipe.ci.systems import CiJob, PullRequest
+from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
+from flakypipe.errors import InputError
+from flakypipe.readers.uploads.manifest import RunManifest
+
+# A result with no branch is history, so a commit that is on no branch we know needs a name.
+DETACHED = "detached"
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user stated. Empty means not stated, as when a flag is fed an unset variable."""
+
+    commit: str = ""
+    branch: str = ""
+    run_id: str = ""
+    job: str = ""
+    shard: str = ""
+    attempt: int | None = None
+    variant: str = ""
+    base: str = ""
+    time: datetime | None = None
+
+
+_Facts = TypeVar("_Facts", Given, CiJob)
+
+
+def describe_run(
+    given: Given, ci: CiJob, repository: Repository, main_branch: str, now: datetime, warn: Callable[[str], None]
+) -> RunManifest:
+    given, ci = _as_text(given), _as_text(ci)
+    head = repository.commit("HEAD")
+    commit = _in_full(given.commit, repository) or _tested_commit(ci, repository, head)
+    if not commit:
+        raise InputError("Neither a CI system nor git says which commit was tested. Give it with --commit.")
+    request = ci.pull_request or (PullRequest("") if given.base else None)
+    # The job that uploads may not have the pipeline's main_branch setting.
+    main_names = (main_branch, *USUAL_MAIN_BRANCHES)
+    # A job can test another commit than the one it was started for, and then its branch says nothing.
+    is_ci_commit = commit.lower().startswith(ci.commit.lower()) or ci.commit.lower().startswith(commit.lower())
+    is_ci_branch = request or is_ci_commit or (given.commit and ci.branch not in main_names)
+    branch = given.branch.removeprefix("refs/heads/") or (ci.branch if is_ci_branch else "")
+    if not branch and commit == head:
+        current = repository.current_branch()
+        branch = current if request or current not in main_names else ""
+    # Outside CI, a commit that git does not know is the user's own, as in a table with no branch.
+    if not branch and not request and (ci.is_ci or repository.commit(commit) == commit):
+        branch = next((name for name in main_names if _is_on(name, commit, repository, ci, main_branch)), DETACHED)
+        if branch == DETACHED:
+            warn(
+                f"Nothing shows that this commit is on {main_branch}, so its results are history only once "
+                "upload-git lists it. To say which branch ran, give --branch."
+            )
+    base, changed_paths = "", []
+    if request:
+        if branch in ("", request.target_branch, *main_names):
+            branch = "/".join(filter(None, ("pull", request.number, branch or DETACHED)))
+        base = _base(given.base, request, commit, repository, main_branch)
+        if repository.commit(base) and repository.commit(commit) == commit:
+            changed_paths = repository.changed_paths({commit: repository.commit(base)})[commit]
+        else:
+            warn(
+                "The pull request's changed paths are not recorded: its base is not in this clone. Fetch more history."
+            )
+    made = repository.ask("log", "-1", "--format=%ct", commit, "--") if repository.commit(commit) == commit else ""
+    return RunManifest(
+        uploaded_at=now,
+        committed_at=datetime.fromtimestamp(int(made), UTC) if made.isdecimal() else None,
+        time=given.time,
+        commit=commit,
+        branch=branch,
+        run_id=given.run_id or ci.run_id,
+        job=given.job or ci.job,
+        job_id=ci.job_id,
+        shard=given.shard or ci.shard,
+        attempt=ci.attempt if given.attempt is None else given.attempt,
+        variant=given.variant,
+        base_commit=base,
+        changed_paths=changed_paths,
+    )
+
+
+def _as_text(facts: _Facts) -> _Facts:
+    """Bytes of a flag or a variable that are not UTF-8 are spelled out, as they are in git's answers."""
+    texts = {name: value for name, value in vars(facts).items() if isinstance(value, str)}
+    spelled: dict[str, Any] = {
+        name: os.fsencode(text).decode(errors="backslashreplace") for name, text in texts.items()
+    }
+    return replace(facts, **spelled)
+
+
+def _in_full(commit: str, repository: Repository) -> str:
+    """Results meet their commits by id, so a short hash is spelled out. Other ids are the user's own."""
+    if re.fullmatch(r"HEAD([~^]\d*)*", commit):
+        if not (found := repository.commit(commit)):
+            raise InputError(f"git finds no commit {commit} in {repository.path}.")
+        return found
+    return (re.fullmatch("[0-9a-fA-F]{7,64}", commit) and repository.commit(commit)) or commit
+
+
+def _tested_commit(ci: CiJob, repository: Repository, head: str) -> str:
+    """The checkout outranks the variables, provided that it is the project's."""
+    if not ci.commit or not head or head == ci.commit:
+        return ci.commit or head
+    top = repository.ask("rev-parse", "--show-toplevel")
+    is_workspace = bool(ci.workspace and top) and Path(top).resolve() == Path(ci.workspace).expanduser().resolve()
+    is_request = ci.pull_request and (head == ci.pull_request.head_commit or ci.commit in repository.parents(head))
+    is_local_merge = len(parents := repository.parents(head)) > 1 and ci.commit in parents
+    return head if is_workspace or is_request or is_local_merge else ci.commit
+
+
+def _is_on(branch: str, commit: str, repository: Repository, ci: CiJob, main_branch: str) -> bool:
+    """Anything can be merged into a clone's own `main`, so only the remote's counts. A fork's remote is `upstream`."""
+    if repository.commit(commit) != commit or (branch != main_branch and branch != repository.current_branch()):
+        return False
+    remotes = repository.ask("remote").split()
+    lines = [f"refs/remotes/{remote}/{branch}" for remote in ("upstream", "origin", *remotes[: len(remotes) == 1])]
+    if not (ci.is_ci or remotes or repository.commit("FETCH_HEAD")):
+        lines.append(f"refs/heads/{branch}")  # This repository is the original.
+    tip = next(filter(None, map(repository.commit, lines)), "")
+    return bool(tip) and commit in repository.ask("rev-list", "--first-parent", tip, "--not", f"{commit}^@").split()
+
+
+def _base(given: str, request: PullRequest, commit: str, repository: Repository, main_branch: str) -> str:
+    parents = repository.parents(commit)
+    if given:
+        target = repository.commit(given) or repository.tip_of(given) or given
+    elif len(parents) == 2 and parents[1] == request.head_commit:
+        return parents[0]  # A trial merge. The event's base can be older than the one that was merged.
+    else:
+        target = request.base_commit or repository.tip_of(request.target_branch or main_branch)
+    return (target and repository.merge_base(target, commit)) or target

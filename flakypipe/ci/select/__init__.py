@@ -1,0 +1,1 @@
+"""Pick the tests worth running for a change, and tell each runner."""

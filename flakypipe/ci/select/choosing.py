@@ -1,0 +1,142 @@
+"""From what a night learned and what is asked, to the tests to run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from flakypipe.ci.select.reasons import IDLE, NEVER_SEEN, reasons
+from flakypipe.ci.select.result import Pick, Selection, Skip
+from flakypipe.core.edits import Edits, plain_path
+from flakypipe.core.identity import TITLE_SEPARATOR, bazel_id, normalise, pytest_test_id, split_id
+from flakypipe.core.text import counted
+from flakypipe.errors import ConfigError
+from flakypipe.ranking.arrays import Flags, Ints
+from flakypipe.ranking.budget import Budget
+from flakypipe.ranking.features import Outlook
+from flakypipe.ranking.picking import Duty, Ranking, rank
+from flakypipe.ranking.state import State
+
+
+def match_candidates(listed: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> tuple[Flags, list[str]]:
+    """Whether each test is listed by its id, its group or its file; and the entries that name no known test."""
+    groups = [split_id(test_id)[0].partition(TITLE_SEPARATOR)[0] for test_id in ids]
+    known = {*ids, *groups, *files}
+    names = {entry: {entry} if entry in known else _other_spellings(entry) & known for entry in listed}
+    wanted = set().union(*names.values()) - {""}
+    is_listed = np.fromiter((not wanted.isdisjoint(each) for each in zip(ids, groups, files, strict=True)), bool)
+    return is_listed, [entry for entry, found in names.items() if not found]
+
+
+def _other_spellings(entry: str) -> set[str]:
+    spellings = {normalise(entry), bazel_id(entry), plain_path(entry)}
+    if entry.endswith(".py"):
+        spellings.add(plain_path(entry).removesuffix(".py").replace("/", "."))
+    return spellings | {pytest_test_id(entry)} if ".py::" in entry else spellings
+
+
+_NO_CANDIDATES = "The list of candidates is empty, so every known test is skipped. Did the command that wrote it fail?"
+
+
+@dataclass(frozen=True)
+class Request:
+    budget: Budget
+    day: date
+    max_skip_days: float
+    paths: Sequence[str] = ()
+    commits: int = 1
+    variant: str | None = None
+    candidates: Sequence[str] | None = None
+
+
+class _Field:
+    """The known tests of the variant asked for, and which of them are candidates."""
+
+    def __init__(self, state: State | None, request: Request) -> None:
+        columns: list[list[str]] = [state.names[name].to_pylist() if state else [] for name in Skip._fields]
+        self.variants = sorted(set(columns[1]))
+        wanted = _variants_meant(request.variant, self.variants)
+        self.rows = np.flatnonzero([variant in wanted for variant in columns[1]])
+        if len(self.rows) < len(columns[1]):
+            columns = [list(map(column.__getitem__, self.rows.tolist())) for column in columns]
+        self.tests = list(map(Skip._make, zip(*columns, strict=True)))
+        self.is_candidate, unseen = np.ones(len(self.rows), bool), list[str]()
+        if request.candidates is not None:
+            self.is_candidate, unseen = match_candidates(request.candidates, columns[0], columns[3])
+        self.unseen = [Pick(name, request.variant or "", "", "", NEVER_SEEN) for name in unseen]
+
+    def at(self, places: Ints) -> list[Skip]:
+        return list(map(self.tests.__getitem__, places.tolist()))
+
+
+def _variants_meant(asked: str | None, known: Sequence[str]) -> set[str]:
+    """Reports add their own variant to the run's. Tables from before they did know only the run's."""
+    if asked is None:
+        return set(known)
+    return {variant for variant in known if f"{variant}/".startswith(f"{asked}/")} or {
+        asked.rpartition("/")[0] or asked
+    }
+
+
+def everything(state: State | None, request: Request, why: str) -> Selection:
+    field = _Field(state, request)
+    picks = [Pick(*test, "everything runs") for test in field.at(np.flatnonzero(field.is_candidate))]
+    return Selection([*field.unseen, *picks], runs_everything=True, notices=[f"Run everything: {why}"])
+
+
+def choose(state: State, request: Request) -> Selection:
+    field, learned = _Field(state, request), state.learned
+    if not field.tests:
+        others = f" of the variant {request.variant!r}, only of {', '.join(map(repr, field.variants[:10]))}"
+        return everything(state, request, f"the tables have no recent test{others if field.variants else ''}.")
+    # A test that its runner only ever skips costs nothing, so it stays outside the budget.
+    is_idle = field.is_candidate & np.isin(field.rows, learned.idle)
+    ranked = np.flatnonzero(field.is_candidate & ~is_idle)
+    tests = learned.current[field.rows[ranked]]
+    durations = learned.knowledge.memory.duration_s[tests]
+    if request.budget.seconds is not None and len(tests) and np.isnan(durations).all():
+        raise ConfigError("These tests have no recorded durations, so give --budget as a share, such as 25%.")
+
+    paths = sorted(set(map(plain_path, request.paths)) - {""})
+    outlook = Outlook(learned.knowledge, state.next_change(request.day, paths, request.commits))
+    is_edited = np.zeros(len(ranked), bool)
+    if paths:
+        edits = Edits(paths)
+        is_edited[:] = [edits.editing_path(test.test_id, test.file or "") is not None for test in field.at(ranked)]
+    ranking = rank(outlook, state.model, tests, request.max_skip_days, is_edited)
+    is_picked = ranking.within(request.budget)
+    picked = ranking.order[is_picked[ranking.order]]
+    picks = [
+        Pick(*test, reason, p_transition, None if math.isnan(duration) else duration)
+        for test, reason, p_transition, duration in zip(
+            field.at(ranked[picked]),
+            reasons(outlook, state.model.of_passing(bool(paths)), tests, ranking, picked),
+            ranking.p_transition[picked].round(9).tolist(),
+            durations[picked].round(6).tolist(),
+            strict=True,
+        )
+    ]
+    is_skipped = ~is_idle
+    is_skipped[ranked[picked]] = False
+    notices = _notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all())
+    if request.candidates is not None and not request.candidates:
+        notices.append(_NO_CANDIDATES)
+    return Selection(
+        [*field.unseen, *picks, *(Pick(*test, IDLE) for test in field.at(np.flatnonzero(is_idle)))],
+        field.at(np.flatnonzero(is_skipped)),
+        notices=notices,
+    )
+
+
+def _notices(ranking: Ranking, is_picked: Flags, budget: Budget, *, is_timed: bool) -> list[str]:
+    notices = [f"Picked {np.count_nonzero(is_picked):,} of {counted(len(is_picked), 'test')}."]
+    if is_timed:
+        spent, whole = ranking.cost[is_picked].sum(), ranking.cost.sum()
+        notices[0] += f" They should take {spent:,.1f} s of {whole:,.1f} s ({spent / whole:.1%})."
+    if ranking.exceeds(budget, is_picked):
+        duties = ((np.count_nonzero(ranking.duty == duty), duty.name.lower()) for duty in Duty if duty != Duty.NONE)
+        must_run = ", ".join(f"{count:,} {name}" for count, name in duties if count)
+        notices.append(f"This is over the budget, because of tests that must run: {must_run}.")
+    return notices

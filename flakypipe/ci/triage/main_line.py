@@ -1,0 +1,159 @@
+"""How tests stood at the merge base: by the uploads that the tables do not hold yet, else by the tables."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from flakypipe.ci.change import Change
+from flakypipe.ci.triage.findings import fold_only
+from flakypipe.ci.triage.quarantine import failure_signatures
+from flakypipe.ci.triage.tables import Row, Test, rows_by_test
+from flakypipe.ci.upload.runs import uploads_of
+from flakypipe.config import Settings
+from flakypipe.core.hashes import full_names
+from flakypipe.core.outcomes import OWNERS, PASSING, Outcome
+from flakypipe.core.signatures import as_stored, signature
+from flakypipe.readers.reports.folding import FoldedTest
+from flakypipe.storage import Store
+from flakypipe.tables.judged import FAILURES
+from flakypipe.tables.store import INCIDENTS, TIMELINE
+from flakypipe.warehouse import Snapshot
+
+_NEWEST_COMMITS_ASKED = 20
+_TELLING = [outcome for outcome, owner in OWNERS.items() if owner == "development"] + [Outcome.PASSED]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A test's latest verdict at or before the merge base."""
+
+    commit: str
+    verdict: Outcome
+    signatures: Collection[str] = ()
+    since: str = ""
+    culprit: str = ""
+    # As in `failures`.
+    cause: str = "unknown"
+
+    @property
+    def is_failing(self) -> bool:
+        return self.verdict not in PASSING
+
+    def after(self, judged: "Sighting | None") -> "Sighting":
+        """An upload's failure takes the night's judgement if it is the same one, or a breakage that goes on."""
+        if not judged or judged.verdict is not self.verdict:
+            return self
+        goes_on = judged.cause == "breakage" and any(
+            as_stored(text, judged.signatures) in judged.signatures for text in self.signatures
+        )
+        return (
+            replace(judged, commit=self.commit, signatures=self.signatures)
+            if goes_on or judged.commit == self.commit
+            else self
+        )
+
+
+class MainLine:
+    def __init__(self, snapshot: Snapshot, change: Change) -> None:
+        self._snapshot, self._line = snapshot, change.line
+        timeline = snapshot.read(TIMELINE, ["commit", "is_history", "position", "block", "slot"])
+        commits = timeline.filter(timeline["is_history"]).to_pylist()
+        self._positions = {row["commit"]: row["position"] for row in commits}
+        self._tested = {(row["block"], row["slot"]): row for row in commits if row["block"] is not None}
+        # The tables may know a commit only by a short hash.
+        for short, commit in full_names([*self._positions, *change.line]).items():
+            known, other = (short, commit) if short in self._positions else (commit, short)
+            if known in self._positions:
+                self._positions.setdefault(other, self._positions[known])
+        nearest = next((commit for commit in change.line if commit in self._positions), None)
+        self.is_placed = nearest is not None
+        newest = max(self._positions.values(), default=None)
+        # The commit that the tables are asked about. A stated base that they cannot place gets no stand-in.
+        self._base = self._positions[nearest] if nearest else None if change.is_stated else newest
+        self._newer = change.line[: change.line.index(nearest) + 1] if nearest else change.line
+
+    @property
+    def can_answer(self) -> bool:
+        return self._base is not None
+
+    def in_uploads(self, source: Store, tests: Collection[Test], settings: Settings) -> dict[Test, Sighting]:
+        seen: dict[Test, Sighting] = {}
+        is_newest_tested = True
+        for commit in self._newer[:_NEWEST_COMMITS_ASKED]:
+            wanted = set(tests).difference(seen)
+            if not wanted:
+                break
+            runs: dict[Test, list[FoldedTest]] = {}
+            uploads = uploads_of(source, commit)
+            for upload in uploads:
+                for test in fold_only(upload.reports, {name for name, _ in wanted}, upload.run.variant, settings):
+                    # A module that fails as a whole has no passes under that name, so an older failure says nothing.
+                    is_telling = test.verdict in _TELLING and (
+                        is_newest_tested or test.verdict in (*PASSING, Outcome.FAILED)
+                    )
+                    if is_telling and (test.test_id, test.variant) in wanted:
+                        runs.setdefault((test.test_id, test.variant), []).append(test)
+            seen |= {test: _sighting(commit, of_test) for test, of_test in runs.items()}
+            is_newest_tested &= not uploads
+        return seen
+
+    def in_tables(self, tests: Collection[Test]) -> dict[Test, Sighting]:
+        """Only those that were failing."""
+        if self._base is None:
+            return {}
+        ids = {name for name, _ in tests}
+        incidents = rows_by_test(self._snapshot, INCIDENTS, ["block", "slot", "verdict", "attempts", "message"], ids)
+        columns = ["last_passed_commit", "first_failed_commit", "fixed_commit", "culprit", "cause"]
+        failures = rows_by_test(self._snapshot, FAILURES, columns, ids)
+        last_run = max((row["position"] for row in self._tested.values() if row["position"] <= self._base), default=-1)
+        found = {
+            test: self._failing(self._base, last_run, incidents.get(test, []), failures.get(test, [])) for test in tests
+        }
+        return {test: sighting for test, sighting in found.items() if sighting}
+
+    def _failing(self, base: int, last_run: int, incidents: list[Row], failures: list[Row]) -> Sighting | None:
+        placed = [row | commit for row in incidents if (commit := self._tested.get((row["block"], row["slot"])))]
+        earlier = [row for row in placed if row["position"] <= base and row["verdict"] in _TELLING]
+        if not earlier:
+            return None
+        latest = max(earlier, key=lambda row: row["position"])
+        verdict, position, signatures = (
+            Outcome(latest["verdict"]),
+            latest["position"],
+            [signature(latest["message"] or "")],
+        )
+        if verdict is Outcome.FLAKY and latest["attempts"].endswith("FF"):
+            # It passed and then kept failing on one commit: perhaps a break from outside the repository.
+            return Sighting(latest["commit"], Outcome.FAILED, signatures) if position == last_run else None
+        if verdict is not Outcome.FAILED:
+            is_current = position == last_run and verdict not in PASSING
+            # The night does not judge timeouts. One that has come and gone before, and is back, is a flake.
+            before = max((row["position"] for row in self._tested.values() if row["position"] < position), default=-1)
+            alike = [row["position"] for row in earlier if row["verdict"] == verdict and row is not latest]
+            cause = "flake" if alike and before not in alike else "unknown"
+            return Sighting(latest["commit"], verdict, signatures, cause=cause) if is_current else None
+        for failure in failures:
+            fixed = self._positions.get(failure["fixed_commit"])
+            if self._positions[failure["first_failed_commit"]] > position or (fixed is not None and fixed <= position):
+                continue
+            if fixed is None:
+                lasted = failure["last_passed_commit"] is not None or position == last_run
+            else:
+                # Between its last failure and its next pass, the fix may have landed on either side of the base.
+                lasted = any(base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in placed)
+            if lasted:
+                return Sighting(
+                    latest["commit"],
+                    verdict,
+                    signatures,
+                    failure["first_failed_commit"],
+                    failure["culprit"],
+                    failure["cause"],
+                )
+        return None
+
+
+def _sighting(commit: str, runs: Sequence[FoldedTest]) -> Sighting:
+    """One failure beside a pass is a flake. Two after it are a break from outside the repository."""
+    if any(run.verdict in PASSING for run in runs[-2:]):
+        return Sighting(commit, Outcome.PASSED)
+    return Sighting(commit, runs[-1].verdict, failure_signatures(runs[-1]))

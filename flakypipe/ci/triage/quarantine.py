@@ -1,0 +1,77 @@
+"""Flaky tests really break too. Quarantine excuses only a failure that is like the test's known flakes."""
+
+from collections.abc import Collection, Container, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from flakypipe.ci.triage.findings import Finding, Label
+from flakypipe.ci.triage.tables import Row, Test, rows_by_test
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE
+from flakypipe.core.signatures import as_stored, signature
+from flakypipe.core.text import counted
+from flakypipe.readers.reports.folding import FoldedTest
+from flakypipe.tables.flakes import FLAKE_SIGNATURES, QUARANTINE
+from flakypipe.warehouse import Snapshot
+
+
+@dataclass(frozen=True)
+class Quarantine:
+    held: dict[Test, list[Row]]
+    signatures: dict[Test, list[Row]]
+    forbidden: Sequence[str] = ()
+
+    @staticmethod
+    def read(snapshot: Snapshot, forbidden: Sequence[str], test_ids: Collection[str] | None = None) -> "Quarantine":
+        """With the flakes of the tests named, or else of all that are held."""
+        held = rows_by_test(snapshot, QUARANTINE, ["since", "is_forced"], test_ids)
+        columns = ["signature", "flakes", "longest_failed_attempts"]
+        ids = {name for name, _ in held} if test_ids is None else test_ids
+        return Quarantine(held, rows_by_test(snapshot, FLAKE_SIGNATURES, columns, ids), forbidden)
+
+    def judge(self, test: FoldedTest, key: Test) -> Finding | None:
+        """None for a test that is not in quarantine. Whether the change edits it is for the caller to ask."""
+        if key not in self.held or test.verdict not in CONTRADICT_A_PASS or self._is_forbidden(test.test_id):
+            return None
+        held, known = self.held[key][0], self.signatures.get(key, [])
+        if test.is_collision:
+            return Finding(
+                test, Label.UNKNOWN, "It is in quarantine, but several tests or configurations have its name."
+            )
+        if known:
+            return _compared(test, known, f"It has been in quarantine since {held['since']}")
+        if held["is_forced"]:
+            return Finding(
+                test, Label.KNOWN_FLAKY, "It is on the manual list, with no flake on record to compare.", True
+            )
+        return Finding(test, Label.UNKNOWN, "It is in quarantine, but has no recent flake to compare this with.")
+
+    def _is_forbidden(self, test_id: str) -> bool:
+        """The tables honour the list too, but only from the next night."""
+        return any(fnmatchcase(test_id, text.replace("[", "[[]").replace("?", "[?]")) for text in self.forbidden)
+
+
+def failure_signatures(test: FoldedTest, stored: Container[str] = ()) -> set[str]:
+    """Of every failure of every attempt, in the form in which `stored` has them. Some runners keep only the last."""
+    failed = (attempt for attempt in test.attempts if attempt.outcome not in NO_FAILURE)
+    messages = {text for attempt in failed for text in (attempt.message, *attempt.further_messages)}
+    return {as_stored(signature(text), stored) for text in messages} - {""} or {""}
+
+
+def _compared(test: FoldedTest, known: list[Row], held: str) -> Finding:
+    alike, likeness = known, "with no message on record"
+    if any(row["signature"] for row in known):
+        signatures = failure_signatures(test, {row["signature"] for row in known})
+        alike, likeness = [row for row in known if row["signature"] in signatures], "with this message"
+        if len(alike) < len(signatures):
+            return Finding(test, Label.NEW, f"{held}, but none of its flakes had this message.")
+    attempts = sum(attempt.outcome in CONTRADICT_A_PASS for attempt in test.attempts)
+    longest = max(1, *(row["longest_failed_attempts"] for row in alike))
+    if attempts > longest:
+        return Finding(
+            test, Label.NEW, f"{held}, but it failed {attempts} attempts, and no flake lasted over {longest}."
+        )
+    flakes = counted(sum(row["flakes"] for row in alike), "flake")
+    evidence = (
+        f"{held} and had {flakes} {likeness}. It failed {counted(attempts, 'attempt')}; they lasted up to {longest}."
+    )
+    return Finding(test, Label.KNOWN_FLAKY, evidence, True)

@@ -1,0 +1,53 @@
+"""The few rows of the warehouse that a gate needs."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from itertools import accumulate
+from struct import pack
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config import Settings
+from flakypipe.errors import StorageError
+from flakypipe.tables.declaration import TEST, Table
+from flakypipe.warehouse import Snapshot, Warehouse
+
+Row = dict[str, Any]
+Test = tuple[str, str]
+
+
+def fresh_tables(settings: Settings, day: date) -> Snapshot:
+    """Raises StorageError where they are missing or stale."""
+    snapshot = Warehouse(settings.warehouse).published()
+    if snapshot.is_stale(day, settings.stale_after_days):
+        raise StorageError(f"The tables are stale: they are as of {snapshot.release.as_of}, and the day is {day}.")
+    return snapshot
+
+
+@contextmanager
+def damage_as_storage_error() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise StorageError(f"The tables cannot be read: {error}") from None
+
+
+def rows_by_test(
+    snapshot: Snapshot, table: Table, columns: Sequence[str], test_ids: Collection[str] | None = None
+) -> dict[Test, list[Row]]:
+    rows: dict[Test, list[Row]] = {}
+    wanted = None if test_ids is None else texts(test_ids)
+    for batch in snapshot.batches(table, [*TEST, *columns]):
+        for row in (batch if wanted is None else batch.filter(pc.is_in(batch["test_id"], wanted))).to_pylist():
+            rows.setdefault((row["test_id"], row["variant"]), []).append(row)
+    return rows
+
+
+def texts(values: Collection[str]) -> pa.Array:
+    """`pa.array` imports pandas, which takes longer than all else that a gate does."""
+    encoded = [value.encode(errors="replace") for value in values]
+    offsets = pack(f"{len(encoded) + 1}i", 0, *accumulate(map(len, encoded)))
+    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))

@@ -1,0 +1,68 @@
+"""The uploads of CI jobs: one object each, under uploads/COMMIT/."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from flakypipe.ci.upload.sending import pack, put_once
+from flakypipe.core.outcomes import Outcome
+from flakypipe.core.run import RunMetadata
+from flakypipe.errors import InputError
+from flakypipe.readers.content import Content
+from flakypipe.readers.reports import Report
+from flakypipe.readers.reports.files import ReportFile
+from flakypipe.readers.uploads.envelope import open_upload, reports_in
+from flakypipe.readers.uploads.manifest import MissingReport, RunManifest, StoredReport
+from flakypipe.storage import Store
+
+
+@dataclass(frozen=True)
+class Upload:
+    key: str
+    run: RunMetadata
+    reports: list[Report]
+
+
+def with_reports(manifest: RunManifest, files: Sequence[ReportFile]) -> RunManifest:
+    reports = []
+    for file in files:
+        with file.path.open("rb") as content:
+            reports.append(StoredReport(name=file.name, sha256=hashlib.file_digest(content, "sha256").hexdigest()))
+    return manifest.model_copy(update={"reports": reports})
+
+
+def with_no_report(manifest: RunManifest, outcome: Outcome) -> RunManifest:
+    shard = f" in shard {manifest.shard}" if manifest.shard else ""
+    missing = MissingReport(
+        test_id=f"(job) {manifest.job}".strip(), outcome=outcome, message=f"The job left no test report{shard}."
+    )
+    return manifest.model_copy(update={"missing_report": missing})
+
+
+def as_its_own_job(manifest: RunManifest) -> RunManifest:
+    """Two uploads under one name may be two platforms. Taken for one job, a break on one would look like a flake."""
+    return manifest.model_copy(update={"job": f"{manifest.job}#{manifest.fingerprint[:8]}"})
+
+
+def store_run(store: Store, manifest: RunManifest, files: Sequence[ReportFile]) -> bool:
+    """False if the same upload is already there."""
+    key = f"{_folder(manifest.commit)}/{manifest.fingerprint[:32]}.tar.gz"
+    return put_once(store, key, pack(manifest, [(f"reports/{file.name}", file.path) for file in files]))
+
+
+def uploads_of(store: Store, commit: str) -> list[Upload]:
+    """Oldest first, from one listing and one read each. An upload that cannot be read is left to the nightly run."""
+    uploads = {}
+    for entry in store.entries(_folder(commit)):
+        try:
+            with store.local_copy(entry.key) as file, open_upload(Content.of(file)) as (manifest, members):
+                if isinstance(manifest, RunManifest) and manifest.commit == commit:
+                    uploads[manifest.fingerprint] = Upload(entry.key, manifest.run, list(reports_in(manifest, members)))
+        except InputError:
+            continue
+    return sorted(uploads.values(), key=lambda upload: (upload.run.time, upload.key))
+
+
+def _folder(commit: str) -> str:
+    return f"uploads/{quote(commit, safe='').replace('.', '%2E')}"

@@ -1,0 +1,59 @@
+"""Pack an upload and store it once, without failing the build when the source cannot be reached."""
+
+import io
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from flakypipe.config import Settings
+from flakypipe.errors import ConfigError, StorageError, WriteConflict
+from flakypipe.readers.uploads.envelope import MANIFEST_NAME, Manifest
+from flakypipe.storage import Store, open_store
+
+
+def open_source(settings: Settings) -> Store:
+    if not settings.source:
+        raise ConfigError("Say where to upload with --to, FLAKYPIPE_SOURCE or the setting source.")
+    return open_store(settings.source)
+
+
+@contextmanager
+def sparing_the_build(is_strict: bool, warn: Callable[[str], None]) -> Iterator[None]:
+    """Losing one upload costs less than failing someone's build."""
+    try:
+        yield
+    except StorageError as error:
+        if is_strict:
+            raise
+        warn(f"Nothing was uploaded. {str(error).rstrip('.')}. With --strict, this fails the command.")
+
+
+def pack(manifest: Manifest, members: Iterable[tuple[str, Path | bytes]]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=6) as archive:
+        for name, content in [(MANIFEST_NAME, manifest.model_dump_json(indent=1).encode()), *members]:
+            with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+                entry = tarfile.TarInfo(name)
+                entry.size = file.seek(0, io.SEEK_END)
+                file.seek(0)
+                archive.addfile(entry, file)
+    return packed.getvalue()
+
+
+def put_once(store: Store, key: str, data: bytes) -> bool:
+    """False if the key is taken. The first upload stays, so that a repeat cannot move its results to a later day."""
+    try:
+        store.swap(key, data, None)
+    except WriteConflict:
+        if not _is_withdrawn(store, key):
+            return False
+        store.write(key, data)
+    return True
+
+
+def _is_withdrawn(store: Store, key: str) -> bool:
+    """By the listing, since an uploader may not read."""
+    with suppress(StorageError):
+        return any(entry.key == key and not entry.size for entry in store.entries(key.rpartition("/")[0]))
+    return False

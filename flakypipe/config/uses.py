@@ -1,0 +1,115 @@
+"""Settings of what uses the tables: triage, selection, the data set and the report."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, field_validator
+
+from flakypipe.core.privacy import PSEUDONYM_PATTERN
+
+
+class TriagingSettings(BaseModel):
+    failure_exit_codes: list[Annotated[int, Field(ge=1)]] = Field(
+        [], description="The exit codes that mean only that tests failed. Default: those of the report's runner."
+    )
+    trusted_runners: list[str] = Field(
+        [],
+        description="Runners, as `inspect` names them, whose [blind spots](triage.md#blind-spots) you have closed. "
+        "Until then their failures are not excused.",
+    )
+    projects: dict[str, list[str]] = Field(
+        {},
+        description="Each project with patterns for the ids or files of its tests. `*` stands for any text, and a "
+        "leading `!` leaves tests out. With none, all tests are one project.",
+    )
+
+    @field_validator("projects", mode="before")
+    @classmethod
+    def _one_pattern_or_many(cls, projects: object) -> object:
+        if not isinstance(projects, dict):
+            return projects
+        return {name: [patterns] if isinstance(patterns, str) else patterns for name, patterns in projects.items()}
+
+    @field_validator("projects")
+    @classmethod
+    def _takes_tests_in(cls, projects: dict[str, list[str]]) -> dict[str, list[str]]:
+        for name, patterns in projects.items():
+            if not name.strip():
+                raise ValueError("a project has no name")
+            if not any(pattern and not pattern.startswith("!") for pattern in patterns):
+                raise ValueError(f"{name} has no pattern that takes tests in. '*' takes them all")
+        return projects
+
+
+class SelectingSettings(BaseModel):
+    max_skip_days: float = Field(
+        21, gt=0, description="A test runs, whatever the budget, before it has been skipped for this many days."
+    )
+    selection_history_runs: int = Field(
+        500, ge=1, description="Selection learns from this many of the newest tested commits, and as many pre-merge."
+    )
+    backtest_runs: int = Field(2000, ge=1, description="The backtest replays this many of the newest tested commits.")
+    backtest_budgets: list[Annotated[float, Field(ge=0, le=1)]] = Field(
+        [0.05, 0.1, 0.25, 0.5, 0.75, 1], min_length=1, description="The shares of test time that the backtest tries."
+    )
+    backtest_recall: float = Field(
+        0.85, gt=0, le=1, description="The share of breaking commits that the recommended budget must catch."
+    )
+    backtest_breaks: Literal["repeated", "judged"] = Field(
+        "repeated",
+        description="What the backtest calls a break: two failures in a row after a pass, or the judge's breakages.",
+    )
+
+
+class ExportingSettings(BaseModel):
+    dataset_out: str | None = Field(
+        None, description="The folder or `s3://` prefix for the data set. Default: `private/datasets` in the warehouse."
+    )
+    dataset_profile: Literal["shareable", "internal"] = Field(
+        "shareable", description="`internal` keeps real ids, times and counts, and has no author field."
+    )
+    dataset_keep_versions: int = Field(30, ge=1, description="How many versions to keep, the new one included.")
+    dataset_gap_days: float = Field(
+        7, gt=0, description="The gap between splits. A short history gets a twentieth of its span instead."
+    )
+    dataset_negatives_per_positive: int = Field(
+        20, ge=1, description="About how many negatives `test_breaks` samples for each positive."
+    )
+    dataset_min_authors: int = Field(
+        5, ge=2, description="Of shareable commits that look alike, no person wrote more than one in this many."
+    )
+    dataset_commit_traits: bool = Field(
+        True, description="If false, a shareable export keeps every commit and tells nothing of one but its split."
+    )
+    dataset_bots: list[Annotated[str, Field(pattern=f"^{PSEUDONYM_PATTERN}$")]] = Field(
+        [], description="Pseudonyms of authors that are not people, and so need no hiding."
+    )
+
+
+def _address_with(*fields: str) -> AfterValidator:
+    def checked(template: str) -> str:
+        template = template.strip()
+        if not re.match(r"https?://[^/\s]", template, re.IGNORECASE):
+            raise ValueError("must start with https:// or http://")
+        known = [f"{{{field}}}" for field in fields]
+        found = re.findall(r"\{[^{}]*\}", template)
+        if not found or set(found).difference(known):
+            raise ValueError(f"must hold {' or '.join(known)}, and nothing else in braces")
+        return template
+
+    return AfterValidator(checked)
+
+
+class ReportingSettings(BaseModel):
+    report_title: str = Field("Test health", description="The report's heading, such as the repository's name.")
+    report_news_days: int = Field(7, ge=1, description="The report's first screen tells of this many days.")
+    report_max_tests: int = Field(
+        1000, ge=1, le=10_000, description="The report lists at most this many tests; fewer if it would reach 5 MB."
+    )
+    codeowners: str | None = Field(None, description="The path or `s3://` address of a CODEOWNERS file.")
+    run_url: Annotated[str, _address_with("run_id", "commit")] | None = Field(
+        None, description="The address of a CI run, with `{run_id}` or `{commit}` in it."
+    )
+    commit_url: Annotated[str, _address_with("commit")] | None = Field(
+        None, description="The address of a commit, with `{commit}` in it."
+    )

@@ -1,0 +1,103 @@
+"""Whether a change edits a test. Many reports name no file, so the id is read for clues, and a near match counts.
+
+Paths and tests are both reduced to keys, and one key in common is an edit. So `select` can ask of every test.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, split_nextest_id
+
+Key = tuple[str, str]
+
+_PROSE = (".md", ".rst", ".txt", ".adoc")
+
+
+class Edits:
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._paths = {key: path for path in map(plain_path, paths) if path for key in _keys_of_path(path)}
+        self._has_rust = any(kind == "rust" for kind, _ in self._paths)
+        # Only a test that mentions one of these can share a key. Looking for them first is several times quicker.
+        names = {posixpath.basename(name).partition(".")[0] for kind, name in self._paths if kind != "bazel"}
+        self._mention = re.compile("|".join(["^//", *(re.escape(_squeezed(name)) for name in names)]))
+        self._of_group = lru_cache(maxsize=None)(self._editing_group)
+
+    def editing_path(self, test_id: str, file: str = "") -> str | None:
+        group, has_name, _ = test_id.partition(SEPARATOR)
+        found = self._of_group(group.partition(TITLE_SEPARATOR)[0], file, bool(has_name))
+        return found or (self._first(_keys_of_rust_test(test_id)) if self._has_rust else None)
+
+    def _editing_group(self, group: str, file: str, has_name: bool) -> str | None:
+        is_mentioned = self._mention.search(_squeezed(f"{group} {file}"))
+        return self._first(_keys_of_group(group, file, has_name)) if is_mentioned else None
+
+    def _first(self, keys: Iterable[Key]) -> str | None:
+        return next((self._paths[key] for key in keys if key in self._paths), None)
+
+
+def plain_path(path: str) -> str:
+    """As git spells it."""
+    return posixpath.normpath(path.replace("\\", "/")) if path else ""
+
+
+def tails(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _keys_of_path(text: str) -> Iterator[Key]:
+    path = PurePosixPath(text)
+    yield from _ends("file", text, is_path=True)
+    if path.suffix in _PROSE:
+        return
+    yield from (("bazel", str(folder)) for folder in path.parents[:-1] or path.parents)
+    if path.name.endswith("_test.go"):
+        yield from (("go", path.parent.name), ("go", "/"))
+    elif path.suffix == ".rs":
+        yield "rust", path.parent.name if path.stem in ("mod", "main", "test", "tests") else path.stem
+        if path.stem in ("lib", "main"):
+            yield "rust", "src"
+    else:
+        # CartTest may be in CartTest.java, cart_test.cc or cart_unittest.cc.
+        yield "class", _squeezed(path.name.partition(".")[0])
+        yield from _ends("module", f"{path.parent}/{path.stem}".removeprefix("./").replace(".", "/"), is_path=True)
+
+
+def _keys_of_group(group: str, file: str, has_name: bool) -> Iterator[Key]:
+    for name in filter(None, (file, group)):
+        yield from _ends("file", plain_path(name))
+    if group.startswith("//"):
+        # Only Bazel knows a target's sources, so anything in its package counts.
+        yield "bazel", group[2:].partition(":")[0] or "."
+        return
+    # A Go module's own folder need not be named like the module.
+    yield from (("go", posixpath.basename(group)), ("go", ""))
+    if re.search(r"/v\d+$", group):
+        yield "go", "/"
+    # An id from a table may join the function to its module with a dot.
+    for each in [group] if has_name else [group, group.partition("[")[0].rpartition(".")[0]]:
+        parts = re.split(r"[./\\$+]", each)
+        while parts and parts[-1][:1].isupper():
+            yield "class", _squeezed(parts.pop())
+        if any(parts):
+            yield from _ends("module", "/".join(parts))
+
+
+def _keys_of_rust_test(test_id: str) -> Iterator[Key]:
+    binary, name = split_nextest_id(test_id)
+    modules = [module for module in name.split("::")[:-1] if module not in ("test", "tests")]
+    yield from (("rust", module) for module in (*(modules or ["src"]), re.split("::|/", binary)[-1]))
+
+
+def _ends(kind: str, name: str, *, is_path: bool = False) -> Iterator[Key]:
+    """Either may be a tail of the other: reports name files from a subproject, or from the root of the disk."""
+    own, other = (f"changed {kind}", kind) if is_path else (kind, f"changed {kind}")
+    yield own, name
+    yield from ((other, tail) for tail in tails(name))
+
+
+def _squeezed(name: str) -> str:
+    return name.replace("_", "").lower().replace("unittest", "test")

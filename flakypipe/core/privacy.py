@@ -1,0 +1,72 @@
+"""Pseudonyms for authors, and the masking of addresses and secrets in free text."""
+
+import hashlib
+import hmac
+import re
+from dataclasses import dataclass, field
+
+from flakypipe.core.credentials import SECRET_MASK, mask_secrets
+
+# Stored text is masked again when this changes. A test ties it to the rules, those of detect-secrets included.
+MASKING_VERSION = 1
+
+# Written so that Python, Java and RE2 read it alike. The bounds keep a scan of long text linear.
+_AT_DOMAIN = r"""(?:@|%40)(?:(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}|localhost)"""
+ADDRESS_PATTERN = r"""[^\s<>()\\"',;:/=@]{1,64}""" + _AT_DOMAIN
+ADDRESS_MASK = "<address>"
+NUL_SYMBOL = "\u2400"
+PSEUDONYM_PATTERN = "[0-9a-f]{64}"
+
+_ADDRESS = re.compile(ADDRESS_PATTERN)
+_END_OF_ADDRESS = re.compile(_AT_DOMAIN)
+# Colours and cursor moves (also as pytest spells them in XML), links and titles, and any other escape.
+_ESCAPE = re.compile(
+    r"(?:\x1b\[|\x9b|#x1B\[)[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b(?:[()][0-B])?"
+)
+_MOST_ROUNDS = 6
+
+
+def mask_text(text: str) -> str:
+    """Without terminal escapes, addresses and secrets. Masking the result again changes nothing."""
+    # One mask can bring the next to light. Text that is built to go on doing so is masked whole.
+    for _ in range(_MOST_ROUNDS):
+        plain = _ESCAPE.sub("", text) if "\x1b" in text or "\x9b" in text or "#x1B" in text else text
+        masked = mask_addresses(mask_secrets(without_nul(plain)))
+        if masked == text:
+            return text
+        text = masked
+    return SECRET_MASK
+
+
+def mask_name(name: str) -> str:
+    """As `mask_text`, for a branch, run or job: two names stay two, or one job's pass would be another's retry."""
+    masked = mask_text(name)
+    if masked == name:
+        return name
+    return mask_text(f"{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:8]} {masked}")
+
+
+def without_nul(text: str) -> str:
+    """pandas compares text only up to a NUL, so that different texts would count as one."""
+    return text.replace("\0", NUL_SYMBOL)
+
+
+def mask_addresses(text: str) -> str:
+    may_hold_one = ("@" in text or "%40" in text) and _END_OF_ADDRESS.search(text)
+    return _ADDRESS.sub(ADDRESS_MASK, text) if may_hold_one else text
+
+
+@dataclass(frozen=True)
+class Anonymizer:
+    key: str = field(repr=False)
+
+    @property
+    def key_id(self) -> str:
+        """Tells keys apart without revealing them."""
+        return self._sign("flakypipe key id")[:12]
+
+    def pseudonym(self, author: str) -> str:
+        return self._sign(author.strip().lower())
+
+    def _sign(self, text: str) -> str:
+        return hmac.new(self.key.encode(), text.encode(), "sha256").hexdigest()

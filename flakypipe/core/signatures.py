@@ -1,0 +1,92 @@
+"""Failure messages reduced to what stays the same from one occurrence to the next.
+
+The nightly run, `triage` and the pytest plugin must all arrive at the same signature.
+"""
+
+import hashlib
+import re
+from collections.abc import Container
+
+from flakypipe.core.privacy import mask_text
+
+_READ_CHARS = 1000
+_SIGNATURE_CHARS = 200
+
+# In order: the earlier masks cover text that the later ones would cut up.
+_MASKS = tuple(
+    (re.compile(pattern), mask)
+    for pattern, mask in (
+        (r"(?i)(?:[a-z]:)?(?:[/\\][\w.~-]+){0,8}[/\\](?:tmp|temp|var/folders)[/\\][^\s'\"):,]*", "<tmp>"),
+        (r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "#"),
+        (r"(?i)\b0x[0-9a-f]+\b|(?<=@)[0-9a-f]{5,8}\b|\b(?=[a-f]*\d)[0-9a-f]{6,}\b", "#"),
+        (r"(?<![A-Za-z0-9+])(?=(?:[A-Za-z+]*\d){3})[A-Za-z0-9+]{20,}={0,2}", "#"),
+        (r"\d+(?:[.,:]\d+)*", "#"),
+        (r"[\s\x00-\x1f]+", " "),
+    )
+)
+
+# The first match wins: a browser's or a socket's timeout says more than that something waited.
+_HINTS = {
+    hint: re.compile(pattern, re.IGNORECASE)
+    for hint, pattern in {
+        "browser driver": r"web ?driver|selenium|chromedriver|geckodriver|playwright|puppeteer|cypress|locator\b"
+        r"|stale ?element|no ?such ?element|element ?(?:is )?(?:not ?(?:interactable|visible|clickable)|click)",
+        "resources": r"out ?of ?memory|memoryerror|\boom|cannot allocate|no space left|too many open files|disk quota"
+        r"|already in use|resource temporarily unavailable|\be(?:nospc|mfile|nomem|addrinuse)\b",
+        "network": r"connect(?:ion)? ?(?:refused|reset|aborted|closed|error|exception|timeout|timed out)|socket"
+        r"|broken ?pipe|\bdns\b|name resolution|unknown ?host|getaddrinfo|unreachable|\bssl|\btls\b|bad gateway"
+        r"|gateway time|service unavailable|\be(?:conn\w+|timedout|notfound|pipe)\b",
+        "threads": r"deadlock|data race|race condition|race detected|concurrent ?(?:modification|map)|\bthreads?\b"
+        r"(?! [\"'])|\bmutex|\block\b|semaphore|interruptedexception|event loop",
+        "waiting and sleeping": r"time(?:d|s)?[ _-]?out|deadline|\bsleep|\bwait|eventually|took too long",
+    }.items()
+}
+HINTS = tuple(_HINTS)
+# It keeps the hint, which is one of our own few words.
+_WITHHELD = re.compile(rf"<withheld [0-9a-f]{{16}}(?:, ({'|'.join(HINTS)}))?>")
+
+
+def signature(message: str) -> str:
+    """The first line of a message, with numbers, ids, addresses and temporary paths masked. Empty for no message."""
+    if is_withheld(message):
+        return message
+    # Masked before it is cut, so that raw and stored messages agree, and no secret is cut in half.
+    lines = [line for line in mask_text(message)[:_READ_CHARS].splitlines() if line.strip()]
+    if not lines:
+        return ""
+    # Python puts the error under the stack, on the first line that is not indented.
+    errors = [line for line in lines[1:] if not line[0].isspace()] if lines[0].startswith("Traceback (") else []
+    text = (errors or lines)[0]
+    for pattern, mask in _MASKS:
+        text = pattern.sub(mask, text)
+    # The masks and the cut can leave what reads as an address or a secret: `a@12:30.json` becomes `a@#.json`.
+    return mask_text(text.strip()[:_SIGNATURE_CHARS].rstrip())
+
+
+def withheld(message: str) -> str:
+    """Stands in for a message that may not be published: equal where signatures are equal, and its own signature."""
+    return _digest(signature(message))
+
+
+def is_withheld(text: str) -> bool:
+    return bool(_WITHHELD.fullmatch(text))
+
+
+def as_stored(fresh_signature: str, stored: Container[str]) -> str:
+    """A signature in the form, plain or withheld, in which `stored` holds it. Unchanged if it holds neither."""
+    digest = _digest(fresh_signature)
+    return digest if digest in stored else fresh_signature
+
+
+def _digest(text: str) -> str:
+    if not text or is_withheld(text):
+        return text
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    return f"<withheld {', '.join(filter(None, [digest, hint(text)]))}>"
+
+
+def hint(message: str) -> str:
+    """Which of the usual causes of flakiness a message or signature points to. Empty if none."""
+    if stand_in := _WITHHELD.fullmatch(message):
+        return stand_in[1] or ""
+    return next((name for name, pattern in _HINTS.items() if pattern.search(message[:_READ_CHARS])), "")

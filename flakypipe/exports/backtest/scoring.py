@@ -1,0 +1,123 @@
+"""What a replay caught, missed and saved."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy.stats import binomtest
+
+from flakypipe.exports.backtest.result import Estimate, Score, Strategy
+from flakypipe.exports.backtest.strategies import Decision
+from flakypipe.pipeline.training.runs import RunHistory
+from flakypipe.ranking.arrays import Flags, Ints
+from flakypipe.ranking.picking import costs
+from flakypipe.ranking.runs import Run
+
+
+@dataclass(frozen=True)
+class Truth:
+    """By commit, the tests that broke there and those whose break was fixed there."""
+
+    broken: dict[int, Ints]
+    fixed: dict[int, Ints]
+
+
+def truth_of(history: RunHistory, breaks: pa.Table) -> Truth:
+    """`breaks` are rows of `failures`."""
+    number_of = {commit["commit"]: number for number, commit in enumerate(history.commits) if commit["is_history"]}
+    breaks = history.numbered(breaks)
+
+    def by_commit(column: str) -> dict[int, Ints]:
+        groups = breaks.group_by(column).aggregate([("test", "list")]).to_pylist()
+        return {number_of[row[column]]: np.sort(row["test_list"]) for row in groups if row[column] in number_of}
+
+    return Truth(by_commit("first_failed_commit"), by_commit("fixed_commit"))
+
+
+_FEWEST_TESTS_FOR_APFD = 6
+_RESAMPLES = 500
+_NO_TESTS = np.empty(0, np.int64)
+
+
+class Scorecard:
+    def __init__(self, truth: Truth, size: int, replayed: Iterable[tuple[Run, Decision]]) -> None:
+        self.truth = truth
+        self.breaking_commits_caught = self.commits_over_budget = 0
+        # Each is a part and its whole, for one commit.
+        self.transitions: list[tuple[float, float]] = []
+        self.safe_skips: list[tuple[float, float]] = []
+        self.time_saved: list[tuple[float, float]] = []
+        self.apfds: list[float] = []
+        self.delays_hours: list[float] = []
+        # For each test, the commit of its break if it is broken now; and the times of the breaks not yet seen.
+        self._broken_at = np.full(size, -1)
+        self._undetected: dict[int, float] = {}
+        for run, decision in replayed:
+            if run.is_history:
+                self._add(run, decision)
+
+    def score(self, strategy: Strategy, budget: float) -> Score:
+        return Score(
+            strategy=strategy,
+            budget=budget,
+            breaking_commits_caught=self.breaking_commits_caught,
+            commit_recall=_proportion(self.breaking_commits_caught, len(self.truth.broken)),
+            transitions_caught=int(sum(caught for caught, _ in self.transitions)),
+            transition_recall=_ratio(self.transitions),
+            safe_skips=_ratio(self.safe_skips),
+            delay_hours=_ratio([(delay, 1) for delay in self.delays_hours]),
+            never_detected=len(self._undetected),
+            time_saved=_ratio(self.time_saved),
+            commits_over_budget=self.commits_over_budget,
+            apfd=_ratio([(each, 1) for each in self.apfds]),
+        )
+
+    def _add(self, run: Run, decision: Decision) -> None:
+        is_picked, cost = decision.is_picked, costs(run.block.duration_s[run.rows])
+        broken, fixed = (tests.get(run.commit, _NO_TESTS) for tests in (self.truth.broken, self.truth.fixed))
+        is_broken_picked, is_fixed_picked = (is_picked[run.tests.searchsorted(tests)] for tests in (broken, fixed))
+        caught, transitions = is_broken_picked.sum() + is_fixed_picked.sum(), len(broken) + len(fixed)
+        skips = int(np.count_nonzero(~is_picked))
+        self.commits_over_budget += decision.is_over_budget
+        self.breaking_commits_caught += bool(is_broken_picked.any())
+        self.transitions.append((caught, transitions))
+        self.safe_skips.append((skips - (transitions - caught), skips))
+        self.time_saved.append((cost[~is_picked].sum(), cost.sum()))
+        if counts_for_apfd(run):
+            self.apfds.append(apfd(run.failed[decision.order]))
+
+        self._broken_at[fixed], self._broken_at[broken] = -1, run.commit
+        if len(broken):
+            self._undetected[run.commit] = run.change.time
+        for commit in np.unique(self._broken_at[run.tests[is_picked & run.failed]]).tolist():
+            if commit in self._undetected:
+                self.delays_hours.append((run.change.time - self._undetected.pop(commit)) / 3600)
+
+
+def counts_for_apfd(run: Run) -> bool:
+    return len(run.tests) >= _FEWEST_TESTS_FOR_APFD and bool(run.failed.any())
+
+
+def apfd(fails_in_order: Flags) -> float:
+    """The average percentage of faults detected, taking each failing test for one fault."""
+    return float(1 - (np.flatnonzero(fails_in_order).mean() + 0.5) / len(fails_in_order))
+
+
+def _proportion(successes: int, trials: int) -> Estimate | None:
+    if not trials:
+        return None
+    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    return Estimate(value=successes / trials, low=low, high=high)
+
+
+def _ratio(parts_and_wholes: Sequence[tuple[float, float]]) -> Estimate | None:
+    """Tests break together, so the interval comes from resampling whole commits."""
+    counted = np.array([pair for pair in parts_and_wholes if pair[1] > 0], float)
+    if not len(counted):
+        return None
+    parts, wholes = counted.T
+    draws = np.random.default_rng(0).integers(len(counted), size=(_RESAMPLES, len(counted)))
+    low, high = np.quantile(parts[draws].sum(axis=1) / wholes[draws].sum(axis=1), [0.025, 0.975])
+    value = parts.sum() / wholes.sum()
+    return Estimate(value=value, low=min(low, value), high=max(high, value))

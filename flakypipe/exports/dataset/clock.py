@@ -1,0 +1,53 @@
+"""Count what had happened to something by a given time.
+
+A stamp packs the thing's number above the time in seconds, so that one sorted array holds every thing's events in
+order and a binary search finds how many came before a moment.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+DAY = 86_400
+_TIME_BITS = 32
+
+
+def seconds(times: "pd.Series[Any]") -> Array:
+    return times.to_numpy("datetime64[us]").astype("datetime64[s]").astype(np.int64)
+
+
+def stamps(things: ArrayLike, times: ArrayLike) -> Array:
+    packed: Array = np.asarray(things, np.int64) << _TIME_BITS | np.clip(np.asarray(times, np.int64), 0, 2**32 - 1)
+    return packed
+
+
+class Events:
+    def __init__(self, things: ArrayLike, times: ArrayLike) -> None:
+        self.stamps = np.sort(stamps(things, times))
+
+    def place(self, things: ArrayLike, times: ArrayLike) -> Array:
+        """The index of each thing's first event at or after the time."""
+        return np.searchsorted(self.stamps, stamps(things, times))
+
+    def between(self, things: ArrayLike, start: ArrayLike, end: ArrayLike) -> Array:
+        """The end is left out."""
+        counts: Array = self.place(things, end) - self.place(things, start)
+        return counts
+
+
+class RunningCount:
+    """Counts events that are too many to keep, for stamps named beforehand. Only differences mean anything."""
+
+    def __init__(self, *asked: Array) -> None:
+        self._asked = np.unique(np.concatenate(asked))
+        self._counts = np.zeros(len(self._asked) + 1, np.int64)
+
+    def add(self, events: Array) -> None:
+        np.add.at(self._counts, np.searchsorted(self._asked, events, "right"), 1)
+
+    def before(self, asked: Array) -> Array:
+        return np.cumsum(self._counts)[np.searchsorted(self._asked, asked)]

@@ -1,0 +1,67 @@
+"""The commits, with what was known of each when it landed."""
+
+import re
+from collections import defaultdict
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from flakypipe.exports.dataset.clock import seconds
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import TIMELINE
+from flakypipe.warehouse import Snapshot
+
+_EXTENSION = re.compile(r"[^/\\.]\.+([^/\\.]+)\Z")
+_WORD = re.compile(r"[\w-]+")
+_TEST_AFFIX = re.compile(r"^tests?_|_?(?:tests?|spec)$")
+
+
+def read_timeline(snapshot: Snapshot) -> pd.DataFrame:
+    """The index, `at`, numbers the commits: the history's in order, then the others."""
+    rows = snapshot.read(TIMELINE, ["commit", "is_history", "position", "time", "month", "block", "slot"])
+    ordered = rows.sort_by([("is_history", "descending"), ("position", "ascending")])
+    # Block names use all 63 bits, which a float would round.
+    timeline: pd.DataFrame = ordered.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return timeline.rename(columns={"time": "committed_at"}).rename_axis("at")
+
+
+def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: "pd.Series[int]") -> pd.DataFrame:
+    """A merge queue tests a commit before it lands, so its `time` is the earlier of the two."""
+    history = timeline[timeline["is_history"]]
+    paths = defaultdict(list)
+    for batch in snapshot.batches(CHANGES):
+        for commit, path in zip(batch["commit"].to_pylist(), batch["path"].to_pylist(), strict=True):
+            paths[commit].append(path.replace("\\", "/"))
+    changed = pd.Series([paths.get(commit) for commit in history["commit"]], history.index, object).dropna()
+    return history[["commit", "committed_at", "month"]].assign(
+        is_tested=history["block"].notna(),
+        time=np.fmin(seconds(history["committed_at"]), first_results.reindex(history.index)).astype("int64"),
+        files=changed.map(len),
+        folders=changed.map(lambda each: len({path.rpartition("/")[0] for path in each})),
+        extension_set=changed.map(lambda each: frozenset(map(_extension, each))),
+        subjects=changed.map(lambda each: {_subject(path.rpartition("/")[2].partition(".")[0]) for path in each}),
+    )
+
+
+def are_touched(rows: pd.DataFrame) -> "pd.Series[Any]":
+    """Whether each row's commit changed a file whose name, without `test_` and the like, is a word of the test's."""
+    touched = [
+        any(word and word in subjects for word in map(_subject, _WORD.findall(f"{test_id} {file}")))
+        if isinstance(subjects, set)
+        else None
+        for test_id, file, subjects in zip(rows["test_id"], rows["test_file"].fillna(""), rows["subjects"], strict=True)
+    ]
+    return pd.Series(touched, rows.index, object)
+
+
+def _extension(path: str) -> str:
+    match = _EXTENSION.search(path)
+    return match[1].lower() if match else "(none)"
+
+
+@lru_cache(2**16)
+def _subject(word: str) -> str:
+    return _TEST_AFFIX.sub("", word.lower())

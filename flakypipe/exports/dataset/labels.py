@@ -1,0 +1,108 @@
+"""Labels, and the sample of negatives. Unlike features, they use all that the release knows."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.flakes import JUDGED_VERDICTS
+from flakypipe.tables.judged import FAILURES, SUSPECTS
+from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, VERDICT_BITS
+from flakypipe.warehouse import Snapshot
+
+# A first attempt and two reruns.
+_ATTEMPTS_TO_CONFIRM = 3
+_CONFIDENCE_STEPS = 20
+
+
+def judged_verdicts(snapshot: Snapshot, timeline: pd.DataFrame) -> pd.DataFrame:
+    """Each FAILED or FLAKY verdict of the history, with `p`, the chance that it is real."""
+    history = timeline[timeline["is_history"]].reset_index()
+    incidents = snapshot.read(INCIDENTS, [*TEST, "block", "slot", "verdict", "attempts"])
+    failing = incidents.filter(pc.field("verdict").isin([str(Outcome.FAILED), str(Outcome.FLAKY)]))
+    verdicts = with_commit(failing, timeline).sort_values("at")
+
+    columns = ["first_failed_commit", "last_passed_commit", "cause", "rule_cause", "p_breakage", "breakage_id"]
+    failures = snapshot.read(FAILURES, [*TEST, *columns]).to_pandas()
+    failures["began"] = failures["first_failed_commit"].map(history.set_index("commit")["at"]).astype("int64")
+    rows = pd.merge_asof(verdicts, failures.sort_values("began"), left_on="at", right_on="began", by=list(TEST))
+
+    is_flaky = rows["verdict"] == Outcome.FLAKY
+    p = rows["p_breakage"].mask(is_flaky, 0.0)
+    has_failed_reruns = rows["attempts"].str.count(MARKS[Outcome.FAILED]) >= _ATTEMPTS_TO_CONFIRM
+    return rows[[*TEST, "at"]].assign(
+        p=p,
+        is_confirmed=is_flaky | (has_failed_reruns & (p >= 0.5)),
+        is_new=~is_flaky & (rows["at"] == rows["began"]) & rows["last_passed_commit"].notna(),
+        is_flaky=is_flaky,
+        cause=rows["cause"].mask(is_flaky, "flake"),
+        rule_cause=rows["rule_cause"].mask(is_flaky, "flake"),
+        breakage_id=rows["breakage_id"].mask(is_flaky),
+    )
+
+
+def judged_commits(snapshot: Snapshot, verdicts: pd.DataFrame) -> pd.DataFrame:
+    """By commit id: `p`, the chance that a suspect caused at least one breakage."""
+    breakages = verdicts[verdicts["is_new"]].groupby("breakage_id")[["p", "is_confirmed"]].max()
+    suspects = snapshot.read(SUSPECTS).to_pandas().join(breakages, "breakage_id", how="inner")
+    is_alone = ~suspects["breakage_id"].duplicated(keep=False)
+    by_commit = suspects.assign(
+        is_innocent=1 - suspects["blame"] * suspects["p"], is_confirmed=suspects["is_confirmed"] & is_alone
+    ).groupby("commit")
+    return pd.DataFrame({"p": 1 - by_commit["is_innocent"].prod(), "is_confirmed": by_commit["is_confirmed"].any()})
+
+
+def labelled(rows: pd.DataFrame, snapshot: Snapshot) -> pd.DataFrame:
+    """A row with no `p` has nothing against it."""
+    p, is_confirmed = rows["p"].astype(float).fillna(0), rows["is_confirmed"].eq(True)
+    confidence = np.round(np.maximum(p, 1 - p) * _CONFIDENCE_STEPS) / _CONFIDENCE_STEPS
+    # The rule judge's 0 and 1 are no probabilities.
+    is_by_rule = rows["p"].notna() & ~is_confirmed & (not snapshot.has(JUDGED_VERDICTS))
+    return rows.assign(
+        label=p >= 0.5,
+        label_confidence=np.where(is_by_rule, np.nan, confidence),
+        label_source=np.where(is_confirmed, "reruns", "computed"),
+    )
+
+
+def with_commit(rows: pa.Table, timeline: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose block and slot are those of a commit of the history, with its number, `at`."""
+    tested = timeline.loc[timeline["is_history"], ["block", "slot"]].dropna().astype("int64")
+    placed: pd.DataFrame = rows.to_pandas().astype({"slot": "int64"}).merge(tested.reset_index(), on=["block", "slot"])
+    return placed.drop(columns=["block", "slot"])
+
+
+_FEWEST, _MOST = 5_000, 1_000_000
+
+
+def sample_verdicts(
+    snapshot: Snapshot, timeline: pd.DataFrame, wanted: int, random: np.random.Generator
+) -> pd.DataFrame:
+    """Passing and failing verdicts of the history, each drawn with a chance of one in `weight`.
+
+    The weight is one power of two for all: a weight for each commit would tell how many tests the commit had.
+    """
+    blocks = timeline.loc[timeline["is_history"], "block"].dropna().unique()
+    is_live = pc.field("block").isin(pa.array(blocks, pa.int64()))
+    total = sum(
+        int(np.bitwise_count(_decided(batch.filter(is_live))).sum())
+        for batch in snapshot.batches(VERDICT_BITS, ["block", "passing", "failed"])
+    )
+    weight = 2 ** math.ceil(math.log2(max(total / min(max(wanted, _FEWEST), _MOST), 1)))
+
+    drawn = []
+    for batch in snapshot.batches(VERDICT_BITS, [*TEST, "block", "passing", "failed"]):
+        cells = len(batch) * BLOCK_SIZE
+        row, slot = np.divmod(random.choice(cells, random.binomial(cells, 1 / weight), replace=False), BLOCK_SIZE)
+        has_verdict = _decided(batch)[row] >> slot & 1 == 1
+        chosen = pa.table(batch).select([*TEST, "block"]).take(row[has_verdict])
+        drawn.append(chosen.append_column("slot", pa.array(slot[has_verdict])))
+    return with_commit(pa.concat_tables(drawn), timeline).assign(weight=float(weight))
+
+
+def _decided(bits: pa.RecordBatch) -> np.typing.NDArray[np.int64]:
+    return np.asarray(pc.bit_wise_or(bits["passing"], bits["failed"]))

@@ -1,0 +1,85 @@
+"""The stored results, one batch at a time.
+
+Features come from these and not from the summaries, which fold a rerun into its verdict however late it ran.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config import Settings
+from flakypipe.core.infrastructure import is_infrastructure
+from flakypipe.core.outcomes import Outcome
+from flakypipe.core.signatures import hint, signature
+from flakypipe.exports.dataset.clock import seconds
+from flakypipe.history.heirs import inherited
+from flakypipe.history.timeline import COMMIT_KEY, visible_batches
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.store import HEIRS, READ_RESULTS
+from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse.counted import counted_batches, counted_commits
+
+
+@dataclass(frozen=True)
+class Results:
+    snapshot: Snapshot
+    settings: Settings
+    # By batch id: `at`, the commit's number; `is_history`; and the `time` of the first result.
+    places: pd.DataFrame
+    heirs: pa.Table
+
+    @staticmethod
+    def of(snapshot: Snapshot, settings: Settings, timeline: pd.DataFrame) -> "Results":
+        batches = counted_batches(snapshot, READ_RESULTS).to_pandas()
+        listed = counted_commits(snapshot).select(["commit"]).to_pandas()
+        visible = visible_batches(batches, listed, settings.main_branch, snapshot.release.as_of)
+        places = visible.merge(timeline[COMMIT_KEY].reset_index(), on=COMMIT_KEY).set_index("batch_id")
+        return Results(
+            snapshot,
+            settings,
+            places[["at", "is_history"]].assign(time=seconds(places["first_at"])),
+            snapshot.read(HEIRS),
+        )
+
+    def passes(self) -> Iterator[pd.DataFrame]:
+        return self._with_outcome(Outcome.PASSED, "file")
+
+    def first_failures(self) -> pd.DataFrame:
+        """One row for each test and commit, of any branch, with a failing result."""
+        parts = [self._read_messages(rows) for rows in self._with_outcome(Outcome.FAILED, "file", "message")]
+        in_order = pd.concat(parts, ignore_index=True).sort_values(["time", "signature", "file"])
+        return in_order.drop_duplicates([*TEST, "at"]).reset_index(drop=True)
+
+    def _read_messages(self, rows: pd.DataFrame) -> pd.DataFrame:
+        patterns = self.settings.infrastructure_patterns
+        messages = rows["message"].astype(object)
+        distinct = messages.unique()
+        of_environment = [text for text in distinct if is_infrastructure(text, patterns)]
+        is_environment = messages.isin(of_environment) & (rows["outcome"] == Outcome.FAILED)
+        read = rows.drop(columns=["message", "outcome"]).astype(dict.fromkeys([*TEST, "file"], object))
+        read["signature"] = messages.map({text: signature(text) for text in distinct})
+        read["hint"] = messages.map({text: hint(text) or None for text in distinct})
+        return read[~is_environment]
+
+    def _with_outcome(self, outcome: Outcome, *columns: str) -> Iterator[pd.DataFrame]:
+        """A FLAKY result is both a failure and a pass. There is always one batch, though it may be empty."""
+        names = ["batch_id", *TEST, "timestamp", "time_source", "outcome", *columns]
+        wanted = pc.field("outcome").isin([str(outcome), str(Outcome.FLAKY)])
+        is_first = True
+        for batch in self.snapshot.batches(READ_RESULTS, names):
+            matching = pa.table(batch).filter(wanted)
+            if len(matching) or is_first:
+                yield self._placed(matching)
+            is_first = False
+
+    def _placed(self, batch: pa.Table) -> pd.DataFrame:
+        if self.heirs:
+            batch = batch.append_column("is_report", pc.not_equal(batch["time_source"], ""))
+            batch = inherited(batch, self.heirs).drop_columns(["is_report", "is_copy", "variant_run"])
+        rows: pd.DataFrame = batch.to_pandas(strings_to_categorical=True).join(self.places, "batch_id", how="inner")
+        if aliases := self.settings.aliases:
+            rows["test_id"] = rows["test_id"].map(lambda name: aliases.get(name, name))
+        return rows.assign(time=seconds(rows["timestamp"])).drop(columns=["batch_id", "timestamp", "time_source"])

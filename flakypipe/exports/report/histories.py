@@ -1,0 +1,99 @@
+"""For each listed test, a strip with one mark for each column of commits, and its latest troubles."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.outcomes import Outcome
+from flakypipe.exports.report.period import Period
+from flakypipe.exports.report.scan import Row, first_of_each, keys_of, parts, with_columns
+from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.flakes import JUDGED_VERDICTS
+from flakypipe.tables.judged import FAILURES
+from flakypipe.tables.store import INCIDENTS, VERDICT_BITS
+from flakypipe.warehouse import Snapshot
+
+EVENTS_SHOWN = 8
+
+
+class Mark(IntEnum):
+    """Where commits share a column, the highest shows, so a flake never hides a breakage."""
+
+    absent = 0
+    passed = 1
+    blocked = 2
+    infrastructure = 3
+    flake = 4
+    unknown = 5
+    breakage = 6
+
+
+class Histories:
+    def __init__(self, snapshot: Snapshot, period: Period, keys: list[str]) -> None:
+        self._snapshot, self._period, self._keys = snapshot, period, pa.array(keys, pa.string())
+        self._marks = np.zeros((len(keys), len(period.columns)), np.uint8)
+        self._mark_passes()
+        # An event is the start of a failure, or a verdict that is neither a pass nor part of one. Newest first.
+        self.events: list[list[Row]] = [[] for _ in keys]
+        for event in first_of_each(self._mark_incidents(), "test", ["-position"], EVENTS_SHOWN).to_pylist():
+            self.events[event["test"]].append(event)
+        self.strips = [(row + ord("0")).tobytes().decode() for row in self._marks]
+
+    def _own(self, table: Table, *columns: str, where: pc.Expression | None = None) -> Iterator[pa.Table]:
+        """The listed tests' rows, with each one's number as `test`."""
+        for rows in parts(self._snapshot, table, [*TEST, *columns], where):
+            test = pc.index_in(keys_of(rows), self._keys)
+            yield with_columns(rows.select(columns), test=test).filter(test.is_valid())
+
+    def _mark_passes(self) -> None:
+        drawn = self._period.drawn
+        block, slot, column = (drawn[name].to_numpy() for name in ("block", "slot", "column"))
+        is_drawn = pc.field("block").isin(drawn["block"].combine_chunks())
+        for rows in self._own(VERDICT_BITS, "block", "passing", where=is_drawn):
+            tests, blocks, passing = (rows[name].to_numpy() for name in ("test", "block", "passing"))
+            for each in np.unique(blocks):
+                is_own, is_held = blocks == each, block == each
+                row, commit = np.nonzero(passing[is_own, None] >> slot[is_held] & 1)
+                self._marks[tests[is_own][row], column[is_held][commit]] = Mark.passed
+
+    def _mark_incidents(self) -> Iterator[pa.Table]:
+        failures, from_outside = self._failures(), self._breaks_from_outside()
+        began = _order_of(failures)
+        columns = ("block", "slot", "verdict", "attempts", "run_ids", "message")
+        for part in self._own(INCIDENTS, *columns, where=pc.field("verdict") != Outcome.PASSED):
+            rows = self._period.placed(part)
+            is_failed, is_flaky = (pc.equal(rows["verdict"], each) for each in (Outcome.FAILED, Outcome.FLAKY))
+            latest = np.searchsorted(began, _order_of(rows), "right") - 1
+            failure = failures.take(pa.array(latest, mask=(latest < 0) | ~is_failed.to_numpy()))
+            outside = from_outside.take(pc.index_in(_order_of(rows), pa.array(_order_of(from_outside))))
+            cause = pc.coalesce(failure["cause"], outside["cause"], pc.if_else(is_flaky, "flake", "blocked"))
+
+            marks = pc.index_in(cause, pa.array(Mark.__members__)).to_numpy().astype(np.uint8)
+            test, column = rows["test"].to_numpy(), rows["column"].to_numpy()
+            np.maximum.at(self._marks, (test[column >= 0], column[column >= 0]), marks[column >= 0])
+            events = with_columns(
+                rows,
+                cause=cause,
+                reason=pc.coalesce(failure["reason"], outside["reason"]),
+                **{name: failure[name] for name in ("fixed_commit", "culprit", "breakage_id")},
+            )
+            yield events.filter(pc.equal(failure["position"], rows["position"]).fill_null(True))
+
+    def _failures(self) -> pa.Table:
+        columns = ("first_failed_commit", "fixed_commit", "cause", "breakage_id", "culprit", "reason")
+        failures = pa.concat_tables(self._own(FAILURES, *columns))
+        position = self._period.look_up(failures["first_failed_commit"], "position")
+        return with_columns(failures, position=position).sort_by([("test", "ascending"), ("position", "ascending")])
+
+    def _breaks_from_outside(self) -> pa.Table:
+        """FLAKY verdicts that the judge does not take for flakes."""
+        is_outside = (pc.field("length") == 0) & (pc.field("cause") != "flake")
+        return pa.concat_tables(self._own(JUDGED_VERDICTS, "position", "length", "cause", "reason", where=is_outside))
+
+
+def _order_of(rows: pa.Table) -> npt.NDArray[np.int64]:
+    return np.asarray(rows["test"].to_numpy().astype(np.int64) << 32 | rows["position"].to_numpy(), np.int64)

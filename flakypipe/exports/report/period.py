@@ -1,0 +1,78 @@
+"""The spans of time that the page speaks of, and the commits in them."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.exports.report.scan import Row, parts, with_columns
+from flakypipe.tables.store import TIMELINE
+from flakypipe.warehouse import Snapshot
+
+_LEAST_COMMITS, _MOST_COLUMNS = 60, 240
+
+
+@dataclass(frozen=True)
+class Period:
+    window_start: datetime
+    news_start: datetime
+    end: datetime
+    # The history's commits in order, with the columns of `timeline`.
+    commits: pa.Table
+
+    @staticmethod
+    def of(snapshot: Snapshot, news_days: int) -> "Period":
+        release = snapshot.release
+        end = datetime.combine(release.as_of + timedelta(days=1), time(), UTC)
+        columns = ["commit", "is_history", "position", "time", "block", "slot"]
+        commits = pa.concat_tables(parts(snapshot, TIMELINE, columns, pc.field("is_history"))).sort_by("position")
+        news_days = min(news_days, release.window_days)
+        return Period(end - timedelta(days=release.window_days), end - timedelta(days=news_days), end, commits)
+
+    @property
+    def news_days(self) -> int:
+        return (self.end - self.news_start).days
+
+    @cached_property
+    def tested_in_window(self) -> pa.Table:
+        return self.commits.filter(pc.field("block").is_valid() & (pc.field("time") >= self.window_start))
+
+    @cached_property
+    def tested(self) -> pa.Table:
+        """Each tested commit with its `column` in the strips, which is negative before they begin.
+
+        Strips span the window. In a quiet project they reach further back; in a busy one commits share columns.
+        """
+        tested = self.commits.filter(pc.field("block").is_valid())
+        drawn = min(len(tested), max(len(self.tested_in_window), _LEAST_COMMITS))
+        per_column = max(1, -(-drawn // _MOST_COLUMNS))
+        columns = [number // per_column for number in range(drawn - len(tested), drawn)]
+        return with_columns(tested, column=pa.array(columns, pa.int64()))
+
+    @cached_property
+    def drawn(self) -> pa.Table:
+        return self.tested.filter(pc.field("column") >= 0)
+
+    @cached_property
+    def columns(self) -> list[Row]:
+        """The first commit of each column, and how many it holds."""
+        firsts = [("commit", "first"), ("time", "first"), ("commit", "count")]
+        columns = self.drawn.group_by("column", use_threads=False).aggregate(firsts).sort_by("column")
+        rows: list[Row] = columns.rename_columns(["column", "commit", "time", "commits"]).to_pylist()
+        return rows
+
+    def look_up(self, commits: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
+        return self.commits[column].take(pc.index_in(commits, self.commits["commit"]))
+
+    def placed(self, rows: pa.Table) -> pa.Table:
+        """Those of the rows with a `block` and `slot` that are of the history, with their commits."""
+        places = self.tested.select(["block", "slot", "commit", "position", "time", "column"])
+        place = pc.index_in(_place_of(rows), _place_of(places))
+        found = places.take(place.drop_null())
+        return with_columns(rows.filter(place.is_valid()), **{name: found[name] for name in found.column_names})
+
+
+def _place_of(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(rows["block"].cast(pa.string()), rows["slot"].cast(pa.string()), " ")

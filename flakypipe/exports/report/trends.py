@@ -1,0 +1,80 @@
+"""The figures behind the charts."""
+
+import math
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.outcomes import OWNERS, Outcome
+from flakypipe.exports.report.scan import Row, parts, totals
+from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, FAILURES
+from flakypipe.tables.published import MONTHLY_TRANSITIONS, OUTCOMES
+from flakypipe.warehouse import Snapshot
+
+MONTHS_SHOWN, MONTHS_POOLED = 24, 12
+_EXTENSIONS_SHOWN, _LEAST_COMMITS = 12, 10
+_Z = 1.959964
+
+
+def daily_outcomes(snapshot: Snapshot) -> list[Row]:
+    rows: list[Row] = snapshot.read(OUTCOMES).filter(pc.field("day") >= snapshot.release.window_start).to_pylist()
+    return rows
+
+
+def outcomes_by_owner(daily: list[Row]) -> list[Row]:
+    def total(outcome: Outcome, column: str) -> float:
+        return float(sum(row[column] for row in daily if row["outcome"] == outcome))
+
+    return [
+        {"outcome": each, "owner": OWNERS.get(each), **{name: total(each, name) for name in ("results", "duration_s")}}
+        for each in (*OWNERS, Outcome.PASSED, Outcome.SKIPPED)
+    ]
+
+
+def last_months(snapshot: Snapshot, count: int) -> list[str]:
+    last = snapshot.release.as_of.year * 12 + snapshot.release.as_of.month - 1
+    return [f"{month // 12}-{month % 12 + 1:02}" for month in range(last - count + 1, last + 1)]
+
+
+def monthly_failures(snapshot: Snapshot) -> list[Row]:
+    counts: Counter[tuple[str, str]] = Counter()
+    for rows in parts(snapshot, FAILURES, ["first_failed_at", "cause"]):
+        for each in rows.group_by(rows.column_names).aggregate([([], "count_all")]).to_pylist():
+            counts[f"{each['first_failed_at']:%Y-%m}", each["cause"]] += each["count_all"]
+    shown = last_months(snapshot, MONTHS_SHOWN)
+    return [{"month": month, "cause": cause, "failures": n} for (month, cause), n in counts.items() if month in shown]
+
+
+def monthly_transitions(snapshot: Snapshot) -> list[Row]:
+    steps = ("keep_succeed", "keep_failed", "transitions")
+    is_shown = pc.field("month").isin(last_months(snapshot, MONTHS_SHOWN))
+    sums = totals(
+        parts(snapshot, MONTHLY_TRANSITIONS, ["month", *steps], is_shown), ["month"], dict.fromkeys(steps, "sum")
+    )
+    return [
+        {"month": row["month"], "per_thousand": 1000 * row["transitions"] / sum(row[name] for name in steps)}
+        for row in sums.to_pylist()
+    ]
+
+
+def extension_rates(snapshot: Snapshot) -> tuple[list[Row], int]:
+    """The most often changed, and how many there are. Months are pooled: one has too few breakages to compare."""
+    is_pooled = pc.field("month").isin(pa.array(last_months(snapshot, MONTHS_POOLED)))
+    months = parts(snapshot, EXTENSION_ATTRIBUTION, where=is_pooled)
+    pooled = totals(months, ["extension"], {"commits": "sum", "blame": "sum"})
+    rows = pooled.sort_by([("commits", "descending"), ("extension", "ascending")])[:_EXTENSIONS_SHOWN].to_pylist()
+    # The interval of a rare extension is so wide that it would flatten the rest.
+    common = [row for row in rows if row["commits"] >= _LEAST_COMMITS] or rows
+    return list(map(_with_rate, common)), len(pooled)
+
+
+def _with_rate(row: Row) -> Row:
+    """The Poisson score interval, as in `extension_attribution`."""
+    blame, commits = row["blame"], row["commits"]
+    centre, margin = blame + _Z**2 / 2, _Z * math.sqrt(blame + _Z**2 / 4)
+    return row | {
+        "rate": blame / commits,
+        "low": max(centre - margin, 0) / commits,
+        "high": (centre + margin) / commits,
+    }

@@ -1,0 +1,54 @@
+"""How the pipeline itself is doing: what it could not read, what its checks found, and its last backtest."""
+
+import logging
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pydantic import ValidationError
+
+from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
+from flakypipe.exports.report.scan import Row, first_of_each, parts, with_columns
+from flakypipe.pipeline.audit.results import CheckResult, CheckResults
+from flakypipe.tables.published import REJECTED_INPUTS
+from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse.warehouse import validation_key
+
+log = logging.getLogger("flakypipe")
+
+_REJECTIONS_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    rejections: list[Row]
+    rejection_count: int
+    checks: int
+    failed_checks: list[CheckResult]
+    notices: list[str]
+
+
+def read_upkeep(snapshot: Snapshot) -> Upkeep:
+    rejected = (with_columns(rows, all=pa.repeat(0, len(rows))) for rows in parts(snapshot, REJECTED_INPUTS))
+    key = validation_key(snapshot.release.release_id)
+    try:
+        findings = CheckResults.validate_json(snapshot.store.read(key) or b"[]")
+    except ValidationError:
+        log.warning("%s cannot be read, so the report leaves it out.", snapshot.store.uri_of(key))
+        findings = []
+    failed = [finding for finding in findings if not finding.success]
+    return Upkeep(
+        first_of_each(rejected, "all", REJECTED_INPUTS.names, _REJECTIONS_SHOWN).to_pylist(),
+        snapshot.count(REJECTED_INPUTS),
+        len(findings),
+        failed,
+        [text for text in snapshot.release.notices if not any(finding.describe() in text for finding in failed)],
+    )
+
+
+def read_backtest(snapshot: Snapshot) -> Backtest | None:
+    data = snapshot.store.read(BACKTEST_KEY)
+    try:
+        return Backtest.model_validate_json(data) if data else None
+    except ValidationError:
+        log.warning("%s cannot be read, so the report leaves it out.", snapshot.store.uri_of(BACKTEST_KEY))
+        return None

@@ -1,0 +1,152 @@
+"""The one pass over every result. It turns the results of some blocks into their summaries.
+
+Nearly every verdict is a plain pass or skip, and is only a bit to set. That is done on arrays, which costs a fifth of
+what Spark's aggregates on the tests' names do.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.outcomes import Outcome
+from flakypipe.history.incidents import incidents
+from flakypipe.history.interpretation import OUTCOME_NAMES, is_among
+from flakypipe.history.numbering import Numbering
+from flakypipe.tables.declaration import DAY, LONG, TIME, Table
+from flakypipe.tables.store import BLOCK_OUTCOMES, INCIDENTS, VERDICT_BITS
+
+Longs = npt.NDArray[np.int64]
+Flags = npt.NDArray[np.bool_]
+
+_NEVER = -1
+_LONGEST_TEST_S = 365 * 86400
+_ORIGINS = ("file", "runner")
+
+
+class Fold:
+    """Counts by cell, a cell being one test in one block. Memory grows with the cells and not with the results."""
+
+    def __init__(self, blocks: Longs) -> None:
+        self._blocks = blocks
+        self._text = {name: Numbering(pa.large_string()) for name in ("test_id", "variant", *_ORIGINS)}
+        self._cells = Numbering(LONG)
+        self._counts: dict[str, Longs] = defaultdict(lambda: np.zeros(0, np.int64))
+        self._origins = pa.schema(dict.fromkeys(["cell", *_ORIGINS, "at"], LONG)).empty_table()
+        self._incidents: list[pa.Table] = []
+        self._outcomes: list[pa.Table] = []
+
+    def add(self, results: pa.Table) -> None:
+        """All the results of some commits, interpreted, with `block_number`, `slot`, `is_later_day` and `is_copy`."""
+        lane = self._text["variant"].of(results["variant"]) * len(self._blocks) + results["block_number"].to_numpy()
+        cell = self._cells.of(pa.chunked_array([self._text["test_id"].of(results["test_id"]) << 32 | lane]))
+        rank, at, bit = results["rank"].to_numpy(), _microseconds(results["timestamp"]), _bits(results)
+        # Whole microseconds add up to the same sum in any order. No test runs for a year; such a figure is dropped.
+        seconds = results["duration_s"].to_numpy()
+        duration_us = np.where((seconds >= 0) & (seconds <= _LONGEST_TEST_S), seconds * 1e6 + 0.5, 0).astype(np.int64)
+        has_passed, is_skipped = is_among(rank, Outcome.PASSED), is_among(rank, Outcome.SKIPPED)
+        has_run = ~is_among(rank, Outcome.SKIPPED, Outcome.PENDING)
+
+        self._count("ran", np.bitwise_or, cell, bit)
+        self._count("passed", np.bitwise_or, cell, bit * has_passed)
+        is_original = ~results["is_copy"].to_numpy()
+        self._count("results", np.add, cell, is_original.astype(np.int64))
+        self._count("timed_results", np.add, cell, (has_run & ~np.isnan(seconds)).astype(np.int64))
+        self._count("duration_us", np.add, cell, duration_us * has_run)
+        self._note_time("result", cell, at, np.ones_like(has_run))
+        self._note_time("passed", cell, at, has_passed)
+        self._note_time("collided", cell, at, results["occurrence"].to_numpy() > 0)
+        results = results.append_column("cell", [cell]).append_column("duration_us", [duration_us])
+        self._add_origins(results, at)
+        self._add_outcomes(results if is_original.all() else results.filter(is_original))
+
+        # A skip on a later day can bring an old pass into the window, so its verdict needs a time of its own.
+        is_eventful = ~has_passed & (~is_skipped | results["is_later_day"].to_numpy())
+        if is_eventful.any():
+            self._count("eventful", np.bitwise_or, cell[is_eventful], bit[is_eventful])
+            self._add_incidents(incidents(results.filter(self._count_of("eventful")[cell] & bit != 0)))
+
+    def summaries(self) -> dict[Table, pa.Table]:
+        keys = self._cells.values.to_numpy()
+        variant, block = np.divmod(keys & 0xFFFFFFFF, len(self._blocks))
+        named = {
+            "test_id": self._text["test_id"].values.take(keys >> 32),
+            "variant": self._text["variant"].values.take(variant),
+            "block": pa.array(self._blocks[block]),
+        }
+        counts = {name: self._count_of(name) for name in VERDICT_BITS.names if name not in (*named, *_ORIGINS)}
+        counts["passing"] = (self._count_of("passed") | counts["flaky"]) & ~self._count_of("collided")
+        times = {name: pa.array(at, TIME, mask=at == _NEVER) for name, at in counts.items() if name.endswith("_at")}
+        folded = pa.concat_tables(self._incidents) if self._incidents else None
+        outcomes = _totals(pa.concat_tables(self._outcomes))
+        return {
+            VERDICT_BITS: pa.table(named | counts | times | {name: self._newest(name) for name in _ORIGINS}),
+            INCIDENTS: _with(folded, named) if folded else INCIDENTS.schema.empty_table(),
+            BLOCK_OUTCOMES: outcomes.append_column(
+                "block", [self._blocks[outcomes["block_number"].to_numpy()]]
+            ).append_column("outcome", OUTCOME_NAMES.take(outcomes["rank"])),
+        }
+
+    def _add_incidents(self, folded: pa.Table) -> None:
+        self._incidents.append(folded)
+        cell, rank, at = folded["cell"].to_numpy(), folded["rank"].to_numpy(), _microseconds(folded["last_result_at"])
+        for kind, is_so in {
+            "passed": is_among(rank, Outcome.PASSED),
+            "flaky": is_among(rank, Outcome.FLAKY),
+            "failed": is_among(rank, Outcome.FAILED),
+            "collided": folded["is_collision"].to_numpy(),
+        }.items():
+            self._count(kind, np.bitwise_or, cell, _bits(folded) * is_so)
+            self._note_time(kind, cell, at, is_so)
+
+    def _add_origins(self, results: pa.Table, at: Longs) -> None:
+        numbers = {name: self._text[name].of(results[name]) for name in _ORIGINS}
+        if any(pc.any(pc.not_equal(self._text[name].values, "")).as_py() for name in _ORIGINS):
+            rows = pa.concat_tables([self._origins, pa.table({"cell": results["cell"], **numbers, "at": at})])
+            newest = rows.group_by(["cell", *_ORIGINS], use_threads=False).aggregate([("at", "max")])
+            self._origins = newest.rename_columns({"at_max": "at"})
+
+    def _newest(self, name: str) -> pa.ChunkedArray:
+        """By cell: the text of the newest result that has any."""
+        rows = self._origins.append_column("text", self._text[name].values.take(self._origins[name]))
+        known = rows.filter(pc.not_equal(rows["text"], "")).sort_by([("at", "descending"), ("text", "descending")])
+        return known["text"].take(pc.index_in(np.arange(len(self._cells)), known["cell"])).fill_null("")
+
+    def _add_outcomes(self, results: pa.Table) -> None:
+        rows = results.select(["block_number", "rank", "duration_us"])
+        days, ones = results["timestamp"].cast(pa.timestamp("us")).cast(DAY), pa.repeat(1, len(rows))
+        self._outcomes.append(_totals(rows.append_column("day", days).append_column("results", ones)))
+
+    def _note_time(self, kind: str, cell: Longs, at: Longs, is_so: Flags) -> None:
+        self._count(f"last_{kind}_at", np.maximum, cell, np.where(is_so, at, _NEVER))
+
+    def _count(self, name: str, combine: np.ufunc, cell: Longs, values: Longs) -> None:
+        combine.at(self._count_of(name), cell, values)
+
+    def _count_of(self, name: str) -> Longs:
+        if new_cells := len(self._cells) - len(self._counts[name]):
+            start = _NEVER if name.endswith("_at") else 0
+            self._counts[name] = np.pad(self._counts[name], (0, new_cells), constant_values=start)
+        return self._counts[name]
+
+
+def _totals(rows: pa.Table) -> pa.Table:
+    sums = {"results_sum": "results", "duration_us_sum": "duration_us"}
+    grouped = rows.group_by(["block_number", "day", "rank"], use_threads=False)
+    return grouped.aggregate([(name, "sum") for name in sums.values()]).rename_columns(sums)
+
+
+def _with(rows: pa.Table, by_cell: dict[str, pa.Array]) -> pa.Table:
+    for name, column in by_cell.items():
+        rows = rows.append_column(name, column.take(rows["cell"]))
+    return rows
+
+
+def _bits(rows: pa.Table) -> Longs:
+    return np.asarray(np.left_shift(1, rows["slot"].to_numpy(), dtype=np.int64))
+
+
+def _microseconds(times: pa.ChunkedArray) -> Longs:
+    return np.asarray(times.cast(LONG).to_numpy())

@@ -1,0 +1,45 @@
+"""Tests as numbers."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.history.arrays import Array, pair
+from flakypipe.tables.declaration import TEST
+
+
+class Names:
+    """Numbers the tests of some rows in order of name, so that no sum depends on the order of stored rows."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        (self._ids, ids), (self._variants, variants) = (_ranked(rows[name]) for name in TEST)
+        self.of_rows, keys = pd.factorize(pair(ids, variants), sort=True)
+        self._keys = pd.Index(keys)
+        self.id_number = keys >> 32
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "test_id": pd.arrays.ArrowExtensionArray(self._ids.take(self.id_number)),
+                "variant": pd.arrays.ArrowExtensionArray(self._variants.take(self._keys.to_numpy() & 0xFFFFFFFF)),
+            }
+        )
+
+    def number(self, rows: pa.Table) -> Array:
+        """-1 for a test that is not among them."""
+        ids, variants = (
+            pc.index_in(rows[name].cast(pa.large_string()), known).fill_null(len(known)).to_numpy()
+            for name, known in zip(TEST, (self._ids, self._variants), strict=True)
+        )
+        return np.asarray(self._keys.get_indexer(pd.Index(pair(ids, variants))))
+
+
+def _ranked(text: pa.ChunkedArray) -> tuple[pa.Array, Array]:
+    """The distinct values in order, and each row's place among them."""
+    encoded = pc.dictionary_encode(text.cast(pa.large_string())).combine_chunks()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    return encoded.dictionary.take(order), np.argsort(order)[encoded.indices.to_numpy()]

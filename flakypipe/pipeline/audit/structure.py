@@ -1,0 +1,82 @@
+"""The checks that follow from a table's declaration."""
+
+from collections.abc import Iterable, Iterator
+
+import great_expectations.expectations as gxe
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.credentials import mask_secrets
+from flakypipe.core.privacy import ADDRESS_PATTERN, PSEUDONYM_PATTERN
+from flakypipe.pipeline.audit.validation import Check, CheckSuite
+from flakypipe.tables.declaration import TEXT, Column, Table
+
+# The look-ahead spares nearly all text the slow search.
+_ANY_ADDRESS = rf"(?s)\A(?=.*(?:@|%40)).*?{ADDRESS_PATTERN}"
+
+
+def structure_suite(table: Table, rows: pa.Table) -> CheckSuite:
+    checks = [_columns_check(table)]
+    if len(rows):
+        checks += [*_key_checks(table), *(check for column in table.columns for check in _column_checks(column))]
+        held = (column for column in table.columns if column.name in rows.column_names)
+        checks += [_secret_check(column.name, rows[column.name]) for column in held if column.is_free_text]
+    return CheckSuite(table.name, _comparable(rows, table.key).to_pandas(), checks)
+
+
+def misshapen_suite(table: Table, schemas: Iterable[pa.Schema]) -> CheckSuite | None:
+    """The failing check, if a file has other columns than were declared. Reading the rows would hide that."""
+    declared = {column.name: column.type for column in table.columns}
+    for schema in schemas:
+        held = [each.name if declared.get(each.name) == each.type else f"{each.name}: {each.type}" for each in schema]
+        if held != table.names:
+            return CheckSuite(table.name, pd.DataFrame(columns=held), [_columns_check(table)])
+    return None
+
+
+def _columns_check(table: Table) -> Check:
+    return Check("has the declared columns", gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))
+
+
+def _comparable(rows: pa.Table, key: tuple[str, ...]) -> pa.Table:
+    """pandas compares text only up to a NUL, and would take two keys for one."""
+    for place, field in enumerate(rows.schema):
+        if field.name in key and field.type == TEXT and pc.any(pc.match_substring(rows[place], "\0")).as_py():
+            spelled = pc.replace_substring(pc.replace_substring(rows[place], "\\", "\\\\"), "\0", "\\0")
+            rows = rows.set_column(place, field, spelled)
+    return rows
+
+
+def _secret_check(name: str, texts: pa.ChunkedArray) -> Check:
+    leaks = [text for text in texts.unique().drop_null().to_pylist() if mask_secrets(text) != text]
+    return Check(f"{name} holds no secret", gxe.ExpectColumnValuesToNotBeInSet(column=name, value_set=leaks))
+
+
+def _key_checks(table: Table) -> Iterator[Check]:
+    name = f"has one row per {', '.join(table.key)}"
+    if len(table.key) == 1:
+        yield Check(name, gxe.ExpectColumnValuesToBeUnique(column=table.key[0]))
+    elif table.key:
+        yield Check(name, gxe.ExpectCompoundColumnsToBeUnique(column_list=list(table.key)))
+
+
+def _column_checks(column: Column) -> Iterator[Check]:
+    name = column.name
+    if not column.is_optional:
+        yield Check(f"{name} is never null", gxe.ExpectColumnValuesToNotBeNull(column=name))
+    if allowed := [str(value) for value in column.allowed]:
+        yield Check(f"{name} is a known value", gxe.ExpectColumnValuesToBeInSet(column=name, value_set=allowed))
+    if column.at_least is not None or column.at_most is not None:
+        in_range = gxe.ExpectColumnValuesToBeBetween(column=name, min_value=column.at_least, max_value=column.at_most)
+        yield Check(f"{name} is in range", in_range)
+    if column.is_free_text:
+        yield Check(f"{name} holds no address", gxe.ExpectColumnValuesToNotMatchRegex(column=name, regex=_ANY_ADDRESS))
+    if name == "author":
+        yield pseudonym_check()
+
+
+def pseudonym_check() -> Check:
+    return Check(
+        "no raw author", gxe.ExpectColumnValuesToMatchRegex(column="author", regex=rf"\A{PSEUDONYM_PATTERN}\Z")
+    )

@@ -1,0 +1,105 @@
+"""The nightly suites: each table's structure, and sums that must agree when computed two ways."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import great_expectations.expectations as gxe
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from flakypipe.config import Settings
+from flakypipe.pipeline.audit.structure import misshapen_suite, pseudonym_check, structure_suite
+from flakypipe.pipeline.audit.validation import Check, CheckSuite
+from flakypipe.tables.catalog import PUBLISHED
+from flakypipe.tables.declaration import Table
+from flakypipe.tables.judged import FAILURES, SUSPECTS
+from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES
+from flakypipe.tables.store import BATCHES, LEDGER, READ_COMMITS, READ_REJECTIONS, TIMELINE, VERDICT_BITS
+from flakypipe.warehouse import Snapshot
+
+_DAYS_TO_KNOW_THE_USUAL = 7
+
+
+def nightly_suites(snapshot: Snapshot, settings: Settings) -> Iterator[CheckSuite]:
+    """One at a time, so that only one table is in memory."""
+    shapes = (misshapen_suite(table, _schemas(snapshot, table)) for table in PUBLISHED.values())
+    if misshapen := list(filter(None, shapes)):
+        yield from misshapen
+        return  # The other checks could not read those files.
+    for table in PUBLISHED.values():
+        yield structure_suite(table, snapshot.read(table))
+    yield CheckSuite("commits", snapshot.read(READ_COMMITS, ["author"]).to_pandas(), [pseudonym_check()])
+    yield _objects(snapshot)
+    yield _totals(snapshot)
+    yield _blame(snapshot)
+    yield from _volume(snapshot, settings.unusual_volume_factor)
+
+
+def _schemas(snapshot: Snapshot, table: Table) -> Iterator[pa.Schema]:
+    for file in snapshot.files(table):
+        with snapshot.store.local_copy(file.key) as path:
+            schema = pq.read_schema(path)
+        yield schema
+
+
+def _objects(snapshot: Snapshot) -> CheckSuite:
+    ledger = snapshot.read(LEDGER, ["read_id", "is_duplicate", "rows_read", "rows_rejected"]).to_pandas()
+    batches = snapshot.read(BATCHES, ["read_id", "table", "rows"]).to_pandas()
+    commits = snapshot.read(READ_COMMITS, ["read_id"]).to_pandas().assign(rows=1)
+    stored_rows = pd.concat([batches.loc[batches["table"] != READ_REJECTIONS.name, ["read_id", "rows"]], commits])
+    stored = ledger["read_id"].map(stored_rows.groupby("read_id")["rows"].sum()).fillna(0)
+    kept, duplicate = stored.where(~ledger["is_duplicate"], 0), stored.where(ledger["is_duplicate"], 0)
+    rows = ledger.assign(accounted_for=kept + duplicate + ledger["rows_rejected"])
+    return CheckSuite(
+        "objects", rows, [_equal("rows read = kept + duplicate + rejected", "rows_read", "accounted_for")]
+    )
+
+
+def _totals(snapshot: Snapshot) -> CheckSuite:
+    timeline = snapshot.read(TIMELINE, ["is_history", "results", "block"])
+    bits = snapshot.read(VERDICT_BITS, ["block", "results"]).filter(
+        pc.field("block").isin(timeline["block"].combine_chunks())
+    )
+    monthly = snapshot.read(MONTHLY_TRANSITIONS, ["transitions", "negative_edges"])
+    totals = {
+        "stored_results": pc.sum(timeline["results"], min_count=0),
+        "folded_results": pc.sum(bits["results"], min_count=0),
+        "history_results": pc.sum(timeline.filter(pc.field("is_history"))["results"], min_count=0),
+        "outcome_results": pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0),
+        "transitions": pc.sum(monthly["transitions"], min_count=0),
+        "negative_edges": pc.sum(monthly["negative_edges"], min_count=0),
+        "failures_after_a_pass": pc.count(snapshot.read(FAILURES, ["last_passed_commit"])["last_passed_commit"]),
+    }
+    rows = pd.DataFrame([{name: total.as_py() for name, total in totals.items()}]).assign(edges=snapshot.count(EDGES))
+    checks = [
+        _equal("every stored result is in a verdict, once", "stored_results", "folded_results"),
+        _equal("outcomes count every result of the history, once", "history_results", "outcome_results"),
+        _equal("monthly transitions add up to the edges", "transitions", "edges"),
+        _equal("each negative edge opens one failure", "negative_edges", "failures_after_a_pass"),
+    ]
+    return CheckSuite("totals", rows, checks)
+
+
+def _blame(snapshot: Snapshot) -> CheckSuite:
+    blame = snapshot.read(SUSPECTS).to_pandas().groupby("breakage_id")["blame"].sum()
+    named = snapshot.read(FAILURES, ["breakage_id"])["breakage_id"].drop_null().unique().to_pylist()
+    rows = blame.reindex(blame.index.union(named), fill_value=0.0).to_frame()
+    sums_to_one = gxe.ExpectColumnValuesToBeBetween(column="blame", min_value=1 - 1e-6, max_value=1 + 1e-6)
+    return CheckSuite("breakages", rows, [Check("blame sums to 1 per breakage", sums_to_one)])
+
+
+def _volume(snapshot: Snapshot, factor: float) -> Iterator[CheckSuite]:
+    release = snapshot.release
+    per_day = snapshot.read(OUTCOMES).to_pandas().groupby("day")["results"].sum()
+    before = per_day[[release.window_start <= day <= release.as_of - timedelta(days=1) for day in per_day.index]]
+    if len(before) >= _DAYS_TO_KNOW_THE_USUAL:
+        usual = float(before.median())
+        is_usual = gxe.ExpectColumnSumToBeBetween(column="results", min_value=usual / factor, max_value=usual * factor)
+        check = Check(f"the last day has about the usual {usual:,.0f} results", is_usual, is_blocking=False)
+        yield CheckSuite("volume", pd.DataFrame({"results": [per_day.get(release.as_of, 0)]}), [check])
+
+
+def _equal(name: str, left: str, right: str) -> Check:
+    return Check(name, gxe.ExpectColumnPairValuesToBeEqual(column_A=left, column_B=right))

@@ -1,0 +1,85 @@
+"""What every stage is given, and how it runs plain Arrow code on the executors."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import pandas as pd
+import pyarrow as pa
+from pydantic import TypeAdapter
+from pyspark.sql import SparkSession
+
+from flakypipe.config import Settings
+from flakypipe.pipeline.spark.frames import Frames
+from flakypipe.pipeline.spark.session import start_spark
+from flakypipe.tables.declaration import Table
+from flakypipe.tables.store import INPUT_TABLES, VERDICT_BITS
+from flakypipe.warehouse import Draft, Snapshot, Warehouse
+from flakypipe.warehouse.release import DataFile
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# As measured on Parquet. Other formats are bulkier, which errs toward more memory.
+_SOURCE_PER_SUMMARY = 8
+
+
+@dataclass
+class Context:
+    settings: Settings
+    warehouse: Warehouse
+    draft: Draft
+    verbose: bool = False
+    # Fold every stored result again, trusting no earlier summary.
+    rebuild: bool = False
+
+    @cached_property
+    def base(self) -> Snapshot:
+        base = self.warehouse.base_of(self.draft.release)
+        return base.only(INPUT_TABLES) if self.rebuild else base
+
+    def spark(self, source_bytes: int = 0) -> SparkSession:
+        """Started on first use, so that a mistake in the arguments is reported without waiting for Java.
+
+        Its queries read summaries, so it is sized for those that exist and those that `source_bytes` will add.
+        """
+        summaries = (self.draft if self.draft.has(VERDICT_BITS) else self.base).files(VERDICT_BITS)
+        input_bytes = sum(file.size for file in summaries) + source_bytes // _SOURCE_PER_SUMMARY
+        return start_spark(input_bytes, self.settings.spark_conf, verbose=self.verbose)
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """One Spark task for each item."""
+        return self.spark().sparkContext.parallelize(items, len(items)).map(function).collect() if items else []
+
+    def frames(self) -> Frames:
+        return Frames(self.spark(), self.draft)
+
+
+Tables = Mapping[Table, pa.Table | pd.DataFrame]
+Written = dict[str, list[DataFile]]
+
+_WRITTEN = TypeAdapter(Written)
+
+
+def run_tasks(context: Context, tasks: Sequence[Callable[[Snapshot], Tables]]) -> list[Written]:
+    """For each task, the files that it wrote, by table name."""
+    # Another stage may add tables while Spark pickles this, so it gets a copy.
+    release = context.draft.release
+    draft = Draft(context.draft.store, release.model_copy(update={"tables": dict(release.tables)}))
+
+    def run(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number in (number for rows in numbers for number in rows["id"].to_pylist()):
+            tables = tasks[number](draft).items()
+            written = {table.name: draft.writer.write(table, [_arrow(table, rows)]) for table, rows in tables}
+            yield pa.record_batch({"written": [_WRITTEN.dump_json(written)]})
+
+    if not tasks:
+        return []
+    numbered = context.spark().range(len(tasks), numPartitions=len(tasks))
+    results = numbered.mapInArrow(run, "written binary").collect()  # type: ignore[arg-type]
+    return [_WRITTEN.validate_json(row.written) for row in results]
+
+
+def _arrow(table: Table, rows: pa.Table | pd.DataFrame) -> pa.Table:
+    return pa.Table.from_pandas(rows[table.names], preserve_index=False) if isinstance(rows, pd.DataFrame) else rows

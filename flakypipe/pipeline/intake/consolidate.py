@@ -1,0 +1,77 @@
+"""Reduce what was read besides results to the rows that count: changed files, authors and rejected inputs."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.privacy import Anonymizer
+from flakypipe.core.text import counted
+from flakypipe.tables.declaration import Table
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.published import REJECTED_INPUTS
+from flakypipe.tables.store import AUTHORS, BATCHES, LEDGER, READ_CHANGES, READ_COMMITS, READ_REJECTIONS, UNREAD_OBJECTS
+from flakypipe.warehouse import Draft, Snapshot
+from flakypipe.warehouse.counted import counted_batches, counted_commits, counts, is_misdated, with_commit_names
+
+_FOREIGN = (
+    "It was uploaded from another repository: it shares no commit or remote with the first uploads. If it is ours, "
+    "run upload-git in a whole clone, or withdraw those uploads."
+)
+
+
+def consolidate(draft: Draft, anonymizer: Anonymizer | None) -> None:
+    _keep_authors(draft, anonymizer)
+    changes = pa.concat_tables([CHANGES.schema.empty_table(), *_counted_rows(draft, READ_CHANGES, CHANGES)])
+    draft.put(CHANGES, with_commit_names(changes, draft).group_by(CHANGES.names, use_threads=False).aggregate([]))
+    _list_rejections(draft)
+
+
+def _keep_authors(draft: Draft, anonymizer: Anonymizer | None) -> None:
+    commits = counted_commits(draft)
+    is_usable = pc.field("author").is_valid() & (pc.field("key_id") == (anonymizer.key_id if anonymizer else ""))
+    authors = commits.filter(is_usable).group_by("commit").aggregate([("author", "min")])
+    draft.put(AUTHORS, authors.rename_columns({"author_min": "author"}))
+    if anonymizer is None and len(commits):
+        draft.note("Authors are left out, because FLAKYPIPE_ANONYMIZATION_KEY is not set.")
+    elif anonymizer and len(commits.filter(pc.field("key_id") != anonymizer.key_id)):
+        draft.note("Some authors were pseudonymized with another key and are left out.")
+
+
+def _counted_rows(snapshot: Snapshot, stored: Table, shaped_as: Table) -> Iterator[pa.Table]:
+    is_counted = pc.field("batch_id").isin(counted_batches(snapshot, stored)["batch_id"].combine_chunks())
+    return (pa.table(rows).filter(is_counted).select(shaped_as.names) for rows in snapshot.batches(stored))
+
+
+def _list_rejections(draft: Draft) -> None:
+    ledger = draft.read(LEDGER)
+    whole = [
+        *draft.read(UNREAD_OBJECTS, ["path", "reason"]).drop_null().to_pylist(),
+        *({"path": path, "reason": _FOREIGN} for path in ledger.filter(pc.field("is_foreign"))["path"].to_pylist()),
+        *_misdated(draft, ledger),
+    ]
+    parts = (
+        [pa.Table.from_pylist(whole, REJECTED_INPUTS.schema)],
+        _counted_rows(draft, READ_REJECTIONS, REJECTED_INPUTS),
+    )
+    draft.set_files(REJECTED_INPUTS, draft.writer.write(REJECTED_INPUTS, (rows for part in parts for rows in part)))
+
+    troubled = ledger.filter(counts(draft) & pc.field("first_reason").is_valid())
+    worst_first = troubled.sort_by([("rows_rejected", "descending"), ("path", "ascending")]).to_pylist()
+    if listed := [*({"path": row["path"], "reason": row["first_reason"]} for row in worst_first), *whole]:
+        draft.note(
+            f"{counted(len({row['path'] for row in listed}), 'file')} could not be read in full; the table "
+            f"rejected_inputs lists all. {listed[0]['path']}: {listed[0]['reason']}"
+        )
+
+
+def _misdated(snapshot: Snapshot, ledger: pa.Table) -> Iterator[dict[str, str]]:
+    batches = snapshot.read(BATCHES, ["read_id", "first_at", "rows"]).rename_columns({"first_at": "timestamp"})
+    commits = snapshot.read(READ_COMMITS, ["read_id", "timestamp"])
+    for noun, rows in (("result", batches), ("commit", commits.append_column("rows", pa.repeat(1, len(commits))))):
+        misdated = rows.filter(counts(snapshot) & is_misdated(snapshot, "timestamp"))
+        misdated = misdated.append_column("day", misdated["timestamp"].cast(pa.date32()))
+        by_day = misdated.group_by(["read_id", "day"]).aggregate([("rows", "sum")])
+        for row in by_day.join(ledger.select(["read_id", "path"]), "read_id").to_pylist():
+            why = "is in the future" if row["day"] > snapshot.release.as_of else "comes from a clock that was not set"
+            yield {"path": row["path"], "reason": f"The date {row['day']} of {counted(row['rows_sum'], noun)} {why}."}

@@ -1,0 +1,119 @@
+"""Group real failures into breakages, narrow each one's suspects, and weigh the blame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from flakypipe.history.arrays import Array, best_by, extreme_by, look_up, pair, spread, sum_by
+from flakypipe.pipeline.judge.episodes import Episodes
+from flakypipe.pipeline.judge.fit import Fit
+from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.kinship import PACKAGE, Kinship
+
+_PROSE = ("md", "rst", "adoc", "png", "jpg", "svg")
+_RISK_OF_PROSE = 0.1
+# An extension's risk leans on its prior until it would have been expected to cause this many breakages.
+_PRIOR_BREAKAGES = 3
+_ROUNDS = 3
+# Failures that began together but ended apart have one cause less often.
+_OTHER_WINDOWS = 0.05
+
+
+@dataclass(frozen=True)
+class Culprits:
+    # By episode: the likeliest suspect's position or -1, and whether that commit changed a path named like the test.
+    culprit: Array
+    is_touched: Array
+    # culprit, position, blame. A breakage is the real failures that share a culprit.
+    suspects: pd.DataFrame
+
+
+def find_culprits(history: History, episodes: Episodes, kinship: Kinship, fit: Fit, is_real: Array) -> Culprits:
+    culprit = np.where(episodes.passed >= 0, episodes.first, -1)
+    is_touched = np.zeros(len(episodes), bool)
+    for kind in np.argsort(fit.break_per_touch):
+        touches = kinship.touches[kind]
+        start, stop = touches.bounds(episodes.test, episodes.passed, episodes.first)
+        rows = np.flatnonzero((stop > start) & (episodes.passed >= 0))
+        culprit[rows] = touches.positions(stop[rows] - 1)
+
+    real = np.flatnonzero(is_real & (episodes.passed >= 0))
+    suspects = pd.DataFrame({"culprit": real[:0], "position": real[:0], "blame": np.zeros(0)})
+    if len(real):
+        culprit[real], suspects = _blame(history, episodes, kinship, fit, real)
+    for touches in kinship.touches:
+        is_touched |= (culprit >= 0) & (touches.count(episodes.test, culprit.clip(0) - 1, culprit.clip(0)) > 0)
+    return Culprits(culprit, is_touched, suspects)
+
+
+def _blame(history: History, episodes: Episodes, kinship: Kinship, fit: Fit, real: Array) -> tuple[Array, pd.DataFrame]:
+    test, passed, first = episodes.test[real], episodes.passed[real], episodes.first[real]
+    window = fit.levels[-1].of_episode[real]
+
+    # Failures of one window have one cause, except that a package which was itself changed answers for its own.
+    package = np.unique(pair(window, kinship.groups[PACKAGE][test]), return_inverse=True)[1]
+    after, until = (bound[package] for bound in _overlap(package, passed, first))
+    was_changed = np.bincount(package, sum(touches.count(test, after, until) for touches in kinship.touches)) > 0
+    units, unit = np.unique(pair(window, (package + 1) * was_changed[package]), return_inverse=True)
+    after, until = _overlap(unit, passed, first)
+    row_unit, position = spread(after + 1, until + 1)
+
+    touched = np.zeros(len(position))
+    for touches, rate in zip(kinship.touches, fit.break_per_touch, strict=True):
+        one_per_name = np.unique(pair(unit, touches.name_of_test[test]), return_index=True)[1]
+        named = unit[one_per_name]
+        row, at = spread(*touches.bounds(test[one_per_name], after[named], until[named]))
+        touched += rate * np.isin(pair(row_unit, position), pair(named[row], touches.positions(at)))
+    # A change that broke its own package is also a suspect for whatever else broke then: the more, the more of its own
+    # tests it broke, and the more of the window's failures no change accounts for.
+    size, unit_window = np.bincount(unit), units >> 32
+    touched *= size[row_unit]
+    unexplained = np.bincount(unit_window, size * (np.bincount(row_unit, touched) == 0)) / np.bincount(window).clip(1)
+    in_window = np.unique(pair(unit_window[row_unit], position), return_inverse=True)[1]
+    elsewhere = np.bincount(in_window, touched)[in_window] + _OTHER_WINDOWS * np.bincount(position, touched)[position]
+    weight = fit.break_per_commit + touched + unexplained[unit_window[row_unit]] * elsewhere
+
+    blame = weight / np.bincount(row_unit, weight)[row_unit]
+    risk = _Risk(history)
+    for _ in range(_ROUNDS):
+        risky = weight * risk.of_commits(position, blame)[position]
+        blame = risky / np.bincount(row_unit, risky)[row_unit]
+    culprit = position[best_by(row_unit, blame)]
+
+    culprits, breakage = np.unique(culprit, return_inverse=True)
+    after, until = (bound[breakage[row_unit]] for bound in _overlap(breakage, after, until))
+    kept = (position > after) & (position <= until)
+    suspects = pd.DataFrame({"culprit": culprits[breakage[row_unit]], "position": position, "blame": blame})[kept]
+    suspects = suspects.groupby(["culprit", "position"], as_index=False).sum()
+    suspects["blame"] /= suspects.groupby("culprit")["blame"].transform("sum")
+    return culprit[unit], suspects
+
+
+def _overlap(group: Array, after: Array, until: Array) -> tuple[Array, Array]:
+    groups = int(group.max()) + 1
+    return extreme_by(np.maximum, group, after, groups), extreme_by(np.minimum, group, until, groups)
+
+
+class _Risk:
+    """How much likelier than most a commit is to break something, by the riskiest kind of file that it changed."""
+
+    def __init__(self, history: History) -> None:
+        self._commits, self._start = len(history.commits), history.tested[0]
+        suffix = history.changes["path"].str.extract(r"\.([^./\\]+)$", expand=False).fillna("").str.lower()
+        extension, extensions = pd.factorize(suffix, sort=True)
+        changed = np.unique(pair(history.changes["position"].to_numpy(), extension))
+        self._position, self._extension = changed >> 32, changed & 0xFFFFFFFF
+        self._prior = np.where(extensions.isin(_PROSE), _RISK_OF_PROSE, 1.0)
+
+    def of_commits(self, suspects: Array, blame: Array) -> Array:
+        # A commit shares its blame, and the blame that is expected of it, among its extensions.
+        part = (self._position >= self._start) / np.bincount(self._position, minlength=self._commits)[self._position]
+        blamed = sum_by(
+            self._extension, part * sum_by(suspects, blame, self._commits)[self._position], len(self._prior)
+        )
+        expected = sum_by(self._extension, part, len(self._prior)) * blame.sum() / (self._commits - self._start)
+        risk = (blamed + _PRIOR_BREAKAGES * self._prior) / (expected + _PRIOR_BREAKAGES)
+        positions, commit = np.unique(self._position, return_inverse=True)
+        riskiest = extreme_by(np.maximum, commit, risk[self._extension], len(positions))
+        return look_up(positions, riskiest, np.arange(self._commits), missing=1)

@@ -1,0 +1,98 @@
+"""Run the model judge: one Spark task for each batch of months that is new or has changed.
+
+The model weighs a batch's tests against each other, so a task needs all of them. It reads their summaries straight from
+the warehouse and writes its verdicts back, which spares a shuffle to a single partition.
+"""
+
+from collections import Counter
+from functools import partial
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.pipeline.context import Context, Tables, run_tasks
+from flakypipe.pipeline.judge.batches import Batch, plan_batches
+from flakypipe.pipeline.judge.stored import Summaries, assemble
+from flakypipe.pipeline.judge.verdicts import judge_verdicts
+from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.flakes import JUDGED_BATCHES, JUDGED_SUSPECTS, JUDGED_VERDICTS
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import INCIDENTS, RULE_FAILURES, TIMELINE, VERDICT_BITS
+from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse.files import projected, read_batches
+
+_OUTPUTS = (JUDGED_VERDICTS, JUDGED_SUSPECTS)
+
+
+def judge_by_model(context: Context) -> None:
+    draft, base = context.draft, context.base
+    batches = batches_of(draft, context.settings.judge_batch_failures)
+    earlier = {file.key: file for table in _OUTPUTS for file in base.files(table)}
+    wanted = set() if context.rebuild else {batch.fingerprint for batch in batches}
+    written = [
+        (row["fingerprint"], earlier[row["file"]])
+        for row in base.read(JUDGED_BATCHES).to_pylist()
+        if row["fingerprint"] in wanted
+    ]
+    reused = {fingerprint for fingerprint, _ in written}
+    new = [batch for batch in batches if batch.fingerprint not in reused]
+    for batch, tables in zip(new, run_tasks(context, [partial(_judge, batch=batch) for batch in new]), strict=True):
+        written += [(batch.fingerprint, file) for files in tables.values() for file in files]
+    for table in _OUTPUTS:
+        draft.set_files(table, [file for _, file in written if file.key.startswith(f"{table.folder}/")])
+    index = [{"fingerprint": fingerprint, "file": file.key} for fingerprint, file in written]
+    draft.put(JUDGED_BATCHES, pa.Table.from_pylist(index, JUDGED_BATCHES.schema))
+
+
+def batches_of(snapshot: Snapshot, size: int) -> list[Batch]:
+    failures: Counter[str] = Counter()
+    for rows in snapshot.batches(RULE_FAILURES, ["month"]):
+        failures.update({each["values"]: each["counts"] for each in pc.value_counts(rows["month"]).to_pylist()})
+    changes = snapshot.read(CHANGES).to_pandas()
+    digests = (pd.util.hash_pandas_object(changes, index=False) % 2**32).groupby(changes["commit"]).sum()
+    timeline = read_timeline(snapshot)
+    return list(
+        plan_batches(timeline.assign(changes=timeline["commit"].map(digests).fillna(0).astype(int)), failures, size)
+    )
+
+
+def summaries_of(snapshot: Snapshot, batch: Batch) -> Summaries:
+    timeline = read_timeline(snapshot)
+    is_seen = timeline["is_history"] & timeline["position"].between(batch.seen.start, batch.seen.stop - 1)
+    seen = timeline[is_seen | timeline["block"].isin(batch.side_blocks)].dropna(subset="block")
+    in_view = pc.field("block").isin(pa.array(seen["block"].unique(), pa.int64()))
+
+    def read(table: Table, columns: list[str], keep: pc.Expression, writers: set[str] | None = None) -> pa.Table:
+        schema = projected(table, [*TEST, *columns])
+        files = (file for file in snapshot.files(table) if writers is None or file.written_by in writers)
+        parts = (rows.filter(keep) for file in files for rows in read_batches(snapshot.store, file.key, schema))
+        return pa.Table.from_batches(parts, schema)
+
+    writers = set(seen["summarised_by"])
+    overlaps = (pc.field("first_failed_position") < batch.seen.stop) & (
+        pc.field("last_failed_position") >= batch.seen.start
+    )
+    return Summaries(
+        timeline,
+        read(VERDICT_BITS, ["block", "passing", "flaky", "failed", "file"], in_view, writers),
+        read(
+            INCIDENTS,
+            ["block", "slot", "verdict", "attempts", "run_ids", "message", "last_result_at"],
+            in_view,
+            writers,
+        ),
+        read(RULE_FAILURES, [name for name in RULE_FAILURES.names if name.endswith("_position")], overlaps),
+        snapshot.read(CHANGES),
+    )
+
+
+def _judge(snapshot: Snapshot, batch: Batch) -> Tables:
+    history = assemble(summaries_of(snapshot, batch), batch)
+    return dict(zip(_OUTPUTS, judge_verdicts(history, batch.judged), strict=True))
+
+
+def read_timeline(snapshot: Snapshot) -> pd.DataFrame:
+    # Block names use all 63 bits, which a float would round.
+    timeline: pd.DataFrame = snapshot.read(TIMELINE).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return timeline.astype({"position": "int64"})

@@ -1,0 +1,94 @@
+"""Which tests are related, and which commits touched them, as far as names tell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.history.arrays import Array, pair
+from flakypipe.pipeline.judge.history import History
+
+# From narrow to wide. A case is a test on all its variants and with all its parameters.
+TEST, CASE, SUITE, PACKAGE = LEVELS = range(4)
+
+_SEPARATOR = r"(?:::|[./\\#:]| [>\x{203a}] )"
+_SOURCE_EXTENSION = r"(?:[._](?:test|spec))?\.(?:py|[cm]?[jt]sx?|rb|rs|go|java|kt|cs|cc|cpp|php|exs?)$"
+_TEST_AFFIX = r"^(?:[Tt]ests?|[Ss]pecs?)(?:[_-]|$)|[_.-](?:tests?|specs?|unittest)$|(?:Tests?|TestCase|Spec|IT)$|^Test"
+
+
+@dataclass(frozen=True)
+class Touches:
+    """The commits that changed a path which bears a given name."""
+
+    name_of_test: Array
+    keys: Array
+
+    def bounds(self, test: Array, after: Array, until: Array) -> tuple[Array, Array]:
+        start, stop = (np.searchsorted(self.keys, pair(self.name_of_test[test], end + 1)) for end in (after, until))
+        return start, stop
+
+    def positions(self, rows: Array) -> Array:
+        return np.asarray(self.keys[rows] & 0xFFFFFFFF)
+
+    def count(self, test: Array, after: Array, until: Array) -> Array:
+        start, stop = self.bounds(test, after, until)
+        return np.asarray(stop - start)
+
+
+@dataclass(frozen=True)
+class Kinship:
+    # For each level, the group of every test. Groups nest.
+    groups: tuple[Array, ...]
+    # By the name of the suite, of the test's file, and of the package.
+    touches: tuple[Touches, ...]
+
+
+def relate(history: History) -> Kinship:
+    case, cases = _distinct(_strip(pa.array(history.tests["test_id"], pa.large_string()), r"(?s)(.)[\[(].*", r"\1"))
+    suite, suites = _distinct(_parent(cases))
+    stems = _strip(suites, _SOURCE_EXTENSION)
+    package, packages = _distinct(_parent(stems))
+    file, files = _distinct(pa.array(history.tests["file"], pa.large_string()))
+    groups = (np.arange(len(case)), case, suite[case], package[suite[case]])
+
+    parts = pc.split_pattern_regex(pa.array(history.changes["path"], pa.large_string()), r"[/\\]")
+    position = history.changes["position"].to_numpy()[pc.list_parent_indices(parts).to_numpy()]
+    part, distinct_parts = _distinct(parts.flatten())
+    name_of_part, names = _distinct(_plain(_strip(distinct_parts, r"(.)\..*$", r"\1")))
+    name = name_of_part[part]
+    keys = np.unique(pair(name, position)[pc.not_equal(names, "").to_numpy(zero_copy_only=False)[name]])
+
+    def touches(text: pa.Array, of_test: Array) -> Touches:
+        found = pc.index_in(_last_name(text), names).fill_null(len(names))
+        return Touches(found.to_numpy()[of_test], keys)
+
+    return Kinship(
+        groups,
+        (touches(stems, groups[SUITE]), touches(_strip(files, r"\.\w+$"), file), touches(packages, groups[PACKAGE])),
+    )
+
+
+def _parent(names: pa.Array) -> pa.Array:
+    """A name without its last part. `::` outranks the other separators, and a name of one part is its own parent."""
+    at_colons, at_any = (_strip(names, rf"(?s)^(.+){separator}.*$", r"\1") for separator in ("::", _SEPARATOR))
+    return pc.if_else(pc.match_substring(names, "::"), at_colons, at_any)
+
+
+def _strip(text: pa.Array, pattern: str, kept: str = "") -> pa.Array:
+    return pc.replace_substring_regex(text, pattern, kept, max_replacements=1)
+
+
+def _distinct(text: pa.Array) -> tuple[Array, pa.Array]:
+    encoded = pc.dictionary_encode(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
+
+
+def _last_name(text: pa.Array) -> pa.Array:
+    """The last part that says something: `client` for both `src.client.tests` and `test_client`."""
+    text = _strip(_strip(text, _SOURCE_EXTENSION), rf"(?:{_SEPARATOR}(?:tests?|specs?|__tests__|unit))+$")
+    return _plain(_strip(text, rf"(?s)^.*{_SEPARATOR}"))
+
+
+def _plain(name: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.replace_substring_regex(_strip(name, _TEST_AFFIX), "[_-]", ""))

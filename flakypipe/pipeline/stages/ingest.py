@@ -1,0 +1,155 @@
+"""Decide which objects to read, have the executors read them, and bring the ledger up to date."""
+
+import logging
+from collections.abc import Container, Mapping
+from dataclasses import fields
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config import Settings
+from flakypipe.core.text import counted
+from flakypipe.errors import ConfigError, InputError
+from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.intake.compaction import compact
+from flakypipe.pipeline.intake.main_line import settle_main_line
+from flakypipe.pipeline.intake.refusals import refuse_a_bad_night, refuse_another_repository
+from flakypipe.pipeline.intake.repair import Damage, account_for, set_damage_aside
+from flakypipe.pipeline.intake.task import Harvest, Read, Wanted, digest, key_id, read_objects, reading_digest
+from flakypipe.pipeline.intake.upgrade import fill_new_columns, mask_again
+from flakypipe.storage import Entry, Store
+from flakypipe.storage.folder import UNFINISHED
+from flakypipe.tables.store import BATCHED_TABLES, BATCHES, INPUT_TABLES, LEDGER, READ_COMMITS, SPARES, UNREAD_OBJECTS
+from flakypipe.warehouse import Draft, Snapshot
+from flakypipe.warehouse.retention import CLEANED_FOLDERS
+
+log = logging.getLogger("flakypipe")
+
+_MOST_BYTES_PER_TASK = 128 * 2**20
+# Opening an object costs about as much as reading this many bytes.
+_BYTES_PER_OPEN = 8 * 2**10
+
+
+def ingest(context: Context, source: Store, *, same_repository: bool = False, accept_loss: bool = False) -> None:
+    draft, settings = context.draft, context.settings
+    draft.release.tables = context.base.only(INPUT_TABLES).release.tables
+    entries = _listed(source, context.warehouse.store)
+    if not entries and not draft.count(LEDGER):
+        raise InputError(f"The source {source.uri} is empty.")
+    if not entries:
+        draft.note(f"The source {source.uri} is empty, so the tables rest on what was read before.")
+    damage = set_damage_aside(context) if context.rebuild else Damage()
+    fill_new_columns(context)
+    before = draft.only(INPUT_TABLES)
+    if settings.erased_authors and _has_another_key(before.read(LEDGER, ["key_id"]), key_id(settings)):
+        draft.note("The anonymization key has changed. erased_authors works only with the new pseudonyms.")
+
+    listed = {digest(entry.key): entry for entry in entries}
+    tried = _tried_in_vain(before, listed, reading_digest(settings))
+    wanted = _wanted(listed, before.read(LEDGER), settings, skipped=() if context.rebuild else tried)
+    log.info("%-9s %s to read, of %s", "ingest", counted(len(wanted), "object"), f"{len(entries):,}")
+    harvests = _read(context, source, wanted) if wanted else []
+    _record(draft, before, harvests, settings)
+    still_unread = pa.Table.from_pylist([] if context.rebuild else list(tried.values()), UNREAD_OBJECTS.schema)
+    draft.put(UNREAD_OBJECTS, pa.concat_tables([still_unread, *(harvest.unread for harvest in harvests)]))
+    account_for(damage, draft, accept_loss)
+    settle_main_line(draft)
+
+    losses = [loss for harvest in harvests for loss in harvest.losses if loss.key_digest not in tried]
+    refuse_a_bad_night(before, draft, losses, settings.max_rejected_share)
+    if draft.release.source_digest != digest(source.uri) and not same_repository:
+        refuse_another_repository(context, before, source, listed)
+    draft.release.source_digest = digest(source.uri)
+
+    compact(context, unmasked=mask_again(context))
+    for table, spare in SPARES.items():
+        draft.put(spare, draft.read(table))
+
+
+def _listed(source: Store, warehouse: Store) -> list[Entry]:
+    cleaned = tuple(f"{warehouse.uri_of(folder)}/" for folder in CLEANED_FOLDERS)
+    if source.uri == warehouse.uri or f"{source.uri}/".startswith(cleaned):
+        raise ConfigError(f"Keep the source apart from the warehouse's own files in {warehouse.uri}.")
+    return [
+        entry
+        for entry in source.entries()
+        if not entry.key.endswith(UNFINISHED) and not source.uri_of(entry.key).startswith(f"{warehouse.uri}/")
+    ]
+
+
+def _has_another_key(ledger: pa.Table, current_key: str) -> bool:
+    earlier_keys = set(ledger["key_id"].unique().to_pylist()) - {None, ""}
+    return bool(current_key and earlier_keys) and current_key not in earlier_keys
+
+
+def _tried_in_vain(before: Snapshot, listed: Mapping[str, Entry], reading: str) -> dict[str, dict[str, str]]:
+    """Objects that would fail as they did before, by key digest."""
+    rows = before.read(UNREAD_OBJECTS, reading=reading).to_pylist()
+    entries = (listed.get(row["key_digest"]) for row in rows)
+    pairs = zip(rows, entries, strict=True)
+    return {row["key_digest"]: row for row, entry in pairs if entry and entry.version == row["version"]}
+
+
+def _wanted(listed: Mapping[str, Entry], ledger: pa.Table, settings: Settings, skipped: Container[str]) -> list[Wanted]:
+    reading, current_key = reading_digest(settings), key_id(settings)
+    up_to_date = {
+        (row["key_digest"], row["version"])
+        for row in ledger.select(["key_digest", "version", "reading", "key_id"]).to_pylist()
+        if row["reading"] == reading and row["key_id"] in (None, current_key)
+    }
+    keys = [key for key, entry in listed.items() if (key, entry.version) not in up_to_date and key not in skipped]
+    known = ledger.filter(pc.field("key_digest").isin(pa.array(keys, pa.string())))
+    earlier = {row["key_digest"]: Read(**row) for row in known.select([each.name for each in fields(Read)]).to_pylist()}
+    return [(listed[key], earlier.get(key)) for key in keys]
+
+
+def _read(context: Context, source: Store, wanted: list[Wanted]) -> list[Harvest]:
+    total = sum(entry.size + _BYTES_PER_OPEN for entry, _ in wanted)
+    bytes_per_task = min(_MOST_BYTES_PER_TASK, total // context.spark(total).sparkContext.defaultParallelism + 1)
+    # Neighbouring keys tend to hold the same days, and so to fill the same files.
+    tasks: dict[int, list[Wanted]] = {}
+    offset = 0
+    for entry, earlier in sorted(wanted, key=lambda each: each[0].key):
+        weight = entry.size + _BYTES_PER_OPEN
+        tasks.setdefault((offset + weight // 2) // bytes_per_task, []).append((entry, earlier))
+        offset += weight
+    read = partial(read_objects, source=source, writer=context.draft.writer, settings=context.settings)
+    return context.map(read, list(tasks.values()))
+
+
+def _record(draft: Draft, before: Snapshot, harvests: list[Harvest], settings: Settings) -> None:
+    earlier = before.read(LEDGER)
+    fresh = pa.concat_tables([LEDGER.schema.empty_table(), *(harvest.ledger for harvest in harvests)])
+    not_replaced = earlier.filter(pc.invert(pc.is_in(earlier["key_digest"], fresh["key_digest"])))
+    ledger = pa.concat_tables([not_replaced, fresh])
+    # Of equal objects, one whose authors are under the current key stands for the rest. Then the first to come does,
+    # as a copy would date its results later. A copy that kept its time usually has the longer name.
+    order = {
+        "has_old_key": pc.not_equal(ledger["key_id"], key_id(settings)).fill_null(False),
+        "received_at": ledger["received_at"],
+        "length": pc.utf8_length(ledger["path"]),
+        "path": ledger["path"],
+    }
+    ledger = ledger.take(pc.sort_indices(pa.table(order), [(name, "ascending") for name in order]))
+    is_duplicate = pa.array(ledger["fingerprint"].to_pandas().duplicated())
+    draft.put(LEDGER, ledger.drop_columns("is_duplicate").append_column("is_duplicate", is_duplicate))
+
+    # Rows of duplicates are kept too: one of them counts once the object that stood for it is replaced.
+    is_current = pc.field("read_id").isin(ledger["read_id"].combine_chunks())
+    batches = pa.concat_tables([before.read(BATCHES), *(harvest.batches for harvest in harvests)]).filter(is_current)
+    commits = pa.concat_tables([before.read(READ_COMMITS), *(harvest.commits for harvest in harvests)])
+    draft.put(BATCHES, batches.combine_chunks())
+    draft.put(READ_COMMITS, _without_unwanted_authors(commits.filter(is_current), settings).combine_chunks())
+    in_use = set(batches["file"].unique().to_pylist())
+    for table in BATCHED_TABLES:
+        files = [*before.files(table), *(file for harvest in harvests for file in harvest.files.get(table.name, []))]
+        draft.set_files(table, [file for file in files if file.key in in_use])
+
+
+def _without_unwanted_authors(commits: pa.Table, settings: Settings) -> pa.Table:
+    """Erased authors go, and so do pseudonyms under another key. A run with no key leaves pseudonyms be."""
+    is_unwanted = pc.is_in(commits["author"], pa.array(settings.erased_authors, pa.string()))
+    if settings.anonymizer:
+        is_unwanted = pc.or_(is_unwanted, pc.not_equal(commits["key_id"], key_id(settings)).fill_null(False))
+    return commits.drop_columns("author").append_column("author", pc.if_else(is_unwanted, None, commits["author"]))

@@ -1,0 +1,1 @@
+"""How tests and projects stand, given the judge's verdicts."""

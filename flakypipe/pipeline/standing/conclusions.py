@@ -1,0 +1,148 @@
+"""The tables that follow from the judge's verdicts and suspects.
+
+Those are few beside the results, so these are tasks of plain Arrow code. As a dozen Spark queries they took longer to
+plan than to run.
+"""
+
+from datetime import UTC, datetime, time, timedelta
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config.night import JudgingSettings
+from flakypipe.history.names import Names
+from flakypipe.history.numbering import in_large_pieces
+from flakypipe.history.tallies import BIT_COLUMNS, INCIDENT_COLUMNS, Tallies
+from flakypipe.pipeline.attribution import ChangedFiles, attribute, blamed_commits
+from flakypipe.pipeline.context import Tables
+from flakypipe.pipeline.judge.judging import read_timeline
+from flakypipe.pipeline.standing.health import with_health
+from flakypipe.pipeline.standing.quarantine import evidence_among, held_on_evidence, quarantine
+from flakypipe.pipeline.standing.rates import DECIMALS
+from flakypipe.tables import flakes, judged
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import AUTHORS, INCIDENTS, RULE_FAILURES, VERDICT_BITS
+from flakypipe.warehouse import Snapshot
+
+_IS_FLAKE = pc.field("cause") == "flake"
+
+
+def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
+    first = verdicts.filter(pc.field("is_first") & (pc.field("length") > 0))
+    judged = first.select([*TEST, "position", "cause", "p_breakage", "breakage_id", "culprit", "reason", "hint"])
+    judged = judged.append_column("signature", pc.if_else(pc.equal(first["signature"], ""), None, first["signature"]))
+    # A left join, so that the audit sees a failure that the judge missed.
+    return rule_failures.join(judged, [*TEST, "first_failed_position"], [*TEST, "position"], "left outer")
+
+
+def flake_signatures(verdicts: pa.Table, since: datetime) -> pa.Table:
+    """A failure that is still open may yet prove real, and must not teach anyone to excuse its message."""
+    return _aggregate(
+        verdicts.filter(_IS_FLAKE & ~pc.field("is_open") & (pc.field("last_result_at") >= since)),
+        [*TEST, "signature", "hint"],
+        flakes=("position", "count"),
+        longest_failed_attempts=("failed_in_a_row", "max"),
+        longest_failed_commits=("length", "max"),
+        last_seen_at=("last_result_at", "max"),
+    )
+
+
+def message_groups(verdicts: pa.Table, since: datetime) -> pa.Table:
+    recent = verdicts.filter((pc.field("signature") != "") & (pc.field("last_result_at") >= since))
+    flakes = pc.equal(recent["cause"], "flake").cast(pa.int64())
+    recent = recent.append_column("flakes", flakes).append_column("cost", pc.multiply(recent["red_runs"], flakes))
+    sums = {"flakes": ("flakes", "sum"), "cost": ("cost", "sum")}
+    return _aggregate(
+        _aggregate(recent, [*TEST, "signature", "hint"], verdicts=("position", "count"), **sums),
+        ["signature", "hint"],
+        tests=("test_id", "count"),
+        verdicts=("verdicts", "sum"),
+        flakes=("flakes", "sum"),
+        red_runs=("cost", "sum"),
+        example_test_id=("test_id", "min"),
+    )
+
+
+def next_runs(open_failures: pa.Table, suspects: pd.DataFrame, tests: pa.Table, commits: pd.DataFrame) -> pd.DataFrame:
+    """One step of a bisection weighted by blame. The last suspect is known to fail, so it is never the one to try."""
+    preference = ["flake_rate", "mean_duration_s", *TEST]
+    broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])
+    candidates = tests.select(preference).join(broken, list(TEST), join_type="inner").to_pandas()
+    witnesses = candidates.sort_values(preference).drop_duplicates("breakage_id")
+
+    splits = suspects.merge(witnesses, on="breakage_id").merge(commits[["commit", "position"]], on="commit")
+    blame = splits.sort_values("position").groupby("breakage_id")["blame"]
+    splits = splits.assign(p_fails=blame.cumsum().round(DECIMALS), suspects=blame.transform("size"))
+    splits = splits[splits["position"] < splits.groupby("breakage_id")["position"].transform("max")]
+    unevenness = (splits["p_fails"] - 0.5).abs().round(DECIMALS)
+    return splits.assign(unevenness=unevenness).sort_values(["unevenness", "position"]).drop_duplicates("breakage_id")
+
+
+def _aggregate(rows: pa.Table, by: list[str], **columns: tuple[str, str]) -> pa.Table:
+    names = {f"{source}_{function}": name for name, (source, function) in columns.items()}
+    return rows.group_by(by).aggregate(list(columns.values())).rename_columns(names)
+
+
+_WINDOWS_OF_SIGNATURES = 3
+_VERDICT_FACTS = ("position", "block", "slot", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
+
+
+def breakage_rates(snapshot: Snapshot, key_id: str) -> Tables:
+    commits = _commits(snapshot)
+    files = ChangedFiles(snapshot.read(CHANGES), commits)
+    return {
+        judged.EXTENSION_ATTRIBUTION: files.breakages_by_extension(),
+        judged.FILE_ATTRIBUTION: files.breakages_by_trait(),
+        judged.AUTHOR_ATTRIBUTION: attribute(commits, commits[["position", "author"]]).assign(key_id=key_id),
+    }
+
+
+def failures_and_tests(snapshot: Snapshot, rules: JudgingSettings) -> Tables:
+    release, commits = snapshot.release, _commits(snapshot)
+    since = datetime.combine(release.window_start, time(), UTC)
+    signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * release.window_days)
+    verdicts = snapshot.read(flakes.JUDGED_VERDICTS)
+    failures = judged_failures(snapshot.read(RULE_FAILURES), verdicts)
+    open_failures = failures.filter(pc.field("fixed_commit").is_null())
+    tests, held = _tests(snapshot, verdicts, open_failures, since, rules)
+    suspects = snapshot.read(judged.SUSPECTS).to_pandas()
+    return {
+        judged.FAILURES: failures,
+        judged.TESTS: tests,
+        flakes.QUARANTINE: quarantine(tests, held, commits, release.as_of, rules),
+        flakes.FLAKE_SIGNATURES: flake_signatures(verdicts, signatures_since),
+        flakes.MESSAGE_GROUPS: message_groups(verdicts, since),
+        flakes.NEXT_RUNS: next_runs(open_failures, suspects, tests, commits),
+        flakes.FLAKE_ATTRIBUTION: ChangedFiles(snapshot.read(CHANGES), commits).flakes_by_trait(tests, since),
+    }
+
+
+def _tests(
+    snapshot: Snapshot, verdicts: pa.Table, open_failures: pa.Table, since: datetime, rules: JudgingSettings
+) -> tuple[pa.Table, pd.DataFrame]:
+    tests = snapshot.read(judged.RULE_TESTS)
+    names = Names(tests)
+
+    def numbered(rows: pa.Table, *columns: str) -> pd.DataFrame:
+        test = names.number(rows)
+        frame: pd.DataFrame = rows.select(columns).append_column("test", [test]).filter(test >= 0).to_pandas()
+        return frame
+
+    facts = numbered(verdicts, *_VERDICT_FACTS, "reason")
+    evidence = evidence_among(facts)
+    tallies = Tallies(names, read_timeline(snapshot), since)
+    has_flaked = np.isin(np.arange(len(names)), evidence["test"])
+    tallies.add_bits(in_large_pieces(snapshot.batches(VERDICT_BITS, BIT_COLUMNS)), has_flaked)
+    tallies.add_incidents(in_large_pieces(snapshot.batches(INCIDENTS, INCIDENT_COLUMNS)))
+    held = held_on_evidence(evidence, *tallies.clean_passes(evidence), rules)
+    recent, failing = facts[facts["last_result_at"] >= since], numbered(open_failures, "cause", "reason")
+    return with_health(tests.take(np.argsort(names.of_rows)), tallies, recent, failing, held), held
+
+
+def _commits(snapshot: Snapshot) -> pd.DataFrame:
+    timeline = read_timeline(snapshot)
+    history = timeline[timeline["is_history"]].sort_values("position", ignore_index=True)
+    return blamed_commits(history, snapshot.read(judged.SUSPECTS).to_pandas(), snapshot.read(AUTHORS).to_pandas())

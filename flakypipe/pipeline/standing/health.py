@@ -1,0 +1,72 @@
+"""Each test's status, flake rate and cost in the window."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from flakypipe.core.text import counted
+from flakypipe.history.arrays import distinct_rows, sum_by
+from flakypipe.history.tallies import BLOCKERS, Tallies
+from flakypipe.pipeline.standing.rates import wilson_interval
+from flakypipe.tables.declaration import TEXT, TIME
+
+
+def with_health(
+    tests: pa.Table, tallies: Tallies, verdicts: pd.DataFrame, open_failures: pd.DataFrame, held: pd.DataFrame
+) -> pa.Table:
+    """`verdicts` are those of the window. The last three name a row of `tests` as `test`."""
+    flaked = verdicts[verdicts["cause"] == "flake"]
+    flakes = np.bincount(flaked["test"], minlength=len(tests))
+    trials = flakes + tallies.passes
+
+    # A break from outside is a FLAKY verdict that no step has followed.
+    is_latest = verdicts["position"] >= tallies.last_step[verdicts["test"].to_numpy()]
+    from_outside = verdicts[verdicts["is_open"] & (verdicts["length"] == 0) & is_latest]
+    trouble = pd.concat(rows.set_index("test")[["cause", "reason"]] for rows in (open_failures, from_outside))
+    is_blocked = (tallies.last_blocker >> 32) > tallies.last_step
+    facts = pd.DataFrame(
+        {
+            "flakes": flakes,
+            "trials": trials,
+            "blocker": np.where(is_blocked, tallies.last_blocker & 0xFFFFFFFF, -1),
+            "evidence": held.set_index("test")["evidence"].reindex(range(len(tests)), fill_value=""),
+        }
+    ).join(trouble.reindex(range(len(tests)), fill_value=""))
+    # Most tests differ in nothing but their count of passes.
+    example, kind = distinct_rows(facts)
+    standings = [_standing(row) for row in example.itertuples(index=False)]
+
+    low, high = wilson_interval(flakes, trials)
+    health = {
+        "status": pa.array([status for status, _ in standings], TEXT).take(kind),
+        "reason": pa.array([reason for _, reason in standings], TEXT).take(kind),
+        "flakes": flakes,
+        "flake_rate": flakes / np.maximum(trials, 1),
+        "flake_rate_low": low,
+        "flake_rate_high": high,
+        "rerun_s": tallies.rerun_us / 1e6,
+        "red_runs": sum_by(flaked["test"].to_numpy(), flaked["red_runs"].to_numpy(), len(tests)).astype(np.int64),
+        "last_ran_at": pa.array(tallies.last_ran_us, TIME, mask=tallies.last_step < 0),
+    }
+    return pa.table({**dict(zip(tests.column_names, tests.columns, strict=True)), **health})
+
+
+def _standing(it: Any) -> tuple[str, str]:
+    """The first status that applies, and why."""
+    is_flaky = it.flakes or it.evidence
+    # A failure that may be real makes a steady test broken, but would make a flaky one's quarantine flap.
+    if it.cause == "breakage" or (it.cause == "unknown" and not is_flaky):
+        return "broken", it.reason
+    if it.cause == "infrastructure":
+        return "blocked", it.reason
+    if it.blocker >= 0:
+        return "blocked", f"Its latest run {list(BLOCKERS.values())[it.blocker]}."
+    verdicts = f"{counted(it.trials, 'verdict')} in the window."
+    if is_flaky:
+        record = f"It flaked in {it.flakes:,} of {verdicts}" if it.flakes else it.evidence
+        return "flaky", f"{record} It is failing now." if it.cause else record
+    if it.trials:
+        return "healthy", f"It flaked in none of {verdicts}"
+    return "healthy", "It neither flaked nor passed on a new commit in the window."

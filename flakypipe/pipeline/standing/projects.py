@@ -1,0 +1,147 @@
+"""How each project stands at the newest commit."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.text import counted
+from flakypipe.history.latest_runs import Flags, LatestRuns, latest_runs, numbers_in, recent_blocks
+from flakypipe.pipeline.context import Context
+from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.judged import FAILURES, PROJECT_STATUS, TESTS
+from flakypipe.tables.store import INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse.files import projected, read_batches
+
+_EVERYTHING = {"all": ["*"]}
+# Jeffreys' prior: a project that has never broken still can.
+_UNSEEN_BREAKAGES = 0.5
+
+
+def project_status(
+    projects: Mapping[str, Sequence[str]],
+    tests: pa.Table,
+    commits: pa.Table,
+    bits: pa.Table,
+    incidents: pa.Table,
+    failures: pa.Table,
+    commits_in_window: int,
+) -> pa.Table:
+    """`failures` are those that are open or began in the window; `is_recent` marks the latter."""
+    others = (bits, incidents, failures)
+    bits, incidents, failures = (
+        rows.append_column("test", pa.array(numbers))
+        for rows, numbers in zip(others, numbers_in(tests, *others), strict=True)
+    )
+    runs = latest_runs(tests, commits, bits, incidents)
+    failures = failures.filter(pc.greater_equal(failures["test"], 0))
+    test = failures["test"].to_numpy()
+    failures = failures.append_column("gap", pa.array(runs.gap[test]))
+    is_open, is_real = failures["fixed_commit"].is_null().to_numpy(), pc.equal(failures["cause"], "breakage").to_numpy()
+    is_broken = runs.is_unfinished | pc.equal(tests["status"], "broken").fill_null(False).to_numpy()
+    is_broken[test[is_open & is_real]] = True
+    is_recent_breakage = is_real & failures["is_recent"].to_numpy() & failures["breakage_id"].is_valid().to_numpy()
+
+    rows = []
+    for name, patterns in (projects or _EVERYTHING).items():
+        is_member = _members(tests, patterns)
+        is_counted = is_member & ~runs.is_set_aside
+        failing = failures.filter(is_counted[test] & is_open & ~is_broken[test])
+        breakages = failures.filter(is_counted[test] & is_recent_breakage)
+        broken = tests["test_id"].filter(is_counted & is_broken)
+        row = {
+            "project": name,
+            "commit": commits["commit"][-1].as_py() if len(commits) else None,
+            "tests": int(is_member.sum()),
+            "tests_not_run": int((is_counted & (runs.gap > 0)).sum()),
+            "tests_broken": len(broken),
+            "tests_failing": len(failing),
+        }
+        p_green = _p_only_flakes(failing) * _p_no_hidden_break(runs, is_counted, breakages, commits_in_window)
+        rows.append(row | _verdict(row, pc.min(broken).as_py(), p_green if is_counted.any() else None))
+    return pa.Table.from_pylist(rows, PROJECT_STATUS.schema)
+
+
+def _verdict(row: dict[str, Any], first_broken: str | None, p_green: float | None) -> dict[str, Any]:
+    if first_broken is not None:
+        reason = mask_text(f"It has {counted(row['tests_broken'], 'broken test')}, such as {first_broken}.")
+        return {"state": "red", "p_green": 0.0, "reason": reason}
+    if p_green is None:
+        reason = "All its tests are skipped." if row["tests"] else "No test matches its patterns."
+        return {"state": "uncertain", "p_green": None, "reason": reason}
+    doubts = {
+        "tests_not_run": "did not run at the newest commit",
+        "tests_failing": "failed last time, but perhaps not for real",
+    }
+    if reasons := [f"{counted(row[column], 'test')} {text}." for column, text in doubts.items() if row[column]]:
+        return {"state": "uncertain", "p_green": round(p_green, 9), "reason": " ".join(reasons)}
+    return {"state": "green", "p_green": 1.0, "reason": "Its tests passed at the newest commit."}
+
+
+def _p_only_flakes(failing: pa.Table) -> float:
+    """Tests that began to fail on one commit count as one event."""
+    events = failing.group_by("first_failed_commit", use_threads=False).aggregate([("p_breakage", "max")])
+    return math.prod(sorted(1 - events["p_breakage_max"].to_numpy()))
+
+
+def _p_no_hidden_break(runs: LatestRuns, is_counted: Flags, breakages: pa.Table, commits: int) -> float:
+    """A breakage like one of the window's could have gone unseen only since the last run of any test it broke."""
+    unseen_for = breakages.group_by("breakage_id", use_threads=False).aggregate([("gap", "min")])["gap_min"]
+    usual_gap = runs.gap[is_counted].mean() if is_counted.any() else 0
+    return math.exp(-(unseen_for.to_numpy().sum() + _UNSEEN_BREAKAGES * usual_gap) / (commits + 1))
+
+
+def _members(tests: pa.Table, patterns: Sequence[str]) -> Flags:
+    is_in, is_out = np.zeros(len(tests), bool), np.zeros(len(tests), bool)
+    for pattern in patterns:
+        flags = is_out if pattern.startswith("!") else is_in
+        for column in ("test_id", "file"):
+            flags |= _matches(tests[column], pattern.removeprefix("!")).fill_null(False).to_numpy()
+    return is_in & ~is_out
+
+
+def _matches(texts: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    start, *rest = pattern.split("*")
+    if not rest:
+        return pc.equal(texts, start)
+    if not any(rest):
+        return pc.starts_with(texts, start)
+    return pc.match_substring_regex(texts, rf"(?s)\A{'.*'.join(map(re.escape, [start, *rest]))}\z")
+
+
+_OF_FAILURES = ("first_failed_commit", "first_failed_at", "fixed_commit", "cause", "p_breakage", "breakage_id")
+
+
+def assess_projects(context: Context) -> None:
+    draft = context.draft
+    window_start = datetime.combine(draft.release.window_start, time(), UTC)
+    commits = draft.read(TIMELINE, is_history=True).sort_by("position")
+    failures = draft.read(FAILURES, [*TEST, *_OF_FAILURES])
+    is_recent = pc.greater_equal(failures["first_failed_at"], window_start)
+    rows = project_status(
+        context.settings.projects,
+        draft.read(TESTS, [*TEST, "file", "status", "last_result_at"]),
+        commits,
+        _of_recent_blocks(draft, commits, VERDICT_BITS, ["ran", "passing", "failed"]),
+        _of_recent_blocks(draft, commits, INCIDENTS, ["slot", "verdict"]),
+        failures.append_column("is_recent", is_recent).filter(pc.or_(is_recent, failures["fixed_commit"].is_null())),
+        pc.sum(pc.greater_equal(commits["time"], window_start), min_count=0).as_py(),
+    )
+    draft.put(PROJECT_STATUS, rows)
+    for name in rows.filter(pc.equal(rows["tests"], 0))["project"].to_pylist() if context.settings.projects else ():
+        draft.note(f"No test matches the patterns of the project {name}.")
+
+
+def _of_recent_blocks(draft: Snapshot, commits: pa.Table, table: Table, columns: Sequence[str]) -> pa.Table:
+    blocks, schema = recent_blocks(commits), projected(table, [*TEST, "block", *columns])
+    writers = set(commits.filter(pc.is_in(commits["block"], blocks))["summarised_by"].to_pylist())
+    files = (file for file in draft.files(table) if file.written_by in writers)
+    batches = (batch for file in files for batch in read_batches(draft.store, file.key, schema))
+    return pa.Table.from_batches((batch.filter(pc.is_in(batch["block"], blocks)) for batch in batches), schema)

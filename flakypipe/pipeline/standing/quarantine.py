@@ -1,0 +1,104 @@
+"""Quarantine, replayed from each test's whole history so that it does not depend on which nights ran.
+
+Time is counted in clean passes. Flakes form a spell until enough clean passes follow one of them. A test is held from
+the flake that completes the evidence in its latest spell, so after a release only fresh flakes bring it back.
+"""
+
+import math
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config.night import JudgingSettings
+from flakypipe.core.text import counted
+from flakypipe.history.arrays import Array, pair
+from flakypipe.tables.declaration import TEST
+
+
+def evidence_among(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """One row per flake, however many commits it lasted, in order. One that is still open may yet prove real."""
+    flakes = verdicts[(verdicts["cause"] == "flake") & verdicts["is_first"] & ~verdicts["is_open"]]
+    return flakes[["test", "position", "block", "slot"]].sort_values(["test", "position"], ignore_index=True)
+
+
+def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, rules: JudgingSettings) -> pd.DataFrame:
+    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say.
+
+    The arrays give, for each flake, its test's clean passes before it and in all.
+    """
+    test, row, lookback = flakes["test"].to_numpy(), np.arange(len(flakes)), rules.quarantine_lookback_runs
+    recent = row + 1 - np.searchsorted(pair(test, clean), pair(test, (clean - lookback + 1).clip(0)))
+    runs = recent + clean.clip(max=lookback)
+    by_own_rate = np.ceil(math.log(1 - rules.quarantine_confidence) / np.log1p(-recent / (runs + 1)))
+    demanded = by_own_rate.astype(np.int64).clip(rules.quarantine_min_clean_runs)
+
+    # Too few flakes to enter must not be forgotten while they are still recent.
+    releases_at = clean + np.where(recent >= rules.quarantine_min_flakes, demanded, demanded.clip(lookback))
+    starts_spell = (np.diff(test, prepend=-1) != 0) | (clean >= np.roll(releases_at, 1))
+    spell = np.maximum.accumulate(row * starts_spell)
+    has_evidence = np.minimum(recent, row - spell + 1) >= rules.quarantine_min_flakes
+    entries = flakes["position"][has_evidence].groupby(spell[has_evidence]).first()
+
+    latest = pd.DataFrame(
+        {
+            "test": test,
+            "spell": spell,
+            "recent": recent,
+            "runs": runs,
+            "demanded": demanded,
+            "since": clean_in_all - clean,
+        }
+    ).drop_duplicates("test", keep="last")
+    held = latest[latest["spell"].isin(entries.index) & (latest["since"] < latest["demanded"])]
+    evidence = [
+        f"It flaked {counted(flaked, 'time')} in {counted(ran, 'run')}, so it must pass {due:,} in a row; "
+        f"it has passed {passed:,}."
+        for flaked, ran, due, passed in held[["recent", "runs", "demanded", "since"]].to_numpy().tolist()
+    ]
+    return held[["test"]].assign(
+        position=entries[held["spell"]].to_numpy(),
+        clean_runs_needed=held["demanded"] - held["since"],
+        evidence=np.array(evidence, object),
+    )
+
+
+def quarantine(
+    tests: pa.Table, held: pd.DataFrame, commits: pd.DataFrame, as_of: date, rules: JudgingSettings
+) -> pd.DataFrame:
+    """`tests` is in order of name. Where the cap bites, those that entered first keep their places."""
+    is_broken = pc.equal(tests["status"], "broken").to_numpy()
+    is_forced, is_forbidden = (listed_among(tests, each) for each in (rules.quarantine_force, rules.quarantine_forbid))
+    held = held[~is_broken[held["test"].to_numpy()]].set_index("test")
+    held["since"] = commits["time"].dt.date.to_numpy()[held["position"].to_numpy()]
+
+    variant = pc.index_in(tests["variant"], tests["variant"].unique()).to_numpy()
+    # The hair keeps 0.29 * 100 from rounding down to 28.
+    places = np.floor(np.bincount(variant) * rules.quarantine_max_share + 1e-9).clip(rules.quarantine_min_places)
+    queue = held[~(is_forced | is_forbidden)[held.index]].sort_values(["position", "test"])
+    has_place = queue.groupby(variant[queue.index]).cumcount() < places[variant[queue.index]]
+    chosen = np.concatenate([queue.index[has_place], np.flatnonzero(is_forced & ~is_forbidden)])
+
+    by_hand = np.where(
+        is_broken[chosen], "It is on the manual list, although it is broken.", "It is on the manual list."
+    )
+    evidence = held["evidence"].reindex(chosen, fill_value="")
+    rows: pd.DataFrame = tests.select(TEST).take(chosen).to_pandas()
+    return rows.assign(
+        since=held["since"].reindex(chosen, fill_value=as_of).to_numpy(),
+        reason=[
+            " ".join(each).strip() for each in zip(np.where(is_forced[chosen], by_hand, ""), evidence, strict=True)
+        ],
+        clean_runs_needed=held["clean_runs_needed"].reindex(chosen, fill_value=0).to_numpy(),
+        is_forced=is_forced[chosen],
+    )
+
+
+def listed_among(tests: pa.Table, patterns: list[str]) -> Array:
+    is_listed = pc.is_in(tests["test_id"], pa.array(patterns, pa.string()))
+    for pattern in (each for each in patterns if "*" in each):
+        like = pattern.translate(str.maketrans({"*": "%", "%": r"\%", "_": r"\_", "\\": r"\\"}))
+        is_listed = pc.or_(is_listed, pc.match_like(tests["test_id"], like))
+    return np.asarray(is_listed.to_numpy())

@@ -1,0 +1,1 @@
+"""Train the model behind test selection."""

@@ -1,0 +1,1 @@
+"""Rank tests for a change. `select`, the schedule and the backtest share this code."""

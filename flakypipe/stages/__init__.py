@@ -1,1 +1,0 @@
-"""The stages of a night: each reads tables, applies the analysis and writes tables."""

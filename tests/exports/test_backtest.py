@@ -1,0 +1,115 @@
+import json
+import os
+import subprocess
+import sys
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from flakypipe.ci.select.choosing import Request, choose
+from flakypipe.config import Settings
+from flakypipe.exports.backtest.replay import backtest, replay
+from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
+from flakypipe.exports.backtest.scoring import apfd
+from flakypipe.exports.backtest.strategies import MostOftenFailed, MostRecentlyFailed, Production, Random
+from flakypipe.pipeline.training.runs import recent_history
+from flakypipe.ranking.budget import Budget
+from flakypipe.ranking.regression import HEURISTIC
+from flakypipe.ranking.state import State
+from flakypipe.tables.store import AUTHORS
+from flakypipe.warehouse import Warehouse
+from flakypipe.warehouse.retention import clean
+from tests.support.environment import PROJECT
+from tests.support.pipeline import START
+from tests.support.selection import eventful_history, publish_history
+
+PICKERS = [lambda history: Production(history, 21, 500), Random, MostRecentlyFailed, MostOftenFailed]
+
+
+def replayed(folder, picker_of, histories, share=0.3, **details):
+    """For each commit, the picks in their order; and the picker."""
+    history = recent_history(publish_history(folder, histories, **details), 1000, AUTHORS.schema.empty_table())
+    ids, picker = np.array(history.tests["test_id"].to_pylist()), picker_of(history)
+    decided = replay(history, picker, Budget(share))
+    return [ids[run.tests[each.order[each.is_picked[each.order]]]].tolist() for run, each in decided], picker
+
+
+@pytest.mark.parametrize("picker_of", PICKERS)
+def test_changing_the_future_changes_no_past_pick(tmp_path, picker_of):
+    now = 130
+    (histories, changes), (other_histories, other_changes) = (eventful_history(seed, 160) for seed in (1, 2))
+    # The results of the commit being chosen for are the future too. So are later changes, and later tests.
+    altered = {test_id: past[:now] + other_histories[test_id][now:] for test_id, past in histories.items()}
+    altered |= {f"aaa.test_part{number}::test_later": "." * (now + 1) + "F" * 20 for number in range(5)}
+    altered_changes = {at: (changes if at <= now else other_changes)[at] for at in changes}
+    durations = {test_id: 1 + number % 3 for number, test_id in enumerate(altered)}
+    one, _ = replayed(tmp_path / "one", picker_of, histories, changes=changes, durations=durations)
+    other, _ = replayed(tmp_path / "other", picker_of, altered, changes=altered_changes, durations=durations)
+    assert one[: now + 1] == other[: now + 1]
+    assert one[now + 1 :] != other[now + 1 :]
+
+
+@pytest.mark.parametrize("picker_of", PICKERS)
+def test_results_that_were_not_scheduled_are_never_seen(tmp_path, picker_of):
+    histories, changes = eventful_history(1, 160)
+    picks, picker = replayed(tmp_path / "one", picker_of, histories, changes=changes)
+    all_skips_fail = {
+        test_id: "".join(mark if test_id in picked else "F" for mark, picked in zip(marks, picks, strict=True))
+        for test_id, marks in histories.items()
+    }
+    assert all_skips_fail != histories
+    assert replayed(tmp_path / "other", picker_of, all_skips_fail, changes=changes)[0] == picks
+    assert getattr(picker, "model", None) != HEURISTIC
+
+
+def test_the_replay_picks_what_select_would(tmp_path):
+    histories, changes = eventful_history(3, 12)
+    picks, _ = replayed(tmp_path / "whole", PICKERS[0], histories, changes=changes)
+    seen = {
+        test_id: "".join(mark if test_id in picked else "." for mark, picked in zip(marks, picks[:-1], strict=False))
+        for test_id, marks in histories.items()
+    }
+    state = State.from_tables(publish_history(tmp_path / "seen", seen, changes=changes).read)
+    selection = choose(state, Request(Budget(0.3), (START + timedelta(days=11)).date(), 21, changes[11]))
+    assert [pick.test_id for pick in selection.picks] == picks[-1]
+
+
+def test_the_figures_of_a_history_worked_by_hand(tmp_path):
+    # With no budget, only the first day's tests, edited tests and those known to be failing run.
+    histories = {"tests.test_a::t": "PFFPP", "tests.test_b::t": "PPFFF", "tests.test_c::t": "PFFPP", "flake": "PPFPP"}
+    snapshot = publish_history(tmp_path, histories, changes={1: ["tests/test_a.py"], 4: ["tests/test_b.py"]})
+    result = backtest(snapshot, Settings(backtest_budgets=[0, 1]))
+    assert (result.commits, result.breaking_commits, result.transitions, result.recommended_budget) == (5, 2, 5, 1)
+    ours = result.scores[0]
+    assert (ours.breaking_commits_caught, ours.transitions_caught, ours.never_detected) == (1, 2, 0)
+    assert (ours.commit_recall.value, ours.transition_recall.value) == (1 / 2, 2 / 5)
+    assert (ours.time_saved.value, ours.safe_skips.value) == (12 / 20, 9 / 12)
+    assert (ours.delay_hours.value, ours.commits_over_budget) == ((0 + 48) / 2, 4)
+    assert ours.commit_recall.low < 0.5 < ours.commit_recall.high
+    assert {(score.commit_recall.value, score.time_saved.value) for score in result.scores[4:]} == {(1, 0)}
+
+
+def test_apfd_follows_its_definition():
+    assert apfd(np.array([True, False, True, False, False])) == pytest.approx(1 - (1 + 3) / (5 * 2) + 1 / (2 * 5))
+
+
+def test_the_command_recommends_a_budget_and_keeps_its_result(tmp_path, cli):
+    histories, changes = eventful_history(1)
+    snapshot = publish_history(tmp_path, histories, changes=changes)
+    arguments = ("backtest", "--warehouse", tmp_path, "--budget", "0%,30%", "--budget", "100%", "--recall", "80%")
+    assert "Recommended for 80% of breaking commits: --budget 30%" in cli(*arguments, "--no-save").stdout
+    assert snapshot.store.read(BACKTEST_KEY) is None
+    printed = json.loads(cli(*arguments, "--format", "json").stdout)
+    ours, *baselines = (score["breaking_commits_caught"] for score in printed["scores"] if score["budget"] == 0.3)
+    assert ours > max(baselines)
+    clean(Warehouse(str(tmp_path)), 1, timedelta(0))
+    assert json.loads(snapshot.store.read(BACKTEST_KEY)) == printed
+    assert "not a share" in cli("backtest", "--warehouse", tmp_path, "--budget", "5m").stderr
+
+
+def test_the_job_stores_a_result(tmp_path):
+    snapshot = publish_history(tmp_path, {"a": "PFFP", "b": "PPPP"})
+    environment = os.environ | {"FLAKYPIPE_WAREHOUSE": str(tmp_path)}
+    subprocess.run([sys.executable, PROJECT / "jobs/backtest.py"], env=environment, check=True)
+    assert Backtest.model_validate_json(snapshot.store.read(BACKTEST_KEY)).breaking_commits == 1
