@@ -15,9 +15,9 @@ from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.cli.output import print_rows
 from flakypipe.core.text import decode
 from flakypipe.errors import StorageError
+from flakypipe.history.packing import TIMELINE
 from flakypipe.ranking.state import State
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.store import TIMELINE
 from flakypipe.warehouse import Snapshot, Warehouse
 
 JSON_VERSION = 1

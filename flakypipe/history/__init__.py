@@ -1,1 +1,5 @@
 """Each test's verdicts over commits. Only this package knows how they are packed."""
+
+from flakypipe.history.packing import HISTORY_TABLES
+
+__all__ = ["HISTORY_TABLES"]

@@ -15,8 +15,8 @@ from flakypipe.core.outcomes import Outcome
 from flakypipe.history.incidents import incidents
 from flakypipe.history.interpretation import OUTCOME_NAMES, is_among
 from flakypipe.history.numbering import Numbering
+from flakypipe.history.packing import BLOCK_OUTCOMES, INCIDENTS, VERDICT_BITS
 from flakypipe.tables.declaration import DAY, LONG, TIME, Table
-from flakypipe.tables.store import BLOCK_OUTCOMES, INCIDENTS, VERDICT_BITS
 
 Longs = npt.NDArray[np.int64]
 Flags = npt.NDArray[np.bool_]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import OWNERS, Outcome
-from flakypipe.tables.store import BLOCK_SIZE
+from flakypipe.history.packing import BLOCK_SIZE
 
 Ints = npt.NDArray[np.int64]
 Flags = npt.NDArray[np.bool_]

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import FlakypipeError
+from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, NEXT_RUNS, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
-from flakypipe.tables.store import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.warehouse.snapshot import Snapshot
 
 Row = dict[str, Any]

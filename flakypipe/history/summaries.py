@@ -14,9 +14,10 @@ from flakypipe.core.signatures import withheld
 from flakypipe.history.folding import Fold
 from flakypipe.history.heirs import inherited
 from flakypipe.history.interpretation import OUTCOME_NAMES, RANK, interpret, is_among
+from flakypipe.history.packing import SETTING_MATCHES
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.published import FAILED_ATTEMPTS
-from flakypipe.tables.store import HEIRS, READ_RESULTS, SETTING_MATCHES
+from flakypipe.tables.store import HEIRS, READ_RESULTS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected, read_batches
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from flakypipe.core.outcomes import Outcome
 from flakypipe.history.arrays import Array, pair
 from flakypipe.history.names import Names
+from flakypipe.history.packing import BLOCK_SIZE
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.store import BLOCK_SIZE
 
 BLOCKERS = {
     Outcome.FAILED_TO_BUILD: "did not build",

@@ -12,7 +12,7 @@ from datetime import date, timedelta
 
 import pandas as pd
 
-from flakypipe.tables.store import BLOCK_SIZE
+from flakypipe.history.packing import BLOCK_SIZE
 
 COMMIT_KEY = ["commit", "is_history"]
 

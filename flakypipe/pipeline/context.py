@@ -11,10 +11,11 @@ from pydantic import TypeAdapter
 from pyspark.sql import SparkSession
 
 from flakypipe.config import Settings
+from flakypipe.history.packing import VERDICT_BITS
 from flakypipe.pipeline.spark.frames import Frames
 from flakypipe.pipeline.spark.session import start_spark
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import INPUT_TABLES, VERDICT_BITS
+from flakypipe.tables.store import INPUT_TABLES
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.release import DataFile
 

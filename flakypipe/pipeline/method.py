@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.outcomes import OWNERS
+from flakypipe.history.packing import BLOCK_SIZE
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.store import BLOCK_SIZE
 
 
 def history_bits(verdict_bits: DataFrame, timeline: DataFrame) -> DataFrame:

@@ -12,21 +12,14 @@ import pyarrow as pa
 from flakypipe.config import Settings
 from flakypipe.core.privacy import MASKING_VERSION
 from flakypipe.core.text import counted
+from flakypipe.history.packing import BLOCK_OUTCOMES, INCIDENTS, SETTING_MATCHES, TIMELINE, VERDICT_BITS
 from flakypipe.history.summaries import Meaning, fold_blocks, shares
 from flakypipe.history.timeline import COMMIT_KEY, assign_blocks, order_commits, placements, visible_batches
 from flakypipe.pipeline.context import Context, run_tasks
 from flakypipe.pipeline.intake.sightings import update_heirs
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.published import FAILED_ATTEMPTS
-from flakypipe.tables.store import (
-    BLOCK_OUTCOMES,
-    INCIDENTS,
-    LEDGER,
-    READ_RESULTS,
-    SETTING_MATCHES,
-    TIMELINE,
-    VERDICT_BITS,
-)
+from flakypipe.tables.store import LEDGER, READ_RESULTS
 from flakypipe.warehouse.counted import counted_batches, counted_commits
 from flakypipe.warehouse.files import FileWriter, read_batches
 from flakypipe.warehouse.release import DataFile

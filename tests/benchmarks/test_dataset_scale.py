@@ -7,8 +7,9 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
+from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.judged import FAILURES
-from flakypipe.tables.store import BATCHES, INCIDENTS, LEDGER, READ_RESULTS, TIMELINE, VERDICT_BITS
+from flakypipe.tables.store import BATCHES, LEDGER, READ_RESULTS
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
 

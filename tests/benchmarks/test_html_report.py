@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pytest
 
 from flakypipe.exports.report.page import MOST_BYTES
+from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, TESTS
 from flakypipe.tables.published import MONTHLY_TRANSITIONS
-from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
 from tests.support.releases import AS_OF, END, STEADY

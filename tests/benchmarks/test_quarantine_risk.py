@@ -16,13 +16,14 @@ import pytest
 
 from flakypipe.ci.triage.quarantine import Quarantine
 from flakypipe.core.outcomes import Outcome
+from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.standing.conclusions import flake_signatures
 from flakypipe.pipeline.standing.quarantine import evidence_among, held_on_evidence
 from flakypipe.readers.reports import Case
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
-from flakypipe.tables.store import INCIDENTS, RULE_FAILURES, TIMELINE, VERDICT_BITS
+from flakypipe.tables.store import RULE_FAILURES
 from tests.support.environment import shared
 from tests.support.pipeline import run_pipeline
 

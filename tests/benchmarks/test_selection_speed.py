@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from flakypipe.history.packing import BLOCK_SIZE, TIMELINE, VERDICT_BITS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
-from flakypipe.tables.store import BLOCK_SIZE, TIMELINE, VERDICT_BITS
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
 from tests.support.pipeline import START

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from flakypipe.config import load_settings
+from flakypipe.history.packing import TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
-from flakypipe.tables.store import TIMELINE, VERDICT_BITS
 from tests.support.histories import DAY, tables_of
 from tests.support.pipeline import START, publish_rows
 

@@ -5,9 +5,9 @@ import pytest
 
 from flakypipe.config import load_settings
 from flakypipe.errors import ConfigError
+from flakypipe.history.packing import TIMELINE
 from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
-from flakypipe.tables.store import TIMELINE
 from tests.support.histories import DAY, tables_of
 from tests.support.pipeline import publish_rows
 

@@ -4,9 +4,9 @@ import re
 from datetime import timedelta
 
 from flakypipe.core.signatures import signature
+from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
-from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from tests.support.pipeline import OUTCOME_OF, START
 
 DAY = START.date() + timedelta(days=10)

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 
+from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, SUSPECTS, TESTS
-from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from tests.support.pipeline import publish_rows
 
 AS_OF = date(2026, 3, 30)

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from flakypipe.config import Settings
+from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import FAILURES, RULE_TESTS
-from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
 from tests.support.pipeline import OUTCOME_OF, START, publish_rows
 
 

@@ -12,10 +12,10 @@ from flakypipe.config import Settings
 from flakypipe.core.hashes import full_names
 from flakypipe.core.outcomes import OWNERS, PASSING, Outcome
 from flakypipe.core.signatures import as_stored, signature
+from flakypipe.history.packing import INCIDENTS, TIMELINE
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.storage import Store
 from flakypipe.tables.judged import FAILURES
-from flakypipe.tables.store import INCIDENTS, TIMELINE
 from flakypipe.warehouse import Snapshot
 
 _NEWEST_COMMITS_ASKED = 20

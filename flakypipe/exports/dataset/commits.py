@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.exports.dataset.clock import seconds
+from flakypipe.history.packing import TIMELINE
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.store import TIMELINE
 from flakypipe.warehouse import Snapshot
 
 _EXTENSION = re.compile(r"[^/\\.]\.+([^/\\.]+)\Z")

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, VERDICT_BITS
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
-from flakypipe.tables.store import BLOCK_SIZE, INCIDENTS, VERDICT_BITS
 from flakypipe.warehouse import Snapshot
 
 # A first attempt and two reruns.

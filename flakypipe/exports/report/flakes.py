@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
 from flakypipe.exports.report.scan import keys_of, parts, totals, with_columns
+from flakypipe.history.packing import INCIDENTS
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
-from flakypipe.tables.store import INCIDENTS
 from flakypipe.warehouse import Snapshot
 
 # A test is newly flaky only if it has no earlier flake in this many windows.

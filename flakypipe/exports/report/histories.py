@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
 from flakypipe.exports.report.scan import Row, first_of_each, keys_of, parts, with_columns
+from flakypipe.history.packing import INCIDENTS, VERDICT_BITS
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
-from flakypipe.tables.store import INCIDENTS, VERDICT_BITS
 from flakypipe.warehouse import Snapshot
 
 EVENTS_SHOWN = 8

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.exports.report.scan import Row, parts, with_columns
-from flakypipe.tables.store import TIMELINE
+from flakypipe.history.packing import TIMELINE
 from flakypipe.warehouse import Snapshot
 
 _LEAST_COMMITS, _MOST_COLUMNS = 60, 240

@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from flakypipe.config import Settings
+from flakypipe.history.packing import TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.audit.structure import misshapen_suite, pseudonym_check, structure_suite
 from flakypipe.pipeline.audit.validation import Check, CheckSuite
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES
-from flakypipe.tables.store import BATCHES, LEDGER, READ_COMMITS, READ_REJECTIONS, TIMELINE, VERDICT_BITS
+from flakypipe.tables.store import BATCHES, LEDGER, READ_COMMITS, READ_REJECTIONS
 from flakypipe.warehouse import Snapshot
 
 _DAYS_TO_KNOW_THE_USUAL = 7

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.context import Context, Tables, run_tasks
 from flakypipe.pipeline.judge.batches import Batch, plan_batches
 from flakypipe.pipeline.judge.stored import Summaries, assemble
@@ -18,7 +19,7 @@ from flakypipe.pipeline.judge.verdicts import judge_verdicts
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import JUDGED_BATCHES, JUDGED_SUSPECTS, JUDGED_VERDICTS
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.store import INCIDENTS, RULE_FAILURES, TIMELINE, VERDICT_BITS
+from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected, read_batches
 

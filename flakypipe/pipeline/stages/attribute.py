@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
 from flakypipe.config.night import JudgingSettings
+from flakypipe.history.packing import TIMELINE
 from flakypipe.pipeline.context import Context, run_tasks
 from flakypipe.pipeline.judge.judging import judge_by_model
 from flakypipe.pipeline.method import even_suspects, judge_by_rule
@@ -14,7 +15,7 @@ from flakypipe.pipeline.standing.conclusions import breakage_rates, failures_and
 from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import RULE_FAILURES, TIMELINE
+from flakypipe.tables.store import RULE_FAILURES
 
 _MODEL_ONLY = (
     flakes.QUARANTINE,

@@ -1,6 +1,7 @@
 """Rules 1 to 7: verdicts, steps, patterns, labels and failures."""
 
 from flakypipe.config import Settings
+from flakypipe.history.packing import BLOCK_OUTCOMES, SETTING_MATCHES, TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.method import (
@@ -20,7 +21,7 @@ from flakypipe.pipeline.standing.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES, PATTERN_CLUSTERS
-from flakypipe.tables.store import BLOCK_OUTCOMES, RULE_FAILURES, SETTING_MATCHES, TIMELINE, VERDICT_BITS
+from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Draft
 
 _ENTRIES_SHOWN = 3

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from flakypipe.config.night import JudgingSettings
 from flakypipe.history.names import Names
 from flakypipe.history.numbering import in_large_pieces
+from flakypipe.history.packing import INCIDENTS, VERDICT_BITS
 from flakypipe.history.tallies import BIT_COLUMNS, INCIDENT_COLUMNS, Tallies
 from flakypipe.pipeline.attribution import ChangedFiles, attribute, blamed_commits
 from flakypipe.pipeline.context import Tables
@@ -24,7 +25,7 @@ from flakypipe.pipeline.standing.rates import DECIMALS
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.store import AUTHORS, INCIDENTS, RULE_FAILURES, VERDICT_BITS
+from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 from flakypipe.warehouse import Snapshot
 
 _IS_FLAKE = pc.field("cause") == "flake"

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
 from flakypipe.history.latest_runs import Flags, LatestRuns, latest_runs, numbers_in, recent_blocks
+from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.judged import FAILURES, PROJECT_STATUS, TESTS
-from flakypipe.tables.store import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected, read_batches
 

@@ -11,13 +11,13 @@ from flakypipe.core.edits import plain_path
 from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR
 from flakypipe.core.outcomes import Outcome
 from flakypipe.history.numbering import Numbering, in_large_pieces
+from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.ranking.arrays import Ints, Postings, numbers
 from flakypipe.ranking.commit_log import ChangeTraits, CommitLog, file_key, touch_keys
 from flakypipe.ranking.places import Places, place_keys
 from flakypipe.ranking.runs import Block, Run
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.store import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected, read_batches
 

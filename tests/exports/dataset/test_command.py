@@ -11,9 +11,10 @@ import pytest
 from flakypipe.config import Settings
 from flakypipe.exports.dataset.publishing import export_dataset
 from flakypipe.exports.dataset.versions import delete_old_versions, write_version
+from flakypipe.history.packing import TIMELINE
 from flakypipe.pipeline.job import NOTHING_TO_DO
 from flakypipe.storage import open_store
-from flakypipe.tables.store import AUTHORS, READ_RESULTS, TIMELINE
+from flakypipe.tables.store import AUTHORS, READ_RESULTS
 from tests.support.environment import PROJECT
 from tests.support.pipeline import run_pipeline, write_csv
 

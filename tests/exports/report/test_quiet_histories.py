@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
+from flakypipe.history.packing import VERDICT_BITS
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.store import VERDICT_BITS
 from tests.support.pipeline import publish_rows
 
 

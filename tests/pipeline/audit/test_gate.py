@@ -7,6 +7,7 @@ import pytest
 
 from flakypipe.config import Settings
 from flakypipe.errors import QualityError
+from flakypipe.history.packing import VERDICT_BITS
 from flakypipe.pipeline.audit.results import CheckResults
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.job import RETRY_IS_FUTILE, stage_job
@@ -34,7 +35,7 @@ SPOILED = {
     ("objects", "rows read = kept + duplicate + rejected"): (store.LEDGER, first_with(rows_read=10**6)),
     ("commits", "no raw author"): (store.READ_COMMITS, first_with(author=ADDRESS)),
     ("totals", "monthly transitions add up to the edges"): (published.EDGES, lambda rows: rows[1:]),
-    ("totals", "every stored result is in a verdict, once"): (store.VERDICT_BITS, lambda rows: rows[1:]),
+    ("totals", "every stored result is in a verdict, once"): (VERDICT_BITS, lambda rows: rows[1:]),
     ("totals", "outcomes count every result of the history, once"): (published.OUTCOMES, lambda rows: rows[1:]),
     ("totals", "each negative edge opens one failure"): (
         judged.FAILURES,

@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
+from flakypipe.history.packing import INCIDENTS
 from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.published import FAILED_ATTEMPTS, OUTCOMES
-from flakypipe.tables.store import INCIDENTS
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.retention import clean
 from tests.support.objects import junit
