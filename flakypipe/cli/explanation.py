@@ -48,7 +48,7 @@ def _strip(record: Record, last: int) -> Iterator[str]:
     yield f"History     {part}{counted(len(record.verdicts), 'verdict')}"
     for start in range(0, len(shown), _MARKS_PER_LINE):
         line = shown[start : start + _MARKS_PER_LINE]
-        yield f"  {line[0][0]['time']:%Y-%m-%d}  {''.join(MARKS[verdict] for _, verdict in line)}"
+        yield f"  {line[0][0]:%Y-%m-%d}  {''.join(MARKS[verdict] for _, verdict in line)}"
 
 
 def _failures(record: Record) -> Iterator[str]:

@@ -15,7 +15,6 @@ from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.cli.output import print_rows
 from flakypipe.core.text import decode
 from flakypipe.errors import StorageError
-from flakypipe.history.packing import TIMELINE
 from flakypipe.ranking.state import State
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot, Warehouse
@@ -90,8 +89,9 @@ def _commits_in_clone(since: str) -> tuple[int, Sequence[str]] | None:
 
 
 def _commits_in_tables(since: str, snapshot: Snapshot) -> tuple[int, Sequence[str]] | None:
-    timeline = snapshot.read(TIMELINE, ["commit", "is_history", "position"]).to_pylist()
-    position = {row["commit"]: row["position"] for row in timeline if row["is_history"]}
+    from flakypipe.history.timeline import Timeline  # Slow to import.
+
+    position = {commit: at for at, commit in enumerate(Timeline.of(snapshot).commits["commit"].to_pylist())}
     abbreviated = [commit for commit in position if len(since) >= _SHORTEST_PREFIX and commit.startswith(since)]
     if since not in position and len(abbreviated) != 1:
         return None

@@ -33,6 +33,9 @@ MARKS = dict(zip(Outcome, "~PFBTI?S", strict=True))
 CONTRADICT_A_PASS = (Outcome.FAILED, Outcome.ABORTED_BY_TOOL)
 PASSING = (Outcome.PASSED, Outcome.FLAKY)
 NO_FAILURE = (*PASSING, Outcome.SKIPPED)
+UNFINISHED = (Outcome.FAILED_TO_BUILD, Outcome.ABORTED_BY_TOOL)
+# One failure after a pass on the same commit is a flake. This many, and no pass since, are a break from outside.
+FAILURES_OF_OUTSIDE_BREAK = 2
 
 
 def fold(outcomes: Iterable[Outcome]) -> Outcome:

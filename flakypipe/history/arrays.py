@@ -1,11 +1,12 @@
 """Array types, and sums over rows that belong together."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Array = NDArray[Any]
 
@@ -21,6 +22,8 @@ def sum_by(group: Array, values: Array, groups: int) -> Array:
     """Add up the rows of `values` in each group."""
     if values.ndim == 1:
         return np.bincount(group, values, groups).astype(float)
+    from scipy.sparse import csr_array  # The CI side has no SciPy.
+
     members = csr_array((np.ones(len(group), values.dtype), (group, np.arange(len(group)))), (groups, len(group)))
     return np.asarray(members @ values)
 
@@ -57,7 +60,7 @@ def look_up(keys: Array, values: Array, wanted: Array, missing: float = 0) -> Ar
     return np.asarray(found)
 
 
-def distinct_rows(rows: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+def distinct_rows(rows: "pd.DataFrame") -> tuple["pd.DataFrame", Array]:
     """The distinct rows, and which of them each row is."""
     kind = rows.groupby(list(rows.columns), sort=False).ngroup().to_numpy()
     return rows.iloc[np.unique(kind, return_index=True)[1]], kind

@@ -7,19 +7,16 @@ what Spark's aggregates on the tests' names do.
 from collections import defaultdict
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import Flags, Ints
 from flakypipe.core.outcomes import Outcome
 from flakypipe.history.incidents import incidents
 from flakypipe.history.interpretation import OUTCOME_NAMES, is_among
 from flakypipe.history.numbering import Numbering
 from flakypipe.history.packing import BLOCK_OUTCOMES, INCIDENTS, VERDICT_BITS
 from flakypipe.tables.declaration import DAY, LONG, TIME, Table
-
-Longs = npt.NDArray[np.int64]
-Flags = npt.NDArray[np.bool_]
 
 _NEVER = -1
 _LONGEST_TEST_S = 365 * 86400
@@ -29,11 +26,11 @@ _ORIGINS = ("file", "runner")
 class Fold:
     """Counts by cell, a cell being one test in one block. Memory grows with the cells and not with the results."""
 
-    def __init__(self, blocks: Longs) -> None:
+    def __init__(self, blocks: Ints) -> None:
         self._blocks = blocks
         self._text = {name: Numbering(pa.large_string()) for name in ("test_id", "variant", *_ORIGINS)}
         self._cells = Numbering(LONG)
-        self._counts: dict[str, Longs] = defaultdict(lambda: np.zeros(0, np.int64))
+        self._counts: dict[str, Ints] = defaultdict(lambda: np.zeros(0, np.int64))
         self._origins = pa.schema(dict.fromkeys(["cell", *_ORIGINS, "at"], LONG)).empty_table()
         self._incidents: list[pa.Table] = []
         self._outcomes: list[pa.Table] = []
@@ -101,7 +98,7 @@ class Fold:
             self._count(kind, np.bitwise_or, cell, _bits(folded) * is_so)
             self._note_time(kind, cell, at, is_so)
 
-    def _add_origins(self, results: pa.Table, at: Longs) -> None:
+    def _add_origins(self, results: pa.Table, at: Ints) -> None:
         numbers = {name: self._text[name].of(results[name]) for name in _ORIGINS}
         if any(pc.any(pc.not_equal(self._text[name].values, "")).as_py() for name in _ORIGINS):
             rows = pa.concat_tables([self._origins, pa.table({"cell": results["cell"], **numbers, "at": at})])
@@ -119,13 +116,13 @@ class Fold:
         days, ones = results["timestamp"].cast(pa.timestamp("us")).cast(DAY), pa.repeat(1, len(rows))
         self._outcomes.append(_totals(rows.append_column("day", days).append_column("results", ones)))
 
-    def _note_time(self, kind: str, cell: Longs, at: Longs, is_so: Flags) -> None:
+    def _note_time(self, kind: str, cell: Ints, at: Ints, is_so: Flags) -> None:
         self._count(f"last_{kind}_at", np.maximum, cell, np.where(is_so, at, _NEVER))
 
-    def _count(self, name: str, combine: np.ufunc, cell: Longs, values: Longs) -> None:
+    def _count(self, name: str, combine: np.ufunc, cell: Ints, values: Ints) -> None:
         combine.at(self._count_of(name), cell, values)
 
-    def _count_of(self, name: str) -> Longs:
+    def _count_of(self, name: str) -> Ints:
         if new_cells := len(self._cells) - len(self._counts[name]):
             start = _NEVER if name.endswith("_at") else 0
             self._counts[name] = np.pad(self._counts[name], (0, new_cells), constant_values=start)
@@ -144,9 +141,9 @@ def _with(rows: pa.Table, by_cell: dict[str, pa.Array]) -> pa.Table:
     return rows
 
 
-def _bits(rows: pa.Table) -> Longs:
+def _bits(rows: pa.Table) -> Ints:
     return np.asarray(np.left_shift(1, rows["slot"].to_numpy(), dtype=np.int64))
 
 
-def _microseconds(times: pa.ChunkedArray) -> Longs:
+def _microseconds(times: pa.ChunkedArray) -> Ints:
     return np.asarray(times.cast(LONG).to_numpy())

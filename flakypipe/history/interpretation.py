@@ -18,11 +18,20 @@ OUTCOME_NAMES = pa.array(map(str, Outcome))
 
 def interpret(results: pa.Table, aliases: Mapping[str, str], infrastructure_patterns: Sequence[str]) -> pa.Table:
     """Test ids become the new ones, and `outcome` becomes `rank`."""
-    if aliases:
-        new_ids = pa.array(aliases.values()).take(pc.index_in(results["test_id"], pa.array(aliases)))
-        results = results.drop_columns("test_id").append_column("test_id", pc.coalesce(new_ids, results["test_id"]))
-    results = _without_nul(results)
-    rank = pc.index_in(results["outcome"], OUTCOME_NAMES).to_numpy().astype(np.int8)
+    results = _without_nul(renamed(results, aliases))
+    return results.drop_columns("outcome").append_column("rank", [ranks(results, infrastructure_patterns)])
+
+
+def renamed(results: pa.Table, aliases: Mapping[str, str]) -> pa.Table:
+    if not aliases:
+        return results
+    new_ids = pa.array(aliases.values()).take(pc.index_in(results["test_id"], pa.array(aliases)))
+    return results.drop_columns("test_id").append_column("test_id", pc.coalesce(new_ids, results["test_id"]))
+
+
+def ranks(results: pa.Table, infrastructure_patterns: Sequence[str]) -> npt.NDArray[np.int8]:
+    """Each result's outcome as a number, once the patterns have had their say."""
+    rank: npt.NDArray[np.int8] = pc.index_in(results["outcome"], OUTCOME_NAMES).to_numpy().astype(np.int8)
     if infrastructure_patterns:
         suspect = np.flatnonzero(is_among(rank, *MAY_BE_INFRASTRUCTURE))
         messages = results["message"].cast(pa.large_string()).take(suspect)
@@ -32,7 +41,7 @@ def interpret(results: pa.Table, aliases: Mapping[str, str], infrastructure_patt
             if is_infrastructure(message or "", infrastructure_patterns)
         ]
         rank[suspect[pc.is_in(messages, pa.array(matching, messages.type)).to_numpy()]] = RANK[Outcome.INTERNAL_ERROR]
-    return results.drop_columns("outcome").append_column("rank", [rank])
+    return rank
 
 
 def _without_nul(rows: pa.Table) -> pa.Table:

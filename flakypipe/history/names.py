@@ -5,16 +5,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import kept, numbers
 from flakypipe.history.arrays import Array, pair
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
 
 
 class Names:
-    """Numbers the tests of some rows in order of name, so that no sum depends on the order of stored rows."""
+    """Numbers the tests of some rows: by name, so that no sum depends on the order of stored rows, or as they come."""
 
-    def __init__(self, rows: pa.Table) -> None:
-        (self._ids, ids), (self._variants, variants) = (_ranked(rows[name]) for name in TEST)
-        self.of_rows, keys = pd.factorize(pair(ids, variants), sort=True)
+    def __init__(self, rows: pa.Table, *, by_name: bool = True) -> None:
+        (self._ids, ids), (self._variants, variants) = (_coded(rows[name], by_name) for name in TEST)
+        self.of_rows, keys = pd.factorize(pair(ids, variants), sort=by_name)
         self._keys = pd.Index(keys)
         self.id_number = keys >> 32
 
@@ -31,6 +34,8 @@ class Names:
 
     def number(self, rows: pa.Table) -> Array:
         """-1 for a test that is not among them."""
+        if not len(rows):
+            return np.empty(0, np.int64)
         ids, variants = (
             pc.index_in(rows[name].cast(pa.large_string()), known).fill_null(len(known)).to_numpy()
             for name, known in zip(TEST, (self._ids, self._variants), strict=True)
@@ -38,8 +43,18 @@ class Names:
         return np.asarray(self._keys.get_indexer(pd.Index(pair(ids, variants))))
 
 
-def _ranked(text: pa.ChunkedArray) -> tuple[pa.Array, Array]:
-    """The distinct values in order, and each row's place among them."""
+def all_verdicts(timeline: Timeline) -> tuple[Names, Verdicts]:
+    """Every test with a result in view, and their verdicts, which know each test's `file`."""
+    rows = pa.concat_tables(timeline.summaries(*TEST, "ran", "passing", "flaky", "failed", "file"))
+    rows = kept(rows.drop_columns("ran"), numbers(rows["ran"]) & timeline.layout.in_view[numbers(rows["block"])] != 0)
+    names = Names(rows)
+    return names, Verdicts.among(timeline, rows, names.of_rows, len(names))
+
+
+def _coded(text: pa.ChunkedArray, in_order: bool) -> tuple[pa.Array, Array]:
+    """The distinct values, and each row's place among them."""
     encoded = pc.dictionary_encode(text.cast(pa.large_string())).combine_chunks()
+    if not in_order:
+        return encoded.dictionary, encoded.indices.to_numpy()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     return encoded.dictionary.take(order), np.argsort(order)[encoded.indices.to_numpy()]

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
+
+from flakypipe.core.arrow import Ints
 
 _ROWS_PER_PIECE = 3_000_000
 
@@ -18,7 +19,7 @@ class Numbering:
     def __len__(self) -> int:
         return len(self.values)
 
-    def of(self, column: pa.ChunkedArray) -> npt.NDArray[np.int64]:
+    def of(self, column: pa.ChunkedArray) -> Ints:
         if not len(column):
             return np.zeros(0, np.int64)
         known = len(self)
@@ -27,13 +28,13 @@ class Numbering:
         return np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.int64)[known:]
 
 
-def in_large_pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def in_large_pieces(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Each look-up hashes all the values known so far, so it should be for many rows."""
     held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        if (size := size + len(batch)) >= _ROWS_PER_PIECE:
-            yield pa.Table.from_batches(held)
+    for part in filter(len, parts):
+        held.append(part)
+        if (size := size + len(part)) >= _ROWS_PER_PIECE:
+            yield pa.concat_tables(held)
             held, size = [], 0
     if held:
-        yield pa.Table.from_batches(held)
+        yield pa.concat_tables(held)

@@ -20,6 +20,7 @@ from flakypipe.tables.declaration import (
     count,
 )
 from flakypipe.tables.store import stored
+from flakypipe.warehouse import Snapshot
 
 # A block's verdicts are the bits of a signed 64-bit integer.
 BLOCK_SIZE = 63
@@ -101,3 +102,10 @@ SETTING_MATCHES = stored(
 )
 
 HISTORY_TABLES = (TIMELINE, VERDICT_BITS, INCIDENTS, BLOCK_OUTCOMES, SETTING_MATCHES)
+
+
+def summary_bytes(*snapshots: Snapshot) -> int:
+    """The size of the stored verdicts, in the first of these that has any."""
+    return next(
+        (sum(file.size for file in each.files(VERDICT_BITS)) for each in snapshots if each.has(VERDICT_BITS)), 0
+    )

@@ -2,13 +2,18 @@
 
 import difflib
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import numbers, texts
 from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import FlakypipeError
-from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, NEXT_RUNS, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
@@ -23,8 +28,8 @@ _NAMES_COMPARED = 20_000
 class Record:
     test_id: str
     variant: str
-    # The timeline's row and the verdict, for each commit of the history that ran it, oldest first.
-    verdicts: list[tuple[Row, Outcome]]
+    # The time and the verdict, for each commit of the history that ran it, oldest first.
+    verdicts: list[tuple[datetime, Outcome]]
     # Its row in `tests`, unless it has no result in the window, and in `quarantine`.
     standing: Row | None
     quarantine: Row | None
@@ -36,35 +41,16 @@ class Record:
 def read_records(snapshot: Snapshot, test_id: str, variant: str | None = None) -> list[Record]:
     """One for each variant."""
 
-    def rows(table: Table, *columns: str) -> list[Row]:
-        found: list[Row] = snapshot.read(table, [*TEST, *columns] if columns else None, test_id=test_id).to_pylist()
-        return found
+    def rows(table: Table) -> list[Row]:
+        parts = (part.filter(pc.is_in(part["test_id"], texts([test_id]))) for part in snapshot.batches(table))
+        return [row for part in parts for row in part.to_pylist()]
 
-    timeline = snapshot.read(TIMELINE, ["commit", "is_history", "position", "time", "block", "slot"], is_history=True)
-    commits = timeline.filter(pc.field("block").is_valid()).sort_by("position").to_pylist()
-    blocks = {commit["block"] for commit in commits}
-    ran = {
-        (row["variant"], row["block"]): row
-        for row in rows(VERDICT_BITS, "block", "ran", "passing")
-        if row["block"] in blocks
-    }
-    variants = sorted({name for name, _ in ran})
+    verdicts = _verdicts(Timeline.of(snapshot), test_id)
+    variants = list(verdicts)
     if not variants:
         raise FlakypipeError(f"The history has no test {test_id}.{_suggestion(snapshot, test_id)}")
     if variant is not None and variant not in variants:
         raise FlakypipeError(f"{test_id} has no variant {variant!r}. It has {', '.join(map(repr, variants))}.")
-
-    incidents = {
-        (row["variant"], row["block"], row["slot"]): row["verdict"]
-        for row in rows(INCIDENTS, "block", "slot", "verdict")
-    }
-
-    def verdict(name: str, block: int, slot: int) -> Outcome | None:
-        bits = ran.get((name, block))
-        if not bits or not bits["ran"] >> slot & 1:
-            return None
-        quiet = Outcome.PASSED if bits["passing"] >> slot & 1 else Outcome.SKIPPED
-        return Outcome(incidents.get((name, block, slot), quiet))
 
     standing, held = ({row["variant"]: row for row in rows(table)} for table in (TESTS, QUARANTINE))
     failures = sorted(rows(FAILURES), key=lambda row: row["first_failed_at"], reverse=True)
@@ -74,12 +60,11 @@ def read_records(snapshot: Snapshot, test_id: str, variant: str | None = None) -
     def record(name: str) -> Record:
         own_failures = [row for row in failures if row["variant"] == name]
         still_open = next((row["breakage_id"] for row in own_failures if row["fixed_commit"] is None), None)
-        verdicts = [(commit, found) for commit in commits if (found := verdict(name, commit["block"], commit["slot"]))]
         own_signatures = [row for row in signatures if row["variant"] == name and row["signature"]]
         return Record(
             test_id,
             name,
-            verdicts,
+            verdicts[name],
             standing.get(name),
             held.get(name),
             own_failures,
@@ -88,6 +73,21 @@ def read_records(snapshot: Snapshot, test_id: str, variant: str | None = None) -
         )
 
     return [record(name) for name in variants if variant in (None, name)]
+
+
+def _verdicts(history: Timeline, test_id: str) -> dict[str, list[tuple[datetime, Outcome]]]:
+    """By variant, in order of name."""
+    rows = pa.concat_tables(history.summaries(*TEST, "ran", "passing", test_ids=[test_id]))
+    variants = sorted(set(rows["variant"].to_pylist()))
+    stored = Verdicts.among(history, rows, numbers(pc.index_in(rows["variant"], texts(variants))), len(variants))
+    found: dict[str, dict[int, Outcome]] = {name: {} for name in variants}
+    for verdict, each in ((Outcome.SKIPPED, stored.having("ran")), (Outcome.PASSED, stored.having("passing"))):
+        for number, position in np.transpose(each.each()).tolist():
+            found[variants[number]][position] = verdict
+    for row in pa.concat_tables(history.incidents(test_ids=[test_id])).to_pylist():
+        found[row["variant"]][row["position"]] = Outcome(row["verdict"])
+    times = history.commits["time"].to_pylist()
+    return {name: [(times[at], verdict) for at, verdict in sorted(own.items())] for name, own in found.items()}
 
 
 def _suggestion(snapshot: Snapshot, test_id: str) -> str:

@@ -91,6 +91,11 @@ def _matches(stored: pa.Table, interpreted: pa.Table, meaning: Meaning) -> Itera
             yield from ((block, "infrastructure_patterns", pattern) for pattern in found)
 
 
+def matched_settings(snapshot: Snapshot) -> set[tuple[str, str]]:
+    """Each setting and entry that applied to a stored result."""
+    return {(row["setting"], row["entry"]) for row in snapshot.read(SETTING_MATCHES).to_pylist()}
+
+
 def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
     batch_ids = pd.Index(batches["batch_id"].to_numpy(np.int64))
     places = pa.RecordBatch.from_pandas(

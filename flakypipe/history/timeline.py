@@ -1,75 +1,113 @@
-"""The order of commits (rules 1 and 2), and the blocks that they are cut into.
+"""A release's commits in order, and what is stored about them. Here a block and a slot become a position.
 
-This works on the index of batches and never touches a result, so it is small enough for the driver.
-
-A block's fingerprint covers all that its summaries depend on: its commits in order, the batches of results on each,
-and the settings. Reusing the summaries of an unchanged fingerprint therefore equals a rebuild.
+The gate reads through this, so it imports no pandas.
 """
 
-import hashlib
-import secrets
-from datetime import date, timedelta
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from flakypipe.history.packing import BLOCK_SIZE
+from flakypipe.core.arrow import Flags, Ints, flags, kept, longs, numbers, texts
+from flakypipe.core.outcomes import Outcome
+from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.tables.declaration import TEST, Table
+from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse.files import projected, read_batches
 
-COMMIT_KEY = ["commit", "is_history"]
-
-
-def visible_batches(batches: pd.DataFrame, commits: pd.DataFrame, main_branch: str, as_of: date) -> pd.DataFrame:
-    """The batches of results dated up to `as_of`, and whether each is history."""
-    seen = batches[batches["first_at"] < _end_of(as_of)]
-    return seen.assign(is_history=seen["branch"].isin(["", main_branch]) | seen["commit"].isin(commits["commit"]))
-
-
-def order_commits(batches: pd.DataFrame, commits: pd.DataFrame, as_of: date) -> pd.DataFrame:
-    """Every commit that is tested or listed, and no later than `as_of`, with its position."""
-    tested = batches.groupby(COMMIT_KEY, as_index=False).agg(first_at=("first_at", "min"), results=("rows", "sum"))
-    listed = commits.groupby("commit", as_index=False).agg(listed_at=("timestamp", "min"), given=("position", "min"))
-    known = tested.merge(listed.assign(is_history=True), on=COMMIT_KEY, how="outer")
-    known["time"] = known["listed_at"].fillna(known["first_at"])
-    ordered = known[known["time"] < _end_of(as_of)].sort_values(["time", "given", "commit"], na_position="last")
-    return ordered.assign(
-        position=ordered.groupby("is_history").cumcount(),
-        month=ordered["time"].dt.strftime("%Y-%m"),
-        is_listed=ordered["listed_at"].notna(),
-        results=ordered["results"].fillna(0).astype("int64"),
-    )[[*COMMIT_KEY, "position", "time", "month", "is_listed", "results"]]
+_OF_COMMITS = ("commit", "is_history", "time", "month", "is_listed", "results")
+_NO_BLOCK = longs(np.array([-1]))[0]
 
 
-def _end_of(day: date) -> pd.Timestamp:
-    return pd.Timestamp(day + timedelta(days=1), tz="UTC")
+class Layout:
+    """Where the verdicts on some commits are stored. Blocks are numbered in order of position."""
+
+    def __init__(self, stored: pa.Table, in_view: Flags) -> None:
+        rows = kept(stored, in_view)
+        self.writers = set(pc.unique(rows["summarised_by"]).to_pylist())
+        self._names = pc.unique(rows["block"])
+        # By position; -1 for a commit that is not in view.
+        self.block, self.slot = np.full((2, len(stored)), -1)
+        self.block[in_view], self.slot[in_view] = self.block_of(rows), numbers(rows["slot"])
+        # By block and slot. The last row and column hold only -1, so that no block, or no slot, gives no position.
+        self.position = np.full((len(self._names) + 1, BLOCK_SIZE + 1), -1)
+        self.position[self.block[in_view], self.slot[in_view]] = np.flatnonzero(in_view)
+        self.in_view = self.bits_of(in_view)
+
+    def block_of(self, rows: pa.Table) -> Ints:
+        """The number of each stored row's block; -1 if it is outdated or not in view."""
+        return numbers(pc.index_in(rows["block"], self._names).cast(pa.int64()).fill_null(_NO_BLOCK))
+
+    def bits_of(self, is_wanted: Flags) -> Ints:
+        """For each block, the bits of the wanted positions."""
+        is_set = np.append(is_wanted, False)[self.position]
+        return np.packbits(is_set, axis=1, bitorder="little").view("<i8")[:, 0]
 
 
-_SUMMARY = ["block_fingerprint", "block", "summarised_by"]
+class Timeline:
+    """A position is a row of `commits`, which has `position`, `is_tested` and the columns of `_OF_COMMITS`."""
 
+    def __init__(self, snapshot: Snapshot, stored: pa.Table, in_view: Flags | bool = True) -> None:
+        self.snapshot, self._stored = snapshot, stored
+        commits = stored.select(_OF_COMMITS).append_column("position", longs(np.arange(len(stored))))
+        self.commits = commits.append_column("is_tested", stored["block"].is_valid())
+        self.is_history, self.is_tested = flags(stored["is_history"]), flags(self.commits["is_tested"])
+        self.layout = Layout(stored, self.is_tested & in_view)
 
-def assign_blocks(
-    timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.DataFrame, settings_digest: str, release_id: str
-) -> pd.DataFrame:
-    """Give tested commits a block and a slot. Blocks that `previous` lacks are to be summarised by `release_id`."""
-    tested = timeline.loc[timeline["results"] > 0, [*COMMIT_KEY, "month"]].copy()
-    rank = tested.groupby(["is_history", "month"]).cumcount()
-    tested["slot"] = (rank % BLOCK_SIZE).astype("Int32")
-    tested["number"] = tested.groupby(["is_history", "month", rank // BLOCK_SIZE]).ngroup()
+    @staticmethod
+    def of(snapshot: Snapshot, *, with_others: bool = False) -> "Timeline":
+        """The history. The others, such as the commits of pull requests, come after its last."""
+        stored = snapshot.read(TIMELINE, [*_OF_COMMITS, "position", "block", "slot", "summarised_by"])
+        in_order = stored.sort_by([("is_history", "descending"), ("position", "ascending")])
+        return Timeline(snapshot, in_order if with_others else in_order.filter(in_order["is_history"]))
 
-    members = batches.merge(tested, on=COMMIT_KEY).sort_values(["number", "batch_id"])
-    summarised = previous[_SUMMARY].dropna().drop_duplicates()
-    known = {row[0]: tuple(row) for row in summarised.itertuples(index=False)}
-    blocks = []
-    for number, block in members.groupby("number"):
-        names = repr(block[["commit", "branch"]].drop_duplicates().to_numpy().tolist())
-        content = block[["batch_id", "slot"]].to_numpy("<i8").tobytes() + names.encode()
-        fingerprint = hashlib.sha256(settings_digest.encode() + content).hexdigest()[:32]
-        # A new name each time, because a kept file may still hold rows of an earlier block with this fingerprint.
-        blocks.append((number, *known.get(fingerprint, (fingerprint, secrets.randbits(63), release_id))))
-    named = pd.DataFrame(blocks, columns=["number", *_SUMMARY]).astype({"number": "int64", "block": "Int64"})
-    return timeline.merge(tested.merge(named, on="number").drop(columns=["number", "month"]), on=COMMIT_KEY, how="left")
+    def __len__(self) -> int:
+        return len(self.commits)
 
+    def only(self, positions: Ints | Sequence[int]) -> "Timeline":
+        """The same commits, with the verdicts on these alone in view. Files that hold none of those are not read."""
+        return Timeline(self.snapshot, self._stored, np.isin(np.arange(len(self)), positions))
 
-def placements(timeline: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:
-    """Each batch on a commit of `timeline`, with its block and slot, and whether it ran after the first day."""
-    placed = batches.merge(timeline[[*COMMIT_KEY, "time", "block", "slot"]], on=COMMIT_KEY)
-    first_day = placed.groupby(COMMIT_KEY)["first_at"].transform("min").dt.floor("D")
-    return placed.assign(is_later_day=placed["first_at"].dt.floor("D") > first_day)
+    def widened(self, first: int, last: int) -> range:
+        """The history's positions between two tested ones, and those around them that cost nothing more to read."""
+        firsts = np.where(self.layout.position < 0, len(self), self.layout.position).min(axis=1)
+        starts = firsts.clip(max=self.is_history.sum())
+        after_first, after_last = np.searchsorted(starts, [first, last], "right")
+        return range(int(starts[after_first - 1]), int(starts[after_last]))
+
+    @property
+    def revisions(self) -> pa.ChunkedArray:
+        """For each tested commit, a number that changes whenever its verdicts may have."""
+        return self._stored["block"]
+
+    def incidents(
+        self, *columns: str, verdicts: Collection[Outcome] | None = None, test_ids: Collection[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """The verdicts in view that are more than a plain pass or skip: test, `position`, `verdict` and `columns`."""
+        for rows in self._read(INCIDENTS, [*TEST, "slot", "verdict", *columns], verdict=verdicts, test_id=test_ids):
+            position = self.layout.position[numbers(rows["block"]), numbers(rows["slot"])]
+            yield kept(rows.drop_columns(["block", "slot"]).append_column("position", longs(position)), position >= 0)
+
+    def summaries(self, *columns: str, test_ids: Collection[str] | None = None) -> Iterator[pa.Table]:
+        """For this package: rows of `verdict_bits` whose blocks are in view."""
+        return self._read(VERDICT_BITS, columns, test_id=test_ids)
+
+    def count_results(self) -> int:
+        """As the verdicts count them, apart from `commits`."""
+        return sum(int(numbers(rows["results"]).sum()) for rows in self.summaries("results"))
+
+    def _read(self, table: Table, columns: Sequence[str], **among: Collection[str] | None) -> Iterator[pa.Table]:
+        """In parts, with `block` as its number. The first is empty, so that a table with no rows still has columns."""
+        schema, writers = projected(table, ["block", *columns]), self.layout.writers
+        wanted = {name: texts(values) for name, values in among.items() if values is not None}
+        files = (file for file in self.snapshot.files(table) if file.written_by in writers or None in writers)
+        batches = ([batch] for file in files for batch in read_batches(self.snapshot.store, file.key, schema))
+        empty = pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
+        for part in chain([[empty]], batches):
+            rows = pa.Table.from_batches(part)
+            for name, values in wanted.items():
+                rows = rows.filter(pc.is_in(rows[name], values))
+            block = self.layout.block_of(rows)
+            yield kept(rows.set_column(0, "block", longs(block)), block >= 0)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from pyspark.sql import SparkSession
 
 from flakypipe.config import Settings
-from flakypipe.history.packing import VERDICT_BITS
+from flakypipe.history import summary_bytes
 from flakypipe.pipeline.spark.frames import Frames
 from flakypipe.pipeline.spark.session import start_spark
 from flakypipe.tables.declaration import Table
@@ -45,8 +45,7 @@ class Context:
 
         Its queries read summaries, so it is sized for those that exist and those that `source_bytes` will add.
         """
-        summaries = (self.draft if self.draft.has(VERDICT_BITS) else self.base).files(VERDICT_BITS)
-        input_bytes = sum(file.size for file in summaries) + source_bytes // _SOURCE_PER_SUMMARY
+        input_bytes = summary_bytes(self.draft, self.base) + source_bytes // _SOURCE_PER_SUMMARY
         return start_spark(input_bytes, self.settings.spark_conf, verbose=self.verbose)
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flakypipe.ranking.arrays import Floats, Ints, Postings
+from flakypipe.core.arrow import Floats, Ints
+from flakypipe.ranking.arrays import Postings
 from flakypipe.ranking.places import rarity
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flakypipe.ranking.arrays import Floats, Ints
+from flakypipe.core.arrow import Floats, Ints
 from flakypipe.ranking.commit_log import ChangeTraits, CommitLog, extension_key, file_key, folder_key
 from flakypipe.ranking.memory import Cause, Memory
 from flakypipe.ranking.places import Places

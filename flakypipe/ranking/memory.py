@@ -6,12 +6,15 @@ often than the test's own flakiness explains, and a flake if the test passes bef
 
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flakypipe.ranking.arrays import Floats, Ints
+from flakypipe.core.arrow import Floats, Ints
 from flakypipe.ranking.places import Nearness, Places
-from flakypipe.ranking.runs import Run
+
+if TYPE_CHECKING:  # `select` reads no runs, and starts sooner without their reader.
+    from flakypipe.ranking.runs import Run
 
 _RECENT_HALF_LIFE_RUNS = 15
 _LONG_HALF_LIFE_RUNS = 300
@@ -89,12 +92,12 @@ class Memory:
             failures=Failures(_NONE, _NONE, _NONE, _NONE, np.empty(0)),
         )
 
-    def observe(self, run: Run, skipped: Ints | slice, places: Places, near: Nearness) -> Ints:
+    def observe(self, run: "Run", skipped: Ints | slice, places: Places, near: Nearness) -> Ints:
         """Take in a run. Returns, for each test that failed in it, its entry in `failures`; -1 for none."""
         failed = run.tests[run.failed]
         first_new = len(self.failures.test)
         entries = self._observe_main_line(run, failed, skipped) if run.is_history else self._observe_other(run, failed)
-        self.flakes[run.tests[run.has(run.block.flaky)]] += 1
+        self.flakes[run.tests[run.flaky]] += 1
         runs = self.runs[run.tests]
         np.add.at(self.tests_in_place, places.of_test[run.tests[runs == 0]], 1)
         self.runs[run.tests] = runs + 1
@@ -102,20 +105,17 @@ class Memory:
             self._narrow_suspects(first_new, run, places, near)
             self.nearby_changes *= 0.5 ** (1 / _LONG_HALF_LIFE_RUNS)
             self.nearby_changes += near.either
-        if run.ends_block:
-            # Durations are stored by block, so they are only known once it is over.
-            block = run.block
-            is_timed = ~np.isnan(block.duration_s) & (self.runs[block.tests] > 0)
-            tests, newest = block.tests[is_timed], block.duration_s[is_timed]
-            earlier = self.duration_s[tests]
-            self.duration_s[tests] = np.where(np.isnan(earlier), newest, (earlier + newest) / 2)
+        timed, durations = run.new_durations()
+        has_run = self.runs[timed] > 0
+        earlier, newest = self.duration_s[timed[has_run]], durations[has_run]
+        self.duration_s[timed[has_run]] = np.where(np.isnan(earlier), newest, (earlier + newest) / 2)
         return entries
 
     def flake_rate(self, tests: Ints) -> Floats:
         rate: Floats = self.flakes[tests] / (np.minimum(self.runs[tests], _LONG_HALF_LIFE_RUNS) + _IMAGINED_PASSES)
         return rate
 
-    def _observe_main_line(self, run: Run, failed: Ints, skipped: Ints | slice) -> Ints:
+    def _observe_main_line(self, run: "Run", failed: Ints, skipped: Ints | slice) -> Ints:
         self.recent_failures *= 0.5 ** (1 / _RECENT_HALF_LIFE_RUNS)
         self.flakes *= 0.5 ** (1 / _LONG_HALF_LIFE_RUNS)
         self.breaks *= 0.5 ** (1 / _LONG_HALF_LIFE_RUNS)
@@ -127,7 +127,7 @@ class Memory:
         self.skipped_since[run.tests] = np.inf
         return self.open_failure[failed]
 
-    def _narrow_suspects(self, first_new: int, run: Run, places: Places, near: Nearness) -> None:
+    def _narrow_suspects(self, first_new: int, run: "Run", places: Places, near: Nearness) -> None:
         """When several tests begin to fail beside one commit's files, those that fail far away blame it too."""
         failures = self.failures
         entries = first_new + np.flatnonzero(failures.since[first_new:] >= 0)
@@ -162,7 +162,7 @@ class Memory:
         self.failures.weight[entries] = self.failures.since[entries] >= 0
         self.breaks[broken] += 1
 
-    def _observe_other(self, run: Run, failed: Ints) -> Ints:
+    def _observe_other(self, run: "Run", failed: Ints) -> Ints:
         """A pull request gives no second run, so its failure is a break if the test is steady on the main line."""
         is_news = self.streak[failed] == 0
         tests = failed[is_news]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from flakypipe.ranking.arrays import Flags, Floats, Ints
+from flakypipe.core.arrow import Flags, Floats, Ints
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.commit_log import ChangeTraits
 from flakypipe.ranking.features import DAY_S, Features, Outlook

@@ -12,8 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
+from flakypipe.core.arrow import Flags, Floats, Ints
 from flakypipe.core.edits import plain_path, tails
-from flakypipe.ranking.arrays import Flags, Floats, Ints, Postings
+from flakypipe.ranking.arrays import Postings
 
 _WORD = re.compile(r"[^\W_]{2,}")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flakypipe.ranking.arrays import Floats
+from flakypipe.core.arrow import Floats
 from flakypipe.ranking.features import Features
 
 INTERCEPT = "intercept"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from flakypipe.ranking.arrays import Ints, numbers
+from flakypipe.core.arrow import Ints, numbers
 from flakypipe.ranking.commit_log import ChangeTraits
 from flakypipe.ranking.features import DAY_S, Knowledge
 from flakypipe.ranking.regression import Model

@@ -56,7 +56,7 @@ def quarantine_before(cases, snapshot, settings):
     is_clean = ((runs["passing"] & ~runs["flaky"]).to_numpy() >> runs["slot"].to_numpy()) & 1 == 1
     passes = {test: np.sort(positions) for test, positions in runs[is_clean].groupby(list(TEST))["position"]}
 
-    flakes = evidence_among(verdicts).merge(cuts, on="test", how="left")
+    flakes = evidence_among(pa.Table.from_pandas(verdicts)).merge(cuts, on="test", how="left")
     clean = np.array(
         [
             np.searchsorted(passes.get((flake.test_id, flake.variant), []), [flake.position, flake.cutoff])

@@ -1,14 +1,10 @@
 """Score the judge against a history's `truth/failures.csv`."""
 
-from dataclasses import replace
-
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.judge.batches import Batch
-from flakypipe.pipeline.judge.judging import read_timeline, summaries_of
 from flakypipe.pipeline.judge.stored import assemble
 from flakypipe.pipeline.judge.verdicts import judge_verdicts
 from flakypipe.tables.flakes import JUDGED_VERDICTS
@@ -19,8 +15,7 @@ FAILURE = [*TEST, "position"]
 
 
 def commits_of(snapshot):
-    timeline = read_timeline(snapshot)
-    return timeline[timeline["is_history"]].sort_values("position", ignore_index=True)
+    return Timeline.of(snapshot).commits.to_pandas()
 
 
 def labelled_failures(snapshot, truth_file):
@@ -50,33 +45,12 @@ def on_their_first_night(snapshot, failures):
     commits = commits_of(snapshot)
     day = commits["time"].dt.date
     stops = (commits.groupby(day)["position"].transform("max") + 1)[failures["position"]].to_numpy()
-    everything = range(len(commits))
-    summaries = summaries_of(snapshot, Batch(everything, everything, (), ""))
     nights = []
     for stop, begun in failures[[*FAILURE, "is_real", "true_culprit"]].groupby(stops):
-        history = assemble(_before(summaries, commits[:stop]), Batch(range(stop), range(stop), (), ""))
+        history = assemble(snapshot, Batch(range(stop), range(stop), (), ""))
         verdicts, _ = judge_verdicts(history, range(begun["position"].min(), stop))
         nights.append(begun.merge(verdicts.to_pandas(), on=FAILURE, validate="1:1"))
     return pd.concat(nights, ignore_index=True)
-
-
-def _before(summaries, commits):
-    slots = commits.dropna(subset="block").groupby("block")["slot"].max()
-    blocks = pa.array(slots.index.to_numpy(np.int64))
-
-    def seen(rows):
-        rows = rows.filter(pc.is_in(rows["block"], blocks))
-        return rows, slots.to_numpy(np.int64)[pc.index_in(rows["block"], blocks).to_numpy()]
-
-    (bits, last_slot), (incidents, last_incident_slot) = seen(summaries.bits), seen(summaries.incidents)
-    mask = ~(np.int64(-2) << last_slot)
-    masks = {name: bits[name].to_numpy() & mask for name in ("passing", "flaky", "failed")}
-    bits = pa.table({name: masks.get(name, bits[name]) for name in bits.column_names})
-    return replace(
-        summaries,
-        bits=bits.filter((masks["passing"] | masks["failed"]) != 0),
-        incidents=incidents.filter(incidents["slot"].to_numpy() <= last_incident_slot),
-    )
 
 
 def scores(is_real, is_called_real):

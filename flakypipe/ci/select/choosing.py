@@ -9,11 +9,11 @@ import numpy as np
 
 from flakypipe.ci.select.reasons import IDLE, NEVER_SEEN, reasons
 from flakypipe.ci.select.result import Pick, Selection, Skip
+from flakypipe.core.arrow import Flags, Ints
 from flakypipe.core.edits import Edits, plain_path
 from flakypipe.core.identity import TITLE_SEPARATOR, bazel_id, normalise, pytest_test_id, split_id
 from flakypipe.core.text import counted
 from flakypipe.errors import ConfigError
-from flakypipe.ranking.arrays import Flags, Ints
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.features import Outlook
 from flakypipe.ranking.picking import Duty, Ranking, rank

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flakypipe.ranking.arrays import Ints
+from flakypipe.core.arrow import Ints
 from flakypipe.ranking.features import Outlook
 from flakypipe.ranking.picking import Duty, Ranking
 from flakypipe.ranking.regression import Weights

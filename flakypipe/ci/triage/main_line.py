@@ -10,9 +10,9 @@ from flakypipe.ci.triage.tables import Row, Test, rows_by_test
 from flakypipe.ci.upload.runs import uploads_of
 from flakypipe.config import Settings
 from flakypipe.core.hashes import full_names
-from flakypipe.core.outcomes import OWNERS, PASSING, Outcome
+from flakypipe.core.outcomes import FAILURES_OF_OUTSIDE_BREAK, OWNERS, PASSING, Outcome
 from flakypipe.core.signatures import as_stored, signature
-from flakypipe.history.packing import INCIDENTS, TIMELINE
+from flakypipe.history.timeline import Timeline
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.storage import Store
 from flakypipe.tables.judged import FAILURES
@@ -55,10 +55,10 @@ class Sighting:
 class MainLine:
     def __init__(self, snapshot: Snapshot, change: Change) -> None:
         self._snapshot, self._line = snapshot, change.line
-        timeline = snapshot.read(TIMELINE, ["commit", "is_history", "position", "block", "slot"])
-        commits = timeline.filter(timeline["is_history"]).to_pylist()
-        self._positions = {row["commit"]: row["position"] for row in commits}
-        self._tested = {(row["block"], row["slot"]): row for row in commits if row["block"] is not None}
+        self._history = Timeline.of(snapshot)
+        self._commits = self._history.commits["commit"].to_pylist()
+        self._positions = {commit: position for position, commit in enumerate(self._commits)}
+        self._tested = self._history.is_tested.nonzero()[0].tolist()
         # The tables may know a commit only by a short hash.
         for short, commit in full_names([*self._positions, *change.line]).items():
             known, other = (short, commit) if short in self._positions else (commit, short)
@@ -101,18 +101,21 @@ class MainLine:
         if self._base is None:
             return {}
         ids = {name for name, _ in tests}
-        incidents = rows_by_test(self._snapshot, INCIDENTS, ["block", "slot", "verdict", "attempts", "message"], ids)
+        incidents: dict[Test, list[Row]] = {}
+        for part in self._history.incidents("attempts", "message", test_ids=ids):
+            for row in part.to_pylist():
+                row["commit"] = self._commits[row["position"]]
+                incidents.setdefault((row["test_id"], row["variant"]), []).append(row)
         columns = ["last_passed_commit", "first_failed_commit", "fixed_commit", "culprit", "cause"]
         failures = rows_by_test(self._snapshot, FAILURES, columns, ids)
-        last_run = max((row["position"] for row in self._tested.values() if row["position"] <= self._base), default=-1)
+        last_run = max((at for at in self._tested if at <= self._base), default=-1)
         found = {
             test: self._failing(self._base, last_run, incidents.get(test, []), failures.get(test, [])) for test in tests
         }
         return {test: sighting for test, sighting in found.items() if sighting}
 
     def _failing(self, base: int, last_run: int, incidents: list[Row], failures: list[Row]) -> Sighting | None:
-        placed = [row | commit for row in incidents if (commit := self._tested.get((row["block"], row["slot"])))]
-        earlier = [row for row in placed if row["position"] <= base and row["verdict"] in _TELLING]
+        earlier = [row for row in incidents if row["position"] <= base and row["verdict"] in _TELLING]
         if not earlier:
             return None
         latest = max(earlier, key=lambda row: row["position"])
@@ -121,13 +124,13 @@ class MainLine:
             latest["position"],
             [signature(latest["message"] or "")],
         )
-        if verdict is Outcome.FLAKY and latest["attempts"].endswith("FF"):
+        if verdict is Outcome.FLAKY and latest["attempts"].endswith("F" * FAILURES_OF_OUTSIDE_BREAK):
             # It passed and then kept failing on one commit: perhaps a break from outside the repository.
             return Sighting(latest["commit"], Outcome.FAILED, signatures) if position == last_run else None
         if verdict is not Outcome.FAILED:
             is_current = position == last_run and verdict not in PASSING
             # The night does not judge timeouts. One that has come and gone before, and is back, is a flake.
-            before = max((row["position"] for row in self._tested.values() if row["position"] < position), default=-1)
+            before = max((at for at in self._tested if at < position), default=-1)
             alike = [row["position"] for row in earlier if row["verdict"] == verdict and row is not latest]
             cause = "flake" if alike and before not in alike else "unknown"
             return Sighting(latest["commit"], verdict, signatures, cause=cause) if is_current else None
@@ -139,7 +142,7 @@ class MainLine:
                 lasted = failure["last_passed_commit"] is not None or position == last_run
             else:
                 # Between its last failure and its next pass, the fix may have landed on either side of the base.
-                lasted = any(base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in placed)
+                lasted = any(base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in incidents)
             if lasted:
                 return Sighting(
                     latest["commit"],
@@ -153,7 +156,6 @@ class MainLine:
 
 
 def _sighting(commit: str, runs: Sequence[FoldedTest]) -> Sighting:
-    """One failure beside a pass is a flake. Two after it are a break from outside the repository."""
-    if any(run.verdict in PASSING for run in runs[-2:]):
+    if any(run.verdict in PASSING for run in runs[-FAILURES_OF_OUTSIDE_BREAK:]):
         return Sighting(commit, Outcome.PASSED)
     return Sighting(commit, runs[-1].verdict, failure_signatures(runs[-1]))

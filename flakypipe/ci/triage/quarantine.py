@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from flakypipe.ci.triage.findings import Finding, Label
 from flakypipe.ci.triage.tables import Row, Test, rows_by_test
+from flakypipe.core.arrow import texts
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE
+from flakypipe.core.patterns import matches_any
 from flakypipe.core.signatures import as_stored, signature
 from flakypipe.core.text import counted
 from flakypipe.readers.reports.folding import FoldedTest
@@ -47,7 +48,7 @@ class Quarantine:
 
     def _is_forbidden(self, test_id: str) -> bool:
         """The tables honour the list too, but only from the next night."""
-        return any(fnmatchcase(test_id, text.replace("[", "[[]").replace("?", "[?]")) for text in self.forbidden)
+        return bool(matches_any(texts([test_id]), self.forbidden)[0])
 
 
 def failure_signatures(test: FoldedTest, stored: Container[str] = ()) -> set[str]:

@@ -3,14 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
-from itertools import accumulate
-from struct import pack
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.core.arrow import texts
 from flakypipe.errors import StorageError
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.warehouse import Snapshot, Warehouse
@@ -44,10 +43,3 @@ def rows_by_test(
         for row in (batch if wanted is None else batch.filter(pc.is_in(batch["test_id"], wanted))).to_pylist():
             rows.setdefault((row["test_id"], row["variant"]), []).append(row)
     return rows
-
-
-def texts(values: Collection[str]) -> pa.Array:
-    """`pa.array` imports pandas, which takes longer than all else that a gate does."""
-    encoded = [value.encode(errors="replace") for value in values]
-    offsets = pack(f"{len(encoded) + 1}i", 0, *accumulate(map(len, encoded)))
-    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))

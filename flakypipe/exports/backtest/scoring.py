@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.stats import binomtest
 
+from flakypipe.core.arrow import Flags, Ints
 from flakypipe.exports.backtest.result import Estimate, Score, Strategy
 from flakypipe.exports.backtest.strategies import Decision
 from flakypipe.pipeline.training.runs import RunHistory
-from flakypipe.ranking.arrays import Flags, Ints
 from flakypipe.ranking.picking import costs
 from flakypipe.ranking.runs import Run
 
@@ -74,7 +74,7 @@ class Scorecard:
         )
 
     def _add(self, run: Run, decision: Decision) -> None:
-        is_picked, cost = decision.is_picked, costs(run.block.duration_s[run.rows])
+        is_picked, cost = decision.is_picked, costs(run.duration_s)
         broken, fixed = (tests.get(run.commit, _NO_TESTS) for tests in (self.truth.broken, self.truth.fixed))
         is_broken_picked, is_fixed_picked = (is_picked[run.tests.searchsorted(tests)] for tests in (broken, fixed))
         caught, transitions = is_broken_picked.sum() + is_fixed_picked.sum(), len(broken) + len(fixed)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flakypipe.core.arrow import Flags, Floats, Ints
 from flakypipe.pipeline.training.learning import Learner
 from flakypipe.pipeline.training.runs import RunHistory
-from flakypipe.ranking.arrays import Flags, Floats, Ints
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.commit_log import ChangeTraits
 from flakypipe.ranking.features import Outlook
@@ -73,9 +73,8 @@ class Random(Picker):
     def learn(self, day: list[tuple[Run, Ints]]) -> None:
         for run, _ in day:
             self.note_failures(run.tests[run.failed], run)
-            if run.ends_block:
-                is_timed = ~np.isnan(run.block.duration_s)
-                self.duration_s[run.block.tests[is_timed]] = run.block.duration_s[is_timed]
+            timed, durations = run.new_durations()
+            self.duration_s[timed] = durations
 
     def note_failures(self, tests: Ints, run: Run) -> None:
         pass

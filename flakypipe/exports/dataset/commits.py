@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from flakypipe.exports.dataset.clock import seconds
-from flakypipe.history.packing import TIMELINE
+from flakypipe.history.timeline import Timeline
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot
 
@@ -21,10 +20,7 @@ _TEST_AFFIX = re.compile(r"^tests?_|_?(?:tests?|spec)$")
 
 def read_timeline(snapshot: Snapshot) -> pd.DataFrame:
     """The index, `at`, numbers the commits: the history's in order, then the others."""
-    rows = snapshot.read(TIMELINE, ["commit", "is_history", "position", "time", "month", "block", "slot"])
-    ordered = rows.sort_by([("is_history", "descending"), ("position", "ascending")])
-    # Block names use all 63 bits, which a float would round.
-    timeline: pd.DataFrame = ordered.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    timeline: pd.DataFrame = Timeline.of(snapshot, with_others=True).commits.to_pandas()
     return timeline.rename(columns={"time": "committed_at"}).rename_axis("at")
 
 
@@ -36,8 +32,7 @@ def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: 
         for commit, path in zip(batch["commit"].to_pylist(), batch["path"].to_pylist(), strict=True):
             paths[commit].append(path.replace("\\", "/"))
     changed = pd.Series([paths.get(commit) for commit in history["commit"]], history.index, object).dropna()
-    return history[["commit", "committed_at", "month"]].assign(
-        is_tested=history["block"].notna(),
+    return history[["commit", "committed_at", "month", "is_tested"]].assign(
         time=np.fmin(seconds(history["committed_at"]), first_results.reindex(history.index)).astype("int64"),
         files=changed.map(len),
         folders=changed.map(lambda each: len({path.rpartition("/")[0] for path in each})),

@@ -64,7 +64,7 @@ def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Gen
     commits["split"], gap = assign_splits(commits, settings.dataset_gap_days)
 
     verdicts = judged_verdicts(snapshot, timeline)
-    runs = _test_runs(snapshot, timeline, verdicts, settings.dataset_negatives_per_positive, random)
+    runs = _test_runs(snapshot, verdicts, settings.dataset_negatives_per_positive, random)
     runs = runs.join(commits["time"], "at")
     past = Past(results, results.first_failures(), runs)
     failures = past.of_failures()
@@ -85,10 +85,10 @@ def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Gen
 
 
 def _test_runs(
-    snapshot: Snapshot, timeline: pd.DataFrame, verdicts: pd.DataFrame, per_positive: int, random: np.random.Generator
+    snapshot: Snapshot, verdicts: pd.DataFrame, per_positive: int, random: np.random.Generator
 ) -> pd.DataFrame:
     # A test that is already failing cannot break.
     judged = verdicts.loc[verdicts["is_new"] | verdicts["is_flaky"], [*_VERDICT, "p", "is_confirmed"]]
     positives = judged[judged["p"] >= 0.5].assign(weight=1.0)
-    drawn = sample_verdicts(snapshot, timeline, per_positive * len(positives), random).merge(judged, "left", _VERDICT)
+    drawn = sample_verdicts(snapshot, per_positive * len(positives), random).merge(judged, "left", _VERDICT)
     return pd.concat([drawn[~(drawn["p"] >= 0.5)].astype({"is_confirmed": object}), positives], ignore_index=True)

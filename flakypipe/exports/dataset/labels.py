@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import MARKS, Outcome
-from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, VERDICT_BITS
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import count_steps, sample_steps
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
@@ -22,9 +22,8 @@ _CONFIDENCE_STEPS = 20
 def judged_verdicts(snapshot: Snapshot, timeline: pd.DataFrame) -> pd.DataFrame:
     """Each FAILED or FLAKY verdict of the history, with `p`, the chance that it is real."""
     history = timeline[timeline["is_history"]].reset_index()
-    incidents = snapshot.read(INCIDENTS, [*TEST, "block", "slot", "verdict", "attempts"])
-    failing = incidents.filter(pc.field("verdict").isin([str(Outcome.FAILED), str(Outcome.FLAKY)]))
-    verdicts = with_commit(failing, timeline).sort_values("at")
+    failing = Timeline.of(snapshot).incidents("attempts", verdicts=[Outcome.FAILED, Outcome.FLAKY])
+    verdicts = pa.concat_tables(failing).to_pandas().rename(columns={"position": "at"}).sort_values("at")
 
     columns = ["first_failed_commit", "last_passed_commit", "cause", "rule_cause", "p_breakage", "breakage_id"]
     failures = snapshot.read(FAILURES, [*TEST, *columns]).to_pandas()
@@ -69,40 +68,15 @@ def labelled(rows: pd.DataFrame, snapshot: Snapshot) -> pd.DataFrame:
     )
 
 
-def with_commit(rows: pa.Table, timeline: pd.DataFrame) -> pd.DataFrame:
-    """The rows whose block and slot are those of a commit of the history, with its number, `at`."""
-    tested = timeline.loc[timeline["is_history"], ["block", "slot"]].dropna().astype("int64")
-    placed: pd.DataFrame = rows.to_pandas().astype({"slot": "int64"}).merge(tested.reset_index(), on=["block", "slot"])
-    return placed.drop(columns=["block", "slot"])
-
-
 _FEWEST, _MOST = 5_000, 1_000_000
 
 
-def sample_verdicts(
-    snapshot: Snapshot, timeline: pd.DataFrame, wanted: int, random: np.random.Generator
-) -> pd.DataFrame:
+def sample_verdicts(snapshot: Snapshot, wanted: int, random: np.random.Generator) -> pd.DataFrame:
     """Passing and failing verdicts of the history, each drawn with a chance of one in `weight`.
 
     The weight is one power of two for all: a weight for each commit would tell how many tests the commit had.
     """
-    blocks = timeline.loc[timeline["is_history"], "block"].dropna().unique()
-    is_live = pc.field("block").isin(pa.array(blocks, pa.int64()))
-    total = sum(
-        int(np.bitwise_count(_decided(batch.filter(is_live))).sum())
-        for batch in snapshot.batches(VERDICT_BITS, ["block", "passing", "failed"])
-    )
-    weight = 2 ** math.ceil(math.log2(max(total / min(max(wanted, _FEWEST), _MOST), 1)))
-
-    drawn = []
-    for batch in snapshot.batches(VERDICT_BITS, [*TEST, "block", "passing", "failed"]):
-        cells = len(batch) * BLOCK_SIZE
-        row, slot = np.divmod(random.choice(cells, random.binomial(cells, 1 / weight), replace=False), BLOCK_SIZE)
-        has_verdict = _decided(batch)[row] >> slot & 1 == 1
-        chosen = pa.table(batch).select([*TEST, "block"]).take(row[has_verdict])
-        drawn.append(chosen.append_column("slot", pa.array(slot[has_verdict])))
-    return with_commit(pa.concat_tables(drawn), timeline).assign(weight=float(weight))
-
-
-def _decided(bits: pa.RecordBatch) -> np.typing.NDArray[np.int64]:
-    return np.asarray(pc.bit_wise_or(bits["passing"], bits["failed"]))
+    history = Timeline.of(snapshot)
+    weight = 2 ** math.ceil(math.log2(max(count_steps(history) / min(max(wanted, _FEWEST), _MOST), 1)))
+    drawn: pd.DataFrame = pa.concat_tables(sample_steps(history, 1 / weight, random)).to_pandas()
+    return drawn.rename(columns={"position": "at"}).assign(weight=float(weight))

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
-from flakypipe.core.infrastructure import is_infrastructure
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.signatures import hint, signature
 from flakypipe.exports.dataset.clock import seconds
 from flakypipe.history.heirs import inherited
-from flakypipe.history.timeline import COMMIT_KEY, visible_batches
+from flakypipe.history.interpretation import RANK, ranks, renamed
+from flakypipe.history.ordering import COMMIT_KEY, visible_batches
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.store import HEIRS, READ_RESULTS
 from flakypipe.warehouse import Snapshot
@@ -54,15 +54,12 @@ class Results:
         return in_order.drop_duplicates([*TEST, "at"]).reset_index(drop=True)
 
     def _read_messages(self, rows: pd.DataFrame) -> pd.DataFrame:
-        patterns = self.settings.infrastructure_patterns
         messages = rows["message"].astype(object)
         distinct = messages.unique()
-        of_environment = [text for text in distinct if is_infrastructure(text, patterns)]
-        is_environment = messages.isin(of_environment) & (rows["outcome"] == Outcome.FAILED)
         read = rows.drop(columns=["message", "outcome"]).astype(dict.fromkeys([*TEST, "file"], object))
         read["signature"] = messages.map({text: signature(text) for text in distinct})
         read["hint"] = messages.map({text: hint(text) or None for text in distinct})
-        return read[~is_environment]
+        return read
 
     def _with_outcome(self, outcome: Outcome, *columns: str) -> Iterator[pd.DataFrame]:
         """A FLAKY result is both a failure and a pass. There is always one batch, though it may be empty."""
@@ -79,7 +76,8 @@ class Results:
         if self.heirs:
             batch = batch.append_column("is_report", pc.not_equal(batch["time_source"], ""))
             batch = inherited(batch, self.heirs).drop_columns(["is_report", "is_copy", "variant_run"])
+        if "message" in batch.column_names:
+            batch = batch.filter(ranks(batch, self.settings.infrastructure_patterns) != RANK[Outcome.INTERNAL_ERROR])
+        batch = renamed(batch, self.settings.aliases)
         rows: pd.DataFrame = batch.to_pandas(strings_to_categorical=True).join(self.places, "batch_id", how="inner")
-        if aliases := self.settings.aliases:
-            rows["test_id"] = rows["test_id"].map(lambda name: aliases.get(name, name))
         return rows.assign(time=seconds(rows["timestamp"])).drop(columns=["batch_id", "timestamp", "time_source"])

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
 from flakypipe.exports.report.scan import keys_of, parts, totals, with_columns
-from flakypipe.history.packing import INCIDENTS
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
@@ -59,6 +58,5 @@ def _by_rule(snapshot: Snapshot, period: Period) -> Iterator[pa.Table]:
     for rows in parts(snapshot, FAILURES, columns, pc.field("cause") == "flake"):
         position = period.look_up(rows["first_failed_commit"], "position")
         yield with_columns(rows, position=position, at=rows["first_failed_at"], is_first=pa.repeat(True, len(rows)))
-    columns = [*TEST, "block", "slot", "verdict", "last_result_at"]
-    for rows in map(period.placed, parts(snapshot, INCIDENTS, columns, pc.field("verdict") == Outcome.FLAKY)):
+    for rows in period.history.incidents("last_result_at", verdicts=[Outcome.FLAKY]):
         yield with_columns(rows, at=rows["last_result_at"], is_first=pa.repeat(True, len(rows)))

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import Ints
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
 from flakypipe.exports.report.scan import Row, first_of_each, keys_of, parts, with_columns
-from flakypipe.history.packing import INCIDENTS, VERDICT_BITS
+from flakypipe.history.verdicts import read_verdicts
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
@@ -35,6 +35,7 @@ class Mark(IntEnum):
 class Histories:
     def __init__(self, snapshot: Snapshot, period: Period, keys: list[str]) -> None:
         self._snapshot, self._period, self._keys = snapshot, period, pa.array(keys, pa.string())
+        self._ids = {key.partition("\0")[0] for key in keys}
         self._marks = np.zeros((len(keys), len(period.columns)), np.uint8)
         self._mark_passes()
         # An event is the start of a failure, or a verdict that is neither a pass nor part of one. Newest first.
@@ -49,23 +50,24 @@ class Histories:
             test = pc.index_in(keys_of(rows), self._keys)
             yield with_columns(rows.select(columns), test=test).filter(test.is_valid())
 
+    def _number(self, rows: pa.Table) -> Ints:
+        return np.asarray(pc.index_in(keys_of(rows), self._keys).fill_null(-1).to_numpy(), np.int64)
+
     def _mark_passes(self) -> None:
-        drawn = self._period.drawn
-        block, slot, column = (drawn[name].to_numpy() for name in ("block", "slot", "column"))
-        is_drawn = pc.field("block").isin(drawn["block"].combine_chunks())
-        for rows in self._own(VERDICT_BITS, "block", "passing", where=is_drawn):
-            tests, blocks, passing = (rows[name].to_numpy() for name in ("test", "block", "passing"))
-            for each in np.unique(blocks):
-                is_own, is_held = blocks == each, block == each
-                row, commit = np.nonzero(passing[is_own, None] >> slot[is_held] & 1)
-                self._marks[tests[is_own][row], column[is_held][commit]] = Mark.passed
+        positions, columns = (self._period.drawn[name].to_numpy() for name in ("position", "column"))
+        drawn = self._period.history.only(positions)
+        for verdicts in read_verdicts(drawn, self._ids, self._number, len(self._keys), "passing"):
+            test, position = verdicts.having("passing").each()
+            self._marks[test, columns[positions.searchsorted(position)]] = Mark.passed
 
     def _mark_incidents(self) -> Iterator[pa.Table]:
         failures, from_outside = self._failures(), self._breaks_from_outside()
         began = _order_of(failures)
-        columns = ("block", "slot", "verdict", "attempts", "run_ids", "message")
-        for part in self._own(INCIDENTS, *columns, where=pc.field("verdict") != Outcome.PASSED):
-            rows = self._period.placed(part)
+        for part in self._period.history.incidents("attempts", "run_ids", "message", test_ids=self._ids):
+            own = with_columns(part.drop_columns(list(TEST)), test=self._number(part))
+            rows = own.filter((pc.field("test") >= 0) & (pc.field("verdict") != Outcome.PASSED))
+            of_commit = {name: self._period.at(rows["position"], name) for name in ("commit", "time", "column")}
+            rows = with_columns(rows, **of_commit)
             is_failed, is_flaky = (pc.equal(rows["verdict"], each) for each in (Outcome.FAILED, Outcome.FLAKY))
             latest = np.searchsorted(began, _order_of(rows), "right") - 1
             failure = failures.take(pa.array(latest, mask=(latest < 0) | ~is_failed.to_numpy()))
@@ -95,5 +97,5 @@ class Histories:
         return pa.concat_tables(self._own(JUDGED_VERDICTS, "position", "length", "cause", "reason", where=is_outside))
 
 
-def _order_of(rows: pa.Table) -> npt.NDArray[np.int64]:
+def _order_of(rows: pa.Table) -> Ints:
     return np.asarray(rows["test"].to_numpy().astype(np.int64) << 32 | rows["position"].to_numpy(), np.int64)

@@ -7,8 +7,8 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.exports.report.scan import Row, parts, with_columns
-from flakypipe.history.packing import TIMELINE
+from flakypipe.exports.report.scan import Row, with_columns
+from flakypipe.history.timeline import Timeline
 from flakypipe.warehouse import Snapshot
 
 _LEAST_COMMITS, _MOST_COLUMNS = 60, 240
@@ -19,17 +19,20 @@ class Period:
     window_start: datetime
     news_start: datetime
     end: datetime
-    # The history's commits in order, with the columns of `timeline`.
-    commits: pa.Table
+    history: Timeline
 
     @staticmethod
     def of(snapshot: Snapshot, news_days: int) -> "Period":
         release = snapshot.release
         end = datetime.combine(release.as_of + timedelta(days=1), time(), UTC)
-        columns = ["commit", "is_history", "position", "time", "block", "slot"]
-        commits = pa.concat_tables(parts(snapshot, TIMELINE, columns, pc.field("is_history"))).sort_by("position")
         news_days = min(news_days, release.window_days)
-        return Period(end - timedelta(days=release.window_days), end - timedelta(days=news_days), end, commits)
+        return Period(
+            end - timedelta(days=release.window_days), end - timedelta(days=news_days), end, Timeline.of(snapshot)
+        )
+
+    @property
+    def commits(self) -> pa.Table:
+        return self.history.commits
 
     @property
     def news_days(self) -> int:
@@ -37,7 +40,7 @@ class Period:
 
     @cached_property
     def tested_in_window(self) -> pa.Table:
-        return self.commits.filter(pc.field("block").is_valid() & (pc.field("time") >= self.window_start))
+        return self.commits.filter(pc.field("is_tested") & (pc.field("time") >= self.window_start))
 
     @cached_property
     def tested(self) -> pa.Table:
@@ -45,7 +48,7 @@ class Period:
 
         Strips span the window. In a quiet project they reach further back; in a busy one commits share columns.
         """
-        tested = self.commits.filter(pc.field("block").is_valid())
+        tested = self.commits.filter(pc.field("is_tested"))
         drawn = min(len(tested), max(len(self.tested_in_window), _LEAST_COMMITS))
         per_column = max(1, -(-drawn // _MOST_COLUMNS))
         columns = [number // per_column for number in range(drawn - len(tested), drawn)]
@@ -66,13 +69,6 @@ class Period:
     def look_up(self, commits: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
         return self.commits[column].take(pc.index_in(commits, self.commits["commit"]))
 
-    def placed(self, rows: pa.Table) -> pa.Table:
-        """Those of the rows with a `block` and `slot` that are of the history, with their commits."""
-        places = self.tested.select(["block", "slot", "commit", "position", "time", "column"])
-        place = pc.index_in(_place_of(rows), _place_of(places))
-        found = places.take(place.drop_null())
-        return with_columns(rows.filter(place.is_valid()), **{name: found[name] for name in found.column_names})
-
-
-def _place_of(rows: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(rows["block"].cast(pa.string()), rows["slot"].cast(pa.string()), " ")
+    def at(self, positions: pa.Array | pa.ChunkedArray, column: str) -> pa.ChunkedArray:
+        """A column of `tested`."""
+        return self.tested[column].take(pc.index_in(positions, self.tested["position"]))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from flakypipe.config import Settings
-from flakypipe.history.packing import TIMELINE, VERDICT_BITS
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.audit.structure import misshapen_suite, pseudonym_check, structure_suite
 from flakypipe.pipeline.audit.validation import Check, CheckSuite
 from flakypipe.tables.catalog import PUBLISHED
@@ -59,15 +59,12 @@ def _objects(snapshot: Snapshot) -> CheckSuite:
 
 
 def _totals(snapshot: Snapshot) -> CheckSuite:
-    timeline = snapshot.read(TIMELINE, ["is_history", "results", "block"])
-    bits = snapshot.read(VERDICT_BITS, ["block", "results"]).filter(
-        pc.field("block").isin(timeline["block"].combine_chunks())
-    )
+    timeline = Timeline.of(snapshot, with_others=True)
     monthly = snapshot.read(MONTHLY_TRANSITIONS, ["transitions", "negative_edges"])
     totals = {
-        "stored_results": pc.sum(timeline["results"], min_count=0),
-        "folded_results": pc.sum(bits["results"], min_count=0),
-        "history_results": pc.sum(timeline.filter(pc.field("is_history"))["results"], min_count=0),
+        "stored_results": pc.sum(timeline.commits["results"], min_count=0),
+        "folded_results": pa.scalar(timeline.count_results()),
+        "history_results": pc.sum(timeline.commits.filter(pc.field("is_history"))["results"], min_count=0),
         "outcome_results": pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0),
         "transitions": pc.sum(monthly["transitions"], min_count=0),
         "negative_edges": pc.sum(monthly["negative_edges"], min_count=0),

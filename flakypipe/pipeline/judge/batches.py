@@ -4,13 +4,15 @@ A batch is judged with some commits on each side in view. Once those are in, not
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from flakypipe.core.privacy import MASKING_VERSION
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.updating import to_frame
 
 # Raise this whenever the same history would be judged differently.
 _VERSION = 2
@@ -22,19 +24,20 @@ class Batch:
     # The positions that it judges, and those that it sees.
     judged: range
     seen: range
-    # Blocks of results outside the history, such as those of pull requests, in its months.
-    side_blocks: tuple[int, ...]
+    # The positions of the commits outside the history, such as those of pull requests, in its months.
+    others: Sequence[int]
     fingerprint: str
 
 
-def plan_batches(timeline: pd.DataFrame, failures_by_month: Mapping[str, int], size: int) -> Iterator[Batch]:
-    """`timeline` has the stored columns, and `changes`: a number that stands for the paths of each commit."""
-    history = timeline[timeline["is_history"]].sort_values("position")
-    side = timeline[~timeline["is_history"]].dropna(subset="block").sort_values("position")
-    tested = history.dropna(subset="block")
-    positions = tested["position"].to_numpy()
-    block_starts = np.append(positions[tested["slot"].to_numpy(int) == 0], len(history))
-    row_hashes = pd.util.hash_pandas_object(history[["commit", "block", "changes"]], index=False).to_numpy()
+def plan_batches(
+    timeline: Timeline, changes: "pd.Series[int]", failures_by_month: Mapping[str, int], size: int
+) -> Iterator[Batch]:
+    """`changes` has, by commit, a number that stands for its paths."""
+    commits = to_frame(timeline.commits.append_column("revision", timeline.revisions)).astype({"position": "int64"})
+    commits["changes"] = commits["commit"].map(changes).fillna(0).astype(int)
+    history, side = commits[timeline.is_history], commits[~timeline.is_history & timeline.is_tested]
+    positions = np.flatnonzero(timeline.is_history & timeline.is_tested)
+    row_hashes = pd.util.hash_pandas_object(history[["commit", "revision", "changes"]], index=False).to_numpy()
 
     start = failures = 0
     month_ends = history.groupby("month")["position"].max() + 1
@@ -46,14 +49,13 @@ def plan_batches(timeline: pd.DataFrame, failures_by_month: Mapping[str, int], s
         if first_run < end_run:
             first_seen = positions[max(first_run - _RUNS_BEFORE, 0)]
             last_seen = positions[min(end_run + _RUNS_AFTER, len(positions)) - 1]
-            edges = np.searchsorted(block_starts, [first_seen, last_seen], "right")
-            seen = range(int(block_starts[edges[0] - 1]), int(block_starts[edges[1]]))
+            seen = timeline.widened(first_seen, last_seen)
             in_months = (side["month"] >= history["month"].iloc[start]) & (
                 (side["month"] <= month) | (stop == len(history))
             )
-            side_blocks = tuple(map(int, side.loc[in_months, "block"].unique()))
+            revisions = tuple(map(int, side.loc[in_months, "revision"].unique()))
             digest = hashlib.sha256(
-                repr((_VERSION, MASKING_VERSION, start, stop, side_blocks)).encode() + row_hashes[: seen.stop].tobytes()
+                repr((_VERSION, MASKING_VERSION, start, stop, revisions)).encode() + row_hashes[: seen.stop].tobytes()
             )
-            yield Batch(range(start, stop), seen, side_blocks, digest.hexdigest()[:32])
+            yield Batch(range(start, stop), seen, side.index[in_months].tolist(), digest.hexdigest()[:32])
         start, failures = stop, 0

@@ -11,17 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context, Tables, run_tasks
 from flakypipe.pipeline.judge.batches import Batch, plan_batches
-from flakypipe.pipeline.judge.stored import Summaries, assemble
+from flakypipe.pipeline.judge.stored import assemble
 from flakypipe.pipeline.judge.verdicts import judge_verdicts
-from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import JUDGED_BATCHES, JUDGED_SUSPECTS, JUDGED_VERDICTS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
-from flakypipe.warehouse.files import projected, read_batches
 
 _OUTPUTS = (JUDGED_VERDICTS, JUDGED_SUSPECTS)
 
@@ -52,48 +50,9 @@ def batches_of(snapshot: Snapshot, size: int) -> list[Batch]:
         failures.update({each["values"]: each["counts"] for each in pc.value_counts(rows["month"]).to_pylist()})
     changes = snapshot.read(CHANGES).to_pandas()
     digests = (pd.util.hash_pandas_object(changes, index=False) % 2**32).groupby(changes["commit"]).sum()
-    timeline = read_timeline(snapshot)
-    return list(
-        plan_batches(timeline.assign(changes=timeline["commit"].map(digests).fillna(0).astype(int)), failures, size)
-    )
-
-
-def summaries_of(snapshot: Snapshot, batch: Batch) -> Summaries:
-    timeline = read_timeline(snapshot)
-    is_seen = timeline["is_history"] & timeline["position"].between(batch.seen.start, batch.seen.stop - 1)
-    seen = timeline[is_seen | timeline["block"].isin(batch.side_blocks)].dropna(subset="block")
-    in_view = pc.field("block").isin(pa.array(seen["block"].unique(), pa.int64()))
-
-    def read(table: Table, columns: list[str], keep: pc.Expression, writers: set[str] | None = None) -> pa.Table:
-        schema = projected(table, [*TEST, *columns])
-        files = (file for file in snapshot.files(table) if writers is None or file.written_by in writers)
-        parts = (rows.filter(keep) for file in files for rows in read_batches(snapshot.store, file.key, schema))
-        return pa.Table.from_batches(parts, schema)
-
-    writers = set(seen["summarised_by"])
-    overlaps = (pc.field("first_failed_position") < batch.seen.stop) & (
-        pc.field("last_failed_position") >= batch.seen.start
-    )
-    return Summaries(
-        timeline,
-        read(VERDICT_BITS, ["block", "passing", "flaky", "failed", "file"], in_view, writers),
-        read(
-            INCIDENTS,
-            ["block", "slot", "verdict", "attempts", "run_ids", "message", "last_result_at"],
-            in_view,
-            writers,
-        ),
-        read(RULE_FAILURES, [name for name in RULE_FAILURES.names if name.endswith("_position")], overlaps),
-        snapshot.read(CHANGES),
-    )
+    return list(plan_batches(Timeline.of(snapshot, with_others=True), digests, failures, size))
 
 
 def _judge(snapshot: Snapshot, batch: Batch) -> Tables:
-    history = assemble(summaries_of(snapshot, batch), batch)
+    history = assemble(snapshot, batch)
     return dict(zip(_OUTPUTS, judge_verdicts(history, batch.judged), strict=True))
-
-
-def read_timeline(snapshot: Snapshot) -> pd.DataFrame:
-    # Block names use all 63 bits, which a float would round.
-    timeline: pd.DataFrame = snapshot.read(TIMELINE).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-    return timeline.astype({"position": "int64"})

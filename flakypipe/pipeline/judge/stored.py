@@ -1,84 +1,67 @@
 """From the stored summaries of a batch to the judge's `History`."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import Outcome
-from flakypipe.history.arrays import Array, extreme_by, look_up, pair
-from flakypipe.history.names import Names
+from flakypipe.history.arrays import Array, pair
+from flakypipe.history.names import Names, all_verdicts
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import Verdicts
 from flakypipe.pipeline.judge.attempts import read_attempts
 from flakypipe.pipeline.judge.batches import Batch
 from flakypipe.pipeline.judge.history import History
-
-_MASKS = ("passing", "flaky", "failed")
-
-
-@dataclass(frozen=True)
-class Summaries:
-    """Rows of the stored tables, in any order. Those of blocks that the batch does not see must be left out."""
-
-    timeline: pd.DataFrame
-    bits: pa.Table
-    incidents: pa.Table
-    rule_failures: pa.Table
-    changes: pa.Table
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse.files import projected
 
 
-def assemble(summaries: Summaries, batch: Batch) -> History:
-    """Its incidents keep their stored columns, and name their row in `failures`, or -1, as `failure`."""
-    timeline = summaries.timeline[summaries.timeline["is_history"]].sort_values("position")[: batch.seen.stop]
-    is_seen = (timeline["block"].notna() & (timeline["position"] >= batch.seen.start)).to_numpy()
-    block = np.full(len(timeline), -1)
-    block[is_seen], blocks = pd.factorize(timeline["block"][is_seen].to_numpy(np.int64))
-    slot = timeline["slot"].fillna(0).to_numpy(np.int64)
-    commits = pd.DataFrame({"commit": timeline["commit"].to_numpy(), "block": block, "slot": slot})
+def assemble(snapshot: Snapshot, batch: Batch) -> History:
+    """Its incidents also have `last_result_at` and `message`, and name their row in `failures`, or -1, as `failure`."""
+    timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
+    commits = timeline.commits.select(["commit", "is_tested"])[: seen.stop].to_pandas()
+    commits["is_tested"] &= commits.index >= seen.start
+    names, tests, verdicts = _tests(timeline.only([*seen, *batch.others]))
 
-    def block_of(rows: pa.Table) -> Array:
-        return np.asarray(pd.Index(blocks).get_indexer(pd.Index(rows["block"].to_numpy())))
-
-    names = Names(summaries.bits)
-    tests, bits = _tests_and_bits(summaries.bits, names, block_of(summaries.bits))
-
-    rows = summaries.incidents.filter(pc.field("verdict").isin([Outcome.FAILED, Outcome.FLAKY]))
-    rows = rows.filter(block_of(rows) >= 0)
-    slots = pair(block_of(rows), rows["slot"].to_numpy())
-    incidents = pd.concat(
-        [rows.select(["block", "slot", "last_result_at", "message"]).to_pandas(), read_attempts(rows)], axis=1
+    columns = ("attempts", "run_ids", "message", "last_result_at")
+    rows = pa.concat_tables(timeline.only(seen).incidents(*columns, verdicts=[Outcome.FAILED, Outcome.FLAKY]))
+    facts = [rows.select(["position", "last_result_at", "message"]).to_pandas(), read_attempts(rows)]
+    incidents = pd.concat(facts, axis=1).assign(
+        test=names.number(rows), is_flaky=pc.equal(rows["verdict"], Outcome.FLAKY).to_numpy()
     )
-    incidents = incidents.assign(
-        test=names.number(rows),
-        position=look_up(pair(block[is_seen], slot[is_seen]), np.flatnonzero(is_seen), slots),
-        is_flaky=pc.equal(rows["verdict"], Outcome.FLAKY).to_numpy(),
-    ).sort_values(["test", "position"], ignore_index=True)
-    failures, incidents["failure"] = _failures(summaries.rule_failures, names, incidents, batch.seen)
+    incidents = incidents.sort_values(["test", "position"], ignore_index=True)
+    failures, incidents["failure"] = _failures(_overlapping(snapshot, seen), names, incidents, seen)
 
-    changed = pd.Index(commits["commit"]).get_indexer(summaries.changes["commit"].to_pandas())
-    changes = pd.DataFrame({"position": changed, "path": summaries.changes["path"].to_numpy()})[changed >= 0]
-    return History(tests, commits, bits, failures, incidents, changes)
+    paths = snapshot.read(CHANGES)
+    changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
+    changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]
+    return History(tests, commits, verdicts, failures, incidents, changes)
 
 
-def _tests_and_bits(rows: pa.Table, names: Names, block: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
-    test, size, is_side = names.of_rows, len(names), block < 0
-    masks = {name: rows[name].to_numpy() for name in _MASKS}
-    steps = np.bitwise_count(masks["passing"] | masks["failed"])
-    filed = np.flatnonzero(pc.not_equal(rows["file"], "").to_numpy() & ~is_side)
-    newest = extreme_by(np.maximum, test[filed], pair(block[filed], filed + 1), size) & 0xFFFFFFFF
-    file = rows["file"].take(pa.array(newest - 1, mask=newest == 0)).fill_null("")
-    tests = names.frame().assign(
-        file=pd.arrays.ArrowExtensionArray(file),
-        steps=np.bincount(test, steps * ~is_side, size).astype(np.int64),
-        side_steps=np.bincount(test, np.bitwise_count(masks["passing"]) * is_side, size).astype(np.int64),
-        side_flakes=np.bincount(test, np.bitwise_count(masks["flaky"]) * is_side, size).astype(np.int64),
-    )
+def _tests(timeline: Timeline) -> tuple[Names, pd.DataFrame, Verdicts]:
+    names, verdicts = all_verdicts(timeline)
+    own, side = verdicts.on(timeline.is_history), verdicts.on(~timeline.is_history)
     # Whether a failing test passed on its other variants is worth knowing exactly.
-    id_number = names.id_number[test]
-    has_failed = np.bincount(id_number, ((masks["flaky"] | masks["failed"]) != 0) & ~is_side) > 0
-    bits = pd.DataFrame({"test": test, "block": block, **masks})[has_failed[id_number] & ~is_side]
-    return tests, bits.sort_values(["test", "block"], ignore_index=True)
+    has_trouble = np.bincount(names.id_number, own.having("flaky", "failed").count())[names.id_number] > 0
+    tests = names.frame().assign(
+        file=pd.arrays.ArrowExtensionArray(own.latest_text("file")),
+        has_trouble=has_trouble,
+        steps=own.steps.count(),
+        side_steps=side.having("passing").count(),
+        side_flakes=side.having("flaky").count(),
+    )
+    return names, tests, own.of(has_trouble)
+
+
+def _overlapping(snapshot: Snapshot, seen: range) -> pa.Table:
+    columns = [*TEST, *(name for name in RULE_FAILURES.names if name.endswith("_position"))]
+    overlaps = (pc.field("first_failed_position") < seen.stop) & (pc.field("last_failed_position") >= seen.start)
+    parts = (rows.filter(overlaps) for rows in snapshot.batches(RULE_FAILURES, columns))
+    return pa.Table.from_batches(parts, projected(RULE_FAILURES, columns))
 
 
 def _failures(rows: pa.Table, names: Names, incidents: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:

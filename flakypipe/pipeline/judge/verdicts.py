@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from flakypipe.core.outcomes import FAILURES_OF_OUTSIDE_BREAK
 from flakypipe.core.signatures import hint, signature
 from flakypipe.core.text import counted
 from flakypipe.history.arrays import Array, pair
@@ -44,7 +45,7 @@ def judge_verdicts(history: History, positions: range) -> tuple[pa.Table, pa.Tab
     cause = judged["cause"].to_numpy(object, copy=True)
     reason = np.where(opens, judged["reason"].to_numpy(), np.array([None]))
     later_runs = verdicts["failed_later_runs"].to_numpy()[is_outside]
-    cause[is_outside] = np.where(later_runs >= 2, "breakage", "unknown")
+    cause[is_outside] = np.where(later_runs >= FAILURES_OF_OUTSIDE_BREAK, "breakage", "unknown")
     reason[is_outside] = [_outside_reason(runs) for runs in later_runs]
     signatures, hints = _read_messages(verdicts["message"])
     verdicts = verdicts.assign(
@@ -71,7 +72,9 @@ def judge_verdicts(history: History, positions: range) -> tuple[pa.Table, pa.Tab
 
 def _outside_reason(runs: int) -> str:
     course = f"It passed, then failed on {counted(runs, 'later run')} of the same commit and did not pass there again."
-    return f"{course} That points to a break from outside the repository." if runs >= 2 else course
+    return (
+        f"{course} That points to a break from outside the repository." if runs >= FAILURES_OF_OUTSIDE_BREAK else course
+    )
 
 
 def _read_messages(messages: "pd.Series[str]") -> tuple[Array, Array]:

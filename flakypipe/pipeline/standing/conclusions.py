@@ -13,22 +13,18 @@ import pyarrow.compute as pc
 
 from flakypipe.config.night import JudgingSettings
 from flakypipe.history.names import Names
-from flakypipe.history.numbering import in_large_pieces
-from flakypipe.history.packing import INCIDENTS, VERDICT_BITS
-from flakypipe.history.tallies import BIT_COLUMNS, INCIDENT_COLUMNS, Tallies
+from flakypipe.history.tallies import Tallies
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.attribution import ChangedFiles, attribute, blamed_commits
 from flakypipe.pipeline.context import Tables
-from flakypipe.pipeline.judge.judging import read_timeline
 from flakypipe.pipeline.standing.health import with_health
-from flakypipe.pipeline.standing.quarantine import evidence_among, held_on_evidence, quarantine
+from flakypipe.pipeline.standing.quarantine import IS_SETTLED_FLAKE, evidence_among, held_on_evidence, quarantine
 from flakypipe.pipeline.standing.rates import DECIMALS
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 from flakypipe.warehouse import Snapshot
-
-_IS_FLAKE = pc.field("cause") == "flake"
 
 
 def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
@@ -40,9 +36,8 @@ def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
 
 
 def flake_signatures(verdicts: pa.Table, since: datetime) -> pa.Table:
-    """A failure that is still open may yet prove real, and must not teach anyone to excuse its message."""
     return _aggregate(
-        verdicts.filter(_IS_FLAKE & ~pc.field("is_open") & (pc.field("last_result_at") >= since)),
+        verdicts.filter(IS_SETTLED_FLAKE & (pc.field("last_result_at") >= since)),
         [*TEST, "signature", "hint"],
         flakes=("position", "count"),
         longest_failed_attempts=("failed_in_a_row", "max"),
@@ -88,7 +83,7 @@ def _aggregate(rows: pa.Table, by: list[str], **columns: tuple[str, str]) -> pa.
 
 
 _WINDOWS_OF_SIGNATURES = 3
-_VERDICT_FACTS = ("position", "block", "slot", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
+_VERDICT_FACTS = ("position", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
 
 
 def breakage_rates(snapshot: Snapshot, key_id: str) -> Tables:
@@ -127,23 +122,19 @@ def _tests(
     tests = snapshot.read(judged.RULE_TESTS)
     names = Names(tests)
 
-    def numbered(rows: pa.Table, *columns: str) -> pd.DataFrame:
+    def numbered(rows: pa.Table, *columns: str) -> pa.Table:
         test = names.number(rows)
-        frame: pd.DataFrame = rows.select(columns).append_column("test", [test]).filter(test >= 0).to_pandas()
-        return frame
+        return rows.select(columns).append_column("test", [test]).filter(test >= 0)
 
     facts = numbered(verdicts, *_VERDICT_FACTS, "reason")
     evidence = evidence_among(facts)
-    tallies = Tallies(names, read_timeline(snapshot), since)
-    has_flaked = np.isin(np.arange(len(names)), evidence["test"])
-    tallies.add_bits(in_large_pieces(snapshot.batches(VERDICT_BITS, BIT_COLUMNS)), has_flaked)
-    tallies.add_incidents(in_large_pieces(snapshot.batches(INCIDENTS, INCIDENT_COLUMNS)))
-    held = held_on_evidence(evidence, *tallies.clean_passes(evidence), rules)
-    recent, failing = facts[facts["last_result_at"] >= since], numbered(open_failures, "cause", "reason")
+    tallies = Tallies(Timeline.of(snapshot, with_others=True), names, evidence, since)
+    held = held_on_evidence(evidence, tallies.clean_before, tallies.clean_in_all, rules)
+    recent = facts.filter(pc.field("last_result_at") >= since).to_pandas()
+    failing = numbered(open_failures, "cause", "reason").to_pandas()
     return with_health(tests.take(np.argsort(names.of_rows)), tallies, recent, failing, held), held
 
 
 def _commits(snapshot: Snapshot) -> pd.DataFrame:
-    timeline = read_timeline(snapshot)
-    history = timeline[timeline["is_history"]].sort_values("position", ignore_index=True)
+    history = Timeline.of(snapshot).commits.to_pandas()
     return blamed_commits(history, snapshot.read(judged.SUSPECTS).to_pandas(), snapshot.read(AUTHORS).to_pandas())

@@ -1,24 +1,23 @@
 """How each project stands at the newest commit."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, time
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import Flags
+from flakypipe.core.patterns import matches_any
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
-from flakypipe.history.latest_runs import Flags, LatestRuns, latest_runs, numbers_in, recent_blocks
-from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.latest_runs import LatestRuns, latest_runs
+from flakypipe.history.names import Names
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
-from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import FAILURES, PROJECT_STATUS, TESTS
-from flakypipe.warehouse import Snapshot
-from flakypipe.warehouse.files import projected, read_batches
 
 _EVERYTHING = {"all": ["*"]}
 # Jeffreys' prior: a project that has never broken still can.
@@ -28,19 +27,14 @@ _UNSEEN_BREAKAGES = 0.5
 def project_status(
     projects: Mapping[str, Sequence[str]],
     tests: pa.Table,
-    commits: pa.Table,
-    bits: pa.Table,
-    incidents: pa.Table,
+    history: Timeline,
     failures: pa.Table,
     commits_in_window: int,
 ) -> pa.Table:
     """`failures` are those that are open or began in the window; `is_recent` marks the latter."""
-    others = (bits, incidents, failures)
-    bits, incidents, failures = (
-        rows.append_column("test", pa.array(numbers))
-        for rows, numbers in zip(others, numbers_in(tests, *others), strict=True)
-    )
-    runs = latest_runs(tests, commits, bits, incidents)
+    names, commits = Names(tests, by_name=False), history.commits
+    runs = latest_runs(history, tests, names)
+    failures = failures.append_column("test", [names.number(failures)])
     failures = failures.filter(pc.greater_equal(failures["test"], 0))
     test = failures["test"].to_numpy()
     failures = failures.append_column("gap", pa.array(runs.gap[test]))
@@ -99,21 +93,11 @@ def _p_no_hidden_break(runs: LatestRuns, is_counted: Flags, breakages: pa.Table,
 
 
 def _members(tests: pa.Table, patterns: Sequence[str]) -> Flags:
-    is_in, is_out = np.zeros(len(tests), bool), np.zeros(len(tests), bool)
-    for pattern in patterns:
-        flags = is_out if pattern.startswith("!") else is_in
-        for column in ("test_id", "file"):
-            flags |= _matches(tests[column], pattern.removeprefix("!")).fill_null(False).to_numpy()
-    return is_in & ~is_out
+    def named_by(some: list[str]) -> Flags:
+        return matches_any(tests["test_id"], some) | matches_any(tests["file"], some)
 
-
-def _matches(texts: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
-    start, *rest = pattern.split("*")
-    if not rest:
-        return pc.equal(texts, start)
-    if not any(rest):
-        return pc.starts_with(texts, start)
-    return pc.match_substring_regex(texts, rf"(?s)\A{'.*'.join(map(re.escape, [start, *rest]))}\z")
+    excluded = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+    return named_by([pattern for pattern in patterns if not pattern.startswith("!")]) & ~named_by(excluded)
 
 
 _OF_FAILURES = ("first_failed_commit", "first_failed_at", "fixed_commit", "cause", "p_breakage", "breakage_id")
@@ -122,26 +106,16 @@ _OF_FAILURES = ("first_failed_commit", "first_failed_at", "fixed_commit", "cause
 def assess_projects(context: Context) -> None:
     draft = context.draft
     window_start = datetime.combine(draft.release.window_start, time(), UTC)
-    commits = draft.read(TIMELINE, is_history=True).sort_by("position")
+    history = Timeline.of(draft)
     failures = draft.read(FAILURES, [*TEST, *_OF_FAILURES])
     is_recent = pc.greater_equal(failures["first_failed_at"], window_start)
     rows = project_status(
         context.settings.projects,
         draft.read(TESTS, [*TEST, "file", "status", "last_result_at"]),
-        commits,
-        _of_recent_blocks(draft, commits, VERDICT_BITS, ["ran", "passing", "failed"]),
-        _of_recent_blocks(draft, commits, INCIDENTS, ["slot", "verdict"]),
+        history,
         failures.append_column("is_recent", is_recent).filter(pc.or_(is_recent, failures["fixed_commit"].is_null())),
-        pc.sum(pc.greater_equal(commits["time"], window_start), min_count=0).as_py(),
+        pc.sum(pc.greater_equal(history.commits["time"], window_start), min_count=0).as_py(),
     )
     draft.put(PROJECT_STATUS, rows)
     for name in rows.filter(pc.equal(rows["tests"], 0))["project"].to_pylist() if context.settings.projects else ():
         draft.note(f"No test matches the patterns of the project {name}.")
-
-
-def _of_recent_blocks(draft: Snapshot, commits: pa.Table, table: Table, columns: Sequence[str]) -> pa.Table:
-    blocks, schema = recent_blocks(commits), projected(table, [*TEST, "block", *columns])
-    writers = set(commits.filter(pc.is_in(commits["block"], blocks))["summarised_by"].to_pylist())
-    files = (file for file in draft.files(table) if file.written_by in writers)
-    batches = (batch for file in files for batch in read_batches(draft.store, file.key, schema))
-    return pa.Table.from_batches((batch.filter(pc.is_in(batch["block"], blocks)) for batch in batches), schema)

@@ -13,15 +13,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config.night import JudgingSettings
+from flakypipe.core.patterns import matches_any
 from flakypipe.core.text import counted
 from flakypipe.history.arrays import Array, pair
 from flakypipe.tables.declaration import TEST
 
+# A failure that is still open may yet prove real: it is no evidence, and must not teach anyone to excuse its message.
+IS_SETTLED_FLAKE = (pc.field("cause") == "flake") & ~pc.field("is_open")
 
-def evidence_among(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """One row per flake, however many commits it lasted, in order. One that is still open may yet prove real."""
-    flakes = verdicts[(verdicts["cause"] == "flake") & verdicts["is_first"] & ~verdicts["is_open"]]
-    return flakes[["test", "position", "block", "slot"]].sort_values(["test", "position"], ignore_index=True)
+
+def evidence_among(verdicts: pa.Table) -> pd.DataFrame:
+    """One row per flake, however many commits it lasted, in order."""
+    flakes: pd.DataFrame = (
+        verdicts.filter(IS_SETTLED_FLAKE & pc.field("is_first")).select(["test", "position"]).to_pandas()
+    )
+    return flakes.sort_values(["test", "position"], ignore_index=True)
 
 
 def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, rules: JudgingSettings) -> pd.DataFrame:
@@ -97,8 +103,4 @@ def quarantine(
 
 
 def listed_among(tests: pa.Table, patterns: list[str]) -> Array:
-    is_listed = pc.is_in(tests["test_id"], pa.array(patterns, pa.string()))
-    for pattern in (each for each in patterns if "*" in each):
-        like = pattern.translate(str.maketrans({"*": "%", "%": r"\%", "_": r"\_", "\\": r"\\"}))
-        is_listed = pc.or_(is_listed, pc.match_like(tests["test_id"], like))
-    return np.asarray(is_listed.to_numpy())
+    return matches_any(tests["test_id"], patterns)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import Flags, Floats, Ints, numbers
 from flakypipe.pipeline.training.runs import RunHistory
-from flakypipe.ranking.arrays import Flags, Floats, Ints, numbers
 from flakypipe.ranking.features import CHANGE_FEATURES, Features, Knowledge, Outlook
 from flakypipe.ranking.memory import Cause, Memory
 from flakypipe.ranking.picking import rank

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from flakypipe.exports.dataset import labels as sampling
-from flakypipe.exports.dataset.commits import read_timeline
 from flakypipe.exports.dataset.examples import TooLittleHistory, assign_splits
 from flakypipe.tables.dataset import TASKS
 from flakypipe.warehouse import Warehouse
@@ -126,9 +125,8 @@ def test_the_rule_judge_claims_no_confidence(early, later, rows_by_key):
 
 def test_weights_of_a_sample_add_up_to_all_verdicts(demo, monkeypatch):
     snapshot = Warehouse(str(demo.warehouse)).published()
-    timeline = read_timeline(snapshot)
     monkeypatch.setattr(sampling, "_FEWEST", 1)
-    whole, part = (sampling.sample_verdicts(snapshot, timeline, n, np.random.default_rng(1)) for n in (10**6, 2000))
+    whole, part = (sampling.sample_verdicts(snapshot, n, np.random.default_rng(1)) for n in (10**6, 2000))
     assert set(whole["weight"]) == {1}
     assert 1000 < len(part) < 2100
     assert part["weight"].sum() == pytest.approx(len(whole), rel=0.08)

@@ -1,0 +1,147 @@
+"""Sets of verdicts, to narrow down and to count. Here the bits are read."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.arrow import Flags, Ints, kept, longs, numbers
+from flakypipe.history.arrays import extreme_by, look_up, pair, sum_by
+from flakypipe.history.packing import BLOCK_SIZE, VERDICT_BITS
+from flakypipe.history.timeline import Layout, Timeline
+from flakypipe.tables.declaration import TEST
+
+# Any result; a PASSED or FLAKY verdict; a FLAKY one; a FAILED one.
+Kind = Literal["ran", "passing", "flaky", "failed"]
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """Verdicts of numbered tests on a timeline's commits. An answer "by test" has a value for each number."""
+
+    tests: int
+    _layout: Layout
+    _rows: pa.Table
+    _test: Ints
+    _block: Ints
+    _bits: Ints
+
+    @staticmethod
+    def among(timeline: Timeline, summaries: pa.Table, test: Ints, tests: int) -> "Verdicts":
+        """`test` numbers each row of some of the timeline's summaries; -1 leaves it out."""
+        rows = kept(summaries.drop_columns(list(TEST)), test >= 0)
+        block = numbers(rows["block"])
+        return Verdicts(tests, timeline.layout, rows, test[test >= 0], block, timeline.layout.in_view[block])
+
+    def having(self, *kinds: Kind) -> "Verdicts":
+        return replace(self, _bits=self._bits & reduce(np.bitwise_or, (numbers(self._rows[kind]) for kind in kinds)))
+
+    @property
+    def steps(self) -> "Verdicts":
+        return self.having("passing", "failed")
+
+    @property
+    def clean_passes(self) -> "Verdicts":
+        return replace(self, _bits=self.having("passing")._bits & ~numbers(self._rows["flaky"]))
+
+    def on(self, is_wanted: Flags) -> "Verdicts":
+        """Those on the wanted positions."""
+        return replace(self, _bits=self._bits & self._layout.bits_of(is_wanted)[self._block])
+
+    def of(self, is_wanted: Flags) -> "Verdicts":
+        """Those of the wanted tests."""
+        mask = is_wanted[self._test] & (self._bits != 0)
+        test, block, bits = self._test[mask], self._block[mask], self._bits[mask]
+        return replace(self, _rows=kept(self._rows, mask), _test=test, _block=block, _bits=bits)
+
+    def count(self) -> Ints:
+        """By test."""
+        return np.bincount(self._test, np.bitwise_count(self._bits), self.tests).astype(np.int64)
+
+    def latest(self) -> Ints:
+        """By test: the highest position; -1 for none."""
+        high = self._bits >> 32  # In halves, since a float cannot hold 63 bits.
+        slot = np.where(high > 0, np.frexp(high)[1] + 31, np.frexp(self._bits)[1] - 1)
+        return extreme_by(np.maximum, self._test, self._layout.position[self._block, slot] + 1, self.tests) - 1
+
+    def latest_time(self, *columns: str) -> Ints:
+        """By test: the highest of these times, in microseconds; 0 for none."""
+        times = numbers(pc.max_element_wise(0, *(self._rows[name].cast(pa.int64()) for name in columns)))
+        return extreme_by(np.maximum, self._test, times * (self._bits != 0), self.tests)
+
+    def latest_text(self, column: str) -> pa.ChunkedArray:
+        """By test: the newest value that is not empty, if any."""
+        rows = np.flatnonzero(pc.not_equal(self._rows[column], "").to_numpy() & (self._bits != 0))
+        newest = extreme_by(np.maximum, self._test[rows], pair(self._block[rows], rows + 1), self.tests) & 0xFFFFFFFF
+        return self._rows[column].take(pa.array(newest - 1, mask=newest == 0)).fill_null("")
+
+    def each(self) -> tuple[Ints, Ints]:
+        """The test and the position of every one."""
+        row, slot = np.nonzero(_unpacked(self._bits))
+        return self._test[row], self._layout.position[self._block[row], slot]
+
+    def count_before(self, test: Ints, position: Ints) -> Ints:
+        """How many each of these tests had before a tested position."""
+        keys = pair(self._test, self._block)
+        order = np.argsort(keys)
+        keys, bits, wanted = keys[order], self._bits[order], pair(test, self._layout.block[position])
+        so_far = np.concatenate([[0], np.cumsum(np.bitwise_count(bits), dtype=np.int64)])
+        in_block = np.bitwise_count(look_up(keys, bits, wanted) & ((1 << self._layout.slot[position]) - 1))
+        earlier = so_far[np.searchsorted(keys, wanted)] - so_far[np.searchsorted(keys, pair(test, 0 * test))]
+        return np.asarray(earlier + in_block)
+
+    def count_in_groups(self, group_of_test: Ints, group: Ints, position: Ints) -> tuple[Ints, Ints]:
+        """How many the tests of each of these groups had at a tested position, and how many before it."""
+        block, slot = self._layout.block[position], self._layout.slot[position]
+        at, before = np.zeros((2, len(group)), np.int64)
+        so_far = np.zeros(group_of_test.max(initial=-1) + 1, np.int64)
+        for number in range(block.max(initial=-1) + 1):
+            rows, asked = np.flatnonzero(self._block == number), np.flatnonzero(block == number)
+            groups, member = np.unique(group_of_test[self._test[rows]], return_inverse=True)
+            # A last row of zeros stands for the groups that have nothing in this block.
+            totals = sum_by(member, _unpacked(self._bits[rows]).astype(np.int32), len(groups) + 1)
+            cell = look_up(groups, np.arange(len(groups)), group[asked], -1), slot[asked]
+            at[asked] = totals[cell]
+            before[asked] = so_far[group[asked]] + totals.cumsum(axis=1, dtype=np.int32)[cell] - totals[cell]
+            so_far[groups] += totals[:-1].sum(axis=1)
+        return at, before
+
+    def share_followed(self) -> float:
+        """The chance that a test with one on a tested commit has one on the next, from the commits stored together."""
+        has_next = self._bits & (self._layout.in_view >> 1)[self._block]
+        followed = self._bits & (self._bits >> 1)
+        return float((np.bitwise_count(followed).sum() + 1) / (np.bitwise_count(has_next).sum() + 1))
+
+
+def _unpacked(bits: Ints) -> np.typing.NDArray[np.uint8]:
+    return np.unpackbits(bits.astype("<i8").view(np.uint8).reshape(-1, 8), axis=1, bitorder="little")
+
+
+def read_verdicts(
+    timeline: Timeline, test_ids: Collection[str], number: Callable[[pa.Table], Ints], tests: int, *kinds: Kind
+) -> Iterator[Verdicts]:
+    """Those of a few tests, in parts. `number` numbers the rows of a table with `test_id` and `variant`."""
+    for rows in timeline.summaries(*TEST, *kinds, test_ids=test_ids):
+        yield Verdicts.among(timeline, rows, number(rows), tests)
+
+
+def count_steps(timeline: Timeline) -> int:
+    return sum(int(np.bitwise_count(_steps(rows)).sum()) for rows in timeline.summaries("passing", "failed"))
+
+
+def sample_steps(timeline: Timeline, chance: float, random: np.random.Generator) -> Iterator[pa.Table]:
+    """The test and `position` of passing and failing verdicts, each drawn with this chance."""
+    for batch in timeline.snapshot.batches(VERDICT_BITS, [*TEST, "block", "passing", "failed"]):
+        rows, cells = pa.table(batch), len(batch) * BLOCK_SIZE
+        row, slot = np.divmod(random.choice(cells, random.binomial(cells, chance), replace=False), BLOCK_SIZE)
+        position = timeline.layout.position[timeline.layout.block_of(rows)[row], slot]
+        is_step = (_steps(rows)[row] >> slot & 1 == 1) & (position >= 0)
+        yield rows.select(TEST).take(row[is_step]).append_column("position", longs(position[is_step]))
+
+
+def _steps(rows: pa.Table) -> Ints:
+    return np.asarray(numbers(rows["passing"]) | numbers(rows["failed"]))
