@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import Flags, Ints
 from flakypipe.core.outcomes import OWNERS, UNFINISHED, Outcome
 from flakypipe.history.arrays import extreme_by
-from flakypipe.history.names import Names
+from flakypipe.history.numbering import rows_in
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
@@ -30,15 +30,15 @@ class LatestRuns:
     is_set_aside: Flags
 
 
-def latest_runs(history: Timeline, tests: pa.Table, names: Names) -> LatestRuns:
-    """`names` numbers the rows of `tests`, which has `status` and `last_result_at`."""
+def latest_runs(history: Timeline, tests: pa.Table, failures: pa.Table) -> tuple[LatestRuns, Ints]:
+    """`tests` has `status` and `last_result_at`. The same look-up gives each failure's row in it, or -1."""
     newest = np.flatnonzero(history.is_tested)[-_RUNS_READ:]
     span = history.widened(newest[0], newest[-1]) if len(newest) else range(0)
     recent = history.only(span)
     rows = pa.concat_tables(recent.summaries(*TEST, "ran", "passing", "failed"))
-    verdicts = Verdicts.among(recent, rows, names.number(rows), len(tests))
     incidents = pa.concat_tables(recent.incidents(verdicts=[*UNFINISHED, *_NOT_STARTED]))
-    test, position = names.number(incidents), incidents["position"].to_numpy()
+    of_rows, test, of_failures = rows_in(tests, rows, incidents, failures)
+    verdicts, position = Verdicts.among(recent, rows, of_rows, len(tests)), incidents["position"].to_numpy()
 
     def latest(kinds: list[Outcome]) -> Ints:
         is_so = pc.is_in(incidents["verdict"], pa.array(kinds, pa.string())).to_numpy() & (test >= 0)
@@ -52,4 +52,4 @@ def latest_runs(history: Timeline, tests: pa.Table, names: Names) -> LatestRuns:
     is_left_behind = (stepped < 0) & ((ran >= 0) | is_blocked) & (ran < newest.max(initial=-1))
     last_seen = history.commits["time"].to_numpy().searchsorted(tests["last_result_at"].to_numpy(), "right") - 1
     gap = len(history) - 1 - np.where(stepped >= 0, stepped, np.minimum(last_seen, span.start - 1))
-    return LatestRuns(gap, unfinished > stepped, is_skipped | is_left_behind)
+    return LatestRuns(gap, unfinished > stepped, is_skipped | is_left_behind), of_failures

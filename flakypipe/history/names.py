@@ -13,11 +13,11 @@ from flakypipe.tables.declaration import TEST
 
 
 class Names:
-    """Numbers the tests of some rows: by name, so that no sum depends on the order of stored rows, or as they come."""
+    """Numbers the tests of some rows in order of name, so that no sum depends on the order of stored rows."""
 
-    def __init__(self, rows: pa.Table, *, by_name: bool = True) -> None:
-        (self._ids, ids), (self._variants, variants) = (_coded(rows[name], by_name) for name in TEST)
-        self.of_rows, keys = pd.factorize(pair(ids, variants), sort=by_name)
+    def __init__(self, rows: pa.Table) -> None:
+        (self._ids, ids), (self._variants, variants) = (_ranked(rows[name]) for name in TEST)
+        self.of_rows, keys = pd.factorize(pair(ids, variants), sort=True)
         self._keys = pd.Index(keys)
         self.id_number = keys >> 32
 
@@ -34,8 +34,6 @@ class Names:
 
     def number(self, rows: pa.Table) -> Array:
         """-1 for a test that is not among them."""
-        if not len(rows):
-            return np.empty(0, np.int64)
         ids, variants = (
             pc.index_in(rows[name].cast(pa.large_string()), known).fill_null(len(known)).to_numpy()
             for name, known in zip(TEST, (self._ids, self._variants), strict=True)
@@ -51,10 +49,8 @@ def all_verdicts(timeline: Timeline) -> tuple[Names, Verdicts]:
     return names, Verdicts.among(timeline, rows, names.of_rows, len(names))
 
 
-def _coded(text: pa.ChunkedArray, in_order: bool) -> tuple[pa.Array, Array]:
-    """The distinct values, and each row's place among them."""
+def _ranked(text: pa.ChunkedArray) -> tuple[pa.Array, Array]:
+    """The distinct values in order, and each row's place among them."""
     encoded = pc.dictionary_encode(text.cast(pa.large_string())).combine_chunks()
-    if not in_order:
-        return encoded.dictionary, encoded.indices.to_numpy()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     return encoded.dictionary.take(order), np.argsort(order)[encoded.indices.to_numpy()]

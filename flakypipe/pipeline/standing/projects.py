@@ -13,7 +13,6 @@ from flakypipe.core.patterns import matches_any
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
 from flakypipe.history.latest_runs import LatestRuns, latest_runs
-from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import TEST
@@ -32,9 +31,8 @@ def project_status(
     commits_in_window: int,
 ) -> pa.Table:
     """`failures` are those that are open or began in the window; `is_recent` marks the latter."""
-    names, commits = Names(tests, by_name=False), history.commits
-    runs = latest_runs(history, tests, names)
-    failures = failures.append_column("test", [names.number(failures)])
+    runs, test = latest_runs(history, tests, failures)
+    failures = failures.append_column("test", [test])
     failures = failures.filter(pc.greater_equal(failures["test"], 0))
     test = failures["test"].to_numpy()
     failures = failures.append_column("gap", pa.array(runs.gap[test]))
@@ -52,7 +50,7 @@ def project_status(
         broken = tests["test_id"].filter(is_counted & is_broken)
         row = {
             "project": name,
-            "commit": commits["commit"][-1].as_py() if len(commits) else None,
+            "commit": history.commits["commit"][-1].as_py() if len(history) else None,
             "tests": int(is_member.sum()),
             "tests_not_run": int((is_counted & (runs.gap > 0)).sum()),
             "tests_broken": len(broken),
