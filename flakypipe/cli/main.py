@@ -48,12 +48,28 @@ class Commands(click.Group):
             message = f"A flag, a variable or a file holds text that is not {getattr(error, 'encoding', 'Unicode')}."
         except OSError as error:
             message = f"Cannot use {error.filename or 'a file'}: {error.strerror or error}."
+        except ModuleNotFoundError as error:
+            message = (
+                f"This command needs {error.name}, which the client lacks. Install all of flakypipe, with "
+                "`pip install .` in a clone of it."
+            )
         except FlakypipeError as error:
             message = str(error)
         raise click.ClickException("\n".join(map(printable, mask_text(message).split("\n"))))
 
 
+def _version(context: click.Context, _parameter: click.Parameter, is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import distributions  # Slow to import.
+
+        installed = (each for name in ("flakypipe", "flakypipe-client") for each in distributions(name=name))
+        click.echo(f"flakypipe, version {next(installed).version}")
+        context.exit()
+
+
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="flakypipe")
+@click.option(
+    "--version", is_flag=True, is_eager=True, expose_value=False, callback=_version, help="Show the version and exit."
+)
 def main() -> None:
     """Tell flaky tests from real breakages, from CI history alone."""

@@ -1,50 +1,47 @@
 """JUnit XML. A repeated name is a retry to one runner and another test to the next, so the runner is found first."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
-from types import ModuleType
 from xml.etree.ElementTree import Element
 
-from flakypipe.readers.reports.junit import (
-    bazel,
-    ctest,
-    cucumber,
-    firebase,
-    go,
-    googletest,
-    gradle,
-    jest,
-    mocha,
-    nextest,
-    phpunit,
-    plain,
-    playwright,
-    pytest,
-    rspec,
-    surefire,
-    vitest,
-    xcode,
-)
+from flakypipe.readers.reports.junit import go, javascript, jvm, native, nextest, plain, playwright, pytest, scripting
 from flakypipe.readers.reports.junit.headers import check_headers
 from flakypipe.readers.reports.junit.suites import Suite, suites_in
 from flakypipe.readers.reports.report import Attempts, Report
 
-# Each has `runner(suite)`, which is empty for another runner's suite, and `tests(suites, report)`.
-# Those with the surest signs come first.
-_DIALECTS = (
-    *(pytest, playwright, xcode, nextest, go, jest, vitest, mocha, rspec, phpunit, cucumber),
-    *(bazel, ctest, googletest, surefire, firebase, gradle, plain),
-)
+Recogniser = Callable[[Suite], str]
+
+# What names the runner of a suite, or gives nothing for another's, and what then reads it. The surest signs come first.
+_DIALECTS: dict[Recogniser, Callable[[list[Suite], Report], Iterator[Attempts]]] = {
+    pytest.pytest_runner: pytest.pytest_tests,
+    playwright.playwright_runner: playwright.playwright_tests,
+    native.xcode_runner: native.xcode_tests,
+    nextest.nextest_runner: nextest.nextest_tests,
+    go.go_runner: go.go_tests,
+    javascript.jest_runner: javascript.jest_tests,
+    javascript.vitest_runner: plain.firebase_tests,
+    javascript.mocha_runner: javascript.mocha_tests,
+    scripting.rspec_runner: plain.plain_tests,
+    scripting.phpunit_runner: scripting.phpunit_tests,
+    scripting.cucumber_runner: scripting.cucumber_tests,
+    native.bazel_runner: native.bazel_tests,
+    native.ctest_runner: native.ctest_tests,
+    native.googletest_runner: plain.plain_tests,
+    jvm.surefire_runner: plain.plain_tests,
+    plain.firebase_runner: plain.firebase_tests,
+    jvm.gradle_runner: jvm.gradle_tests,
+    plain.plain_runner: plain.plain_tests,
+}
 
 
 def tests(root: Element, report: Report) -> Iterator[Attempts]:
     # Suite by suite, because tools merge the reports of several runners into one file.
-    by_dialect: dict[ModuleType, list[Suite]] = defaultdict(list)
+    by_dialect: dict[Recogniser, list[Suite]] = defaultdict(list)
     for suite in suites_in(root, report):
-        dialect, runner = next((dialect, runner) for dialect in _DIALECTS if (runner := dialect.runner(suite)))
+        dialect, runner = next((dialect, runner) for dialect in _DIALECTS if (runner := dialect(suite)))
         by_dialect[dialect].append(suite)
         report.runner = report.runner or runner
     report.runner = report.runner or "junit"
     check_headers(root, report)
-    return chain.from_iterable(dialect.tests(suites, report) for dialect, suites in by_dialect.items())
+    return chain.from_iterable(_DIALECTS[dialect](suites, report) for dialect, suites in by_dialect.items())

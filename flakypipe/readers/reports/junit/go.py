@@ -24,7 +24,7 @@ _UNBUILT = ("[build failed]", "[setup failed]")
 _PACKAGE_ENTRIES = ("TestMain", "Failure", *_UNBUILT)
 
 
-def runner(suite: Suite) -> str:
+def go_runner(suite: Suite) -> str:
     first = suite.cases[0]
     is_go = "go.version" in suite.property_names or (
         "/" in suite.name and suite.name.endswith(first.get("classname", "?")) and _GO_NAME.match(first.get("name", ""))
@@ -32,7 +32,7 @@ def runner(suite: Suite) -> str:
     return "go" if is_go or _is_build_error(first.find("error")) else ""
 
 
-def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+def go_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for suite in suites:
         # gotestsum lists failures before passes, which is also the order of a rerun.
         for attempts in joined_by_name(_attempts(element, suite) for element in suite.cases):

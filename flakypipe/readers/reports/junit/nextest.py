@@ -19,13 +19,13 @@ from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report, as_repetition
 
 
-def runner(suite: Suite) -> str:
+def nextest_runner(suite: Suite) -> str:
     # Profiles can rename the report.
     is_renamed = "uuid" in suite.root.attrib and "disabled" in suite.element.attrib
     return "nextest" if suite.root.get("name") == "nextest-run" or is_renamed else ""
 
 
-def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+def nextest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for suite in suites:
         if suite.name.startswith("@setup-script:") and any(child.tag in FAILURES for child in suite.element.iter()):
             report.add_error(f"{suite.name} failed")

@@ -1,7 +1,8 @@
-"""JUnit XML from a runner with no rules of its own. A repeated name is another test, never a retry."""
+"""JUnit XML from a runner with few rules of its own, or none. A repeated name is another test, never a retry."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from flakypipe.core.identity import (
@@ -17,11 +18,11 @@ _TEST_LAB_DEVICE = re.compile(r"[\w.]+-[\d.]+-\w+-(?:portrait|landscape)")
 _PORT = re.compile(r"(?<=emulator)-\d+")
 
 
-def runner(_suite: Suite) -> str:
+def plain_runner(_suite: Suite) -> str:
     return "junit"
 
 
-def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+def plain_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     for suite in suites:
         device = _device(suite)
         for element in suite.cases:
@@ -48,3 +49,17 @@ def _device(suite: Suite) -> str:
     stated = {entry.get("name"): entry.get("value", "") for entry in suite.element.iterfind("properties/property")}
     is_android = {"device", "flavor", "project"} <= stated.keys()
     return "/".join(filter(None, (stated["flavor"], _PORT.sub("", stated["device"])))) if is_android else ""
+
+
+def firebase_runner(suite: Suite) -> str:
+    """Firebase Test Lab. Each `<failure>` is an attempt, and `flaky="true"` says that a pass followed."""
+    return "firebase" if "flakes" in suite.element.attrib and "hostname" in suite.element.attrib else ""
+
+
+def firebase_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+    for first, *others in plain_tests(suites, report):
+        further = [
+            replace(first, message=text, duration_s=None, further_messages=()) for text in first.further_messages
+        ]
+        first.further_messages = ()
+        yield [first, *further, *others]

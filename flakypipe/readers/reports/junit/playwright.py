@@ -26,7 +26,7 @@ _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _OLD_CLASS = re.compile(rf"(?:\[(.*?)\]{TITLE_SEPARATOR})?[^\u203a]+:\d+:\d+{TITLE_SEPARATOR}(.*)")
 
 
-def runner(suite: Suite) -> str:
+def playwright_runner(suite: Suite) -> str:
     if "hostname" not in suite.element.attrib or not _SCRIPT.search(suite.name):
         return ""
     # Merging reports replaces the root. Vitest's suites look the same, but its hostname is a machine's.
@@ -34,7 +34,7 @@ def runner(suite: Suite) -> str:
     return "playwright" if is_playwright or any(TITLE_SEPARATOR in c.get("name", "") for c in suite.cases) else ""
 
 
-def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+def playwright_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     # Playwright refuses two tests with one title, so a repeat comes from --repeat-each.
     entries = (as_repetition(_attempts(element, suite)) for suite in suites for element in suite.cases)
     return joined_by_name(entries)

@@ -23,13 +23,13 @@ _HEADER = ["name", "errors", "failures", "skipped", "tests", "time", "timestamp"
 _TEARDOWN = ("failed on teardown", "test teardown failure")
 
 
-def runner(suite: Suite) -> str:
+def pytest_runner(suite: Suite) -> str:
     # junit_suite_name can rename the suite, and only newer versions name the root.
     is_pytest = suite.name == "pytest" or suite.root.get("name") == "pytest tests" or suite.header == _HEADER
     return "pytest" if is_pytest else ""
 
 
-def tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+def pytest_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     for suite in suites:
         entries = [
             attempts_of(element, join_id(element.get("classname", ""), element.get("name", "")).strip(), suite, _judge)

@@ -1,4 +1,4 @@
-"""Gradle. A retry is a second case of the same name, and so is a second test with the same display name."""
+"""The JUnit XML of Maven and Gradle."""
 
 import re
 from collections.abc import Iterator
@@ -7,30 +7,49 @@ from flakypipe.core.identity import (
     split_id,
 )
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit import plain
 from flakypipe.readers.reports.junit.attempts import (
     as_one_test,
     by_name,
     follow_failures,
 )
+from flakypipe.readers.reports.junit.plain import plain_tests
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 
-_HEADER = ["name", "tests", "skipped", "failures", "errors", "timestamp", "hostname", "time"]
+_SUREFIRE_HEADER = {"name", "time", "tests", "errors", "skipped", "failures"}
+
+
+def surefire_runner(suite: Suite) -> str:
+    """Maven Surefire and Failsafe. Retries have elements of their own, so a repeated name is another test."""
+    is_alone = suite.element is suite.root
+    is_surefire = (
+        "surefire" in suite.element.get("xsi:noNamespaceSchemaLocation", "")
+        or any(name.startswith(("surefire.", "maven.")) for name in suite.property_names)
+        or (is_alone and set(suite.header) - {"version", "flakes", "group"} == _SUREFIRE_HEADER and _is_java(suite))
+    )
+    return "maven" if is_surefire else ""
+
+
+def _is_java(suite: Suite) -> bool:
+    return suite.cases[0].get("classname", "").startswith(suite.name) and "." in suite.name
+
+
+_GRADLE_HEADER = ["name", "tests", "skipped", "failures", "errors", "timestamp", "hostname", "time"]
 _ONLY_AN_INDEX = re.compile(r"::(?:\[\d+\]|repetition \d+ of)")
 # Unlike a display name, a method is unique in its class: works, works[2], works(int)[2], Kotlin's `it works`().
 _METHOD = re.compile(r"[\w$]+(?:\([^()]*\))?(?:\[.*\])?|.*\(\)", re.DOTALL)
 
 
-def runner(suite: Suite) -> str:
+def gradle_runner(suite: Suite) -> str:
+    """Gradle. A retry is a second case of the same name, and so is a second test with the same display name."""
     # Ant writes the same attributes, but lists the JVM's properties.
-    is_reordered = set(suite.header) == set(_HEADER) and suite.element.find("system-err") is not None
-    return "gradle" if suite.header == _HEADER or (is_reordered and not suite.property_names) else ""
+    is_reordered = set(suite.header) == set(_GRADLE_HEADER) and suite.element.find("system-err") is not None
+    return "gradle" if suite.header == _GRADLE_HEADER or (is_reordered and not suite.property_names) else ""
 
 
-def tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+def gradle_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for suite in suites:
-        entries = list(plain.tests([suite], report))
+        entries = list(plain_tests([suite], report))
         if _ONLY_AN_INDEX.search(" ".join([attempts[0].test_id for attempts in entries])):
             report.note("Some names hold only an index and arguments, so rows of different methods can collide.")
         if len({attempts[0].test_id for attempts in entries}) == len(entries):
