@@ -1,13 +1,13 @@
 """What every stage is given, and how it runs plain Arrow code on the executors."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import pandas as pd
 import pyarrow as pa
-from pydantic import TypeAdapter
 from pyspark.sql import SparkSession
 
 from flakypipe.config import Settings
@@ -31,9 +31,14 @@ class Context:
     settings: Settings
     warehouse: Warehouse
     draft: Draft
+    source: str = ""
     verbose: bool = False
     # Fold every stored result again, trusting no earlier summary.
     rebuild: bool = False
+    # Go on without damaged rows that the source cannot give back.
+    accept_loss: bool = False
+    # Take a new source although it looks like another repository's.
+    same_repository: bool = False
 
     @cached_property
     def base(self) -> Snapshot:
@@ -59,26 +64,17 @@ class Context:
 Tables = Mapping[Table, pa.Table | pd.DataFrame]
 Written = dict[str, list[DataFile]]
 
-_WRITTEN = TypeAdapter(Written)
-
 
 def run_tasks(context: Context, tasks: Sequence[Callable[[Snapshot], Tables]]) -> list[Written]:
     """For each task, the files that it wrote, by table name."""
     # Another stage may add tables while Spark pickles this, so it gets a copy.
-    release = context.draft.release
-    draft = Draft(context.draft.store, release.model_copy(update={"tables": dict(release.tables)}))
+    draft = copy(context.draft)
+    draft.release = draft.release.model_copy(update={"tables": dict(draft.release.tables)})
+    return context.map(partial(_run_task, draft), tasks)
 
-    def run(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for number in (number for rows in numbers for number in rows["id"].to_pylist()):
-            tables = tasks[number](draft).items()
-            written = {table.name: draft.writer.write(table, [_arrow(table, rows)]) for table, rows in tables}
-            yield pa.record_batch({"written": [_WRITTEN.dump_json(written)]})
 
-    if not tasks:
-        return []
-    numbered = context.spark().range(len(tasks), numPartitions=len(tasks))
-    results = numbered.mapInArrow(run, "written binary").collect()  # type: ignore[arg-type]
-    return [_WRITTEN.validate_json(row.written) for row in results]
+def _run_task(draft: Draft, task: Callable[[Snapshot], Tables]) -> Written:
+    return {table.name: draft.writer.write(table, [_arrow(table, rows)]) for table, rows in task(draft).items()}
 
 
 def _arrow(table: Table, rows: pa.Table | pd.DataFrame) -> pa.Table:

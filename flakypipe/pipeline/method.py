@@ -1,7 +1,12 @@
-"""Results per day, by outcome and owner.
+"""The method, top to bottom, as functions from DataFrames to DataFrames. docs/rules.md states it in words.
 
-The unit is the streak: one failing verdict, or all the passing verdicts between two failing ones in a block. A test
-that passed 63 times is then one row to sort rather than 63.
+Flaky tests flip often and at random. Real breakages flip rarely, and many tests flip together. So:
+
+    verdicts -> steps -> edges and monthly transitions -> clusters -> labels and failures -> blame -> rates
+
+The first link is rule 3: all results of a test on a commit fold into one verdict (`core.outcomes.fold`). It alone
+touches every result, so it is array code, in `history.folding`, whose docstring says what that saves. The method gets
+its verdicts from `history.frames` as streaks: a test that passed 60 times is one row to sort, not 60.
 """
 
 from datetime import date
@@ -11,33 +16,28 @@ from pyspark.sql import functions as F
 
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.outcomes import OWNERS
-from flakypipe.history.packing import BLOCK_SIZE
+from flakypipe.pipeline.standing.rates import DECIMALS, Z_95
+from flakypipe.pipeline.traits import BANDS, EXTENSION_PATTERN, NO_EXTENSION
 from flakypipe.tables.declaration import TEST
 
-
-def history_bits(verdict_bits: DataFrame, timeline: DataFrame) -> DataFrame:
-    """The current rows of the history, with their `month` and the `positions` of their slots."""
-    tested = timeline.where(F.col("is_history") & F.col("block").isNotNull())
-    blocks = tested.groupBy("block", "month").agg(F.sort_array(F.collect_list("position")).alias("positions"))
-    return verdict_bits.join(F.broadcast(blocks), "block")
+# With no sign that a month's rates differ at all, they are still taken to differ by this share of their mean.
+_LEAST_SPREAD = 0.3
 
 
-def streaks(history: DataFrame) -> DataFrame:
-    """Each test's streaks, linked to their neighbours."""
-    bits, positions = F.col("bits"), F.col("positions")
-    lowest_slot = F.bit_count(bits.bitwiseAND(-bits) - 1)
-    highest_slot = F.length(F.bin(bits)) - 1
-    split = history.select(*TEST, "month", "failed", "positions", F.explode(_streak_bits()).alias("bits"))
-    unlinked = split.where(bits != 0).select(
-        *TEST,
-        "month",
-        (bits.bitwiseAND(F.col("failed")) != 0).alias("is_failing"),
-        F.bit_count(bits).alias("length"),
-        positions[lowest_slot].alias("first_position"),
-        positions[highest_slot].alias("last_position"),
+def outcomes(results_by_day: DataFrame) -> DataFrame:
+    """How many results each day had of each outcome, and who can mend those."""
+    owners = F.create_map(*(F.lit(text) for pair in OWNERS.items() for text in pair))
+    return (
+        results_by_day.groupBy("day", "outcome")
+        .agg(F.sum("results").alias("results"), (F.sum("duration_us") / 1e6).alias("duration_s"))
+        .withColumn("owner", F.try_element_at(owners, F.col("outcome")))
     )
+
+
+def steps(streaks: DataFrame) -> DataFrame:
+    """Rule 4: link each streak of a test to its neighbours. Within a streak, every step keeps succeeding."""
     in_order = Window.partitionBy(*TEST).orderBy("first_position")
-    return unlinked.withColumns(
+    return streaks.withColumns(
         {
             "was_failing": F.lag("is_failing").over(in_order),
             "previous_position": F.lag("last_position").over(in_order),
@@ -46,22 +46,24 @@ def streaks(history: DataFrame) -> DataFrame:
     )
 
 
-def edges(streaks: DataFrame, timeline: DataFrame) -> DataFrame:
-    flips = streaks.where(F.col("is_failing") != F.col("was_failing")).select(
+def edges(steps: DataFrame, commits: DataFrame) -> DataFrame:
+    """The steps that flip: negative from passing to failing, and positive back."""
+    flips = steps.where(F.col("is_failing") != F.col("was_failing")).select(
         *TEST,
         "month",
         F.col("first_position").alias("position"),
         "previous_position",
         F.when(F.col("is_failing"), "negative").otherwise("positive").alias("edge"),
     )
-    dated = look_up(flips, timeline, "position", commit="commit", committed_at="time")
-    return look_up(dated, timeline, "previous_position", previous_commit="commit")
+    dated = _with_commit(flips, commits, "position", commit="commit", committed_at="time")
+    return _with_commit(dated, commits, "previous_position", previous_commit="commit")
 
 
-def monthly_transitions(streaks: DataFrame) -> DataFrame:
+def monthly_transitions(steps: DataFrame) -> DataFrame:
+    """Each test's steps of the four kinds, by the month of the later commit."""
     is_failing, was_failing = F.col("is_failing"), F.col("was_failing")
     steps_within = F.sum(F.when(is_failing, 0).otherwise(F.col("length") - 1))
-    counted = streaks.groupBy(*TEST, "month").agg(
+    counted = steps.groupBy(*TEST, "month").agg(
         (F.count_if(~was_failing & ~is_failing) + steps_within).alias("keep_succeed"),
         F.count_if(was_failing & is_failing).alias("keep_failed"),
         F.count_if(was_failing & ~is_failing).alias("positive_edges"),
@@ -71,59 +73,31 @@ def monthly_transitions(streaks: DataFrame) -> DataFrame:
     return counted.where(F.col("keep_succeed") + F.col("keep_failed") + F.col("transitions") > 0)
 
 
-def look_up(frame: DataFrame, timeline: DataFrame, position: str, **columns: str) -> DataFrame:
-    """Add columns of the commit at `position` in the history, named as the keywords say."""
-    picked = (F.col(source).alias(name) for name, source in columns.items())
-    commits = timeline.where("is_history").select(F.col("position").alias(position), *picked)
-    return frame.join(F.broadcast(commits), position, "left")
-
-
-def _streak_bits() -> Column:
-    """An array with one mask per streak of a block. Some masks are empty."""
-    passing, failed = F.col("passing"), F.col("failed")
-    failing_slots = F.filter(F.sequence(F.lit(0), F.lit(BLOCK_SIZE - 1)), lambda slot: F.getbit(failed, slot) == 1)
-    failures = F.transform(failing_slots, lambda slot: _from(slot).bitwiseXOR(_from(slot + 1)))
-    passes_between = F.zip_with(
-        F.array_prepend(failing_slots, 0),
-        F.array_append(failing_slots, BLOCK_SIZE),
-        lambda start, end: passing.bitwiseAND(_from(start).bitwiseXOR(_from(end))),
-    )
-    return F.when(failed == 0, F.array(passing)).otherwise(F.concat(failures, passes_between))
-
-
-def _from(slot: Column) -> Column:
-    """A mask of `slot` and all later ones."""
-    return F.call_function("shiftleft", F.lit(-1).cast("long"), slot)
-
-
 def patterns(edges: DataFrame, *period: str) -> DataFrame:
-    """Each test's pattern and cluster, over all of `edges` or within each value of the `period` columns."""
+    """Rule 5: each test's pattern of edges, and its cluster, over all of `edges` or within each `period`."""
     in_order = F.sort_array(F.collect_list(F.struct("position", "commit", "edge")))
     pattern = F.to_json(F.transform(in_order, lambda step: step.dropFields("position")))
     per_test = edges.groupBy(*TEST, *period).agg(F.count("*").alias("transitions"), pattern.alias("pattern"))
-    named = per_test.withColumn("cluster_id", content_id(F.col("pattern")))
+    named = per_test.withColumn("cluster_id", _content_id(F.col("pattern")))
     return named.withColumn("cluster_size", F.count("*").over(Window.partitionBy("cluster_id")))
+
+
+def window_patterns(edges: DataFrame, window_start: date) -> DataFrame:
+    return patterns(edges.where(_is_in_window("committed_at", window_start)))
 
 
 def pattern_clusters(patterns: DataFrame) -> DataFrame:
     return patterns.select("cluster_id", F.col("cluster_size").alias("size"), "transitions", "pattern").distinct()
 
 
-def content_id(text: Column) -> Column:
-    return F.substring(F.sha2(text, 256), 1, 16)
-
-
-def is_in_window(time: str, window_start: date) -> Column:
-    return F.col(time) >= F.lit(window_start).cast("timestamp")
-
-
-def rule_tests(history: DataFrame, window_patterns: DataFrame, window_start: date, rules: RuleSettings) -> DataFrame:
+def rule_tests(activity: DataFrame, window_patterns: DataFrame, window_start: date, rules: RuleSettings) -> DataFrame:
+    """Rule 6: the first label that fits each test with a result in the window."""
     seen = (
-        history.where(is_in_window("last_result_at", window_start))
+        activity.where(_is_in_window("last_result_at", window_start))
         .groupBy(*TEST)
         .agg(
             *(
-                (F.count_if(is_in_window(f"last_{kind}_at", window_start)) > 0).alias(f"has_{kind}")
+                (F.count_if(_is_in_window(f"last_{kind}_at", window_start)) > 0).alias(f"has_{kind}")
                 for kind in ("passed", "flaky", "failed", "collided")
             ),
             F.max("last_result_at").alias("last_result_at"),
@@ -148,17 +122,13 @@ def rule_tests(history: DataFrame, window_patterns: DataFrame, window_start: dat
     return clustered.withColumns({"rule_label": label, "has_collision": F.col("has_collided")})
 
 
-def _newest_known(name: str) -> Column:
-    """An aggregate: the text column's value in the row with the newest result, among the rows that have one."""
-    return F.max(F.when(F.col(name) != "", F.struct("last_result_at", name)))[name]
-
-
-def failures(streaks: DataFrame, timeline: DataFrame) -> DataFrame:
+def failures(steps: DataFrame, commits: DataFrame) -> DataFrame:
+    """Rule 7: each unbroken run of a test's failing verdicts, with the commits around it."""
     so_far = Window.partitionBy(*TEST).orderBy("first_position").rowsBetween(Window.unboundedPreceding, 0)
     opens_a_failure = ~F.col("was_failing").eqNullSafe(True)
     start = F.max(F.when(opens_a_failure, F.col("first_position"))).over(so_far)
     runs = (
-        streaks.where("is_failing")
+        steps.where("is_failing")
         .withColumn("first_failed_position", start)
         .groupBy(*TEST, "first_failed_position")
         .agg(
@@ -168,18 +138,21 @@ def failures(streaks: DataFrame, timeline: DataFrame) -> DataFrame:
             F.sum("length").alias("length"),
         )
     )
-    runs = look_up(runs, timeline, "last_passed_position", last_passed_commit="commit")
-    runs = look_up(runs, timeline, "fixed_position", fixed_commit="commit")
-    return look_up(
-        runs, timeline, "first_failed_position", first_failed_commit="commit", first_failed_at="time", month="month"
+    runs = _with_commit(runs, commits, "last_passed_position", last_passed_commit="commit")
+    runs = _with_commit(runs, commits, "fixed_position", fixed_commit="commit")
+    return _with_commit(
+        runs, commits, "first_failed_position", first_failed_commit="commit", first_failed_at="time", month="month"
     )
 
 
-def with_rule_cause(failures: DataFrame, edges: DataFrame, history: DataFrame, rules: RuleSettings) -> DataFrame:
+def with_rule_cause(failures: DataFrame, edges: DataFrame, activity: DataFrame, rules: RuleSettings) -> DataFrame:
+    """Tests that flip in step share a cause. One that flips often, or on one commit, flakes."""
     test_and_month = [*TEST, "month"]
     monthly_patterns = patterns(edges, "month").select(*test_and_month, "transitions", "cluster_size")
     flaky_months = (
-        history.where(F.col("flaky") != 0).select(*test_and_month, F.lit(True).alias("has_flaked")).distinct()
+        activity.where(F.col("last_flaky_at").isNotNull())
+        .select(*test_and_month, F.lit(True).alias("has_flaked"))
+        .distinct()
     )
     is_shared = F.col("cluster_size") >= rules.shared_cause_tests
     flips_often = F.col("transitions") >= rules.flaky_transitions
@@ -198,6 +171,7 @@ def with_rule_cause(failures: DataFrame, edges: DataFrame, history: DataFrame, r
 
 
 def judge_by_rule(rule_failures: DataFrame) -> DataFrame:
+    """Rule 8: failures with the same suspects are one breakage. The model in `judge/` replaces this and the next."""
     is_breakage = F.col("rule_cause") == "breakage"
     has_suspects = F.col("last_passed_commit").isNotNull()
     suspect_range = F.to_json(F.array("last_passed_commit", "first_failed_commit"))
@@ -205,14 +179,15 @@ def judge_by_rule(rule_failures: DataFrame) -> DataFrame:
         {
             "cause": F.col("rule_cause"),
             "p_breakage": is_breakage.cast("double"),
-            "breakage_id": F.when(is_breakage & has_suspects, content_id(suspect_range)),
+            "breakage_id": F.when(is_breakage & has_suspects, _content_id(suspect_range)),
             "culprit": F.when(has_suspects, F.col("first_failed_commit")),
             "reason": F.col("rule_reason"),
         }
     )
 
 
-def even_suspects(failures: DataFrame, timeline: DataFrame) -> DataFrame:
+def even_suspects(failures: DataFrame, commits: DataFrame) -> DataFrame:
+    """A breakage's blame, shared evenly by the commits after the last pass."""
     last_passed, first_failed = F.col("last_passed_position"), F.col("first_failed_position")
     breakages = failures.where(F.col("breakage_id").isNotNull()).select("breakage_id", last_passed, first_failed)
     suspects = breakages.distinct().select(
@@ -220,14 +195,88 @@ def even_suspects(failures: DataFrame, timeline: DataFrame) -> DataFrame:
         (1 / (first_failed - last_passed)).alias("blame"),
         F.explode(F.sequence(last_passed + 1, first_failed)).alias("position"),
     )
-    return look_up(suspects, timeline, "position", commit="commit").select("breakage_id", "commit", "blame")
+    return _with_commit(suspects, commits, "position", commit="commit").select("breakage_id", "commit", "blame")
 
 
-def outcomes(block_outcomes: DataFrame, timeline: DataFrame) -> DataFrame:
-    history = block_outcomes.join(F.broadcast(timeline.where("is_history").select("block")), "block", "left_semi")
-    owners = F.create_map(*(F.lit(text) for pair in OWNERS.items() for text in pair))
-    return (
-        history.groupBy("day", "outcome")
-        .agg(F.sum("results").alias("results"), (F.sum("duration_us") / 1e6).alias("duration_s"))
-        .withColumn("owner", F.try_element_at(owners, F.col("outcome")))
+def blamed_commits(commits: DataFrame, suspects: DataFrame, authors: DataFrame) -> DataFrame:
+    """Each commit with its `blame`, the expected number of breakages that it caused, and its `author` if known."""
+    blame = suspects.groupBy("commit").agg(F.sum("blame").alias("blame"))
+    return commits.join(blame, "commit", "left").fillna(0.0, ["blame"]).join(authors, "commit", "left")
+
+
+def commit_traits(blamed: DataFrame, changes: DataFrame) -> DataFrame:
+    """Each commit once for each `trait` and `value` that it has.
+
+    The traits are its author, its files' extensions, and how often and by how many its files changed that month.
+    """
+    of_file = Window.partitionBy("month", "path")
+    extension = F.lower(F.regexp_extract("path", EXTENSION_PATTERN, 1))
+    by_file = blamed.join(changes, "commit", "left").select(
+        "commit",
+        "month",
+        "blame",
+        "path",
+        "author",
+        F.when(extension == "", NO_EXTENSION).otherwise(extension).alias("extension"),
+        _band(F.count("path").over(of_file)).alias("changes"),
+        _band(F.size(F.collect_set(F.when(F.col("path").isNotNull(), F.col("author"))).over(of_file))).alias("authors"),
     )
+    traits = by_file.unpivot(
+        ["commit", "month", "blame"], ["author", "extension", "changes", "authors"], "trait", "value"
+    )
+    return traits.where(F.col("value").isNotNull()).distinct()
+
+
+def breakage_rates(traits: DataFrame) -> DataFrame:
+    """Rule 9: the blame on commits with a trait, over all commits with that trait, by month.
+
+    Blame is a Poisson count, because one commit can cause several breakages, and its interval is the score interval.
+    The shrunk rate is the posterior mean under a gamma prior with the mean and spread of the month's rates.
+    """
+    blame, commits = F.col("blame"), F.col("commits")
+    totals = traits.groupBy("month", "trait", "value").agg(
+        F.count("*").alias("commits"), _rounded(F.sum("blame")).alias("blame")
+    )
+    month = Window.partitionBy("month", "trait")
+    all_commits = F.sum(commits).over(month)
+    mean = F.sum(blame).over(month) / all_commits
+    scatter = F.sum(blame * blame / commits).over(month) / all_commits - mean * mean
+    by_chance = mean * (F.count("*").over(month) - 1) / all_commits
+    prior_commits = F.try_divide(mean, F.greatest(scatter - by_chance, (_LEAST_SPREAD * mean) ** 2))
+    centre, margin = blame + Z_95**2 / 2, Z_95 * F.sqrt(blame + Z_95**2 / 4)
+    return totals.withColumns(
+        {
+            "rate": blame / commits,
+            "rate_low": _rounded(F.greatest(centre - margin, F.lit(0.0)) / commits),
+            "rate_high": _rounded((centre + margin) / commits),
+            "shrunk_rate": _rounded(F.coalesce((blame + mean * prior_commits) / (commits + prior_commits), F.lit(0.0))),
+        }
+    )
+
+
+def _with_commit(frame: DataFrame, commits: DataFrame, position: str, **columns: str) -> DataFrame:
+    """Add columns of the commit at `position`, named as the keywords say."""
+    picked = (F.col(source).alias(name) for name, source in columns.items())
+    return frame.join(F.broadcast(commits.select(F.col("position").alias(position), *picked)), position, "left")
+
+
+def _is_in_window(time: str, window_start: date) -> Column:
+    return F.col(time) >= F.lit(window_start).cast("timestamp")
+
+
+def _newest_known(name: str) -> Column:
+    """An aggregate: the text column's value in the row with the newest result, among the rows that have one."""
+    return F.max(F.when(F.col(name) != "", F.struct("last_result_at", name)))[name]
+
+
+def _content_id(text: Column) -> Column:
+    return F.substring(F.sha2(text, 256), 1, 16)
+
+
+def _band(count: Column) -> Column:
+    """Null for none."""
+    return F.coalesce(*(F.when((count > 0) & (count <= most), name) for name, most in BANDS.items()))
+
+
+def _rounded(number: Column) -> Column:
+    return F.rint(number * 10**DECIMALS) / 10**DECIMALS

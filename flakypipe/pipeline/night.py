@@ -1,6 +1,6 @@
 """The stages in order. `flakypipe run` goes through them in one process; Airflow gives each a job of its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
@@ -11,30 +11,18 @@ from flakypipe.config import Settings
 from flakypipe.errors import OlderThanRelease, SparkError
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.spark.progress import reported
-from flakypipe.pipeline.stages.attribute import attribute
-from flakypipe.pipeline.stages.audit import audit
-from flakypipe.pipeline.stages.classify import classify
-from flakypipe.pipeline.stages.ingest import ingest
-from flakypipe.pipeline.stages.publish import publish
-from flakypipe.pipeline.stages.schedule import schedule
-from flakypipe.storage import open_store
+from flakypipe.pipeline.stages import attribute, audit, classify, ingest, publish, schedule
 from flakypipe.tables.store import LEDGER, READ_RESULTS
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.counted import counted_batches
 from flakypipe.warehouse.files import check_file
 from flakypipe.warehouse.release import Release
 
-AFTER_INGEST: dict[str, Callable[[Context], None]] = {
-    "classify": classify,
-    "attribute": attribute,
-    "schedule": schedule,
-    "audit": audit,
-    "publish": publish,
-}
+STAGES = {module.STAGE.name: module.STAGE for module in (ingest, classify, attribute, schedule, audit, publish)}
 
 
 def run_night(source: str, settings: Settings, as_of: date | None = None, **flags: bool) -> Snapshot:
-    """The flags are those of `begin`."""
+    """The flags are those of `Context`."""
     context = begin(source, settings, as_of, **flags)
     run_stage("classify", context)
     # Neither needs the other, and each keeps about one core busy.
@@ -47,31 +35,21 @@ def run_night(source: str, settings: Settings, as_of: date | None = None, **flag
     return context.draft
 
 
-def begin(
-    source: str,
-    settings: Settings,
-    as_of: date | None,
-    *,
-    verbose: bool = False,
-    rebuild: bool = False,
-    same_repository: bool = False,
-    accept_loss: bool = False,
-) -> Context:
+def begin(source: str, settings: Settings, as_of: date | None, **flags: bool) -> Context:
     """Open a draft on the current release, ingest into it, and settle its day."""
     warehouse, today = Warehouse(settings.warehouse), datetime.now(UTC).date()
     current = warehouse.to_build_on()
     if as_of:
         _refuse_older(as_of, current)
     release = Release.following(current.release if current else None, as_of or today, settings.window_days)
-    context = Context(settings, warehouse, Draft(warehouse.store, release), verbose, rebuild)
-    with _naming_damage(context), reported("ingest"):
-        ingest(context, open_store(source), same_repository=same_repository, accept_loss=accept_loss)
+    context = Context(settings, warehouse, Draft(warehouse.store, release), source, **flags)
+    run_stage("ingest", context)
     if as_of is None:
         batches = counted_batches(context.draft, READ_RESULTS)
         not_in_the_future = batches.filter(pc.field("first_at") <= datetime.now(UTC))
         release.as_of = pc.max(not_in_the_future["day"]).as_py() or today
         # Withdrawing the newest results takes the day back, and must still take effect.
-        if current and not rebuild and _is_input_unchanged(context.draft, current):
+        if current and not context.rebuild and _is_input_unchanged(context.draft, current):
             _refuse_older(release.as_of, current)
     return context
 
@@ -80,7 +58,7 @@ def run_stage(name: str, context: Context) -> None:
     if name != "publish":
         context.draft.release.is_audited = False
     with _naming_damage(context), reported(name):
-        AFTER_INGEST[name](context)
+        STAGES[name].run(context)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The tables of one release, read and written without Spark."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date
 
 import pyarrow as pa
@@ -47,14 +48,32 @@ class Snapshot:
         return (day - as_of).days > after_days or (as_of - max(day, made)).days > max(after_days, 1)
 
 
+@dataclass(frozen=True)
+class Scope:
+    """The tables that a stage has declared."""
+
+    stage: str
+    readable: set[Table]
+    writable: set[Table]
+
+
 class Draft(Snapshot):
     """A release in the making. Nothing in it is visible until it is published."""
+
+    scope: Scope | None = None
+
+    def files(self, table: Table) -> list[DataFile]:
+        if self.scope and table not in self.scope.readable:
+            raise LookupError(f"The {self.scope.stage} stage does not declare that it reads {table.name}.")
+        return super().files(table)
 
     @property
     def writer(self) -> FileWriter:
         return FileWriter(self.store, self.release.release_id)
 
     def set_files(self, table: Table, files: Sequence[DataFile]) -> None:
+        if self.scope and table not in self.scope.writable:
+            raise LookupError(f"The {self.scope.stage} stage does not declare that it writes {table.name}.")
         self.release.tables[table.name] = list(files)
 
     def put(self, table: Table, rows: pa.Table) -> None:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from flakypipe.pipeline.night import AFTER_INGEST, run_stage
+from flakypipe.pipeline.night import STAGES, run_stage
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.warehouse import Warehouse
 from tests.support.delta import delta_rows
@@ -33,7 +33,7 @@ def nights(local_run, tmp_path_factory):
     old = published_tables(run_pipeline(source, warehouse, "2026-03-10").draft)
     (source / "more.csv").write_text("".join([lines[0], *lines[len(lines) // 2 :]]))
     context = run_pipeline(source, warehouse, local_run.as_of, until="ingest")
-    for stage in AFTER_INGEST:
+    for stage in list(STAGES)[1:]:
         context.warehouse.save_draft(stage, context.draft)
         if stage != "publish":
             run_stage(stage, context)

@@ -59,17 +59,17 @@ def test_gzip_that_grows_without_end_is_refused(monkeypatch):
 def test_a_report_takes_its_run_from_its_key():
     pattern = "ci/{branch}/{commit}/{run_id}.{attempt}/{job}/{variant}/shard-{shard}.xml"
     found = read(REPORT, "ci/fix/login/abc1234/77.2/unit/linux/shard-3.xml", key_pattern=pattern)
-    names = ("branch", "commit", "run_id", "attempt", "job", "variant", "shard", "timestamp")
+    names = ("branch", "commit", "run_id", "attempt", "variant", "shard", "timestamp")
     assert [found.rows()[0][name] for name in names] == [
         "fix/login",
         "abc1234",
         "77",
         2,
-        "unit",
         "linux",
         "3",
         MODIFIED_AT,
     ]
+    assert found.rows()[0]["job"].startswith("unit#")
     assert found.column("outcome") == ["PASSED", "FAILED"]
 
 

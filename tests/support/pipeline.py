@@ -52,11 +52,11 @@ def run_pipeline(source, warehouse, as_of=None, until="publish", flags=None, **s
     Returns the run's context; with `until`, the later stages are left for the caller.
     """
     from flakypipe.config import Settings
-    from flakypipe.pipeline.night import AFTER_INGEST, begin, run_stage
+    from flakypipe.pipeline.night import STAGES, begin, run_stage
 
     settings = Settings(**{"warehouse": str(warehouse), "anonymization_key": KEY, **settings})
     context = begin(str(source), settings, date.fromisoformat(as_of) if as_of else None, **(flags or {}))
-    stages = ["ingest", *AFTER_INGEST]
+    stages = list(STAGES)
     for name in stages[1 : stages.index(until) + 1]:
         run_stage(name, context)
     return context

@@ -11,7 +11,9 @@ from flakypipe.core.identity import TITLE_SEPARATOR, split_id, split_nextest_id,
 
 
 def pytest_arguments(selection: Selection) -> str:
-    """Not `--deselect`, which takes `test_add` to mean `test_add_more` too.
+    """An argument file for flakypipe's plugin.
+
+    Not `--deselect`, which takes `test_add` to mean `test_add_more` too.
 
     It is one argument because argparse takes quadratic time in their number.
     """
@@ -25,7 +27,7 @@ _LABEL = re.compile(r"//[^\s\"':\\]*:[^\s\"':\\]+")
 
 
 def bazel_query(selection: Selection) -> str:
-    """Not a list of negative patterns: Bazel fails on one whose target has since been deleted."""
+    """A query, not a list of negative patterns: Bazel fails on one whose target has since been deleted."""
     labels = sorted(skipped_units(selection, runners_like("bazel"), _label))
     everything = r'let all = tests(//...) in $all - attr("tags", "[\[ ]manual[,\]]", $all)'
     return everything + (f' - filter("^({"|".join(map(re.escape, labels))})$", $all)\n' if labels else "\n")
@@ -153,7 +155,7 @@ def nextest_config(selection: Selection) -> str:
     """cargo-nextest: a tool configuration file, since a filter on the command line is limited to 128 KiB."""
     lines = ['# Made by flakypipe select. Use: cargo nextest run --tool-config-file "flakypipe:$PWD/FILE"']
     if binaries := grouped(skipped_units(selection, runners_like("nextest"), _nextest_test)):
-        known = {*binaries, *(binary for test in selection.picks for binary, _ in _test(test))}
+        known = {*binaries, *(binary for test in selection.picks for binary, _ in _nextest_test(test))}
         skipped = [
             f"({_only(binary, known)} & {_any([f'test(={name})' for name in names])})"
             for binary, names in binaries.items()

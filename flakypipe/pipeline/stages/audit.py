@@ -1,8 +1,12 @@
 """Have Great Expectations check the draft. A blocking failure ends the run before anything is published."""
 
 from flakypipe.errors import QualityError
+from flakypipe.history import HISTORY_TABLES
 from flakypipe.pipeline.audit.results import CheckResults
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.stages import Stage
+from flakypipe.tables.catalog import PUBLISHED
+from flakypipe.tables.store import INPUT_TABLES
 from flakypipe.warehouse.warehouse import validation_key
 
 
@@ -22,3 +26,6 @@ def audit(context: Context) -> None:
         lines = ["Nothing was published, because these checks failed:", *blocking, f"See {draft.store.uri_of(key)}"]
         raise QualityError("\n".join(lines))
     draft.release.is_audited = True
+
+
+STAGE = Stage("audit", audit, reads=(*PUBLISHED.values(), *INPUT_TABLES, *HISTORY_TABLES))

@@ -1,30 +1,60 @@
 """Rules 1 to 7: verdicts, steps, patterns, labels and failures."""
 
 from flakypipe.config import Settings
-from flakypipe.history.packing import BLOCK_OUTCOMES, SETTING_MATCHES, TIMELINE, VERDICT_BITS
+from flakypipe.history import HISTORY_TABLES
+from flakypipe.history.frames import HistoryFrames
+from flakypipe.history.packing import SETTING_MATCHES
+from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
-from flakypipe.pipeline.method import (
-    edges,
-    failures,
-    history_bits,
-    is_in_window,
-    monthly_transitions,
-    outcomes,
-    pattern_clusters,
-    patterns,
-    rule_tests,
-    streaks,
-    with_rule_cause,
-)
+from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
+from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
-from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES, PATTERN_CLUSTERS
-from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.tables.published import (
+    EDGES,
+    FAILED_ATTEMPTS,
+    MONTHLY_TRANSITIONS,
+    OUTCOMES,
+    PATTERN_CLUSTERS,
+    REJECTED_INPUTS,
+)
+from flakypipe.tables.store import (
+    ABANDONED_COMMITS,
+    AUTHORS,
+    COMMIT_NAMES,
+    HEIRS,
+    INPUT_TABLES,
+    RULE_FAILURES,
+    SIGHTED_BATCHES,
+    SIGHTINGS,
+)
 from flakypipe.warehouse import Draft
 
 _ENTRIES_SHOWN = 3
+
+
+def classify(context: Context) -> None:
+    consolidate(context.draft, context.settings.anonymizer)
+    summarise(context)
+
+    frames, rules, window_start = context.frames(), context.settings, context.draft.release.window_start
+    history = HistoryFrames(frames.read)
+    commits, activity = history.commits(), history.activity()
+    with frames.cached(method.steps(history.streaks())) as steps, frames.cached(method.edges(steps, commits)) as edges:
+        patterns = method.window_patterns(edges, window_start)
+        frames.write(EDGES, edges)
+        frames.write_all(
+            {
+                RULE_FAILURES: method.with_rule_cause(method.failures(steps, commits), edges, activity, rules),
+                RULE_TESTS: method.rule_tests(activity, patterns, window_start, rules),
+                MONTHLY_TRANSITIONS: method.monthly_transitions(steps),
+                PATTERN_CLUSTERS: method.pattern_clusters(patterns),
+                OUTCOMES: method.outcomes(history.results_by_day()),
+            }
+        )
+    note_idle_settings(context.draft, context.settings)
 
 
 def note_idle_settings(draft: Draft, settings: Settings) -> None:
@@ -43,22 +73,13 @@ def _note(draft: Draft, setting: str, entries: list[str], what: str) -> None:
         draft.note(f"In the setting {setting}, {what} matches {', '.join(entries[:_ENTRIES_SHOWN])}{more}.")
 
 
-def classify(context: Context) -> None:
-    consolidate(context.draft, context.settings.anonymizer)
-    summarise(context)
-    frames, rules, window_start = context.frames(), context.settings, context.draft.release.window_start
-    timeline = frames.read(TIMELINE, ["commit", "is_history", "position", "time", "month", "block"])
-    history = history_bits(frames.read(VERDICT_BITS), timeline)
-    with frames.cached(streaks(history)) as all_streaks, frames.cached(edges(all_streaks, timeline)) as all_edges:
-        window_patterns = patterns(all_edges.where(is_in_window("committed_at", window_start)))
-        frames.write(EDGES, all_edges)
-        frames.write_all(
-            {
-                RULE_FAILURES: with_rule_cause(failures(all_streaks, timeline), all_edges, history, rules),
-                RULE_TESTS: rule_tests(history, window_patterns, window_start, rules),
-                MONTHLY_TRANSITIONS: monthly_transitions(all_streaks),
-                PATTERN_CLUSTERS: pattern_clusters(window_patterns),
-                OUTCOMES: outcomes(frames.read(BLOCK_OUTCOMES), timeline),
-            }
-        )
-    note_idle_settings(context.draft, context.settings)
+STAGE = Stage(
+    "classify",
+    classify,
+    reads=(*INPUT_TABLES, COMMIT_NAMES, ABANDONED_COMMITS),
+    writes=(
+        *(AUTHORS, CHANGES, REJECTED_INPUTS),
+        *(*HISTORY_TABLES, SIGHTINGS, SIGHTED_BATCHES, HEIRS, FAILED_ATTEMPTS),
+        *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES),
+    ),
+)

@@ -18,9 +18,20 @@ from flakypipe.pipeline.intake.refusals import refuse_a_bad_night, refuse_anothe
 from flakypipe.pipeline.intake.repair import Damage, account_for, set_damage_aside
 from flakypipe.pipeline.intake.task import Harvest, Read, Wanted, digest, key_id, read_objects, reading_digest
 from flakypipe.pipeline.intake.upgrade import fill_new_columns, mask_again
-from flakypipe.storage import Entry, Store
+from flakypipe.pipeline.stages import Stage
+from flakypipe.storage import Entry, Store, open_store
 from flakypipe.storage.folder import UNFINISHED
-from flakypipe.tables.store import BATCHED_TABLES, BATCHES, INPUT_TABLES, LEDGER, READ_COMMITS, SPARES, UNREAD_OBJECTS
+from flakypipe.tables.store import (
+    ABANDONED_COMMITS,
+    BATCHED_TABLES,
+    BATCHES,
+    COMMIT_NAMES,
+    INPUT_TABLES,
+    LEDGER,
+    READ_COMMITS,
+    SPARES,
+    UNREAD_OBJECTS,
+)
 from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.retention import CLEANED_FOLDERS
 
@@ -31,8 +42,8 @@ _MOST_BYTES_PER_TASK = 128 * 2**20
 _BYTES_PER_OPEN = 8 * 2**10
 
 
-def ingest(context: Context, source: Store, *, same_repository: bool = False, accept_loss: bool = False) -> None:
-    draft, settings = context.draft, context.settings
+def ingest(context: Context) -> None:
+    draft, settings, source = context.draft, context.settings, open_store(context.source)
     draft.release.tables = context.base.only(INPUT_TABLES).release.tables
     entries = _listed(source, context.warehouse.store)
     if not entries and not draft.count(LEDGER):
@@ -53,12 +64,12 @@ def ingest(context: Context, source: Store, *, same_repository: bool = False, ac
     _record(draft, before, harvests, settings)
     still_unread = pa.Table.from_pylist([] if context.rebuild else list(tried.values()), UNREAD_OBJECTS.schema)
     draft.put(UNREAD_OBJECTS, pa.concat_tables([still_unread, *(harvest.unread for harvest in harvests)]))
-    account_for(damage, draft, accept_loss)
+    account_for(damage, draft, context.accept_loss)
     settle_main_line(draft)
 
     losses = [loss for harvest in harvests for loss in harvest.losses if loss.key_digest not in tried]
     refuse_a_bad_night(before, draft, losses, settings.max_rejected_share)
-    if draft.release.source_digest != digest(source.uri) and not same_repository:
+    if draft.release.source_digest != digest(source.uri) and not context.same_repository:
         refuse_another_repository(context, before, source, listed)
     draft.release.source_digest = digest(source.uri)
 
@@ -153,3 +164,6 @@ def _without_unwanted_authors(commits: pa.Table, settings: Settings) -> pa.Table
     if settings.anonymizer:
         is_unwanted = pc.or_(is_unwanted, pc.not_equal(commits["key_id"], key_id(settings)).fill_null(False))
     return commits.drop_columns("author").append_column("author", pc.if_else(is_unwanted, None, commits["author"]))
+
+
+STAGE = Stage("ingest", ingest, writes=(*INPUT_TABLES, COMMIT_NAMES, ABANDONED_COMMITS))

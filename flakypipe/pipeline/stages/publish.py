@@ -4,6 +4,8 @@ from datetime import timedelta
 
 from flakypipe.errors import QualityError
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.stages import Stage
+from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.warehouse.delta import mirror
 from flakypipe.warehouse.retention import clean
 
@@ -14,3 +16,6 @@ def publish(context: Context) -> None:
     context.warehouse.publish(context.draft.release)
     mirror(context.warehouse.published())
     clean(context.warehouse, context.settings.keep_releases, timedelta(hours=context.settings.grace_hours))
+
+
+STAGE = Stage("publish", publish, reads=tuple(PUBLISHED.values()))

@@ -15,11 +15,11 @@ from flakypipe.config.night import JudgingSettings
 from flakypipe.history.names import Names
 from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.attribution import ChangedFiles, attribute, blamed_commits
 from flakypipe.pipeline.context import Tables
 from flakypipe.pipeline.standing.health import with_health
 from flakypipe.pipeline.standing.quarantine import IS_SETTLED_FLAKE, evidence_among, held_on_evidence, quarantine
 from flakypipe.pipeline.standing.rates import DECIMALS
+from flakypipe.pipeline.traits import flakes_by_trait
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
@@ -86,16 +86,6 @@ _WINDOWS_OF_SIGNATURES = 3
 _VERDICT_FACTS = ("position", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
 
 
-def breakage_rates(snapshot: Snapshot, key_id: str) -> Tables:
-    commits = _commits(snapshot)
-    files = ChangedFiles(snapshot.read(CHANGES), commits)
-    return {
-        judged.EXTENSION_ATTRIBUTION: files.breakages_by_extension(),
-        judged.FILE_ATTRIBUTION: files.breakages_by_trait(),
-        judged.AUTHOR_ATTRIBUTION: attribute(commits, commits[["position", "author"]]).assign(key_id=key_id),
-    }
-
-
 def failures_and_tests(snapshot: Snapshot, rules: JudgingSettings) -> Tables:
     release, commits = snapshot.release, _commits(snapshot)
     since = datetime.combine(release.window_start, time(), UTC)
@@ -112,7 +102,7 @@ def failures_and_tests(snapshot: Snapshot, rules: JudgingSettings) -> Tables:
         flakes.FLAKE_SIGNATURES: flake_signatures(verdicts, signatures_since),
         flakes.MESSAGE_GROUPS: message_groups(verdicts, since),
         flakes.NEXT_RUNS: next_runs(open_failures, suspects, tests, commits),
-        flakes.FLAKE_ATTRIBUTION: ChangedFiles(snapshot.read(CHANGES), commits).flakes_by_trait(tests, since),
+        flakes.FLAKE_ATTRIBUTION: flakes_by_trait(tests, snapshot.read(CHANGES), commits, since),
     }
 
 
@@ -136,5 +126,4 @@ def _tests(
 
 
 def _commits(snapshot: Snapshot) -> pd.DataFrame:
-    history = Timeline.of(snapshot).commits.to_pandas()
-    return blamed_commits(history, snapshot.read(judged.SUSPECTS).to_pandas(), snapshot.read(AUTHORS).to_pandas())
+    return Timeline.of(snapshot).commits.to_pandas().merge(snapshot.read(AUTHORS).to_pandas(), "left", "commit")

@@ -1,6 +1,7 @@
 """Spoil the demo's tables in ways that a bug might, and see each caught."""
 
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -11,7 +12,7 @@ from flakypipe.history.packing import VERDICT_BITS
 from flakypipe.pipeline.audit.results import CheckResults
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.job import RETRY_IS_FUTILE, stage_job
-from flakypipe.pipeline.night import AFTER_INGEST
+from flakypipe.pipeline.night import STAGES
 from flakypipe.pipeline.stages.audit import audit
 from flakypipe.pipeline.stages.publish import publish
 from flakypipe.tables import judged, published, store
@@ -84,7 +85,7 @@ def test_an_audit_holds_only_until_a_stage_runs_again(demo, tmp_path, monkeypatc
     def fail(_context):
         raise QualityError
 
-    monkeypatch.setitem(AFTER_INGEST, stage, fail)
+    monkeypatch.setitem(STAGES, stage, replace(STAGES[stage], work=fail))
     monkeypatch.setenv("FLAKYPIPE_WAREHOUSE", str(tmp_path / "warehouse"))
     monkeypatch.setattr("sys.argv", ["job", "--run-id", "run"])
     for job in (stage, "publish"):

@@ -4,7 +4,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from flakypipe.pipeline.attribution import ChangedFiles, attribute, extensions_of
+from flakypipe.pipeline.method import breakage_rates, commit_traits
+from flakypipe.pipeline.traits import extensions_of, flakes_by_trait
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, EXTENSION_ATTRIBUTION, FILE_ATTRIBUTION
 
 
@@ -36,15 +37,21 @@ def test_the_blame_of_all_authors_adds_up_to_the_breakages(story):
     assert authors["blame"].sum() == pytest.approx(6)
 
 
-def test_extensions():
+def test_extensions(spark):
     paths = ["a/B.PY", "a.tar.gz", ".gitignore", "a/.env.local", "v1.2/Makefile", "v1.2\\run", "end."]
-    assert list(extensions_of(pa.array(paths))) == ["py", "gz", "(none)", "local", "(none)", "(none)", "(none)"]
+    expected = ["py", "gz", "(none)", "local", "(none)", "(none)", "(none)"]
+    changes = spark.createDataFrame(pa.table({"commit": paths, "path": paths}))
+    blamed = changes.selectExpr("commit", "'2026-03' AS month", "0.0 AS blame", "'' AS author")
+    in_spark = dict(commit_traits(blamed, changes).where("trait = 'extension'").select("commit", "value").collect())
+    assert extensions_of(pa.array(paths)) == [in_spark[path] for path in paths] == expected
 
 
-def test_a_small_sample_is_shrunk_further_and_has_a_wider_interval_than_a_large_one_of_equal_rate():
+def test_a_small_sample_is_shrunk_further_and_has_a_wider_interval_than_a_large_one_of_equal_rate(spark):
     kinds = ["small"] * 2 + ["large"] * 200 + ["calm"] * 800
     commits = pd.DataFrame({"month": "2026-03", "blame": [0.5] * 202 + [0.01] * 800})
-    found = attribute(commits, pd.DataFrame({"position": commits.index, "kind": kinds})).set_index("kind")
+    found = (
+        breakage_rates(spark.createDataFrame(commits.assign(trait="size", value=kinds))).toPandas().set_index("value")
+    )
     small, large, mean = found.loc["small"], found.loc["large"], commits["blame"].mean()
     assert small["rate"] == large["rate"] == 0.5
     assert mean < small["shrunk_rate"] < large["shrunk_rate"] < 0.5
@@ -58,7 +65,7 @@ def test_flake_rates_by_the_recent_changes_authors_and_language_of_a_tests_file(
     changes = pa.table({"commit": ["a", "b", "c", "unlisted"], "path": ["x.py"] * 4})
     tests = pa.table({"file": ["x.py", "x.py", "y.ts", None], "flakes": [1, 0, 0, 9], "flake_rate": [0.2, 0, 0, 0.9]})
 
-    found = ChangedFiles(changes, commits).flakes_by_trait(tests, datetime(2026, 3, 10, tzinfo=UTC))
+    found = flakes_by_trait(tests, changes, commits, datetime(2026, 3, 10, tzinfo=UTC))
 
     by_authors = {("authors", "1", 2, 0.5, 0.1), ("authors", "0", 1, 0, 0)} if authors[0] else set()
     assert set(found[["trait", "value", "tests", "flaky_share", "flake_rate"]].itertuples(index=False)) == {

@@ -1,0 +1,46 @@
+"""The fold is array code, not DataFrame code. This measures whether that pays."""
+
+import sys
+import time
+
+import pytest
+from pyspark.sql import functions as F
+
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
+from flakypipe.pipeline.intake.consolidate import consolidate
+from flakypipe.pipeline.summarise import summarise
+from flakypipe.tables.store import READ_RESULTS
+from tests.support.environment import shared
+from tests.support.measure import measure
+from tests.support.pipeline import run_pipeline
+
+pytestmark = pytest.mark.timeout(0)
+
+
+def verdicts(results):
+    """Rule 3 alone. The fold also gives durations, messages, collisions and the order of attempts."""
+    present = F.collect_set("outcome")
+    is_contradicted = F.array_contains(present, "PASSED") & F.arrays_overlap(
+        present, F.lit(list(map(str, CONTRADICT_A_PASS)))
+    )
+    first_present = F.coalesce(*(F.when(F.array_contains(present, str(each)), str(each)) for each in Outcome))
+    return results.groupBy("test_id", "variant", "commit").agg(
+        F.when(is_contradicted, "FLAKY").otherwise(first_present)
+    )
+
+
+def test_folding_on_arrays_beats_an_aggregate(spark, tmp_path):
+    measure(sys.executable, shared("tools/simulate.py"), tmp_path, "--tests", 30_000)
+    context = run_pipeline(tmp_path / "source", tmp_path / "warehouse", until="ingest")
+    consolidate(context.draft, None)
+
+    started = time.perf_counter()
+    summarise(context)
+    folded = time.perf_counter()
+    verdicts(context.frames().read(READ_RESULTS)).write.format("noop").mode("overwrite").save()
+    on_arrays, as_frames = folded - started, time.perf_counter() - folded
+
+    print(
+        f"\n>> {context.draft.count(READ_RESULTS):,} results: {on_arrays:.1f} s on arrays, {as_frames:.1f} s as DataFrames"
+    )
+    assert on_arrays < as_frames
