@@ -279,4 +279,5 @@ def _band(count: Column) -> Column:
 
 
 def _rounded(number: Column) -> Column:
-    return F.rint(number * 10**DECIMALS) / 10**DECIMALS
+    scale = F.lit(10**DECIMALS)
+    return F.rint(number * scale) / scale

@@ -74,7 +74,9 @@ def _opened(store: Store, key: str) -> Iterator[pq.ParquetFile]:
         with store.local_copy(key) as path, pq.ParquetFile(path, page_checksum_verification=True) as file:
             yield file
     except UnreadableObject as error:
-        raise DamagedFile(f"{store.uri_of(key)} cannot be read. {error} {_MEND}") from None
+        if store.read(key) is None:  # This raises the store's own error if the file is there, but forbidden.
+            raise DamagedFile(f"{store.uri_of(key)} is missing. {_MEND}") from None
+        raise StorageError(f"{store.uri_of(key)} cannot be read. {error}") from None
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OSError, UnicodeError):
         raise DamagedFile(f"{store.uri_of(key)} is damaged. {_MEND}") from None
 

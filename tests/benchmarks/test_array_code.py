@@ -40,7 +40,6 @@ def test_folding_on_arrays_beats_an_aggregate(spark, tmp_path):
     verdicts(context.frames().read(READ_RESULTS)).write.format("noop").mode("overwrite").save()
     on_arrays, as_frames = folded - started, time.perf_counter() - folded
 
-    print(
-        f"\n>> {context.draft.count(READ_RESULTS):,} results: {on_arrays:.1f} s on arrays, {as_frames:.1f} s as DataFrames"
-    )
+    results = context.draft.count(READ_RESULTS)
+    print(f"\n>> {results:,} results: {on_arrays:.1f} s on arrays, {as_frames:.1f} s as DataFrames")
     assert on_arrays < as_frames

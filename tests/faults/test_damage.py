@@ -77,7 +77,7 @@ def test_a_command_names_a_damaged_or_missing_file(warehouse, cli):
     [file] = spoil(warehouse, "tests")
     assert f"{file} is damaged" in cli("table", "tests", "--warehouse", warehouse).stderr
     file.unlink()
-    assert f"{file} cannot be read" in cli("table", "tests", "--warehouse", warehouse).stderr
+    assert f"{file} is missing" in cli("table", "tests", "--warehouse", warehouse).stderr
 
 
 def test_a_rebuild_mends_all_but_stored_rows_with_no_source(local_run, warehouse, tmp_path):
