@@ -1,30 +1,39 @@
-"""The `flakypipe` command. Each subcommand is the function `command` in the module of its name under commands/."""
+"""The `flakypipe` command. A subcommand's module is imported only when it is asked for, so that each starts fast."""
 
-import importlib
 import pkgutil
 import sys
 from typing import Any
 
 import click
 
-from flakypipe.cli import commands
 from flakypipe.cli.interruption import EXIT_CODE, INTERRUPTED, stopping_at_once
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import printable
 from flakypipe.errors import FlakypipeError
 
+_COMMANDS = {
+    **{name: f"night:{name}" for name in ("run", "demo")},
+    **{name: f"upkeep:{name}" for name in ("releases", "rollback", "recover", "clean", "pseudonym")},
+    "backtest": "backtest:command",
+    "dataset": "dataset:command",
+    "explain": "explain:command",
+    "inspect": "inspect:command",
+    "report": "report:command",
+    "select": "select:command",
+    "table": "table:command",
+    "triage": "triage:command",
+    "upload": "upload:command",
+    "upload-git": "upload_git:command",
+}
 _RUN_SPARK = ("run", "demo")
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:  # noqa: ARG002
-        return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(_COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
-        return command
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:  # noqa: ARG002
+        return pkgutil.resolve_name(f"flakypipe.cli.commands.{_COMMANDS[cmd_name]}") if cmd_name in _COMMANDS else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

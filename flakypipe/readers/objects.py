@@ -12,8 +12,7 @@ from flakypipe.config import Settings
 from flakypipe.config.key_pattern import match_key
 from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError
-from flakypipe.readers.pieces import Piece, SourceObject, Tally
-from flakypipe.readers.report_pieces import report_pieces
+from flakypipe.readers.pieces import Piece, SourceObject, Tally, report_pieces
 from flakypipe.readers.reports import is_report, read_reports
 from flakypipe.readers.reports.retries import work_of
 from flakypipe.readers.tabular import read_table

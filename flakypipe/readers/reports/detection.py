@@ -14,13 +14,11 @@ from flakypipe.readers.reports import junit, xml_tree
 from flakypipe.readers.reports.formats import (
     bazel_events,
     ctrf,
+    dotnet,
     go_events,
-    nunit,
     playwright_json,
     tap,
     testng,
-    trx,
-    xunit_net,
 )
 from flakypipe.readers.reports.report import Attempts, Report
 
@@ -31,11 +29,11 @@ Reader = Callable[[IO[bytes], Report], Iterable[Attempts]]
 _BY_XML_ROOT: dict[str, Callable[[Element, Report], Iterable[Attempts]]] = {
     "testsuites": junit.tests,
     "testsuite": junit.tests,
-    "testrun": trx.tests,
-    "test-run": nunit.tests,
-    "test-results": nunit.tests,
-    "assemblies": xunit_net.tests,
-    "assembly": xunit_net.tests,
+    "testrun": dotnet.trx_tests,
+    "test-run": dotnet.nunit_tests,
+    "test-results": dotnet.nunit_tests,
+    "assemblies": dotnet.xunit_net_tests,
+    "assembly": dotnet.xunit_net_tests,
     "testng-results": testng.tests,
 }
 _TEXT_FORMATS = (go_events, bazel_events, playwright_json, ctrf, tap)

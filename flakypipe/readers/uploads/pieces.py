@@ -9,8 +9,7 @@ from pydantic import ValidationError
 from flakypipe.config import Settings
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
-from flakypipe.readers.pieces import Piece, Provenance, Rejection, Rows, Tally
-from flakypipe.readers.report_pieces import report_pieces
+from flakypipe.readers.pieces import Piece, Provenance, Rejection, Rows, Tally, report_pieces
 from flakypipe.readers.uploads.envelope import DAMAGED, Members, open_upload, reports_in
 from flakypipe.readers.uploads.manifest import GitManifest, StoredCommit
 from flakypipe.tables.inputs import CHANGES, COMMITS

@@ -1,18 +1,45 @@
-"""`flakypipe demo`"""
+"""The commands that run a night."""
 
 import secrets
 import shlex
 import shutil
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import click
 
-from flakypipe.cli.options import verbose_option
+from flakypipe.cli.options import as_of_option, config_option, verbose_option, warehouse_option
 from flakypipe.cli.output import notice, show_progress
-from flakypipe.errors import ConfigError
+from flakypipe.errors import ConfigError, OlderThanRelease
 from flakypipe.storage import FolderStore
+
+
+@click.command()
+@click.argument("source")
+@warehouse_option
+@as_of_option
+@click.option("--rebuild", is_flag=True, help="Compute everything again from the stored results, and mend damage.")
+@click.option("--accept-loss", is_flag=True, help="With --rebuild: go on without rows that cannot be restored.")
+@click.option("--same-repository", is_flag=True, help="Take a new source that looks like another repository's.")
+@config_option
+@verbose_option
+def run(source: str, warehouse: str | None, as_of: date | None, config: Path | None, **flags: bool) -> None:
+    """Read what is new in SOURCE and publish the tables.
+
+    SOURCE is a folder or an s3:// prefix. Without --as-of, the day is that of the newest result.
+    """
+    from flakypipe.cli.summary import print_summary
+    from flakypipe.config import load_settings
+    from flakypipe.pipeline.night import run_night
+
+    settings = load_settings(config, warehouse=warehouse)
+    show_progress(flags["verbose"])
+    try:
+        print_summary(run_night(source, settings, as_of, **flags))
+    except OlderThanRelease as reason:
+        notice(str(reason))
+
 
 _MARKER = "SIMULATED.txt"
 _CODEOWNERS = b"""\
@@ -28,7 +55,7 @@ test_shipping.py  @shop/fulfilment
 @click.command()
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="flakypipe-demo", show_default=True)
 @verbose_option
-def command(out: Path, verbose: bool) -> None:
+def demo(out: Path, verbose: bool) -> None:
     """Run the pipeline on a simulated month of CI data, and write its report."""
     from pydantic import SecretStr
 
