@@ -10,7 +10,7 @@ from flakypipe.core.outcomes import Outcome
 from flakypipe.core.run import RunMetadata
 from flakypipe.history.incidents import incidents
 from flakypipe.history.interpretation import interpret
-from flakypipe.readers import report_pieces
+from flakypipe.readers import pieces as report_pieces
 from flakypipe.readers.reports import Case, Report, result_rows
 from flakypipe.readers.reports.folding import fold_reports
 from tests.readers.reports.test_event_streams import go
