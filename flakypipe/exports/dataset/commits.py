@@ -10,10 +10,10 @@ import pandas as pd
 
 from flakypipe.exports.dataset.clock import seconds
 from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.traits import extensions_of
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot
 
-_EXTENSION = re.compile(r"[^/\\.]\.+([^/\\.]+)\Z")
 _WORD = re.compile(r"[\w-]+")
 _TEST_AFFIX = re.compile(r"^tests?_|_?(?:tests?|spec)$")
 
@@ -27,16 +27,18 @@ def read_timeline(snapshot: Snapshot) -> pd.DataFrame:
 def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: "pd.Series[int]") -> pd.DataFrame:
     """A merge queue tests a commit before it lands, so its `time` is the earlier of the two."""
     history = timeline[timeline["is_history"]]
-    paths = defaultdict(list)
+    paths, extensions = defaultdict(list), defaultdict(set)
     for batch in snapshot.batches(CHANGES):
-        for commit, path in zip(batch["commit"].to_pylist(), batch["path"].to_pylist(), strict=True):
+        columns = (batch["commit"].to_pylist(), batch["path"].to_pylist(), extensions_of(batch["path"]))
+        for commit, path, extension in zip(*columns, strict=True):
+            extensions[commit].add(extension)
             paths[commit].append(path.replace("\\", "/"))
     changed = pd.Series([paths.get(commit) for commit in history["commit"]], history.index, object).dropna()
     return history[["commit", "committed_at", "month", "is_tested"]].assign(
         time=np.fmin(seconds(history["committed_at"]), first_results.reindex(history.index)).astype("int64"),
         files=changed.map(len),
         folders=changed.map(lambda each: len({path.rpartition("/")[0] for path in each})),
-        extension_set=changed.map(lambda each: frozenset(map(_extension, each))),
+        extension_set=history.loc[changed.index, "commit"].map(lambda commit: frozenset(extensions[commit])),
         subjects=changed.map(lambda each: {_subject(path.rpartition("/")[2].partition(".")[0]) for path in each}),
     )
 
@@ -50,11 +52,6 @@ def are_touched(rows: pd.DataFrame) -> "pd.Series[Any]":
         for test_id, file, subjects in zip(rows["test_id"], rows["test_file"].fillna(""), rows["subjects"], strict=True)
     ]
     return pd.Series(touched, rows.index, object)
-
-
-def _extension(path: str) -> str:
-    match = _EXTENSION.search(path)
-    return match[1].lower() if match else "(none)"
 
 
 @lru_cache(2**16)

@@ -3,7 +3,7 @@
 from flakypipe.config import Settings
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.frames import HistoryFrames
-from flakypipe.history.packing import SETTING_MATCHES
+from flakypipe.history.summaries import matched_settings
 from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
@@ -58,7 +58,7 @@ def classify(context: Context) -> None:
 
 
 def note_idle_settings(draft: Draft, settings: Settings) -> None:
-    matched = {(row["setting"], row["entry"]) for row in draft.read(SETTING_MATCHES).to_pylist()}
+    matched = matched_settings(draft)
     for name, what in (("aliases", "no test"), ("infrastructure_patterns", "no failure")):
         _note(draft, name, [entry for entry in getattr(settings, name) if (name, entry) not in matched], what)
     tests = draft.read(RULE_TESTS, ["test_id"])
