@@ -126,4 +126,5 @@ def _tests(
 
 
 def _commits(snapshot: Snapshot) -> pd.DataFrame:
-    return Timeline.of(snapshot).commits.to_pandas().merge(snapshot.read(AUTHORS).to_pandas(), "left", "commit")
+    commits: pd.DataFrame = Timeline.of(snapshot).commits.to_pandas()
+    return commits.merge(snapshot.read(AUTHORS).to_pandas(), "left", "commit")

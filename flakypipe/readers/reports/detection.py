@@ -11,15 +11,7 @@ from xml.etree.ElementTree import Element
 from flakypipe.core.text import decode
 from flakypipe.errors import InputError
 from flakypipe.readers.reports import junit, xml_tree
-from flakypipe.readers.reports.formats import (
-    bazel_events,
-    ctrf,
-    dotnet,
-    go_events,
-    playwright_json,
-    tap,
-    testng,
-)
+from flakypipe.readers.reports.formats import bazel_events, ctrf, dotnet, go_events, playwright_json, tap, testng
 from flakypipe.readers.reports.report import Attempts, Report
 
 HEAD_BYTES = 64 * 1024

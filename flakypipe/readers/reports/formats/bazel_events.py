@@ -5,9 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from flakypipe.core.identity import (
-    bazel_id,
-)
+from flakypipe.core.identity import bazel_id
 from flakypipe.core.outcomes import Outcome, fold
 from flakypipe.readers.reports.json_text import Json, events, words
 from flakypipe.readers.reports.report import Attempts, Case, Report, as_repetition

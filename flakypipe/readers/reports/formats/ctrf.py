@@ -4,13 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flakypipe.core.identity import (
-    TITLE_SEPARATOR,
-    javascript_id,
-    method_id,
-    playwright_id,
-    pytest_test_id,
-)
+from flakypipe.core.identity import TITLE_SEPARATOR, javascript_id, method_id, playwright_id, pytest_test_id
 from flakypipe.core.outcomes import Outcome, fold
 from flakypipe.readers.reports.json_text import Json, document, words
 from flakypipe.readers.reports.report import Attempts, Case, Report

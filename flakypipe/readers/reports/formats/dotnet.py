@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    dotnet_id,
-)
+from flakypipe.core.identity import dotnet_id
 from flakypipe.core.outcomes import NO_FAILURE, Outcome
 from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import moment, seconds

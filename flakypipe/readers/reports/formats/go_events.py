@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from flakypipe.core.identity import (
-    join_id,
-    split_id,
-)
+from flakypipe.core.identity import join_id, split_id
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE, Outcome
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.json_text import Json, events, words

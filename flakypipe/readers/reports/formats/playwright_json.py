@@ -5,9 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flakypipe.core.identity import (
-    playwright_id,
-)
+from flakypipe.core.identity import playwright_id
 from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.json_text import Json, document, words

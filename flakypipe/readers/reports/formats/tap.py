@@ -5,10 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from flakypipe.core.identity import (
-    TITLE_SEPARATOR,
-    join_id,
-)
+from flakypipe.core.identity import TITLE_SEPARATOR, join_id
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.text import counted
 from flakypipe.readers.reports import limits

@@ -4,17 +4,10 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    join_id,
-)
+from flakypipe.core.identity import join_id
 from flakypipe.core.outcomes import Outcome, fold
 from flakypipe.readers.reports.formats.go_events import TIMED_OUT, without_framing
-from flakypipe.readers.reports.junit.attempts import (
-    attempts_of,
-    joined_by_name,
-    message_of,
-    text_of,
-)
+from flakypipe.readers.reports.junit.attempts import attempts_of, joined_by_name, message_of, text_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 

@@ -4,14 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    javascript_id,
-    join_id,
-)
+from flakypipe.core.identity import javascript_id, join_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import (
-    attempts_of,
-)
+from flakypipe.readers.reports.junit.attempts import attempts_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 

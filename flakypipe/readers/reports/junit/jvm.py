@@ -3,15 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from flakypipe.core.identity import (
-    split_id,
-)
+from flakypipe.core.identity import split_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import (
-    as_one_test,
-    by_name,
-    follow_failures,
-)
+from flakypipe.readers.reports.junit.attempts import as_one_test, by_name, follow_failures
 from flakypipe.readers.reports.junit.plain import plain_tests
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report

@@ -5,14 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import unquote
 
-from flakypipe.core.identity import (
-    bazel_id,
-    method_id,
-)
+from flakypipe.core.identity import bazel_id, method_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import (
-    attempts_of,
-)
+from flakypipe.readers.reports.junit.attempts import attempts_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 

@@ -4,17 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    nextest_id,
-)
+from flakypipe.core.identity import nextest_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import (
-    FAILURES,
-    attempts_of,
-    joined_by_name,
-    message_of,
-    text_of,
-)
+from flakypipe.readers.reports.junit.attempts import FAILURES, attempts_of, joined_by_name, message_of, text_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report, as_repetition
 

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    TITLE_SEPARATOR,
-    method_id,
-)
+from flakypipe.core.identity import TITLE_SEPARATOR, method_id
 from flakypipe.readers.reports.junit.attempts import Judge, attempts_of, failed
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report

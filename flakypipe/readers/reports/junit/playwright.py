@@ -4,18 +4,9 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    TITLE_SEPARATOR,
-    playwright_id,
-)
+from flakypipe.core.identity import TITLE_SEPARATOR, playwright_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import (
-    attempts_of,
-    failed,
-    joined_by_name,
-    message_of,
-    text_of,
-)
+from flakypipe.readers.reports.junit.attempts import attempts_of, failed, joined_by_name, message_of, text_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report, as_repetition
 

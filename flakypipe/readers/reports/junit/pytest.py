@@ -3,17 +3,9 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    join_id,
-)
+from flakypipe.core.identity import join_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import (
-    as_one_test,
-    attempts_of,
-    by_name,
-    failed,
-    text_of,
-)
+from flakypipe.readers.reports.junit.attempts import as_one_test, attempts_of, by_name, failed, text_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 from flakypipe.readers.reports.values import seconds

@@ -3,16 +3,9 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import (
-    join_id,
-)
+from flakypipe.core.identity import join_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import (
-    attempts_of,
-    follow_failures,
-    message_of,
-    text_of,
-)
+from flakypipe.readers.reports.junit.attempts import attempts_of, follow_failures, message_of, text_of
 from flakypipe.readers.reports.junit.plain import attempts_in
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
