@@ -1,0 +1,65 @@
+"""People's decisions, and which of them hold at a time. See docs/marks.md."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    MUTED = "muted"
+    UNMUTED = "unmuted"
+    FIXED = "fixed"
+    OUTAGE = "outage"
+    CULPRIT = "culprit"
+
+
+# The latest of these says whether a test is muted.
+_SET_OR_END_A_MUTE = (Kind.MUTED, Kind.UNMUTED, Kind.FIXED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mark:
+    """A row of the table `marks`. It names no author."""
+
+    kind: str
+    test_id: str | None = None
+    # None stands for every variant.
+    variant: str | None = None
+    run_id: str | None = None
+    commit: str | None = None
+    reason: str
+    marked_at: datetime
+    expires_at: datetime | None = None
+
+    def covers(self, test_id: str, variant: str) -> bool:
+        """`linux` covers `linux/chromium`, which is what a report adds to the variant of its run."""
+        return self.test_id == test_id and (self.variant is None or f"{variant}/".startswith(f"{self.variant}/"))
+
+
+def latest_mark(marks: Iterable[Mark], kinds: Iterable[str], test_id: str, variant: str) -> Mark | None:
+    """Of two made at the same moment, a mute yields."""
+    wanted = set(kinds)
+    found = (mark for mark in marks if mark.kind in wanted and mark.covers(test_id, variant))
+    return max(found, key=lambda mark: (mark.marked_at, mark.kind != Kind.MUTED, mark.reason), default=None)
+
+
+def mute_of(marks: Iterable[Mark], test_id: str, variant: str, at: datetime) -> Mark | None:
+    """The mute that holds for one test. Every mark given counts: `at` only says which have expired."""
+    latest = latest_mark(marks, _SET_OR_END_A_MUTE, test_id, variant)
+    return latest if latest and latest.kind == Kind.MUTED and latest.expires_at and at < latest.expires_at else None
+
+
+def mutes_in_force(marks: Iterable[Mark], at: datetime) -> list[Mark]:
+    """Oldest first. A mute of every variant is listed for as long as it holds for any."""
+    by_test: dict[str, list[Mark]] = {}
+    for mark in marks:
+        by_test.setdefault(mark.test_id or "", []).append(mark)
+    holding = {
+        mark
+        for test_id, of_test in by_test.items()
+        for mark in of_test
+        # No variant has a NUL in its name, so only marks of every variant cover this one.
+        if mark == mute_of(of_test, test_id, "\0" if mark.variant is None else mark.variant, at)
+    }
+    return sorted(holding, key=lambda mark: (mark.marked_at, mark.test_id, mark.variant or ""))
