@@ -41,6 +41,25 @@ class TriagingSettings(BaseModel):
         return projects
 
 
+class RerunningSettings(BaseModel):
+    rerun_command: str | None = Field(
+        None, description="For `flakypipe test`, a [template](reruns.md#another-runner) that runs only some tests."
+    )
+    rerun_flake_risk: float = Field(
+        0.01, gt=0, lt=1, description="A failing test is rerun until a flake is less likely than this."
+    )
+    rerun_max_attempts: int = Field(20, ge=0, le=100, description="The most reruns of one failing test.")
+    rerun_max_tests: int = Field(100, ge=1, description="If more tests than this fail, only a sample is rerun.")
+    rerun_max_seconds: float | None = Field(
+        None, gt=0, description="The time for all reruns. Default: 3 times the first run's, and at least 10 minutes."
+    )
+    rerun_known_flakes_in_order: bool = Field(
+        False, description="Known flakes too must pass in their original order, and not just alone."
+    )
+    new_test_runs: int = Field(10, ge=0, le=100, description="How many more times new and edited tests are run.")
+    new_test_seconds: float = Field(120, ge=0, description="The time for those runs.")
+
+
 class SelectingSettings(BaseModel):
     max_skip_days: float = Field(
         21, gt=0, description="A test runs, whatever the budget, before it has been skipped for this many days."

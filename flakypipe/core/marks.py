@@ -1,7 +1,7 @@
 """People's decisions, and which of them hold at a time. See docs/marks.md."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -35,6 +35,9 @@ class Mark:
     def covers(self, test_id: str, variant: str) -> bool:
         """`linux` covers `linux/chromium`, which is what a report adds to the variant of its run."""
         return self.test_id == test_id and (self.variant is None or f"{variant}/".startswith(f"{self.variant}/"))
+
+    def renamed(self, aliases: Mapping[str, str]) -> "Mark":
+        return replace(self, test_id=aliases[self.test_id]) if self.test_id and self.test_id in aliases else self
 
 
 def latest_mark(marks: Iterable[Mark], kinds: Iterable[str], test_id: str, variant: str) -> Mark | None:

@@ -9,7 +9,7 @@ from flakypipe.core.outcomes import NO_FAILURE, Outcome
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
 from flakypipe.readers.reports import Report, read_reports
-from flakypipe.readers.reports.files import find_reports
+from flakypipe.readers.reports.files import ReportFile
 from flakypipe.readers.reports.folding import FoldedTest
 
 # No report shows whether these were closed, so the setting `trusted_runners` says it. docs/triage.md says how.
@@ -55,18 +55,17 @@ def what_it_stopped(test: FoldedTest) -> str | None:
 _FAILURE_CODES = {"bazel": (3,), "nextest": (100,), "ctest": (8,), "phpunit": (1, 2), "xcode": (65,), "firebase": (10,)}
 _COUNT_FAILURES = ("mocha", "cypress")
 # A build tool ends the same way for a failed test, a module that does not compile and a JVM that crashed.
-_BUILD_TOOLS = {
+BUILD_TOOLS = {
     "maven": "Run Maven with -Dmaven.test.failure.ignore",
     "gradle": "Set ignoreFailures on Gradle's test tasks",
     "testng": "Have the build ignore failed tests",
 }
 
 
-def read_run(patterns: Sequence[str], expected: int | None) -> tuple[list[Report], list[str]]:
-    """The reports, and what is wrong with them."""
-    problems: list[str] = []
+def read_run(files: Sequence[ReportFile], expected: int | None, problems: list[str]) -> list[Report]:
+    """Adds what is wrong with the reports to `problems`."""
     reports: list[Report] = []
-    for file in find_reports(patterns, problems.append):
+    for file in files:
         try:
             reports += read_reports(file.path, file.name)
         except InputError as error:
@@ -81,7 +80,14 @@ def read_run(patterns: Sequence[str], expected: int | None) -> tuple[list[Report
         problems.append(f"Found {counted(len(reports), 'report')} of the {expected:,} expected.")
     elif not reports and not problems:
         problems.append("There is no test report.")
-    return reports, problems
+    return reports
+
+
+def doubt_of_build(reports: Sequence[Report], exit_code: int, trusted: Collection[str]) -> str:
+    if not exit_code or not (tools := {report.runner for report in reports}.intersection(BUILD_TOOLS) - {*trusted}):
+        return ""
+    advice = f"{BUILD_TOOLS[min(tools)]}, so that failed tests leave it at 0"
+    return f"The build exited with {exit_code}, as it does for any error. {advice}"
 
 
 def unexplained_exits(
@@ -99,9 +105,8 @@ def unexplained_exits(
         usual.add(len(failures))
     if unusual := sorted(set(codes).difference(settings.failure_exit_codes or usual)):
         return [f"The runner exited with {code}, which says more than that tests failed." for code in unusual]
-    if tools := {report.runner for report in reports}.intersection(_BUILD_TOOLS).difference(settings.trusted_runners):
-        advice = f"{_BUILD_TOOLS[min(tools)]}, so that failed tests leave it at 0."
-        return [f"The build exited with {codes[0]}, as it does for any error. {advice}"]
+    if doubt := doubt_of_build(reports, codes[0], settings.trusted_runners):
+        return [f"{doubt}."]
     failing = sum(any(case.outcome not in NO_FAILURE for case in report.cases) for report in reports)
     if len(codes) > failing:
         return [f"{len(codes):,} runners exited with an error, and failures are in only {counted(failing, 'report')}."]

@@ -58,17 +58,25 @@ class Vetoes:
 
     def apply(self, finding: Finding, file: str = "") -> Finding:
         veto = self._veto(finding.test, file) if finding.is_excused else None
-        if not veto:
-            return finding
-        label = Label.UNKNOWN if finding.label is Label.KNOWN_FLAKY else finding.label
-        return replace(finding, label=label, is_excused=False, evidence=f"{finding.evidence} But {veto}.")
+        return unless_it_hides(_withheld(finding, veto), self.doubts)
 
     def _veto(self, test: FoldedTest, file: str) -> str | None:
         if self.is_blind:
             return "the changed paths are unknown, and may include this test"
-        if path := self.edits.editing_path(test.test_id, test.file or file):
-            return f"the change edits {path}"
-        return what_it_stopped(test) or self.doubts.get(test.runner)
+        path = self.edits.editing_path(test.test_id, test.file or file)
+        return path and f"the change edits {path}"
+
+
+def unless_it_hides(finding: Finding, doubts: Mapping[str, str]) -> Finding:
+    """Not even a mute excuses a failure that may hide others."""
+    return _withheld(finding, what_it_stopped(finding.test) or doubts.get(finding.test.runner))
+
+
+def _withheld(finding: Finding, veto: str | None) -> Finding:
+    if not veto or not finding.is_excused:
+        return finding
+    label = Label.UNKNOWN if finding.label is Label.KNOWN_FLAKY else finding.label
+    return replace(finding, label=label, is_excused=False, evidence=f"{finding.evidence.rstrip('.')}. But {veto}.")
 
 
 def judge(test: FoldedTest, quarantine: Quarantine, evidence: Evidence) -> Finding:
@@ -93,10 +101,10 @@ def _is_a_break(at_base: Sighting, quarantine: Quarantine, evidence: Evidence) -
         return "" not in {*flakes, *at_base.signatures} and any(
             as_stored(text, flakes) not in flakes for text in at_base.signatures
         )
-    return evidence.key not in quarantine.held and not _has_flaked(evidence.standing or {})
+    return evidence.key not in quarantine.held and not has_flaked(evidence.standing or {})
 
 
-def _has_flaked(standing: Row) -> bool:
+def has_flaked(standing: Row) -> bool:
     status = standing.get("status")
     return status == "flaky" or (standing.get("rule_label") == "flaky" and status is None)
 
@@ -119,7 +127,7 @@ def _against_main(test: FoldedTest, at_base: Sighting) -> Finding:
 def _unexcused(test: FoldedTest, evidence: Evidence) -> Finding:
     standing = evidence.standing or {}
     status = standing.get("status")
-    if _has_flaked(standing):
+    if has_flaked(standing):
         return Finding(
             test, Label.UNKNOWN, f"It has flaked, but is not in quarantine. {standing['reason'] or ''}".strip()
         )

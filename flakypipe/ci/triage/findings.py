@@ -44,6 +44,8 @@ class Label(StrEnum):
     NEW = "new"
     UNKNOWN = "unknown"
     ALREADY_BROKEN = "already_broken"
+    MUTED = "muted"
+    NEW_FLAKE = "new_flake"
     KNOWN_FLAKY = "known_flaky"
 
 
@@ -53,6 +55,15 @@ class Finding:
     label: Label
     evidence: str
     is_excused: bool = False
+    # How many more times `flakypipe test` ran it.
+    reruns: int = 0
+    # Where the test is, if that is known.
+    file: str = ""
+    line: int | None = None
+
+    @property
+    def rank(self) -> tuple[bool, int, str, str]:
+        return self.is_excused, list(Label).index(self.label), self.test.test_id, self.test.variant
 
 
 @dataclass(frozen=True)

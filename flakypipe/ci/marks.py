@@ -1,0 +1,50 @@
+"""Leave a mark in the source, and learn of marks without waiting for the night."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from flakypipe.ci.upload.sending import put_once
+from flakypipe.config import Settings
+from flakypipe.core.marks import Mark
+from flakypipe.errors import InputError
+from flakypipe.readers.content import Content
+from flakypipe.readers.marks import FOLDER, as_stored, read_mark
+from flakypipe.storage import Entry, Store, open_store
+from flakypipe.storage.folder import UNFINISHED
+from flakypipe.tables.marks import MARKS
+from flakypipe.warehouse import Snapshot
+
+_READS_AT_ONCE = 10
+
+
+def store_mark(source: Store, mark: Mark) -> None:
+    data = as_stored(mark)
+    put_once(source, f"{FOLDER}/{mark.marked_at:%Y%m%dT%H%M%S}-{hashlib.sha256(data).hexdigest()[:16]}.json", data)
+
+
+def published_marks(snapshot: Snapshot | None) -> list[Mark]:
+    return [Mark(**row) for row in snapshot.read(MARKS).to_pylist()] if snapshot else []
+
+
+def current_marks(
+    settings: Settings, snapshot: Snapshot | None, warn: Callable[[str], None] = lambda _text: None
+) -> list[Mark]:
+    """Those of the tables and the source, oldest first. Raises StorageError if the source cannot be read."""
+    marks = published_marks(snapshot)
+    if settings.source:
+        source = open_store(settings.source)
+
+        def read(entry: Entry) -> Mark | None:
+            try:
+                with source.local_copy(entry.key) as file:
+                    return read_mark(Content.of(file))
+            except InputError as error:
+                warn(f"{source.uri_of(entry.key)} is left out. {error}")
+                return None
+
+        entries = [entry for entry in source.entries(FOLDER) if entry.size and not entry.key.endswith(UNFINISHED)]
+        with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+            marks += filter(None, pool.map(read, entries))
+    renamed = (mark.renamed(settings.aliases) for mark in marks)
+    return sorted(dict.fromkeys(renamed), key=lambda mark: mark.marked_at)

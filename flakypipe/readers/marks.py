@@ -1,0 +1,76 @@
+"""The stored form of a mark: one small JSON object under the source's marks/. Fields may be added, never changed."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated, Self
+
+from pydantic import AwareDatetime, BaseModel, StringConstraints, ValidationError, model_validator
+
+from flakypipe.core.marks import Kind, Mark
+from flakypipe.core.privacy import mask_name, mask_text, without_nul
+from flakypipe.errors import InputError
+from flakypipe.readers.content import Content
+
+FOLDER = "marks"
+_FORMAT_VERSION = 1
+_VERSION_FIELD = "flakypipe_mark"
+_MOST_BYTES = 64 << 10
+_NEEDS = {
+    Kind.MUTED: {"test_id", "expires_at"},
+    Kind.UNMUTED: {"test_id"},
+    Kind.FIXED: {"test_id"},
+    Kind.OUTAGE: {"run_id"},
+    Kind.CULPRIT: {"test_id", "commit"},
+}
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+class _Stored(BaseModel):
+    kind: Kind
+    test_id: _Text | None = None
+    variant: str | None = None
+    run_id: _Text | None = None
+    commit: _Text | None = None
+    reason: _Text
+    marked_at: AwareDatetime
+    expires_at: AwareDatetime | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if missing := [name for name in sorted(_NEEDS[self.kind]) if getattr(self, name) is None]:
+            raise ValueError(f"{self.kind} needs {missing[0]}")
+        return self
+
+
+def is_mark(head: bytes) -> bool:
+    return head.removeprefix(b"\xef\xbb\xbf").lstrip(b"{ \t\r\n").startswith(f'"{_VERSION_FIELD}"'.encode())
+
+
+def as_stored(mark: Mark) -> bytes:
+    fields = _checked(asdict(mark)).model_dump(mode="json", exclude_none=True)
+    return json.dumps({_VERSION_FIELD: _FORMAT_VERSION} | fields, indent=1).encode()
+
+
+def read_mark(content: Content) -> Mark:
+    """With its text masked as that of results is, so that a run's id meets the stored one."""
+    try:
+        with content.open() as file:
+            fields = json.loads(file.read(_MOST_BYTES))
+        if fields[_VERSION_FIELD] > _FORMAT_VERSION:
+            raise InputError("It is a mark in a newer format than this flakypipe reads. Upgrade flakypipe here.")
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise InputError(f"It is under {FOLDER}/, but is not what `flakypipe mark` writes.") from None
+    stored = _checked(fields)
+    names = {name: text and without_nul(text) for name in ("test_id", "variant", "commit") for text in [dict(stored)[name]]}
+    masked = {"run_id": stored.run_id and mask_name(stored.run_id), "reason": mask_text(stored.reason)}
+    return Mark(**dict(stored) | names | masked | {"kind": stored.kind.value})
+
+
+def _checked(fields: object) -> _Stored:
+    try:
+        return _Stored.model_validate(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = "".join(f"{name}: " for name in problem["loc"])
+        raise InputError(f"The mark cannot be used: {where}{problem['msg'].removeprefix('Value error, ')}.") from None
