@@ -4,8 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import accumulate
 
-from flakypipe.ci.triage.findings import Finding, Triage
+from flakypipe.ci.triage.findings import Finding, Label, Triage
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted, printable
 
@@ -13,13 +14,20 @@ from flakypipe.core.text import counted, printable
 _MARKDOWN_CHARACTERS = 60_000
 _PROBLEMS_SHOWN = 20
 _MESSAGE_CHARACTERS = 200
+_HEADINGS = {
+    Label.NEW: "Yours",
+    Label.ALREADY_BROKEN: "Already broken on main",
+    Label.MUTED: "Muted",
+    Label.NEW_FLAKE: "Flaky",
+    Label.KNOWN_FLAKY: "Flaky",
+}
 
 
 def as_text(triage: Triage) -> str:
     lines = []
     for finding in triage.findings:
-        lines.append(f"{_label(finding).upper()}  {_name(finding)}")
-        lines += [f"    {text}" for text in (_message(finding), finding.evidence) if text]
+        lines.append(f"{_label(finding).upper()}  {name_of(finding)}")
+        lines += [f"    {text}" for text in (first_message(finding), finding.evidence) if text]
     lines += [f"PROBLEM  {mask_text(problem)}" for problem in triage.problems]
     return "\n".join(map(printable, [*lines, *([""] if lines else []), _summary(triage)]))
 
@@ -34,6 +42,7 @@ def as_json(triage: Triage) -> str:
             "evidence": finding.evidence,
             "verdict": finding.test.verdict,
             "attempts": len(finding.test.attempts),
+            "reruns": finding.reruns,
             "message": next(iter(finding.test.messages), ""),
         }
         for finding in triage.findings
@@ -51,19 +60,31 @@ def as_json(triage: Triage) -> str:
 
 
 def as_markdown(triage: Triage) -> str:
-    lines = [f"### {_summary(triage)}", ""]
-    lines += [f"- **Problem:** {_code(mask_text(problem))}" for problem in triage.problems[:_PROBLEMS_SHOWN]]
-    lines += [f"- Note: {_code(mask_text(notice))}" for notice in triage.notices]
-    room = _MARKDOWN_CHARACTERS - sum(map(len, lines))
-    for shown, finding in enumerate(triage.findings):
-        details = [_code(_message(finding))] if _message(finding) else []
-        head = f"- **{_label(finding).capitalize()}:** {_code(_name(finding))}"
-        item = "  \n  ".join([head, *details, _prose(finding.evidence)])
-        if (room := room - len(item) - 1) < 0:
-            lines.append(f"- And {len(triage.findings) - shown:,} more.")
-            break
-        lines.append(item)
-    return "\n".join(lines).rstrip()
+    return _markdown(triage, _summary(triage), _MARKDOWN_CHARACTERS, has_headings=False)
+
+
+def as_review(triage: Triage, job: str, room: int = _MARKDOWN_CHARACTERS) -> str:
+    """For the author of a pull request, with the failures under who should look at them."""
+    return _markdown(triage, f"{_code(job)} {_summary(triage)}" if job else _summary(triage), room, has_headings=True)
+
+
+def heading_of(finding: Finding) -> str:
+    return _HEADINGS[finding.label] if finding.is_excused or finding.label is Label.NEW else "Not cleared"
+
+
+def _markdown(triage: Triage, title: str, room: int, *, has_headings: bool) -> str:
+    items = [f"- **Problem:** {_code(mask_text(problem))}" for problem in triage.problems[:_PROBLEMS_SHOWN]]
+    items += [f"- Note: {_code(mask_text(notice))}" for notice in triage.notices[:_PROBLEMS_SHOWN]]
+    heading = ""
+    for finding in triage.findings:
+        details = [_code(first_message(finding))] if first_message(finding) else []
+        head = f"- **{_label(finding).capitalize()}:** {_code(name_of(finding))}"
+        if has_headings and heading != (heading := heading_of(finding)):
+            head = f"\n#### {heading}\n\n{head}"
+        items.append("  \n  ".join([head, *details, _prose(finding.evidence)]))
+    shown = sum(length <= room for length in accumulate(len(item) + 1 for item in items))
+    more = [f"- And {len(items) - shown:,} more."] * (shown < len(items))
+    return "\n".join([f"### {title}", "", *items[:shown], *more]).rstrip()
 
 
 RENDERERS: dict[str, Callable[[Triage], str]] = {"text": as_text, "json": as_json, "markdown": as_markdown}
@@ -83,14 +104,15 @@ def _summary(triage: Triage) -> str:
 
 def _label(finding: Finding) -> str:
     words = finding.label.replace("_", " ")
-    return f"{words} but not excused" if words == "already broken" and not finding.is_excused else words
+    is_withheld = finding.label in (Label.ALREADY_BROKEN, Label.MUTED) and not finding.is_excused
+    return f"{words} but not excused" if is_withheld else words
 
 
-def _name(finding: Finding) -> str:
+def name_of(finding: Finding) -> str:
     return f"{finding.test.test_id} [{finding.test.variant}]" if finding.test.variant else finding.test.test_id
 
 
-def _message(finding: Finding) -> str:
+def first_message(finding: Finding) -> str:
     return next(iter(finding.test.messages), "").partition("\n")[0][:_MESSAGE_CHARACTERS]
 
 

@@ -12,7 +12,13 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from flakypipe.config.night import JudgingSettings, PipelineSettings, RuleSettings
 from flakypipe.config.reading import ReadingSettings
-from flakypipe.config.uses import ExportingSettings, ReportingSettings, RerunningSettings, SelectingSettings, TriagingSettings
+from flakypipe.config.uses import (
+    ExportingSettings,
+    ReportingSettings,
+    RerunningSettings,
+    SelectingSettings,
+    TriagingSettings,
+)
 from flakypipe.core.privacy import Anonymizer
 from flakypipe.core.text import decode
 from flakypipe.errors import ConfigError

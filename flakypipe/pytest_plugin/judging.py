@@ -9,6 +9,7 @@ import pytest
 
 from flakypipe.ci.change import find_change
 from flakypipe.ci.git import Repository
+from flakypipe.ci.triage.decisions import Decisions
 from flakypipe.ci.triage.excuses import Vetoes
 from flakypipe.ci.triage.findings import Finding, fold_only
 from flakypipe.ci.triage.main_line import MainLine
@@ -32,18 +33,21 @@ class Judge:
         self.config = config
         self.settings = load_settings(Path(file) if file else None, warehouse=options.flakypipe_warehouse or None)
         self.variant = (options.flakypipe_variant or os.environ.get("FLAKYPIPE_VARIANT", "")).strip()
+        self.notices: list[str] = []
+        day = _day(options.flakypipe_as_of)
         with damage_as_storage_error():
-            snapshot = fresh_tables(self.settings, _day(options.flakypipe_as_of))
-            self.quarantine = Quarantine.read(snapshot, self.settings.quarantine_forbid)
+            snapshot = fresh_tables(self.settings, day)
+            self.decisions = Decisions.read(self.settings, snapshot, day, self.notices.append)
+            self.quarantine = self.decisions.without_fixed(Quarantine.read(snapshot, self.settings.quarantine_forbid))
             repository, paths = Repository(config.rootpath), options.flakypipe_changed or ()
             change = find_change(repository, os.environ, self.settings.main_branch, options.flakypipe_base, paths)
             self.vetoes = Vetoes.of(change, MainLine(snapshot, change))
-        self.notices = self.vetoes.notices
+        self.notices += self.vetoes.notices
         if self.quarantine.held and all(variant != self.variant for _, variant in self.quarantine.held):
             self.notices.append(f"Tests are quarantined only in other variants than {self.variant!r}.")
 
     def judge(self, failed: Sequence[pytest.TestReport], failed_runs: int) -> Finding | None:
-        """`failed` is each failing phase of each attempt of one test. None if it is not in quarantine.
+        """`failed` is each failing phase of each attempt of one test. None if it is neither muted nor in quarantine.
 
         With `--dist each`, a test has a run on each worker.
         """
@@ -54,6 +58,8 @@ class Judge:
             case = Case(name, Outcome.FAILED, None, first, failed[0].location[0], further_messages=tuple(further))
             report = Report(name, "pytest", [case] * attempts)
             (test,) = fold_only([report], {name, self.settings.aliases.get(name, name)}, self.variant, self.settings)
+            if muted := self.decisions.muted(test):
+                return muted
             if finding := self.quarantine.judge(test, (test.test_id, test.variant)):
                 return self.vetoes.apply(finding)
         return None

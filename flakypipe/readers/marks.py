@@ -62,7 +62,9 @@ def read_mark(content: Content) -> Mark:
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"It is under {FOLDER}/, but is not what `flakypipe mark` writes.") from None
     stored = _checked(fields)
-    names = {name: text and without_nul(text) for name in ("test_id", "variant", "commit") for text in [dict(stored)[name]]}
+    names = {
+        name: text and without_nul(text) for name in ("test_id", "variant", "commit") for text in [dict(stored)[name]]
+    }
     masked = {"run_id": stored.run_id and mask_name(stored.run_id), "reason": mask_text(stored.reason)}
     return Mark(**dict(stored) | names | masked | {"kind": stored.kind.value})
 

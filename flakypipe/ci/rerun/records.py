@@ -12,8 +12,9 @@ from flakypipe.ci.triage.excuses import has_flaked
 from flakypipe.ci.triage.gate import Gate
 from flakypipe.ci.triage.main_line import MainLine
 from flakypipe.ci.triage.quarantine import Quarantine, failure_signatures
-from flakypipe.ci.triage.tables import Row, Test, rows_by_test, texts
+from flakypipe.ci.triage.tables import Row, Test, rows_by_test
 from flakypipe.config import Settings
+from flakypipe.core.arrow import texts
 from flakypipe.core.edits import Edits
 from flakypipe.core.identity import split_id
 from flakypipe.core.marks import Kind, latest_mark
@@ -131,7 +132,9 @@ class Records:
     def _of(self, snapshot: Snapshot, failures: Sequence[FoldedTest]) -> list[Record]:
         tests = [(failure.test_id, failure.variant) for failure in failures]
         ids = {test_id for test in tests for test_id, _ in (test, *self._forebears(test))}
-        standings = rows_by_test(snapshot, TESTS, ["status", "rule_label", "flake_rate", "flake_rate_high", "file"], ids)
+        standings = rows_by_test(
+            snapshot, TESTS, ["status", "rule_label", "flake_rate", "flake_rate_high", "file"], ids
+        )
         signatures = Quarantine.read(snapshot, (), ids).signatures
         streaks = rows_by_test(snapshot, FLAKE_SIGNATURES, ["longest_failed_commits"], ids)
 
@@ -170,6 +173,8 @@ class Records:
         if unknown and settings.source and self._gate.change.line:
             # Those that reached main since last night are not this change's.
             with suppress(StorageError):
-                on_main = MainLine(snapshot, self._gate.change).in_uploads(open_store(settings.source), unknown, settings, 1)
+                on_main = MainLine(snapshot, self._gate.change).in_uploads(
+                    open_store(settings.source), unknown, settings
+                )
                 return [test for test in unknown if test not in on_main]
         return unknown

@@ -47,7 +47,13 @@ class Round:
 
 class Rounds:
     def __init__(self, runner: Runner, launcher: Launcher, shelf: Shelf, settings: Settings, variant: str) -> None:
-        self.runner, self.launcher, self._shelf, self._settings, self.variant = runner, launcher, shelf, settings, variant
+        self.runner, self.launcher, self._shelf, self._settings, self.variant = (
+            runner,
+            launcher,
+            shelf,
+            settings,
+            variant,
+        )
         self.done: list[Round] = []
 
     @property
@@ -93,7 +99,9 @@ class Rounds:
         is_killed = code is None or code > _HIGHEST_OWN_CODE
         doubt = next(filter(None, doubts), "")
         self.done.append(
-            Round(files, reports, dict(cases), passed, _by_test(troubled), failures, problems, doubt, seconds, is_killed)
+            Round(
+                files, reports, dict(cases), passed, _by_test(troubled), failures, problems, doubt, seconds, is_killed
+            )
         )
         return self.done[-1]
 

@@ -57,8 +57,17 @@ class Runner:
         """None if these cannot be singled out. Others may run with them."""
         return None
 
-    def replay(self, tests: Sequence[Case]) -> Replay | None:  # noqa: ARG002
-        """For at least the first of these. None if only the whole command keeps the order."""
+    def replay(self, tests: Sequence[Case]) -> Replay | None:
+        """For at least the first of these. None if the whole command is the way to keep the order."""
+        if not self.is_parallel and not isinstance(self, Pytest):
+            return None
+        wanted = {self._node_id(test.test_id): test.test_id for test in tests}
+        first = self._node_id(tests[0].test_id)
+        for record in (record for record in self._records if first in record["places"]):
+            for ran in (ran for ran in record["by_worker"].values() if first in ran):
+                failed = {name: rank for rank, name in enumerate(ran) if name in wanted and name in record["places"]}
+                order = ran[: max(failed.values()) + 1]
+                return Replay(self._running(order), {wanted[name] for name in failed}, len(order))
         return None
 
     @property
@@ -90,6 +99,14 @@ class Runner:
                     self._node_ids.setdefault(prefix + pytest_test_id(name), name)
         return self._node_ids.setdefault(test_id, "")
 
+    def _running(self, order: list[str]) -> Invocation:
+        invocation = self._probed(self.words, {"order": order, "is_only": True})
+        if not any(record["has_coverage"] for record in self._records):
+            return invocation
+        # A part of the tests would miss the coverage threshold, and overwrite the figures.
+        flags = f"{os.environ.get('PYTEST_ADDOPTS', '')} --no-cov"
+        return Invocation(self.words, {**invocation.variables, "PYTEST_ADDOPTS": flags})
+
     def _probed(self, words: Sequence[str], plan: dict[str, Any]) -> Invocation:
         """As an installed plugin, so that a script that resets PYTHONPATH merely goes without it."""
         if not self.may_be_pytest:
@@ -115,24 +132,7 @@ class Pytest(Runner):
         # Naming the plugin works where autoloading is off, and is an error where PYTHONPATH does not get through.
         is_direct = at == 0 or (at == 2 and words[1] == "-m" and Path(words[0]).name.startswith(("python", "pypy")))
         super().__init__([*words[: at + 1], *["-p", PROBE] * is_direct, *words[at + 1 :]], folder)
-        self._at = at
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
         node_ids = [self._node_id(test.test_id) for test in tests]
         return self._running(node_ids) if all(node_ids) else None
-
-    def replay(self, tests: Sequence[Case]) -> Replay | None:
-        wanted = {self._node_id(test.test_id): test.test_id for test in tests}
-        first = self._node_id(tests[0].test_id)
-        for record in (record for record in self._records if first in record["places"]):
-            for ran in (ran for ran in record["by_worker"].values() if first in ran):
-                failed = {name: rank for rank, name in enumerate(ran) if name in wanted and name in record["places"]}
-                order = ran[: max(failed.values()) + 1]
-                return Replay(self._running(order), {wanted[name] for name in failed}, len(order))
-        return None
-
-    def _running(self, order: list[str]) -> Invocation:
-        # A part of the tests would miss the coverage threshold, and overwrite the figures.
-        flags = ["--no-cov"] * any(record["has_coverage"] for record in self._records)
-        words = [*self.words[: self._at + 1], *flags, *self.words[self._at + 1 :]]
-        return self._probed(words, {"order": order, "is_only": True})

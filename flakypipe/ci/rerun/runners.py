@@ -5,7 +5,7 @@ import re
 import secrets
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,10 @@ from typing import IO
 
 from flakypipe.ci.rerun.process import Invocation
 from flakypipe.ci.rerun.runner import Pytest, Runner
-from flakypipe.ci.select.runners import go_function, jvm_method, nextest_test
+from flakypipe.ci.select.result import Skip
+from flakypipe.ci.select.runners.go import _top_level_test
+from flakypipe.ci.select.runners.jvm import _method
+from flakypipe.ci.select.runners.nextest import _test
 from flakypipe.core.identity import SEPARATOR, split_id
 from flakypipe.errors import ConfigError
 from flakypipe.readers.reports import Case
@@ -56,6 +59,11 @@ def can_take(invocation: Invocation) -> bool:
 
 def _program(word: str) -> str:
     return re.sub(r"\.(?:exe|cmd|bat|m?js)$", "", Path(word).name.lower())
+
+
+def _units(tests: Sequence[Case], unit_of: Callable[[Skip], list[tuple[str, str]]]) -> list[tuple[str, str]]:
+    """As `select` names them. A test that its runner cannot single out has none."""
+    return [unit for test in tests for unit in unit_of(Skip(test.test_id, "", "", ""))]
 
 
 def _any_of(names: Sequence[str]) -> str:
@@ -105,7 +113,7 @@ class Gotestsum(_ByFlags):
         return replace(self.first(), words=self.adding(*["-count=1"] * (not self.has("--?count"))))
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        functions = [name for test in tests for _, name in go_function(test.test_id)]
+        functions = [name for _, name in _units(tests, _top_level_test)]
         words = self.adding("-count=1", f"-run={_any_of(functions)}", dropping="--?(?:run|count|coverprofile)")
         return replace(self.first(), words=words) if len(functions) == len(tests) else None
 
@@ -143,8 +151,12 @@ class Jest(_ByFlags):
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
         titles = "|".join(dict.fromkeys(map(self._title, tests)))
-        words = self.adding(f"--testNamePattern=(^| )({titles}) ?$", dropping="-t|--testNamePattern|--test-name-pattern")
-        kept = [word for word in words if not re.fullmatch(r"--(?:coverage|collectCoverage)(?:\.enabled)?(?:=.*)?", word)]
+        words = self.adding(
+            f"--testNamePattern=(^| )({titles}) ?$", dropping="-t|--testNamePattern|--test-name-pattern"
+        )
+        kept = [
+            word for word in words if not re.fullmatch(r"--(?:coverage|collectCoverage)(?:\.enabled)?(?:=.*)?", word)
+        ]
         return Invocation([*kept[: self.at + 1], self.no_coverage, *kept[self.at + 1 :]])
 
     def _title(self, test: Case) -> str:
@@ -166,7 +178,7 @@ class Nextest(_ByFlags):
             self.trusted = ("nextest",)
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        named = [pair for test in tests for pair in nextest_test(test.test_id)]
+        named = _units(tests, _test)
         wanted = " | ".join(f"(binary_id(={binary}) & test(={name}))" for binary, name in named)
         words = self.adding(f"--filterset={wanted}", dropping="-E|--filterset|--filter-expr")
         return Invocation(words) if len(named) == len(tests) else None
@@ -174,7 +186,7 @@ class Nextest(_ByFlags):
 
 class Maven(_ByFlags):
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        methods = [pair for test in tests for pair in jvm_method(test.test_id)]
+        methods = _units(tests, _method)
         # -Dtest would have Surefire run Failsafe's tests, outside their phase.
         if len(methods) < len(tests) or self.has(".*(?:verify|integration-test|install|deploy)"):
             return None
@@ -206,7 +218,7 @@ gradle.taskGraph.whenReady { graph ->
         return Invocation(self.adding("--init-script", str(script)))
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        methods = [f"{name}.{method}" for test in tests for name, method in jvm_method(test.test_id)]
+        methods = [f"{name}.{method}" for name, method in _units(tests, _method)]
         words = [*self.whole().words, f"-Pflakypipe.tests={','.join(dict.fromkeys(methods))}"]
         return Invocation(words) if len(methods) == len(tests) else None
 

@@ -30,7 +30,13 @@ _HIDES_STEPS = "The command may have steps that a failed test kept from running"
 
 class Session:
     def __init__(self, rounds: Rounds, gate: Gate, say: Callable[[str], None]) -> None:
-        self._rounds, self._runner, self._gate, self._settings, self._say = rounds, rounds.runner, gate, gate.settings, say
+        self._rounds, self._runner, self._gate, self._settings, self._say = (
+            rounds,
+            rounds.runner,
+            gate,
+            gate.settings,
+            say,
+        )
         self._cases: dict[Test, Case] = {}
         self._records = Records(gate, self._cases, rounds.variant)
         self._trials: dict[Test, Trial] = {}
@@ -94,7 +100,8 @@ class Session:
         what = f"Confirming {counted(len(tests), 'new flake')} in the original order."
         in_order = [test for test in tests if Proof.IN_ORDER in self._trials[test].owes]
         replay = self._runner.replay([self._cases[test] for test in in_order]) if in_order else None
-        if not replay or not self._trials[in_order[0]].can_run_alone:
+        is_whole_due = self._doubt and not self._runner.is_parallel
+        if not replay or is_whole_due or not self._trials[in_order[0]].can_run_alone:
             self._run_whole(tests, what)
         elif done := self._run(replay.invocation, what, in_order):
             led_up_to = [test for test in in_order if self._cases[test].test_id in replay.test_ids]
@@ -123,7 +130,9 @@ class Session:
         others = sum(case.duration_s or 0 for test, case in first.cases.items() if test not in self._new)
         seconds = max(first.seconds - others, 0) if self._only(tests) else first.seconds
         while runs < settings.new_test_runs and time.monotonic() + seconds < ends and not self._is_lost:
-            what = f"Running {counted(len(tests), 'new or edited test')} again ({runs + 1} of {settings.new_test_runs})."
+            what = (
+                f"Running {counted(len(tests), 'new or edited test')} again ({runs + 1} of {settings.new_test_runs})."
+            )
             invocation = self._only(tests)
             done = self._run(invocation, what, tests) if invocation else self._run(self._runner.whole(), what)
             if not done:
@@ -164,7 +173,7 @@ class Session:
         return done.doubt or (_HIDES_STEPS if has_failures and not self._runner.is_understood else "")
 
     def _take(self, done: Round, proves: set[Proof], aimed_at: Collection[Test]) -> None:
-        if Proof.WHOLE in proves and not done.cases.keys() <= self._passed_in_whole | self._trials.keys():
+        if Proof.WHOLE in proves and not done.cases.keys() <= self._cases.keys():
             self._cases.update(done.cases)
             self._new = {} if self._problems else dict.fromkeys(self._records.new_or_edited())
         for test, trial in self._trials.items():
@@ -193,7 +202,9 @@ class Session:
                 trial.owes = set(Proof) if self._runner.is_parallel else {Proof.IN_ORDER}
             is_repeated = any(case.is_final and case.outcome not in NO_FAILURE for case in failure.attempts)
             if not trial.is_waived and not trial.is_passing:
-                trial.obstacle = what_it_stopped(failure) or "the runner was told that every run must pass" * is_repeated
+                trial.obstacle = (
+                    what_it_stopped(failure) or "the runner was told that every run must pass" * is_repeated
+                )
 
     def _result(self) -> Triage:
         folded = self._rounds.folded({test_id for test_id, _ in self._trials})

@@ -74,7 +74,9 @@ class Trial:
         label, evidence = self._standing(is_answered=not folded.failure)
         is_excused = self.is_waived or label in (Label.KNOWN_FLAKY, Label.NEW_FLAKE)
         test = replace(folded, verdict=self.finding.test.verdict)
-        return Finding(test, label, evidence, is_excused, self.reruns, test.file or self.record.standing.get("file") or "")
+        return Finding(
+            test, label, evidence, is_excused, self.reruns, test.file or self.record.standing.get("file") or ""
+        )
 
     def _standing(self, *, is_answered: bool) -> tuple[Label, str]:
         finding, failed = self.finding, counted(self.failed_reruns + 1, "time")
@@ -88,7 +90,10 @@ class Trial:
             return Label.UNKNOWN, "A test of its name passed on a rerun, but nothing shows that it is the same one."
         if self.is_settled and self.is_known_flake:
             former = self.record.former_id and f", as {self.record.former_id}"
-            return Label.KNOWN_FLAKY, f"It failed {failed}, then passed on a rerun. It has flaked like this before{former}."
+            return (
+                Label.KNOWN_FLAKY,
+                f"It failed {failed}, then passed on a rerun. It has flaked like this before{former}.",
+            )
         if self.is_settled:
             past = "This is not like its known flakes" if self.record.is_flaky else "It has no flake on record"
             return Label.NEW_FLAKE, f"It is a new flake: it failed {failed}, and passed in its original order. {past}."
@@ -101,5 +106,7 @@ class Trial:
             return Label.NEW, f"It passes alone, but failed {failed} in all. Another test may spoil it."
         if finding.label in (Label.ALREADY_BROKEN, Label.MUTED):
             return finding.label, f"It failed {failed} in a row. {finding.evidence}"
-        history = "It has flaked before, but this is unlikely to be a flake." if self.record.is_flaky else finding.evidence
+        history = (
+            "It has flaked before, but this is unlikely to be a flake." if self.record.is_flaky else finding.evidence
+        )
         return Label.NEW, f"It failed {failed}{'' if self.has_passed else ' in a row'}. {history}"

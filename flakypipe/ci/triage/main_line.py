@@ -11,6 +11,7 @@ from flakypipe.ci.upload.runs import uploads_of
 from flakypipe.config import Settings
 from flakypipe.core.hashes import full_names
 from flakypipe.core.outcomes import FAILURES_OF_OUTSIDE_BREAK, OWNERS, PASSING, Outcome
+from flakypipe.core.privacy import mask_name
 from flakypipe.core.signatures import as_stored, signature
 from flakypipe.history.timeline import Timeline
 from flakypipe.readers.reports.folding import FoldedTest
@@ -53,8 +54,9 @@ class Sighting:
 
 
 class MainLine:
-    def __init__(self, snapshot: Snapshot, change: Change) -> None:
-        self._snapshot, self._line = snapshot, change.line
+    def __init__(self, snapshot: Snapshot, change: Change, outages: Collection[str] = ()) -> None:
+        """The runs in `outages` show nothing of a test."""
+        self._snapshot, self._line, self._outages = snapshot, change.line, set(outages)
         self._history = Timeline.of(snapshot)
         self._commits = self._history.commits["commit"].to_pylist()
         self._positions = {commit: position for position, commit in enumerate(self._commits)}
@@ -83,7 +85,7 @@ class MainLine:
             if not wanted:
                 break
             runs: dict[Test, list[FoldedTest]] = {}
-            uploads = uploads_of(source, commit)
+            uploads = [each for each in uploads_of(source, commit) if mask_name(each.run.run_id) not in self._outages]
             for upload in uploads:
                 for test in fold_only(upload.reports, {name for name, _ in wanted}, upload.run.variant, settings):
                     # A module that fails as a whole has no passes under that name, so an older failure says nothing.
@@ -102,7 +104,7 @@ class MainLine:
             return {}
         ids = {name for name, _ in tests}
         incidents: dict[Test, list[Row]] = {}
-        for part in self._history.incidents("attempts", "message", test_ids=ids):
+        for part in self._history.incidents("attempts", "message", "run_ids", test_ids=ids):
             for row in part.to_pylist():
                 row["commit"] = self._commits[row["position"]]
                 incidents.setdefault((row["test_id"], row["variant"]), []).append(row)
@@ -119,6 +121,8 @@ class MainLine:
         if not earlier:
             return None
         latest = max(earlier, key=lambda row: row["position"])
+        if latest["run_ids"] and self._outages.issuperset(latest["run_ids"]):
+            return None
         verdict, position, signatures = (
             Outcome(latest["verdict"]),
             latest["position"],

@@ -1,0 +1,96 @@
+"""flakypipe test"""
+
+import os
+import tempfile
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from flakypipe.cli.commands.triage import changed_option, expect_reports_option, triage_format_option
+from flakypipe.cli.commands.upload import run_options, send, warn
+from flakypipe.cli.options import as_of_option, config_option, warehouse_option
+from flakypipe.cli.output import notice
+from flakypipe.errors import InputError, StorageError
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.option(
+    "--reports", multiple=True, required=True, metavar="PATH", help="Where the command writes reports. Repeatable."
+)
+@click.option("--source", "--to", metavar="SOURCE", help="Where to upload, and to look for marks and today's breaks.")
+@warehouse_option
+@click.option("--rerun-command", metavar="TEMPLATE", help="For another runner, how to run some tests: 'run {id}'.")
+@run_options
+@changed_option
+@expect_reports_option
+@triage_format_option
+@click.option("--github", is_flag=True, help="Write the job summary, annotations and the pull request's comment.")
+@as_of_option
+@config_option
+def command(
+    words: tuple[str, ...],
+    reports: tuple[str, ...],
+    source: str | None,
+    warehouse: str | None,
+    rerun_command: str | None,
+    missing_as: str | None,
+    strict: bool,
+    changed: tuple[str, ...],
+    expect_reports: int | None,
+    output_format: str,
+    github: bool,
+    as_of: date | None,
+    config: Path | None,
+    **stated: Any,
+) -> None:
+    """Run the tests, rerun what failed, upload every attempt, and exit with 0 only if the change is not at fault.
+
+    It works with no source and no tables. With them, it knows how many reruns each test needs, and what is muted or
+    already broken on main.
+    """
+    from flakypipe.ci.change import find_change
+    from flakypipe.ci.git import Repository
+    from flakypipe.ci.rerun.process import Launcher
+    from flakypipe.ci.rerun.rounds import Rounds
+    from flakypipe.ci.rerun.runners import runner_for
+    from flakypipe.ci.rerun.session import Session
+    from flakypipe.ci.rerun.shelf import Shelf
+    from flakypipe.ci.triage.gate import Gate
+    from flakypipe.cli.triage_output import RENDERERS
+    from flakypipe.config import load_settings
+    from flakypipe.storage import open_store
+
+    token = os.environ.pop("FLAKYPIPE_GITHUB_TOKEN", "")  # The tests have no use for it.
+    settings = load_settings(
+        config, warehouse=warehouse or None, source=source or None, rerun_command=rerun_command or None
+    )
+    store = open_store(settings.source) if settings.source else None
+    # Before the tests can touch the work tree.
+    change = find_change(Repository(Path.cwd()), os.environ, settings.main_branch, stated["base"].strip(), changed)
+    gate = Gate(settings, as_of or datetime.now(UTC).date(), lambda: change, needs_tables=False)
+    launcher, variant = Launcher(keeps_stdout_clear=output_format != "text"), stated["variant"].strip()
+    with tempfile.TemporaryDirectory(prefix="flakypipe-") as folder:
+        runner = runner_for(words, Path(folder), reports, settings.rerun_command)
+        rounds = Rounds(runner, launcher, Shelf(reports, Path(folder)), settings, variant)
+        with launcher.passing_signals_on():
+            result = Session(rounds, gate, lambda text: notice(f"flakypipe: {text}")).run(expect_reports)
+        for text in result.notices:
+            notice(text)
+        click.echo(RENDERERS[output_format](result))
+        try:
+            if store:
+                send(store, rounds.files, stated, settings.main_branch, missing_as, strict)
+        except (InputError, StorageError) as error:
+            if strict:
+                raise
+            warn(f"Nothing was uploaded. {error}")
+    if github:
+        from flakypipe.cli.github import publish
+
+        job = " ".join(filter(None, [stated["job"] or os.environ.get("GITHUB_JOB"), variant, stated["shard"]]))
+        publish(result, job, token, os.environ)
+    if launcher.signal or not result.is_passed:
+        raise click.exceptions.Exit(128 + launcher.signal if launcher.signal else 1)
