@@ -1,6 +1,7 @@
 """The stored form of a mark: one small JSON object under the source's marks/. Fields may be added, never changed."""
 
 import json
+import re
 from dataclasses import asdict
 from typing import Annotated, Self
 
@@ -14,6 +15,7 @@ from flakypipe.readers.content import Content
 FOLDER = "marks"
 _FORMAT_VERSION = 1
 _VERSION_FIELD = "flakypipe_mark"
+_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{[^{}]*?"%s"\s*:' % _VERSION_FIELD.encode())
 _MOST_BYTES = 64 << 10
 _NEEDS = {
     Kind.MUTED: {"test_id", "expires_at"},
@@ -44,7 +46,7 @@ class _Stored(BaseModel):
 
 
 def is_mark(head: bytes) -> bool:
-    return head.removeprefix(b"\xef\xbb\xbf").lstrip(b"{ \t\r\n").startswith(f'"{_VERSION_FIELD}"'.encode())
+    return bool(_START.match(head))
 
 
 def as_stored(mark: Mark) -> bytes:
@@ -62,11 +64,10 @@ def read_mark(content: Content) -> Mark:
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"It is under {FOLDER}/, but is not what `flakypipe mark` writes.") from None
     stored = _checked(fields)
-    names = {
-        name: text and without_nul(text) for name in ("test_id", "variant", "commit") for text in [dict(stored)[name]]
-    }
+    fields = dict(stored)
+    names = {name: fields[name] and without_nul(fields[name]) for name in ("test_id", "variant", "commit")}
     masked = {"run_id": stored.run_id and mask_name(stored.run_id), "reason": mask_text(stored.reason)}
-    return Mark(**dict(stored) | names | masked | {"kind": stored.kind.value})
+    return Mark(**fields | names | masked | {"kind": stored.kind.value})
 
 
 def _checked(fields: object) -> _Stored:

@@ -8,16 +8,20 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
+import pyarrow as pa
+
 from flakypipe.config import Settings
 from flakypipe.config.key_pattern import match_key
 from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError
-from flakypipe.readers.pieces import Piece, SourceObject, Tally, report_pieces
+from flakypipe.readers.marks import FOLDER, is_mark, read_mark
+from flakypipe.readers.pieces import Piece, Rows, SourceObject, Tally, report_pieces
 from flakypipe.readers.reports import is_report, read_reports
 from flakypipe.readers.reports.retries import work_of
 from flakypipe.readers.tabular import read_table
 from flakypipe.readers.uploads.envelope import is_upload
 from flakypipe.readers.uploads.pieces import upload_pieces
+from flakypipe.tables.marks import MARKS
 
 # Raise it when the same object would be read differently: objects still in the source are then read again.
 READER_VERSION: int = 2
@@ -35,6 +39,11 @@ def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Pie
         yield Tally(_fingerprint("nothing", source_object.key), 0)
     elif is_upload(content.head):
         yield from upload_pieces(content, settings)
+    elif is_mark(content.head):
+        if not source_object.key.startswith(f"{FOLDER}/"):
+            raise InputError(f"It is a mark, and marks count only under {FOLDER}/.")
+        yield Rows(MARKS, pa.Table.from_pylist([asdict(read_mark(content))], MARKS.schema))
+        yield Tally(content.digest, 1)
     elif content.head.startswith(b"PK") and any(mark in content.head for mark in _WORKBOOK_MARKS):
         raise InputError("It is a spreadsheet workbook. Save the sheet as CSV.")
     elif not content.head.startswith(b"PAR1") and is_report(content.head):

@@ -1,4 +1,4 @@
-"""Tell the runner from the command, and have it run only some tests. Names are passed as arguments, never to a shell."""
+"""Tell the runner from the command, and have it run only some tests. Names go as arguments, never to a shell."""
 
 import json
 import re
@@ -14,9 +14,7 @@ from typing import IO
 from flakypipe.ci.rerun.process import Invocation
 from flakypipe.ci.rerun.runner import Pytest, Runner
 from flakypipe.ci.select.result import Skip
-from flakypipe.ci.select.runners.go import _top_level_test
-from flakypipe.ci.select.runners.jvm import _method
-from flakypipe.ci.select.runners.nextest import _test
+from flakypipe.ci.select.runners import _method, _test, _top_level_test
 from flakypipe.core.identity import SEPARATOR, split_id
 from flakypipe.errors import ConfigError
 from flakypipe.readers.reports import Case

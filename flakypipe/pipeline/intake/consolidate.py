@@ -22,7 +22,7 @@ _FOREIGN = (
 
 def consolidate(draft: Draft, anonymizer: Anonymizer | None) -> None:
     _keep_authors(draft, anonymizer)
-    changes = pa.concat_tables([CHANGES.schema.empty_table(), *_counted_rows(draft, READ_CHANGES, CHANGES)])
+    changes = pa.concat_tables([CHANGES.schema.empty_table(), *counted_rows(draft, READ_CHANGES, CHANGES)])
     draft.put(CHANGES, with_commit_names(changes, draft).group_by(CHANGES.names, use_threads=False).aggregate([]))
     _list_rejections(draft)
 
@@ -38,7 +38,7 @@ def _keep_authors(draft: Draft, anonymizer: Anonymizer | None) -> None:
         draft.note("Some authors were pseudonymized with another key and are left out.")
 
 
-def _counted_rows(snapshot: Snapshot, stored: Table, shaped_as: Table) -> Iterator[pa.Table]:
+def counted_rows(snapshot: Snapshot, stored: Table, shaped_as: Table) -> Iterator[pa.Table]:
     is_counted = pc.field("batch_id").isin(counted_batches(snapshot, stored)["batch_id"].combine_chunks())
     return (pa.table(rows).filter(is_counted).select(shaped_as.names) for rows in snapshot.batches(stored))
 
@@ -52,7 +52,7 @@ def _list_rejections(draft: Draft) -> None:
     ]
     parts = (
         [pa.Table.from_pylist(whole, REJECTED_INPUTS.schema)],
-        _counted_rows(draft, READ_REJECTIONS, REJECTED_INPUTS),
+        counted_rows(draft, READ_REJECTIONS, REJECTED_INPUTS),
     )
     draft.set_files(REJECTED_INPUTS, draft.writer.write(REJECTED_INPUTS, (rows for part in parts for rows in part)))
 

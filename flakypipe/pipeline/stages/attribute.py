@@ -21,6 +21,7 @@ from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.marks import MARKS
 from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 
 _MODEL_ONLY = (
@@ -87,7 +88,7 @@ def _with_nulls(frame: DataFrame, table: Table) -> DataFrame:
 STAGE = Stage(
     "attribute",
     attribute,
-    reads=(*HISTORY_TABLES, RULE_FAILURES, judged.RULE_TESTS, CHANGES, AUTHORS),
+    reads=(*HISTORY_TABLES, RULE_FAILURES, judged.RULE_TESTS, CHANGES, AUTHORS, MARKS),
     writes=(
         *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_BATCHES),
         *(judged.FAILURES, judged.SUSPECTS, judged.TESTS, judged.PROJECT_STATUS, *_MODEL_ONLY),

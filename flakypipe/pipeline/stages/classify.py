@@ -7,11 +7,13 @@ from flakypipe.history.summaries import matched_settings
 from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
+from flakypipe.pipeline.intake.marks import keep_marks
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
+from flakypipe.tables.marks import MARKS
 from flakypipe.tables.published import (
     EDGES,
     FAILED_ATTEMPTS,
@@ -37,6 +39,7 @@ _ENTRIES_SHOWN = 3
 
 def classify(context: Context) -> None:
     consolidate(context.draft, context.settings.anonymizer)
+    keep_marks(context.draft, context.settings)
     summarise(context)
 
     frames, rules, window_start = context.frames(), context.settings, context.draft.release.window_start
@@ -78,7 +81,7 @@ STAGE = Stage(
     classify,
     reads=(*INPUT_TABLES, COMMIT_NAMES, ABANDONED_COMMITS),
     writes=(
-        *(AUTHORS, CHANGES, REJECTED_INPUTS),
+        *(AUTHORS, CHANGES, MARKS, REJECTED_INPUTS),
         *(*HISTORY_TABLES, SIGHTINGS, SIGHTED_BATCHES, HEIRS, FAILED_ATTEMPTS),
         *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES),
     ),

@@ -17,12 +17,19 @@ from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Tables
 from flakypipe.pipeline.standing.health import with_health
-from flakypipe.pipeline.standing.quarantine import IS_SETTLED_FLAKE, evidence_among, held_on_evidence, quarantine
+from flakypipe.pipeline.standing.quarantine import (
+    IS_SETTLED_FLAKE,
+    evidence_among,
+    held_on_evidence,
+    quarantine,
+    without_fixed,
+)
 from flakypipe.pipeline.standing.rates import DECIMALS
 from flakypipe.pipeline.traits import flakes_by_trait
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.marks import MARKS
 from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 from flakypipe.warehouse import Snapshot
 
@@ -120,9 +127,11 @@ def _tests(
     evidence = evidence_among(facts)
     tallies = Tallies(Timeline.of(snapshot, with_others=True), names, evidence, since)
     held = held_on_evidence(evidence, tallies.clean_before, tallies.clean_in_all, rules)
+    tests = tests.take(np.argsort(names.of_rows))
+    held = without_fixed(held, facts, tests, snapshot.read(MARKS))
     recent = facts.filter(pc.field("last_result_at") >= since).to_pandas()
     failing = numbered(open_failures, "cause", "reason").to_pandas()
-    return with_health(tests.take(np.argsort(names.of_rows)), tallies, recent, failing, held), held
+    return with_health(tests, tallies, recent, failing, held), held
 
 
 def _commits(snapshot: Snapshot) -> pd.DataFrame:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config.night import JudgingSettings
+from flakypipe.core.marks import Kind, Mark, latest_mark
 from flakypipe.core.patterns import matches_any
 from flakypipe.core.text import counted
 from flakypipe.history.arrays import Array, pair
@@ -69,6 +70,19 @@ def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, ru
         clean_runs_needed=held["demanded"] - held["since"],
         evidence=np.array(evidence, object),
     )
+
+
+def without_fixed(held: pd.DataFrame, verdicts: pa.Table, tests: pa.Table, marks: pa.Table) -> pd.DataFrame:
+    """A test that is marked as fixed stays out until it flakes again. `tests` is in order of name."""
+    fixes = [Mark(**row) for row in marks.filter(pc.field("kind") == Kind.FIXED.value).to_pylist()]
+    if not fixes:
+        return held
+    latest = verdicts.filter(IS_SETTLED_FLAKE).group_by("test").aggregate([("last_result_at", "max")]).to_pydict()
+    flaked_at = dict(zip(latest["test"], latest["last_result_at_max"], strict=True))
+    names = tests.select(TEST).take(held["test"].to_numpy()).to_pylist()
+    found = (latest_mark(fixes, [Kind.FIXED], **name) for name in names)
+    is_held = [not fix or flaked_at[test] > fix.marked_at for test, fix in zip(held["test"], found, strict=True)]
+    return held[np.array(is_held, bool)]
 
 
 def quarantine(
