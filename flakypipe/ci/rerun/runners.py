@@ -14,7 +14,7 @@ from typing import IO
 from flakypipe.ci.rerun.process import Invocation
 from flakypipe.ci.rerun.runner import Pytest, Runner
 from flakypipe.ci.select.result import Skip
-from flakypipe.ci.select.runners import _method, _test, _top_level_test
+from flakypipe.ci.select.runners import _method, _nextest_test, _top_level_test
 from flakypipe.core.identity import SEPARATOR, split_id
 from flakypipe.errors import ConfigError
 from flakypipe.readers.reports import Case
@@ -176,7 +176,7 @@ class Nextest(_ByFlags):
             self.trusted = ("nextest",)
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        named = _units(tests, _test)
+        named = _units(tests, _nextest_test)
         wanted = " | ".join(f"(binary_id(={binary}) & test(={name}))" for binary, name in named)
         words = self.adding(f"--filterset={wanted}", dropping="-E|--filterset|--filter-expr")
         return Invocation(words) if len(named) == len(tests) else None
