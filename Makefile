@@ -11,11 +11,11 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[airflow,java,dev]'
 	touch $@
 
-tools: .tools/bin/weed
+tools: .tools/bin/actionlint
 
-.tools/bin/weed:
+.tools/bin/actionlint:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge \
-		seaweedfs=4.18 docker-compose go-nocgo=1.26 cargo-nextest=0.9
+		seaweedfs=4.18 docker-compose go-nocgo=1.26 cargo-nextest=0.9 actionlint
 
 demo: install
 	$(BIN)/flakypipe demo

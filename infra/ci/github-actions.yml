@@ -1,9 +1,9 @@
-# Copy to .github/workflows/tests.yml, and set these repository variables:
-#   FLAKYPIPE_PACKAGE   where pip finds flakypipe: git+https://HOST/PATH/flakypipe.git@TAG, or a wheel's URL
-#   FLAKYPIPE_SOURCE    s3://BUCKET/PREFIX
-#   FLAKYPIPE_ROLE      an AWS role with the rights in docs/uploading.md
+# Copy to .github/workflows/tests.yml, put your copy of flakypipe in place of OWNER and TAG, and set these variables:
+#   FLAKYPIPE_SOURCE      s3://BUCKET/source
+#   FLAKYPIPE_WAREHOUSE   s3://BUCKET/warehouse
+#   FLAKYPIPE_ROLE        an AWS role with the uploader and reader policies
 #   AWS_REGION
-# and the secret FLAKYPIPE_ANONYMIZATION_KEY, with the value that the nightly run has.
+# and the secret FLAKYPIPE_ANONYMIZATION_KEY, with the value that the nightly run has. The gate works with none of them.
 name: Tests
 
 on:
@@ -15,14 +15,7 @@ on:
 permissions:
   contents: read
   id-token: write
-
-env:
-  FLAKYPIPE_PACKAGE: ${{ vars.FLAKYPIPE_PACKAGE }}
-  FLAKYPIPE_SOURCE: ${{ vars.FLAKYPIPE_SOURCE }}
-
-defaults:
-  run:
-    shell: bash
+  pull-requests: write
 
 jobs:
   test:
@@ -37,25 +30,19 @@ jobs:
         with:
           fetch-depth: 2 # Enough to see what a pull request changes.
       - uses: astral-sh/setup-uv@v6
-
-      - name: Run the tests
-        timeout-minutes: 50 # Below the job's own limit, to leave time for the upload.
-        run: uv run pytest --junitxml=reports/junit.xml
-
-      # always(), because GitHub counts a job that ran out of time as cancelled.
-      # A pull request from a fork gets no credentials. The upload then warns, and the job's result stands.
+      # A pull request from a fork gets no credentials. Reruns alone then decide, and nothing is uploaded.
       - uses: aws-actions/configure-aws-credentials@v4
-        if: always()
         continue-on-error: true
         with:
           role-to-assume: ${{ vars.FLAKYPIPE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
-      - name: Upload the reports
-        if: always()
-        continue-on-error: true
-        env:
-          FLAKYPIPE_VARIANT: ${{ matrix.os }} # Name every axis of the matrix, except shards.
-        run: uvx --from "$FLAKYPIPE_PACKAGE" flakypipe upload reports --missing-as INTERNAL_ERROR
+      - uses: OWNER/flakypipe/infra/ci@TAG
+        with:
+          run: uv run pytest --junitxml=reports/junit.xml
+          reports: reports
+          source: ${{ vars.FLAKYPIPE_SOURCE }}
+          warehouse: ${{ vars.FLAKYPIPE_WAREHOUSE }}
+          variant: ${{ matrix.os }} # Name every axis of the matrix, except shards.
 
   commits:
     if: github.event_name == 'push'
@@ -66,12 +53,17 @@ jobs:
         with:
           fetch-depth: 0
           filter: blob:none # Every commit and file name, without old contents.
-      - uses: astral-sh/setup-uv@v6
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
       - uses: aws-actions/configure-aws-credentials@v4
         with:
           role-to-assume: ${{ vars.FLAKYPIPE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
       - name: Upload the new commits
         env:
+          FLAKYPIPE_SOURCE: ${{ vars.FLAKYPIPE_SOURCE }}
           FLAKYPIPE_ANONYMIZATION_KEY: ${{ secrets.FLAKYPIPE_ANONYMIZATION_KEY }}
-        run: uvx --from "$FLAKYPIPE_PACKAGE" flakypipe upload-git . --ref HEAD
+        run: |
+          pip install "git+https://github.com/OWNER/flakypipe.git@TAG#subdirectory=infra/client"
+          flakypipe upload-git . --ref HEAD

@@ -1,12 +1,18 @@
 # Copy into .gitlab-ci.yml, and set these CI/CD variables:
-#   FLAKYPIPE_PACKAGE             where pip finds flakypipe: git+https://HOST/PATH/flakypipe.git@TAG, or a wheel's URL
-#   FLAKYPIPE_SOURCE              s3://BUCKET/PREFIX
+#   FLAKYPIPE_URL                 your copy of flakypipe: https://HOST/PATH/flakypipe.git@TAG
+#   FLAKYPIPE_SOURCE              s3://BUCKET/source
+#   FLAKYPIPE_WAREHOUSE           s3://BUCKET/warehouse
 #   FLAKYPIPE_ANONYMIZATION_KEY   masked and protected, with the value that the nightly run has
-#   AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_DEFAULT_REGION   with the rights in docs/uploading.md
+#   AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_DEFAULT_REGION   with the uploader and reader policies
+# The gate needs only the first.
 workflow:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+
+default:
+  before_script:
+    - pip install "git+$FLAKYPIPE_URL#subdirectory=infra/client"
 
 test:
   image: python:$PYTHON
@@ -15,17 +21,16 @@ test:
       - PYTHON: ["3.11", "3.13"]
   timeout: 60m
   variables:
-    # The job's own timeout skips after_script, so the script must be stopped first.
-    RUNNER_SCRIPT_TIMEOUT: 50m
-    RUNNER_AFTER_SCRIPT_TIMEOUT: 5m
     GIT_DEPTH: "100" # Enough to reach a merge request's base.
+    FLAKYPIPE_VARIANT: python-$PYTHON
   script:
     - pip install . pytest
-    - pytest --junitxml=reports/junit.xml
-  # This runs after a failure or a cancellation too, and cannot fail the job.
-  after_script:
-    - pip install uv
-    - uvx --from "$FLAKYPIPE_PACKAGE" flakypipe upload reports --variant "python-$PYTHON" --missing-as INTERNAL_ERROR
+    # Stopped before the job's own limit, so that what ran is still uploaded.
+    - timeout 55m flakypipe test --reports reports --missing-as INTERNAL_ERROR -- pytest --junitxml=reports/junit.xml
+  artifacts:
+    when: always
+    reports:
+      junit: reports/junit.xml
 
 commits:
   image: python:3.13
@@ -35,5 +40,4 @@ commits:
     GIT_DEPTH: "0"
   allow_failure: true
   script:
-    - pip install uv
-    - uvx --from "$FLAKYPIPE_PACKAGE" flakypipe upload-git . --ref HEAD
+    - flakypipe upload-git . --ref HEAD

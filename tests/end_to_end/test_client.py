@@ -83,6 +83,9 @@ def test_the_client_is_small_and_does_a_ci_jobs_work(environment, demo, tmp_path
     assert flaky["test_id"] in output_of("explain", flaky["test_id"])
     assert flaky["test_id"] in output_of("table", "quarantine", "--format", "csv")
     assert "version" in output_of("--version") + output_of("--help")
+    output_of("mark", "muted", "test_it::test_it", "--reason", "why", "--to", "source")
+    gated = ("--reports", "out.xml", "--source", "source", "--", environment / "bin/pytest", "test_it.py")
+    assert "MUTED" in output_of("test", *gated, "--junitxml=out.xml")
     plugin = call("pytest", "test_it.py", "--flakypipe-quarantine")
     assert (plugin.returncode, "1 failed" in plugin.stdout) == (1, True), plugin.stdout + plugin.stderr
     for command in (("run", "source"), ("demo",), ("report",), ("backtest",), ("dataset",), ("clean",)):

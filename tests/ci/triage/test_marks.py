@@ -45,7 +45,7 @@ def test_a_mute_can_be_of_one_variant(gate, mark):
 
 def test_a_mark_elsewhere_or_with_no_end_mutes_nothing(gate, mark):
     mark("muted", TEST)
-    [file] = Path("source/marks").iterdir()
+    [file] = Path("source/marks").glob("*.json")
     Path("source/uploads").mkdir()
     Path("source/uploads/mark.json").write_text(text := file.read_text())
     file.write_text(text.replace("expires_at", "until"))
