@@ -73,10 +73,7 @@ def luck(chance, rate, persistence, length):
 @pytest.fixture(scope="module")
 def warehouse(tmp_path_factory, request):
     """The real night on a month of this project's flakes, with one execution for each commit and no retries."""
-    if ready := os.environ.get("BENCHMARK_WAREHOUSE"):
-        folder = Path(ready)
-    else:
-        folder = tmp_path_factory.mktemp("tables")
+    folder = Path(os.environ.get("BENCHMARK_WAREHOUSE") or tmp_path_factory.mktemp("tables"))
     if not (folder / "warehouse/release.json").exists():
         request.getfixturevalue("spark")
         (folder / "source").mkdir(parents=True)

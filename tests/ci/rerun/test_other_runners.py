@@ -25,7 +25,8 @@ func TestFlake(t *testing.T) { t.Run("a (b)", func(t *testing.T) { if calls("fla
 func TestFlakeNot(t *testing.T) { calls("steady"); if _, e := os.Stat("broken"); e == nil { t.Error("bad") } }
 """
 JAVASCRIPT = """const fs = require("fs");
-const calls = name => (fs.appendFileSync("calls", name + "\\n"), fs.readFileSync("calls", "utf8").split(name).length - 1);
+const calls = name =>
+  (fs.appendFileSync("calls", name + "\\n"), fs.readFileSync("calls", "utf8").split(name).length - 1);
 describe("cart (big)", () => {
   test("adds $1 + [2]", () => { expect(calls("flake")).not.toBe(1) });
   test("adds $1 + [2] more", () => { calls("steady"); expect(fs.existsSync("broken")).toBe(false) });
