@@ -67,7 +67,8 @@ def read_mark(content: Content) -> Mark:
     fields = dict(stored)
     names = {name: fields[name] and without_nul(fields[name]) for name in ("test_id", "variant", "commit")}
     masked = {"run_id": stored.run_id and mask_name(stored.run_id), "reason": mask_text(stored.reason)}
-    return Mark(**fields | names | masked | {"kind": stored.kind.value})
+    fields.update(names | masked, kind=stored.kind.value)
+    return Mark(**fields)
 
 
 def _checked(fields: object) -> _Stored:

@@ -78,6 +78,8 @@ class Rounds:
         else:
             files = self._shelf.take_first(before, problems.append)
         settings, reports = self._settings, read_run(files, expected, problems)
+        for report in reports:
+            _open_to_reruns(report)
         troubled = fold_only(reports, troubled_ids(reports, settings), self.variant, settings)
         failures = _by_test(failures_among(troubled))
         if code is None:
@@ -116,6 +118,13 @@ class Rounds:
             sharing = {report.name for report in first.reports if any(case.test_id in ids for case in report.cases)}
             name = sharing.pop() if len(sharing) == 1 else name
         return replace(file, name=as_attempt(name, len(self.done) + 1))
+
+
+def _open_to_reruns(report: Report) -> None:
+    """A failure is final only if the runner saw the test pass too. nextest's reports do not tell the two apart."""
+    passed = {case.test_id for case in report.cases if case.outcome in PASSING}
+    for case in report.cases:
+        case.is_final &= case.test_id in passed
 
 
 def _by_test(tests: Sequence[FoldedTest]) -> dict[Test, FoldedTest]:

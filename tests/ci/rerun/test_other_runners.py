@@ -62,6 +62,12 @@ open(f"out-{os.getpid()}.xml", "w").write(f"<testsuite>{cases}</testsuite>")
 sys.exit("<failure/>" in cases)
 """
 MODULES = Path(os.environ.get("NODE_PATH", "/"))
+# Maven 3.8 otherwise gives Surefire a plexus-utils of 2006, which an offline repository seldom has.
+NEWER_UTILS = (
+    "<version>3.5.2</version>",
+    "<version>3.5.2</version><dependencies><dependency><groupId>org.codehaus.plexus</groupId>"
+    "<artifactId>plexus-utils</artifactId><version>3.5.1</version></dependency></dependencies>",
+)
 JAVA_FILES = {"src/test/java/shop/CartTest.java": JAVA}
 # The files, those taken from the projects of `select`, the command, and its reports.
 RUNNERS = {
@@ -111,7 +117,7 @@ def test_a_flake_is_rerun_alone_and_a_break_beside_it_fails(project, monkeypatch
         monkeypatch.setenv(name, value)
     for name, text in (files | {name.partition("/")[2]: (PROJECTS / name).read_text() for name in borrowed}).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
+        Path(name).write_text(text.replace(*NEWER_UTILS))
     flags = ["--rerun-command", f"{command} {{name}}"] * (runner == "template")
 
     assert project.gate(*command.split(), flags=flags, reports=reports), project.answer
