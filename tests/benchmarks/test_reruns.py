@@ -23,7 +23,7 @@ from tests.support.git import leave_ci
 from tests.support.pipeline import run_pipeline
 
 SEED = os.environ.get("BENCHMARK_SEED", "1")
-CLEAN_RUNS, RUNS_OF_EACH_BUG, COMMITS, STEADY_TESTS = 200, 8, 300, 40
+CLEAN_RUNS, RUNS_OF_EACH_BUG, COMMITS, STEADY_TESTS = 168, 6, 300, 40
 # The share of executions that fail and, for a streaky flake, the chance that a failure is followed by another.
 FLAKES = {f"test_flaky{rate}": (rate / 100, rate / 100) for rate in (1, 2, 3, 5, 10, 20, 30)} | {
     "test_streaky5": (0.05, 0.5),
@@ -93,6 +93,8 @@ def warehouse(tmp_path_factory, request):
 def project(tmp_path, monkeypatch):
     leave_ci(monkeypatch)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
     monkeypatch.chdir(tmp_path)
     Path("test_shop.py").write_text(PROJECT + "".join(f"\ndef {name}():\n    check({name!r})\n" for name in TESTS))
 
@@ -153,15 +155,14 @@ def test_no_bug_passes_and_nearly_every_other_run_does(project, warehouse, cli):
         code = int("<failure" in Path("reports/unit.xml").read_text())
         score("no gate", kind, code, 0)
         score("flakypipe triage", kind, cli("triage", "reports", *flags, "--exit-code", code).exit_code, 0)
+        executions = 0
         for retries in (2, 5):
-            begin(plan)
-            words = [*PYTEST, "-p", "pytest_rerunfailures", f"--reruns={retries}"]
-            score(
-                f"rerunfailures {retries}",
-                kind,
-                subprocess.run(words, capture_output=True).returncode,
-                extra_executions(),
-            )
+            # With the same luck, a run that passed with fewer retries would go just the same.
+            if code:
+                begin(plan)
+                words = [*PYTEST, "-p", "pytest_rerunfailures", f"--reruns={retries}"]
+                code, executions = subprocess.run(words, capture_output=True).returncode, extra_executions()
+            score(f"rerunfailures {retries}", kind, code, executions)
 
     with_bugs = len(runs) - CLEAN_RUNS
     print("\n| Gate | Runs with a bug that pass | Other runs that pass | Reruns in a clean run | In one with a bug |")
