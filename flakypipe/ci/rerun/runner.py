@@ -17,6 +17,7 @@ from flakypipe.readers.reports import Case
 
 PROBE = "flakypipe_probe"
 _STOPS_EARLY = re.compile(r"(?<!\S)(?:--?(?:test\.)?fail-?fast|--bail|--max-fail)(?![\w-]|[= ](?:0|false|all)\b)")
+_PYTEST_STOPS_EARLY = re.compile(r"pytest\b.*?\s(?:-[qvs]*x|--exitfirst|--maxfail)")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Runner:
     # It runs only tests, so that a failed one cannot have kept another step from running.
     is_understood = False
     may_be_pytest = True
+    # It writes a report even when it selects no test.
+    always_reports = False
     # The runners whose blind spots the command closes.
     trusted: tuple[str, ...] = ()
 
@@ -84,7 +87,8 @@ class Runner:
             return f"pytest stopped early, and left {counted(not_run, 'test')} unrun"
         if any(record["has_other_failure"] for record in records):
             return "pytest failed for more than its tests, as it does for low coverage"
-        flag = _STOPS_EARLY.search(" ".join([*self.words, os.environ.get("GOFLAGS", "")]))
+        command = " ".join([*self.words, os.environ.get("GOFLAGS", "")])
+        flag = _STOPS_EARLY.search(command) or (None if records else _PYTEST_STOPS_EARLY.search(command))
         return f"{flag[0]} leaves out the tests after a failure" if flag and has_failures else ""
 
     def place_of(self, test_id: str) -> tuple[str, int | None] | None:
@@ -126,12 +130,18 @@ class Runner:
 class Pytest(Runner):
     """The probe picks tests among those collected, so the command's own paths, filters and order need no parsing."""
 
-    is_understood = True
+    always_reports = True
 
     def __init__(self, words: Sequence[str], folder: Path, at: int) -> None:
-        # Naming the plugin works where autoloading is off, and is an error where PYTHONPATH does not get through.
-        is_direct = at == 0 or (at == 2 and words[1] == "-m" and Path(words[0]).name.startswith(("python", "pypy")))
-        super().__init__([*words[: at + 1], *["-p", PROBE] * is_direct, *words[at + 1 :]], folder)
+        # Naming the plugin works where autoloading is off, but is an error where PYTHONPATH does not get through.
+        is_module = at == 2 and words[1] == "-m" and Path(words[0]).name.startswith(("python", "pypy"))
+        is_named = is_module or (at == 0 and bool(os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD")))
+        super().__init__([*words[: at + 1], *["-p", PROBE] * is_named, *words[at + 1 :]], folder)
+
+    def review(self, *, is_whole: bool, has_failures: bool) -> str:
+        doubt = super().review(is_whole=is_whole, has_failures=has_failures)
+        self.is_understood = bool(self._records)
+        return doubt
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
         node_ids = [self._node_id(test.test_id) for test in tests]

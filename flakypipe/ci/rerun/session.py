@@ -14,8 +14,9 @@ from flakypipe.ci.triage.completeness import what_it_stopped
 from flakypipe.ci.triage.findings import Triage
 from flakypipe.ci.triage.gate import Gate
 from flakypipe.ci.triage.tables import Test
-from flakypipe.core.outcomes import NO_FAILURE, Outcome
+from flakypipe.core.outcomes import NO_FAILURE, PASSING, Outcome
 from flakypipe.core.text import counted
+from flakypipe.errors import InputError
 from flakypipe.readers.reports import Case
 from flakypipe.readers.reports.folding import FoldedTest
 
@@ -53,6 +54,8 @@ class Session:
         seconds = self._settings.rerun_max_seconds or max(_LEAST_SECONDS, _TIMES_THE_FIRST_RUN * first.seconds)
         self._deadline = time.monotonic() + seconds
         self._problems += first.problems
+        if self._gate.change.is_pull_request and self._gate.change.paths is None:
+            self._gate.note("The changed paths are unknown, so edited tests are not run again. Fetch more history.")
         self._take(first, set(Proof), ())
         self._doubt = self._doubt_of(first)
         self._settle()
@@ -120,8 +123,8 @@ class Session:
             self._whole_runs_left = 0  # It would end the same way.
 
     def _repeat_new_tests(self) -> None:
-        tests, settings = [test for test in self._new if test in self._passed_in_whole], self._settings
-        tests = [test for test in tests if test not in self._trials]
+        tests = [test for test in self._new if test not in self._trials and self._cases[test].outcome in PASSING]
+        settings = self._settings
         if not tests or not settings.new_test_runs or self._is_lost or self._doubt:
             return
         ends = min(time.monotonic() + settings.new_test_seconds, self._deadline)
@@ -140,6 +143,8 @@ class Session:
             self._take(done, set(), ())
             self._settle()
             if done.passed.isdisjoint(tests):
+                # If the same selection worked before, this was a crash.
+                self._problems += [f"In a rerun: {problem}" for problem in done.problems if runs]
                 break
             runs, seconds = runs + 1, done.seconds
         if runs < settings.new_test_runs and not self._is_lost:
@@ -160,9 +165,14 @@ class Session:
             self._problems.append("Reruns reached their limit. See rerun_max_seconds.")
         else:
             self._say(what)
-            done = self._rounds.run(invocation, is_whole=not selected, deadline=self._deadline)
+            try:
+                done = self._rounds.run(invocation, is_whole=not selected, deadline=self._deadline)
+            except InputError as error:
+                self._problems.append(f"In a rerun: {error}")
+                return None
             # Runners end with an error when a filter matches nothing.
-            has_missed = selected and not (done.is_killed or done.failures or done.passed)
+            has_crashed = done.is_killed or (self._runner.always_reports and not done.reports)
+            has_missed = selected and not (has_crashed or done.failures or done.passed)
             if has_missed or not done.problems:
                 return done
             self._problems += [f"In a rerun: {problem}" for problem in done.problems]

@@ -152,7 +152,24 @@ def test_a_script_must_end_well_once(project, step, passes):
     assert project.gate("sh", "-c", f"{shlex.join(project.pytest)} && {step}") == passes
 
 
-@pytest.mark.parametrize(("check", "passes"), [("calls()", True), ("calls() != 3", False)])
+def test_a_new_test_that_sometimes_ends_the_process_fails(project):
+    project.write(test_new="def test_it():\n    if calls() == 2:\n        os._exit(1)\n")
+    assert not project.passes(flags=["--changed", "test_new.py"])
+
+
+@slow
+@pytest.mark.parametrize("launcher", [("env",), ("env", "PYTHONPATH=")])
+def test_a_stop_is_seen_behind_a_launcher_whether_or_not_the_probe_gets_through(project, monkeypatch, launcher):
+    monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+    monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "1")
+    Path("pytest.ini").write_text("[pytest]\naddopts = -x\n")
+    project.write(test_a=FLAKE + BREAK)
+    assert not project.gate(*launcher, *project.pytest)
+    assert project.labels["test_break"] == "new"
+    assert ("Rerunning" in project.said) == (launcher == ("env",))
+
+
+@pytest.mark.parametrize(("check", "passes"), [pytest.param("calls()", True, marks=slow), ("calls() != 3", False)])
 def test_a_new_test_is_repeated(project, check, passes):
     project.write(test_a=STEADY, test_new=f"def test_it():\n    assert {check}\n")
     project.publish({"test_a::test_steady": "PP"})
