@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from flakypipe.ci.rerun.process import Invocation
 from flakypipe.ci.rerun.records import Records
@@ -208,13 +209,17 @@ class Session:
             trial.is_new = test in self._new and not record.is_flaky
             trial.is_passing = test in retried
             trial.has_passed = trial.is_passing or test in self._passed_in_whole
-            if not trial.has_passed and (not is_known or self._settings.rerun_known_flakes_in_order):
+            may_be_spoiled = not is_known or self._settings.rerun_known_flakes_in_order or self._follows_new_test(test)
+            if not trial.has_passed and may_be_spoiled:
                 trial.owes = set(Proof) if self._runner.is_parallel else {Proof.IN_ORDER}
             is_repeated = any(case.is_final and case.outcome not in NO_FAILURE for case in failure.attempts)
             if not trial.is_waived and not trial.is_passing:
                 trial.obstacle = (
                     what_it_stopped(failure) or "the runner was told that every run must pass" * is_repeated
                 )
+
+    def _follows_new_test(self, test: Test) -> bool:
+        return bool(self._new) and any(other in self._new for other in takewhile(test.__ne__, self._cases))
 
     def _result(self) -> Triage:
         folded = self._rounds.folded({test_id for test_id, _ in self._trials})

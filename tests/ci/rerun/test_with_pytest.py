@@ -66,6 +66,15 @@ def test_passing_alone_is_enough_only_for_a_known_flake(project, monkeypatch, me
 
 
 @slow
+def test_a_known_flake_must_pass_in_order_after_a_new_test(project, monkeypatch):
+    monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "1")
+    project.write(test_a=SPOILED)
+    project.publish({"test_a::test_reads": "P~"}, quarantined={"test_a::test_reads": {"OSError: boom": 1}})
+    assert not project.passes()
+    assert project.labels == {"test_reads": "new"}
+
+
+@slow
 @pytest.mark.parametrize("arguments", [("-p", "shuffling"), (*XDIST, "--dist", "loadfile")])
 def test_the_order_that_counts_is_the_one_that_ran(project, monkeypatch, arguments):
     monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "2")
