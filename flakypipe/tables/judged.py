@@ -53,6 +53,7 @@ HEALTH_COLUMNS = tuple(
         Column("rerun_s", NUMBER, "Time spent retrying it in the window, on any branch.", at_least=0),
         count("red_runs", "CI runs of the history in the window in which it flaked and never passed."),
         Column("last_ran_at", TIME, "When it last passed or failed; skips and blocked runs do not count."),
+        Column("is_gone", FLAG, "Its id is no longer reported: it was moved, removed, or made up for one run."),
         Column("reason", TEXT, "Why it has its status, in plain words.", is_free_text=True),
     )
 )
@@ -79,7 +80,8 @@ FAILURES = Table(
         Column("cause", TEXT, "What the judge calls it.", allowed=CAUSES),
         share("p_breakage", "The probability that it is a real breakage."),
         BREAKAGE_ID.optional(),
-        Column("culprit", TEXT, "The likeliest suspect, whatever the cause.").optional(),
+        Column("culprit", TEXT, "The likeliest suspect, whatever the cause; none for a break from outside.").optional(),
+        Column("is_from_outside", FLAG, "It is a breakage that no commit caused, so it has no suspects.").optional(),
         Column("reason", TEXT, "Why, in plain words.", is_free_text=True),
         SIGNATURE.optional(),
         HINT,
@@ -156,4 +158,20 @@ PROJECT_STATUS = Table(
         Column("reason", TEXT, "Why, in plain words.", is_free_text=True),
     ),
     key=("project",),
+)
+
+SCORECARD = Table(
+    "scorecard",
+    "judge or baseline, scored on first attempts against the history's own reruns",
+    (
+        Column("judge", TEXT, "What is scored.", allowed=("model", "transition rule", "two in a row")),
+        count("failures", "Failed first attempts that reruns show to be real or not; a run of them counts once."),
+        count("real_failures", "Those whose next two attempts failed too, and none passed."),
+        share("precision", "The share that are real of those it calls real; null with too few labels.").optional(),
+        share("recall", "The share of the real ones that it calls real; likewise.").optional(),
+        share("f1", "The harmonic mean of the two; likewise.").optional(),
+        share("f1_by_commit", "F1 for whether a real failure began at a commit; likewise.").optional(),
+        Column("note", TEXT, "Why there are no scores, if there are none.").optional(),
+    ),
+    key=("judge",),
 )
