@@ -8,22 +8,19 @@ import re
 from collections.abc import Container
 
 from flakypipe.core.privacy import mask_text
+from flakypipe.core.symptoms import SYMPTOMS, symptom_of
 
 _READ_CHARS = 1000
 _SIGNATURE_CHARS = 200
 
 # In order: the earlier masks cover text that the later ones would cut up.
-_MASKS = tuple(
-    (re.compile(pattern), mask)
-    for pattern, mask in (
-        (r"(?i)(?:[a-z]:)?(?:[/\\][\w.~-]+){0,8}[/\\](?:tmp|temp|var/folders)[/\\][^\s'\"):,]*", "<tmp>"),
-        (r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "#"),
-        (r"(?i)\b0x[0-9a-f]+\b|(?<=@)[0-9a-f]{5,8}\b|\b(?=[a-f]*\d)[0-9a-f]{6,}\b", "#"),
-        (r"(?<![A-Za-z0-9+])(?=(?:[A-Za-z+]*\d){3})[A-Za-z0-9+]{20,}={0,2}", "#"),
-        (r"\d+(?:[.,:]\d+)*", "#"),
-        (r"[\s\x00-\x1f]+", " "),
-    )
+_ID_MASKS = (
+    (r"(?i)(?:[a-z]:)?(?:[/\\][\w.~-]+){0,8}[/\\](?:tmp|temp|var/folders)[/\\][^\s'\"):,]*", "<tmp>"),
+    (r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "#"),
+    (r"(?i)\b0x[0-9a-f]+\b|(?<=@)[0-9a-f]{5,8}\b|\b(?=[a-f]*\d)[0-9a-f]{6,}\b", "#"),
+    (r"(?<![A-Za-z0-9+])(?=(?:[A-Za-z+]*\d){3})[A-Za-z0-9+]{20,}={0,2}", "#"),
 )
+_NUMBER_MASK, _SPACE_MASK = (r"\d+(?:[.,:]\d+)*", "#"), (r"[\s\x00-\x1f]+", " ")
 
 # The first match wins: a browser's or a socket's timeout says more than that something waited.
 _HINTS = {
@@ -42,25 +39,37 @@ _HINTS = {
     }.items()
 }
 HINTS = tuple(_HINTS)
-# It keeps the hint, which is one of our own few words.
-_WITHHELD = re.compile(rf"<withheld [0-9a-f]{{16}}(?:, ({'|'.join(HINTS)}))?>")
+# It keeps the hint and the symptom, which are our own few words.
+_WITHHELD = re.compile(rf"<withheld [0-9a-f]{{16}}(?:, ({'|'.join(HINTS)}))?(?:; ({'|'.join(SYMPTOMS)}))?>")
 
 
 def signature(message: str) -> str:
     """The first line of a message, with numbers, ids, addresses and temporary paths masked. Empty for no message."""
     if is_withheld(message):
         return message
+    text = _first_line(message)
+    for pattern, mask in (*_ID_MASKS, _NUMBER_MASK, _SPACE_MASK):
+        text = re.sub(pattern, mask, text)
+    # The masks and the cut can leave what reads as an address or a secret: `a@12:30.json` becomes `a@#.json`.
+    return mask_text(text.strip()[:_SIGNATURE_CHARS].rstrip())
+
+
+def wording(message: str) -> str:
+    """As the signature, but with its numbers, for `templates` to find out which of them vary."""
+    text = _first_line(message)
+    for pattern, mask in (*_ID_MASKS, _SPACE_MASK):
+        text = re.sub(pattern, lambda found, mask=mask: found[0] if found[0].isdecimal() else mask, text)  # type: ignore[misc]
+    return message if is_withheld(message) else text.strip()
+
+
+def _first_line(message: str) -> str:
     # Masked before it is cut, so that raw and stored messages agree, and no secret is cut in half.
     lines = [line for line in mask_text(message)[:_READ_CHARS].splitlines() if line.strip()]
     if not lines:
         return ""
     # Python puts the error under the stack, on the first line that is not indented.
     errors = [line for line in lines[1:] if not line[0].isspace()] if lines[0].startswith("Traceback (") else []
-    text = (errors or lines)[0]
-    for pattern, mask in _MASKS:
-        text = pattern.sub(mask, text)
-    # The masks and the cut can leave what reads as an address or a secret: `a@12:30.json` becomes `a@#.json`.
-    return mask_text(text.strip()[:_SIGNATURE_CHARS].rstrip())
+    return (errors or lines)[0]
 
 
 def withheld(message: str) -> str:
@@ -75,14 +84,22 @@ def is_withheld(text: str) -> bool:
 def as_stored(fresh_signature: str, stored: Container[str]) -> str:
     """A signature in the form, plain or withheld, in which `stored` holds it. Unchanged if it holds neither."""
     digest = _digest(fresh_signature)
-    return digest if digest in stored else fresh_signature
+    # Older tables hold it without the symptom.
+    return next((form for form in (digest, re.sub(r"; \w+>$", ">", digest)) if form in stored), fresh_signature)
 
 
 def _digest(text: str) -> str:
     if not text or is_withheld(text):
         return text
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-    return f"<withheld {', '.join(filter(None, [digest, hint(text)]))}>"
+    known = ", ".join(filter(None, [digest, hint(text)]))
+    return f"<withheld {'; '.join(filter(None, [known, symptom(text)]))}>"
+
+
+def symptom(signature: str) -> str:
+    """Whether it tells of the machine, the code or the network. Empty if of none."""
+    stand_in = _WITHHELD.fullmatch(signature)
+    return (stand_in[2] or "") if stand_in else symptom_of(signature)
 
 
 def hint(message: str) -> str:

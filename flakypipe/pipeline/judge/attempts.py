@@ -1,5 +1,7 @@
 """What the order of a verdict's attempts says."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,17 +12,24 @@ from flakypipe.history.arrays import distinct_rows
 
 _PASSES = MARKS[Outcome.PASSED] + MARKS[Outcome.FLAKY]
 _FAILS = "".join(MARKS[outcome] for outcome in CONTRADICT_A_PASS)
+_TROUBLE = _FAILS + MARKS[Outcome.FLAKY]
 _FACTS = ("failed_attempts", "failed_in_a_row", "failed_later_runs", "red_runs")
 
 
-def read_attempts(incidents: pa.Table) -> pd.DataFrame:
-    """For each row with `attempts` and `run_ids`, the facts that `describe` gives."""
+def read_attempts(incidents: pa.Table, outages: Collection[str] = ()) -> pd.DataFrame:
+    """For each row with `attempts` and `run_ids`, the facts that `describe` gives, and `is_marked_outage`."""
     runs = pc.binary_join(incidents["run_ids"].cast(pa.list_(pa.large_string())), pa.scalar("\n", pa.large_string()))
     shapes = pd.DataFrame({"marks": incidents["attempts"].to_numpy(), "runs": runs.to_numpy()})
     # Tests of one CI run share its id, so there are far fewer shapes than verdicts.
     distinct, shape = distinct_rows(shapes)
     facts = [describe(marks, runs.split("\n")) for marks, runs in distinct.to_numpy()]
-    return pd.DataFrame(np.array(facts, np.int64).reshape(-1, len(_FACTS))[shape], columns=list(_FACTS))
+    is_marked = [
+        bool(outages)
+        and all(run in outages for mark, run in zip(marks, runs.split("\n"), strict=False) if mark in _TROUBLE)
+        for marks, runs in distinct.to_numpy()
+    ]
+    found = pd.DataFrame(np.array(facts, np.int64).reshape(-1, len(_FACTS))[shape], columns=list(_FACTS))
+    return found.assign(is_marked_outage=np.array(is_marked, bool)[shape])
 
 
 def describe(marks: str, runs: list[str]) -> tuple[int, int, int, int]:

@@ -15,7 +15,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.history.updating import to_frame
 
 # Raise this whenever the same history would be judged differently.
-_VERSION = 2
+_VERSION = 3
 _RUNS_BEFORE, _RUNS_AFTER = 150, 60
 
 

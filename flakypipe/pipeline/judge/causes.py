@@ -6,27 +6,45 @@ import numpy as np
 import pandas as pd
 
 from flakypipe.core.text import counted
-from flakypipe.history.arrays import Array, distinct_rows
+from flakypipe.history.arrays import Array, distinct_rows, pair
+from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.culprits import Culprits
 from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.fit import Fit
 from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.messages import CODE, MACHINE, NETWORK
+from flakypipe.pipeline.judge.priors import DecisionPriors
 
-# Calling a real break flaky is the worst error, so anything between these and a half is `unknown`.
-_MOST_DOUBT, _MOST_DOUBT_WHILE_FAILING = 0.2, 0.05
 
-
-def decide(history: History, episodes: Episodes, fit: Fit) -> Array:
+def decide(history: History, episodes: Episodes, fit: Fit, priors: DecisionPriors) -> Array:
     is_open = (episodes.fixed == len(history.commits)) & ~episodes.is_flaky
     is_outage = fit.outage > fit.own_flake + fit.shared_flake
-    # What other tests tend to do is too little to excuse one that is failing now and has never flaked.
-    is_unprecedented = is_open & ~is_outage & (_other_flakes(history, episodes, fit) == 0)
-    is_doubtful = (fit.broken > np.where(is_open, _MOST_DOUBT_WHILE_FAILING, _MOST_DOUBT)) | is_unprecedented
+    is_unprecedented = priors.needs_precedent & is_open & (_other_flakes(history, episodes, fit) == 0)
+    is_doubtful = (
+        (fit.broken > np.where(is_open, priors.most_doubt_while_failing, priors.most_doubt))
+        | (fit.broken + fit.passing_break >= 0.5)
+        | (~is_outage & (is_unprecedented | (episodes.length > priors.longest_flake) | _is_in_a_new_way(episodes, fit, priors)))
+    )
     return np.select([fit.broken >= 0.5, is_doubtful, is_outage], ["breakage", "unknown", "infrastructure"], "flake")
 
 
-def give_reasons(history: History, episodes: Episodes, fit: Fit, cause: Array, culprits: Culprits) -> Array:
+def from_outside(episodes: Episodes, fit: Fit, changes: Changes) -> Array:
+    """Whether no commit can have caused it: only prose had changed, or it was first seen on a commit that had passed.
+
+    Not every test is run again, so the latter also holds for what began in its window with its message or in its case.
+    """
+    cases, window = fit.levels[0], fit.levels[-1].of_episode
+    said, seen = pair(window, episodes.text + 1), episodes.began_after_a_pass
+    is_alike = np.isin(cases.of_episode, cases.of_episode[seen]) | np.isin(said, said[seen & (episodes.text >= 0)])
+    is_after_prose = changes.risky(episodes.passed, episodes.first) == 0
+    return np.asarray((is_alike | is_after_prose) & (episodes.passed >= 0) & (episodes.marked_culprit < 0))
+
+
+def give_reasons(
+    history: History, episodes: Episodes, fit: Fit, cause: Array, culprits: Culprits, priors: DecisionPriors
+) -> Array:
     cases, _, packages, root = fit.levels
+    is_outage, is_flake = cause == "infrastructure", cause == "flake"
     facts = pd.DataFrame(
         {
             "cause": cause,
@@ -34,20 +52,33 @@ def give_reasons(history: History, episodes: Episodes, fit: Fit, cause: Array, c
             "repeats": episodes.repeats.astype(int),
             "is_open": episodes.fixed == len(history.commits),
             "is_born": episodes.passed < 0,
-            "is_from_outside": episodes.is_from_outside,
+            "is_marked": episodes.is_marked_outage | (episodes.marked_culprit >= 0),
+            "began_after_a_pass": episodes.began_after_a_pass,
+            "is_from_outside": culprits.is_from_outside,
             "is_mostly_failing": fit.mostly_failing > fit.broken / 2,
             "is_shared": fit.shared_flake > fit.own_flake,
-            "is_brief_wipe_out": fit.is_brief_wipe_out,
+            "may_pass_by_itself": fit.passing_break > np.maximum(fit.broken, priors.most_doubt),
             "is_touched": culprits.is_touched,
+            "symptom": episodes.symptom,
+            "is_usual_message": is_flake & (fit.messages.precedents >= 0.5),
+            "is_new_way": _is_in_a_new_way(episodes, fit, priors),
+            "sharers": fit.messages.sharers.astype(int) * ~is_flake,
+            "passes_elsewhere": fit.strikes.passes_elsewhere.astype(int) * is_outage,
             "other_variants": cases.variants[cases.of_episode] - 1,
             "relatives": packages.episodes[packages.of_episode] - cases.episodes[cases.of_episode],
-            "others": (root.episodes[root.of_episode] - 1) * (fit.outage > 0.1),
+            "others": (root.episodes[root.of_episode] - 1) * is_outage,
             "other_flakes": _other_flakes(history, episodes, fit),
             "steps": history.tests["steps"].to_numpy()[episodes.test],
         }
     )
     example, kind = distinct_rows(facts)
     return np.array([_reason(row) for row in example.itertuples(index=False)], object)[kind]
+
+
+def _is_in_a_new_way(episodes: Episodes, fit: Fit, priors: DecisionPriors) -> Array:
+    """Called a flake, its message would be excused from then on. A retry that passed is proof enough."""
+    said = fit.messages
+    return np.asarray((said.novelty < priors.new_way) & (said.precedents < 0.5) & ~episodes.is_flaky)
 
 
 def _other_flakes(history: History, episodes: Episodes, fit: Fit) -> Array:
@@ -60,27 +91,51 @@ def _reason(it: Any) -> str:
     span = "once" if it.length == 1 else f"on {it.length:,} commits in a row"
     retries = f", and on {counted(it.repeats, 'more attempt')}" if it.repeats else ""
     course = f"It has failed {span} so far{retries}." if it.is_open else f"It failed {span}{retries}, then passed."
-    record = (
-        f"It has flaked {counted(it.other_flakes, 'other time')} in {counted(it.steps, 'run')}."
-        if it.other_flakes
-        else f"It shows no other flake in {counted(it.steps, 'run')}."
-    )
-    relatives = f"{counted(it.relatives, 'related test')} failed in step with it."
-    if it.cause == "infrastructure":
-        return f"{course} So did {counted(it.others, 'other test')} in the same run, which points to an outage."
-    if it.cause == "flake":
-        together = f" {relatives} Such groups flake together." if it.is_shared and it.relatives else ""
-        lone = "" if it.other_flakes or together else " Failures like this one are mostly flakes here."
-        return f"{course} {record}{together}{lone}"
-    signs = (
+    signs = {"infrastructure": _signs_of_outage, "flake": _signs_of_flake}.get(it.cause, _signs_of_break)(it)
+    return " ".join([course, *(sign for applies, sign in signs if applies)])
+
+
+def _record(it: Any) -> str:
+    if it.other_flakes:
+        return f"It has flaked {counted(it.other_flakes, 'other time')} in {counted(it.steps, 'run')}."
+    return f"It shows no other flake in {counted(it.steps, 'run')}."
+
+
+def _signs_of_outage(it: Any) -> list[tuple[bool, str]]:
+    runs = "run" if it.length == 1 else "runs"
+    return [
+        (it.is_marked, "Its run is marked as an outage."),
+        (it.others, f"So did {counted(it.others, 'other test')} in the same {runs}, which points to an outage."),
+        (it.passes_elsewhere, f"It passed on {counted(it.passes_elsewhere, 'other variant')} at that commit."),
+        (it.symptom == MACHINE, "Its message tells of the machine or a device."),
+        (it.symptom == NETWORK, "Its message tells of the network."),
+    ]
+
+
+def _signs_of_flake(it: Any) -> list[tuple[bool, str]]:
+    is_together = it.is_shared and it.relatives
+    return [
+        (True, _record(it)),
+        (it.is_usual_message, "Other flakes of it had this message."),
+        (is_together, f"{counted(it.relatives, 'related test')} failed in step with it. Such groups flake together."),
+        (not (it.other_flakes or is_together), "Failures like this one are mostly flakes here."),
+    ]
+
+
+def _signs_of_break(it: Any) -> list[tuple[bool, str]]:
+    outside = "It began on a commit that had passed before" if it.began_after_a_pass else "No commit can account for it"
+    return [
+        (it.is_marked, "Its culprit is marked."),
         (it.is_born, "No earlier pass is known."),
-        (it.is_from_outside, "It began on a commit that had passed before, so the cause lies outside the repository."),
+        (it.is_from_outside, f"{outside}, so the cause lies outside the repository."),
         (it.is_mostly_failing, "It fails most of the time."),
         (it.other_variants, f"It also failed on {counted(it.other_variants, 'other variant')}."),
-        (it.relatives, relatives),
+        (it.relatives, f"{counted(it.relatives, 'related test')} failed in step with it."),
+        (it.is_new_way, "None of its flakes had this message."),
+        (it.symptom == CODE, "Its message tells of the code."),
+        (it.sharers > it.other_variants, f"{counted(it.sharers, 'failure')} beside it had the same message."),
         (it.is_touched, "A suspect changed a path named like the test."),
-        (True, record),
-        (it.cause == "unknown" and it.is_brief_wipe_out, "Its whole suite failed for that one run."),
+        (True, _record(it)),
+        (it.may_pass_by_itself, "It may have passed with no commit's help, as trouble in a dependency does."),
         (it.cause == "unknown", "That is too little to tell a break from passing trouble."),
-    )
-    return " ".join([course, *(sign for applies, sign in signs if applies)])
+    ]

@@ -36,6 +36,9 @@ class Cohorts:
     last: Array
     fixed: Array
     length: Array
+    # The mean of its episodes' repeats, and whether most of them are FLAKY verdicts.
+    repeats: Array
+    is_mostly_flaky: Array
 
     def __len__(self) -> int:
         return len(self.window)
@@ -98,4 +101,6 @@ def _gather(
         last=last,
         fixed=fixed,
         length=length,
+        repeats=np.bincount(cohort, episodes.repeats) / count,
+        is_mostly_flaky=np.bincount(cohort, episodes.is_flaky) > count / 2,
     )

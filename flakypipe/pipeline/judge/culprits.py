@@ -10,14 +10,10 @@ from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.fit import Fit
 from flakypipe.pipeline.judge.history import History
 from flakypipe.pipeline.judge.kinship import PACKAGE, Kinship
+from flakypipe.pipeline.judge.priors import BlamePriors
 
 _PROSE = ("md", "rst", "adoc", "png", "jpg", "svg")
-_RISK_OF_PROSE = 0.1
-# An extension's risk leans on its prior until it would have been expected to cause this many breakages.
-_PRIOR_BREAKAGES = 3
 _ROUNDS = 3
-# Failures that began together but ended apart have one cause less often.
-_OTHER_WINDOWS = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,11 +21,21 @@ class Culprits:
     # By episode: the likeliest suspect's position or -1, and whether that commit changed a path named like the test.
     culprit: Array
     is_touched: Array
+    # It is real, and blames no commit.
+    is_from_outside: Array
     # culprit, position, blame. A breakage is the real failures that share a culprit.
     suspects: pd.DataFrame
 
 
-def find_culprits(history: History, episodes: Episodes, kinship: Kinship, fit: Fit, is_real: Array) -> Culprits:
+def find_culprits(
+    history: History,
+    episodes: Episodes,
+    kinship: Kinship,
+    fit: Fit,
+    is_real: Array,
+    is_outside: Array,
+    priors: BlamePriors,
+) -> Culprits:
     culprit = np.where(episodes.passed >= 0, episodes.first, -1)
     is_touched = np.zeros(len(episodes), bool)
     for kind in np.argsort(fit.break_per_touch):
@@ -38,16 +44,37 @@ def find_culprits(history: History, episodes: Episodes, kinship: Kinship, fit: F
         rows = np.flatnonzero((stop > start) & (episodes.passed >= 0))
         culprit[rows] = touches.positions(stop[rows] - 1)
 
-    real = np.flatnonzero(is_real & (episodes.passed >= 0))
+    culprit[is_outside] = -1
+
+    is_marked = episodes.marked_culprit >= 0
+    real = np.flatnonzero(is_real & ~is_outside & ~is_marked & (episodes.passed >= 0))
     suspects = pd.DataFrame({"culprit": real[:0], "position": real[:0], "blame": np.zeros(0)})
     if len(real):
-        culprit[real], suspects = _blame(history, episodes, kinship, fit, real)
+        culprit[real], suspects = _blame(history, episodes, kinship, fit, real, priors)
+    if is_marked.any():
+        culprit, suspects = _as_marked(episodes, fit, culprit, suspects, real)
     for touches in kinship.touches:
         is_touched |= (culprit >= 0) & (touches.count(episodes.test, culprit.clip(0) - 1, culprit.clip(0)) > 0)
-    return Culprits(culprit, is_touched, suspects)
+    return Culprits(culprit, is_touched, is_outside, suspects)
 
 
-def _blame(history: History, episodes: Episodes, kinship: Kinship, fit: Fit, real: Array) -> tuple[Array, pd.DataFrame]:
+def _as_marked(
+    episodes: Episodes, fit: Fit, culprit: Array, suspects: pd.DataFrame, real: Array
+) -> tuple[Array, pd.DataFrame]:
+    """A marked commit takes all the blame, also for what broke in step with the marked test and may be its doing."""
+    window, marked = fit.levels[-1].of_episode, episodes.marked_culprit
+    of_window = extreme_by(np.maximum, window, marked, window.max() + 1)[window]
+    follows = real[(of_window > episodes.passed)[real] & (of_window <= episodes.first)[real]]
+    culprit[follows] = of_window[follows]
+    culprit = np.where(marked >= 0, marked, culprit)
+    certain = np.unique(marked[marked >= 0])
+    others = suspects[suspects["culprit"].isin(np.setdiff1d(culprit[real], certain))]
+    return culprit, pd.concat([others, pd.DataFrame({"culprit": certain, "position": certain, "blame": 1.0})])
+
+
+def _blame(
+    history: History, episodes: Episodes, kinship: Kinship, fit: Fit, real: Array, priors: BlamePriors
+) -> tuple[Array, pd.DataFrame]:
     test, passed, first = episodes.test[real], episodes.passed[real], episodes.first[real]
     window = fit.levels[-1].of_episode[real]
 
@@ -71,11 +98,13 @@ def _blame(history: History, episodes: Episodes, kinship: Kinship, fit: Fit, rea
     touched *= size[row_unit]
     unexplained = np.bincount(unit_window, size * (np.bincount(row_unit, touched) == 0)) / np.bincount(window).clip(1)
     in_window = np.unique(pair(unit_window[row_unit], position), return_inverse=True)[1]
-    elsewhere = np.bincount(in_window, touched)[in_window] + _OTHER_WINDOWS * np.bincount(position, touched)[position]
+    elsewhere = (
+        np.bincount(in_window, touched)[in_window] + priors.other_windows * np.bincount(position, touched)[position]
+    )
     weight = fit.break_per_commit + touched + unexplained[unit_window[row_unit]] * elsewhere
 
     blame = weight / np.bincount(row_unit, weight)[row_unit]
-    risk = _Risk(history)
+    risk = _Risk(history, priors)
     for _ in range(_ROUNDS):
         risky = weight * risk.of_commits(position, blame)[position]
         blame = risky / np.bincount(row_unit, risky)[row_unit]
@@ -98,13 +127,13 @@ def _overlap(group: Array, after: Array, until: Array) -> tuple[Array, Array]:
 class _Risk:
     """How much likelier than most a commit is to break something, by the riskiest kind of file that it changed."""
 
-    def __init__(self, history: History) -> None:
-        self._commits, self._start = len(history.commits), history.tested[0]
+    def __init__(self, history: History, priors: BlamePriors) -> None:
+        self._commits, self._start, self._weight = len(history.commits), history.tested[0], priors.breakages
         suffix = history.changes["path"].str.extract(r"\.([^./\\]+)$", expand=False).fillna("").str.lower()
         extension, extensions = pd.factorize(suffix, sort=True)
         changed = np.unique(pair(history.changes["position"].to_numpy(), extension))
         self._position, self._extension = changed >> 32, changed & 0xFFFFFFFF
-        self._prior = np.where(extensions.isin(_PROSE), _RISK_OF_PROSE, 1.0)
+        self._prior = np.where(extensions.isin(_PROSE), priors.risk_of_prose, 1.0)
 
     def of_commits(self, suspects: Array, blame: Array) -> Array:
         # A commit shares its blame, and the blame that is expected of it, among its extensions.
@@ -113,7 +142,7 @@ class _Risk:
             self._extension, part * sum_by(suspects, blame, self._commits)[self._position], len(self._prior)
         )
         expected = sum_by(self._extension, part, len(self._prior)) * blame.sum() / (self._commits - self._start)
-        risk = (blamed + _PRIOR_BREAKAGES * self._prior) / (expected + _PRIOR_BREAKAGES)
+        risk = (blamed + self._weight * self._prior) / (expected + self._weight)
         positions, commit = np.unique(self._position, return_inverse=True)
         riskiest = extreme_by(np.maximum, commit, risk[self._extension], len(positions))
         return look_up(positions, riskiest, np.arange(self._commits), missing=1)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from flakypipe.core.outcomes import FAILURES_OF_OUTSIDE_BREAK
 from flakypipe.history.arrays import Array, look_up, pair, sum_by
 from flakypipe.pipeline.judge.history import History
+
+_OF_MESSAGES = ["text", "template", "symptom"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,14 @@ class Episodes:
     # The row in `History.failures`, or -1 for a FLAKY verdict.
     failure: Array
     # It began on a commit that had already passed.
-    is_from_outside: Array
+    began_after_a_pass: Array
+    # Of its usual message, as `read_messages` gives them.
+    text: Array
+    template: Array
+    symptom: Array
+    # What people have said of it. The culprit is a position, or -1.
+    is_marked_outage: Array
+    marked_culprit: Array
 
     def __len__(self) -> int:
         return len(self.test)
@@ -36,50 +46,65 @@ class Episodes:
 
 
 def find_episodes(history: History) -> tuple[Episodes, pd.DataFrame]:
-    """The episodes, and apart from them the FLAKY verdicts that look like a break from outside.
+    """The episodes, and apart from them the FLAKY verdicts that are no evidence of flakiness.
 
-    Those have `test`, `position`, `failed_later_runs` and `is_open`, and are no evidence of flakiness.
+    On such a commit a failure began or ended between two runs. They are rows of the incidents, with `is_open`, and with
+    `edge_of`: the first position of the failure that they adjoin, or -1.
     """
-    failures = history.failures.assign(failure=np.arange(len(history.failures))).sort_values(["test", "first"])
-    tests, firsts = failures["test"].to_numpy(), failures["first"].to_numpy()
-    failures["steps_before"] = history.steps_before(tests, firsts)
-
-    failed = history.incidents[~history.incidents["is_flaky"]]
-    within = np.searchsorted(
-        pair(tests, firsts), pair(failed["test"].to_numpy(), failed["position"].to_numpy()), "right"
-    )
-    failures["repeats"] = sum_by(within, failed["failed_attempts"].to_numpy() - 1, len(failures) + 1)[1:]
-
+    failures = _failures(history)
     flaky = history.incidents[history.incidents["is_flaky"]]
     test, position, later = (flaky[name].to_numpy() for name in ("test", "position", "failed_later_runs"))
     step = history.steps_before(test, position)
-    next_failure = look_up(
-        pair(tests, failures["steps_before"].to_numpy()), np.arange(len(failures)), pair(test, step + 1), -1
-    )
-    is_open = step + 1 == history.tests["steps"].to_numpy()[test]
+
+    def adjoining(steps: "pd.Series[int]", wanted: Array) -> pd.DataFrame:
+        keys = pair(failures["test"].to_numpy(), steps.to_numpy())
+        row = look_up(keys, np.arange(len(failures)), pair(test, wanted), -1)
+        return failures[["first", "length", "template"]].reindex(row, fill_value=-1)
+
+    following = adjoining(failures["steps_before"], step + 1)
+    preceding = adjoining(failures["steps_before"] + failures["length"], step)
+    is_open, template = step + 1 == history.tests["steps"].to_numpy()[test], flaky["template"].to_numpy()
+    opens = (later > 0) & (following.index >= 0)
+    closes = (preceding["length"].to_numpy() > 1) & (preceding["template"].to_numpy() == template) & (template >= 0)
     # One late failure followed by a pass on the next commit is what any flake looks like.
-    is_outside = (later >= 2) | ((later == 1) & (is_open | (next_failure >= 0)))
-    goes_on = is_outside & (next_failure >= 0)
-    carried_over = sum_by(next_failure[goes_on], later[goes_on], len(failures))
-    failures["repeats"] += carried_over
-    failures["is_from_outside"] = carried_over >= 2
+    is_apart = opens | closes | (later >= FAILURES_OF_OUTSIDE_BREAK) | ((later > 0) & is_open)
+    is_telling = (later >= FAILURES_OF_OUTSIDE_BREAK) | (
+        (template >= 0) & (following["template"].to_numpy() == template)
+    )
+    failures["repeats"] += sum_by(following.index.to_numpy()[opens], later[opens], len(failures)).astype(int)
+    failures["began_after_a_pass"] = failures.index.isin(following.index[opens & is_telling])
 
     bounds = np.concatenate([[-1], history.tested, [len(history.commits)]])
     at = np.searchsorted(bounds, position)
-    flakes = pd.DataFrame(
-        {
-            "test": test,
-            "passed": bounds[at - 1],
-            "first": position,
-            "last": position,
-            "fixed": bounds[at + 1],
-            "length": 1,
-            "steps_before": step,
-            "repeats": np.maximum(flaky["failed_attempts"].to_numpy() - 1, 0),
-            "failure": -1,
-            "is_from_outside": False,
-        }
-    )[~is_outside]
-    order = np.argsort(np.concatenate([pair(tests, firsts), pair(test, position)[~is_outside]]))
-    episodes = Episodes(**{name: np.concatenate([failures[name], flakes[name]])[order] for name in flakes.columns})
-    return episodes, flaky.assign(is_open=is_open)[is_outside]
+    flakes = flaky[["test", *_OF_MESSAGES, "is_marked_outage"]].assign(
+        passed=bounds[at - 1],
+        first=position,
+        last=position,
+        fixed=bounds[at + 1],
+        length=1,
+        steps_before=step,
+        repeats=np.maximum(flaky["failed_attempts"].to_numpy() - 1, 0),
+        failure=-1,
+        began_after_a_pass=False,
+        marked_culprit=-1,
+    )[~is_apart]
+    columns = {name: np.concatenate([failures[name], flakes[name]]) for name in flakes.columns}
+    order = np.argsort(pair(columns["test"], columns["first"]))
+    edge_of = np.select([opens, closes], [following["first"], preceding["first"]], -1)
+    apart = flaky.assign(is_open=is_open & (later > 0), edge_of=edge_of)[is_apart]
+    return Episodes(**{name: values[order] for name, values in columns.items()}), apart
+
+
+def _failures(history: History) -> pd.DataFrame:
+    """With what their verdicts add. A failure's usual message is its commonest, and of equals the latest."""
+    failures, failed = history.failures, history.incidents[~history.incidents["is_flaky"]]
+    failure = failed["failure"].to_numpy()
+    times_said = failed.groupby(["failure", "template"])["test"].transform("size") * (failed["template"] >= 0)
+    usual = failed.iloc[np.lexsort((failed["position"], times_said, failure))].drop_duplicates("failure", keep="last")
+    return failures.assign(
+        failure=np.arange(len(failures)),
+        steps_before=history.steps_before(failures["test"].to_numpy(), failures["first"].to_numpy()),
+        repeats=sum_by(failure, failed["failed_attempts"].to_numpy() - 1, len(failures)).astype(int),
+        is_marked_outage=sum_by(failure, ~failed["is_marked_outage"].to_numpy(), len(failures)) == 0,
+        **{name: usual[name].to_numpy() for name in _OF_MESSAGES},
+    )

@@ -1,7 +1,8 @@
 """Weigh all explanations of a window's episodes against each other, exactly, on the tree of its cohorts.
 
-An event happens to one cohort and hits each test below it with some chance, its reach. A state is a kind of event
+An event happens to one cohort and hits each test below it with some chance, its reach. A state is a shape of event
 with a reach. Evidence for each state is passed up the tree as log odds against "no event", and beliefs come back down.
+Several causes can give an event one shape, and they share its belief by their chances.
 """
 
 from dataclasses import dataclass
@@ -10,19 +11,16 @@ import numpy as np
 
 from flakypipe.history.arrays import TINY, Array, normalised, sum_by
 from flakypipe.pipeline.judge.cohorts import Cohorts
+from flakypipe.pipeline.judge.outages import Strikes
+from flakypipe.pipeline.judge.priors import ReachPriors
 
-BREAK_REACH = np.array([0.02, 0.08, 0.25, 0.55, 0.95])
-# These two kinds reach only into the variants on which something failed.
-VARIANT_BREAK_REACH = np.array([0.3, 0.95])
-FLAKE_REACH = np.array([0.3, 0.7, 0.98])
-# An outage or a wide break accounts for this share of what failed in its window.
-_EXPLAINED = np.array([0.15, 0.4, 0.7, 0.98])
-_LOCAL_REACH = np.concatenate([BREAK_REACH, VARIANT_BREAK_REACH, FLAKE_REACH])
-# Fewer unrelated suites than this are a coincidence.
-_FEWEST_STRANGERS = 4
+# The causes of an event. A passing break is one that is gone by the next run with no fix.
+BREAK, PASSING_BREAK, OUTAGE, SHARED_FLAKE = CAUSES = range(4)
 
-BREAK, FLAKE, OUTAGE, WIDE = slice(0, 7), slice(7, 10), slice(10, 14), slice(14, 18)
-LOCAL, _ON_SOME_VARIANTS, _HITS_TESTS = slice(0, 10), slice(5, 10), slice(0, 14)
+# The shapes. A steady event fails every attempt, in one group; a fitful one may let a retry pass. A scattered event
+# hits the tests of the struck variants at random. A wide one picks suites, and is a steady event in each.
+EVERYWHERE, ON_VARIANTS, FITFUL, SCATTERED, WIDE = slice(0, 5), slice(5, 8), slice(8, 11), slice(11, 15), slice(15, 19)
+STEADY, LOCAL, _ON_FAILING_VARIANTS, _HITS_TESTS = slice(0, 8), slice(0, 11), slice(5, 11), slice(0, 15)
 _SUITES = 1
 
 
@@ -30,101 +28,85 @@ _SUITES = 1
 class Chances:
     """What the explanations would have predicted."""
 
-    # By episode: that it is an own flake, and that its retries went as they did under each other cause.
+    # By episode: that it is an own flake, and that its retries and message are as they are under each shape.
     own: Array
-    if_broken: Array
-    if_shared_flake: Array
-    if_outage: Array
-    # By level, cohort and local state: that an event begins there and shows.
+    if_steady: Array
+    if_fitful: Array
+    if_scattered: Array
+    # For each level, by cause, cohort and local state: that an event begins there and shows.
     local: list[Array]
-    # By run, and by window.
-    outage: float
-    wide_break: Array
+    # By cause and window.
+    scattered: Array
+    wide: Array
 
 
 @dataclass(frozen=True)
 class Beliefs:
-    # By episode.
+    # By episode, and by cause and episode.
     own: Array
-    broken: Array
-    shared_flake: Array
-    outage: Array
-    # By level, cohort and local state.
+    caused: Array
+    # As in `Chances`. The last is by cause and window, for events of either shape that begin at the root.
     local: list[Array]
-    # By window.
-    window_outage: Array
-    wide_break: Array
+    root: Array
 
 
-def weigh(levels: list[Cohorts], chances: Chances) -> Beliefs:
+def weigh(levels: list[Cohorts], strikes: Strikes, chances: Chances, priors: ReachPriors) -> Beliefs:
     *lower, root = levels
-    outage_reach, wide_reach, quiet_suites = _wide_reaches(levels)
+    explained = np.array(priors.explained)
+    local_reach = np.array([*priors.everywhere, *priors.on_failing_variants, *priors.on_failing_variants])
+    scattered_reach = np.outer(strikes.share, explained)
+    wide_reach, quiet_suites = _wide_reach(levels, explained)
 
-    def reach(window: Array) -> Array:
-        return np.hstack([np.broadcast_to(_LOCAL_REACH, (len(window), len(_LOCAL_REACH))), outage_reach[window]])
-
-    episode_reach = reach(root.of_episode)
-    hit = (
-        episode_reach * _by_state(chances.if_broken, chances.if_shared_flake, chances.if_outage) / chances.own[:, None]
+    reach = np.hstack(
+        [np.tile(local_reach, (len(chances.own), 1)), scattered_reach[root.of_episode] * strikes.is_struck[:, None]]
     )
-    odds = hit + 1 - episode_reach
-    message = np.pad(np.log(odds), ((0, 0), (0, len(_EXPLAINED))))
+    by_shape = np.column_stack([chances.if_steady, chances.if_fitful, chances.if_scattered]) / chances.own[:, None]
+    hit = reach * np.repeat(by_shape, [shape.stop - shape.start for shape in (STEADY, FITFUL, SCATTERED)], axis=1)
+    odds = hit + 1 - reach
+    message = np.pad(np.log(odds), ((0, 0), (0, len(explained))))
 
-    steps, passes_below = [], np.zeros_like(odds)
-    for level, (cohorts, local) in enumerate(zip(lower, chances.local, strict=True)):
-        evidence = sum_by(cohorts.of_child, message, len(cohorts))
-        passes = _by_state(cohorts.passes_meanwhile, cohorts.passes, cohorts.passes)
-        passes[:, _ON_SOME_VARIANTS] = cohorts.passes_on_variants[:, None]
+    steps, passes_below = [], np.zeros((len(odds), len(local_reach)))
+    for level, (cohorts, by_cause) in enumerate(zip(lower, chances.local, strict=True)):
+        local, evidence = by_cause.sum(axis=0) + TINY, sum_by(cohorts.of_child, message, len(cohorts))
+        passes = np.repeat(cohorts.passes_meanwhile[:, None], len(local_reach), axis=1)
+        passes[:, _ON_FAILING_VARIANTS] = cohorts.passes_on_variants[:, None]
         own_passes = np.maximum(passes - sum_by(cohorts.of_child, passes_below, len(cohorts)), 0)
-        evidence[:, _HITS_TESTS] += own_passes * np.log1p(-reach(cohorts.window))
+        evidence[:, LOCAL] += own_passes * np.log1p(-local_reach)
         passes_below = passes
-        shown = _given_a_hit(evidence[:, LOCAL], cohorts.episodes[:, None] + passes[:, LOCAL])
-        event, which = _log_sum(shown + np.log(local + TINY))
+        shown = _given_a_hit(evidence[:, LOCAL], (cohorts.episodes[:, None] + passes) * np.log1p(-local_reach))
+        event, which = _log_sum(shown + np.log(local))
         without = np.logaddexp(0, event)[:, None]
         message = np.logaddexp(evidence, event[:, None])
-        inherits = np.exp(evidence - message)
-        step = _Step(inherits, np.exp(-without[:, 0]), which)
+        step = _Step(np.exp(evidence - message), np.exp(-without[:, 0]), which * (by_cause / local))
         if level == _SUITES:
-            # A wide break picks suites, and then breaks each as a break of its own would.
-            reach_shares = normalised(local[:, BREAK] + TINY)
-            broken, step.wide_reach = _log_sum(shown[:, BREAK] + np.log(reach_shares))
+            broken, step.wide_reach = _log_sum(shown[:, STEADY] + np.log(normalised(local[:, STEADY])))
             picked = broken[:, None] + np.log(wide_reach[cohorts.window])
-            spared = np.log1p(-wide_reach[cohorts.window])
-            message[:, WIDE] = np.logaddexp(picked, without + spared)
+            message[:, WIDE] = np.logaddexp(picked, without + np.log1p(-wide_reach[cohorts.window]))
             step.picked = np.exp(picked - message[:, WIDE])
         message -= without
         steps.append(step)
 
     evidence = sum_by(root.of_child, message, len(root))
-    evidence[:, OUTAGE] += np.maximum(root.passes - np.bincount(root.of_child, lower[-1].passes), 0)[
-        :, None
-    ] * np.log1p(-outage_reach)
+    evidence[:, SCATTERED] += strikes.passes[:, None] * np.log1p(-scattered_reach)
     evidence[:, WIDE] += quiet_suites[:, None] * np.log1p(-wide_reach)
-    possible = np.outer(np.bincount(lower[_SUITES].window), _EXPLAINED) >= _FEWEST_STRANGERS
-    prior = np.zeros_like(evidence)
-    prior[:, OUTAGE] = chances.outage * normalised(possible)
-    prior[:, WIDE] = chances.wide_break[:, None] * normalised(possible)
-    with np.errstate(divide="ignore"):
-        _, belief = _log_sum(np.column_stack([evidence + np.log(prior), np.zeros(len(root))]))
-    state, calm = belief[:, :-1], belief[:, -1]
-
-    local_events = []
-    for parents, step in zip(levels[:0:-1], steps[::-1], strict=True):
-        state, calm, events = step.down(state[parents.of_child], calm[parents.of_child])
-        local_events.append(events)
-    calm = (calm + state[:, WIDE].sum(axis=1))[lower[0].of_child]
-    state = state[lower[0].of_child, _HITS_TESTS] / odds
-    own = calm + (state * (1 - episode_reach)).sum(axis=1)
-    broken, shared_flake, outage = ((state[:, kind] * hit[:, kind]).sum(axis=1) for kind in (BREAK, FLAKE, OUTAGE))
-    return Beliefs(
-        own,
-        broken,
-        shared_flake,
-        outage,
-        local_events[::-1],
-        belief[:, OUTAGE].sum(axis=1),
-        belief[:, WIDE].sum(axis=1),
+    possible = normalised(np.outer(np.bincount(lower[_SUITES].window), explained) >= priors.fewest_strangers)
+    prior = np.zeros((len(CAUSES), *evidence.shape))
+    prior[..., SCATTERED], prior[..., WIDE] = (
+        chances.scattered[..., None] * possible,
+        chances.wide[..., None] * possible,
     )
+    with np.errstate(divide="ignore"):
+        _, belief = _log_sum(np.column_stack([evidence + np.log(prior.sum(axis=0)), np.zeros(len(root))]))
+    state, calm = belief[:, :-1] * (prior / prior.sum(axis=0).clip(TINY)), belief[:, -1]
+
+    root_events, local_events = state.sum(axis=2), []
+    for parents, step in zip(levels[:0:-1], steps[::-1], strict=True):
+        state, calm, events = step.down(state[:, parents.of_child], calm[parents.of_child])
+        local_events.append(events)
+    case = lower[0].of_child
+    caused = np.stack([np.einsum("es,es->e", of_cause[case, _HITS_TESTS], hit / odds) for of_cause in state])
+    own = calm[case] + np.einsum("es,es->e", state.sum(axis=0)[case, _HITS_TESTS], (1 - reach) / odds)
+    return Beliefs(own, caused, local_events[::-1], root_events)
 
 
 @dataclass
@@ -134,50 +116,41 @@ class _Step:
     # That a cohort takes its parent's state, and that it stays calm under a calm parent.
     inherits: Array
     stays_calm: Array
-    # The state of an event of its own, if it has one.
+    # The cause and state of an event of its own, if it has one.
     which: Array
-    # For suites under a wide break: that it was picked, and with what reach.
+    # For suites under a wide event: that it was picked, and with what reach.
     picked: Array | None = None
     wide_reach: Array | None = None
 
     def down(self, state: Array, calm: Array) -> tuple[Array, Array, Array]:
-        picked = np.zeros(len(calm))
+        picked = np.zeros(state.shape[:2])
         if self.picked is not None:
-            picked = (state[:, WIDE] * self.picked).sum(axis=1)
-            calm = calm + (state[:, WIDE] * (1 - self.picked)).sum(axis=1)
-            state[:, WIDE] = 0
-        has_event = calm * (1 - self.stays_calm) + (state * (1 - self.inherits)).sum(axis=1)
+            picked = (state[..., WIDE] * self.picked).sum(axis=2)
+            calm = calm + (state[..., WIDE].sum(axis=0) * (1 - self.picked)).sum(axis=1)
+            state[..., WIDE] = 0
+        has_event = calm * (1 - self.stays_calm) + (state.sum(axis=0) * (1 - self.inherits)).sum(axis=1)
         events = has_event[:, None] * self.which
         state *= self.inherits
-        state[:, LOCAL] += events
+        state[..., LOCAL] += events
         if self.wide_reach is not None:
-            state[:, BREAK] += picked[:, None] * self.wide_reach
+            state[..., STEADY] += picked[..., None] * self.wide_reach
         return state, calm * self.stays_calm, events
 
 
-def _wide_reaches(levels: list[Cohorts]) -> tuple[Array, Array, Array]:
-    """By window: the shares of tests that an outage may have hit and of suites that a break may have; quiet suites."""
+def _wide_reach(levels: list[Cohorts], explained: Array) -> tuple[Array, Array]:
+    """By window: the shares of suites that a wide event may have picked, and how many suites stayed quiet."""
     suites, root = levels[_SUITES], levels[-1]
     failing_suites = np.bincount(suites.window)
     # Large suites fail more often, which the harmonic mean undoes.
     tests_per_suite = 1 / np.mean(1 / (suites.episodes + suites.passes))
     quiet_suites = np.maximum(root.passes - sum_by(suites.window, suites.passes, len(root)), 0) / tests_per_suite
-    return (
-        np.outer(root.episodes / (root.episodes + root.passes), _EXPLAINED),
-        np.outer(failing_suites / (failing_suites + quiet_suites), _EXPLAINED),
-        quiet_suites,
-    )
+    return np.outer(failing_suites / (failing_suites + quiet_suites), explained), quiet_suites
 
 
-def _by_state(breaks: Array, flakes: Array, outages: Array) -> Array:
-    states = [kind.stop - kind.start for kind in (BREAK, FLAKE, OUTAGE)]
-    return np.repeat(np.column_stack([breaks, flakes, outages]), states, axis=1)
-
-
-def _given_a_hit(evidence: Array, tests: Array) -> Array:
+def _given_a_hit(evidence: Array, log_of_no_hit: Array) -> Array:
     """An event that hits no test is no event."""
-    misses = tests * np.log1p(-_LOCAL_REACH)
-    return np.asarray(evidence + np.log(np.expm1(np.minimum(misses - evidence, -TINY)) / np.expm1(misses)))
+    shown = np.expm1(np.minimum(log_of_no_hit - evidence, -TINY)) / np.expm1(log_of_no_hit)
+    return np.asarray(evidence + np.log(shown))
 
 
 def _log_sum(logs: Array) -> tuple[Array, Array]:

@@ -1,129 +1,112 @@
 """Learn the model from the history it judges, by expectation and maximisation. No labels are needed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flakypipe.history.arrays import Array, normalised
-from flakypipe.pipeline.judge.breaks import Breaks, TimeToFix
+from flakypipe.history.arrays import Array, pair
+from flakypipe.pipeline.judge.breaks import Breaks, Clues, TimeToFix
+from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.cohorts import Cohorts, gather_cohorts
 from flakypipe.pipeline.judge.episodes import Episodes
-from flakypipe.pipeline.judge.events import BREAK, BREAK_REACH, FLAKE, FLAKE_REACH, Beliefs, Chances, weigh
+from flakypipe.pipeline.judge.events import BREAK, OUTAGE, PASSING_BREAK, SHARED_FLAKE, Beliefs, Chances, weigh
 from flakypipe.pipeline.judge.history import History
 from flakypipe.pipeline.judge.kinship import Kinship
+from flakypipe.pipeline.judge.messages import MessageChances, Messages
+from flakypipe.pipeline.judge.onsets import LocalOnsets, WideOnsets
+from flakypipe.pipeline.judge.outages import Strikes, find_strikes
 from flakypipe.pipeline.judge.own_flakes import OwnFlakes, chance_of_retries
-from flakypipe.pipeline.judge.shared_flakes import SharedFlakes
+from flakypipe.pipeline.judge.priors import Priors
 from flakypipe.pipeline.judge.windows import assign_windows
-
-_ROUNDS = 6
-# As (outages, runs).
-_OUTAGE_PRIOR = (1, 200)
-# A retry mostly lands on the same bad worker.
-_RETRY_FAILS_IN_OUTAGE = 0.9
-# Not learned, and only for several tests at once: a small break of one variant would pass for any flake.
-_VARIANT_BREAK_SHARES, _FEWEST_IN_VARIANT_BREAK = np.array([0.05, 0.05]), 5
-_FEWEST_IN_WIPE_OUT, _MOST_SPARED_BY_WIPE_OUT = 20, 0.05
-_P_BREAK_FROM_OUTSIDE = 0.95
 
 
 @dataclass(frozen=True)
 class Fit:
     levels: list[Cohorts]
+    strikes: Strikes
+    messages: MessageChances
     # By episode: the probability of each explanation, and the part of `broken` that is a test failing most of the time.
     broken: Array
+    passing_break: Array
     own_flake: Array
     shared_flake: Array
     outage: Array
     mostly_failing: Array
-    is_brief_wipe_out: Array
     # The chance that a commit breaks a given group, and what each kind of touch adds to it.
     break_per_commit: float
     break_per_touch: Array
 
 
-class _LocalEvents:
-    """Breaks and shared flakes of the groups of one level."""
-
-    def __init__(self, history: History, cohorts: Cohorts, breaks: Breaks) -> None:
-        self.breaks, self._flakes = breaks, SharedFlakes(history, cohorts)
-        self._break_reach, self._flake_reach = (normalised(np.ones_like(grid)) for grid in (BREAK_REACH, FLAKE_REACH))
-        spares_variants = cohorts.passes_on_variants < cohorts.passes
-        self._may_be_of_variants = spares_variants & (cohorts.episodes >= _FEWEST_IN_VARIANT_BREAK)
-
-    def chances(self) -> Array:
-        breaks = self.breaks.chance()
-        return np.hstack(
-            [
-                np.outer(breaks, self._break_reach),
-                np.outer(breaks * self._may_be_of_variants, _VARIANT_BREAK_SHARES),
-                np.outer(self._flakes.chance(), self._flake_reach),
-            ]
+def fit(history: History, episodes: Episodes, kinship: Kinship, changes: Changes, priors: Priors) -> Fit:
+    levels = gather_cohorts(history, episodes, kinship, assign_windows(episodes, kinship, priors.reach))
+    cases, *_, root = levels
+    strikes = find_strikes(history, episodes, root, priors.outages)
+    own, messages = OwnFlakes(history, episodes, cases, priors.own), Messages(episodes, cases, priors.messages)
+    time_to_fix, undone = TimeToFix(priors.breaks), changes.undone(root.passed, root.first, root.last, root.fixed)
+    # A package answers only to its own name, and the root to none.
+    *local_parts, root_parts = (
+        (history, cohorts, breaks, messages.symptoms(cohorts), strikes, priors)
+        for level, (cohorts, touches) in enumerate(
+            zip(levels, (kinship.touches, kinship.touches, kinship.touches[-1:], ()), strict=True)
         )
+        for breaks in [Breaks(history, cohorts, Clues(changes, touches, *undone), time_to_fix, priors.breaks, level)]
+    )
+    local, wide = [LocalOnsets(*parts) for parts in local_parts], WideOnsets(*root_parts)
 
-    def learn(self, events: Array) -> Array:
-        totals = events.sum(axis=0) + 1
-        self._break_reach, self._flake_reach = normalised(totals[: len(BREAK_REACH)]), normalised(totals[FLAKE])
-        self._flakes.learn(events[:, FLAKE].sum(axis=1))
-        return self.breaks.learn(events[:, BREAK].sum(axis=1))
+    # An outage's tests are retried together, so those that went the same way are one observation.
+    _, course, alike = np.unique(
+        pair(root.of_episode, 2 * episodes.repeats + episodes.is_flaky), return_inverse=True, return_counts=True
+    )
+    retries_in_outage = chance_of_retries(episodes, priors.outages.retry_fails) ** (1 / alike[course])
 
-
-def fit(history: History, episodes: Episodes, kinship: Kinship) -> Fit:
-    levels = gather_cohorts(history, episodes, kinship, assign_windows(episodes, kinship))
-    cases, suites, packages, root = levels
-    time_to_fix, own = TimeToFix(), OwnFlakes(history, episodes, cases)
-    local = [
-        _LocalEvents(history, cohorts, Breaks(history, cohorts, touches, time_to_fix))
-        for cohorts, touches in ((cases, kinship.touches), (suites, kinship.touches), (packages, kinship.touches[-1:]))
-    ]
-    wide = Breaks(history, root, (), time_to_fix)
-
-    def believe(outages: float) -> Beliefs:
+    def believe(said: MessageChances) -> Beliefs:
+        scattered, picking_suites = wide.chances()
         chances = Chances(
             own=own.chance,
-            if_broken=np.where(episodes.is_flaky, 0.0, 1.0),
-            if_shared_flake=chance_of_retries(episodes, own.retry_fails),
-            # A bad worker would hit other tests on the next run. The same test again is something else.
-            if_outage=chance_of_retries(episodes, _RETRY_FAILS_IN_OUTAGE) * (episodes.length == 1),
-            local=[events.chances() for events in local],
-            outage=(outages + _OUTAGE_PRIOR[0]) / (len(history.tested) + _OUTAGE_PRIOR[1]),
-            wide_break=wide.chance(),
+            if_steady=said.if_broken * ~episodes.is_flaky,
+            if_fitful=said.if_shared_flake * chance_of_retries(episodes, own.retry_fails),
+            if_scattered=said.if_outage * retries_in_outage,
+            local=[onsets.chances() for onsets in local],
+            scattered=scattered,
+            wide=picking_suites,
         )
-        return weigh(levels, chances)
+        return _with_certainties(weigh(levels, strikes, chances, priors.reach), episodes)
 
-    beliefs = believe(outages=0)
-    for _ in range(_ROUNDS):
-        own.learn(beliefs.own, beliefs.broken + beliefs.shared_flake + beliefs.outage)
-        durations = [events.learn(believed) for events, believed in zip(local, beliefs.local, strict=True)]
-        time_to_fix.learn(np.sum([*durations, wide.learn(beliefs.wide_break)], axis=0))
-        beliefs = believe(beliefs.window_outage.sum())
+    # At first, what is brief and alone in its window with its message is taken for a flake.
+    sharers = messages.chances(np.zeros(len(episodes)), np.zeros(len(episodes))).sharers
+    guess = np.where(episodes.is_flaky, 1, episodes.length**-2.0) / (1 + sharers)
+    beliefs = believe(said := messages.chances(guess, guess))
+    for _ in range(priors.rounds):
+        own.learn(beliefs.own, beliefs.caused.sum(axis=0))
+        durations = [onsets.learn(events) for onsets, events in zip(local, beliefs.local, strict=True)]
+        time_to_fix.learn(np.sum([*durations, wide.learn(beliefs.root)], axis=0))
+        beliefs = believe(said := messages.chances(beliefs.own, beliefs.own + beliefs.caused[SHARED_FLAKE]))
 
-    is_brief, doubt = _brief_wipe_outs(history, suites)
-    passing_trouble = beliefs.broken * is_brief * doubt
     mostly_failing = beliefs.own * own.share_mostly_failing() * ~episodes.is_flaky
-    broken = beliefs.broken + mostly_failing - passing_trouble
     per_touch = local[0].breaks.per_touch + local[1].breaks.per_touch
     per_touch[-1:] += local[2].breaks.per_touch
     return Fit(
         levels=levels,
-        broken=np.maximum(broken, episodes.is_from_outside * _P_BREAK_FROM_OUTSIDE).clip(0, 1),
+        strikes=strikes,
+        messages=said,
+        broken=(beliefs.caused[BREAK] + mostly_failing).clip(0, 1),
+        passing_break=beliefs.caused[PASSING_BREAK],
         own_flake=beliefs.own - mostly_failing,
-        shared_flake=beliefs.shared_flake,
-        outage=beliefs.outage + passing_trouble,
+        shared_flake=beliefs.caused[SHARED_FLAKE],
+        outage=beliefs.caused[OUTAGE],
         mostly_failing=mostly_failing,
-        is_brief_wipe_out=is_brief,
-        break_per_commit=sum(events.breaks.per_commit for events in local),
+        break_per_commit=sum(onsets.breaks.per_commit for onsets in local),
         break_per_touch=per_touch,
     )
 
 
-def _brief_wipe_outs(history: History, suites: Cohorts) -> tuple[Array, float]:
-    """The episodes in which a whole large suite failed for one run, and the share of those that are no breaks.
-
-    A break or a fixture's passing trouble look alike here. But at most half of all breaks are fixed by the next run,
-    so brief wipe-outs are breaks only as far as lasting ones match their number.
-    """
-    is_whole = suites.passes <= _MOST_SPARED_BY_WIPE_OUT * suites.episodes
-    is_wipe_out = is_whole & (suites.episodes >= _FEWEST_IN_WIPE_OUT) & (suites.fixed < len(history.commits))
-    is_brief = is_wipe_out & (suites.length == 1)
-    brief, lasting = is_brief.sum(), (is_wipe_out & ~is_brief).sum()
-    return is_brief[suites.of_episode], max(1 - (lasting + 0.5) / (brief + 0.5), 0)
+def _with_certainties(beliefs: Beliefs, episodes: Episodes) -> Beliefs:
+    """What a person has marked is so, and a break under which a retry passed was a passing one."""
+    caused = beliefs.caused.copy()
+    caused[PASSING_BREAK] += caused[BREAK] * episodes.is_flaky
+    caused[BREAK] *= ~episodes.is_flaky
+    is_blamed = episodes.marked_culprit >= 0
+    is_marked = is_blamed | episodes.is_marked_outage
+    caused[:, is_marked] = 0
+    caused[np.where(is_blamed, BREAK, OUTAGE)[is_marked], is_marked] = 1
+    return replace(beliefs, own=beliefs.own * ~is_marked, caused=caused)

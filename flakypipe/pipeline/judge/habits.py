@@ -8,9 +8,6 @@ import numpy as np
 
 from flakypipe.history.arrays import TINY, Array, normalised
 
-# Chance per run that a test, or what it depends on, changes so that its flake rate does.
-_CHANGE = 0.001
-
 
 class Tracks:
     """The episodes of each owner in order, with the clean runs between them."""
@@ -30,11 +27,12 @@ class Tracks:
 
 
 class Habits:
-    def __init__(self, rates: Array, prior: Array) -> None:
+    def __init__(self, rates: Array, prior: Array, change: float) -> None:
+        """`change` is the chance per run that the rate is drawn anew."""
         self.prior = prior
         # One clean run is the matrix diag(1 - rates) @ (stay or redraw). This scaling makes it symmetric.
         scale, joint = np.sqrt(prior / (1 - rates)), np.sqrt(prior * (1 - rates))
-        values, vectors = np.linalg.eigh((1 - _CHANGE) * np.diag(1 - rates) + _CHANGE * np.outer(joint, joint))
+        values, vectors = np.linalg.eigh((1 - change) * np.diag(1 - rates) + change * np.outer(joint, joint))
         self._log_values = np.log(values / values.max())
         self._into, self._out_of = vectors / scale[:, None], vectors.T * scale
 

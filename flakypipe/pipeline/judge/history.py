@@ -14,7 +14,8 @@ from flakypipe.history.verdicts import Verdicts
 class History:
     """A `test` is a row of `tests`, and a position is a row of `commits`. A step is a passing or failing verdict."""
 
-    # test_id, variant, file, has_trouble, steps, side_steps, side_flakes: every test, in order of name.
+    # test_id, variant, known_as, file, has_trouble, steps, side_steps, side_flakes: every test, in order of name.
+    # `known_as` is its id, or the one that it was moved to.
     # `has_trouble` if it failed or flaked on any variant.
     # The last two count verdicts outside the history, such as on pull requests, and the FLAKY among them.
     tests: pd.DataFrame
@@ -22,9 +23,11 @@ class History:
     commits: pd.DataFrame
     # Those of the tests with `has_trouble`.
     verdicts: Verdicts
-    # test, passed, first, last, fixed, length: positions; -1 for no earlier pass, `len(commits)` for no fix.
+    # test, passed, first, last, fixed, length, marked_culprit: in order of test and position.
+    # A position is -1 for no earlier pass and for no mark, and `len(commits)` for no fix.
     failures: pd.DataFrame
-    # test, position, is_flaky, failed_attempts, failed_later_runs: FAILED and FLAKY verdicts.
+    # test, position, is_flaky, failure, attempts, and what `read_attempts` and `read_messages` give: FAILED and FLAKY
+    # verdicts, in the same order. `failure` is a row of `failures`, or -1.
     # `failed_later_runs` is above 0 only if the test passed at first, and then failed on every later run.
     incidents: pd.DataFrame
     # position, path
@@ -37,6 +40,10 @@ class History:
     @cached_property
     def variant_of_test(self) -> Array:
         return pd.factorize(self.tests["variant"])[0]
+
+    @cached_property
+    def id_of_test(self) -> Array:
+        return pd.factorize(self.tests["known_as"])[0]
 
     @cached_property
     def run_share(self) -> float:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.history.arrays import Array, pair
-from flakypipe.pipeline.judge.history import History
 
 # From narrow to wide. A case is a test on all its variants and with all its parameters.
 TEST, CASE, SUITE, PACKAGE = LEVELS = range(4)
@@ -44,16 +44,22 @@ class Kinship:
     touches: tuple[Touches, ...]
 
 
-def relate(history: History) -> Kinship:
-    case, cases = _distinct(_strip(pa.array(history.tests["test_id"], pa.large_string()), r"(?s)(.)[\[(].*", r"\1"))
-    suite, suites = _distinct(_parent(cases))
+def cases_and_suites(test_ids: pa.Array) -> tuple[Array, Array, pa.Array]:
+    """The case of each id, the suite of each case, and the names of the suites."""
+    case, cases = _distinct(_strip(test_ids, r"(?s)(.)[\[(].*", r"\1"))
+    return case, *_distinct(_parent(cases))
+
+
+def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Kinship:
+    """Both are as in `History`."""
+    case, suite, suites = cases_and_suites(pa.array(tests["known_as"], pa.large_string()))
     stems = _strip(suites, _SOURCE_EXTENSION)
     package, packages = _distinct(_parent(stems))
-    file, files = _distinct(pa.array(history.tests["file"], pa.large_string()))
+    file, files = _distinct(pa.array(tests["file"], pa.large_string()))
     groups = (np.arange(len(case)), case, suite[case], package[suite[case]])
 
-    parts = pc.split_pattern_regex(pa.array(history.changes["path"], pa.large_string()), r"[/\\]")
-    position = history.changes["position"].to_numpy()[pc.list_parent_indices(parts).to_numpy()]
+    parts = pc.split_pattern_regex(pa.array(changes["path"], pa.large_string()), r"[/\\]")
+    position = changes["position"].to_numpy()[pc.list_parent_indices(parts).to_numpy()]
     part, distinct_parts = _distinct(parts.flatten())
     name_of_part, names = _distinct(_plain(_strip(distinct_parts, r"(.)\..*$", r"\1")))
     name = name_of_part[part]

@@ -7,22 +7,9 @@ from flakypipe.pipeline.judge.cohorts import Cohorts
 from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.habits import Habits, Tracks
 from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.priors import OwnFlakePriors
 
-# At the last rate a test is not flaky: it is broken, with the odd lucky pass.
-RATES = np.array([0, 0.0005, 0.0015, 0.004, 0.01, 0.025, 0.06, 0.12, 0.25, 0.4, 0.5, 0.8])
-_RATE_PRIOR = np.array([0.8, 0.03, 0.03, 0.03, 0.03, 0.025, 0.02, 0.015, 0.008, 0.004, 0.004, 0.004])
-# The chance that a flake carries over into the next run. Tests are of a few kinds in this.
-_STICKINESS_PRIOR = np.array([0.02, 0.15, 0.4])
-_MOST_STICKINESS = 0.6
-# The flakiest tests are too few to learn from, and unlike the rest.
-_STICKINESS_OF_THE_WORST = np.array([0.4, 0.6, 0.75])
-_KIND_PRIOR = np.array([0.6, 0.3, 0.1])
-_RETRY_FAILS_PRIOR = 0.25
-# Each prior counts as this many observations.
-_PRIOR_WEIGHT = 20
 _MOST_REPEATS = 20
-# A test may flake at a rate of its own, or as it does on its other variants and with its other parameters.
-_WEIGHT_OF_CASE = 0.5
 # A case's episodes are taken one after another, which would stall on a mass failure of generated parameters.
 _MOST_POOLED = 2000
 
@@ -30,12 +17,12 @@ _MOST_POOLED = 2000
 class OwnFlakes:
     """A state is a rate and a kind."""
 
-    def __init__(self, history: History, episodes: Episodes, cases: Cohorts) -> None:
-        self._episodes = episodes
+    def __init__(self, history: History, episodes: Episodes, cases: Cohorts, priors: OwnFlakePriors) -> None:
+        self._episodes, self._priors = episodes, priors
         self._is_fixed = episodes.fixed < len(history.commits)
-        self._rate_shares, self._kind_shares = _RATE_PRIOR, _KIND_PRIOR
-        self._stickiness, self.retry_fails = _STICKINESS_PRIOR, _RETRY_FAILS_PRIOR
-        self._rate = np.repeat(RATES, len(_KIND_PRIOR))
+        self._rate_shares, self._kind_shares = np.array(priors.rate_shares), np.array(priors.kind_shares)
+        self._stickiness, self.retry_fails = np.array(priors.stickiness), priors.retry_fails
+        self._rate = np.repeat(priors.rates, len(priors.kind_shares))
 
         steps = history.tests["steps"].to_numpy()
         # The pass that ends a failure is part of it, and no further chance to flake.
@@ -55,7 +42,7 @@ class OwnFlakes:
             history.tests[name].to_numpy()[tests, None] for name in ("side_steps", "side_flakes")
         )
         # The change under review may itself be at fault, hence the floor under the rate.
-        side_rate = self._rate + RATES[1]
+        side_rate = self._rate + priors.rates[1]
         side = side_flakes * np.log(side_rate) + (side_steps - side_flakes) * np.log1p(-side_rate)
         self._side_evidence = np.exp(side - side.max(axis=1, keepdims=True))
 
@@ -71,27 +58,36 @@ class OwnFlakes:
         as_own = self._likelihood() * (p_own / self.chance)[:, None]
         self._learn_repetition(self._given_others * as_own, p_own)
         states = self._states_now.sum(axis=0) + self._habits.total_of_spotless(self._tracks.spotless_runs)
-        self._rate_shares = normalised(states.reshape(len(RATES), -1).sum(axis=1) + _PRIOR_WEIGHT * _RATE_PRIOR)
+        self._rate_shares = normalised(
+            states.reshape(len(self._rate_shares), -1).sum(axis=1) + self._prior_counts(self._priors.rate_shares)
+        )
         self._update(as_own + np.maximum(p_other, 1e-12)[:, None])
 
     def _update(self, likelihood: Array) -> None:
-        self._habits = Habits(self._rate, np.outer(self._rate_shares, self._kind_shares).ravel())
+        self._habits = Habits(
+            self._rate, np.outer(self._rate_shares, self._kind_shares).ravel(), self._priors.rate_changes
+        )
         start = normalised(self._habits.prior * self._side_evidence)
         self._given_others, self._states_now = self._habits.beliefs(self._tracks, likelihood, start)
         if self._case_tracks:
             given_case, _ = self._habits.beliefs(self._case_tracks, likelihood[self._pooled])
-            self._given_others[self._pooled] += _WEIGHT_OF_CASE * (given_case - self._given_others[self._pooled])
+            self._given_others[self._pooled] += self._priors.weight_of_case * (
+                given_case - self._given_others[self._pooled]
+            )
         # The chance of each episode as an own flake, judging by the test's other episodes.
         self.chance = np.maximum(np.einsum("es,es->e", self._given_others, self._likelihood()), 1e-100)
 
     def share_mostly_failing(self) -> Array:
         """How much of each episode's chance comes from the test failing most of the time."""
-        states = self._rate == RATES[-1]
+        states = self._rate == self._rate[-1]
         return np.asarray((self._given_others[:, states] * self._likelihood()[:, states]).sum(axis=1) / self.chance)
 
+    def _prior_counts(self, shares: tuple[float, ...]) -> Array:
+        return self._priors.weight * np.array(shares)
+
     def _state_stickiness(self) -> Array:
-        stickiness = np.tile(self._stickiness, (len(RATES), 1))
-        stickiness[-2] = _STICKINESS_OF_THE_WORST
+        stickiness = np.tile(self._stickiness, (len(self._rate_shares), 1))
+        stickiness[-2] = self._priors.stickiness_of_the_worst
         return stickiness.ravel()
 
     def _likelihood(self) -> Array:
@@ -102,21 +98,21 @@ class OwnFlakes:
         return np.asarray((over_commits * chance_of_retries(episodes, retry_fails, rows))[self._shape])
 
     def _learn_repetition(self, posterior: Array, p_own: Array) -> None:
-        episodes = self._episodes
+        episodes, priors = self._episodes, self._priors
         repeats = p_own @ episodes.repeats.clip(max=_MOST_REPEATS)
         retries = repeats + p_own @ episodes.is_flaky
-        self.retry_fails = (repeats + _PRIOR_WEIGHT * _RETRY_FAILS_PRIOR) / (retries + _PRIOR_WEIGHT)
+        self.retry_fails = (repeats + priors.weight * priors.retry_fails) / (retries + priors.weight)
 
         went_on, ended, flakes = np.stack([episodes.length - 1, self._is_fixed, np.ones(len(episodes))]) @ posterior
         stickiness = self._state_stickiness()
         stuck = went_on * stickiness / (self._rate + (1 - self._rate) * stickiness)
         stuck, chances, flakes = (
-            count.reshape(len(RATES), -1)[:-2].sum(axis=0) for count in (stuck, went_on + ended, flakes)
+            count.reshape(len(self._rate_shares), -1)[:-2].sum(axis=0) for count in (stuck, went_on + ended, flakes)
         )
-        self._stickiness = ((stuck + _PRIOR_WEIGHT * _STICKINESS_PRIOR) / (chances + _PRIOR_WEIGHT)).clip(
-            max=_MOST_STICKINESS
+        self._stickiness = ((stuck + self._prior_counts(priors.stickiness)) / (chances + priors.weight)).clip(
+            max=priors.most_stickiness
         )
-        self._kind_shares = normalised(flakes + _PRIOR_WEIGHT * _KIND_PRIOR)
+        self._kind_shares = normalised(flakes + self._prior_counts(priors.kind_shares))
 
 
 def chance_of_retries(episodes: Episodes, retry_fails: Array | float, rows: Array | slice = slice(None)) -> Array:

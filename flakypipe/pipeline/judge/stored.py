@@ -13,6 +13,8 @@ from flakypipe.history.verdicts import Verdicts
 from flakypipe.pipeline.judge.attempts import read_attempts
 from flakypipe.pipeline.judge.batches import Batch
 from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.messages import read_messages
+from flakypipe.pipeline.judge.priors import PRIORS
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import RULE_FAILURES
@@ -21,7 +23,7 @@ from flakypipe.warehouse.files import projected
 
 
 def assemble(snapshot: Snapshot, batch: Batch) -> History:
-    """Its incidents also have `last_result_at` and `message`, and name their row in `failures`, or -1, as `failure`."""
+    """Its incidents also have `last_result_at`."""
     timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
     commits = timeline.commits.select(["commit", "is_tested"])[: seen.stop].to_pandas()
     commits["is_tested"] &= commits.index >= seen.start
@@ -29,17 +31,19 @@ def assemble(snapshot: Snapshot, batch: Batch) -> History:
 
     columns = ("attempts", "run_ids", "message", "last_result_at")
     rows = pa.concat_tables(timeline.only(seen).incidents(*columns, verdicts=[Outcome.FAILED, Outcome.FLAKY]))
-    facts = [rows.select(["position", "last_result_at", "message"]).to_pandas(), read_attempts(rows)]
+    facts = [rows.select(["position", "last_result_at", "message", "attempts"]).to_pandas(), read_attempts(rows)]
     incidents = pd.concat(facts, axis=1).assign(
         test=names.number(rows), is_flaky=pc.equal(rows["verdict"], Outcome.FLAKY).to_numpy()
     )
     incidents = incidents.sort_values(["test", "position"], ignore_index=True)
+    tests["known_as"] = tests["test_id"]
+    incidents = read_messages(incidents, pd.factorize(tests["known_as"])[0], PRIORS.messages)
     failures, incidents["failure"] = _failures(_overlapping(snapshot, seen), names, incidents, seen)
 
     paths = snapshot.read(CHANGES)
     changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
     changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]
-    return History(tests, commits, verdicts, failures, incidents, changes)
+    return History(tests, commits, verdicts, failures.assign(marked_culprit=-1), incidents, changes)
 
 
 def _tests(timeline: Timeline) -> tuple[Names, pd.DataFrame, Verdicts]:

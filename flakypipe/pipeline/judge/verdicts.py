@@ -7,26 +7,30 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.core.outcomes import FAILURES_OF_OUTSIDE_BREAK
-from flakypipe.core.signatures import hint, signature
 from flakypipe.core.text import counted
 from flakypipe.history.arrays import Array, pair
 from flakypipe.pipeline.judge.episodes import find_episodes
 from flakypipe.pipeline.judge.history import History
 from flakypipe.pipeline.judge.judgement import judge
+from flakypipe.pipeline.judge.messages import MACHINE
+from flakypipe.pipeline.judge.priors import PRIORS, Priors
 from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS
 
 
-def judge_verdicts(history: History, positions: range) -> tuple[pa.Table, pa.Table]:
+def judge_verdicts(history: History, positions: range, priors: Priors = PRIORS) -> tuple[pa.Table, pa.Table]:
     """The rows of `judged_verdicts` and `judged_suspects` for these positions of an assembled history."""
     verdicts = history.incidents[history.incidents["position"].between(positions.start, positions.stop - 1)]
     if verdicts.empty:
         return JUDGED_VERDICTS.schema.empty_table(), JUDGED_SUSPECTS.schema.empty_table()
-    episodes, from_outside = find_episodes(history)
+    episodes, apart = find_episodes(history)
     test, position = verdicts["test"].to_numpy(), verdicts["position"].to_numpy()
-    is_outside = verdicts.index.isin(from_outside.index)
-    episode = np.searchsorted(pair(episodes.test, episodes.first), pair(test, position), "right") - 1
-    episode[is_outside] = -1
-    judgement = judge(history, episodes)
+    is_apart = verdicts.index.isin(apart.index)
+    apart = apart.loc[verdicts.index[is_apart]]
+    within = position.copy()
+    within[is_apart] = apart["edge_of"]
+    episode = np.searchsorted(pair(episodes.test, episodes.first), pair(test, within.clip(0)), "right") - 1
+    episode[within < 0] = -1
+    judgement = judge(history, episodes, priors)
     judged = judgement.episodes.assign(first=episodes.first, length=episodes.length, fixed=episodes.fixed).reindex(
         episode
     )
@@ -44,23 +48,20 @@ def judge_verdicts(history: History, positions: range) -> tuple[pa.Table, pa.Tab
 
     cause = judged["cause"].to_numpy(object, copy=True)
     reason = np.where(opens, judged["reason"].to_numpy(), np.array([None]))
-    later_runs = verdicts["failed_later_runs"].to_numpy()[is_outside]
-    cause[is_outside] = np.where(later_runs >= FAILURES_OF_OUTSIDE_BREAK, "breakage", "unknown")
-    reason[is_outside] = [_outside_reason(runs) for runs in later_runs]
-    signatures, hints = _read_messages(verdicts["message"])
+    cause[is_apart] = _cause_apart(apart, cause[is_apart])
+    reason[is_apart] = list(map(_reason_apart, apart["failed_later_runs"], cause[is_apart]))
     verdicts = verdicts.assign(
         test_id=history.tests["test_id"].array.take(test),
         variant=history.tests["variant"].array.take(test),
         cause=cause,
         length=np.where(is_flaky, 0, judged["length"]).astype(np.int64),
         is_first=is_flaky | opens,
-        is_open=np.where(is_flaky, verdicts.index.isin(from_outside.index[from_outside["is_open"]]), is_unfixed),
+        is_open=np.where(is_flaky, verdicts.index.isin(apart.index[apart["is_open"]]), is_unfixed),
         p_breakage=np.where(opens, judged["p_breakage"], np.nan),
         breakage_id=breakage_id[blamed],
         culprit=commit[culprit],
         reason=reason,
-        signature=signatures,
-        hint=hints,
+        is_from_outside=opens & judged["is_from_outside"].eq(True).to_numpy(),
     )
     suspects = judgement.suspects[judgement.suspects["culprit"].isin(blamed)]
     suspects = suspects.assign(breakage_id=breakage_id[suspects["culprit"]], commit=commit[suspects["position"]])
@@ -70,15 +71,21 @@ def judge_verdicts(history: History, positions: range) -> tuple[pa.Table, pa.Tab
     )
 
 
-def _outside_reason(runs: int) -> str:
-    course = f"It passed, then failed on {counted(runs, 'later run')} of the same commit and did not pass there again."
-    return (
-        f"{course} That points to a break from outside the repository." if runs >= FAILURES_OF_OUTSIDE_BREAK else course
+def _cause_apart(verdicts: pd.DataFrame, of_failure: Array) -> Array:
+    """That of the failure which a FLAKY verdict adjoins. Without one, its later runs are all there is to go by."""
+    has_failed_on = verdicts["failed_later_runs"].to_numpy() >= FAILURES_OF_OUTSIDE_BREAK
+    causes = {
+        "infrastructure": verdicts["is_marked_outage"] | ((verdicts["edge_of"] < 0) & (verdicts["symptom"] == MACHINE)),
+        "unknown": np.where(verdicts["edge_of"] < 0, ~has_failed_on, has_failed_on & (of_failure == "flake")),
+        "breakage": verdicts["edge_of"] < 0,
+    }
+    return np.select(list(causes.values()), [np.array(name, object) for name in causes], of_failure)
+
+
+def _reason_apart(later_runs: int, cause: str) -> str:
+    if not later_runs:
+        return "It failed as on the commits before, and then passed on a later attempt."
+    course = (
+        f"It passed, then failed on {counted(later_runs, 'later run')} of the same commit and did not pass there again."
     )
-
-
-def _read_messages(messages: "pd.Series[str]") -> tuple[Array, Array]:
-    message, distinct = pd.factorize(messages)
-    number, signatures = pd.factorize(np.array([signature(text) for text in distinct], object))
-    hints = np.array([hint(text) or None for text in signatures], object)
-    return signatures[number[message]], hints[number[message]]
+    return f"{course} That points to a break from outside the repository." if cause == "breakage" else course

@@ -9,13 +9,12 @@ import numpy as np
 from flakypipe.history.arrays import Array, best_by, pair, spread
 from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.kinship import CASE, Kinship
+from flakypipe.pipeline.judge.priors import ReachPriors
 
 _CANDIDATES = 5
-# Unrelated tests coincide all the time, so they only settle what relatives leave open.
-_WEIGHT_OF_STRANGERS = 0.3
 
 
-def assign_windows(episodes: Episodes, kinship: Kinship) -> Array:
+def assign_windows(episodes: Episodes, kinship: Kinship, priors: ReachPriors) -> Array:
     starts, ends = np.unique(episodes.first), np.unique(episodes.fixed)
     start_stop = np.searchsorted(starts, episodes.first, "right")
     start_from = np.where(episodes.passed < 0, start_stop - 1, np.searchsorted(starts, episodes.passed, "right"))
@@ -29,7 +28,7 @@ def assign_windows(episodes: Episodes, kinship: Kinship) -> Array:
     end = np.where(back == 0, end_own[episode], end_stop[episode] - 1 - back)
 
     _, window, sharers = np.unique(pair(start, end), return_inverse=True, return_counts=True)
-    score = _WEIGHT_OF_STRANGERS * np.log(sharers[window])
+    score = priors.weight_of_strangers * np.log(sharers[window])
     for group in kinship.groups[CASE:]:
         _, node, sharers = np.unique(
             pair(group[episodes.test[episode]], window), return_inverse=True, return_counts=True
