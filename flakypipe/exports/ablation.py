@@ -1,0 +1,93 @@
+"""The judge's scores with each kind of evidence, and each special case, turned off."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flakypipe.config import Settings
+from flakypipe.errors import FlakypipeError
+from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.judging import batches_of
+from flakypipe.pipeline.judge.messages import OTHER
+from flakypipe.pipeline.judge.priors import PRIORS, Priors, Rate
+from flakypipe.pipeline.judge.stored import assemble
+from flakypipe.pipeline.judge.trial import by_rule, first_attempts, judged, labelled, scores
+from flakypipe.tables.declaration import TEST
+from flakypipe.warehouse import Snapshot
+
+LABEL_COLUMNS = (*TEST, "commit", "cause")
+_SURE = 0.95
+_NEVER = Rate(1e-12, 1e12)
+
+Ablation = Callable[[History], tuple[History, Priors]]
+
+
+def _hiding(table: str, **columns: Any) -> Ablation:
+    return lambda history: (replace(history, **{table: getattr(history, table).assign(**columns)}), PRIORS)
+
+
+def _assuming(part: str, **values: Any) -> Ablation:
+    changed: dict[str, Any] = {part: replace(getattr(PRIORS, part), **values)}
+    return lambda history: (history, replace(PRIORS, **changed))
+
+
+ABLATIONS: dict[str, Ablation] = {
+    "the whole model": lambda history: (history, PRIORS),
+    "without messages": _hiding("incidents", text=-1, template=-1, symptom=OTHER),
+    "without their symptoms": _hiding("incidents", symptom=OTHER),
+    "without variants": _hiding("tests", known_as=lambda tests: tests["variant"] + " " + tests["known_as"], variant=""),
+    "without related tests": _hiding("tests", known_as=lambda tests: pd.factorize(tests["known_as"])[0].astype(str)),
+    "without changes": lambda history: (replace(history, changes=history.changes[:0]), PRIORS),
+    "without signs of a fix": _assuming("breaks", reads_fixes=False),
+    "without breaks that pass by themselves": _assuming("breaks", passes_by_itself=(0, 0)),
+    "without outages": _assuming("outages", wide=_NEVER, local=_NEVER),
+    "without shared flakes": _assuming("shared", longest=0),
+    "without a case's other tests": _assuming("own", weight_of_case=0),
+    "without tests that mostly fail": _assuming("own", mostly_failing_is_broken=False),
+    "without doubt of a long flake": _assuming("decision", longest_flake=np.inf),
+    "without doubt of a new message": _assuming("decision", new_way=0),
+    "without doubt of a first failure": _assuming("decision", needs_precedent=False),
+}
+
+
+def ablation(snapshot: Snapshot, settings: Settings, labels: pd.DataFrame | None = None) -> list[dict[str, Any]]:
+    """Against `labels`, which has LABEL_COLUMNS for failing verdicts; or else against the history's own reruns."""
+    tried: dict[str, list[pd.DataFrame]] = {}
+    for batch in batches_of(snapshot, settings):
+        history = assemble(snapshot, batch)
+        history = first_attempts(history) if labels is None else with_labels(history, labels)
+        rows = labelled(history)
+        rows = rows.loc[rows["first"].between(batch.judged.start, batch.judged.stop - 1), ["first", "is_real"]]
+        for name, judgement in _judgements(history, settings) if len(rows) else ():
+            tried.setdefault(name, []).append(rows.join(judgement))
+    if not tried:
+        raise FlakypipeError("No failure has a label. That takes reruns on the same commit, or --labels.")
+    return [{"judge": name} | scores_of(pd.concat(parts)) for name, parts in tried.items()]
+
+
+def with_labels(history: History, labels: pd.DataFrame) -> History:
+    incidents = history.incidents
+    named = history.tests[list(TEST)].astype(str).iloc[incidents["test"]]
+    named = named.assign(commit=history.commits["commit"].to_numpy()[incidents["position"]])
+    found = named.merge(labels.drop_duplicates([*TEST, "commit"]), how="left", on=[*TEST, "commit"])
+    return replace(history, incidents=incidents.assign(label=found["cause"].fillna("").to_numpy()))
+
+
+def scores_of(rows: pd.DataFrame) -> dict[str, Any]:
+    """`hidden` is the share of real failures called flakes, and `sure_and_real` that of those over 0.95 that are real."""
+    is_real, cause = rows["is_real"].to_numpy(), rows["cause"].to_numpy()
+    shares = {"hidden": cause[is_real] == "flake", "sure_and_real": is_real[rows["p_breakage"] > _SURE]}
+    found = scores(is_real, cause == "breakage", rows["first"].to_numpy())
+    return {name: round(float(value), 3) for name, value in found.items()} | {
+        name: round(float(each.mean()), 3) if len(each) else None for name, each in shares.items()
+    }
+
+
+def _judgements(history: History, settings: Settings) -> Iterator[tuple[str, pd.DataFrame]]:
+    for name, changed in ABLATIONS.items():
+        yield name, judged(*changed(history))
+    for name, is_real in (("transition rule", by_rule(history, settings)), ("two in a row", history.failures["length"] > 1)):
+        yield name, pd.DataFrame({"cause": np.where(is_real, "breakage", "flake"), "p_breakage": np.where(is_real, 1, 0)})
