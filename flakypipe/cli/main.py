@@ -14,6 +14,7 @@ from flakypipe.errors import FlakypipeError
 _COMMANDS = {
     **{name: f"night:{name}" for name in ("run", "demo")},
     **{name: f"upkeep:{name}" for name in ("releases", "rollback", "recover", "clean", "pseudonym")},
+    "ablate": "ablate:command",
     "backtest": "backtest:command",
     "dataset": "dataset:command",
     "explain": "explain:command",

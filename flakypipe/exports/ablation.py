@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,16 @@ import pandas as pd
 
 from flakypipe.config import Settings
 from flakypipe.errors import FlakypipeError
+from flakypipe.pipeline.judge.batches import batches_of
 from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.judging import batches_of
 from flakypipe.pipeline.judge.messages import OTHER
 from flakypipe.pipeline.judge.priors import PRIORS, Priors, Rate
 from flakypipe.pipeline.judge.stored import assemble
 from flakypipe.pipeline.judge.trial import by_rule, first_attempts, judged, labelled, scores
 from flakypipe.tables.declaration import TEST
+from flakypipe.tables.judged import CAUSES
 from flakypipe.warehouse import Snapshot
 
-LABEL_COLUMNS = (*TEST, "commit", "cause")
 _SURE = 0.95
 _NEVER = Rate(1e-12, 1e12)
 
@@ -53,8 +54,22 @@ ABLATIONS: dict[str, Ablation] = {
 }
 
 
+def read_labels(file: Path) -> pd.DataFrame:
+    try:
+        labels = pd.read_csv(file, dtype=str, keep_default_na=False, skipinitialspace=True, encoding="utf-8-sig")
+    except ValueError as error:
+        raise FlakypipeError(f"{file} cannot be read as CSV in UTF-8: {error}") from None
+    labels = labels.rename(columns=lambda name: name.strip().lower())
+    if missing := [name for name in ("test_id", "commit", "cause") if name not in labels]:
+        raise FlakypipeError(f"{file} has no column {missing[0]}. Its columns must be separated by commas.")
+    labels = labels.assign(variant=labels.get("variant", ""), cause=labels["cause"].fillna("").str.strip().str.lower())
+    if strange := sorted(set(labels["cause"]) - {*CAUSES, ""}):
+        raise FlakypipeError(f"{file} has the cause {strange[0]!r}, which is none of {', '.join(CAUSES)}.")
+    return labels[labels["cause"] != "unknown"]
+
+
 def ablation(snapshot: Snapshot, settings: Settings, labels: pd.DataFrame | None = None) -> list[dict[str, Any]]:
-    """Against `labels`, which has LABEL_COLUMNS for failing verdicts; or else against the history's own reruns."""
+    """Against the labels, or else against the history's own reruns."""
     tried: dict[str, list[pd.DataFrame]] = {}
     for batch in batches_of(snapshot, settings):
         history = assemble(snapshot, batch)
@@ -89,5 +104,11 @@ def scores_of(rows: pd.DataFrame) -> dict[str, Any]:
 def _judgements(history: History, settings: Settings) -> Iterator[tuple[str, pd.DataFrame]]:
     for name, changed in ABLATIONS.items():
         yield name, judged(*changed(history))
-    for name, is_real in (("transition rule", by_rule(history, settings)), ("two in a row", history.failures["length"] > 1)):
-        yield name, pd.DataFrame({"cause": np.where(is_real, "breakage", "flake"), "p_breakage": np.where(is_real, 1, 0)})
+    for name, is_real in (
+        ("transition rule", by_rule(history, settings)),
+        ("two in a row", history.failures["length"] > 1),
+    ):
+        yield (
+            name,
+            pd.DataFrame({"cause": np.where(is_real, "breakage", "flake"), "p_breakage": np.where(is_real, 1, 0)}),
+        )

@@ -41,6 +41,16 @@ class Names:
         return np.asarray(self._keys.get_indexer(pd.Index(pair(ids, variants))))
 
 
+def carried_on(rows: pa.Table, moves: pa.Table) -> pa.Table:
+    """The rows of tests that were moved take the id of their `heir`."""
+    if not len(moves) or not len(rows):
+        return rows
+    moved = Names(moves, by_name=False)
+    row = moved.number(rows)
+    heir = moves["heir"].take(pa.array(row, mask=row < 0)).cast(rows["test_id"].type)
+    return rows.set_column(rows.column_names.index("test_id"), "test_id", pc.coalesce(heir, rows["test_id"]))
+
+
 def all_verdicts(timeline: Timeline) -> tuple[Names, Verdicts]:
     """Every test with a result in view, and their verdicts, which know each test's `file`."""
     rows = pa.concat_tables(timeline.summaries(*TEST, "ran", "passing", "flaky", "failed", "file"))

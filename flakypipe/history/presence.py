@@ -1,7 +1,5 @@
 """When each test of the history was listed, and how its latest run went."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,13 +11,6 @@ from flakypipe.history.numbering import in_large_pieces
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
-
-
-@dataclass(frozen=True)
-class Presence:
-    # test_id, variant, file, commits, has_passed, ended_badly, and the positions first and last: in order of name.
-    # `first_run` and `last_run` count the commits that its variant ran on, and `missed` those since.
-    tests: pd.DataFrame
 
 
 def presence_of(history: Timeline) -> pd.DataFrame | None:
@@ -62,7 +53,9 @@ def presence_of(history: Timeline) -> pd.DataFrame | None:
     tests, runs = names.frame(), pd.concat(variant_runs)
     variant, variants = pd.factorize(tests["variant"])
     keys = np.unique(pair(variants.get_indexer(runs["variant"]), runs["position"].to_numpy()))
-    first_run, last_run, end = (np.searchsorted(keys, pair(variant, at)) for at in (first, last, 0 * last + len(history)))
+    first_run, last_run, end = (
+        np.searchsorted(keys, pair(variant, at)) for at in (first, last, 0 * last + len(history))
+    )
     return tests.assign(
         file=pd.arrays.ArrowExtensionArray(rows["file"].take(newest_row)),
         commits=np.bincount(names.of_rows, rows["commits"]).astype(np.int64),

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import Outcome
 from flakypipe.history.arrays import pair
-from flakypipe.history.names import Names
+from flakypipe.history.names import Names, carried_on
 from flakypipe.history.numbering import in_large_pieces
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
@@ -27,7 +27,9 @@ _STEP_TIMES = ("last_passed_at", "last_flaky_at", "last_failed_at")
 class Tallies:
     """Arrays by test. The summaries come in parts, so memory grows with the tests and not with the history."""
 
-    def __init__(self, timeline: Timeline, names: Names, flakes: pd.DataFrame, since: datetime) -> None:
+    def __init__(
+        self, timeline: Timeline, names: Names, flakes: pd.DataFrame, since: datetime, moves: pa.Table
+    ) -> None:
         """Reruns count on every commit of the timeline, all else on the history. `flakes` has test and position."""
         self.passes, self.rerun_us, self.last_ran_us = np.zeros((3, len(names)), np.int64)
         # The position of the latest passing or failing verdict, and of the latest blocker paired with its kind.
@@ -40,7 +42,7 @@ class Tallies:
         flaked, flaked_at = flakes["test"].to_numpy(), flakes["position"].to_numpy()
         has_flaked = np.isin(np.arange(len(names)), flaked)
         for rows in in_large_pieces(history.summaries(*TEST, "passing", "flaky", "failed", *_STEP_TIMES)):
-            verdicts = Verdicts.among(history, rows, names.number(rows), len(names))
+            verdicts = Verdicts.among(history, rows, names.number(carried_on(rows, moves)), len(names))
             steps, clean = verdicts.steps, verdicts.clean_passes
             self.passes += clean.on(in_window).count()
             self.last_step = np.maximum(self.last_step, steps.latest())

@@ -21,7 +21,7 @@ from flakypipe.warehouse.files import FileWriter, read_batches
 from flakypipe.warehouse.release import DataFile
 
 # Raise this when the summaries change in meaning or columns, and every block is summarised again.
-SUMMARY_VERSION = 2
+SUMMARY_VERSION = 3
 
 _SUMMARIES = (INCIDENTS, VERDICT_BITS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES)
 # A task takes whole blocks.

@@ -58,6 +58,15 @@ class Verdicts:
         test, block, bits = self._test[mask], self._block[mask], self._bits[mask]
         return replace(self, _rows=kept(self._rows, mask), _test=test, _block=block, _bits=bits)
 
+    def failed_only_at(self, test: Ints, position: Ints) -> "Verdicts":
+        """The same steps, of which these failed and all others passed cleanly."""
+        keys, failed = pair(self._test, self._block), np.zeros(len(self._bits), np.int64)
+        order = np.argsort(keys)
+        row = order[np.searchsorted(keys, pair(test, self._layout.block[position]), sorter=order)]
+        np.bitwise_or.at(failed, row, 1 << self._layout.slot[position])
+        rows = {"passing": self.steps._bits & ~failed, "flaky": 0 * failed, "failed": failed}
+        return replace(self, _rows=pa.table(rows))
+
     def count(self) -> Ints:
         """By test."""
         return np.bincount(self._test, np.bitwise_count(self._bits), self.tests).astype(np.int64)
@@ -67,6 +76,13 @@ class Verdicts:
         high = self._bits >> 32  # In halves, since a float cannot hold 63 bits.
         slot = np.where(high > 0, np.frexp(high)[1] + 31, np.frexp(self._bits)[1] - 1)
         return extreme_by(np.maximum, self._test, self._layout.position[self._block, slot] + 1, self.tests) - 1
+
+    def earliest(self) -> Ints:
+        """By test: the lowest position, if it has any."""
+        slot = np.bitwise_count((self._bits & -self._bits) - 1)
+        is_set = self._bits != 0
+        position = self._layout.position[self._block[is_set], slot[is_set]]
+        return extreme_by(np.minimum, self._test[is_set], position, self.tests)
 
     def latest_time(self, *columns: str) -> Ints:
         """By test: the highest of these times, in microseconds; 0 for none."""
@@ -84,11 +100,32 @@ class Verdicts:
         row, slot = np.nonzero(_unpacked(self._bits))
         return self._test[row], self._layout.position[self._block[row], slot]
 
+    def positions_of_groups(self, group_of_test: Ints) -> tuple[Ints, Ints]:
+        """Each group and position at which some test of the group has one."""
+        keys, bits = self._merged(group_of_test[self._test])
+        row, slot = np.nonzero(_unpacked(bits))
+        return keys[row] >> 32, self._layout.position[keys[row] & 0xFFFFFFFF, slot]
+
+    def position_of(self, test: Ints, number: Ints) -> Ints:
+        """Where each of these tests had the one that so many came before; -1 if it had no such."""
+        keys, bits = self._merged(self._test)
+        so_far = np.concatenate([[0], np.cumsum(np.bitwise_count(bits), dtype=np.int64)])
+        wanted = so_far[np.searchsorted(keys, pair(test, 0 * test))] + number
+        row = (np.searchsorted(so_far, wanted, "right") - 1).clip(0, len(keys) - 1)
+        slot = (_unpacked(bits[row]).cumsum(axis=1, dtype=np.uint8) > (wanted - so_far[row])[:, None]).argmax(axis=1)
+        exists = (number >= 0) & (number < self.count()[test])
+        return np.where(exists, self._layout.position[keys[row] & 0xFFFFFFFF, slot], -1)
+
+    def _merged(self, owner: Ints) -> tuple[Ints, Ints]:
+        """Each owner and block as one key, in order, and all the bits of their rows."""
+        keys, row = np.unique(pair(owner, self._block), return_inverse=True)
+        bits = np.zeros(len(keys), np.int64)
+        np.bitwise_or.at(bits, row, self._bits)
+        return keys, bits
+
     def count_before(self, test: Ints, position: Ints) -> Ints:
         """How many each of these tests had before a tested position."""
-        keys = pair(self._test, self._block)
-        order = np.argsort(keys)
-        keys, bits, wanted = keys[order], self._bits[order], pair(test, self._layout.block[position])
+        (keys, bits), wanted = self._merged(self._test), pair(test, self._layout.block[position])
         so_far = np.concatenate([[0], np.cumsum(np.bitwise_count(bits), dtype=np.int64)])
         in_block = np.bitwise_count(look_up(keys, bits, wanted) & ((1 << self._layout.slot[position]) - 1))
         earlier = so_far[np.searchsorted(keys, wanted)] - so_far[np.searchsorted(keys, pair(test, 0 * test))]

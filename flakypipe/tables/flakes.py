@@ -1,4 +1,4 @@
-"""Tables that only the model judge fills."""
+"""Tables that only the model judge fills, and those that it rests on."""
 
 from dataclasses import replace
 
@@ -130,6 +130,32 @@ JUDGED_VERDICTS = Table(
 )
 
 JUDGED_SUSPECTS = replace(SUSPECTS, name="judged_suspects", is_published=False)
+
+JUDGED_TRIALS = Table(
+    "judged_trials",
+    "failure of first attempts that reruns show to be real or not",
+    (
+        Column("position", LONG, "The position of its first commit."),
+        Column("is_real", FLAG, "What the reruns show."),
+        Column("by_model", FLAG, "The model calls it real. Null in a batch with no real one.").optional(),
+        Column("by_rule", FLAG, "The transition rule does; likewise.").optional(),
+        Column("by_length", FLAG, "It failed twice in a row; likewise.").optional(),
+    ),
+    is_published=False,
+)
+
+DEPARTURES = Table(
+    "departures",
+    "test whose id will not be reported again, under either judge",
+    (
+        TEST_ID,
+        VARIANT,
+        Column("heir", TEXT, "The id that it has had since its file was moved.").optional(),
+        Column("last", LONG, "The position of its last commit."),
+        count("missed", "The commits that its variant has run on since."),
+    ),
+    is_published=False,
+)
 
 JUDGED_BATCHES = Table(
     "judged_batches",

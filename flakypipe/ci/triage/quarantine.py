@@ -8,7 +8,8 @@ from flakypipe.ci.triage.tables import Row, Test, rows_by_test
 from flakypipe.core.arrow import texts
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE
 from flakypipe.core.patterns import matches_any
-from flakypipe.core.signatures import as_stored, signature
+from flakypipe.core.signatures import as_stored, signature, wording
+from flakypipe.core.templates import fits
 from flakypipe.core.text import counted
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, QUARANTINE
@@ -25,7 +26,7 @@ class Quarantine:
     def read(snapshot: Snapshot, forbidden: Sequence[str], test_ids: Collection[str] | None = None) -> "Quarantine":
         """With the flakes of the tests named, or else of all that are held."""
         held = rows_by_test(snapshot, QUARANTINE, ["since", "is_forced"], test_ids)
-        columns = ["signature", "flakes", "longest_failed_attempts"]
+        columns = ["signature", "template", "flakes", "longest_failed_attempts"]
         ids = {name for name, _ in held} if test_ids is None else test_ids
         return Quarantine(held, rows_by_test(snapshot, FLAKE_SIGNATURES, columns, ids), forbidden)
 
@@ -53,17 +54,40 @@ class Quarantine:
 
 def failure_signatures(test: FoldedTest, stored: Container[str] = ()) -> set[str]:
     """Of every failure of every attempt, in the form in which `stored` has them. Some runners keep only the last."""
+    return {as_stored(signature(text), stored) for text in _messages(test)}
+
+
+def flakes_like(test: FoldedTest, known: list[Row]) -> list[Row]:
+    """The rows of `flake_signatures` that account for its messages. None of them if one of its messages is new."""
+    stored, alike = {row["signature"] for row in known}, {}
+    for message in _messages(test):
+        text, fresh = wording(message), as_stored(signature(message), stored)
+        found = {row["signature"]: row for row in known if _accounts_for(row, text, fresh)}
+        if not found:
+            return []
+        alike |= found
+    return list(alike.values())
+
+
+def _accounts_for(row: Row, text: str, fresh_signature: str) -> bool:
+    # Older tables have no template, and that of a withheld message is its signature.
+    if row.get("template") in (None, row["signature"]):
+        return bool(row["signature"] == fresh_signature)
+    return fits(text, row["template"])
+
+
+def _messages(test: FoldedTest) -> set[str]:
     failed = (attempt for attempt in test.attempts if attempt.outcome not in NO_FAILURE)
-    messages = {text for attempt in failed for text in (attempt.message, *attempt.further_messages)}
-    return {as_stored(signature(text), stored) for text in messages} - {""} or {""}
+    return {text for attempt in failed for text in (attempt.message, *attempt.further_messages) if signature(text)} or {
+        ""
+    }
 
 
 def _compared(test: FoldedTest, known: list[Row], held: str) -> Finding:
     alike, likeness = known, "with no message on record"
     if any(row["signature"] for row in known):
-        signatures = failure_signatures(test, {row["signature"] for row in known})
-        alike, likeness = [row for row in known if row["signature"] in signatures], "with this message"
-        if len(alike) < len(signatures):
+        alike, likeness = flakes_like(test, known), "with this message"
+        if not alike:
             return Finding(test, Label.NEW, f"{held}, but none of its flakes had this message.")
     attempts = sum(attempt.outcome in CONTRADICT_A_PASS for attempt in test.attempts)
     longest = max(1, *(row["longest_failed_attempts"] for row in alike))

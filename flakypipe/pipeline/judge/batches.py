@@ -4,15 +4,23 @@ A batch is judged with some commits on each side in view. Once those are in, not
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
+from flakypipe.config import Settings
 from flakypipe.core.privacy import MASKING_VERSION
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.updating import to_frame
+from flakypipe.pipeline.judge.identity import moves_of
+from flakypipe.pipeline.judge.marks import telling_marks
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.warehouse import Snapshot
 
 # Raise this whenever the same history would be judged differently.
 _VERSION = 3
@@ -29,10 +37,25 @@ class Batch:
     fingerprint: str
 
 
-def plan_batches(
-    timeline: Timeline, changes: "pd.Series[int]", failures_by_month: Mapping[str, int], size: int
+def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
+    failures: Counter[str] = Counter()
+    for rows in snapshot.batches(RULE_FAILURES, ["month"]):
+        failures.update({each["values"]: each["counts"] for each in pc.value_counts(rows["month"]).to_pylist()})
+    timeline, moves = Timeline.of(snapshot, with_others=True), moves_of(snapshot)
+    moves = moves.drop_columns("missed").append_column("commit", timeline.commits["commit"].take(moves["last"]))
+    digests = pd.concat(
+        (pd.util.hash_pandas_object(rows, index=False) % 2**32).set_axis(rows["commit"])
+        for rows in (snapshot.read(CHANGES).to_pandas(), moves.to_pandas())
+    )
+    marks = [(mark.kind, mark.run_id, mark.commit, mark.test_id, mark.variant) for mark in telling_marks(snapshot)]
+    given = repr((marks, settings.flaky_transitions, settings.shared_cause_tests))
+    return list(_planned(timeline, digests.groupby(level=0).sum(), failures, settings.judge_batch_failures, given))
+
+
+def _planned(
+    timeline: Timeline, changes: "pd.Series[int]", failures_by_month: Mapping[str, int], size: int, given: str
 ) -> Iterator[Batch]:
-    """`changes` has, by commit, a number that stands for its paths."""
+    """`changes` has, by commit, a number that stands for its paths and moves. `given` is all else that counts."""
     commits = to_frame(timeline.commits.append_column("revision", timeline.revisions)).astype({"position": "int64"})
     commits["changes"] = commits["commit"].map(changes).fillna(0).astype(int)
     history, side = commits[timeline.is_history], commits[~timeline.is_history & timeline.is_tested]
@@ -55,7 +78,8 @@ def plan_batches(
             )
             revisions = tuple(map(int, side.loc[in_months, "revision"].unique()))
             digest = hashlib.sha256(
-                repr((_VERSION, MASKING_VERSION, start, stop, revisions)).encode() + row_hashes[: seen.stop].tobytes()
+                repr((_VERSION, MASKING_VERSION, given, start, stop, revisions)).encode()
+                + row_hashes[: seen.stop].tobytes()
             )
             yield Batch(range(start, stop), seen, side.index[in_months].tolist(), digest.hexdigest()[:32])
         start, failures = stop, 0

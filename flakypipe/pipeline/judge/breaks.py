@@ -75,7 +75,7 @@ class Breaks:
         self._exposure[2] = len(example)
         self._seen = seen[cohorts.group].mean(axis=0)
 
-        ending = is_fixed * (cohorts.fixed - cohorts.last)
+        ending = priors.reads_fixes * is_fixed * (cohorts.fixed - cohorts.last)
         signs = [signs_of_a_fix(clues.is_undone[cohorts.window], clues.undone_by_chance[cohorts.window], ending)]
         for touch, in_all in zip(touches, touched, strict=True):
             is_touched = touch.count(cohorts.test, cohorts.last, cohorts.fixed) > 0
@@ -83,9 +83,12 @@ class Breaks:
         self._signs = np.column_stack([np.ones(len(cohorts)), *signs])
         # A break that ends as its own files change counts as fixed.
         is_mended = clues.is_undone[cohorts.window] | (self._signs[:, 2:-1] > 1).any(axis=1)
-        is_known = clues.changes.are_known(cohorts.last, cohorts.fixed)
+        is_known = clues.changes.are_known(cohorts.last, cohorts.fixed) & priors.reads_fixes
         passing = priors.passes_by_itself[min(level, 1)] * (cohorts.length == 1) * 0.5**cohorts.repeats
-        self._passing_seen, self._passing_unseen = passing * is_known * ~is_mended, passing * ~is_known * priors.passes_unseen
+        self._passing_seen, self._passing_unseen = (
+            passing * is_known * ~is_mended,
+            passing * ~is_known * priors.passes_unseen,
+        )
         near = (1 - priors.fixed_from_afar) / len(signs)
         self._fix_prior = priors.weight_of_fixes * np.array([priors.fixed_from_afar, *[near] * len(signs)])
         self._fix_shares = normalised(self._fix_prior)

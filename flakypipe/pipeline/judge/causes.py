@@ -23,7 +23,10 @@ def decide(history: History, episodes: Episodes, fit: Fit, priors: DecisionPrior
     is_doubtful = (
         (fit.broken > np.where(is_open, priors.most_doubt_while_failing, priors.most_doubt))
         | (fit.broken + fit.passing_break >= 0.5)
-        | (~is_outage & (is_unprecedented | (episodes.length > priors.longest_flake) | _is_in_a_new_way(episodes, fit, priors)))
+        | (
+            ~is_outage
+            & (is_unprecedented | (episodes.length > priors.longest_flake) | _is_in_a_new_way(episodes, fit, priors))
+        )
     )
     return np.select([fit.broken >= 0.5, is_doubtful, is_outage], ["breakage", "unknown", "infrastructure"], "flake")
 

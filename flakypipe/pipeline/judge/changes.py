@@ -41,7 +41,9 @@ class Changes:
 
     def are_known(self, after: Array, until: Array) -> Array:
         """Whether the changes of every commit in each range are known. Those of a commit yet to come are not."""
-        return np.asarray(self._known_before[(until + 1).clip(max=self._commits)] - self._known_before[after + 1] == until - after)
+        return np.asarray(
+            self._known_before[(until + 1).clip(max=self._commits)] - self._known_before[after + 1] == until - after
+        )
 
     def undone(self, passed: Array, first: Array, last: Array, fixed: Array) -> tuple[Array, Array]:
         """Whether a commit that ended the failure changed a file of its suspects; and the share of commits that do."""

@@ -19,7 +19,7 @@ class History:
     # `has_trouble` if it failed or flaked on any variant.
     # The last two count verdicts outside the history, such as on pull requests, and the FLAKY among them.
     tests: pd.DataFrame
-    # commit, is_tested: every commit, in order. Those before the ones in view count as untested.
+    # commit, month, is_tested: every commit, in order. Those before the ones in view count as untested.
     commits: pd.DataFrame
     # Those of the tests with `has_trouble`.
     verdicts: Verdicts

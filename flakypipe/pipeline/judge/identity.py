@@ -31,6 +31,10 @@ def departures_of(snapshot: Snapshot) -> pa.Table:
     return pa.Table.from_pandas(find_departures(tests, changes), DEPARTURES.schema, preserve_index=False)
 
 
+def moves_of(snapshot: Snapshot) -> pa.Table:
+    return snapshot.read(DEPARTURES).filter(pc.field("heir").is_valid())
+
+
 def find_departures(tests: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
     """`tests` are as `presence_of` gives them, and `changes` has `position` and `path`."""
     ids = pa.array(tests["test_id"], pa.large_string())
@@ -92,10 +96,14 @@ def _with_names(tests: pd.DataFrame, suites: pa.Array) -> pd.DataFrame:
     """Adds the `name` within its suite, that suite's last word as `holder`, and a digest and count of its `siblings`."""
     suite = pd.Series(suites.take(tests["suite"].to_numpy()).to_pylist(), tests.index, object)
     tests = tests.assign(
-        name=pd.Series([id_[len(start) :] for id_, start in zip(tests["test_id"], suite, strict=True)], tests.index, object),
+        name=pd.Series(
+            [id_[len(start) :] for id_, start in zip(tests["test_id"], suite, strict=True)], tests.index, object
+        ),
         holder=suite.str.replace(r"(?s)^.*\W", "", regex=True),
     )
-    digests = (pd.util.hash_pandas_object(tests["name"], index=False) % 2**32).groupby([tests["suite"], tests["variant"]])
+    digests = (pd.util.hash_pandas_object(tests["name"], index=False) % 2**32).groupby(
+        [tests["suite"], tests["variant"]]
+    )
     return tests.assign(siblings=digests.transform("sum"), size=digests.transform("size"))[tests["name"] != ""]
 
 
@@ -103,7 +111,10 @@ def _moved(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> dict[int, 
     """Both files must be among the changes. A whole suite that keeps its names needs only the new, if any are known."""
     edits = Edits(paths)
     old, new = (
-        each.assign(row=each.index, is_edited=[bool(edits.editing_path(*test)) for test in zip(each["test_id"], each["file"], strict=True)])
+        each.assign(
+            row=each.index,
+            is_edited=[bool(edits.editing_path(*test)) for test in zip(each["test_id"], each["file"], strict=True)],
+        )
         for each in (old, new)
     )
     heir: dict[int, int] = {}

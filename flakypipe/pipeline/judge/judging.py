@@ -4,29 +4,26 @@ The model weighs a batch's tests against each other, so a task needs all of them
 the warehouse and writes its verdicts back, which spares a shuffle to a single partition.
 """
 
-from collections import Counter
 from functools import partial
 
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from flakypipe.history.timeline import Timeline
+from flakypipe.config.night import RuleSettings
 from flakypipe.pipeline.context import Context, Tables, run_tasks
-from flakypipe.pipeline.judge.batches import Batch, plan_batches
+from flakypipe.pipeline.judge.batches import Batch, batches_of
 from flakypipe.pipeline.judge.stored import assemble
+from flakypipe.pipeline.judge.trial import trial_of
 from flakypipe.pipeline.judge.verdicts import judge_verdicts
-from flakypipe.tables.flakes import JUDGED_BATCHES, JUDGED_SUSPECTS, JUDGED_VERDICTS
-from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.tables.flakes import JUDGED_BATCHES, JUDGED_SUSPECTS, JUDGED_TRIALS, JUDGED_VERDICTS
 from flakypipe.warehouse import Snapshot
 
-_OUTPUTS = (JUDGED_VERDICTS, JUDGED_SUSPECTS)
+_OUTPUTS = (JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS)
 
 
 def judge_by_model(context: Context) -> None:
     draft, base = context.draft, context.base
-    batches = batches_of(draft, context.settings.judge_batch_failures)
+    batches = batches_of(draft, context.settings)
+    rules = RuleSettings(**context.settings.model_dump(include=set(RuleSettings.model_fields)))
     earlier = {file.key: file for table in _OUTPUTS for file in base.files(table)}
     wanted = set() if context.rebuild else {batch.fingerprint for batch in batches}
     written = [
@@ -36,7 +33,9 @@ def judge_by_model(context: Context) -> None:
     ]
     reused = {fingerprint for fingerprint, _ in written}
     new = [batch for batch in batches if batch.fingerprint not in reused]
-    for batch, tables in zip(new, run_tasks(context, [partial(_judge, batch=batch) for batch in new]), strict=True):
+    for batch, tables in zip(
+        new, run_tasks(context, [partial(_judge, batch=batch, rules=rules) for batch in new]), strict=True
+    ):
         written += [(batch.fingerprint, file) for files in tables.values() for file in files]
     for table in _OUTPUTS:
         draft.set_files(table, [file for _, file in written if file.key.startswith(f"{table.folder}/")])
@@ -44,15 +43,7 @@ def judge_by_model(context: Context) -> None:
     draft.put(JUDGED_BATCHES, pa.Table.from_pylist(index, JUDGED_BATCHES.schema))
 
 
-def batches_of(snapshot: Snapshot, size: int) -> list[Batch]:
-    failures: Counter[str] = Counter()
-    for rows in snapshot.batches(RULE_FAILURES, ["month"]):
-        failures.update({each["values"]: each["counts"] for each in pc.value_counts(rows["month"]).to_pylist()})
-    changes = snapshot.read(CHANGES).to_pandas()
-    digests = (pd.util.hash_pandas_object(changes, index=False) % 2**32).groupby(changes["commit"]).sum()
-    return list(plan_batches(Timeline.of(snapshot, with_others=True), digests, failures, size))
-
-
-def _judge(snapshot: Snapshot, batch: Batch) -> Tables:
+def _judge(snapshot: Snapshot, batch: Batch, rules: RuleSettings) -> Tables:
     history = assemble(snapshot, batch)
-    return dict(zip(_OUTPUTS, judge_verdicts(history, batch.judged), strict=True))
+    tables = (*judge_verdicts(history, batch.judged), trial_of(history, batch.judged, rules))
+    return dict(zip(_OUTPUTS, tables, strict=True))

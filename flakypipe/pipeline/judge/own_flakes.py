@@ -79,7 +79,7 @@ class OwnFlakes:
 
     def share_mostly_failing(self) -> Array:
         """How much of each episode's chance comes from the test failing most of the time."""
-        states = self._rate == self._rate[-1]
+        states = (self._rate == self._rate[-1]) & self._priors.mostly_failing_is_broken
         return np.asarray((self._given_others[:, states] * self._likelihood()[:, states]).sum(axis=1) / self.chance)
 
     def _prior_counts(self, shares: tuple[float, ...]) -> Array:

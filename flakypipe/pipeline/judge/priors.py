@@ -37,6 +37,7 @@ class BySpread(NamedTuple):
 class OwnFlakePriors:
     # Flake rates lie orders of magnitude apart. At the last a test is broken, with the odd lucky pass.
     rates: Numbers = (0, 0.0005, 0.0015, 0.004, 0.01, 0.025, 0.06, 0.12, 0.25, 0.4, 0.5, 0.8)
+    mostly_failing_is_broken: bool = True
     # Google reports that 16% of its tests flake, most of them rarely.
     rate_shares: Numbers = (0.8, 0.03, 0.03, 0.03, 0.03, 0.025, 0.02, 0.015, 0.008, 0.004, 0.004, 0.004)
     # The chance that a flake carries over into the next run. Tests are of three kinds in this, most hardly sticky.
@@ -89,6 +90,7 @@ class BreakPriors:
     # The share of fixes that change nothing named like the test and no file of the suspects; and its weight.
     fixed_from_afar: float = 0.25
     weight_of_fixes: float = 2
+    reads_fixes: bool = True
     # The share of breaks that keep to some variants, for each reach. A smaller one would pass for any flake.
     on_some_variants: float = 0.035
     fewest_on_some_variants: int = 5
@@ -174,6 +176,20 @@ class DecisionPriors:
 
 
 @dataclass(frozen=True)
+class IdentityPriors:
+    # A failing test is gone once it has missed so many runs, and would have missed them this seldom by chance.
+    fewest_missed: int = 3
+    by_chance: float = 0.01
+    # Ids are made up if like ones were each seen once, on so many commits, and are this share of their kind.
+    fewest_made_up: int = 3
+    made_up_share: float = 0.8
+    # Not every test runs on every commit, so the new id may be first seen some runs after the old.
+    most_runs_in_a_move: int = 5
+    # Fewer equal names may be a coincidence, unless the changes show the old file too.
+    fewest_in_a_move: int = 3
+
+
+@dataclass(frozen=True)
 class Priors:
     own: OwnFlakePriors = OwnFlakePriors()
     shared: SharedFlakePriors = SharedFlakePriors()
@@ -183,6 +199,7 @@ class Priors:
     reach: ReachPriors = ReachPriors()
     blame: BlamePriors = BlamePriors()
     decision: DecisionPriors = DecisionPriors()
+    identity: IdentityPriors = IdentityPriors()
     # Of expectation and maximisation.
     rounds: int = 6
 

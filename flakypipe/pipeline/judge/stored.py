@@ -7,12 +7,14 @@ import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import Outcome
 from flakypipe.history.arrays import Array, pair
-from flakypipe.history.names import Names, all_verdicts
+from flakypipe.history.names import Names, all_verdicts, carried_on
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.pipeline.judge.attempts import read_attempts
 from flakypipe.pipeline.judge.batches import Batch
 from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.identity import moves_of
+from flakypipe.pipeline.judge.marks import marked_culprits, marked_outages, telling_marks
 from flakypipe.pipeline.judge.messages import read_messages
 from flakypipe.pipeline.judge.priors import PRIORS
 from flakypipe.tables.declaration import TEST
@@ -25,33 +27,41 @@ from flakypipe.warehouse.files import projected
 def assemble(snapshot: Snapshot, batch: Batch) -> History:
     """Its incidents also have `last_result_at`."""
     timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
-    commits = timeline.commits.select(["commit", "is_tested"])[: seen.stop].to_pandas()
+    commits = timeline.commits.select(["commit", "month", "is_tested"])[: seen.stop].to_pandas()
     commits["is_tested"] &= commits.index >= seen.start
-    names, tests, verdicts = _tests(timeline.only([*seen, *batch.others]))
+    names, tests, verdicts = _tests(
+        timeline.only([*seen, *batch.others]), moves_of(snapshot).filter(pc.field("last") < seen.stop)
+    )
+    marks = telling_marks(snapshot)
 
     columns = ("attempts", "run_ids", "message", "last_result_at")
     rows = pa.concat_tables(timeline.only(seen).incidents(*columns, verdicts=[Outcome.FAILED, Outcome.FLAKY]))
-    facts = [rows.select(["position", "last_result_at", "message", "attempts"]).to_pandas(), read_attempts(rows)]
+    facts = [
+        rows.select(["position", "last_result_at", "message", "attempts"]).to_pandas(),
+        read_attempts(rows, marked_outages(marks)),
+    ]
     incidents = pd.concat(facts, axis=1).assign(
         test=names.number(rows), is_flaky=pc.equal(rows["verdict"], Outcome.FLAKY).to_numpy()
     )
     incidents = incidents.sort_values(["test", "position"], ignore_index=True)
-    tests["known_as"] = tests["test_id"]
     incidents = read_messages(incidents, pd.factorize(tests["known_as"])[0], PRIORS.messages)
     failures, incidents["failure"] = _failures(_overlapping(snapshot, seen), names, incidents, seen)
+    failures["marked_culprit"] = marked_culprits(marks, failures, tests, commits["commit"])
 
     paths = snapshot.read(CHANGES)
     changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
     changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]
-    return History(tests, commits, verdicts, failures.assign(marked_culprit=-1), incidents, changes)
+    return History(tests, commits, verdicts, failures, incidents, changes)
 
 
-def _tests(timeline: Timeline) -> tuple[Names, pd.DataFrame, Verdicts]:
+def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Verdicts]:
     names, verdicts = all_verdicts(timeline)
     own, side = verdicts.on(timeline.is_history), verdicts.on(~timeline.is_history)
     # Whether a failing test passed on its other variants is worth knowing exactly.
     has_trouble = np.bincount(names.id_number, own.having("flaky", "failed").count())[names.id_number] > 0
-    tests = names.frame().assign(
+    tests = names.frame()
+    tests = tests.assign(
+        known_as=pd.arrays.ArrowExtensionArray(carried_on(pa.table(tests), moves)["test_id"]),
         file=pd.arrays.ArrowExtensionArray(own.latest_text("file")),
         has_trouble=has_trouble,
         steps=own.steps.count(),

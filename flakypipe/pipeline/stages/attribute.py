@@ -15,6 +15,7 @@ from flakypipe.history.frames import HistoryFrames
 from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context, run_tasks
 from flakypipe.pipeline.judge.judging import judge_by_model
+from flakypipe.pipeline.judge.trial import scorecard
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.conclusions import failures_and_tests
 from flakypipe.pipeline.standing.projects import assess_projects
@@ -30,6 +31,7 @@ _MODEL_ONLY = (
     flakes.MESSAGE_GROUPS,
     flakes.NEXT_RUNS,
     flakes.FLAKE_ATTRIBUTION,
+    judged.SCORECARD,
 )
 
 
@@ -41,6 +43,7 @@ def attribute(context: Context) -> None:
     else:
         judge_by_model(context)
         draft.put(judged.SUSPECTS, draft.read(flakes.JUDGED_SUSPECTS))
+        draft.put(judged.SCORECARD, scorecard(draft.read(flakes.JUDGED_TRIALS)))
         # Only these settings travel to the executors, and the anonymization key does not.
         rules = JudgingSettings(**settings.model_dump(include=set(JudgingSettings.model_fields)))
         with ThreadPoolExecutor(1) as beside:
@@ -88,9 +91,9 @@ def _with_nulls(frame: DataFrame, table: Table) -> DataFrame:
 STAGE = Stage(
     "attribute",
     attribute,
-    reads=(*HISTORY_TABLES, RULE_FAILURES, judged.RULE_TESTS, CHANGES, AUTHORS, MARKS),
+    reads=(*HISTORY_TABLES, RULE_FAILURES, judged.RULE_TESTS, flakes.DEPARTURES, CHANGES, AUTHORS, MARKS),
     writes=(
-        *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_BATCHES),
+        *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_TRIALS, flakes.JUDGED_BATCHES),
         *(judged.FAILURES, judged.SUSPECTS, judged.TESTS, judged.PROJECT_STATUS, *_MODEL_ONLY),
         *(judged.EXTENSION_ATTRIBUTION, judged.FILE_ATTRIBUTION, judged.AUTHOR_ATTRIBUTION),
     ),

@@ -8,9 +8,11 @@ from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.intake.marks import keep_marks
+from flakypipe.pipeline.judge.identity import departures_of
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
+from flakypipe.tables.flakes import DEPARTURES
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.marks import MARKS
@@ -57,6 +59,7 @@ def classify(context: Context) -> None:
                 OUTCOMES: method.outcomes(history.results_by_day()),
             }
         )
+    context.draft.put(DEPARTURES, departures_of(context.draft))
     note_idle_settings(context.draft, context.settings)
 
 
@@ -83,6 +86,6 @@ STAGE = Stage(
     writes=(
         *(AUTHORS, CHANGES, MARKS, REJECTED_INPUTS),
         *(*HISTORY_TABLES, SIGHTINGS, SIGHTED_BATCHES, HEIRS, FAILED_ATTEMPTS),
-        *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES),
+        *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES, DEPARTURES),
     ),
 )

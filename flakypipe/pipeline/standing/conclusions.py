@@ -12,10 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config.night import JudgingSettings
-from flakypipe.history.names import Names
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.templates import templates
+from flakypipe.history.arrays import distinct_rows
+from flakypipe.history.names import Names, carried_on
 from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Tables
+from flakypipe.pipeline.judge.identity import moves_of
 from flakypipe.pipeline.standing.health import with_health
 from flakypipe.pipeline.standing.quarantine import (
     IS_SETTLED_FLAKE,
@@ -36,21 +40,37 @@ from flakypipe.warehouse import Snapshot
 
 def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
     first = verdicts.filter(pc.field("is_first") & (pc.field("length") > 0))
-    judged = first.select([*TEST, "position", "cause", "p_breakage", "breakage_id", "culprit", "reason", "hint"])
+    judged = first.select(
+        [*TEST, "position", "cause", "p_breakage", "breakage_id", "culprit", "is_from_outside", "reason", "hint"]
+    )
     judged = judged.append_column("signature", pc.if_else(pc.equal(first["signature"], ""), None, first["signature"]))
     # A left join, so that the audit sees a failure that the judge missed.
     return rule_failures.join(judged, [*TEST, "first_failed_position"], [*TEST, "position"], "left outer")
 
 
 def flake_signatures(verdicts: pa.Table, since: datetime) -> pa.Table:
+    settled = verdicts.filter(IS_SETTLED_FLAKE & (pc.field("last_result_at") >= since))
     return _aggregate(
-        verdicts.filter(IS_SETTLED_FLAKE & (pc.field("last_result_at") >= since)),
-        [*TEST, "signature", "hint"],
+        settled.append_column("template", _templates(settled)),
+        [*TEST, "signature", "hint", "template"],
         flakes=("position", "count"),
         longest_failed_attempts=("failed_in_a_row", "max"),
         longest_failed_commits=("length", "max"),
         last_seen_at=("last_result_at", "max"),
     )
+
+
+def _templates(flakes: pa.Table) -> pa.Array:
+    """What varies is learned from a test on all its variants. A signature with several templates is its own."""
+    rows = flakes.select(["test_id", "signature", "wording"]).to_pandas()
+    said, row = distinct_rows(rows)
+    found = {
+        test_id: templates(dict.fromkeys(wordings, 1))
+        for test_id, wordings in said.groupby("test_id")["wording"].agg(list).items()
+    }
+    template = pd.Series([found[test_id][text] for test_id, _, text in said.to_numpy()], said.index, object)
+    is_one = template.groupby([said["test_id"], said["signature"]]).transform("nunique") == 1
+    return pa.array(map(mask_text, template.where(is_one, said["signature"])), pa.string()).take(row)
 
 
 def message_groups(verdicts: pa.Table, since: datetime) -> pa.Table:
@@ -73,7 +93,9 @@ def next_runs(open_failures: pa.Table, suspects: pd.DataFrame, tests: pa.Table, 
     """One step of a bisection weighted by blame. The last suspect is known to fail, so it is never the one to try."""
     preference = ["flake_rate", "mean_duration_s", *TEST]
     broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])
-    candidates = tests.select(preference).join(broken, list(TEST), join_type="inner").to_pandas()
+    candidates = (
+        tests.filter(~pc.field("is_gone")).select(preference).join(broken, list(TEST), join_type="inner").to_pandas()
+    )
     witnesses = candidates.sort_values(preference).drop_duplicates("breakage_id")
 
     splits = suspects.merge(witnesses, on="breakage_id").merge(commits[["commit", "position"]], on="commit")
@@ -100,6 +122,7 @@ def failures_and_tests(snapshot: Snapshot, rules: JudgingSettings) -> Tables:
     verdicts = snapshot.read(flakes.JUDGED_VERDICTS)
     failures = judged_failures(snapshot.read(RULE_FAILURES), verdicts)
     open_failures = failures.filter(pc.field("fixed_commit").is_null())
+    verdicts = carried_on(verdicts, moves_of(snapshot))
     tests, held = _tests(snapshot, verdicts, open_failures, since, rules)
     suspects = snapshot.read(judged.SUSPECTS).to_pandas()
     return {
@@ -125,13 +148,14 @@ def _tests(
 
     facts = numbered(verdicts, *_VERDICT_FACTS, "reason")
     evidence = evidence_among(facts)
-    tallies = Tallies(Timeline.of(snapshot, with_others=True), names, evidence, since)
+    tallies = Tallies(Timeline.of(snapshot, with_others=True), names, evidence, since, moves_of(snapshot))
     held = held_on_evidence(evidence, tallies.clean_before, tallies.clean_in_all, rules)
     tests = tests.take(np.argsort(names.of_rows))
     held = without_fixed(held, facts, tests, snapshot.read(MARKS))
     recent = facts.filter(pc.field("last_result_at") >= since).to_pandas()
     failing = numbered(open_failures, "cause", "reason").to_pandas()
-    return with_health(tests, tallies, recent, failing, held), held
+    gone = numbered(snapshot.read(flakes.DEPARTURES), "heir", "missed").to_pandas()
+    return with_health(tests, tallies, recent, failing, held, gone), held
 
 
 def _commits(snapshot: Snapshot) -> pd.DataFrame:

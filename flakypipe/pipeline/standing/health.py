@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
 from flakypipe.history.arrays import distinct_rows, sum_by
 from flakypipe.history.tallies import BLOCKERS, Tallies
@@ -14,9 +15,14 @@ from flakypipe.tables.declaration import TEXT, TIME
 
 
 def with_health(
-    tests: pa.Table, tallies: Tallies, verdicts: pd.DataFrame, open_failures: pd.DataFrame, held: pd.DataFrame
+    tests: pa.Table,
+    tallies: Tallies,
+    verdicts: pd.DataFrame,
+    open_failures: pd.DataFrame,
+    held: pd.DataFrame,
+    gone: pd.DataFrame,
 ) -> pa.Table:
-    """`verdicts` are those of the window. The last three name a row of `tests` as `test`."""
+    """`verdicts` are those of the window. The last four name a row of `tests` as `test`."""
     flaked = verdicts[verdicts["cause"] == "flake"]
     flakes = np.bincount(flaked["test"], minlength=len(tests))
     trials = flakes + tallies.passes
@@ -32,6 +38,8 @@ def with_health(
             "trials": trials,
             "blocker": np.where(is_blocked, tallies.last_blocker & 0xFFFFFFFF, -1),
             "evidence": held.set_index("test")["evidence"].reindex(range(len(tests)), fill_value=""),
+            "is_absent": np.isin(np.arange(len(tests)), gone["test"][gone["missed"] > 0]),
+            "heir": gone.set_index("test")["heir"].fillna("").reindex(range(len(tests)), fill_value=""),
         }
     ).join(trouble.reindex(range(len(tests)), fill_value=""))
     # Most tests differ in nothing but their count of passes.
@@ -48,6 +56,7 @@ def with_health(
         "flake_rate_high": high,
         "rerun_s": tallies.rerun_us / 1e6,
         "red_runs": sum_by(flaked["test"].to_numpy(), flaked["red_runs"].to_numpy(), len(tests)).astype(np.int64),
+        "is_gone": np.isin(np.arange(len(tests)), gone["test"]),
         "last_ran_at": pa.array(tallies.last_ran_us, TIME, mask=tallies.last_step < 0),
     }
     return pa.table({**dict(zip(tests.column_names, tests.columns, strict=True)), **health})
@@ -55,6 +64,10 @@ def with_health(
 
 def _standing(it: Any) -> tuple[str, str]:
     """The first status that applies, and why."""
+    if it.heir:
+        return "healthy", mask_text(f"It was moved, and its history goes on as {it.heir}")
+    if it.is_absent:
+        return "healthy", "It is no longer reported: it was removed, or its id is not one that comes back."
     is_flaky = it.flakes or it.evidence
     # A failure that may be real makes a steady test broken, but would make a flaky one's quarantine flap.
     if it.cause == "breakage" or (it.cause == "unknown" and not is_flaky):

@@ -39,12 +39,13 @@ def project_status(
     is_open, is_real = failures["fixed_commit"].is_null().to_numpy(), pc.equal(failures["cause"], "breakage").to_numpy()
     is_broken = runs.is_unfinished | pc.equal(tests["status"], "broken").fill_null(False).to_numpy()
     is_broken[test[is_open & is_real]] = True
+    is_set_aside = runs.is_set_aside | (tests["is_gone"].fill_null(False).to_numpy() & (runs.gap > 0))
     is_recent_breakage = is_real & failures["is_recent"].to_numpy() & failures["breakage_id"].is_valid().to_numpy()
 
     rows = []
     for name, patterns in (projects or _EVERYTHING).items():
         is_member = _members(tests, patterns)
-        is_counted = is_member & ~runs.is_set_aside
+        is_counted = is_member & ~is_set_aside
         failing = failures.filter(is_counted[test] & is_open & ~is_broken[test])
         breakages = failures.filter(is_counted[test] & is_recent_breakage)
         broken = tests["test_id"].filter(is_counted & is_broken)
@@ -109,7 +110,7 @@ def assess_projects(context: Context) -> None:
     is_recent = pc.greater_equal(failures["first_failed_at"], window_start)
     rows = project_status(
         context.settings.projects,
-        draft.read(TESTS, [*TEST, "file", "status", "last_result_at"]),
+        draft.read(TESTS, [*TEST, "file", "status", "is_gone", "last_result_at"]),
         history,
         failures.append_column("is_recent", is_recent).filter(pc.or_(is_recent, failures["fixed_commit"].is_null())),
         pc.sum(pc.greater_equal(history.commits["time"], window_start), min_count=0).as_py(),
