@@ -6,6 +6,7 @@ The nightly run, `triage` and the pytest plugin must all arrive at the same sign
 import hashlib
 import re
 from collections.abc import Container
+from functools import partial
 
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.symptoms import SYMPTOMS, symptom_of
@@ -58,8 +59,12 @@ def wording(message: str) -> str:
     """As the signature, but with its numbers, for `templates` to find out which of them vary."""
     text = _first_line(message)
     for pattern, mask in (*_ID_MASKS, _SPACE_MASK):
-        text = re.sub(pattern, lambda found, mask=mask: found[0] if found[0].isdecimal() else mask, text)  # type: ignore[misc]
+        text = re.sub(pattern, partial(_unless_a_number, mask), text)
     return message if is_withheld(message) else text.strip()
+
+
+def _unless_a_number(mask: str, found: re.Match[str]) -> str:
+    return found[0] if found[0].isdecimal() else mask
 
 
 def _first_line(message: str) -> str:

@@ -92,7 +92,7 @@ def with_labels(history: History, labels: pd.DataFrame) -> History:
 
 
 def scores_of(rows: pd.DataFrame) -> dict[str, Any]:
-    """`hidden` is the share of real failures called flakes, and `sure_and_real` that of those over 0.95 that are real."""
+    """`hidden`: of the real ones, those called flakes. `sure_and_real`: of those over 0.95, the real ones."""
     is_real, cause = rows["is_real"].to_numpy(), rows["cause"].to_numpy()
     shares = {"hidden": cause[is_real] == "flake", "sure_and_real": is_real[rows["p_breakage"] > _SURE]}
     found = scores(is_real, cause == "breakage", rows["first"].to_numpy())

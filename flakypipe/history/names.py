@@ -45,9 +45,9 @@ def carried_on(rows: pa.Table, moves: pa.Table) -> pa.Table:
     """The rows of tests that were moved take the id of their `heir`."""
     if not len(moves) or not len(rows):
         return rows
-    moved = Names(moves, by_name=False)
+    moved = Names(moves)
     row = moved.number(rows)
-    heir = moves["heir"].take(pa.array(row, mask=row < 0)).cast(rows["test_id"].type)
+    heir = moves["heir"].take(np.argsort(moved.of_rows)).take(pa.array(row, mask=row < 0)).cast(rows["test_id"].type)
     return rows.set_column(rows.column_names.index("test_id"), "test_id", pc.coalesce(heir, rows["test_id"]))
 
 

@@ -21,7 +21,7 @@ def presence_of(history: Timeline) -> pd.DataFrame | None:
     """
     parts, variant_runs = [], []
     for rows in in_large_pieces(history.summaries(*TEST, "ran", "passing", "failed", "file")):
-        names = Names(rows, by_name=False)
+        names = Names(rows)
         verdicts, tests = Verdicts.among(history, rows, names.of_rows, len(names)), names.frame()
         listed = verdicts.having("ran")
         variant, variants = pd.factorize(tests["variant"])
@@ -52,7 +52,7 @@ def presence_of(history: Timeline) -> pd.DataFrame | None:
 
     tests, runs = names.frame(), pd.concat(variant_runs)
     variant, variants = pd.factorize(tests["variant"])
-    keys = np.unique(pair(variants.get_indexer(runs["variant"]), runs["position"].to_numpy()))
+    keys = np.unique(pair(variants.get_indexer(pd.Index(runs["variant"])), runs["position"].to_numpy()))
     first_run, last_run, end = (
         np.searchsorted(keys, pair(variant, at)) for at in (first, last, 0 * last + len(history))
     )

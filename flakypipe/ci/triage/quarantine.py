@@ -59,7 +59,7 @@ def failure_signatures(test: FoldedTest, stored: Container[str] = ()) -> set[str
 
 def flakes_like(test: FoldedTest, known: list[Row]) -> list[Row]:
     """The rows of `flake_signatures` that account for its messages. None of them if one of its messages is new."""
-    stored, alike = {row["signature"] for row in known}, {}
+    stored, alike = {row["signature"] for row in known}, dict[str, Row]()
     for message in _messages(test):
         text, fresh = wording(message), as_stored(signature(message), stored)
         found = {row["signature"]: row for row in known if _accounts_for(row, text, fresh)}

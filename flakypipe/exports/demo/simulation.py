@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 
 from flakypipe.core.outcomes import Outcome
@@ -20,6 +20,10 @@ class Attempt:
     outcome: Outcome
     duration_s: float
     message: str
+    # Why it failed: a cause, as in `failures`.
+    cause: str = ""
+    # 0 for the commit's own run, and then its scheduled ones.
+    run: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,38 @@ class Commit:
     attempts: list[Attempt]
 
 
-def simulate(last_day: date) -> Iterator[Commit]:
-    chance = random.Random(2018)
+def simulate(last_day: date, seed: int = 2018) -> Iterator[Commit]:
+    outside, down = story.OUTSIDE_BREAK, story.LASTING_OUTAGE_RUNS
+    victims = {(outside.suite, test) for test in story.SUITES[outside.suite].split()[: outside.tests]}
+    needy = {(suite, test) for suite in story.LASTING_OUTAGE_SUITES for test in story.SUITES[suite].split()}
+    last_good = (outside.day + 1) * story.COMMITS_PER_DAY - 1
+    for number, commit in enumerate(_own_troubles(last_day, random.Random(seed))):
+        attempts, since = commit.attempts, number - last_good
+        if 0 <= since < outside.commits_to_fix:
+            broken = _failing(attempts, victims, outside.message, "breakage")
+            attempts = (
+                broken
+                if since
+                else attempts
+                + [replace(each, run=run) for run in (1, 2) for each in broken if each.message == outside.message]
+            )
+        if commit.day == story.LASTING_OUTAGE_DAY and attempts and down:
+            attempts, down = _failing(attempts, needy, story.LASTING_OUTAGE_MESSAGE, "infrastructure"), down - 1
+        yield replace(
+            commit, attempts=attempts, paths=[outside.path] if since == outside.commits_to_fix else commit.paths
+        )
+
+
+def _failing(attempts: list[Attempt], tests: set[tuple[str, str]], message: str, cause: str) -> list[Attempt]:
+    return [
+        replace(each, outcome=Outcome.FAILED, message=message, cause=cause)
+        if (each.suite, each.test) in tests
+        else each
+        for each in attempts
+    ]
+
+
+def _own_troubles(last_day: date, chance: random.Random) -> Iterator[Commit]:
     start = datetime.combine(last_day - timedelta(days=story.DAYS - 1), time(8), UTC)
     durations = {
         (suite, test): chance.lognormvariate(2.5 if suite in story.SLOW_SUITES else 0.3, 0.7)
@@ -83,11 +117,13 @@ def _run(
         duration_s = round(usual_s * chance.uniform(0.9, 1.2), 2)
         flake = next((each for each in flaking if each.suite == suite and each.test in (test, None)), None)
         if (suite, test) in broken:
-            yield Attempt(suite, test, Outcome.FAILED, duration_s, broken[suite, test])
+            yield Attempt(suite, test, Outcome.FAILED, duration_s, broken[suite, test], "breakage")
         elif is_outage and chance.random() < _OUTAGE_SHARE:
-            yield Attempt(suite, test, Outcome.FAILED, duration_s, story.OUTAGE_MESSAGE)
+            yield Attempt(suite, test, Outcome.FAILED, duration_s, story.OUTAGE_MESSAGE, "infrastructure")
         elif flake:
-            yield Attempt(suite, test, Outcome.FAILED, duration_s, flake.message.format(n=chance.randrange(2000, 9000)))
+            yield Attempt(
+                suite, test, Outcome.FAILED, duration_s, flake.message.format(n=chance.randrange(2000, 9000)), "flake"
+            )
             if flake.test and chance.random() < _RETRIED_SHARE:
                 yield Attempt(suite, test, Outcome.PASSED, duration_s, "")
         else:

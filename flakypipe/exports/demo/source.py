@@ -15,6 +15,7 @@ from flakypipe.exports.demo.story import JUNIT_FROM_DAY
 KEY_PATTERN = "reports/{branch}/{commit}/{run_id}/**"
 
 _RUN_STARTS_AFTER = timedelta(minutes=4)
+_BETWEEN_RUNS = timedelta(hours=3)
 
 
 def write_source(folder: Path, last_day: date) -> None:
@@ -29,9 +30,9 @@ def write_source(folder: Path, last_day: date) -> None:
         (
             pytest_test_id(f"tests/test_{attempt.suite}.py::test_{attempt.test}"),
             commit.id,
-            (commit.time + _RUN_STARTS_AFTER).isoformat(),
+            (commit.time + _RUN_STARTS_AFTER + attempt.run * _BETWEEN_RUNS).isoformat(),
             attempt.outcome,
-            run_id,
+            f"{run_id}-{attempt.run}" if attempt.run else run_id,
             attempt.duration_s,
             attempt.message,
         )

@@ -61,5 +61,13 @@ BREAKAGES = (
 
 OUTAGE_DAY = 12
 OUTAGE_MESSAGE = "OSError: no space left on device"
+# For three runs of this day, the tests that need a container cannot get one.
+LASTING_OUTAGE_DAY, LASTING_OUTAGE_RUNS = 17, 3
+LASTING_OUTAGE_SUITES = ("checkout", "inventory", "search")
+LASTING_OUTAGE_MESSAGE = "DockerException: cannot connect to the Docker daemon"
+# A library's new release. The day's last commit had passed, and fails on both of that night's scheduled runs.
+OUTSIDE_BREAK = Breakage(
+    6, "requirements.txt", "reviews", 3, 6, "AttributeError: module 'markup' has no attribute 'clean'"
+)
 # From this day on, the shop's CI leaves JUnit reports instead of a table of results.
 JUNIT_FROM_DAY = 22

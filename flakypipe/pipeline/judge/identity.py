@@ -93,7 +93,7 @@ def _heirs(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "pd.
 
 
 def _with_names(tests: pd.DataFrame, suites: pa.Array) -> pd.DataFrame:
-    """Adds the `name` within its suite, that suite's last word as `holder`, and a digest and count of its `siblings`."""
+    """Adds its `name` in its suite, and of that suite the last word (`holder`), a digest (`siblings`) and `size`."""
     suite = pd.Series(suites.take(tests["suite"].to_numpy()).to_pylist(), tests.index, object)
     tests = tests.assign(
         name=pd.Series(

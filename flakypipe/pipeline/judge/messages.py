@@ -32,7 +32,7 @@ def read_messages(incidents: pd.DataFrame, id_of_test: Array, priors: MessagePri
     seen = pd.DataFrame({"id": id_of_test[incidents["test"].to_numpy()], "wording": wordings})
     said = seen.groupby(["id", "wording"])
     by_id: dict[int, dict[str, int]] = {}
-    for (number, each), count in said.size().to_dict().items():  # type: ignore[misc, has-type]
+    for (number, each), count in said.size().to_dict().items():  # type: ignore[misc]
         by_id.setdefault(number, {})[each] = count  # type: ignore[has-type]
     mined = []
     for counts in by_id.values():

@@ -83,7 +83,7 @@ class OwnFlakes:
         return np.asarray((self._given_others[:, states] * self._likelihood()[:, states]).sum(axis=1) / self.chance)
 
     def _prior_counts(self, shares: tuple[float, ...]) -> Array:
-        return self._priors.weight * np.array(shares)
+        return np.multiply(self._priors.weight, shares)
 
     def _state_stickiness(self) -> Array:
         stickiness = np.tile(self._stickiness, (len(self._rate_shares), 1))

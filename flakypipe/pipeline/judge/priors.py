@@ -1,5 +1,7 @@
 """Every number that the judge assumes, with its reason. docs/judge.md has the equations that they enter."""
 
+# ruff: noqa: RUF009  (the defaults are tuples)
+
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,6 +1,7 @@
 """The judgement of a batch as rows to store."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,7 +75,7 @@ def judge_verdicts(history: History, positions: range, priors: Priors = PRIORS) 
 def _cause_apart(verdicts: pd.DataFrame, of_failure: Array) -> Array:
     """That of the failure which a FLAKY verdict adjoins. Without one, its later runs are all there is to go by."""
     has_failed_on = verdicts["failed_later_runs"].to_numpy() >= FAILURES_OF_OUTSIDE_BREAK
-    causes = {
+    causes: dict[str, Any] = {
         "infrastructure": verdicts["is_marked_outage"] | ((verdicts["edge_of"] < 0) & (verdicts["symptom"] == MACHINE)),
         "unknown": np.where(verdicts["edge_of"] < 0, ~has_failed_on, has_failed_on & (of_failure == "flake")),
         "breakage": verdicts["edge_of"] < 0,
