@@ -15,7 +15,7 @@ _PATTERNS = {
         r"|\bflash(?:ing)? (?:has )?(?:fail|error|time)|errimagepull|imagepullbackoff"
         r"|docker (?:daemon|environment)"
         rf"|\bno {_MACHINE}s?(?:/\w+)? (?:\w+ )?(?:found|available|attached|connected|detected)"
-        rf"|\b{_MACHINE}(?: '?[\w:./-]{{1,40}}'?)? (?:is |was |has )?(?:not (?:found|ready|responding|connected)"
+        rf"|\b{_MACHINE}(?: '?[\w#:./-]{{1,40}}'?)? (?:is |was |has )?(?:not (?:found|ready|responding|connected)"
         r"|offline|issue|disconnected|unavailable|unresponsive|lost|(?:failed to|did not) (?:start|boot|respond))"
         rf"|{_COULD_NOT} (?:be )?(?:flash|boot\b|provision|pull (?:\w+ )?image|open (?:serial )?port"
         rf"|(?:start|launch|open|reach|reset|program|connect to) (?:the |an? )?{_MACHINE}\b)"

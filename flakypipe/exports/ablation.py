@@ -39,7 +39,11 @@ ABLATIONS: dict[str, Ablation] = {
     "the whole model": lambda history: (history, PRIORS),
     "without messages": _hiding("incidents", text=-1, template=-1, symptom=OTHER),
     "without their symptoms": _hiding("incidents", symptom=OTHER),
-    "without variants": _hiding("tests", known_as=lambda tests: tests["variant"] + " " + tests["known_as"], variant=""),
+    "without variants": _hiding(
+        "tests",
+        known_as=lambda tests: pd.factorize(tests["variant"])[0].astype(str) + tests["known_as"].astype(str),
+        variant="",
+    ),
     "without related tests": _hiding("tests", known_as=lambda tests: pd.factorize(tests["known_as"])[0].astype(str)),
     "without changes": lambda history: (replace(history, changes=history.changes[:0]), PRIORS),
     "without signs of a fix": _assuming("breaks", reads_fixes=False),

@@ -52,7 +52,7 @@ class Breaks:
     """How likely a group is to break at the start of a cohort and be well again at its end."""
 
     def __init__(
-        self, history: History, cohorts: Cohorts, clues: Clues, time_to_fix: TimeToFix, priors: BreakPriors, level: int
+        self, history: History, cohorts: Cohorts, clues: Clues, time_to_fix: TimeToFix, priors: BreakPriors
     ) -> None:
         self._time_to_fix, touches = time_to_fix, clues.touches
         is_born, is_fixed = cohorts.passed < 0, cohorts.fixed < len(history.commits)
@@ -84,7 +84,7 @@ class Breaks:
         # A break that ends as its own files change counts as fixed.
         is_mended = clues.is_undone[cohorts.window] | (self._signs[:, 2:-1] > 1).any(axis=1)
         is_known = clues.changes.are_known(cohorts.last, cohorts.fixed) & priors.reads_fixes
-        passing = priors.passes_by_itself[min(level, 1)] * (cohorts.length == 1) * 0.5**cohorts.repeats
+        passing = np.where(cohorts.cases == 1, *priors.passes_by_itself) * (cohorts.length == 1) * 0.5**cohorts.repeats
         self._passing_seen, self._passing_unseen = (
             passing * is_known * ~is_mended,
             passing * ~is_known * priors.passes_unseen,

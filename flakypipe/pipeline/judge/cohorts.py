@@ -22,6 +22,7 @@ class Cohorts:
     # One of its tests.
     test: Array
     episodes: Array
+    cases: Array
     # Tests of the group that passed when it first failed, and at any time while a break would have lasted.
     passes: Array
     passes_meanwhile: Array
@@ -84,13 +85,15 @@ def _gather(
         job = np.unique(pair(group_of_test, variant), return_inverse=True)[1]
         passes_there = np.minimum(variants * history.passes(job, job[test], first)[0], at[0])
 
+    of_child = extreme_by(np.maximum, below.of_episode, cohort, len(below)) if below else cohort
     return Cohorts(
         group_of_test=group_of_test,
         of_episode=cohort,
-        of_child=extreme_by(np.maximum, below.of_episode, cohort, len(below)) if below else cohort,
+        of_child=of_child,
         window=window[example],
         test=test,
         episodes=count,
+        cases=np.bincount(of_child, below.cases) if below else np.ones(size),
         passes=at[0],
         passes_meanwhile=np.maximum(passers, at[0]),
         passes_on_variants=passes_there,

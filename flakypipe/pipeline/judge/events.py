@@ -1,4 +1,4 @@
-"""Weigh all explanations of a window's episodes against each other, exactly, on the tree of its cohorts.
+"""Weigh all explanations of a window's episodes against each other, on the tree of its cohorts.
 
 An event happens to one cohort and hits each test below it with some chance, its reach. A state is a shape of event
 with a reach. Evidence for each state is passed up the tree as log odds against "no event", and beliefs come back down.
@@ -89,7 +89,9 @@ def weigh(levels: list[Cohorts], strikes: Strikes, chances: Chances, priors: Rea
     evidence = sum_by(root.of_child, message, len(root))
     evidence[:, SCATTERED] += strikes.passes[:, None] * np.log1p(-scattered_reach)
     evidence[:, WIDE] += quiet_suites[:, None] * np.log1p(-wide_reach)
-    possible = normalised(np.outer(np.bincount(lower[_SUITES].window), explained) >= priors.fewest_strangers)
+    has_strangers = np.outer(np.bincount(lower[_SUITES].window), explained) >= priors.fewest_strangers
+    is_most = (scattered_reach > 0.5) & (root.cases >= priors.fewest_in_one_suite)[:, None]
+    possible = normalised(has_strangers | is_most)
     prior = np.zeros((len(CAUSES), *evidence.shape))
     prior[..., SCATTERED], prior[..., WIDE] = (
         chances.scattered[..., None] * possible,

@@ -11,7 +11,7 @@ from flakypipe.pipeline.judge.cohorts import Cohorts, gather_cohorts
 from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.events import BREAK, OUTAGE, PASSING_BREAK, SHARED_FLAKE, Beliefs, Chances, weigh
 from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.kinship import Kinship
+from flakypipe.pipeline.judge.kinship import Kinship, Touches
 from flakypipe.pipeline.judge.messages import MessageChances, Messages
 from flakypipe.pipeline.judge.onsets import LocalOnsets, WideOnsets
 from flakypipe.pipeline.judge.outages import Strikes, find_strikes
@@ -39,19 +39,23 @@ class Fit:
 
 def fit(history: History, episodes: Episodes, kinship: Kinship, changes: Changes, priors: Priors) -> Fit:
     levels = gather_cohorts(history, episodes, kinship, assign_windows(episodes, kinship, priors.reach))
-    cases, *_, root = levels
+    cases, _, packages, root = levels
     strikes = find_strikes(history, episodes, root, priors.outages)
     own, messages = OwnFlakes(history, episodes, cases, priors.own), Messages(episodes, cases, priors.messages)
     time_to_fix, undone = TimeToFix(priors.breaks), changes.undone(root.passed, root.first, root.last, root.fixed)
+
+    def parts(
+        cohorts: Cohorts, touches: tuple[Touches, ...]
+    ) -> tuple[History, Cohorts, Breaks, Array, Strikes, Priors]:
+        breaks = Breaks(history, cohorts, Clues(changes, touches, *undone), time_to_fix, priors.breaks)
+        return history, cohorts, breaks, messages.symptoms(cohorts), strikes, priors
+
     # A package answers only to its own name, and the root to none.
-    *local_parts, root_parts = (
-        (history, cohorts, breaks, messages.symptoms(cohorts), strikes, priors)
-        for level, (cohorts, touches) in enumerate(
-            zip(levels, (kinship.touches, kinship.touches, kinship.touches[-1:], ()), strict=True)
-        )
-        for breaks in [Breaks(history, cohorts, Clues(changes, touches, *undone), time_to_fix, priors.breaks, level)]
-    )
-    local, wide = [LocalOnsets(*parts) for parts in local_parts], WideOnsets(*root_parts)
+    local = [
+        LocalOnsets(*parts(cohorts, kinship.touches[-1:] if cohorts is packages else kinship.touches))
+        for cohorts in levels[:-1]
+    ]
+    wide = WideOnsets(*parts(root, ()))
 
     # An outage's tests are retried together, so those that went the same way are one observation.
     _, course, alike = np.unique(

@@ -85,8 +85,8 @@ class BreakPriors:
     # Breaks that are fixed at once look like flakes. Unchecked, they would come to explain those too.
     most_fixed_at_once: float = 0.3
     # For each break that needs a fix, those that are gone by the next run with none, as when a dependency was briefly
-    # out of step: for one case, and for a larger group.
-    passes_by_itself: Numbers = (0.05, 0.3)
+    # out of step: for one case, and for several.
+    passes_by_itself: tuple[float, float] = (0.05, 0.3)
     # How far that applies when it is not known what ended it, as on the first night.
     passes_unseen: float = 0.25
     # The share of fixes that change nothing named like the test and no file of the suspects; and its weight.
@@ -148,8 +148,9 @@ class ReachPriors:
     on_failing_variants: Numbers = (0.3, 0.7, 0.98)
     # The share of what failed in its window that a wide event accounts for.
     explained: Numbers = (0.15, 0.4, 0.7, 0.98)
-    # Fewer unrelated suites than this are a coincidence.
+    # Fewer unrelated suites than this are a coincidence, unless they hold most of a variant's tests and so many cases.
     fewest_strangers: int = 4
+    fewest_in_one_suite: int = 20
     # Unrelated tests coincide all the time, so in choosing a window they only settle what relatives leave open.
     weight_of_strangers: float = 0.3
 
