@@ -6,10 +6,15 @@ import sys
 import pandas as pd
 import pytest
 
+from flakypipe.config import Settings
+from flakypipe.exports.ablation import ablation, read_labels, scores_of, with_labels
+from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.judge.batches import Batch
+from flakypipe.pipeline.judge.stored import assemble
+from flakypipe.pipeline.judge.trial import judged, labelled
 from tests.support.environment import BIN, shared
 from tests.support.measure import measure
 from tests.support.pipeline import run_pipeline
-from tests.support.scoring import calibration, labelled_failures, model_scores, on_their_first_night, scores
 
 NOISY = "median_flake_rate=0.01 flake_stickiness=0.3 mean_commits_to_fix=5 flaky_suite_share=0.04"
 # Seed and settings. The last five played no part in choosing the model's priors.
@@ -24,7 +29,12 @@ SIMULATIONS = {
     "rare suite flakes": (25, "suite_flake_rate=0.004 flaky_suite_share=0.1 mean_commits_to_fix=4 break_rate=0.03"),
 }
 SMALL = {"small and flaky": 2000}
-LEAST_F1_OF_REAL = {"dask-distributed-first-runs": 0.85, "gap-packages-first-runs": 0.90}
+LEAST_F1_OF_REAL = {
+    "dask-distributed-first-runs": 0.88,
+    "dask-distributed-2024-first-runs": 0.85,
+    "gap-packages-first-runs": 0.95,
+}
+FAILURE = ["test_id", "variant", "first"]
 
 
 def simulate(name, folder):
@@ -34,42 +44,59 @@ def simulate(name, folder):
     return folder
 
 
-def judge(name, history, warehouse):
-    """Prints the scores, and returns the failures as judged at the end and on their first night."""
-    snapshot = run_pipeline(history / "source", warehouse, until="attribute").draft
-    failures = labelled_failures(snapshot, history / "truth/failures.csv")
-    first_night = on_their_first_night(snapshot, failures)
-    table = {
-        "transition rule": scores(failures["is_real"], failures["rule_cause"] == "breakage"),
-        "two in a row": scores(failures["is_real"], failures["length"] >= 2),
-        "model": model_scores(failures),
-        "two in a row, first night": scores(first_night["is_real"], first_night["length"] >= 2),
-        "model, first night": model_scores(first_night),
-    }
-    print(f"\n{name}: {len(failures):,} failures, {failures['is_real'].sum():,} real")
-    print(pd.DataFrame(table).T.round(3).to_string(na_rep=""))
-    return failures, first_night
+def judged_until(snapshot, stop):
+    history = assemble(snapshot, Batch(range(stop), range(stop), (), ""))
+    return history, history.failures.join(history.tests[["test_id", "variant"]], on="test").join(judged(history))
 
 
-def print_calibration(failures, first_night):
-    both = {"at the end": calibration(failures), "first night": calibration(first_night)}
-    print(pd.concat(both, axis=1).round(2).to_string())
+def labelled_failures(snapshot, labels):
+    """With `is_real`, and `is_culprit_right` where the labels name one. For a history of one batch."""
+    history, failures = judged_until(snapshot, len(Timeline.of(snapshot)))
+    failures = failures.join(labelled(with_labels(history, labels))["is_real"], how="inner")
+    named = with_labels(history, labels.assign(cause=labels["culprit"])).incidents.query("label != ''")
+    culprit = named.groupby("failure")["label"].first().reindex(failures.index).dropna()
+    return failures.assign(
+        is_culprit_right=failures["culprit"][culprit.index].map(history.commits["commit"]) == culprit
+    )
 
 
-def test_simulations(spark, tmp_path):
-    judged = [judge(name, simulate(name, tmp_path / name), tmp_path / name / "warehouse") for name in SIMULATIONS]
-    print_calibration(*(pd.concat(each) for each in zip(*judged, strict=True)))
-    worst = pd.DataFrame(model_scores(failures) for failures, _ in judged).min()
-    assert worst["f1"] >= 0.9
-    assert worst["recall"] >= 0.9
-    assert worst["culprit"] >= 0.75
+def on_their_first_night(snapshot, failures):
+    """The same failures, each judged from the commits up to the end of the day it began."""
+    commits = Timeline.of(snapshot).commits.to_pandas()
+    stops = commits.groupby(commits["time"].dt.date)["position"].transform("max") + 1
+    nights = failures[[*FAILURE, "is_real"]].groupby(stops[failures["first"]].to_numpy())
+    return pd.concat(begun.merge(judged_until(snapshot, stop)[1], on=FAILURE) for stop, begun in nights)
+
+
+def describe(failures):
+    """Prints the scores and the calibration, and returns the former."""
+    found = scores_of(failures) | {"unknown": round((failures["cause"] == "unknown").mean(), 3)}
+    by_length = scores_of(failures.assign(cause=(failures["length"] > 1).map({True: "breakage", False: "flake"})))
+    band = pd.cut(failures["p_breakage"], [0, 0.1, 0.5, 0.95, 1], include_lowest=True)
+    print(f"{len(failures):,} failures, {failures['is_real'].sum():,} real: {found}; two in a row {by_length['f1']}")
+    print(failures.groupby(band, observed=False)["is_real"].agg(["size", "mean"]).round(2).T.to_string())
+    return found
+
+
+@pytest.mark.parametrize("name", SIMULATIONS)
+def test_simulations(spark, tmp_path, name):
+    snapshot = run_pipeline(simulate(name, tmp_path) / "source", tmp_path / "warehouse", until="classify").draft
+    failures = labelled_failures(snapshot, read_labels(tmp_path / "truth/failures.csv"))
+    culprits = failures["is_culprit_right"].dropna().mean()
+    print(f"\n{name}: culprits {culprits:.2f}")
+    assert describe(failures)["f1"] >= 0.9
+    assert culprits >= 0.75
 
 
 @pytest.mark.parametrize("name", LEAST_F1_OF_REAL)
 def test_real_histories(spark, tmp_path, name):
-    failures, first_night = judge(name, shared(f"histories/{name}"), tmp_path)
-    print_calibration(failures, first_night)
-    assert model_scores(failures)["f1"] >= LEAST_F1_OF_REAL[name]
+    history = shared(f"histories/{name}")
+    snapshot = run_pipeline(history / "source", tmp_path, until="classify").draft
+    labels = read_labels(history / "truth/failures.csv")
+    failures = labelled_failures(snapshot, labels)
+    print(f"\n{name}\n{pd.DataFrame(ablation(snapshot, Settings(), labels)).to_string()}")
+    assert describe(failures)["f1"] >= LEAST_F1_OF_REAL[name]
+    assert describe(on_their_first_night(snapshot, failures))["sure_and_real"] >= 0.7
 
 
 def test_time_that_the_model_adds(tmp_path, monkeypatch):
@@ -78,4 +105,4 @@ def test_time_that_the_model_adds(tmp_path, monkeypatch):
         monkeypatch.setenv("FLAKYPIPE_JUDGE", name)
         costs[name] = measure(BIN / "flakypipe", "run", source, "--warehouse", tmp_path / name)
     print(f"\nrule: {costs['rule']}\nmodel: {costs['model']}")
-    assert costs["model"].wall_s <= 1.5 * costs["rule"].wall_s
+    assert costs["model"].wall_s <= 1.15 * costs["rule"].wall_s

@@ -46,9 +46,9 @@ class OwnFlakePriors:
     stickiness: Numbers = (0.02, 0.15, 0.4)
     kind_shares: Numbers = (0.6, 0.3, 0.1)
     # Stickier flakes would come to explain real breaks.
-    most_stickiness: float = 0.6
+    most_stickiness: float = 0.4
     # The flakiest tests are too few to learn from, and unlike the rest.
-    stickiness_of_the_worst: Numbers = (0.4, 0.6, 0.75)
+    stickiness_of_the_worst: Numbers = (0.4, 0.55, 0.6)
     # A retry meets some of the same conditions.
     retry_fails: float = 0.25
     # The shares and chances above count as so many observations, so a month of history outweighs them.
