@@ -25,7 +25,7 @@ def decide(history: History, episodes: Episodes, fit: Fit, priors: DecisionPrior
         | (fit.broken + fit.passing_break >= 0.5)
         | (
             ~is_outage
-            & (is_unprecedented | (episodes.length > priors.longest_flake) | _is_in_a_new_way(episodes, fit, priors))
+            & (is_unprecedented | _is_in_a_long_spell(episodes, priors) | _is_in_a_new_way(episodes, fit, priors))
         )
     )
     return np.select([fit.broken >= 0.5, is_doubtful, is_outage], ["breakage", "unknown", "infrastructure"], "flake")
@@ -64,6 +64,7 @@ def give_reasons(
             "is_touched": culprits.is_touched,
             "symptom": episodes.symptom,
             "is_usual_message": is_flake & (fit.messages.precedents >= 0.5),
+            "is_long_spell": (cause == "unknown") & _is_in_a_long_spell(episodes, priors),
             "is_new_way": _is_in_a_new_way(episodes, fit, priors),
             "sharers": fit.messages.sharers.astype(int) * ~is_flake,
             "passes_elsewhere": fit.strikes.passes_elsewhere.astype(int) * is_outage,
@@ -76,6 +77,14 @@ def give_reasons(
     )
     example, kind = distinct_rows(facts)
     return np.array([_reason(row) for row in example.itertuples(index=False)], object)[kind]
+
+
+def _is_in_a_long_spell(episodes: Episodes, priors: DecisionPriors) -> Array:
+    """One lucky pass does not end a long failure."""
+    is_long, ends = episodes.length > priors.longest_flake, episodes.steps_before + episodes.length
+    adjoins_next = (np.diff(episodes.test) == 0) & (episodes.steps_before[1:] == ends[:-1] + 1)
+    adjoins_long = np.append(adjoins_next & is_long[1:], False) | np.append(False, adjoins_next & is_long[:-1])
+    return np.asarray(is_long | (adjoins_long & ~episodes.is_flaky))
 
 
 def _is_in_a_new_way(episodes: Episodes, fit: Fit, priors: DecisionPriors) -> Array:
@@ -134,6 +143,7 @@ def _signs_of_break(it: Any) -> list[tuple[bool, str]]:
         (it.is_mostly_failing, "It fails most of the time."),
         (it.other_variants, f"It also failed on {counted(it.other_variants, 'other variant')}."),
         (it.relatives, f"{counted(it.relatives, 'related test')} failed in step with it."),
+        (it.is_long_spell, "It kept failing for longer than a flake is excused."),
         (it.is_new_way, "None of its flakes had this message."),
         (it.symptom == CODE, "Its message tells of the code."),
         (it.sharers > it.other_variants, f"{counted(it.sharers, 'failure')} beside it had the same message."),

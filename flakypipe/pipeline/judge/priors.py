@@ -172,7 +172,7 @@ class DecisionPriors:
     most_doubt_while_failing: float = 0.05
     # A failure is in a new way if its test would flake with a new message less often than this. It is never excused.
     new_way: float = 0.25
-    # Nor is one that lasts more commits than this. LUCI and TestGrid draw the same line.
+    # Nor is one that lasts more commits than this, where LUCI and TestGrid draw the line too, or is one pass from such.
     longest_flake: int = 2
     # What other tests tend to do is too little to excuse one that is failing now and has never flaked.
     needs_precedent: bool = True
@@ -182,7 +182,7 @@ class DecisionPriors:
 class IdentityPriors:
     # A failing test is gone once it has missed so many runs, and would have missed them this seldom by chance.
     fewest_missed: int = 3
-    by_chance: float = 0.01
+    by_chance: float = 0.0001
     # Ids are made up if like ones were each seen once, on so many commits, and are this share of their kind.
     fewest_made_up: int = 3
     made_up_share: float = 0.8
