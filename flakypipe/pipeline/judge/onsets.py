@@ -89,9 +89,6 @@ class WideOnsets:
         self._spread_of_break = strikes.share * of_all + (1 - strikes.share) * of_part
         self._outage = of_outage * _course_of_outage(history, root, symptoms, strikes, priors)
         self._odds_of_outage = symptom_odds(symptoms, priors.messages.of_outage, priors.messages.of_break)
-        # Whole suites point to their code, unless a message or a lone variant points to what they run on.
-        self._picks_suites = np.maximum(symptoms[:, MACHINE] + symptoms[:, NETWORK], spread == FEW)
-        self._picks_suites = np.maximum(self._picks_suites, strikes.share)
         self._runs, self._outages = len(history.tested), 0.0
 
     def chances(self) -> tuple[Array, Array]:
@@ -101,7 +98,7 @@ class WideOnsets:
         # A break ignores the bounds of suites only as far as it breaks everything.
         scattered[_BREAKS] = wide[_BREAKS] * self._share / self._odds_of_outage
         scattered[OUTAGE] = self._rate.after(self._outages, self._runs) * self._outage
-        wide[OUTAGE] = scattered[OUTAGE] * self._picks_suites * self._odds_of_outage
+        wide[OUTAGE] = scattered[OUTAGE] * self._odds_of_outage
         return scattered, wide
 
     def learn(self, events: Array) -> Array:

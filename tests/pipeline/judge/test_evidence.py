@@ -2,7 +2,9 @@
 
 import pytest
 
+from flakypipe.config import Settings
 from flakypipe.core.signatures import withheld
+from flakypipe.pipeline.judge.batches import batches_of
 from tests.support.judging import Project, lasting, now_and_then
 
 FLAKY, USUAL = "tests.test_feed::test_poll", "TimeoutError: no reply"
@@ -131,3 +133,17 @@ def test_a_marked_culprit_takes_all_the_blame_for_what_broke_in_step(project):
     assert list(project.judge().at(30)["culprit"]) == ["c28", "c28"]
     assert project.at(52)[["cause", "p_breakage"]].to_numpy().tolist() == [["breakage", 1]]
     assert project.suspects[["commit", "blame"]].to_numpy().tolist() == [["c28", 1], ["c52", 1]]
+
+
+def test_one_lucky_pass_does_not_end_a_long_failure(project):
+    project.add(FLAKY, now_and_then(USUAL, every=30) | dict.fromkeys([7, 12, 20, 21, 22, 24, 27, 44, 50, 51], USUAL))
+    assert [project.judge().causes(at) for at in (24, 27)] == [{"unknown": 1}, {"flake": 1}]
+
+
+def test_a_mark_has_its_batch_judged_again(project):
+    project.add(FLAKY, now_and_then(USUAL))
+    [before] = batches_of(project.store(), Settings())
+    project.mark("muted", test_id=FLAKY)
+    assert batches_of(project.store(), Settings()) == [before]
+    project.mark("outage", run_id="3--0")
+    assert batches_of(project.store(), Settings())[0].fingerprint != before.fingerprint

@@ -52,5 +52,5 @@ def test_the_summary_lists_as_broken_now_only_tests_that_still_run(story, capsys
         "  new/test_feature.py::test_never_passed",
         "  bank/test_ledger.py::test_0",
         "  and 3 more",
-        "Broken, but not run for over 3 days: 2 tests",
+        "Broken, but not run for over 3 days: 1 test",
     ]

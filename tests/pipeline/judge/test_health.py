@@ -3,6 +3,7 @@ from scipy.stats import binomtest
 
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, MESSAGE_GROUPS
 from flakypipe.tables.judged import TESTS
+from flakypipe.tables.selection import SCHEDULE, SELECTION_TESTS
 from tests.support.pipeline import rows_of
 
 
@@ -16,6 +17,8 @@ from tests.support.pipeline import rows_of
         ("flaky_with_a_real_break", "flaky", "It flaked in 4 of 180 verdicts"),
         ("flaky_and_broken", "broken", "It has failed on 6 commits in a row so far."),
         ("first_failure", "broken", "It has failed once so far."),
+        ("test_removed", "healthy", "It is no longer reported"),
+        ("switched_off", "broken", "It has failed on 7 commits"),
         ("does_not_build", "blocked", "Its latest run did not build."),
     ],
 )
@@ -37,6 +40,15 @@ def test_the_flake_rate_has_a_wilson_interval(rows):
 def test_a_retried_flake_costs_time_and_an_unretried_one_a_red_run(rows):
     assert rows(TESTS, "test_retried", "rerun_s", "red_runs") == [(8, 0)]
     assert rows(TESTS, "net/", "rerun_s", "red_runs") == [(0, 8)]
+
+
+def test_a_template_masks_the_number_that_varied(rows):
+    assert rows(FLAKE_SIGNATURES, "net/", "template") == [("ConnectionResetError: port # reset",)]
+
+
+def test_a_test_that_is_gone_comes_last_and_is_unknown_to_select(story, rows):
+    assert rows(SCHEDULE, "test_removed", "rank", "p_transition") == [(story.count(TESTS), 0)]
+    assert story.count(SELECTION_TESTS) == story.count(TESTS) - 1
 
 
 def test_messages_that_differ_in_numbers_form_one_group_with_a_hint(story, rows):

@@ -40,3 +40,34 @@ def test_a_history_without_failures_and_then_without_recent_results(spark, tmp_p
 
     assert rows_of(calm, TESTS, "test_id", "status", "flake_rate") == {("a", "healthy", 0), ("b", "healthy", 0)}
     assert rows_of(calm, QUARANTINE) == rows_of(calm, FAILURES) == rows_of(idle, TESTS) == set()
+
+
+def test_a_moved_file_keeps_its_quarantine_and_the_gate_knows_its_numbers(spark, tmp_path, cli):
+    histories = {
+        "t.test_old::test_a": "PPFPP" * 6,
+        "t.test_new::test_a": "." * 30 + "PP",
+        "t.test_other::test_b": "P" * 32,
+    }
+    write_csv(tmp_path / "source/results.csv", results_of(histories, message="assert 7 == 8"))
+    write_csv(
+        tmp_path / "source/changes.csv", [{"commit": "c30", "path": f"t/test_{name}.py"} for name in ("old", "new")]
+    )
+    published = run_pipeline(tmp_path / "source", tmp_path / "warehouse").draft
+
+    def gate(message):
+        case = f'<testcase classname="t.test_new" name="test_a"><failure message="{message}"/></testcase>'
+        (tmp_path / "now.xml").write_text(f'<testsuite name="pytest">{case}</testsuite>')
+        flags = (
+            "--warehouse",
+            tmp_path / "warehouse",
+            "--as-of",
+            "2026-03-02",
+            "--changed",
+            "app.py",
+            "--exit-code",
+            1,
+        )
+        return cli("triage", tmp_path / "now.xml", *flags).exit_code
+
+    assert rows_of(published, QUARANTINE, "test_id") == {("t.test_new::test_a",)}
+    assert (gate("assert 7 == 8"), gate("assert 0 == 8")) == (0, 1)

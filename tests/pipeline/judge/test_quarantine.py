@@ -66,10 +66,10 @@ def test_the_cap_keeps_those_that_entered_first(story):
 
 
 def test_the_manual_lists_overrule_the_evidence_and_forbidding_wins(story):
-    held = quarantined(story, quarantine_force=["quiet1/*", "*::test_removed"], quarantine_forbid=["web/*", "*_1"])
-    assert set(held.index) == HELD - BROWSER | {"quiet1/test_part1.py::test_0", "old/test_legacy.py::test_removed"}
+    held = quarantined(story, quarantine_force=["quiet1/*", "*::test_switched_off"], quarantine_forbid=["web/*", "*_1"])
+    assert set(held.index) == HELD - BROWSER | {"quiet1/test_part1.py::test_0", "etc/test_later.py::test_switched_off"}
     assert held.loc[held["is_forced"], "reason"].to_dict() == {
-        "old/test_legacy.py::test_removed": "It is on the manual list, although it is broken.",
+        "etc/test_later.py::test_switched_off": "It is on the manual list, although it is broken.",
         "quiet1/test_part1.py::test_0": "It is on the manual list.",
     }
 
