@@ -8,13 +8,33 @@ from flakypipe.core.templates import fits, templates
     ("seen", "template", "alike", "unlike"),
     [
         (["assert 7 == 8"], "assert 7 == 8", "assert 7 == 8", "assert 0 == 8"),
-        (["HTTP 503 after 91ms", "HTTP 503 after 8ms"], "HTTP 503 after #ms", "HTTP 503 after 1.5ms", "HTTP 404 after 8ms"),
-        (["<Job at 0x7f3a> got 1000000"], "<Job at #> got 1000000", "<Job at 0xbeef> got 1000000", "<Job at 0x1> got 1000001"),
-        ([f"lock is held by {who}" for who in ("elm", "oak", "fir")], "lock is held by <*>", "lock is held by ash", "lock is lost by oak"),
-        (["lock is held by elm", "lock is held by oak"], "lock is held by elm", "lock is held by elm", "lock is held by ash"),
+        (
+            ["HTTP 503 after 91ms", "HTTP 503 after 8ms"],
+            "HTTP 503 after #ms",
+            "HTTP 503 after 1.5ms",
+            "HTTP 404 after 8ms",
+        ),
+        (
+            ["<Job at 0x7f3a> got 1000000"],
+            "<Job at #> got 1000000",
+            "<Job at 0xbeef> got 1000000",
+            "<Job at 0x1> got 1000001",
+        ),
+        (
+            [f"lock is held by {who}" for who in ("elm", "oak", "fir")],
+            "lock is held by <*>",
+            "lock is held by ash",
+            "lock is lost by oak",
+        ),
+        (
+            ["lock is held by elm", "lock is held by oak"],
+            "lock is held by elm",
+            "lock is held by elm",
+            "lock is held by ash",
+        ),
         ([f"KeyError: '{key}'" for key in "xyz"], "KeyError: 'x'", "KeyError: 'x'", "KeyError: 'w'"),
     ],
-)  # fmt: skip
+)
 def test_only_what_was_seen_to_vary_is_masked(seen, template, alike, unlike):
     assert templates(dict.fromkeys(map(wording, seen), 1))[wording(seen[0])] == template
     assert fits(wording(alike), template)

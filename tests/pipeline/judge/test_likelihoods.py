@@ -90,7 +90,8 @@ def test_the_course_of_an_outage():
 @pytest.mark.parametrize(("failing", "spread"), [(1, FEW), (2, SOME), (4, ALL), (0, UNTOLD)])
 def test_the_spread_over_variants(project, failing, spread):
     for variant in range(4 if failing else 1):
-        project.add_many(4, lambda _, hit=variant < max(failing, 1): {5: ""} if hit else None, str(variant))
+        fails = {5: ""} if variant < max(failing, 1) else None
+        project.add_many(4, lambda _, fails=fails: fails, str(variant))
     history, episodes, levels = parts_of(project)
     strikes = find_strikes(history, episodes, levels[-1], PRIORS.outages)
     assert (strikes.share.item(), spread_of(levels[-1], strikes.variants, strikes).item()) == (1, spread)
