@@ -97,7 +97,7 @@ class BreakPriors:
     on_some_variants: float = 0.035
     fewest_on_some_variants: int = 5
     # Code that fails nearly everything does so on every variant. A break of a part keeps to one platform more often.
-    spread_of_all: BySpread = BySpread(few=0.02, some=0.18, all=0.8)
+    spread_of_all: BySpread = BySpread(few=0.01, some=0.07, all=0.92)
     spread_of_part: BySpread = BySpread(few=0.15, some=0.25, all=0.6)
 
 
@@ -111,7 +111,7 @@ class OutagePriors:
     # One that hits tests at random hits the same ones again with the chance of its reach to this power.
     same_tests_again: float = 3
     # Machines mostly fail one at a time.
-    spread: BySpread = BySpread(few=0.6, some=0.1, all=0.3)
+    spread: BySpread = BySpread(few=0.6, some=0.15, all=0.25)
     # A retry mostly lands on the same bad worker.
     retry_fails: float = 0.9
     # A variant is struck if its share of failing tests is at least this part of the worst variant's.
@@ -122,8 +122,8 @@ class OutagePriors:
 class MessagePriors:
     # Broken code seldom fills a disk, and a bad machine seldom loses an attribute. Flakes are mostly waits and sockets.
     of_flake: BySymptom = BySymptom(machine=0.01, code=0.04, network=0.2, other=0.75)
-    of_break: BySymptom = BySymptom(machine=0.005, code=0.4, network=0.03, other=0.565)
-    of_outage: BySymptom = BySymptom(machine=0.45, code=0.003, network=0.25, other=0.297)
+    of_break: BySymptom = BySymptom(machine=0.005, code=0.4, network=0.015, other=0.58)
+    of_outage: BySymptom = BySymptom(machine=0.45, code=0.001, network=0.25, other=0.299)
     # The chance of one given text among those of its symptom. It sets how telling it is that two failures share one.
     particular_text: float = 0.01
     # A test's next flake has a new message as if it had had this many messages of that kind already.
