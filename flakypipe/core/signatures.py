@@ -6,7 +6,7 @@ The nightly run, `triage` and the pytest plugin must all arrive at the same sign
 import hashlib
 import re
 from collections.abc import Container
-from functools import partial
+from functools import lru_cache, partial
 
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.symptoms import SYMPTOMS, symptom_of
@@ -67,6 +67,7 @@ def _unless_a_number(mask: str, found: re.Match[str]) -> str:
     return found[0] if found[0].isdecimal() else mask
 
 
+@lru_cache(maxsize=1)  # The signature and the wording are asked for together, and masking is slow.
 def _first_line(message: str) -> str:
     # Masked before it is cut, so that raw and stored messages agree, and no secret is cut in half.
     lines = [line for line in mask_text(message)[:_READ_CHARS].splitlines() if line.strip()]

@@ -34,13 +34,13 @@ def decide(history: History, episodes: Episodes, fit: Fit, priors: DecisionPrior
 def from_outside(episodes: Episodes, fit: Fit, changes: Changes) -> Array:
     """Whether no commit can have caused it: only prose had changed, or it was first seen on a commit that had passed.
 
-    Not every test is run again, so the latter also holds for what began in its window with its message or in its case.
+    Not every test runs as often, so that also holds for what began in its window with its message or in its case.
     """
     cases, window = fit.levels[0], fit.levels[-1].of_episode
-    said, seen = pair(window, episodes.text + 1), episodes.began_after_a_pass
+    is_after_prose = (changes.risky(episodes.passed, episodes.first) == 0) & (episodes.passed >= 0)
+    said, seen = pair(window, episodes.text + 1), episodes.began_after_a_pass | is_after_prose
     is_alike = np.isin(cases.of_episode, cases.of_episode[seen]) | np.isin(said, said[seen & (episodes.text >= 0)])
-    is_after_prose = changes.risky(episodes.passed, episodes.first) == 0
-    return np.asarray((is_alike | is_after_prose) & (episodes.passed >= 0) & (episodes.marked_culprit < 0))
+    return np.asarray(is_alike & (episodes.passed >= 0) & (episodes.marked_culprit < 0))
 
 
 def give_reasons(

@@ -68,9 +68,7 @@ def find_episodes(history: History) -> tuple[Episodes, pd.DataFrame]:
     closes = (preceding["length"].to_numpy() > 1) & (preceding["template"].to_numpy() == template) & (template >= 0)
     # One late failure followed by a pass on the next commit is what any flake looks like.
     is_apart = opens | closes | (later >= FAILURES_OF_OUTSIDE_BREAK) | ((later > 0) & is_open)
-    is_telling = (later >= FAILURES_OF_OUTSIDE_BREAK) | (
-        (template >= 0) & (following["template"].to_numpy() == template)
-    )
+    is_telling = (later >= FAILURES_OF_OUTSIDE_BREAK) | (following["template"].to_numpy() == template)
     failures["repeats"] += sum_by(following.index.to_numpy()[opens], later[opens], len(failures)).astype(int)
     failures["began_after_a_pass"] = failures.index.isin(following.index[opens & is_telling])
 

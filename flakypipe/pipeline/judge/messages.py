@@ -25,8 +25,9 @@ MACHINE, CODE, NETWORK, OTHER = range(4)
 def read_messages(incidents: pd.DataFrame, id_of_test: Array, priors: MessagePriors) -> pd.DataFrame:
     """Adds `signature`, `wording`, `hint`, `symptom`, and as numbers `text` and `template`: -1 for no message."""
     message, distinct = pd.factorize(incidents["message"])
-    text, signatures = pd.factorize(np.array([signature(each) for each in distinct], object), sort=True)
-    text, wordings = text[message], np.array([wording(each) for each in distinct], object)[message]
+    read = np.array([(signature(each), wording(each)) for each in distinct], object).reshape(-1, 2)
+    text, signatures = pd.factorize(read[:, 0], sort=True)
+    text, wordings = text[message], read[message, 1]
     is_silent = (signatures == "")[text]
 
     seen = pd.DataFrame({"id": id_of_test[incidents["test"].to_numpy()], "wording": wordings})
