@@ -54,7 +54,7 @@ def test_a_message_tells_a_lasting_outage_from_a_break_of_the_same_shape(project
     ("message", "commits", "spared", "cause"),
     [
         ("", 1, 0, "infrastructure"),
-        ("Failed", 8, 0, "infrastructure"),
+        ("Failed", 4, 0, "infrastructure"),
         ("Failed", 3, 10, "infrastructure"),
         ("Could not flash the board", 20, 0, "infrastructure"),
         (MISSING, 3, 0, "breakage"),

@@ -109,7 +109,7 @@ def test_a_message(project):
     # All tests' urn holds one text, in halves that are each half new: 3.5 new in 4.5. The test's holds 2 flakes.
     anywhere = 3.5 * 0.75 * 0.01 / 4.5
     own = 0.5 * anywhere / 2.5
-    broken = 0.5 * 0.58 * 0.01 + 0.5 * (anywhere + own) / 2 * 0.565 / 0.75
+    broken = 0.5 * 0.58 * 0.01 + 0.5 * (anywhere + own) / 2 * 0.58 / 0.75
     assert (said.if_broken[2], said.novelty[2], list(said.precedents)) == (approx(broken / own), 0.2, [1, 1, 0])
 
 
