@@ -57,6 +57,9 @@ def _variables(connection: Connection, extra: dict[str, Any]) -> dict[str, str]:
         variables[AWS_EXTRAS.get(name, f"FLAKYPIPE_{name.upper()}")] = text
     if key := variables.get("FLAKYPIPE_ANONYMIZATION_KEY"):
         mask_secret(key)
+    for name in ("FLAKYPIPE_NOTIFY_TO", "FLAKYPIPE_NOTIFY_OWNERS"):
+        for url in re.findall(r"\w+://[^\s\"]+", variables.get(name) or ""):
+            mask_secret(url)
     return {name: value for name, value in variables.items() if value}
 
 
@@ -109,6 +112,7 @@ Until `publish` succeeds, readers keep the previous release. Each job's log ends
 | `audit` fails | The log names the check. Do not mark the task a success; `publish` would refuse. |
 | `publish` fails | If another run published first, trigger a new run. Otherwise clear the task; it is safe to repeat. |
 | `report` fails | The tables are published; only the page is old. Clear the task. |
+| `notify` fails | The tables are published. Mend the setting that the log names. A failed delivery only warns. |
 """,
     **COMMON,
 ) as nightly:
@@ -120,7 +124,7 @@ Until `publish` succeeds, readers keep the previous release. Each job's log ends
         submit("schedule", *RUN),
         submit("audit", *RUN),
         submit("publish", *RUN, outlets=[TABLES]),
-        submit("report"),
+        [submit("report"), submit("notify")],
     )
 
 with DAG(

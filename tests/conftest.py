@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.environment import LOOPBACK_ONLY
 
-pytest_plugins = ["tests.support.pipeline", "tests.support.s3", "tests.support.local_run"]
+pytest_plugins = ["tests.support.pipeline", "tests.support.s3", "tests.support.local_run", "tests.support.webhook"]
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "FLAKYPIPE_"))]:
     if name != "FLAKYPIPE_SHARED_DIR":

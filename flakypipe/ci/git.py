@@ -60,12 +60,9 @@ class Repository:
         if self.commit(commit) != commit:
             return None
         oldest = self.ask("rev-list", "--first-parent", "--max-parents=0", commit, "--")
-        # Hosts and credentials differ between clones of one repository.
-        remote = self.ask("config", "--get", "remote.origin.url").lower().rstrip("/").removesuffix(".git")
-        name = "/".join(re.split(r"[/:\\]", remote)[-2:])
         return Lineage(
             root="" if self.parents(oldest) else oldest,
-            origin=name and hashlib.sha256(name.encode()).hexdigest()[:16],
+            origin=origin_digest(self.ask("config", "--get", "remote.origin.url")),
             parent=next(iter(self.parents(commit)), ""),
         )
 
@@ -82,3 +79,9 @@ class Repository:
             else:
                 commit = field
         return paths
+
+
+def origin_digest(remote: str) -> str:
+    """Of the owner and name alone: hosts and credentials differ between clones of one repository."""
+    name = "/".join(re.split(r"[/:\\]", remote.lower().rstrip("/").removesuffix(".git"))[-2:])
+    return name and hashlib.sha256(name.encode()).hexdigest()[:16]

@@ -1,36 +1,75 @@
 """The text of `flakypipe explain`."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import chain
 
+import pyarrow.compute as pc
+
+from flakypipe.ci.marks import current_marks, published_marks
+from flakypipe.cli.output import notice
+from flakypipe.config import Settings
+from flakypipe.core.arrow import texts
+from flakypipe.core.hashes import short
+from flakypipe.core.marks import Kind, Mark, mute_of
 from flakypipe.core.outcomes import MARKS, Outcome
-from flakypipe.core.text import counted
+from flakypipe.core.text import counted, counted_tests, named
+from flakypipe.errors import ConfigError, StorageError
+from flakypipe.history.breakages import Breakage, Breakages, running_tests, troubled_runs
+from flakypipe.history.owners import Owners
 from flakypipe.history.record import Record, Row
+from flakypipe.history.telling import listed, message_of, told, told_mark
+from flakypipe.history.timeline import Timeline
 from flakypipe.warehouse.release import Release
 
 _MARKS_PER_LINE = 100
 _FAILURES_SHOWN, _SIGNATURES_SHOWN = 5, 3
-_COMMIT_CHARS = 12
+_BREAKAGES_SHOWN, _MARKS_SHOWN, _MESSAGE_LINES = 3, 5, 40
 
 
-def explain(records: list[Record], release: Release, last: int) -> Iterator[str]:
+def explain(history: Timeline, records: list[Record], settings: Settings, last: int) -> Iterator[str]:
+    snapshot, test_id = history.snapshot, records[0].test_id
+    release, running = snapshot.release, running_tests(snapshot)
+    try:
+        marks = current_marks(settings, snapshot, notice)
+    except StorageError as error:
+        notice(f"Marks made since the last run are left out. {error}")
+        marks = published_marks(snapshot)
+    breakages = Breakages(history, running)
+    own = sorted(breakages.all(test_id), key=lambda each: (each.state == "open", each.began_at), reverse=True)
+    variants = {record.variant for record in records}
+    own = [each for each in own if any(row["variant"] in variants for row in _own(each, test_id))][:_BREAKAGES_SHOWN]
+    breakages.describe(own)
+    told_of = {(each.example.test_id, each.example.variant, each.example.message) for each in own if each.example}
     for record in records:
-        yield record.test_id + (f" [{record.variant}]" if record.variant else "")
-        sections = (_standing(record, release), _strip(record, last), _failures(record), _messages(record))
+        yield named(record.test_id, record.variant)
+        still_runs = len(running.filter(pc.is_in(running, texts([f"{test_id}\0{record.variant}"])))) > 0
+        sections = (
+            _standing(record, release, still_runs),
+            _people(record, marks, history, settings),
+            _strip(record, last),
+            _failures(record),
+            _last_message(record, settings, told_of),
+            _messages(record),
+        )
         yield from (f"  {line}" for line in chain(*sections))
         yield ""
+    for breakage in own:
+        yield from _breakage(breakage, settings)
     shown = {verdict for record in records for _, verdict in record.verdicts[-last:]}
     legend = ", ".join(f"{MARKS[each]} {each.lower().replace('_', ' ')}" for each in Outcome if each in shown)
     yield f"As of {release.as_of}. Marks, oldest first: {legend}."
 
 
-def _standing(record: Record, release: Release) -> Iterator[str]:
+def _standing(record: Record, release: Release, still_runs: bool) -> Iterator[str]:
     test = record.standing
     if test is None:
         yield f"No result in the last {counted(release.window_days, 'day')}, so no status."
         return
     if test["status"]:
         yield f"Status      {test['status']}. {test['reason']}"
+        if test["status"] == "broken" and not still_runs:
+            yield "            It no longer runs."
         interval = f"{test['flake_rate_low']:.1%} to {test['flake_rate_high']:.1%}"
         yield f"Flake rate  {test['flake_rate']:.1%} (95% interval {interval})"
         yield f"Cost        {counted(test['red_runs'], 'run')} turned red, {test['rerun_s']:,.0f} s of reruns"
@@ -38,8 +77,25 @@ def _standing(record: Record, release: Release) -> Iterator[str]:
     if held := record.quarantine:
         yield f"Quarantine  since {held['since']}. {held['reason']}"
     if step := record.next_run:
-        variant = f" [{step['variant']}]" if step["variant"] else ""
-        yield f"Run next    {step['test_id']}{variant} on {step['commit']}, to narrow {step['suspects']:,} suspects"
+        name = named(step["test_id"], step["variant"])
+        yield f"Run next    {name} on {step['commit']}, to narrow {step['suspects']:,} suspects"
+
+
+def _people(record: Record, marks: list[Mark], history: Timeline, settings: Settings) -> Iterator[str]:
+    if settings.codeowners:
+        test = record.standing or {}
+        try:
+            owners = Owners(settings.codeowners, history.snapshot).of(
+                record.test_id, test.get("file"), test.get("runner")
+            )
+            yield f"Owners      {' '.join(owners) or 'none'}"
+        except (ConfigError, StorageError) as error:
+            yield f"Owners      unknown. {error}"
+    own = sorted((mark for mark in marks if mark.covers(record.test_id, record.variant)), key=lambda it: it.marked_at)
+    mute = mute_of(own, record.test_id, record.variant, datetime.now(UTC))
+    for mark in own[::-1][:_MARKS_SHOWN]:
+        ended = " (ended)" if mark.kind == Kind.MUTED and mark != mute else ""
+        yield f"Mark        {mark.marked_at:%Y-%m-%d}  {told_mark(mark)}{ended}"
 
 
 def _strip(record: Record, last: int) -> Iterator[str]:
@@ -55,14 +111,35 @@ def _failures(record: Record) -> Iterator[str]:
     if record.failures:
         yield f"Failures    {len(record.failures):,}, newest first"
     for failure in record.failures[:_FAILURES_SHOWN]:
-        commit = failure["first_failed_commit"][:_COMMIT_CHARS]
+        commit = short(failure["first_failed_commit"])
         yield f"  {failure['first_failed_at']:%Y-%m-%d}  {commit}  {_call(failure)}"
         yield f"              {failure['reason']}"
 
 
 def _call(failure: Row) -> str:
-    culprit = f", likeliest culprit {failure['culprit'][:_COMMIT_CHARS]}" if failure["breakage_id"] else ""
+    culprit = f", likeliest culprit {short(failure['culprit'])}" if failure["breakage_id"] else ""
     return f"{failure['cause']} (p_breakage {failure['p_breakage']:.2f}){culprit}"
+
+
+def _last_message(record: Record, settings: Settings, told_of: set[tuple[str, str, str]]) -> Iterator[str]:
+    if record.last_message:
+        time, commit, incident = record.last_message
+        lines = message_of(incident["message"], settings, _MESSAGE_LINES)
+        if lines and (record.test_id, record.variant, incident["message"]) not in told_of:
+            runs = (f", run {settings.run_link(run, commit) or run}" for run in troubled_runs(incident)[:1] if run)
+            yield from (f"Message     {time:%Y-%m-%d}, commit {short(commit)}{''.join(runs)}", *lines)
+
+
+def _own(breakage: Breakage, test_id: str) -> list[Row]:
+    rows: list[Row] = breakage.failures.filter(pc.is_in(breakage.failures["test_id"], texts([test_id]))).to_pylist()
+    return rows
+
+
+def _breakage(breakage: Breakage, settings: Settings) -> Iterator[str]:
+    state = f"fixed by {short(breakage.fixed_commit)}" if breakage.fixed_commit else breakage.state
+    yield f"Breakage of {breakage.began_at:%Y-%m-%d}, {state}. It broke {counted_tests(*breakage.size)}:"
+    yield from (f"  {line}" for line in chain(listed(breakage.test_ids), told(breakage, settings, _MESSAGE_LINES)))
+    yield ""
 
 
 def _messages(record: Record) -> Iterator[str]:

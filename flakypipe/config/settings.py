@@ -14,6 +14,7 @@ from flakypipe.config.night import JudgingSettings, PipelineSettings, RuleSettin
 from flakypipe.config.reading import ReadingSettings
 from flakypipe.config.uses import (
     ExportingSettings,
+    NotifyingSettings,
     ReportingSettings,
     RerunningSettings,
     SelectingSettings,
@@ -29,6 +30,7 @@ _OUTSIDE_QUOTES = re.compile(r"""^[^"']+|(?<=["'])[^"']+$""")
 
 
 class Settings(
+    NotifyingSettings,
     ReportingSettings,
     ExportingSettings,
     TriagingSettings,

@@ -1,9 +1,12 @@
 """Settings of what uses the tables: triage, selection, the data set and the report."""
 
+import json
 import re
 from typing import Annotated, Literal
+from urllib.parse import quote
 
-from pydantic import AfterValidator, BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, field_validator
+from pydantic_settings import NoDecode
 
 from flakypipe.core.privacy import PSEUDONYM_PATTERN
 
@@ -132,3 +135,47 @@ class ReportingSettings(BaseModel):
     commit_url: Annotated[str, _address_with("commit")] | None = Field(
         None, description="The address of a commit, with `{commit}` in it."
     )
+    pull_request_url: Annotated[str, _address_with("number")] | None = Field(
+        None, description="The address of a pull request, with `{number}` in it. Default: guessed from `commit_url`."
+    )
+
+    def commit_link(self, commit: str) -> str | None:
+        return _filled(self.commit_url, commit=commit)
+
+    def run_link(self, run_id: str, commit: str) -> str | None:
+        return _filled(self.run_url, run_id=run_id, commit=commit)
+
+    def pull_request_link(self, number: int | None) -> str | None:
+        """GitHub's and GitLab's addresses follow from that of a commit."""
+        forge = re.fullmatch(r"(.*?)(/-)?/commit/\{commit\}", self.commit_url or "")
+        usual = forge and f"{forge[1]}/{'-/merge_requests' if forge[2] else 'pull'}/{{number}}"
+        return _filled(self.pull_request_url or usual, number=str(number or ""))
+
+
+def _filled(template: str | None, **fields: str) -> str | None:
+    """None if there is no template, or a field that it needs is empty."""
+    for name, value in fields.items():
+        if template is None or (f"{{{name}}}" in template and not value):
+            return None
+        template = template.replace(f"{{{name}}}", quote(value))
+    return template
+
+
+# They hold the services' tokens.
+_AppriseUrls = Annotated[list[SecretStr], BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls)]
+
+
+class NotifyingSettings(BaseModel):
+    notify_to: Annotated[_AppriseUrls, NoDecode] = Field(
+        [], description="Apprise URLs for the events that `notify_owners` does not route. The default for `--to`."
+    )
+    notify_owners: dict[str, _AppriseUrls] = Field(
+        {}, description="Each owner in the CODEOWNERS file with the Apprise URLs that hear of its tests."
+    )
+
+    @field_validator("notify_to", mode="before")
+    @classmethod
+    def _list_or_plain_text(cls, urls: object) -> object:
+        if isinstance(urls, str):
+            return json.loads(urls) if urls.lstrip().startswith("[") else urls.split()
+        return urls

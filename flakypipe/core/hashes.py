@@ -23,3 +23,8 @@ def full_names(commits: Iterable[str]) -> dict[str, str]:
             is_hash = len(fitting[0]) in _WHOLE_LENGTHS or fitting[0] != start or start in spellings
             names |= {spelling: fitting[0]} if is_hash else {}
     return names
+
+
+def short(commit: str) -> str:
+    """Only a whole hash is cut. Any other id may differ from the next in its last character alone."""
+    return commit[:12] if len(commit) in _WHOLE_LENGTHS and _HASH.fullmatch(commit) else commit

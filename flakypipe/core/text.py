@@ -18,3 +18,12 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def counted_tests(tests: int, on_variants: int) -> str:
+    """The tables have a row for each test on each variant, and people count a test once."""
+    return counted(tests, "test") + (f" ({on_variants:,} counting each variant)" if on_variants != tests else "")
+
+
+def named(test_id: str, variant: str | None) -> str:
+    return f"{test_id} [{variant}]" if variant else test_id

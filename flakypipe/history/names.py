@@ -1,5 +1,7 @@
 """Tests as numbers."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -64,3 +66,9 @@ def _ranked(text: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     encoded = pc.dictionary_encode(text.cast(pa.large_string())).combine_chunks()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     return encoded.dictionary.take(order), np.argsort(order)[encoded.indices.to_numpy()]
+
+
+def clean_passes(timeline: Timeline, names: Names, test_ids: Collection[str]) -> Verdicts:
+    """Those of a few tests, numbered by `names`."""
+    rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "flaky", test_ids=test_ids))
+    return Verdicts.among(timeline, rows, names.number(rows), len(names)).clean_passes

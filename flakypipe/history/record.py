@@ -1,6 +1,6 @@
 """All that a release knows of one test, read without Spark."""
 
-import difflib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,16 +12,14 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import numbers, texts
 from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import FlakypipeError
+from flakypipe.history.lookup import near, same_as, spellings
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, NEXT_RUNS, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
-from flakypipe.warehouse.snapshot import Snapshot
 
 Row = dict[str, Any]
-
-_NAMES_COMPARED = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,19 +34,33 @@ class Record:
     failures: list[Row]
     signatures: list[Row]
     next_run: Row | None
+    # The time, the commit and the incident of its newest verdict that has a message.
+    last_message: tuple[datetime, str, Row] | None
 
 
-def read_records(snapshot: Snapshot, test_id: str, variant: str | None = None) -> list[Record]:
+def find_test(history: Timeline, typed: str, aliases: Mapping[str, str]) -> str:
+    """The id in the tables, for one that may be a runner's own."""
+    for each in dict.fromkeys(aliases.get(each, each) for each in spellings(typed)):
+        if any(map(len, history.summaries("test_id", test_ids=[each]))):
+            return each
+    known = history.snapshot.read(TESTS, ["test_id"])["test_id"].unique().sort().to_pylist()
+    if len(same := same_as(typed, known)) == 1:
+        return same[0]
+    similar = same[:5] or near(typed, known)
+    advice = f" Did you mean {' or '.join(similar)}?" if similar else ""
+    raise FlakypipeError(f"The history has no test {typed}.{advice}")
+
+
+def read_records(history: Timeline, test_id: str, variant: str | None = None) -> list[Record]:
     """One for each variant."""
+    snapshot = history.snapshot
 
     def rows(table: Table) -> list[Row]:
         parts = (part.filter(pc.is_in(part["test_id"], texts([test_id]))) for part in snapshot.batches(table))
         return [row for part in parts for row in part.to_pylist()]
 
-    verdicts = _verdicts(Timeline.of(snapshot), test_id)
+    verdicts = _verdicts(history, test_id)
     variants = list(verdicts)
-    if not variants:
-        raise FlakypipeError(f"The history has no test {test_id}.{_suggestion(snapshot, test_id)}")
     if variant is not None and variant not in variants:
         raise FlakypipeError(f"{test_id} has no variant {variant!r}. It has {', '.join(map(repr, variants))}.")
 
@@ -56,6 +68,13 @@ def read_records(snapshot: Snapshot, test_id: str, variant: str | None = None) -
     failures = sorted(rows(FAILURES), key=lambda row: row["first_failed_at"], reverse=True)
     signatures = sorted(rows(FLAKE_SIGNATURES), key=lambda row: (-row["flakes"], row["signature"]))
     next_runs = {row["breakage_id"]: row for row in snapshot.read(NEXT_RUNS).to_pylist()}
+
+    incidents = pa.concat_tables(history.incidents("message", "attempts", "run_ids", test_ids=[test_id])).to_pylist()
+    last_messages = {
+        row["variant"]: (*(history.commits[name][row["position"]].as_py() for name in ("time", "commit")), row)
+        for row in sorted(incidents, key=lambda row: row["position"])
+        if row["message"]
+    }
 
     def record(name: str) -> Record:
         own_failures = [row for row in failures if row["variant"] == name]
@@ -70,6 +89,7 @@ def read_records(snapshot: Snapshot, test_id: str, variant: str | None = None) -
             own_failures,
             own_signatures,
             next_runs.get(still_open),
+            last_messages.get(name),
         )
 
     return [record(name) for name in variants if variant in (None, name)]
@@ -88,10 +108,3 @@ def _verdicts(history: Timeline, test_id: str) -> dict[str, list[tuple[datetime,
         found[row["variant"]][row["position"]] = Outcome(row["verdict"])
     times = history.commits["time"].to_pylist()
     return {name: [(times[at], verdict) for at, verdict in sorted(own.items())] for name, own in found.items()}
-
-
-def _suggestion(snapshot: Snapshot, test_id: str) -> str:
-    names = snapshot.read(TESTS, ["test_id"])["test_id"].unique().sort()
-    containing = names.filter(pc.match_substring(names, test_id, ignore_case=True))[:3].to_pylist()
-    similar = containing or difflib.get_close_matches(test_id[:300], names[:_NAMES_COMPARED].to_pylist(), cutoff=0.8)
-    return f" Did you mean {' or '.join(similar)}?" if similar else ""

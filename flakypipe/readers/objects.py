@@ -24,7 +24,7 @@ from flakypipe.readers.uploads.pieces import upload_pieces
 from flakypipe.tables.marks import MARKS
 
 # Raise it when the same object would be read differently: objects still in the source are then read again.
-READER_VERSION: int = 2
+READER_VERSION: int = 3
 
 # What file managers, office programs, git and Hadoop leave beside data.
 _LITTER_NAMES = {".ds_store", "thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "_metadata", "_common_metadata"}

@@ -37,6 +37,7 @@ COMMITS = Table(
         Column("position", LONG, "Orders commits of equal time.", is_optional=True),
         Column("author", TEXT, "The author's pseudonym.", is_optional=True),
         Column("key_id", TEXT, "Names the key that made the pseudonym.", is_optional=True),
+        Column("title", TEXT, "Its title, without people's names.", is_optional=True, is_free_text=True),
     ),
     is_published=False,
     is_private=True,

@@ -6,6 +6,7 @@ import time
 import pytest
 from pyspark.sql import functions as F
 
+from flakypipe.config import Settings
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.summarise import summarise
@@ -32,7 +33,7 @@ def verdicts(results):
 def test_folding_on_arrays_beats_an_aggregate(spark, tmp_path):
     measure(sys.executable, shared("tools/simulate.py"), tmp_path, "--tests", 30_000)
     context = run_pipeline(tmp_path / "source", tmp_path / "warehouse", until="ingest")
-    consolidate(context.draft, None)
+    consolidate(context.draft, Settings())
 
     started = time.perf_counter()
     summarise(context)

@@ -78,6 +78,7 @@ def test_the_nightly_dag_has_the_stages_of_a_local_run_in_their_order(parsed):
 
     stages, tasks = ["ingest", *AFTER_INGEST, "report"], parsed["dags"]["flakypipe_nightly"]["tasks"]
     assert [tasks[stage]["after"] for stage in stages] == [[], *([stage] for stage in stages[:-1])]
+    assert tasks["notify"]["after"] == ["publish"]
 
 
 def test_publishing_triggers_the_data_set(parsed):

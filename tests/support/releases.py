@@ -11,8 +11,14 @@ from tests.support.pipeline import publish_rows
 
 AS_OF = date(2026, 3, 30)
 END = datetime(2026, 3, 31, tzinfo=UTC)
-CAUSES = {"B": "breakage", "f": "flake", "u": "unknown", "i": "infrastructure"}
-VERDICTS = {**dict.fromkeys(CAUSES, "FAILED"), "~": "FLAKY", "!": "FLAKY", "T": "ABORTED_BY_TOOL"}
+CAUSES = {"B": "breakage", "O": "breakage", "f": "flake", "u": "unknown", "i": "infrastructure"}
+VERDICTS = {
+    **dict.fromkeys(CAUSES, "FAILED"),
+    "~": "FLAKY",
+    "!": "FLAKY",
+    "T": "ABORTED_BY_TOOL",
+    "I": "INTERNAL_ERROR",
+}
 STEADY = {
     "variant": "",
     "transitions": 0,
@@ -30,53 +36,65 @@ def publish_histories(warehouse, histories, *, hours_apart=24, message="It went 
     """Each history has one mark per commit, the last on the as-of day.
 
     P passes and . does not run. B, f, u and i fail: a breakage, a flake, of unknown cause, by infrastructure.
-    ~ is FLAKY, ! is FLAKY by a break from outside, and T is stopped at the time limit.
-    `columns` are those of `tests` to override, by test id; `more` has further rows, by table.
+    ~ is FLAKY. A break from outside makes ! FLAKY and O fail. T is stopped at the time limit, and I is not prepared.
+    A key is a test id, or one and a variant. `columns` are those of `tests` to override, by key.
+    `more` has further rows, by table.
     """
     tables = defaultdict(list)
     length = max(map(len, histories.values()), default=0)
     for number in range(length):
         time = END - timedelta(hours=hours_apart * (length - number - 0.5))
         place = dict(zip(("block", "slot"), divmod(number, BLOCK_SIZE), strict=True))
-        tables[TIMELINE].append({"commit": f"c{number}", "is_history": True, "position": number, "time": time, **place})
-    for test_id, history in histories.items():
-        test = {"test_id": test_id, "variant": ""}
+        tables[TIMELINE].append(
+            {
+                "commit": f"c{number}",
+                "is_history": True,
+                "month": f"{time:%Y-%m}",
+                "position": number,
+                "time": time,
+                **place,
+            }
+        )
+    for key, history in histories.items():
+        test = dict(zip(("test_id", "variant"), (key, "") if isinstance(key, str) else key, strict=True))
         _add_verdicts(tables, test, history, message)
         _add_failures(tables, test, history, message)
         last_run = tables[TIMELINE][len(history.rstrip(".")) - 1]["time"]
         if last_run >= END - timedelta(days=30):
             standing = {**STEADY, **test, **_standing(history), "last_result_at": last_run}
-            tables[TESTS].append(standing | (columns or {}).get(test_id, {}))
+            tables[TESTS].append(standing | (columns or {}).get(key, {}))
     for table, rows in (more or {}).items():
         tables[table] += rows
     return publish_rows(warehouse, AS_OF, tables)
 
 
 def _add_verdicts(tables, test, history, message):
-    passing = defaultdict(int)
+    bits = defaultdict(lambda: dict.fromkeys(("ran", "passing", "flaky"), 0))
     for commit, mark in zip(tables[TIMELINE], history, strict=False):
-        passing[commit["block"]] |= (mark in "P~!") << commit["slot"]
+        for kind, is_so in (("ran", mark != "."), ("passing", mark in "P~!"), ("flaky", mark in "~!")):
+            bits[commit["block"]][kind] |= is_so << commit["slot"]
         if mark in VERDICTS:
-            row = {**test, **commit, "last_result_at": commit["time"]}
-            attempts = {"FAILED": "F", "FLAKY": "FP", "ABORTED_BY_TOOL": "T"}[VERDICTS[mark]]
+            row = {**test, **commit, "first_result_at": commit["time"], "last_result_at": commit["time"]}
+            attempts = {"FAILED": "F", "FLAKY": "FP", "ABORTED_BY_TOOL": "T", "INTERNAL_ERROR": "I"}[VERDICTS[mark]]
             runs = [f"run {commit['position']}"] * len(attempts)
             facts = {"verdict": VERDICTS[mark], "attempts": attempts, "run_ids": runs, "message": message}
             tables[INCIDENTS].append(row | facts)
-            if mark != "T":
+            if mark not in "TI":
                 cause = {**CAUSES, "~": "flake", "!": "breakage"}[mark]
                 is_failed = mark in CAUSES
                 facts = {"cause": cause, "length": int(is_failed), "red_runs": int(is_failed), "is_first": True}
-                tables[JUDGED_VERDICTS].append(row | facts | {"reason": f"Judged {cause}."})
-    tables[VERDICT_BITS] += [{**test, "block": block, "passing": bits} for block, bits in passing.items()]
+                tables[JUDGED_VERDICTS].append(row | facts | {"reason": f"Judged {cause}.", "is_open": False})
+    tables[VERDICT_BITS] += [{**test, "block": block, **kinds} for block, kinds in bits.items()]
 
 
 def _add_failures(tables, test, history, message):
-    for run in re.finditer("B+|f+|u+|i+", history):
+    for run in re.finditer("B+|O+|f+|u+|i+", history):
         first, cause = f"c{run.start()}", CAUSES[run[0][0]]
-        breakage_id = f"b{run.start()}" if cause == "breakage" and run.start() else None
+        breakage_id = f"b{run.start()}" if run[0][0] == "B" and run.start() else None
         tables[FAILURES].append(
             {
                 **test,
+                "last_passed_commit": f"c{len(history[: run.start()].rstrip('.')) - 1}" if run.start() else None,
                 "first_failed_commit": first,
                 "first_failed_at": tables[TIMELINE][run.start()]["time"],
                 "fixed_commit": f"c{run.end()}" if history[run.end() :].strip(".") else None,
@@ -94,7 +112,7 @@ def _add_failures(tables, test, history, message):
 
 def _standing(history):
     flakes = history.count("f") + history.count("~")
-    now = {"B": "broken", "!": "broken", "T": "blocked"}.get(history.rstrip(".")[-1])
+    now = {"B": "broken", "O": "broken", "!": "broken", "T": "blocked"}.get(history.rstrip(".")[-1])
     return {
         "status": now or ("flaky" if flakes else "healthy"),
         "flakes": flakes,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from flakypipe.ci.git import Repository
 from flakypipe.ci.upload.sending import pack, put_once
 from flakypipe.core.privacy import Anonymizer
+from flakypipe.core.titles import title_of
 from flakypipe.errors import InputError
 from flakypipe.readers.uploads.manifest import FIRST_SHALLOW_POSITION, GIT_KEY, GitManifest, StoredCommit
 from flakypipe.storage import FolderStore, Store
@@ -40,6 +41,8 @@ class _Logged:
     commit: str
     time: int
     author: str = field(repr=False)
+    author_name: str = field(repr=False)
+    message: str = field(repr=False)
 
 
 def find_tip(repository: Repository, ref: str | None, main_branch: str) -> str:
@@ -86,6 +89,7 @@ def new_commits(
                 position=position + len(commits),
                 author=anonymizer.pseudonym(logged.author) if anonymizer and logged.author.strip() else None,
                 paths=paths.get(logged.commit, []),
+                title=title_of(logged.message, logged.author, logged.author_name),
             )
         )
     return NewCommits(commits, not lacks_paths and (anchor is None or anchor.is_complete))
@@ -93,9 +97,10 @@ def new_commits(
 
 def _log(repository: Repository, tip: str) -> list[_Logged]:
     """Oldest first. %aE is the author's address after .mailmap, and %ct is when the commit was made or rebased."""
-    options = ("--first-parent", "--reverse", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H %ct %aE")
-    entries = (entry.split(" ", 2) for entry in repository.run("log", *options, tip, "--").split("\0") if entry)
-    return [_Logged(commit, int(time) if time.isdecimal() else 0, author) for commit, time, author in entries]
+    options = ("--first-parent", "--reverse", "-z", "--no-show-signature", "--encoding=UTF-8")
+    log = repository.run("log", *options, "--format=%H%n%ct%n%aE%n%aN%n%B%n.", tip, "--")
+    entries = (entry.removesuffix(".").split("\n", 4) for entry in log.split("\0") if entry)
+    return [_Logged(commit, int(time) if time.isdecimal() else 0, *rest) for commit, time, *rest in entries]
 
 
 def stored_tips(store: Store, key_id: str | None) -> list[Tip]:

@@ -1,20 +1,25 @@
 """The uploads of CI jobs: one object each, under uploads/COMMIT/."""
 
 import hashlib
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
 from flakypipe.ci.upload.sending import pack, put_once
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.run import RunMetadata
-from flakypipe.errors import InputError
+from flakypipe.errors import InputError, StorageError
 from flakypipe.readers.content import Content
 from flakypipe.readers.reports import Report
 from flakypipe.readers.reports.files import ReportFile
 from flakypipe.readers.uploads.envelope import open_upload, reports_in
 from flakypipe.readers.uploads.manifest import MissingReport, RunManifest, StoredReport
 from flakypipe.storage import Store
+
+# An imported artifact's key has its id, then a hash by which `upload` can tell that it holds the same reports.
+IMPORTED_KEY = re.compile(r".*/github-(\d+)-([0-9a-f]+)\.tar\.gz")
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,30 @@ def as_its_own_job(manifest: RunManifest) -> RunManifest:
 def store_run(store: Store, manifest: RunManifest, files: Sequence[ReportFile]) -> bool:
     """False if the same upload is already there."""
     key = f"{_folder(manifest.commit)}/{manifest.fingerprint[:32]}.tar.gz"
-    return put_once(store, key, pack(manifest, [(f"reports/{file.name}", file.path) for file in files]))
+    return not _is_imported(store, manifest) and put_once(store, key, _packed(manifest, files))
+
+
+def store_imported(store: Store, artifact_id: int, manifest: RunManifest, files: Sequence[ReportFile]) -> None:
+    """With no files the object is empty, which the night passes over, and only says not to fetch it again."""
+    key = f"{_folder(manifest.commit)}/github-{artifact_id}-{_contents(manifest)}.tar.gz"
+    put_once(store, key, _packed(manifest, files) if files else b"")
+
+
+def _is_imported(store: Store, manifest: RunManifest) -> bool:
+    with suppress(StorageError):
+        entries = store.entries(_folder(manifest.commit)) if manifest.run_id.isdecimal() else ()
+        names = (IMPORTED_KEY.fullmatch(entry.key) for entry in entries if entry.size)
+        return any(name and name[2] == _contents(manifest) for name in names)
+    return False
+
+
+def _contents(manifest: RunManifest) -> str:
+    facts = [manifest.run_id, str(manifest.attempt or 1), *sorted(report.sha256 for report in manifest.reports)]
+    return hashlib.sha256(" ".join(facts).encode()).hexdigest()[:16]
+
+
+def _packed(manifest: RunManifest, files: Sequence[ReportFile]) -> bytes:
+    return pack(manifest, [(f"reports/{file.name}", file.path) for file in files])
 
 
 def uploads_of(store: Store, commit: str) -> list[Upload]:

@@ -14,15 +14,19 @@ from flakypipe.cli.options import config_option, warehouse_option
 @warehouse_option
 @config_option
 def command(test_id: str, variant: str | None, last: int, warehouse: str | None, config: Path | None) -> None:
-    """Show the history of TEST_ID as a strip of marks, its status, and why."""
+    """Show the history of TEST_ID as a strip of marks, its status, and what happened.
+
+    TEST_ID may be as the runner prints it, such as tests/test_cart.py::test_totals or CartTest#adds.
+    """
     from flakypipe.cli.explanation import explain
     from flakypipe.config import load_settings
     from flakypipe.core.identity import normalise
     from flakypipe.core.text import printable
-    from flakypipe.history.record import read_records
+    from flakypipe.history.record import find_test, read_records
+    from flakypipe.history.timeline import Timeline
     from flakypipe.warehouse import Warehouse
 
     settings = load_settings(config, warehouse=warehouse)
-    snapshot = Warehouse(settings.warehouse).published()
-    records = read_records(snapshot, normalise(test_id), variant and normalise(variant))
-    click.echo("\n".join(map(printable, explain(records, snapshot.release, last))))
+    history = Timeline.of(Warehouse(settings.warehouse).published())
+    records = read_records(history, find_test(history, test_id, settings.aliases), variant and normalise(variant))
+    click.echo("\n".join(map(printable, explain(history, records, settings, last))))

@@ -21,9 +21,11 @@ _BETWEEN_RUNS = timedelta(hours=3)
 def write_source(folder: Path, last_day: date) -> None:
     commits = list(simulate(last_day))
     folder.mkdir(parents=True)
-    _write_csv(
-        folder / "commits.csv", "commit,timestamp,author", ((c.id, c.time.isoformat(), c.author) for c in commits)
+    listed = (
+        (c.id, c.time.isoformat(), c.author, f"Change {c.paths[0].removeprefix('shop/')} (#{number})")
+        for number, c in enumerate(commits, start=401)
     )
+    _write_csv(folder / "commits.csv", "commit,timestamp,author,title", listed)
     _write_csv(folder / "changes.csv", "commit,path", ((c.id, path) for c in commits for path in c.paths))
     runs = dict(enumerate((commit for commit in commits if commit.attempts), start=1001))
     results = (

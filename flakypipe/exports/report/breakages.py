@@ -1,106 +1,67 @@
-"""Breakages with their tests and suspects: those still open first, then the newest."""
+"""The breakages that the page has room for: the open ones, largest first, then the newest."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import Row, first_of_each, keys_of, matching, parts, totals, with_columns
-from flakypipe.tables.declaration import TEST
+from flakypipe.exports.report.scan import Row, parts
+from flakypipe.history.breakages import Breakage, Breakages
 from flakypipe.tables.flakes import NEXT_RUNS
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.judged import FAILURES, SUSPECTS, TESTS
-from flakypipe.warehouse import Snapshot
 
-_SHOWN_OF_EACH_STATE, _TESTS_SHOWN, _SUSPECTS_SHOWN, _FILES_SHOWN = 25, 5, 3, 3
-_FOLDED = {"tests": "sum", "unfixed": "sum", "failing": "sum", "began_at": "min", "fixed_at": "max"}
+_OPEN_SHOWN, _OTHERS_SHOWN, _TESTS_SHOWN = 100, 25, 5
+SUSPECTS_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Breakages:
-    # Each has a `state`: `open`, `fixed`, or `abandoned` if the tests that were not fixed no longer run.
-    shown: list[Row]
-    total: int
-    new: int
-    recently_fixed: int
+class ShownBreakages:
+    shown: list[Breakage]
+    # These four are whole, whether shown or not.
+    every: list[Breakage]
+    open: list[Breakage]
+    new: list[Breakage]
+    recently_fixed: list[Breakage]
+    next_runs: dict[str, Row]
+    # Those that the likeliest suspects changed, by commit.
+    files: dict[str, list[str]]
+
+    @staticmethod
+    def examples(breakage: Breakage) -> list[Row]:
+        """Its first few tests, each with the variants that it broke on and whether any still fails."""
+        tests = {
+            each: {"test_id": each, "variants": {}, "is_failing": False} for each in breakage.test_ids[:_TESTS_SHOWN]
+        }
+        own = breakage.failures.filter(pc.field("test_id").isin(list(tests)))
+        for row in own.to_pylist():
+            test: Row = tests[row["test_id"]]
+            test["variants"][row["variant"]] = None
+            test["is_failing"] |= row["is_failing"]
+        return list(tests.values())
 
 
-def read_open_failures(snapshot: Snapshot) -> pa.Table:
-    """By `key`, for tests that still run. The last failure of a deleted test stays open for ever."""
-    columns = [*TEST, "fixed_commit", "first_failed_at", "cause", "breakage_id"]
-    unfixed = pa.concat_tables(
-        with_columns(rows, key=keys_of(rows)).drop_columns(list(TEST))
-        for rows in parts(snapshot, FAILURES, columns, pc.field("fixed_commit").is_null())
-    ).combine_chunks()
-    running = (matching(rows, unfixed).filter(pc.field("key").is_valid()) for rows in parts(snapshot, TESTS, TEST))
-    return pa.concat_tables(running).combine_chunks()
+def read_breakages(period: Period, running: pa.Array) -> ShownBreakages:
+    breakages = Breakages(period.history, running)
+    newest = sorted(breakages.all(), key=lambda each: (each.began_at, each.name), reverse=True)
+    still_open = sorted(
+        (each for each in newest if each.state == "open"), key=lambda each: each.failing_size, reverse=True
+    )
+    fixed = [each for each in newest if each.fixed_at and each.fixed_at >= period.news_start]
+    fixed.sort(key=lambda each: each.size, reverse=True)
+    taken = {each.name for each in (*still_open, *fixed)}
+    others = [each for each in newest if each.name not in taken]
+    shown = [*still_open[:_OPEN_SHOWN], *fixed[:_OTHERS_SHOWN], *others[:_OTHERS_SHOWN]]
+    breakages.describe(shown)
+    new = [each for each in newest if each.began_at >= period.news_start]
+    next_runs = {row["breakage_id"]: row for row in period.history.snapshot.read(NEXT_RUNS).to_pylist()}
+    return ShownBreakages(shown, newest, still_open, new, fixed, next_runs, _files(period, shown))
 
 
-def read_breakages(snapshot: Snapshot, period: Period, open_failures: pa.Table) -> Breakages:
-    every = totals(_failures(snapshot, period, open_failures), ["breakage_id"], _FOLDED)
-    ended = pc.if_else(pc.greater(every["unfixed"], 0), "abandoned", "fixed")
-    every = with_columns(every, state=pc.if_else(pc.greater(every["failing"], 0), "open", ended))
-    is_open = pc.field("state") == "open"
-    is_recently_fixed = (pc.field("state") == "fixed") & (pc.field("fixed_at") >= period.news_start)
-    shown = [
-        row
-        for group in (is_open, is_recently_fixed, ~is_open & ~is_recently_fixed)
-        for row in every.filter(group)
-        .sort_by([("began_at", "descending"), ("breakage_id", "ascending")])[:_SHOWN_OF_EACH_STATE]
-        .to_pylist()
-    ]
-    _add_details(snapshot, shown)
-    new = every.filter(pc.field("began_at") >= period.news_start)
-    return Breakages(shown, len(every), len(new), len(every.filter(is_recently_fixed)))
-
-
-def _failures(snapshot: Snapshot, period: Period, open_failures: pa.Table) -> Iterator[pa.Table]:
-    columns = [*TEST, "breakage_id", "first_failed_at", "fixed_commit"]
-    for rows in parts(snapshot, FAILURES, columns, pc.field("breakage_id").is_valid()):
-        is_unfixed = rows["fixed_commit"].is_null()
-        yield with_columns(
-            rows,
-            tests=pa.repeat(1, len(rows)),
-            unfixed=is_unfixed.cast(pa.int64()),
-            failing=pc.and_(is_unfixed, pc.is_in(keys_of(rows), open_failures["key"])).cast(pa.int64()),
-            began_at=rows["first_failed_at"],
-            fixed_at=period.look_up(rows["fixed_commit"], "time"),
-        )
-
-
-def _add_details(snapshot: Snapshot, breakages: list[Row]) -> None:
-    is_shown = pc.field("breakage_id").isin(pa.array([row["breakage_id"] for row in breakages], pa.string()))
-    failures = parts(snapshot, FAILURES, [*TEST, "breakage_id", "fixed_commit", "reason", "signature"], is_shown)
-    failures = (with_columns(rows, is_fixed=rows["fixed_commit"].is_valid()) for rows in failures)
-    examples = _grouped(first_of_each(failures, "breakage_id", ["is_fixed", *TEST], _TESTS_SHOWN), "breakage_id")
-
-    blamed = pa.concat_tables(parts(snapshot, SUSPECTS, where=is_shown))
-    suspect_counts = {each["values"]: each["counts"] for each in pc.value_counts(blamed["breakage_id"]).to_pylist()}
-    likeliest = first_of_each([blamed[:0], blamed], "breakage_id", ["-blame", "commit"], _SUSPECTS_SHOWN)
-    suspects = _grouped(likeliest, "breakage_id")
-    is_suspect = pc.field("commit").isin(likeliest["commit"].combine_chunks())  # An empty chunked array loses its type.
-    changes = pa.concat_tables(parts(snapshot, CHANGES, where=is_suspect))
-    files = _grouped(changes.sort_by("path"), "commit")
-    next_runs = _grouped(pa.concat_tables(parts(snapshot, NEXT_RUNS, where=is_shown)), "breakage_id")
-
-    for breakage in breakages:
-        name = breakage["breakage_id"]
-        for suspect in suspects[name]:
-            paths = [row["path"] for row in files[suspect["commit"]]]
-            suspect.update(files=paths[:_FILES_SHOWN], file_count=len(paths))
-        breakage.update(
-            examples=examples[name],
-            suspects=suspects[name],
-            suspect_count=suspect_counts.get(name, 0),
-            next_run=next(iter(next_runs[name]), None),
-        )
-
-
-def _grouped(rows: pa.Table, column: str) -> defaultdict[str, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows.to_pylist():
-        groups[row[column]].append(row)
-    return groups
+def _files(period: Period, breakages: list[Breakage]) -> dict[str, list[str]]:
+    commits = pa.array(
+        [suspect.commit for each in breakages for suspect in each.suspects[:SUSPECTS_SHOWN]], pa.string()
+    )
+    changes = pa.concat_tables(parts(period.history.snapshot, CHANGES, where=pc.field("commit").isin(commits)))
+    paths = changes.sort_by("path").group_by("commit", use_threads=False).aggregate([("path", "list")])
+    return dict(zip(*paths.to_pydict().values(), strict=True))

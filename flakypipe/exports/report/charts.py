@@ -1,22 +1,30 @@
 """Vega-Lite charts, drawn as SVG here so that the page needs no script for them."""
 
+from collections import Counter
 from datetime import timedelta
 from typing import Any
 
 import vl_convert
+from lxml import etree
 from markupsafe import Markup
 
+from flakypipe.core.text import counted
 from flakypipe.exports.backtest.result import Backtest
 from flakypipe.exports.report.scan import Row
-from flakypipe.exports.report.wording import shown
+from flakypipe.exports.report.trends import RETRIED
+from flakypipe.exports.report.wording import percent, shown
 from flakypipe.warehouse.release import Release
 
 # The first three are from Okabe and Ito's palette for colour-blind readers. The page's styles use them too.
 VERMILION, BLUE, ORANGE, GREY, PURPLE = "#D55E00", "#0072B2", "#E69F00", "#8D96A3", "#7048B8"
 CAUSE_COLOURS = {"breakage": VERMILION, "unknown": ORANGE, "flake": BLUE, "infrastructure": GREY}
 
+_FAILURE_COLOURS = {"breakage": VERMILION, "unknown": ORANGE, "infrastructure": GREY, "flake": BLUE, RETRIED: "#56B4E9"}
 _OWNER_COLOURS = {"development": PURPLE, "infrastructure": GREY}
 _STRATEGY_COLOURS = {"flakypipe": BLUE, "most recently failed": ORANGE, "most often failed": VERMILION, "random": GREY}
+_LINE, _POINT = {"type": "line", "aria": False}, {"type": "point", "filled": True, "size": 70, "opacity": 1}
+# A file extension may hold a character that XML forbids.
+_LENIENT = etree.XMLParser(recover=True)
 _STYLE = {
     "background": None,
     "font": "Helvetica, Arial, sans-serif",
@@ -24,43 +32,72 @@ _STYLE = {
     "axis": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "titlePadding": 10},
     "axisX": {"grid": False, "labelAngle": 0, "labelOverlap": True, "labelSeparation": 12},
     "axisY": {"domain": False, "ticks": False, "labelPadding": 8, "tickCount": 4},
-    "legend": {"orient": "top", "title": None, "labelFontSize": 12},
+    "legend": {"orient": "top", "title": None, "labelFontSize": 12, "columnPadding": 18},
 }
 
 
 def outcomes_chart(daily: list[Row], release: Release) -> Markup:
     days = [f"{release.window_start + timedelta(days=number)}" for number in range(release.window_days)]
-    rows = [{"day": f"{row['day']}", "owner": row["owner"], "n": row["results"]} for row in daily if row["owner"]]
+    sums: Counter[tuple[str, str]] = Counter()
+    for row in (row for row in daily if row["owner"]):
+        sums[f"{row['day']}", row["owner"]] += row["results"]
+    rows = [
+        {"day": day, "owner": owner, "n": n, "tip": f"{day}: {counted(n, 'result')} for {owner}"}
+        for (day, owner), n in sorted(sums.items())
+    ]
     labels = {"labelExpr": "utcFormat(toDate(datum.value), '%b %-d')", "ticks": False, "labelPadding": 6}
     encoding = {
         "x": {"field": "day", "type": "ordinal", "title": None, "scale": {"domain": days}, "axis": labels},
-        "y": {"field": "n", "aggregate": "sum", "title": "Results", "axis": {"tickMinStep": 1}},
+        "y": {"field": "n", "type": "quantitative", "title": "Results", "axis": {"tickMinStep": 1}},
         "color": _colours("owner", _OWNER_COLOURS),
     }
-    return _drawn(rows, mark={"type": "bar", "aria": False}, encoding=encoding)
+    return _drawn(rows, mark="bar", encoding=encoding)
 
 
 def failures_chart(rows: list[Row], months: list[str]) -> Markup:
     encoding = {
         "x": _months(months),
-        "y": {"field": "failures", "type": "quantitative", "title": "Failures", "axis": {"tickMinStep": 1}},
-        "color": _colours("cause", CAUSE_COLOURS),
+        "y": {
+            "field": "failures",
+            "type": "quantitative",
+            "title": "Failures and retried flakes",
+            "axis": {"tickMinStep": 1},
+        },
+        "color": _colours("cause", _FAILURE_COLOURS),
         "order": {"field": "place"},
     }
-    placed = [row | {"place": list(CAUSE_COLOURS).index(row["cause"])} for row in rows]
+    placed = [
+        row
+        | {"place": list(_FAILURE_COLOURS).index(row["cause"]), "tip": "{month}, {cause}: {failures:,}".format(**row)}
+        for row in sorted(rows, key=lambda row: (row["month"], row["cause"]))
+    ]
     return _drawn(placed, mark={"type": "bar", "size": min(56, 360 / max(1, len(months)))}, encoding=encoding)
 
 
-def transitions_chart(rows: list[Row], months: list[str]) -> Markup:
-    rate = {"field": "per_thousand", "type": "quantitative", "title": "Transitions per 1,000 steps"}
-    mark = {"type": "line", "color": BLUE, "point": {"color": BLUE, "size": 45}}
-    return _drawn(rows, mark=mark, encoding={"x": _months(months), "y": rate})
+def rates_chart(rates: list[Row], months: list[str]) -> Markup:
+    rows = [
+        row
+        | {
+            "rate": rate,
+            "tip": "{month}, {series}: {count:,} in {steps:,} steps, {0:,.2f} per 1,000".format(rate, **row),
+        }
+        for row in rates
+        for rate in [1000 * row["count"] / row["steps"]]
+    ]
+    encoding = {
+        "x": _months(months),
+        "y": {"field": "rate", "type": "quantitative", "title": "Per 1,000 steps"},
+        "color": _colours("series", {"flakes": BLUE, "transitions": GREY}),
+    }
+    return _drawn(rows, layer=[{"mark": _LINE}, {"mark": _POINT}], encoding=encoding)
 
 
 def extensions_chart(rates: list[Row]) -> Markup:
     rows = [
         {
-            "label": f"{shown(row['extension'], 16)} ({row['commits']:,})",
+            "label": f"{shown(row['extension'])} ({row['commits']:,})",
+            "tip": f"{shown(row['extension'])}: {100 * row['rate']:.1f} breakages per 100 commits "
+            f"({100 * row['low']:.1f} to {100 * row['high']:.1f}), from {counted(row['commits'], 'commit')}",
             **{name: 100 * row[name] for name in ("rate", "low", "high")},
         }
         for row in sorted(rates, key=lambda row: -row["low"])
@@ -81,10 +118,17 @@ def extensions_chart(rates: list[Row]) -> Markup:
 
 
 def backtest_chart(backtest: Backtest) -> Markup:
+    """Against the time really spent: tests that must run can take a commit far over its budget."""
     rows = [
-        {"strategy": score.strategy.replace("_", " "), "budget": score.budget, **score.commit_recall.model_dump()}
+        {
+            "strategy": (strategy := score.strategy.replace("_", " ")),
+            "spent": 1 - score.time_saved.value,
+            "tip": f"{strategy}, budget {percent(score.budget)}: saves {percent(score.time_saved.value)} of the time, "
+            f"catches {score.breaking_commits_caught:,} of {counted(backtest.breaking_commits, 'breaking commit')}",
+            **score.commit_recall.model_dump(),
+        }
         for score in backtest.scores
-        if score.commit_recall
+        if score.commit_recall and score.time_saved
     ]
     share = {"type": "quantitative", "axis": {"format": ".0%", "tickCount": 5}}
     caught = {**share, "title": "Breaking commits caught", "scale": {"domain": [0, 1]}}
@@ -93,16 +137,17 @@ def backtest_chart(backtest: Backtest) -> Markup:
     layers = [
         {
             "transform": [{"filter": {"field": "strategy", "equal": "flakypipe"}}],
-            "mark": {"type": "area", "color": BLUE, "opacity": 0.15},
+            "mark": {"type": "area", "color": BLUE, "opacity": 0.15, "aria": False},
             "encoding": {"y": {"field": "low", **caught}, "y2": {"field": "high"}},
         },
-        {"mark": "line", "encoding": {"y": {"field": "value", **caught}, "color": colours}},
+        {"mark": _LINE, "encoding": {"y": {"field": "value", **caught}, "color": colours}},
         {
-            "mark": {"type": "point", "filled": True, "size": 55, "opacity": 1},
+            "mark": _POINT,
             "encoding": {"y": {"field": "value", **caught}, "color": colours, "shape": shapes},
         },
     ]
-    return _drawn(rows, layer=layers, encoding={"x": {"field": "budget", "title": "Share of test time", **share}})
+    spent = {"field": "spent", "title": "Share of test time really spent", "scale": {"domain": [0, 1]}, **share}
+    return _drawn(rows, layer=layers, encoding={"x": spent})
 
 
 def _months(months: list[str]) -> Row:
@@ -114,11 +159,14 @@ def _colours(field: str, colours: dict[str, str]) -> Row:
     return {"field": field, "type": "nominal", "scale": {"domain": list(colours), "range": list(colours.values())}}
 
 
-def _drawn(rows: list[Row], **specification: Any) -> Markup:
-    """Empty where there is nothing to draw. Vega escapes the text that it writes."""
+def _drawn(rows: list[Row], encoding: Row, **specification: Any) -> Markup:
+    """Each row's `tip` becomes its mark's tooltip. Empty where there is nothing to draw. Vega escapes its text."""
     if not rows:
         return Markup()
     frame = {"width": 540, "height": 240, "autosize": {"type": "fit", "contains": "padding"}, "config": _STYLE}
-    return Markup(
-        vl_convert.vegalite_to_svg({**frame, "data": {"values": rows}, **specification}, allowed_base_urls=[])
-    )
+    chart = {**frame, "data": {"values": rows}, "encoding": {**encoding, "description": {"field": "tip"}}}
+    svg = etree.fromstring(vl_convert.vegalite_to_svg(chart | specification, allowed_base_urls=[]), _LENIENT)
+    for mark in svg.iterfind(".//*[@aria-label]"):
+        if "role-mark" in next(mark.iterancestors()).get("class", ""):
+            etree.SubElement(mark, "{http://www.w3.org/2000/svg}title").text = mark.get("aria-label")
+    return Markup(etree.tostring(svg, encoding="unicode"))

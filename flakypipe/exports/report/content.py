@@ -1,24 +1,28 @@
 """Everything that the page says, gathered from one release."""
 
-import hashlib
 from collections import Counter
 from dataclasses import dataclass
+from datetime import timedelta
 
 from markupsafe import Markup
 
-from flakypipe.config.uses import ReportingSettings
+from flakypipe.config import Settings
+from flakypipe.core.marks import Mark, mutes_in_force
 from flakypipe.exports.backtest.result import Backtest
 from flakypipe.exports.report import charts, trends
-from flakypipe.exports.report.breakages import Breakages, read_breakages, read_open_failures
+from flakypipe.exports.report.breakages import ShownBreakages, read_breakages
 from flakypipe.exports.report.details import details_of
 from flakypipe.exports.report.flakes import Flakes, read_flakes
 from flakypipe.exports.report.histories import Histories
-from flakypipe.exports.report.listing import Listing, is_judged_by_model, read_listing
-from flakypipe.exports.report.owners import Owners, file_in
+from flakypipe.exports.report.listing import Listing, read_listing
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import Row, key_of
+from flakypipe.exports.report.scan import Row
+from flakypipe.exports.report.standings import is_judged_by_model, read_standings
 from flakypipe.exports.report.upkeep import Upkeep, read_backtest, read_upkeep
-from flakypipe.tables.judged import PROJECT_STATUS
+from flakypipe.history.breakages import running_tests
+from flakypipe.history.owners import Owners
+from flakypipe.tables.judged import PROJECT_STATUS, SCORECARD
+from flakypipe.tables.marks import MARKS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.release import Release
 
@@ -44,7 +48,10 @@ class PageContent:
     by_model: bool
     listing: Listing
     flakes: Flakes
-    breakages: Breakages
+    breakages: ShownBreakages
+    marks: list[Mark]
+    mutes: list[Mark]
+    scorecard: list[Row]
     projects: Projects
     outcomes: list[Row]
     extensions: list[Row]
@@ -54,23 +61,23 @@ class PageContent:
     charts: dict[str, Markup]
 
 
-def gather(snapshot: Snapshot, settings: ReportingSettings) -> PageContent:
-    owners = Owners(settings.codeowners) if settings.codeowners else None
+def gather(snapshot: Snapshot, settings: Settings) -> PageContent:
+    owners = Owners(settings.codeowners, snapshot) if settings.codeowners else None
     period, by_model = Period.of(snapshot, settings.report_news_days), is_judged_by_model(snapshot)
-    open_failures = read_open_failures(snapshot)
-    breakages = read_breakages(snapshot, period, open_failures)
-    flakes = read_flakes(snapshot, period, by_model)
-    witnesses = [key_of(test) for breakage in breakages.shown for test in breakage["examples"]]
-    listing = read_listing(snapshot, period, open_failures, flakes.by_test, witnesses, settings.report_max_tests)
+    running, flakes = running_tests(snapshot), read_flakes(snapshot, period, by_model)
+    breakages = read_breakages(period, running)
+    marks = [Mark(**row) for row in snapshot.read(MARKS).sort_by([("marked_at", "descending")]).to_pylist()]
+    mutes = mutes_in_force(marks, period.end - timedelta.resolution)
+    standings = read_standings(snapshot, period, running, flakes.by_test)
+    listing = read_listing(standings, breakages, owners, marks, settings.report_max_tests)
 
-    histories = Histories(snapshot, period, [test["key"] for test in listing.tests])
-    for test, strip, events in zip(listing.tests, histories.strips, histories.events, strict=True):
-        file = test["file"] or file_in(test["test_id"])
-        test.update(strip=strip, file=file, owners=owners.of(file) if owners and file else [])
+    histories = Histories(snapshot, period, [each["key"] for test in listing.tests for each in test["variants"]])
+    for test in listing.tests:
+        events = histories.events[test["test_id"]]
+        test["strip"] = histories.strip(each["key"] for each in test["variants"])
         test["last_breakage_id"] = next((event["breakage_id"] for event in events if event["breakage_id"]), None)
-        # From the name alone, so that a link to a test still works on tomorrow's page.
-        test["anchor"] = hashlib.sha256(test["key"].encode()).hexdigest()[:12]
-        test["details"] = details_of(test, events, settings)
+        test["is_muted"] = any(mute.test_id == test["test_id"] for mute in mutes)
+        test["details"] = details_of(test, histories, marks, settings)
 
     daily, backtest = trends.daily_outcomes(snapshot), read_backtest(snapshot)
     extensions, extension_count = trends.extension_rates(snapshot)
@@ -78,7 +85,7 @@ def gather(snapshot: Snapshot, settings: ReportingSettings) -> PageContent:
         "outcomes": charts.outcomes_chart(daily, snapshot.release),
         "extensions": charts.extensions_chart(extensions),
         "backtest": charts.backtest_chart(backtest) if backtest else Markup(),
-        **_monthly_charts(snapshot),
+        **_monthly_charts(period, by_model),
     }
     return PageContent(
         release=snapshot.release,
@@ -87,6 +94,9 @@ def gather(snapshot: Snapshot, settings: ReportingSettings) -> PageContent:
         listing=listing,
         flakes=flakes,
         breakages=breakages,
+        marks=marks,
+        mutes=mutes,
+        scorecard=snapshot.read(SCORECARD).sort_by("judge").to_pylist(),
         projects=read_projects(snapshot),
         outcomes=trends.outcomes_by_owner(daily),
         extensions=extensions,
@@ -97,11 +107,9 @@ def gather(snapshot: Snapshot, settings: ReportingSettings) -> PageContent:
     )
 
 
-def _monthly_charts(snapshot: Snapshot) -> dict[str, Markup]:
-    failures, transitions = trends.monthly_failures(snapshot), trends.monthly_transitions(snapshot)
-    first = min((row["month"] for row in (*failures, *transitions)), default="")
+def _monthly_charts(period: Period, by_model: bool) -> dict[str, Markup]:
+    snapshot, failures = period.history.snapshot, trends.monthly_failures(period.history, by_model)
+    rates = trends.monthly_rates(snapshot, failures)
+    first = min((row["month"] for row in (*failures, *rates)), default="")
     months = [month for month in trends.last_months(snapshot, trends.MONTHS_SHOWN) if month >= first]
-    return {
-        "failures": charts.failures_chart(failures, months),
-        "transitions": charts.transitions_chart(transitions, months),
-    }
+    return {"failures": charts.failures_chart(failures, months), "rates": charts.rates_chart(rates, months)}

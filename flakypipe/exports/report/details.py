@@ -1,34 +1,64 @@
-"""What the page's script shows when a test is opened."""
+"""What the page's script knows of a test, and shows when it is opened."""
 
-from flakypipe.config.uses import ReportingSettings
+import hashlib
+from collections.abc import Sequence
+
+from flakypipe.config import Settings
+from flakypipe.core.hashes import short
+from flakypipe.core.marks import Mark
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
-from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
+from flakypipe.exports.report.histories import Histories
+from flakypipe.exports.report.listing import STATUSES
 from flakypipe.exports.report.scan import Row
-from flakypipe.exports.report.wording import address, day, duration, masked, percent, shown
+from flakypipe.exports.report.wording import day, duration, masked, percent, shown
+from flakypipe.history.breakages import troubled_runs
+from flakypipe.history.telling import told_mark
 
-_RUNS_SHOWN = 3
-_UNTROUBLED = (MARKS[Outcome.PASSED], MARKS[Outcome.SKIPPED])
+_RUNS_SHOWN, _VARIANTS_SHOWN, _MARKS_SHOWN = 3, 40, 5
 
 
-def details_of(test: Row, events: list[Row], settings: ReportingSettings) -> Row:
+def details_of(test: Row, histories: Histories, marks: Sequence[Mark], settings: Settings) -> Row:
+    own_marks = [mark for mark in marks if mark.test_id == test["test_id"]][:_MARKS_SHOWN]
+    facts = [
+        ("Owners", shown(" ".join(test["owners"]))),
+        ("File", shown(test["file"])),
+        *((f"Mark of {day(mark.marked_at)}", shown(told_mark(mark))) for mark in own_marks),
+    ]
     return {
-        "anchor": test["anchor"],
-        "name": shown(test["test_id"], 1000),
-        "variant": shown(test["variant"]),
+        "name": shown(test["test_id"]),
         "status": test["status"],
-        "isQuarantined": test["held_since"] is not None,
+        "filters": [name for name in (*STATUSES, "quarantined", "all") if test[name]],
         "owners": list(map(shown, test["owners"])),
-        "reason": masked(test["reason"] or "By the transition rule.", 600),
-        "facts": [(name, value) for name, value in _facts(test) if value],
+        "facts": [(name, value) for name, value in facts if value],
         "strip": test["strip"],
-        "events": [_event(event, settings) for event in events],
+        "variants": [_variant(row, test, histories) for row in test["variants"][:_VARIANTS_SHOWN]],
+        "variantCount": test["all"],
+        "events": [_event(event, settings) for event in histories.events[test["test_id"]]],
+    }
+
+
+def _variant(row: Row, test: Row, histories: Histories) -> Row:
+    strip = histories.strip([row["key"]])
+    reason = masked(row["reason"] or "By the transition rule.")
+    is_plain = row["status"] == "healthy" and not row["transitions"] and not row["held_since"] and test["all"] > 1
+    return {
+        "name": shown(row["variant"]),
+        # Pages used to link to a test on a variant by this hash, and people have kept those links.
+        "anchor": hashlib.sha256(row["key"].encode()).hexdigest()[:12],
+        "status": row["status"],
+        "reason": f"It no longer runs, and was broken when it last did. {reason}"
+        if row["status"] == "stopped"
+        else reason,
+        "facts": [] if is_plain else [(name, value) for name, value in _facts(row) if value],
+        **({"strip": strip} if strip != test["strip"] else {}),
     }
 
 
 def _facts(test: Row) -> list[tuple[str, str | None]]:
     label = f"{test['rule_label'].replace('_', ' ')}, with {counted(test['transitions'], 'transition')}"
-    in_step = f", in step with {counted(test['cluster_size'] - 1, 'other test')}" if test["cluster_size"] > 1 else ""
+    others = test["cluster_size"] - 1
+    in_step = f", in step with {counted(others, 'other')} (counting each variant)" if others > 0 else ""
     rate = cost = None
     if test["flakes"]:
         low, high = percent(test["flake_rate_low"]), percent(test["flake_rate_high"])
@@ -40,39 +70,37 @@ def _facts(test: Row) -> list[tuple[str, str | None]]:
         ("Cost", cost),
         ("Quarantine", test["held_since"] and f"Since {day(test['held_since'])}. {shown(test['held_because'])}"),
         ("Rule label", label + in_step),
-        ("Owners", shown(" ".join(test["owners"]))),
-        ("File", shown(test["file"])),
         ("Usual duration", test["mean_duration_s"] and duration(test["mean_duration_s"])),
         ("Name", "Distinct jobs or tests share it, so it needs a variant." if test["has_collision"] else None),
     ]
 
 
-def _event(event: Row, settings: ReportingSettings) -> Row:
+def _event(event: Row, settings: Settings) -> Row:
     def commit(name: str) -> tuple[str, str | None]:
-        return shown(name[:12]), address(settings.commit_url, commit=name)
+        return shown(short(name)), settings.commit_link(name)
 
     links = [("commit", *commit(event["commit"]))]
     for kind, run in _runs(event)[:_RUNS_SHOWN]:
-        url = address(settings.run_url, run_id=run, commit=event["commit"])
+        url = settings.run_link(run, event["commit"])
         if run or url:
-            links.append((kind, shown(run, 40) or "CI", url))
-    if event["cause"] == "breakage" and event["culprit"]:
+            links.append((kind, shown(run) or "CI", url))
+    if event["breakage_id"] and event["culprit"]:
         links.append(("likeliest culprit", *commit(event["culprit"])))
     if event["fixed_commit"]:
         links.append(("passed again on", *commit(event["fixed_commit"])))
     return {
         "day": day(event["time"]),
+        "variant": shown(event["variant"]),
         "cause": event["cause"],
-        "reason": masked(event["reason"] or _course(event), 600),
-        "message": shown(mask_text(event["message"]).strip().partition("\n")[0].rstrip(), 200),
+        "reason": masked(event["reason"] or _course(event)),
+        "message": masked(event["message"]) if settings.publish_messages else "",
         "links": links,
     }
 
 
 def _runs(event: Row) -> list[tuple[str, str]]:
     """The runs in which an attempt went wrong come first."""
-    attempts = list(zip(event["attempts"], event["run_ids"], strict=False))
-    troubled = dict.fromkeys(run for mark, run in attempts if mark not in _UNTROUBLED)
+    troubled, attempts = troubled_runs(event), zip(event["attempts"], event["run_ids"], strict=False)
     others = dict.fromkeys(run for mark, run in attempts if mark == MARKS[Outcome.PASSED] and run not in troubled)
     return [*(("run", run) for run in troubled), *(("passed in run", run) for run in others)]
 

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import keys_of, parts, totals, with_columns
+from flakypipe.exports.report.scan import parts, totals, with_columns
+from flakypipe.history.breakages import keys_of
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES

@@ -20,14 +20,14 @@ class Band:
 
 def grid_bands(tests: list[Row]) -> list[Band]:
     """`tests` come costliest first. One that both broke and is flaky has a row in each band."""
-    broke = [test for test in tests if _last(test, Mark.breakage) >= 0]
-    flaky = [test for test in tests if test["status"] == "flaky" and _last(test, Mark.flake) >= 0]
-    placed = {test["key"] for test in (*broke, *flaky)}
-    others = [test for test in tests if test["key"] not in placed and _last_other(test) >= 0]
+    broke = [test for test in tests if _last_broken(test) >= 0]
+    flaky = [test for test in tests if test["flaky"] and _last(test, Mark.flake) >= 0]
+    placed = {test["test_id"] for test in (*broke, *flaky)}
+    others = [test for test in tests if test["test_id"] not in placed and _last_other(test) >= 0]
 
-    breakages = _grouped(broke, lambda test: test["last_breakage_id"] or _last(test, Mark.breakage))
-    newest = sorted(breakages, key=lambda group: -max(_last(test, Mark.breakage) for test in group))
-    clusters = _grouped(flaky, lambda test: test["cluster_id"] or test["key"])
+    breakages = _grouped(broke, lambda test: test["last_breakage_id"] or _last_broken(test))
+    newest = sorted(breakages, key=lambda group: (-max(map(_last_broken, group)), -len(group)))
+    clusters = _grouped(flaky, lambda test: test["cluster_id"] or test["test_id"])
     outages = sorted(_grouped(others, _last_other), key=lambda group: -_last_other(group[0]))
     bands = [
         Band("Broke", _fitting(newest, _ROWS_OF_BAND)[::-1]),
@@ -40,6 +40,10 @@ def grid_bands(tests: list[Row]) -> list[Band]:
 def _last(test: Row, mark: Mark) -> int:
     """The last column with the mark, or -1."""
     return int(test["strip"].rfind(str(mark)))
+
+
+def _last_broken(test: Row) -> int:
+    return max(_last(test, Mark.breakage), _last(test, Mark.edge))
 
 
 def _last_other(test: Row) -> int:

@@ -1,6 +1,7 @@
 """For each listed test, a strip with one mark for each column of commits, and its latest troubles."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
 import numpy as np
@@ -10,14 +11,15 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import Ints
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import Row, first_of_each, keys_of, parts, with_columns
+from flakypipe.exports.report.scan import Row, first_of_each, parts, with_columns
+from flakypipe.history.breakages import keys_of
 from flakypipe.history.verdicts import read_verdicts
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
 from flakypipe.warehouse import Snapshot
 
-EVENTS_SHOWN = 8
+EVENTS_SHOWN = 10
 
 
 class Mark(IntEnum):
@@ -29,20 +31,29 @@ class Mark(IntEnum):
     infrastructure = 3
     flake = 4
     unknown = 5
-    breakage = 6
+    # It passed and failed on one commit, as a breakage began or ended. No row of `failures` holds it.
+    edge = 6
+    breakage = 7
 
 
 class Histories:
     def __init__(self, snapshot: Snapshot, period: Period, keys: list[str]) -> None:
+        """`keys` are of tests on variants."""
         self._snapshot, self._period, self._keys = snapshot, period, pa.array(keys, pa.string())
         self._ids = {key.partition("\0")[0] for key in keys}
         self._marks = np.zeros((len(keys), len(period.columns)), np.uint8)
         self._mark_passes()
-        # An event is the start of a failure, or a verdict that is neither a pass nor part of one. Newest first.
-        self.events: list[list[Row]] = [[] for _ in keys]
-        for event in first_of_each(self._mark_incidents(), "test", ["-position"], EVENTS_SHOWN).to_pylist():
-            self.events[event["test"]].append(event)
-        self.strips = [(row + ord("0")).tobytes().decode() for row in self._marks]
+        # By test id. An event is the start of a failure, or a verdict that is neither a pass nor part of one.
+        self.events: defaultdict[str, list[Row]] = defaultdict(list)
+        newest = first_of_each(self._mark_incidents(), "test_id", ["-position", "variant"], EVENTS_SHOWN)
+        for event in newest.to_pylist():
+            self.events[event["test_id"]].append(event)
+        self._rows = {key: row for row, key in enumerate(keys)}
+
+    def strip(self, keys: Iterable[str]) -> str:
+        """The worst of these tests in each column."""
+        marks = self._marks[[self._rows[key] for key in keys]].max(axis=0, initial=0)
+        return str((marks + ord("0")).tobytes().decode())
 
     def _own(self, table: Table, *columns: str, where: pc.Expression | None = None) -> Iterator[pa.Table]:
         """The listed tests' rows, with each one's number as `test`."""
@@ -64,7 +75,7 @@ class Histories:
         failures, from_outside = self._failures(), self._breaks_from_outside()
         began = _order_of(failures)
         for part in self._period.history.incidents("attempts", "run_ids", "message", test_ids=self._ids):
-            own = with_columns(part.drop_columns(list(TEST)), test=self._number(part))
+            own = with_columns(part, test=self._number(part))
             rows = own.filter((pc.field("test") >= 0) & (pc.field("verdict") != Outcome.PASSED))
             of_commit = {name: self._period.at(rows["position"], name) for name in ("commit", "time", "column")}
             rows = with_columns(rows, **of_commit)
@@ -72,7 +83,8 @@ class Histories:
             latest = np.searchsorted(began, _order_of(rows), "right") - 1
             failure = failures.take(pa.array(latest, mask=(latest < 0) | ~is_failed.to_numpy()))
             outside = from_outside.take(pc.index_in(_order_of(rows), pa.array(_order_of(from_outside))))
-            cause = pc.coalesce(failure["cause"], outside["cause"], pc.if_else(is_flaky, "flake", "blocked"))
+            of_flaky = pc.replace_substring(outside["cause"], "breakage", "edge")
+            cause = pc.coalesce(failure["cause"], of_flaky, pc.if_else(is_flaky, "flake", "blocked"))
 
             marks = pc.index_in(cause, pa.array(Mark.__members__)).to_numpy().astype(np.uint8)
             test, column = rows["test"].to_numpy(), rows["column"].to_numpy()

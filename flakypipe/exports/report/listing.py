@@ -1,121 +1,158 @@
-"""Count every test, and choose the ones that the page has room for."""
+"""Count every test, in all and by owner, and choose the ones that the page has room for.
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+A row here is a test across its variants. It has a status if any variant has, so it can be both broken and flaky.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import Row, first_of_each, keys_of, matching, parts, with_columns
-from flakypipe.tables.declaration import TEST
-from flakypipe.tables.flakes import QUARANTINE
-from flakypipe.tables.judged import TESTS
-from flakypipe.warehouse import Snapshot
+from flakypipe.core.marks import Mark
+from flakypipe.exports.report.breakages import ShownBreakages
+from flakypipe.exports.report.scan import Row, with_columns
+from flakypipe.exports.report.standings import first_true
+from flakypipe.history.owners import Owners
 
-BY_COST = ("-red_runs", "-rerun_s", "-flakes", "-transitions", *TEST)
+UNOWNED = "(no owner)"
+# Worst first.
+STATUSES = ("broken", "blocked", "flaky", "stopped", "unknown", "healthy")
 
+_COUNTED = (*STATUSES, "quarantined", "all")
+_SUMMED = ("red_runs", "rerun_s", "flakes", "transitions", "spells")
 # Places are dealt in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
 _SHARES = {"new": 2, "calmed": 1, "witness": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
-_LEAST_SPELLS_TO_CALM, _CHANCE_OF_A_LULL = 3, 0.01
+_PLACES_OF_AN_OWNER = 5
 
 
-@dataclass
+@dataclass(frozen=True)
+class Counts:
+    # By status, and for `quarantined` and `all`.
+    tests: dict[str, int]
+    on_variants: dict[str, int]
+    red_runs: int
+    rerun_s: float
+
+    @staticmethod
+    def of(rows: pa.Table) -> "Counts":
+        def total(column: pa.ChunkedArray) -> int:
+            return pc.sum(column, min_count=0).as_py()  # type: ignore[no-any-return]
+
+        return Counts(
+            {name: total(pc.greater(rows[name], 0)) for name in _COUNTED},
+            {name: total(rows[name]) for name in _COUNTED},
+            total(rows["red_runs"]),
+            total(rows["flaky_rerun_s"]),
+        )
+
+    def both(self, name: str) -> tuple[int, int]:
+        return self.tests[name], self.on_variants[name]
+
+
+@dataclass(frozen=True)
 class Listing:
-    # Rows of `tests` and more, the most deserving first. `kind` is one of the keys of _SHARES.
-    tests: list[Row] = field(default_factory=list)
-    # These count all tests, listed or not.
-    statuses: Counter[str] = field(default_factory=Counter)
-    kinds: Counter[str] = field(default_factory=Counter)
-    quarantined: int = 0
-    flaky_rerun_s: float = 0
+    # The most deserving first. `kind` is a key of _SHARES, and `variants` has its standings, worst first.
+    tests: list[Row]
+    # The rest is of all tests, listed or not.
+    counts: Counts
+    owners: dict[str, Counts]
+    # By breakage.
+    owners_of: dict[str, list[str]]
+    kinds: Counter[str]
+    worst_statuses: Counter[str]
+    # Broken tests that are in no open breakage.
+    unexplained: set[str]
 
     def left_out(self, shown: list[Row]) -> Counter[str]:
-        return self.statuses - Counter(test["status"] for test in shown)
-
-
-def is_judged_by_model(snapshot: Snapshot) -> bool:
-    return all(rows["status"].null_count == 0 for rows in parts(snapshot, TESTS, ["status"]))
+        return self.worst_statuses - Counter(test["status"] for test in shown)
 
 
 def read_listing(
-    snapshot: Snapshot, period: Period, open_failures: pa.Table, flakes: pa.Table, witnesses: list[str], limit: int
+    standings: pa.Table, breakages: ShownBreakages, owners: Owners | None, marks: Sequence[Mark], limit: int
 ) -> Listing:
-    """`witnesses` are the keys of tests that the page names as examples of breakages."""
-    held = snapshot.read(QUARANTINE)
-    listing = Listing(quarantined=len(held))
-    quarantine = pa.table({"key": keys_of(held), "held_since": held["since"], "held_because": held["reason"]})
+    witnesses = [test["test_id"] for each in breakages.shown for test in breakages.examples(each)]
+    rows = _across_variants(standings, [*witnesses, *filter(None, (mark.test_id for mark in marks))])
+    ids, kinds = rows["test_id"].to_pylist(), rows["kind"].to_pylist()
+    owned: dict[str, Sequence[str]] = {}
+    by_owner = defaultdict(list)
+    if owners:
+        for number, place in enumerate(zip(ids, rows["file"].to_pylist(), rows["runner"].to_pylist(), strict=True)):
+            owned[ids[number]] = owners.of(*place) or [UNOWNED]
+            for owner in owned[ids[number]]:
+                by_owner[owner].append(number)
 
-    def described() -> Iterator[pa.Table]:
-        for part in parts(snapshot, TESTS):
-            rows = _with_status(_joined(part, open_failures, flakes, quarantine))
-            rows = with_columns(rows, kind=_kinds(rows, period, witnesses))
-            for counter, name in ((listing.statuses, "status"), (listing.kinds, "kind")):
-                counter.update({each["values"]: each["counts"] for each in pc.value_counts(rows[name]).to_pylist()})
-            listing.flaky_rerun_s += pc.sum(rows.filter(pc.field("flakes") > 0)["rerun_s"], min_count=0).as_py()
-            yield rows
+    chosen = _chosen(kinds, by_owner.values(), limit)
+    tests = rows.take(pa.array(chosen, pa.int64())).to_pylist()
+    variants = defaultdict(list)
+    listed = pc.field("test_id").isin(pa.array([ids[number] for number in chosen], pa.string()))
+    for row in standings.filter(listed).to_pylist():
+        variants[row["test_id"]].append(row)
+    for number, test in zip(chosen, tests, strict=True):
+        own = sorted(variants[test["test_id"]], key=_worst_first)
+        test.update(
+            variants=own, owners=owned.get(test["test_id"], ()), by_cost=number, cluster_id=own[0]["cluster_id"]
+        )
 
-    candidates = first_of_each(described(), "kind", BY_COST, limit).to_pylist()
-    dealt: Counter[str] = Counter()
-    for test in candidates:
-        test["turn"] = dealt[test["kind"]] / _SHARES[test["kind"]]
-        dealt[test["kind"]] += 1
-    listing.tests = sorted(candidates, key=lambda test: (test["kind"] == "quiet", test["turn"]))[:limit]
-    return listing
+    def owners_of(test_ids: list[str]) -> list[str]:
+        return sorted({name for each in test_ids for name in owned.get(each) or owners.of(each)}) if owners else []
 
-
-def _joined(tests: pa.Table, *others: pa.Table) -> pa.Table:
-    for other in others:
-        found = matching(tests, other)
-        tests = with_columns(tests, **{name: found[name] for name in found.column_names})
-    return with_columns(tests, key=keys_of(tests))
-
-
-def _with_status(tests: pa.Table) -> pa.Table:
-    """The rule judge gives no status, so one is read off the label and the open failure."""
-    by_rule = _first_true(
-        "healthy",
-        broken=pc.equal(tests["cause"], "breakage"),
-        flaky=pc.or_kleene(pc.equal(tests["rule_label"], "flaky"), pc.equal(tests["cause"], "flake")),
-        unknown=pc.equal(tests["rule_label"], "no_verdict"),
+    explained = {test_id for each in breakages.open for test_id in each.failing["test_id"].to_pylist()}
+    return Listing(
+        tests,
+        Counts.of(rows),
+        {
+            owner: Counts.of(rows.take(by_owner[owner]))
+            for owner in sorted(by_owner, key=lambda it: (it == UNOWNED, it))
+        },
+        {each.name: owners_of(each.test_ids) for each in (*breakages.shown, *breakages.open)},
+        Counter(kinds),
+        Counter(rows["status"].to_pylist()),
+        set(rows.filter(pc.field("broken") > 0)["test_id"].to_pylist()) - explained,
     )
-    return with_columns(tests, status=pc.coalesce(tests["status"], by_rule))
 
 
-def _kinds(tests: pa.Table, period: Period, witnesses: list[str]) -> pa.ChunkedArray:
-    is_flaky = pc.equal(tests["status"], "flaky")
-    return _first_true(
+def _across_variants(standings: pa.Table, witnesses: list[str]) -> pa.Table:
+    """Costliest first. Each name in _COUNTED is a column that counts its variants."""
+    is_so = {name: pc.equal(standings["status"], name) for name in STATUSES}
+    is_so |= {"quarantined": standings["held_since"].is_valid(), "all": standings["key"].is_valid()}
+    is_so |= {"calmed": pc.and_(is_so["flaky"], standings["has_calmed"])}
+    rows = with_columns(
+        standings,
+        **{name: flags.cast(pa.int64()) for name, flags in is_so.items()},
+        **{name: standings[name].fill_null(0) for name in _SUMMED},
+        flaky_rerun_s=pc.if_else(pc.greater(standings["flakes"], 0), standings["rerun_s"], 0.0).fill_null(0),
+    )
+    how = dict.fromkeys((*is_so, *_SUMMED, "flaky_rerun_s"), "sum") | {"first_flake_at": "min", "flaked_before": "any"}
+    how |= dict.fromkeys(("flake_rate", "last_flake_at", "file", "runner"), "max")
+    rows = rows.group_by("test_id", use_threads=False).aggregate(list(how.items())).rename_columns(["test_id", *how])
+    has = {name: pc.greater(rows[name], 0) for name in (*STATUSES, "quarantined", "transitions")}
+    kind = first_true(
         "quiet",
-        new=pc.and_(is_flaky, pc.greater_equal(tests["first_flake_at"], period.news_start)),
-        calmed=pc.and_(is_flaky, _has_calmed(tests, period)),
-        witness=pc.is_in(tests["key"], pa.array(witnesses, pa.string())),
-        broken=pc.equal(tests["status"], "broken"),
-        blocked=pc.equal(tests["status"], "blocked"),
-        flaky=is_flaky,
-        moved=pc.or_(pc.greater(tests["transitions"], 0), tests["held_since"].is_valid()),
+        new=pc.and_not(has["flaky"], rows["flaked_before"]),
+        calmed=pc.and_(has["flaky"], pc.equal(rows["calmed"], rows["flaky"])),
+        witness=pc.is_in(rows["test_id"], pa.array(witnesses, pa.string())),
+        **{name: has[name] for name in ("broken", "blocked", "flaky")},
+        moved=pc.or_(pc.or_(has["transitions"], has["quarantined"]), has["stopped"]),
     )
+    status = first_true("healthy", **{name: has[name] for name in STATUSES})
+    rows = with_columns(rows, kind=kind, status=status, is_troubled=pc.not_equal(status, "healthy"))
+    return rows.sort_by([*((name, "descending") for name in ("is_troubled", *_SUMMED)), ("test_id", "ascending")])
 
 
-def _has_calmed(tests: pa.Table, period: Period) -> pa.ChunkedArray:
-    """If a test flaked at a steady pace, all n flakes would fall in the first share s of its time with chance s^n."""
-
-    def elapsed(column: str) -> pa.ChunkedArray:
-        start = pa.scalar(period.window_start, tests[column].type)
-        return pc.seconds_between(start, tests[column]).cast(pa.float64())
-
-    chance = pc.power(pc.divide(elapsed("last_flake_at"), elapsed("last_result_at")), tests["spells"])
-    is_calm = (
-        (pc.field("spells") >= _LEAST_SPELLS_TO_CALM)
-        & (pc.field("chance") < _CHANCE_OF_A_LULL)
-        & (pc.field("last_flake_at") < period.news_start)
-        & (pc.field("last_result_at") >= period.news_start)
-        & pc.field("held_since").is_null()
-        & pc.field("cause").is_null()
-    )
-    return pc.is_in(tests["key"], with_columns(tests, chance=chance).filter(is_calm)["key"])
+def _chosen(kinds: list[str], by_owner: Iterable[list[int]], limit: int) -> list[int]:
+    dealt: Counter[str] = Counter()
+    turns = []
+    for kind in kinds:
+        turns.append(dealt[kind] / _SHARES[kind])
+        dealt[kind] += 1
+    # A small team's worst tests must not be crowded out by a large one's.
+    for numbers in by_owner:
+        for turn, number in enumerate([each for each in numbers if kinds[each] != "quiet"][:_PLACES_OF_AN_OWNER]):
+            turns[number] = min(turns[number], turn + 1)
+    return sorted(range(len(kinds)), key=lambda number: (kinds[number] == "quiet", turns[number]))[:limit]
 
 
-def _first_true(otherwise: str, **conditions: pa.ChunkedArray) -> pa.ChunkedArray:
-    known = (condition.fill_null(False) for condition in conditions.values())
-    return pc.case_when(pc.make_struct(*known, field_names=list(conditions)), *conditions, otherwise)
+def _worst_first(row: Row) -> tuple[object, ...]:
+    return STATUSES.index(row["status"]), -(row["flake_rate"] or 0), -row["transitions"], row["variant"]

@@ -4,17 +4,22 @@ import base64
 import hashlib
 from functools import partial
 from importlib.resources import files
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from flakypipe.config import Settings
-from flakypipe.core.text import counted
+from flakypipe.core.hashes import short
+from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.exports.report import charts, trends, wording
+from flakypipe.exports.report.breakages import SUSPECTS_SHOWN
 from flakypipe.exports.report.content import PageContent, gather
 from flakypipe.exports.report.grid import grid_bands
 from flakypipe.exports.report.histories import EVENTS_SHOWN, Mark
-from flakypipe.exports.report.scan import Row, key_of
+from flakypipe.exports.report.listing import UNOWNED
+from flakypipe.exports.report.scan import Row
+from flakypipe.history.telling import told_mark
 from flakypipe.storage import open_store
 from flakypipe.warehouse import Snapshot, Warehouse
 
@@ -30,24 +35,38 @@ def render_report(snapshot: Snapshot, settings: Settings) -> bytes:
 
 
 def _render(environment: Environment, content: PageContent, listed: list[Row]) -> bytes:
-    tests = [test | {"number": number} for number, test in enumerate(sorted(listed, key=_by_cost))]
-    columns = [
-        (wording.shown(column["commit"][:12]), wording.day(column["time"], content.release.as_of), column["commits"])
-        for column in content.period.columns
+    tests: list[Row] = [
+        test | {"number": number} for number, test in enumerate(sorted(listed, key=lambda test: test["by_cost"]))
     ]
+    as_of, listing = content.release.as_of, content.listing
+    # Many failures share a message, so each is written once.
+    messages = {
+        text: n for n, text in enumerate({each["message"]: 0 for t in tests for each in t["details"]["events"]})
+    }
+    data = {
+        "marks": list(Mark.__members__),
+        "columns": [
+            (wording.shown(short(column["commit"])), wording.day(column["time"], as_of), column["commits"])
+            for column in content.period.columns
+        ],
+        "tests": [
+            details | {"events": [event | {"message": messages[event["message"]]} for event in details["events"]]}
+            for details in (test["details"] for test in tests)
+        ],
+        "messages": list(messages),
+        "totals": {
+            "": listing.counts.tests,
+            **{wording.shown(name): each.tests for name, each in listing.owners.items()},
+        },
+    }
     page = environment.get_template("page.html").render(
         **vars(content),
         tests=tests,
-        listed={test["key"]: test for test in tests},
+        listed={test["test_id"]: test for test in tests},
         bands=grid_bands(tests),
-        script_data={"marks": list(Mark.__members__), "columns": columns, "tests": [t["details"] for t in tests]},
+        script_data=data,
     )
     return page.encode()
-
-
-def _by_cost(test: Row) -> tuple[object, ...]:
-    costs = (-(test[name] or 0) for name in ("red_runs", "rerun_s", "flakes", "transitions"))
-    return test["status"] == "healthy", *costs, test["key"]
 
 
 def _environment(content: PageContent, settings: Settings) -> Environment:
@@ -67,13 +86,18 @@ def _environment(content: PageContent, settings: Settings) -> Environment:
         duration=wording.duration,
         day=partial(wording.day, as_of=content.release.as_of),
         counted=counted,
-        key=key_of,
+        short=short,
+        named=named,
+        quoted=partial(quote, safe=""),
     )
     styles, script = (_asset(name) for name in ("report.css", "report.js"))
     environment.globals.update(
         settings=settings,
-        address=wording.address,
+        counted_tests=counted_tests,
+        unowned=UNOWNED,
         trends=trends,
+        told_mark=told_mark,
+        suspects_shown=SUSPECTS_SHOWN,
         colours=charts.CAUSE_COLOURS,
         events_shown=EVENTS_SHOWN,
         styles=styles,

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import Ints, numbers
 from flakypipe.exports.report.scan import Row, with_columns
+from flakypipe.history.breakages import failures_with_cause
 from flakypipe.history.timeline import Timeline
 from flakypipe.warehouse import Snapshot
 
-_LEAST_COMMITS, _MOST_COLUMNS = 60, 240
+_LEAST_COMMITS, _MOST_COLUMNS, _MOST_TURNS = 60, 240, 600
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,18 @@ class Period:
     news_start: datetime
     end: datetime
     history: Timeline
+    # The positions at which a breakage begins or ends for some test.
+    turns: Ints
 
     @staticmethod
     def of(snapshot: Snapshot, news_days: int) -> "Period":
         release = snapshot.release
         end = datetime.combine(release.as_of + timedelta(days=1), time(), UTC)
         news_days = min(news_days, release.window_days)
-        return Period(
-            end - timedelta(days=release.window_days), end - timedelta(days=news_days), end, Timeline.of(snapshot)
-        )
+        history = Timeline.of(snapshot)
+        broken = failures_with_cause(history, "breakage")
+        turns = np.union1d(numbers(broken["first"]), numbers(broken["end"]))
+        return Period(end - timedelta(days=release.window_days), end - timedelta(days=news_days), end, history, turns)
 
     @property
     def commits(self) -> pa.Table:
@@ -46,13 +52,15 @@ class Period:
     def tested(self) -> pa.Table:
         """Each tested commit with its `column` in the strips, which is negative before they begin.
 
-        Strips span the window. In a quiet project they reach further back; in a busy one commits share columns.
+        Strips span the window. In a quiet project they reach further back; in a busy one commits share columns,
+        but a breakage always starts and ends one, so that it is drawn from its own commit.
         """
         tested = self.commits.filter(pc.field("is_tested"))
         drawn = min(len(tested), max(len(self.tested_in_window), _LEAST_COMMITS))
         per_column = max(1, -(-drawn // _MOST_COLUMNS))
-        columns = [number // per_column for number in range(drawn - len(tested), drawn)]
-        return with_columns(tested, column=pa.array(columns, pa.int64()))
+        number = np.arange(drawn - len(tested), drawn)
+        starts = (number % per_column == 0) | np.isin(numbers(tested["position"]), self.turns[-_MOST_TURNS:])
+        return with_columns(tested, column=pa.array(np.where(number < 0, -1, np.cumsum(starts & (number >= 0)) - 1)))
 
     @cached_property
     def drawn(self) -> pa.Table:

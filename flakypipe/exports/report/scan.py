@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.history.breakages import keys_of
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected
@@ -48,15 +49,6 @@ def first_of_each(rows: Iterable[pa.Table], group: str, order: Sequence[str], li
 
 def with_columns(rows: pa.Table, **columns: pa.Array) -> pa.Table:
     return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
-
-
-def keys_of(rows: pa.Table) -> pa.ChunkedArray:
-    """One text for each test and variant."""
-    return pc.binary_join_element_wise(rows["test_id"], rows["variant"], "\0")
-
-
-def key_of(row: Row) -> str:
-    return f"{row['test_id']}\0{row['variant']}"
 
 
 def matching(rows: pa.Table, known: pa.Table) -> pa.Table:

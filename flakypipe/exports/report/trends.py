@@ -8,11 +8,14 @@ import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import OWNERS, Outcome
 from flakypipe.exports.report.scan import Row, parts, totals
+from flakypipe.history.timeline import Timeline
+from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, FAILURES
 from flakypipe.tables.published import MONTHLY_TRANSITIONS, OUTCOMES
 from flakypipe.warehouse import Snapshot
 
 MONTHS_SHOWN, MONTHS_POOLED = 24, 12
+RETRIED = "passed on a retry"
 _EXTENSIONS_SHOWN, _LEAST_COMMITS = 12, 10
 _Z = 1.959964
 
@@ -37,24 +40,36 @@ def last_months(snapshot: Snapshot, count: int) -> list[str]:
     return [f"{month // 12}-{month % 12 + 1:02}" for month in range(last - count + 1, last + 1)]
 
 
-def monthly_failures(snapshot: Snapshot) -> list[Row]:
+def monthly_failures(history: Timeline, by_model: bool) -> list[Row]:
+    """Failures by cause, and the flakes that are in no failure because a retry passed."""
+    snapshot, months = history.snapshot, history.commits["month"]
     counts: Counter[tuple[str, str]] = Counter()
     for rows in parts(snapshot, FAILURES, ["first_failed_at", "cause"]):
         for each in rows.group_by(rows.column_names).aggregate([([], "count_all")]).to_pylist():
             counts[f"{each['first_failed_at']:%Y-%m}", each["cause"]] += each["count_all"]
+    is_retried = (pc.field("length") == 0) & (pc.field("cause") == "flake")
+    judged = parts(snapshot, JUDGED_VERDICTS, ["position", "length", "cause"], is_retried)
+    for rows in judged if by_model else history.incidents(verdicts=[Outcome.FLAKY]):
+        for each in pc.value_counts(months.take(rows["position"])).to_pylist():
+            counts[each["values"], RETRIED] += each["counts"]
     shown = last_months(snapshot, MONTHS_SHOWN)
     return [{"month": month, "cause": cause, "failures": n} for (month, cause), n in counts.items() if month in shown]
 
 
-def monthly_transitions(snapshot: Snapshot) -> list[Row]:
-    steps = ("keep_succeed", "keep_failed", "transitions")
+def monthly_rates(snapshot: Snapshot, failures: list[Row]) -> list[Row]:
+    """Flakes of both kinds and transitions, each as a `count` among the month's `steps`."""
+    kinds = ("keep_succeed", "keep_failed", "transitions")
     is_shown = pc.field("month").isin(last_months(snapshot, MONTHS_SHOWN))
     sums = totals(
-        parts(snapshot, MONTHLY_TRANSITIONS, ["month", *steps], is_shown), ["month"], dict.fromkeys(steps, "sum")
+        parts(snapshot, MONTHLY_TRANSITIONS, ["month", *kinds], is_shown), ["month"], dict.fromkeys(kinds, "sum")
     )
+    flakes: Counter[str] = Counter()
+    for row in failures:
+        flakes[row["month"]] += row["failures"] * (row["cause"] in ("flake", RETRIED))
     return [
-        {"month": row["month"], "per_thousand": 1000 * row["transitions"] / sum(row[name] for name in steps)}
-        for row in sums.to_pylist()
+        {"month": row["month"], "series": series, "count": count, "steps": sum(row[name] for name in kinds)}
+        for row in sums.sort_by("month").to_pylist()
+        for series, count in (("flakes", flakes[row["month"]]), ("transitions", row["transitions"]))
     ]
 
 

@@ -1,21 +1,25 @@
-"""How numbers, times, addresses and users' text appear on the page."""
+"""How numbers, times and users' text appear on the page."""
 
 from datetime import date
-from urllib.parse import quote
 
 from flakypipe.core.privacy import mask_text
+from flakypipe.core.signatures import is_withheld
 from flakypipe.core.text import printable
 
-
-def shown(text: str | None, most: int = 300) -> str:
-    """The end of a long name is what tells it from its neighbours, so the middle goes."""
-    text = printable(text or "")
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+_LONGEST_MESSAGE = 4000
 
 
-def masked(text: str | None, most: int = 300) -> str:
+def shown(text: str | None) -> str:
+    """Never cut: any part of a name may be what tells it from its neighbours."""
+    return printable(text or "")
+
+
+def masked(text: str | None) -> str:
     """For messages and what may quote them: a release from before masking can still hold secrets."""
-    return shown(mask_text(text or ""), most)
+    if is_withheld(text := mask_text(text or "")):
+        return ""
+    lines = "\n".join(printable(line.rstrip().expandtabs(4)) for line in text.strip().splitlines())
+    return lines if len(lines) <= _LONGEST_MESSAGE else f"{lines[:_LONGEST_MESSAGE]}… (failed_attempts has the rest)"
 
 
 def number(value: float) -> str:
@@ -40,14 +44,3 @@ def duration(seconds: float) -> str:
 def day(when: date, as_of: date | None = None) -> str:
     """With no year if it is that of `as_of`."""
     return f"{when:%b} {when.day}" + ("" if as_of and as_of.year == when.year else f", {when.year}")
-
-
-def address(template: str | None, **fields: str) -> str | None:
-    """None if there is no template, or a field that it needs is empty."""
-    if template is None:
-        return None
-    for name, value in fields.items():
-        if f"{{{name}}}" in template and not value:
-            return None
-        template = template.replace(f"{{{name}}}", quote(value))
-    return template

@@ -1,14 +1,17 @@
-"""Reduce what was read besides results to the rows that count: changed files, authors and rejected inputs."""
+"""Reduce what was read besides results to the rows that count: changed files, authors, titles and rejected inputs."""
 
 from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.core.privacy import Anonymizer
+from flakypipe.config import Settings
+from flakypipe.core.privacy import Anonymizer, mask_text
 from flakypipe.core.text import counted
+from flakypipe.core.titles import pull_request_in
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import AUTHORS, BATCHES, LEDGER, READ_CHANGES, READ_COMMITS, READ_REJECTIONS, UNREAD_OBJECTS
 from flakypipe.warehouse import Draft, Snapshot
@@ -20,15 +23,26 @@ _FOREIGN = (
 )
 
 
-def consolidate(draft: Draft, anonymizer: Anonymizer | None) -> None:
-    _keep_authors(draft, anonymizer)
+def consolidate(draft: Draft, settings: Settings) -> None:
+    commits = counted_commits(draft)
+    _keep_authors(draft, commits, settings.anonymizer)
+    _keep_titles(draft, commits, settings.publish_messages)
     changes = pa.concat_tables([CHANGES.schema.empty_table(), *counted_rows(draft, READ_CHANGES, CHANGES)])
     draft.put(CHANGES, with_commit_names(changes, draft).group_by(CHANGES.names, use_threads=False).aggregate([]))
     _list_rejections(draft)
 
 
-def _keep_authors(draft: Draft, anonymizer: Anonymizer | None) -> None:
-    commits = counted_commits(draft)
+def _keep_titles(draft: Draft, commits: pa.Table, publishes_text: bool) -> None:
+    is_known = (pc.field("title") != "") & (pc.field("timestamp").cast(pa.date32()) <= draft.release.as_of)
+    titles = commits.filter(is_known).group_by("commit").aggregate([("title", "min")])
+    rows = [
+        {"commit": commit, "title": mask_text(title) if publishes_text else "", "pull_request": pull_request_in(title)}
+        for commit, title in zip(titles["commit"].to_pylist(), titles["title_min"].to_pylist(), strict=True)
+    ]
+    draft.put(COMMIT_TITLES, pa.Table.from_pylist(rows, COMMIT_TITLES.schema))
+
+
+def _keep_authors(draft: Draft, commits: pa.Table, anonymizer: Anonymizer | None) -> None:
     is_usable = pc.field("author").is_valid() & (pc.field("key_id") == (anonymizer.key_id if anonymizer else ""))
     authors = commits.filter(is_usable).group_by("commit").aggregate([("author", "min")])
     draft.put(AUTHORS, authors.rename_columns({"author_min": "author"}))

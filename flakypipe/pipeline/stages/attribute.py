@@ -14,6 +14,7 @@ from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.frames import HistoryFrames
 from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context, run_tasks
+from flakypipe.pipeline.events.recording import record_events
 from flakypipe.pipeline.judge.judging import judge_by_model
 from flakypipe.pipeline.judge.trial import scorecard
 from flakypipe.pipeline.stages import Stage
@@ -23,6 +24,7 @@ from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.marks import MARKS
+from flakypipe.tables.news import COMMIT_TITLES, EVENTS
 from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 
 _MODEL_ONLY = (
@@ -52,6 +54,7 @@ def attribute(context: Context) -> None:
             attributing.result()
         draft.release.tables.update(written)
     assess_projects(context)
+    record_events(draft, settings)
 
 
 def _judge_by_rule(context: Context) -> None:
@@ -91,10 +94,20 @@ def _with_nulls(frame: DataFrame, table: Table) -> DataFrame:
 STAGE = Stage(
     "attribute",
     attribute,
-    reads=(*HISTORY_TABLES, RULE_FAILURES, judged.RULE_TESTS, flakes.DEPARTURES, CHANGES, AUTHORS, MARKS),
+    reads=(
+        *HISTORY_TABLES,
+        RULE_FAILURES,
+        judged.RULE_TESTS,
+        flakes.DEPARTURES,
+        CHANGES,
+        AUTHORS,
+        COMMIT_TITLES,
+        MARKS,
+    ),
     writes=(
         *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_TRIALS, flakes.JUDGED_BATCHES),
         *(judged.FAILURES, judged.SUSPECTS, judged.TESTS, judged.PROJECT_STATUS, *_MODEL_ONLY),
         *(judged.EXTENSION_ATTRIBUTION, judged.FILE_ATTRIBUTION, judged.AUTHOR_ATTRIBUTION),
+        EVENTS,
     ),
 )

@@ -16,6 +16,7 @@ from flakypipe.tables.flakes import DEPARTURES
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.marks import MARKS
+from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.published import (
     EDGES,
     FAILED_ATTEMPTS,
@@ -40,7 +41,7 @@ _ENTRIES_SHOWN = 3
 
 
 def classify(context: Context) -> None:
-    consolidate(context.draft, context.settings.anonymizer)
+    consolidate(context.draft, context.settings)
     keep_marks(context.draft, context.settings)
     summarise(context)
 
@@ -84,7 +85,7 @@ STAGE = Stage(
     classify,
     reads=(*INPUT_TABLES, COMMIT_NAMES, ABANDONED_COMMITS),
     writes=(
-        *(AUTHORS, CHANGES, MARKS, REJECTED_INPUTS),
+        *(AUTHORS, COMMIT_TITLES, CHANGES, MARKS, REJECTED_INPUTS),
         *(*HISTORY_TABLES, SIGHTINGS, SIGHTED_BATCHES, HEIRS, FAILED_ATTEMPTS),
         *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES, DEPARTURES),
     ),

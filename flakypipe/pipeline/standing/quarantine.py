@@ -31,11 +31,8 @@ def evidence_among(verdicts: pa.Table) -> pd.DataFrame:
     return flakes.sort_values(["test", "position"], ignore_index=True)
 
 
-def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, rules: JudgingSettings) -> pd.DataFrame:
-    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say.
-
-    The arrays give, for each flake, its test's clean passes before it and in all.
-    """
+def spells(flakes: pd.DataFrame, clean: Array, rules: JudgingSettings) -> pd.DataFrame:
+    """Each flake with its `spell`, the passes then `demanded`, and the position of that spell's `entry`, if any."""
     test, row, lookback = flakes["test"].to_numpy(), np.arange(len(flakes)), rules.quarantine_lookback_runs
     recent = row + 1 - np.searchsorted(pair(test, clean), pair(test, (clean - lookback + 1).clip(0)))
     runs = recent + clean.clip(max=lookback)
@@ -49,24 +46,24 @@ def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, ru
     has_evidence = np.minimum(recent, row - spell + 1) >= rules.quarantine_min_flakes
     entries = flakes["position"][has_evidence].groupby(spell[has_evidence]).first()
 
-    latest = pd.DataFrame(
-        {
-            "test": test,
-            "spell": spell,
-            "recent": recent,
-            "runs": runs,
-            "demanded": demanded,
-            "since": clean_in_all - clean,
-        }
-    ).drop_duplicates("test", keep="last")
-    held = latest[latest["spell"].isin(entries.index) & (latest["since"] < latest["demanded"])]
+    replayed = pd.DataFrame({"test": test, "spell": spell, "recent": recent, "runs": runs, "clean": clean})
+    return replayed.assign(demanded=demanded, entry=entries.reindex(spell).to_numpy())
+
+
+def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, rules: JudgingSettings) -> pd.DataFrame:
+    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say.
+
+    The arrays give, for each flake, its test's clean passes before it and in all.
+    """
+    latest = spells(flakes, clean, rules).assign(since=clean_in_all - clean).drop_duplicates("test", keep="last")
+    held = latest[latest["entry"].notna() & (latest["since"] < latest["demanded"])]
     evidence = [
         f"It flaked {counted(flaked, 'time')} in {counted(ran, 'run')}, so it must pass {due:,} in a row; "
         f"it has passed {passed:,}."
         for flaked, ran, due, passed in held[["recent", "runs", "demanded", "since"]].to_numpy().tolist()
     ]
     return held[["test"]].assign(
-        position=entries[held["spell"]].to_numpy(),
+        position=held["entry"].to_numpy(np.int64),
         clean_runs_needed=held["demanded"] - held["since"],
         evidence=np.array(evidence, object),
     )

@@ -41,7 +41,7 @@ KINDS = (
         ("test_id", "commit", "timestamp", "outcome"),
         ("variant", "branch", "run_id", "job", "attempt", "duration_s", "message", "file"),
     ),
-    Kind(COMMITS, ("commit", "timestamp", "author"), ("position",)),
+    Kind(COMMITS, ("commit", "timestamp", "author"), ("position", "title")),
     Kind(CHANGES, ("commit", "path")),
 )
 

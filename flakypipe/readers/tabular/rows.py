@@ -15,6 +15,7 @@ from flakypipe.config import Settings
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.privacy import ADDRESS_PATTERN, NUL_SYMBOL, mask_text
 from flakypipe.core.text import counted, printable
+from flakypipe.core.titles import title_of
 from flakypipe.readers.pieces import Rejection
 from flakypipe.readers.tabular.cells import Distinct, as_text, null_where
 from flakypipe.readers.tabular.kinds import CellBatch
@@ -121,6 +122,9 @@ class RowChecker:
             return self._converters[name](cells)
         if name == "author":
             return Distinct.of(cells).map(self._pseudonym, TEXT)
+        if name == "title":
+            authors = as_text(batch.cells["author"].combine_chunks()).to_pylist()
+            return pa.array(map(title_of, as_text(cells).to_pylist(), authors), TEXT)
         if column.type == TEXT:
             return as_text(cells)
         numbers, is_unread = read_numbers(cells, column.type)

@@ -97,3 +97,4 @@ class StoredCommit(BaseModel):
     position: int = Field(ge=0, lt=2**63)
     author: str | None = Field(None, pattern="^[0-9a-f]{64}$")
     paths: list[str] = []
+    title: str = ""

@@ -7,6 +7,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from flakypipe.config import Settings
+from flakypipe.core.titles import title_of
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
 from flakypipe.readers.pieces import Piece, Provenance, Rejection, Rows, Tally, report_pieces
@@ -45,7 +46,8 @@ def _git_pieces(manifest: GitManifest, members: Members, settings: Settings) -> 
             raise InputError(DAMAGED) from None
         rows_read += len(batch) + sum(len(commit.paths) for commit in commits)
         author = {"key_id": manifest.key_id} if has_authors else {"author": None}
-        yield Rows(COMMITS, pa.Table.from_pylist([dict(commit) | author for commit in commits], COMMITS.schema))
+        rows = [dict(commit) | author | {"title": title_of(commit.title)} for commit in commits]
+        yield Rows(COMMITS, pa.Table.from_pylist(rows, COMMITS.schema))
         yield from _changes([(commit.commit, path) for commit in commits for path in commit.paths])
     return rows_read
 

@@ -132,3 +132,14 @@ def test_a_branch_is_never_taken_for_the_main_line_unasked(cli, upload, tmp_path
 def test_a_folder_that_is_no_repository_is_refused(cli, tmp_path, source):
     result = cli("upload-git", tmp_path, "--to", source)
     assert (result.exit_code, "git cannot read" in result.stderr) == (1, True)
+
+
+def test_titles_leave_without_names_as_a_commits_file_gives_them(upload, repo, source):
+    titles = ["Merge pull request #7 from zedyoung/taxes\n\nRound taxes", "", "Ask ann@example.org, or @zedyoung"]
+    for title in titles:
+        repo.git("commit", "-q", "--allow-empty", "--allow-empty-message", "-m", title)
+    upload(repo)
+    from_file = read("commit,timestamp,author,Title\n" + "".join(f'c,2026-03-01,a,"{title}"\n' for title in titles))
+    cleaned = ["Round taxes (#7)", "", "Ask <address>, or <someone>"]
+    assert read_source(source).column("title", "commits") == from_file.column("title", "commits") == cleaned
+    assert b"zedyoung" not in gzip.decompress(next(source.rglob("*.gz")).read_bytes())

@@ -1,5 +1,6 @@
 """The page in headless Chromium. Each test also shows that it logs nothing and requests nothing: see `visit`."""
 
+import hashlib
 from datetime import timedelta
 
 from playwright.sync_api import expect
@@ -43,7 +44,7 @@ def test_searching_sorting_and_opening_a_test(tmp_path, report, visit):
     listed(page).nth(1).click()
     dialog = page.get_by_role("dialog", name="pay/card.py::refund")
     expect(dialog).to_contain_text("2 runs turned red")
-    expect(dialog.locator("#test-strip path.flake")).to_have_attribute("d", "M1 3h1v6h-1zM5 3h1v6h-1z")
+    expect(dialog.locator(".variant path.flake")).to_have_attribute("d", "M1 3h1v6h-1zM5 3h1v6h-1z")
     newest = dialog.locator("#test-events li").first
     expect(newest).to_contain_text("Mar 26, 2026 flake Judged flake.It went wrong")
     assert [link.get_attribute("href") for link in newest.get_by_role("link").all()] == [
@@ -54,7 +55,7 @@ def test_searching_sorting_and_opening_a_test(tmp_path, report, visit):
 
     page.keyboard.press("Escape")
     expect(dialog).to_be_hidden()
-    page.wait_for_url(lambda url: "#" not in url)
+    page.wait_for_url(lambda url: "test=" not in url)
     listed(page).nth(1).click()
     expect(dialog).to_be_visible()
     page.go_back()
@@ -70,9 +71,9 @@ def test_filtering_by_status_and_owner_and_showing_more(tmp_path, report, visit)
     (tmp_path / "CODEOWNERS").write_text("/cart/ @shop/cart\n/pay/ @shop/pay\n")
     page = visit(report("--codeowners", tmp_path / "CODEOWNERS"))
 
-    page.get_by_label("Owner").select_option("@shop/cart")
+    page.get_by_label("Owner", exact=True).select_option("@shop/cart")
     expect(listed(page)).to_have_text(["cart/totals.py::sum", "cart/coupons.py::expiry"])
-    page.get_by_label("Owner").select_option("")
+    page.get_by_label("Owner", exact=True).select_option("")
     page.get_by_role("button", name="Quarantined").click()
     expect(listed(page)).to_have_text(["pay/card.py::refund"])
     page.get_by_role("button", name="All 25").click()
@@ -83,7 +84,7 @@ def test_filtering_by_status_and_owner_and_showing_more(tmp_path, report, visit)
 
 def test_a_link_to_a_test_still_opens_it_on_a_later_page(tmp_path, report, visit):
     publish_histories(tmp_path, HISTORIES)
-    anchor = report().tests["pay/card.py::charge"]["anchor"]
+    anchor = hashlib.sha256(b"pay/card.py::charge\0").hexdigest()[:12]  # As the first release linked to it.
     publish_histories(tmp_path, {"a new flake": "PfPfPfPfPf", **HISTORIES})
     expect(visit(report(), f"#test={anchor}").get_by_role("dialog", name="pay/card.py::charge")).to_be_visible()
 

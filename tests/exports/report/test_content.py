@@ -1,10 +1,9 @@
 import pytest
 
-from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
 from flakypipe.exports.report.page import MOST_BYTES
 from flakypipe.pipeline.audit.results import CheckResult, CheckResults
 from flakypipe.tables.flakes import NEXT_RUNS, QUARANTINE
-from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, PROJECT_STATUS, SUSPECTS, TESTS
+from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, PROJECT_STATUS, SCORECARD, SUSPECTS, TESTS
 from flakypipe.tables.published import MONTHLY_TRANSITIONS, OUTCOMES, REJECTED_INPUTS
 from flakypipe.warehouse.warehouse import validation_key
 from tests.support.releases import AS_OF, STEADY, publish_histories
@@ -37,7 +36,7 @@ def test_the_first_screen_tells_the_week(tmp_path, report):
         "broke a With 1 other test · since Mar 28 Suspect c27 (100%) It went wrong timed out It is steady."
     )
     assert page.text("became-flaky") == (
-        "What became flaky 1 test in 7 days 5 flaky in all; 0 in quarantine newly flaky 2 flakes since Mar 25 "
+        "What became flaky 1 test in 7 days 5 tests flaky in all; 0 in quarantine newly flaky 2 flakes since Mar 25 "
         "It went wrong"
     )
     assert page.text("recovered") == (
@@ -62,10 +61,10 @@ def test_strips_show_each_verdict_by_its_cause(tmp_path, report):
     page = report()
     assert [page.data["marks"][int(mark)] for mark in page.tests["test"]["strip"]] == [
         *("passed", "absent", "blocked", "infrastructure", "passed", "flake", "flake", "passed", "unknown", "passed"),
-        *("breakage", "breakage", "absent", "passed", "breakage"),
+        *("breakage", "breakage", "absent", "passed", "edge"),
     ]
     assert [(event["cause"], event["reason"]) for event in page.tests["test"]["events"]] == [
-        ("breakage", "Judged breakage."),
+        ("edge", "Judged breakage."),
         ("breakage", "Judged breakage."),
         ("unknown", "Judged unknown."),
         ("flake", "It failed 1 time and passed 1 time on this commit."),
@@ -75,11 +74,11 @@ def test_strips_show_each_verdict_by_its_cause(tmp_path, report):
     ]
 
 
-def test_where_commits_share_a_column_a_flake_does_not_hide_a_breakage(tmp_path, report):
-    publish_histories(tmp_path, {"test": "P" * 300 + "~B~" + "PP~" + "P" * 294}, hours_apart=1)
+def test_where_commits_share_a_column_the_worst_shows_and_a_breakage_has_its_own(tmp_path, report):
+    publish_histories(tmp_path, {"test": "P" * 300 + "~B~" + "Pu~" + "P" * 294}, hours_apart=1)
     page = report()
-    assert page.tests["test"]["strip"] == "1" * 100 + "64" + "1" * 98
-    assert "Each column shows the worst of 3 commits." in page.text("grid")
+    assert page.tests["test"]["strip"] == "1" * 100 + "4745" + "1" * 98
+    assert "a column the worst of up to 3 commits." in page.text("grid")
 
 
 def test_the_grid_puts_tests_that_failed_together_side_by_side(tmp_path, report):
@@ -105,8 +104,12 @@ def test_breakages_are_open_fixed_or_abandoned(tmp_path, report):
     assert page.text("breakage-b38").endswith(
         "c38 100% c37 3.7% c36 3.6% and 1 more suspect To narrow it down, run on c37 open"
     )
-    assert page.text("breakage-b35").startswith("fixed Mar 26 Fixed after 2.0 days")
-    assert page.text("breakage-b1").startswith("abandoned Feb 20 Not fixed, but no longer run")
+    assert page.text("breakage-b35").startswith(
+        "fixed Mar 26 First failed on c35 Broke 1 test. Fixed by c37 after 2.0 days"
+    )
+    assert page.text("breakage-b1").startswith(
+        "abandoned Feb 20 First failed on c1 Broke 1 test. Not fixed, but no longer run"
+    )
     assert page.names("broke") == ["open"]
 
 
@@ -131,15 +134,9 @@ def test_outcomes_trends_and_extensions(tmp_path, report):
     publish_histories(tmp_path, {"test": "PBPfPfP"}, more=more)
     page = report()
     assert "Pending infrastructure 10 10%" in page.text("outcomes")
-    assert [label.split("; place")[0] for label in chart_labels(page, "trends")][:2] == [
-        "month: 2026-03; Failures: 1; cause: breakage",
-        "month: 2026-03; Failures: 2; cause: flake",
-    ]
-    assert chart_labels(page, "trends")[-1] == "month: 2026-03; Transitions per 1,000 steps: 10"
-    interval, rate = chart_labels(page, "extensions")
-    assert rate == "Breakages per 100 commits: 4; label: py (100)"
-    assert "commits: 1.555" in interval
-    assert "high: 10.28" in interval
+    assert chart_labels(page, "months") == ["2026-03, breakage: 1", "2026-03, flake: 2"]
+    assert chart_labels(page, "rates")[-1] == "2026-03, transitions: 2 in 200 steps, 10.00 per 1,000"
+    assert chart_labels(page, "extensions")[-1] == "py: 4.0 breakages per 100 commits (1.6 to 10.3), from 100 commits"
     assert "These are the 1 most changed of 2." in page.text("extensions")
 
 
@@ -154,36 +151,19 @@ def test_projects_in_trouble_come_first(tmp_path, report):
     assert text.endswith("pay red 0% 2 1 docs uncertain – 2 1 web uncertain 80% 2 1 cart green 100% 2 1")
 
 
-def test_the_backtest_is_drawn_once_there_is_one(tmp_path, report):
-    store = publish_histories(tmp_path, {"test": "PP"}).store
-    assert "No backtest has run." in report().text("selection")
-
-    unmeasured = dict.fromkeys(("transition_recall", "safe_skips", "delay_hours", "time_saved", "apfd"))
-    counts = dict.fromkeys(
-        ("breaking_commits_caught", "transitions_caught", "never_detected", "commits_over_budget"), 0
-    )
-    scores = [
-        {
-            "strategy": name,
-            "budget": 0.25,
-            "commit_recall": {"value": caught, "low": 0, "high": 1},
-            **unmeasured,
-            **counts,
-        }
-        for name, caught in (("flakypipe", 0.95), ("random", 0.4))
+def test_the_scorecard_shows_the_judge_beside_its_baselines_or_says_why_not(tmp_path, report):
+    sizes = {"failures": 90, "real_failures": 30}
+    rows = [
+        {"judge": judge, "precision": 0.5, "recall": 0.25, "f1": f1, **sizes}
+        for judge, f1 in (("two in a row", 0.7), ("model", 0.6))
     ]
-    sizes = {"commits": 200, "breaking_commits": 20, "transitions": 40, "apfd_commits": 0}
-    backtest = Backtest(
-        release_id="r", as_of=AS_OF, breaks="judged", wanted_recall=0.9, recommended_budget=0.25, scores=scores, **sizes
+    publish_histories(tmp_path, {"test": "PP"}, more={SCORECARD: rows})
+    assert "30 of 90" in (text := report().text("scorecard"))
+    assert text.endswith("model 0.50 0.25 0.60 – two in a row 0.50 0.25 0.70 –")
+    publish_histories(
+        tmp_path, {"test": "PP"}, more={SCORECARD: [{"judge": "model", "note": "Too few reruns.", **sizes}]}
     )
-    store.write(BACKTEST_KEY, backtest.model_dump_json().encode())
-    page = report()
-    assert "20 of them breaking. 25% of the test time caught at least 90% of those." in page.text("selection")
-    assert chart_labels(page, "selection")[-2:] == [
-        "Share of test time: 25%; Breaking commits caught: 95%; strategy: flakypipe",
-        "Share of test time: 25%; Breaking commits caught: 40%; strategy: random",
-    ]
-    assert "flakypipe most recently failed most often failed random" in page.text("selection")
+    assert report().text("scorecard").endswith("Too few reruns.")
 
 
 def test_rejected_inputs_and_failed_checks_are_shown(tmp_path, report):
@@ -212,7 +192,7 @@ def test_100_000_tests_stay_under_5_mb_and_the_page_says_what_it_left_out(tmp_pa
     def many(status, count, **columns):
         return [{**STEADY, "test_id": f"{status} {number}", "status": status, **columns} for number in range(count)]
 
-    flaky = {f"{'suite.' * 40}flaky {number}": "Pf" * 9 + "P" for number in range(1000)}
+    flaky = {f"{'suite.' * 200}flaky {number}": "Pf" * 9 + "P" for number in range(1000)}
     others = [*many("healthy", 93_999), *many("broken", 5000), *many("flaky", 1, red_runs=500)]
     publish_histories(tmp_path, flaky, message="é<" * 200, more={TESTS: others})
     page = report()

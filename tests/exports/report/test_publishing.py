@@ -27,6 +27,18 @@ def test_the_nightly_job_publishes_html_in_the_bucket_and_clean_up_leaves_it(buc
     assert page["ContentType"].startswith("text/html")
 
 
+def test_the_page_and_the_codeowners_file_may_lie_in_a_bucket(cli, bucket, tmp_path):
+    client = boto3.Session().client("s3")
+    client.put_object(Bucket=bucket[5:], Key="repo/.github/CODEOWNERS", Body=b"/test_a.py @shop/root")
+    publish_histories(tmp_path, {"test_a::test_b": "PfP"})
+    flags = ("report", "--warehouse", tmp_path, "--out", f"{bucket}/site/", "--codeowners")
+    assert f"no CODEOWNERS file at {bucket}/CODEOWNERS" in cli(*flags, f"{bucket}/CODEOWNERS").stderr
+    assert cli(*flags, f"{bucket}/repo/.github/CODEOWNERS").stdout == f"{bucket}/site/index.html\n"
+    page = client.get_object(Bucket=bucket[5:], Key="site/index.html")
+    assert b"<div>@shop/root</div>" in page["Body"].read()
+    assert page["ContentType"].startswith("text/html")
+
+
 def test_the_command_does_not_import_spark(tmp_path):
     publish_histories(tmp_path, {"a test": "PfP"})
     command = [sys.executable, "-X", "importtime", "-m", "flakypipe", "report", "--warehouse", tmp_path]
@@ -71,7 +83,7 @@ def test_the_rule_judge_gets_a_report_too(spark, tmp_path, report):
     page = report(warehouse=tmp_path / "warehouse")
 
     assert {name: (test["status"], test["strip"]) for name, test in page.tests.items()} == {
-        "broken": ("broken", "1111166"),
+        "broken": ("broken", "1111177"),
         "flips": ("flaky", "1414111"),
         "retried": ("flaky", "1411111"),
         "skipped": ("unknown", "0000000"),

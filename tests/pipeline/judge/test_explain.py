@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from flakypipe.cli.summary import print_summary
@@ -9,7 +11,8 @@ def explain(story, cli):
 
 
 def test_a_flaky_test_shows_its_marks_status_quarantine_and_messages(explain):
-    assert explain("db/test_pool.py::test_retried", "--last", 10).output.splitlines() == [
+    output = explain("db/test_pool.py::test_retried", "--last", 10).output
+    assert re.sub(r"waited \d+", "waited N", output).splitlines() == [
         "db/test_pool.py::test_retried",
         "  Status      flaky. It flaked in 3 of 194 verdicts in the window.",
         "  Flake rate  1.5% (95% interval 0.5% to 4.4%)",
@@ -18,6 +21,8 @@ def test_a_flaky_test_shows_its_marks_status_quarantine_and_messages(explain):
         "  Quarantine  since 2026-03-24. It flaked 3 times in 192 runs, so it must pass 294 in a row; it has passed 2.",
         "  History     the last 10 of 194 verdicts",
         "    2026-03-24  PP~PPPP~PP",
+        "  Message     2026-03-25, commit c197, run c197-0",
+        "    TimeoutError: waited N ms",
         "  Flake messages",
         "             3  TimeoutError: waited # ms (hint: waiting and sleeping)",
         "",

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from flakypipe.config import Settings
 from flakypipe.errors import InputError
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.tables.published import REJECTED_INPUTS
@@ -30,7 +31,7 @@ def days(draft):
 
 
 def rejected(draft):
-    consolidate(draft, None)
+    consolidate(draft, Settings())
     return dict(rows_of(draft, REJECTED_INPUTS, "path", "reason"))
 
 
@@ -127,7 +128,7 @@ def test_a_wrong_date_moves_neither_the_day_nor_a_commit(source, night):
     os.utime(write_report(source, "c5", "c"), (0, 0))
 
     draft = night(key_pattern=PATTERN)
-    consolidate(draft, None)
+    consolidate(draft, Settings())
 
     assert (counted(draft), draft.release.as_of) == ("a" * 20, START.date())
     listed = rows_of(draft, REJECTED_INPUTS)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from flakypipe.config import Settings
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.published import REJECTED_INPUTS
@@ -81,7 +82,7 @@ def test_uploads_of_another_repository_are_set_aside(repo, push, night, tmp_path
     )
 
     draft = night()
-    consolidate(draft, None)
+    consolidate(draft, Settings())
     assert (set(branches(draft)), listed(draft)) == ({ours}, {ours} if with_commits else set())
     reasons = [reason for _, reason in rows_of(draft, REJECTED_INPUTS, "path", "reason")]
     assert ["another repository" in reason for reason in reasons] == [True] * (1 + with_commits)
@@ -104,5 +105,5 @@ def test_short_and_upper_case_hashes_meet_their_commit(source, night):
     write_csv(source / "commits.csv", [{"commit": whole[:10], "timestamp": "2026-03-01", "author": ""}])
     write_csv(source / "changes.csv", [{"commit": whole[:size], "path": "a.py"} for size in (8, 9)])
     draft = night()
-    consolidate(draft, None)
+    consolidate(draft, Settings())
     assert (set(branches(draft)), listed(draft), rows_of(draft, CHANGES)) == ({whole}, {whole}, {(whole, "a.py")})

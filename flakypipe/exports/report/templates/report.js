@@ -1,10 +1,11 @@
 "use strict";
-// Users' text only ever reaches the page as text nodes.
+// Users' text only ever reaches the page as text nodes. What is shown follows from the address alone.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const count = (number) => number.toLocaleString("en");
+const dialog = byId("test");
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -18,16 +19,49 @@ function svgElement(tag, attributes) {
   return made;
 }
 
-// Each mark's bars as [top, height] out of 12, so that shape tells them apart as well as colour.
-const SHAPES = {
-  breakage: [[0, 12]],
-  flake: [[3, 6]],
-  unknown: [[0, 7], [9, 3]],
-  infrastructure: [[0, 4.5], [7.5, 4.5]],
-  blocked: [[9, 3]],
+// The address: #show=flaky&owner=@team&q=words&sort=-rate&rows=112&test=ID&at=section, or just #section.
+
+function stateOf(hash) {
+  const fragment = hash.slice(1);
+  return Object.fromEntries(new URLSearchParams(fragment.includes("=") || !fragment ? fragment : `at=${fragment}`));
+}
+
+function go(changes, { replace = false } = {}) {
+  const state = Object.entries({ ...stateOf(location.hash), at: "", ...changes }).filter(([, value]) => value);
+  const fragment = state.length ? `#${new URLSearchParams(state)}` : "";
+  history[replace || fragment === location.hash ? "replaceState" : "pushState"](null, "", location.href.split("#")[0] + fragment);
+  render();
+}
+
+function followLink(event) {
+  const link = event.target.closest('a[href^="#"]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const changes = stateOf(link.getAttribute("href"));
+  const isNewList = "owner" in changes || "show" in changes;
+  go({ test: "", ...(isNewList && { show: "", q: "", rows: "" }), ...changes });
+  if ("owner" in changes) scrollTo(0, 0);
+  scrollToSection();
+}
+
+const scrollToSection = () => byId(stateOf(location.hash).at)?.scrollIntoView();
+
+// Strips. Each mark's bars are [top, height] out of 12, so that shape tells them apart as well as colour.
+
+const MARKS = {
+  absent: ["not run"],
+  passed: ["passed"],
+  breakage: ["real breakage", [0, 12]],
+  edge: ["edge of a breakage", [0, 4]],
+  flake: ["flake", [3, 6]],
+  unknown: ["cause unknown", [0, 7], [9, 3]],
+  infrastructure: ["infrastructure", [0, 4.5], [7.5, 4.5]],
+  blocked: ["no verdict", [9, 3]],
 };
+const strips = new WeakMap();
 
 function drawStrip(svg, strip) {
+  strips.set(svg, strip);
   svg.setAttribute("viewBox", `0 0 ${strip.length} 12`);
   svg.setAttribute("preserveAspectRatio", "none");
   const paths = data.marks.map(() => "");
@@ -35,105 +69,165 @@ function drawStrip(svg, strip) {
   // The colour of a pass lies behind every verdict.
   for (const { 0: run, index } of strip.matchAll(/[^0]+/g)) paths[1] += bar(index, run.length, [0, 12]);
   for (const { 0: run, index } of strip.matchAll(/([2-9])\1*/g)) {
-    for (const shape of SHAPES[data.marks[run[0]]]) paths[run[0]] += bar(index, run.length, shape);
+    for (const shape of MARKS[data.marks[run[0]]].slice(1)) paths[run[0]] += bar(index, run.length, shape);
   }
   svg.replaceChildren(...paths.flatMap((d, mark) => (d ? svgElement("path", { d, class: data.marks[mark] }) : [])));
+  return svg;
 }
 
-function drawHistory(svg, test) {
-  drawStrip(svg, test.strip);
-  const tip = svg.appendChild(svgElement("title", {}));
-  svg.onpointermove = (event) => {
-    const box = svg.getBoundingClientRect();
-    const column = Math.floor(((event.clientX - box.left) / box.width) * test.strip.length);
-    if (!data.columns[column]) return;
-    const [commit, day, commits] = data.columns[column];
-    const more = commits > 1 ? ` and ${commits - 1} more` : "";
-    tip.textContent = `${day}, ${commit}${more}: ${data.marks[test.strip[column]]}`;
-  };
+function tipAt(event) {
+  const svg = event.target.closest(".strip:not([data-mark])");
+  if (!svg) return event.target.closest("[data-tip]")?.dataset.tip;
+  const [box, strip] = [svg.getBoundingClientRect(), strips.get(svg)];
+  const column = Math.floor(((event.clientX - box.left) / box.width) * strip.length);
+  if (!data.columns[column]) return undefined;
+  const [commit, day, commits] = data.columns[column];
+  return `${day}, ${commit}${commits > 1 ? ` and the next ${commits - 1}` : ""}: ${MARKS[data.marks[strip[column]]][0]}`;
 }
 
-const badge = (word) => element("span", { className: `badge ${word}` }, word);
+function showTip(event) {
+  const [tip, text] = [byId("tip"), tipAt(event)];
+  tip.hidden = !text;
+  if (!text) return;
+  (dialog.open ? dialog : document.body).append(tip); // Nothing outside an open dialog is drawn over it.
+  tip.textContent = text;
+  tip.style.left = `${Math.max(4, Math.min(event.clientX + 12, document.documentElement.clientWidth - tip.offsetWidth - 4))}px`;
+  tip.style.top = `${Math.max(4, event.clientY - tip.offsetHeight - 10)}px`;
+}
+
+// A test's dialog.
+
+const badge = (word) => element("span", { className: `badge ${word}` }, { stopped: "no longer run", edge: "edge of a breakage" }[word] ?? word);
+const terms = (facts) => facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
 
 function eventItem(event) {
   const links = event.links.map(([kind, name, href]) => {
     const code = element("code", {}, name);
     return element("span", {}, `${kind} `, href ? element("a", { href }, code) : code);
   });
+  const [message, variant] = [data.messages[event.message], event.variant && element("small", {}, event.variant, " ")];
   return element(
     "li",
     {},
-    element("p", {}, element("b", {}, event.day), " ", badge(event.cause), " ", event.reason),
-    event.message && element("samp", {}, event.message),
+    element("p", {}, element("b", {}, event.day), " ", badge(event.cause), " ", variant, event.reason),
+    message && element("samp", { tabIndex: 0 }, message),
     element("p", { className: "quiet links" }, ...links),
   );
 }
 
-function followAddress() {
-  const dialog = byId("test");
-  const test = data.tests.find((each) => location.hash === `#test=${each.anchor}`);
-  if (!test) {
-    dialog.close();
-    const folded = byId(location.hash.slice(1))?.closest("details");
-    if (folded) folded.open = true;
-    return;
+function variantItem(test, variant) {
+  const name = variant.name || (test.variantCount > 1 ? "(no variant)" : "");
+  return element(
+    "section",
+    { className: "variant" },
+    element("p", {}, name && element("b", {}, name, " "), badge(variant.status), " ", variant.reason),
+    drawStrip(svgElement("svg", { class: "strip", role: "img", "aria-label": "Its verdicts, oldest first" }), variant.strip ?? test.strip),
+    element("dl", {}, ...terms(variant.facts)),
+  );
+}
+
+function showTest(name) {
+  if (!name) return dialog.close();
+  const test = data.tests.find((each) => each.name === name || each.variants.some(({ anchor }) => anchor === name));
+  byId("test-name").textContent = test?.name ?? name;
+  [byId("test-listed").hidden, byId("test-unlisted").hidden] = [!test, Boolean(test)];
+  if (test) {
+    const more = test.variantCount - test.variants.length;
+    const rest = more ? element("p", { className: "quiet" }, `and ${count(more)} more variants, none worse than these`) : "";
+    byId("test-facts").replaceChildren(...terms(test.facts));
+    byId("test-variants").replaceChildren(...test.variants.map((each) => variantItem(test, each)), rest);
+    byId("test-events").replaceChildren(...(test.events.length ? test.events.map(eventItem) : [element("li", {}, "None.")]));
   }
-  byId("test-name").replaceChildren(test.name, " ", test.variant && element("small", {}, test.variant));
-  byId("test-status").replaceChildren(badge(test.status), " ", test.reason);
-  drawHistory(byId("test-strip"), test);
-  byId("test-facts").replaceChildren(...test.facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
-  byId("test-events").replaceChildren(...(test.events.length ? test.events.map(eventItem) : [element("li", {}, "None.")]));
   if (!dialog.open) dialog.showModal();
 }
 
-function setUpTable() {
-  const FIRST_ROWS = 12;
+// The table of tests.
+
+const FIRST_ROWS = 12;
+const rows = all("#tests tbody tr").map((row) => {
+  const test = data.tests[row.dataset.test];
+  const words = [test.name, ...test.variants.map(({ name }) => name), ...test.owners, ...test.events.map(({ message }) => data.messages[message])];
+  return { row, test, text: words.join(" ").toLowerCase() };
+});
+
+function sorted(found, sort = "") {
+  const heading = all("[data-sort]").find((each) => each.dataset.sort === sort.replace(/^-/, ""));
+  for (const each of all("[aria-sort]")) each.removeAttribute("aria-sort");
+  if (!heading) return found;
+  const sign = sort.startsWith("-") ? -1 : 1;
+  heading.setAttribute("aria-sort", sign < 0 ? "descending" : "ascending");
+  const names = new Intl.Collator("en", { numeric: true });
+  const compare = (a, b) => (a.dataset.value ? a.dataset.value - b.dataset.value : names.compare(a.textContent.trim(), b.textContent.trim()));
+  return found.sort((a, b) => sign * compare(a.row.cells[heading.cellIndex], b.row.cells[heading.cellIndex]));
+}
+
+function showTable({ show, q = "", sort, rows: room }, owner) {
+  const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  const found = rows.filter(({ test, text }) => words.every((word) => text.includes(word)) && (!owner || test.owners.includes(owner)));
+  const having = (status) => found.filter(({ test }) => test.filters.includes(status));
+  // A search sees only the listed tests. Every other count is of all tests.
+  const total = (status) => (words.length ? having(status).length : data.totals[owner][status]);
+  const filters = all("[data-show]");
+  const usual = (!words.length && filters.find((each) => total(each.dataset.show))) || filters.at(-1);
+  const active = filters.find((each) => each.dataset.show === show) ?? usual;
+  for (const filter of filters) {
+    filter.setAttribute("aria-pressed", filter === active);
+    filter.querySelector("span").textContent = count(total(filter.dataset.show));
+  }
+  const matches = sorted(having(active.dataset.show), sort);
+  const shown = matches.slice(0, Number(room) > 0 ? Number(room) : FIRST_ROWS);
+  for (const { row, test } of shown) drawStrip(row.querySelector("svg"), test.strip);
   const body = document.querySelector("#tests tbody");
-  const [search, owner, filters] = [byId("search"), byId("owner"), all("[data-show]")];
-  const rows = [...body.rows].map((row) => {
-    const test = data.tests[row.dataset.test];
-    const words = [test.name, test.variant, ...test.owners, ...test.events.map((event) => event.message)];
-    return { row, test, text: words.join(" ").toLowerCase() };
-  });
-  const passes = (filter, { test }) =>
-    ["all", test.status, test.isQuarantined && "quarantined"].includes(filter.dataset.show);
-  let [ordered, room, chosen] = [rows, FIRST_ROWS, null];
+  // Rows that stay in place keep the focus, to which a dialog returns.
+  if (shown.length !== body.rows.length || shown.some(({ row }, index) => row !== body.rows[index])) body.replaceChildren(...shown.map(({ row }) => row));
+  const [whole, unlisted] = [total(active.dataset.show), total(active.dataset.show) - matches.length];
+  const status = whole ? `${count(shown.length)} of ${count(whole)} shown.` : "No listed test matches.";
+  byId("matches").textContent = status + (unlisted ? ` This page has no room for ${count(unlisted)} of them.` : "");
+  byId("more").hidden = shown.length === matches.length;
+  if (byId("search").value !== q) byId("search").value = q;
+  if (byId("owner")) byId("owner").value = owner;
+}
 
-  function show() {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = ordered.filter(
-      ({ test, text }) => words.every((word) => text.includes(word)) && (!owner?.value || test.owners.includes(owner.value)),
-    );
-    // Until a status is chosen, a search looks at every test.
-    const active = chosen ?? filters.at(words.length ? -1 : 0);
-    for (const filter of filters) {
-      filter.setAttribute("aria-pressed", filter === active);
-      filter.querySelector("span").textContent = count(found.filter((each) => passes(filter, each)).length);
-    }
-    const matches = found.filter((each) => passes(active, each));
-    const shown = matches.slice(0, room);
-    for (const { row, test } of shown) drawHistory(row.querySelector("svg"), test);
-    body.replaceChildren(...shown.map(({ row }) => row));
-    byId("matches").textContent = matches.length ? `${count(shown.length)} of ${count(matches.length)} shown.` : "No listed test matches.";
-    byId("more").hidden = shown.length === matches.length;
+function setUpTable() {
+  for (const heading of all("[data-sort]")) {
+    heading.addEventListener("click", () => {
+      const now = heading.getAttribute("aria-sort");
+      const descends = now ? now === "ascending" : heading.classList.contains("amount");
+      go({ sort: (descends ? "-" : "") + heading.dataset.sort });
+    });
   }
+  for (const filter of all("[data-show]")) filter.addEventListener("click", () => go({ show: filter.dataset.show, rows: "" }));
+  // One search is one step back, however many letters it has.
+  byId("search").addEventListener("input", ({ target }) => go({ q: target.value, rows: "" }, { replace: Boolean(stateOf(location.hash).q) }));
+  byId("owner")?.addEventListener("change", ({ target }) => go({ owner: target.value, rows: "" }));
+  byId("more").addEventListener("click", () => go({ rows: all("#tests tbody tr").length + 100 }, { replace: true }));
+}
 
-  function sortBy(heading) {
-    const turned = { ascending: "descending", descending: "ascending" }[heading.getAttribute("aria-sort")];
-    const direction = turned ?? heading.dataset.first;
-    for (const each of all("[aria-sort]")) each.removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", direction);
-    const names = new Intl.Collator("en", { numeric: true });
-    const compare = (a, b) => (a.dataset.value ? a.dataset.value - b.dataset.value : names.compare(a.textContent, b.textContent));
-    const cell = ({ row }) => row.cells[heading.cellIndex];
-    ordered = [...rows].sort((a, b) => compare(cell(a), cell(b)) * (direction === "ascending" ? 1 : -1));
-  }
+// The page as a whole.
 
-  for (const heading of all("th[data-first]")) heading.onclick = () => (sortBy(heading), show());
-  for (const filter of filters) filter.onclick = () => ((chosen = filter), show());
-  for (const field of [search, owner]) field?.addEventListener("input", show);
-  byId("more").onclick = () => ((room += 100), show());
-  show();
+const FIRST_BREAKAGES = 5;
+
+function showOwner(owner, { at, breakages }) {
+  for (const part of all("[data-everyone]")) part.hidden = Boolean(owner);
+  for (const part of all("[data-owner]")) part.hidden = part.dataset.owner !== owner;
+  for (const part of all("[data-owners]")) part.hidden = Boolean(owner) && !JSON.parse(part.dataset.owners).includes(owner);
+  if (!byId("breakages")) return;
+  const own = all(".incident:not([hidden])");
+  const folded = breakages || own.findIndex(({ id }) => id === at) >= FIRST_BREAKAGES ? [] : own.slice(FIRST_BREAKAGES);
+  for (const part of own) part.hidden = folded.includes(part);
+  for (const part of all(".incident")) part.classList.toggle("chosen", part.id === at);
+  byId("no-breakage").hidden = !owner || own.length > 0;
+  Object.assign(byId("more-breakages"), { hidden: !folded.length, textContent: `Show ${count(folded.length)} more` });
+}
+
+function render() {
+  const state = stateOf(location.hash);
+  const owner = Object.hasOwn(data.totals, state.owner ?? "") ? (state.owner ?? "") : "";
+  Object.assign(byId("no-owner"), { hidden: owner === (state.owner ?? ""), textContent: `No test on this page belongs to ${state.owner}, so all are shown.` });
+  byId("no-section").hidden = !state.at?.startsWith("breakage-") || Boolean(byId(state.at));
+  showOwner(owner, state);
+  if (byId("tests")) showTable(state, owner);
+  showTest(state.test);
 }
 
 // Told by the reader's clock: a pipeline that has stopped writes no new page to say so.
@@ -144,13 +238,26 @@ function warnIfStale() {
   notice.hidden = days <= notice.dataset.afterDays;
 }
 
-for (const svg of all("[data-mark]")) drawStrip(svg, `${data.marks.indexOf(svg.dataset.mark)}`);
-for (const row of all("#grid [data-test]")) drawHistory(row.querySelector("svg"), data.tests[row.dataset.test]);
+for (const svg of all("[data-mark]")) drawStrip(svg, `${data.marks.indexOf(svg.dataset.mark)}`).after(MARKS[svg.dataset.mark][0]);
+for (const row of all("#grid [data-test]")) drawStrip(row.querySelector("svg"), data.tests[row.dataset.test].strip);
+// A browser's own tooltips are slow, and never show on a touch.
+for (const title of all("svg.marks title")) {
+  title.parentNode.dataset.tip = title.textContent;
+  title.remove();
+}
 if (byId("tests")) setUpTable();
+byId("more-breakages")?.addEventListener("click", () => go({ breakages: "all" }, { replace: true }));
+for (const name of ["pointermove", "pointerdown"]) addEventListener(name, showTip);
+addEventListener("scroll", () => (byId("tip").hidden = true), true);
+addEventListener("click", followLink);
+addEventListener("hashchange", () => (render(), scrollToSection()));
+dialog.addEventListener("pointerdown", ({ target, clientX, clientY }) => {
+  const { left, right, top, bottom } = dialog.getBoundingClientRect();
+  if (target === dialog && (clientX < left || clientX > right || clientY < top || clientY > bottom)) dialog.close();
+});
+dialog.addEventListener("close", () => {
+  if (!dialog.open && stateOf(location.hash).test) go({ test: "" }, { replace: true });
+});
 warnIfStale();
-addEventListener("hashchange", followAddress);
-byId("test").onclick = (event) => event.target === byId("test") && byId("test").close();
-byId("test").onclose = () => {
-  if (!byId("test").open && location.hash.startsWith("#test=")) history.replaceState(null, "", location.href.split("#")[0]);
-};
-followAddress();
+render();
+scrollToSection();

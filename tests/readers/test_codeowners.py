@@ -1,7 +1,7 @@
 import pytest
 
 from flakypipe.errors import ConfigError
-from flakypipe.exports.report.owners import Owners, file_in
+from flakypipe.readers.codeowners import CodeOwnersFile
 
 GITHUB = """\
 # Everything else
@@ -23,7 +23,7 @@ tests/pay/ @pay
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_the_last_matching_rule_decides_however_the_file_was_saved(tmp_path, encoding, newline):
     (tmp_path / "CODEOWNERS").write_text(GITHUB, encoding, newline=newline)
-    owners = Owners(str(tmp_path / "CODEOWNERS"))
+    owners = CodeOwnersFile(str(tmp_path / "CODEOWNERS"))
     assert owners.of("tests/cart.py") == ["@org/everyone"]
     assert owners.of(".\\tests\\pay\\card.py") == ["@org/pay", "@org/risk"]
     assert owners.of("tests/pay/generated/card.py") == []
@@ -33,21 +33,16 @@ def test_the_last_matching_rule_decides_however_the_file_was_saved(tmp_path, enc
 def test_gitlab_sections_add_up_and_have_default_owners(tmp_path, monkeypatch):
     (tmp_path / "CODEOWNERS").write_text(GITLAB)
     monkeypatch.chdir(tmp_path)
-    assert Owners("CODEOWNERS").of("tests/cart.py") == ["@backend", "@quality"]
-    assert Owners("CODEOWNERS").of("tests/pay/card.rb") == ["@pay"]
+    assert CodeOwnersFile("CODEOWNERS").of("tests/cart.py") == ["@backend", "@quality"]
+    assert CodeOwnersFile("CODEOWNERS").of("tests/pay/card.rb") == ["@pay"]
 
 
 def test_a_missing_or_unreadable_file_is_named(tmp_path):
     with pytest.raises(ConfigError, match="There is no CODEOWNERS file at"):
-        Owners(str(tmp_path / "CODEOWNERS"))
+        CodeOwnersFile(str(tmp_path / "CODEOWNERS"))
     (tmp_path / "CODEOWNERS").write_text("tests/[a @org/a\n")
     with pytest.raises(ConfigError, match=r"CODEOWNERS has a pattern that cannot be read: .* tests/\[a"):
-        Owners(str(tmp_path / "CODEOWNERS"))
-
-
-def test_only_an_id_that_opens_with_a_path_names_a_file():
-    ids = ("tests/test_a.py::test_b[c/d.e]", "tests.test_a::test_b", "//lib/a:test", "renders a/b.c well")
-    assert [file_in(test_id) for test_id in ids] == ["tests/test_a.py", None, None, None]
+        CodeOwnersFile(str(tmp_path / "CODEOWNERS"))
 
 
 @pytest.mark.parametrize(
@@ -71,9 +66,9 @@ def test_only_an_id_that_opens_with_a_path_names_a_file():
 def test_gitlabs_rules(tmp_path, rules, path, owners):
     (tmp_path / ".gitlab").mkdir()
     (tmp_path / ".gitlab/CODEOWNERS").write_text(rules)
-    assert Owners(str(tmp_path / ".gitlab/CODEOWNERS")).of(path) == owners
+    assert CodeOwnersFile(str(tmp_path / ".gitlab/CODEOWNERS")).of(path) == owners
 
 
 def test_on_github_an_inner_slash_anchors_and_a_bare_name_takes_a_folder(tmp_path):
     (tmp_path / "CODEOWNERS").write_text("tests @qa\nunit/cart/ @cart\n")
-    assert Owners(str(tmp_path / "CODEOWNERS")).of("tests/unit/cart/x.py") == ["@qa"]
+    assert CodeOwnersFile(str(tmp_path / "CODEOWNERS")).of("tests/unit/cart/x.py") == ["@qa"]

@@ -14,16 +14,17 @@ from flakypipe.storage import open_store
 _COMMENT = re.compile(r"(^|\s)#.*")
 _SECTION = re.compile(r"\^?\[(?P<name>[^\]]+)\](?:\[\s*\d*\s*\])?(?P<owners>\s.*)?")
 _GAP = re.compile(r"(?<!\\)\s+")
-_PATH_IN_ID = re.compile(r"([^\s:]+/[^\s:/]+\.\w+)(?:::|\Z)")
 
 
-class Owners:
+class CodeOwnersFile:
     def __init__(self, uri: str) -> None:
         folder, slash, name = uri.rpartition("/")
         data = open_store(folder + slash or ".").read(name)
         if data is None:
             raise ConfigError(f"There is no CODEOWNERS file at {uri}.")
         lines = [line for line in map(str.strip, decode(data or b"\n").splitlines()) if line and line[0] != "#"]
+        # The folders that its rules spell out, as far as the first wildcard.
+        self.folders = {re.split(r"[*?\[\s]", line)[0].rpartition("/")[0].strip("/") for line in lines}
         self._sections, self._github = [], CodeOwners("")
         try:
             if _is_gitlabs(folder, lines):
@@ -39,12 +40,6 @@ class Owners:
         owners = [name for _, name in self._github.of(path)]
         owners += (name for section in self._sections for name in section.owners_of(path))
         return list(dict.fromkeys(name if name.startswith("@") else ADDRESS_MASK for name in owners))
-
-
-def file_in(test_id: str) -> str | None:
-    """The path that opens an id such as `tests/test_cart.py::test_totals`."""
-    found = _PATH_IN_ID.match(test_id)
-    return found[1] if found else None
 
 
 @dataclass

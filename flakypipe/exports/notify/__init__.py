@@ -1,0 +1,1 @@
+"""Send the events that a destination has not yet heard of. See docs/notify.md."""

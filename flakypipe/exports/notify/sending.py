@@ -1,0 +1,145 @@
+"""Route events to destinations, word them as messages, and deliver those through Apprise."""
+
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import apprise
+
+from flakypipe.config import Settings
+from flakypipe.core.text import counted
+from flakypipe.errors import ConfigError, WriteConflict
+from flakypipe.exports.notify.receipts import Receipts
+from flakypipe.history.telling import listed
+from flakypipe.tables.news import EVENTS, EventKind
+from flakypipe.warehouse import Warehouse
+
+log = logging.getLogger("flakypipe")
+
+Row = dict[str, Any]
+
+_PAUSES_S = (1, 3)
+_MOST_FAILURES_IN_A_ROW = 2
+# More events of one kind than this make one message.
+_MOST_APART = dict.fromkeys(EventKind, 3) | {EventKind.BREAKAGE: 10, EventKind.FIX: 10}
+_LINES_OF_A_DIGEST = 25
+_STYLES = {
+    EventKind.BREAKAGE: ("breakage", apprise.NotifyType.FAILURE),
+    EventKind.FIX: ("fixed", apprise.NotifyType.SUCCESS),
+    EventKind.OUTAGE: ("outage", apprise.NotifyType.WARNING),
+    EventKind.QUARANTINE: ("entered quarantine", apprise.NotifyType.WARNING),
+    EventKind.RELEASE: ("left quarantine", apprise.NotifyType.SUCCESS),
+    EventKind.MUTE_EXPIRING: ("mute expiring", apprise.NotifyType.INFO),
+}
+# What chat services take for a mention or a named link: @here, <!channel>, <#room>, <at>, [text](address).
+_MARKUP = re.compile(r"@|<(?=[!#]|at\b|users/|\w+://)|\](?=\()")
+
+
+@dataclass
+class Tally:
+    sent: int = 0
+    unsent: int = 0
+
+
+def notify(settings: Settings, dry_run: bool = False) -> Tally:
+    """A delivery that fails is a warning, and its events stay due."""
+    logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its warnings can quote a URL's token.
+    everyone = [url.get_secret_value().strip() for url in settings.notify_to]
+    routes = {
+        _handle(owner): [url.get_secret_value().strip() for url in urls]
+        for owner, urls in settings.notify_owners.items()
+    }
+    urls = dict.fromkeys([*everyone, *(url for urls in routes.values() for url in urls)])
+    services = {url: _service(url, number) for number, url in enumerate(urls, 1)}
+    snapshot, tally = Warehouse(settings.warehouse).published(), Tally()
+    if not snapshot.has(EVENTS):
+        log.warning("These tables are from before there were events. The next `flakypipe run` makes them.")
+        return tally
+    events = snapshot.read(EVENTS).to_pylist()
+    events.sort(key=lambda event: (event["day"], list(EventKind).index(event["kind"]), event["text"]))
+    if routes and events and not any(_handle(owner) in routes for event in events for owner in event["owner"].split()):
+        log.warning("No event has an owner in notify_owners. Owners come from the setting codeowners of the run.")
+
+    def destinations(event: Row) -> set[str]:
+        return {url for owner in event["owner"].split() or [""] for url in routes.get(_handle(owner), everyone)}
+
+    for number, (url, service) in enumerate(services.items(), 1):
+        receipts, name = Receipts(snapshot.store, url, snapshot.release.as_of), f"Destination {number} ({_scheme(url)})"
+        due = [each for each in events if receipts.is_due(each["event_id"], each["day"]) and url in destinations(each)]
+        if dry_run:
+            for batch in _batches(due):
+                log.info("%s would get:\n%s\n%s", name, *_worded(batch, settings))
+            continue
+        try:
+            sent = _deliver(service, due, receipts, settings)
+        except WriteConflict:
+            log.warning("%s is being sent its events by another run.", name)
+            continue
+        tally.sent, tally.unsent = tally.sent + sent, tally.unsent + len(due) - sent
+        if sent < len(due):
+            log.warning(
+                "Warning: %s did not take %s. The next run tries again.", name, counted(len(due) - sent, "event")
+            )
+    return tally
+
+
+def _deliver(service: apprise.Apprise, due: list[Row], receipts: Receipts, settings: Settings) -> int:
+    receipts.save()  # Even with nothing to send, this was the first run.
+    sent = failures = 0
+    for batch in _batches(due):
+        (title, body), style = _worded(batch, settings), _STYLES[batch[0]["kind"]][1]
+        with receipts.sending() as delivered:
+            for pause in (0, *_PAUSES_S):
+                time.sleep(pause)
+                if is_sent := bool(service.notify(body, title, style, apprise.NotifyFormat.TEXT)):
+                    delivered |= {event["event_id"]: event["day"] for event in batch}
+                    break
+        sent, failures = sent + is_sent * len(batch), 0 if is_sent else failures + 1
+        if failures == _MOST_FAILURES_IN_A_ROW:
+            break
+    return sent
+
+
+def _batches(events: Sequence[Row]) -> Iterator[list[Row]]:
+    by_kind = defaultdict(list)
+    for event in events:
+        by_kind[event["kind"]].append(event)
+    for event in events:
+        if len(alike := by_kind[event["kind"]]) <= _MOST_APART[event["kind"]]:
+            yield [event]
+        elif event is alike[-1]:
+            yield alike
+
+
+def _worded(events: Sequence[Row], settings: Settings) -> tuple[str, str]:
+    body = events[0]["text"]
+    if events[1:]:
+        summaries = [event["text"].partition("\n")[0] for event in reversed(events)]
+        heading = f"{counted(len(events), 'event')}; `flakypipe table events` has each in full."
+        body = "\n".join([heading, *listed(summaries, _LINES_OF_A_DIGEST)])
+    # A space of no width leaves the text as it looks. Only owners are named for real.
+    body = _MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", body)
+    owners = sorted({owner for event in events for owner in event["owner"].split()})
+    title = f"{settings.report_title}: {_STYLES[events[0]['kind']][0]}"
+    return title, body + (f"\nOwners: {' '.join(owners)}" if owners else "")
+
+
+def _service(url: str, number: int) -> apprise.Apprise:
+    if not (service := apprise.Apprise()).add(url):
+        raise ConfigError(
+            f"Apprise cannot use destination {number} ({_scheme(url)}). A plain webhook is jsons://HOST/PATH."
+        )
+    return service
+
+
+def _scheme(url: str) -> str:
+    found = re.match(r"\w+://", url)
+    return found[0] if found else "no scheme"
+
+
+def _handle(owner: str) -> str:
+    return owner.strip().lower().lstrip("@")

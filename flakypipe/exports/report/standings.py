@@ -1,0 +1,71 @@
+"""How each test stands on each variant."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.exports.report.period import Period
+from flakypipe.exports.report.scan import matching, parts, with_columns
+from flakypipe.history.breakages import keys_of
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.flakes import QUARANTINE
+from flakypipe.tables.judged import FAILURES, TESTS
+from flakypipe.warehouse import Snapshot
+
+_LEAST_SPELLS_TO_CALM, _CHANCE_OF_A_LULL = 3, 0.01
+
+
+def is_judged_by_model(snapshot: Snapshot) -> bool:
+    return all(rows["status"].null_count == 0 for rows in parts(snapshot, TESTS, ["status"]))
+
+
+def read_standings(snapshot: Snapshot, period: Period, running: pa.Array, flakes: pa.Table) -> pa.Table:
+    """`tests`, with each one's open failure, flakes and quarantine. A broken test that no longer runs is `stopped`."""
+    held = snapshot.read(QUARANTINE)
+    quarantine = pa.table({"key": keys_of(held), "held_since": held["since"], "held_because": held["reason"]})
+    columns = [*TEST, "fixed_commit", "first_failed_at", "cause"]
+    unfixed = pa.concat_tables(parts(snapshot, FAILURES, columns, pc.field("fixed_commit").is_null()))
+    tests = snapshot.read(TESTS).combine_chunks()
+    for other in (with_columns(unfixed, key=keys_of(unfixed)).drop_columns(list(TEST)), flakes, quarantine):
+        found = matching(tests, other)
+        tests = with_columns(tests, **{name: found[name] for name in found.column_names})
+    tests = with_columns(tests, key=keys_of(tests))
+
+    # The rule judge gives no status, so one is read off the label and the open failure.
+    by_rule = first_true(
+        "healthy",
+        broken=pc.equal(tests["cause"], "breakage"),
+        flaky=pc.or_kleene(pc.equal(tests["rule_label"], "flaky"), pc.equal(tests["cause"], "flake")),
+        unknown=pc.equal(tests["rule_label"], "no_verdict"),
+    )
+    status = pc.coalesce(tests["status"], by_rule)
+    has_stopped = pc.and_not(pc.equal(status, "broken"), pc.is_in(tests["key"], running))
+    return with_columns(
+        tests,
+        status=pc.if_else(has_stopped, "stopped", status),
+        has_calmed=_has_calmed(tests, period),
+        flaked_before=pc.less(tests["first_flake_at"], period.news_start),
+    )
+
+
+def _has_calmed(tests: pa.Table, period: Period) -> pa.ChunkedArray:
+    """If a test flaked at a steady pace, all n flakes would fall in the first share s of its time with chance s^n."""
+
+    def elapsed(column: str) -> pa.ChunkedArray:
+        start = pa.scalar(period.window_start, tests[column].type)
+        return pc.seconds_between(start, tests[column]).cast(pa.float64())
+
+    chance = pc.power(pc.divide(elapsed("last_flake_at"), elapsed("last_result_at")), tests["spells"])
+    is_calm = (
+        (pc.field("spells") >= _LEAST_SPELLS_TO_CALM)
+        & (pc.field("chance") < _CHANCE_OF_A_LULL)
+        & (pc.field("last_flake_at") < period.news_start)
+        & (pc.field("last_result_at") >= period.news_start)
+        & pc.field("held_since").is_null()
+        & pc.field("cause").is_null()
+    )
+    return pc.is_in(tests["key"], with_columns(tests, chance=chance).filter(is_calm)["key"].combine_chunks())
+
+
+def first_true(otherwise: str, **conditions: pa.ChunkedArray) -> pa.ChunkedArray:
+    known = (condition.fill_null(False) for condition in conditions.values())
+    return pc.case_when(pc.make_struct(*known, field_names=list(conditions)), *conditions, otherwise)

@@ -1,0 +1,261 @@
+"""What happened in each breakage: its tests, message, runs and suspects. The report, `explain` and events tell it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.arrow import Ints, flags, kept, longs, numbers, texts
+from flakypipe.core.outcomes import MARKS, NO_FAILURE, Outcome
+from flakypipe.history.arrays import pair
+from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.flakes import JUDGED_VERDICTS
+from flakypipe.tables.judged import FAILURES, SUSPECTS, TESTS
+from flakypipe.tables.news import COMMIT_TITLES
+from flakypipe.warehouse import Snapshot
+
+Row = dict[str, Any]
+
+# Counted back from the newest run, so that a quiet week hides nothing. A whole variant may run only weekly.
+STILL_RUNS_WITHIN, _VARIANT_RUNS_WITHIN = timedelta(days=3), timedelta(days=8)
+_UNTROUBLED = {MARKS[outcome] for outcome in NO_FAILURE} - {MARKS[Outcome.FLAKY]}
+
+
+def keys_of(rows: pa.Table) -> pa.ChunkedArray:
+    """One text for each test and variant."""
+    return pc.binary_join_element_wise(rows["test_id"], rows["variant"], texts(["\0"])[0])
+
+
+def running_tests(snapshot: Snapshot) -> pa.Array:
+    """The keys of the tests that still run. The last failure of a removed or skipped test stays open for ever."""
+    tests = snapshot.read(TESTS, [*TEST, "status", "is_gone", "last_ran_at", "last_result_at"])
+    # The rule judge does not say when a test last passed or failed.
+    ran_at = tests["last_ran_at" if tests["status"].null_count < len(tests) else "last_result_at"]
+    ran_s = numbers(pc.coalesce(ran_at, tests["last_result_at"]).cast(pa.int64())) / 1e6
+    variant = numbers(pc.index_in(tests["variant"], tests["variant"].unique()))
+    newest = np.zeros(variant.max(initial=0) + 1)
+    np.maximum.at(newest, variant, ran_s)
+    runs = ran_s >= newest[variant] - STILL_RUNS_WITHIN.total_seconds()
+    runs &= newest[variant] >= newest.max() - _VARIANT_RUNS_WITHIN.total_seconds()
+    is_gone = flags(pc.and_kleene(tests["is_gone"].is_valid(), tests["is_gone"]))
+    return keys_of(kept(tests, runs & ~is_gone)).combine_chunks()
+
+
+@dataclass(frozen=True)
+class Suspect:
+    commit: str
+    blame: float
+    title: str
+    pull_request: int | None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One of the failing verdicts of a breakage."""
+
+    time: datetime
+    commit: str
+    test_id: str
+    variant: str
+    message: str
+    run_ids: tuple[str, ...]
+
+
+@dataclass
+class Breakage:
+    # Its `breakage_id`. A break from outside has none, and is named after the commit that had passed.
+    name: str
+    is_from_outside: bool
+    # `first` and `end` are positions; `is_failing` is false once a test has passed again or no longer runs.
+    failures: pa.Table
+    first_commit: str
+    began_at: datetime
+    # Of the last test to pass again, unless some still fail.
+    fixed_commit: str | None
+    fixed_at: datetime | None
+    # These two are filled by `Breakages.describe`. Likeliest first, and earliest first.
+    suspects: list[Suspect] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+
+    @cached_property
+    def failing(self) -> pa.Table:
+        return self.failures.filter(self.failures["is_failing"])
+
+    @property
+    def state(self) -> Literal["open", "fixed", "abandoned"]:
+        return "open" if len(self.failing) else "fixed" if self.fixed_at else "abandoned"
+
+    @cached_property
+    def test_ids(self) -> list[str]:
+        """Those that still fail come first."""
+        return list(dict.fromkeys(self.failures["test_id"].to_pylist()))
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        return count_tests(self.failures)
+
+    @cached_property
+    def failing_size(self) -> tuple[int, int]:
+        return count_tests(self.failing)
+
+    @property
+    def example(self) -> Sighting | None:
+        """The first with a message."""
+        return next((each for each in self.sightings if each.message), None)
+
+    @property
+    def runs(self) -> list[tuple[str, str]]:
+        """The id and the commit of its failing runs, earliest first."""
+        return list({run: each.commit for each in self.sightings for run in each.run_ids if run}.items())
+
+
+def count_tests(rows: pa.Table) -> tuple[int, int]:
+    """Tests, and tests on variants."""
+    return len(rows["test_id"].unique()), len(keys_of(rows).unique())
+
+
+def troubled_runs(incident: Row) -> tuple[str, ...]:
+    attempts = zip(incident["attempts"] or "", incident["run_ids"] or (), strict=False)
+    return tuple(dict.fromkeys(run for mark, run in attempts if mark not in _UNTROUBLED))
+
+
+class Spans:
+    """Finds the failure that a failing verdict belongs to. `failures` has the test, and positions `first` and `end`."""
+
+    def __init__(self, failures: pa.Table) -> None:
+        self.test_ids = failures["test_id"].unique().to_pylist()
+        self._keys, self._end = keys_of(failures).unique(), numbers(failures["end"])
+        self._test = self._number(failures)
+        starts = pair(self._test, numbers(failures["first"]))
+        self._order = np.argsort(starts)
+        self._starts = starts[self._order]
+
+    def row_of(self, verdicts: pa.Table) -> Ints:
+        """-1 for none."""
+        if not len(self._order):
+            return np.full(len(verdicts), -1)
+        test, position = self._number(verdicts), numbers(verdicts["position"])
+        before = np.searchsorted(self._starts, pair(test, position), "right") - 1
+        row = self._order[before]
+        return np.where((before >= 0) & (self._test[row] == test) & (position < self._end[row]), row, -1)
+
+    def _number(self, rows: pa.Table) -> Ints:
+        return _places(keys_of(rows), self._keys, len(self._keys))
+
+
+def failures_with_cause(history: Timeline, cause: str) -> pa.Table:
+    columns = [*TEST, "last_passed_commit", "first_failed_commit", "fixed_commit", "breakage_id"]
+    rows = _having(history.snapshot, FAILURES, [*columns, "reason", "cause"], "cause", [cause])
+    for name, column in (("first", "first_failed_commit"), ("end", "fixed_commit")):
+        rows = rows.append_column(name, longs(_places(rows[column], history.commits["commit"], len(history))))
+    return rows
+
+
+class Breakages:
+    def __init__(self, history: Timeline, running: pa.Array) -> None:
+        self._history, self._snapshot = history, history.snapshot
+        self._commits, self._times = (history.commits[name].to_pylist() for name in ("commit", "time"))
+        rows = pa.concat_tables([self._of_failures(), self._of_passed_commits()])
+        is_open = longs(numbers(rows["end"]) == len(history)).cast(pa.bool_())
+        rows = rows.append_column("is_failing", pc.and_(is_open, pc.is_in(keys_of(rows), running)))
+        self._rows = rows.sort_by(
+            [("name", "ascending"), ("is_failing", "descending"), *((n, "ascending") for n in TEST)]
+        )
+
+    def all(self, test_id: str | None = None) -> list[Breakage]:
+        """Or those that broke one test."""
+        rows = self._rows
+        if test_id is not None:
+            own = rows.filter(pc.is_in(rows["test_id"], texts([test_id])))
+            rows = rows.filter(pc.is_in(rows["name"], own["name"].combine_chunks()))
+        _, starts, sizes = np.unique(
+            _places(rows["name"], rows["name"].unique(), 0), return_index=True, return_counts=True
+        )
+        return [self._breakage(rows.slice(start, size)) for start, size in zip(starts, sizes, strict=True)]
+
+    def describe(self, breakages: Sequence[Breakage]) -> None:
+        """Reads more than `all` does, so ask only for those that will be shown."""
+        blamed = _having(self._snapshot, SUSPECTS, SUSPECTS.names, "breakage_id", [each.name for each in breakages])
+        titled = _having(self._snapshot, COMMIT_TITLES, COMMIT_TITLES.names, "commit", blamed["commit"].to_pylist())
+        titles = {row["commit"]: (row["title"], row["pull_request"]) for row in titled.to_pylist()}
+        suspects, sightings = defaultdict(list), defaultdict(list)
+        for row in blamed.to_pylist():
+            suspect = Suspect(row["commit"], row["blame"], *titles.get(row["commit"], ("", None)))
+            suspects[row["breakage_id"]].append(suspect)
+        for name, sighting in self._sightings(breakages):
+            sightings[name].append(sighting)
+        for each in breakages:
+            culprit = each.first_commit  # Of equals, as under the rule judge.
+            each.suspects = sorted(suspects[each.name], key=lambda it: (-it.blame, it.commit != culprit, it.commit))
+            each.sightings = sorted(sightings[each.name], key=lambda it: (it.time, it.test_id, it.variant, it.commit))
+
+    def _of_failures(self) -> pa.Table:
+        rows = failures_with_cause(self._history, "breakage")
+        # With a pass before it and yet no suspects, it came from outside.
+        rows = rows.append_column("name", pc.coalesce(rows["breakage_id"], _outside_name(rows["last_passed_commit"])))
+        return rows.filter(rows["name"].is_valid()).select([*TEST, "name", "reason", "first", "end"])
+
+    def _of_passed_commits(self) -> pa.Table:
+        """A break from outside is only a FLAKY verdict, and not in `failures`, until a later commit has failed."""
+        columns = [*TEST, "reason", "position", "length", "is_open", "cause", "is_from_outside"]
+        rows = _having(self._snapshot, JUDGED_VERDICTS, columns, "cause", ["breakage"])
+        rows = rows.filter(rows["is_open"])
+        has_failure = pc.is_in(keys_of(rows), keys_of(kept(rows, numbers(rows["length"]) > 0)).combine_chunks())
+        # Before that column came, no other FLAKY verdict was called a breakage.
+        is_outside = pc.or_kleene(rows["is_from_outside"].is_null(), rows["is_from_outside"])
+        rows = kept(rows, flags(is_outside) & ~flags(has_failure)).sort_by("position")
+        rows = rows.take(longs(np.unique(_places(keys_of(rows), keys_of(rows), 0))))
+        name, end = (
+            _outside_name(self._history.commits["commit"].take(rows["position"])),
+            np.full(len(rows), len(self._commits)),
+        )
+        columns_made = [*rows.select(TEST).columns, name, rows["reason"], rows["position"], longs(end)]
+        return pa.Table.from_arrays(columns_made, [*TEST, "name", "reason", "first", "end"])
+
+    def _breakage(self, failures: pa.Table) -> Breakage:
+        name, first, ends = failures["name"][0].as_py(), numbers(failures["first"]).min(), numbers(failures["end"])
+        end = -1 if flags(failures["is_failing"]).any() else ends[ends < len(self._commits)].max(initial=-1)
+        fix = (self._commits[end], self._times[end]) if end >= 0 else (None, None)
+        return Breakage(name, name.startswith("outside-"), failures, self._commits[first], self._times[first], *fix)
+
+    def _sightings(self, breakages: Sequence[Breakage]) -> Iterator[tuple[str, Sighting]]:
+        """The earliest of each commit and variant."""
+        if not breakages:
+            return
+        failures = pa.concat_tables(each.failures for each in breakages).combine_chunks()
+        spans, columns = Spans(failures), ("first_result_at", "message", "attempts", "run_ids")
+        verdicts = [Outcome.FAILED, Outcome.FLAKY]
+        for part in self._history.incidents(*columns, verdicts=verdicts, test_ids=spans.test_ids):
+            row = spans.row_of(part)
+            rows = kept(part, row >= 0).append_column("name", failures["name"].take(longs(row[row >= 0])))
+            rows = rows.sort_by([("first_result_at", "ascending"), ("test_id", "ascending")])
+            cell = pc.binary_join_element_wise(
+                rows["name"], rows["position"].cast(pa.string()), rows["variant"], texts(["\0"])[0]
+            )
+            for each in rows.take(longs(np.unique(_places(cell, cell, 0)))).to_pylist():
+                commit, time = self._commits[each["position"]], each["first_result_at"] or self._times[each["position"]]
+                test = (each["test_id"], each["variant"])
+                yield each["name"], Sighting(time, commit, *test, each["message"] or "", troubled_runs(each))
+
+
+def _outside_name(commits: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_replace_slice(commits, 0, 0, "outside-")
+
+
+def _places(values: pa.ChunkedArray, among: pa.Array | pa.ChunkedArray, missing: int) -> Ints:
+    """Where each value first is."""
+    found = pc.index_in(values, among).cast(pa.int64())
+    return numbers(pc.coalesce(found, longs(np.array([missing]))[0]))
+
+
+def _having(snapshot: Snapshot, table: Table, columns: Sequence[str], column: str, values: Sequence[str]) -> pa.Table:
+    wanted, schema = texts(values), pa.schema(map(table.schema.field, columns))
+    parts = (part.filter(pc.is_in(part[column], wanted)) for part in snapshot.batches(table, columns))
+    return pa.Table.from_batches(parts, schema)

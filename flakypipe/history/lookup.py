@@ -1,0 +1,66 @@
+"""Find the test that someone means, from an id as their runner prints it or as they remember it."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+
+from flakypipe.core.identity import normalise, pytest_test_id
+
+_NAMES_COMPARED, _SUGGESTED = 20_000, 5
+# What a runner prints around an id: an outcome, Playwright's project, a line number, a duration, pytest's message.
+_AROUND = re.compile(
+    r"^(?:FAILED|ERROR|RERUN|(?:--- )?FAIL:?) +|^\[[^\]]+\] \u203a |(?<=\.[jt]s):\d+(?::\d+)?"
+    r"| \([\d.]+ ?m?s\)$| (?:FAILED|PASSED)$"
+)
+_SEPARATORS = re.compile(r"\.py(?=::|$)|\(\)|[\s./\\:#$>\u203a]")
+
+
+def spellings(typed: str) -> Iterator[str]:
+    """Ids that it stands for beyond doubt."""
+    for text in (typed, _bare(typed)):
+        yield normalise(text)
+        if ".py" in text:
+            path, separator, rest = text.partition("::")
+            yield pytest_test_id(path.replace("\\", "/").removeprefix("./") + separator + rest)
+
+
+def same_as(typed: str, known: Sequence[str]) -> list[str]:
+    """Those that differ only in separators, or else in the folders and packages that lead up to a class or file."""
+    wanted = _parts(normalise(_bare(typed)))
+    candidates = [(name, _parts(name)) for name in known if wanted and wanted[-1] in name]
+    equal = [name for name, parts in candidates if parts == wanted]
+    ending_alike = (
+        name for name, parts in candidates if (n := min(len(parts), len(wanted))) > 1 and parts[-n:] == wanted[-n:]
+    )
+    return equal or list(ending_alike)
+
+
+def near(typed: str, known: Sequence[str]) -> list[str]:
+    forms = {each.lower()[:300] for each in spellings(typed)}
+    if containing := [name for name in known if any(form in name.lower() for form in forms)]:
+        return sorted(containing, key=len)[:_SUGGESTED]
+    # The whole id with a slip in it, or only the test's own name.
+    *_, form = spellings(typed)
+    words = set(re.findall(r"[^\W_]+", form.lower()))
+    likeliest = (
+        known
+        if len(known) <= _NAMES_COMPARED
+        else sorted(known, key=lambda name: -sum(w in name.lower() for w in words))
+    )
+    by_ending: dict[str, list[str]] = {}
+    for name in likeliest[:_NAMES_COMPARED]:
+        by_ending.setdefault(name.rpartition("::")[2], []).append(name)
+    whole = difflib.get_close_matches(form[:300], likeliest[:_NAMES_COMPARED], 3, cutoff=0.8)
+    endings = difflib.get_close_matches(form.rpartition("::")[2][:300], by_ending, 3, cutoff=0.8)
+    return list(dict.fromkeys([*whole, *(name for ending in endings for name in by_ending[ending])]))[:_SUGGESTED]
+
+
+def _bare(typed: str) -> str:
+    text = _AROUND.sub("", typed.strip())
+    return re.sub(r"^(\S+\.py::[^\s\[]+(?:\[.*?\])?) - .*", r"\1", text)
+
+
+def _parts(test_id: str) -> list[str]:
+    """A test's parameters stay whole."""
+    name, bracket, parameters = test_id.partition("[")
+    return [part for part in (*_SEPARATORS.split(name), bracket + parameters) if part]

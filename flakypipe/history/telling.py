@@ -1,0 +1,58 @@
+"""Breakages and marks in lines of plain text."""
+
+from collections.abc import Iterator, Sequence
+
+from flakypipe.config import Settings
+from flakypipe.core.marks import Mark
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.signatures import is_withheld
+from flakypipe.core.text import named
+from flakypipe.history.breakages import Breakage, Suspect
+
+_NAMES_SHOWN, _SUSPECTS_SHOWN, _RUNS_SHOWN, _LONGEST_LINE = 5, 3, 3, 500
+
+
+def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> Iterator[str]:
+    yield from (f"  {name}" for name in names[:most])
+    if names[most:]:
+        yield f"  and {len(names) - most:,} more"
+
+
+def message_of(message: str, settings: Settings, most: int) -> list[str]:
+    """Its first lines, indented. None of them where messages are not published."""
+    if not settings.publish_messages or is_withheld(message):
+        return []
+    lines = (line.rstrip().expandtabs(4) for line in mask_text(message).splitlines() if line.strip())
+    return list(listed([line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines], most))
+
+
+def told(breakage: Breakage, settings: Settings, message_lines: int) -> Iterator[str]:
+    example = breakage.example
+    if example and (lines := message_of(example.message, settings, message_lines)):
+        yield f"Message of {named(example.test_id, example.variant)}:"
+        yield from lines
+    if breakage.is_from_outside:
+        yield "No commit is suspected: the cause lies outside the repository."
+    elif breakage.suspects:
+        yield "Suspects, with their share of the blame:"
+        yield from listed([_suspect(each, settings) for each in breakage.suspects], _SUSPECTS_SHOWN)
+    if runs := breakage.runs:
+        yield "Failing runs:"
+        yield from listed([settings.run_link(run, commit) or run for run, commit in runs], _RUNS_SHOWN)
+
+
+def _suspect(suspect: Suspect, settings: Settings) -> str:
+    request = f"#{suspect.pull_request}" if suspect.pull_request else ""
+    link = settings.pull_request_link(suspect.pull_request) or settings.commit_link(suspect.commit)
+    return " ".join(filter(None, [f"{suspect.blame:.0%}", suspect.commit, suspect.title or request, link]))
+
+
+def told_mark(mark: Mark) -> str:
+    what = {
+        "muted": f"Muted until {mark.expires_at or mark.marked_at:%Y-%m-%d %H:%M}",
+        "unmuted": "Unmuted",
+        "fixed": "Marked as fixed",
+        "outage": f"Run {mark.run_id} marked as an outage",
+        "culprit": f"Commit {mark.commit} named as the culprit",
+    }
+    return f"{what.get(mark.kind, mark.kind)}{f' on {mark.variant}' if mark.variant else ''}: {mask_text(mark.reason)}"

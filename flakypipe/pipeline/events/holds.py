@@ -1,0 +1,119 @@
+"""The events of quarantine and of mutes."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time, timedelta
+
+import numpy as np
+import pyarrow.compute as pc
+
+from flakypipe.config import Settings
+from flakypipe.core.arrow import Ints
+from flakypipe.core.marks import Kind, Mark, mutes_in_force
+from flakypipe.core.text import counted, named
+from flakypipe.history.names import Names, clean_passes
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import Verdicts
+from flakypipe.pipeline.events.event import Event
+from flakypipe.pipeline.standing.quarantine import IS_SETTLED_FLAKE, listed_among, spells
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
+from flakypipe.tables.judged import TESTS
+from flakypipe.tables.news import EventKind
+from flakypipe.warehouse.release import Release
+
+_WARNING_AHEAD = timedelta(days=3)
+
+
+def quarantine_events(history: Timeline, marks: Sequence[Mark], settings: Settings) -> Iterator[Event]:
+    snapshot = history.snapshot
+    held = {(row["test_id"], row["variant"]): row for row in snapshot.read(QUARANTINE).to_pylist()}
+    for test, row in held.items():
+        if row["is_forced"]:
+            lines = [f"{named(*test)} is in quarantine.", row["reason"]]
+            yield Event(EventKind.QUARANTINE, test, row["since"], lines, test[:1], None, *test)
+    # A real break only suspends a stay.
+    broken = {
+        (row["test_id"], row["variant"]) for row in snapshot.read(TESTS, [*TEST, "status"], status="broken").to_pylist()
+    }
+    for test, commit, began_at, ending in _stays(history, marks, settings):
+        if ending or test in held or test in broken:
+            lines = [f"{named(*test)} entered quarantine.", f"It flaked again on commit {commit}."]
+            yield Event(EventKind.QUARANTINE, [*test, commit], began_at.date(), lines, test[:1], None, *test)
+        if ending:
+            lines = [f"{named(*test)} left quarantine.", ending[1]]
+            yield Event(EventKind.RELEASE, [*test, commit], ending[0].date(), lines, test[:1], None, *test)
+
+
+def _stays(
+    history: Timeline, marks: Sequence[Mark], settings: Settings
+) -> Iterator[tuple[tuple[str, str], str, datetime, tuple[datetime, str] | None]]:
+    """The test, the commit that put it there and its time, and when and why it left."""
+    verdicts = history.snapshot.read(
+        JUDGED_VERDICTS, [*TEST, "position", "last_result_at", "cause", "is_open", "is_first"]
+    )
+    verdicts = verdicts.filter(IS_SETTLED_FLAKE & pc.field("is_first"))
+    verdicts = verdicts.filter(~listed_among(verdicts, [*settings.quarantine_force, *settings.quarantine_forbid]))
+    if not len(verdicts):
+        return
+    names = Names(verdicts)
+    tests = list(names.frame().itertuples(index=False, name=None))
+    clean = clean_passes(history, names, {test_id for test_id, _ in tests})
+    commits, times = (history.commits[name].to_pylist() for name in ("commit", "time"))
+
+    flakes = verdicts.select(["position", "last_result_at"]).to_pandas().assign(test=names.of_rows)
+    flakes = flakes.sort_values(["test", "position"], ignore_index=True)
+    replayed = spells(flakes, clean.count_before(flakes["test"].to_numpy(), flakes["position"].to_numpy()), settings)
+    # A `fixed` mark ends a stay, and the next flake of the same spell starts another.
+    fixes = _fixes(marks, tests)
+    fixes_before = [
+        bisect_left(fixes[test], at) for test, at in zip(flakes["test"], flakes["last_result_at"], strict=True)
+    ]
+    held = replayed.assign(position=flakes["position"], fixed=fixes_before)[flakes["position"] >= replayed["entry"]]
+    held = held.assign(entry=held.groupby(["spell", "fixed"])["position"].transform("min"))
+    stays = held.drop_duplicates(["spell", "fixed"], keep="last")
+
+    test, due = stays["test"].to_numpy(), (stays["clean"] + stays["demanded"]).to_numpy()
+    stays = stays.assign(end=np.where(clean.count()[test] >= due, _position_of_pass(history, clean, test, due), -1))
+    for number, fixed, entry, end, demanded in (
+        stays[["test", "fixed", "entry", "end", "demanded"]].to_numpy(int).tolist()
+    ):
+        endings = [(at, "It was marked as fixed.") for at in fixes[number][fixed : fixed + 1]]
+        endings += [(times[end], f"It passed {counted(demanded, 'time')} in a row.")] if end >= 0 else []
+        yield tests[number], commits[entry], times[entry], min(endings, default=None)
+
+
+def _fixes(marks: Sequence[Mark], tests: Sequence[tuple[str, str]]) -> list[list[datetime]]:
+    by_id = defaultdict(list)
+    for mark in (mark for mark in marks if mark.kind == Kind.FIXED):
+        by_id[mark.test_id].append(mark)
+    return [sorted(mark.marked_at for mark in by_id.get(test[0], ()) if mark.covers(*test)) for test in tests]
+
+
+def _position_of_pass(history: Timeline, clean: Verdicts, test: Ints, nth: Ints) -> Ints:
+    """By bisection: the last tested commit before which the test had fewer than `nth` clean passes."""
+    tested = np.flatnonzero(history.is_tested)
+    low, high = np.zeros(len(test), np.int64), np.full(len(test), len(tested))
+    while (high - low > 1).any():
+        middle = (low + high) // 2
+        is_early = clean.count_before(test, tested[middle]) < nth
+        low, high = np.where(is_early, middle, low), np.where(is_early, high, middle)
+    return tested[low]
+
+
+def mute_events(marks: Sequence[Mark], release: Release) -> Iterator[Event]:
+    """Of the mutes that run out by themselves, some days before they do."""
+    end = datetime.combine(release.as_of, time.max, UTC)
+    by_id = defaultdict(list)
+    for mark in marks:
+        by_id[mark.test_id].append(mark)
+    for mute in marks:
+        if mute.kind != Kind.MUTED or not mute.test_id or not mute.expires_at or mute.expires_at - _WARNING_AHEAD > end:
+            continue
+        earlier = [mark for mark in by_id[mute.test_id] if mark.marked_at < mute.expires_at]
+        if mute in mutes_in_force(earlier, mute.expires_at - timedelta.resolution):
+            name, day = named(mute.test_id, mute.variant), max(mute.marked_at, mute.expires_at - _WARNING_AHEAD).date()
+            lines = [f"The mute of {name} ends on {mute.expires_at:%Y-%m-%d}.", f"Its reason: {mute.reason}"]
+            identity = [name, mute.expires_at.isoformat()]
+            yield Event(EventKind.MUTE_EXPIRING, identity, day, lines, [mute.test_id], None, mute.test_id, mute.variant)
