@@ -61,8 +61,10 @@ def read_mark(content: Content) -> Mark:
             fields = json.loads(file.read(_MOST_BYTES))
         if fields[_VERSION_FIELD] > _FORMAT_VERSION:
             raise InputError("It is a mark in a newer format than this flakypipe reads. Upgrade flakypipe here.")
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise InputError(f"It is under {FOLDER}/, but is not what `flakypipe mark` writes.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The mark is not valid JSON: {error}.") from None
+    except (LookupError, TypeError):
+        raise InputError(f"It is no mark, since it has no number under {_VERSION_FIELD}.") from None
     stored = _checked(fields)
     fields = dict(stored)
     names = {name: fields[name] and without_nul(fields[name]) for name in ("test_id", "variant", "commit")}
