@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from flakypipe.ci.triage.excuses import has_flaked
 from flakypipe.ci.triage.gate import Gate
 from flakypipe.ci.triage.main_line import MainLine
-from flakypipe.ci.triage.quarantine import Quarantine, failure_signatures
+from flakypipe.ci.triage.quarantine import Quarantine, flakes_like
 from flakypipe.ci.triage.tables import Row, Test, rows_by_test
 from flakypipe.config import Settings
 from flakypipe.core.arrow import texts
@@ -49,8 +49,8 @@ class Record:
 
     def explains(self, failure: FoldedTest) -> bool:
         """The test has flaked before, and with these messages, if any of its flakes left one."""
-        known = {row["signature"] for row in self.flakes} - {""}
-        return self.is_flaky and (not known or failure_signatures(failure, known) <= known)
+        has_messages = any(row["signature"] for row in self.flakes)
+        return self.is_flaky and (not has_messages or bool(flakes_like(failure, list(self.flakes))))
 
     def reruns(self, settings: Settings) -> int:
         """After so many more failures, a flake is less likely than `rerun_flake_risk`. docs/reruns.md derives it."""

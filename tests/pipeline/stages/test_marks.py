@@ -31,15 +31,15 @@ def test_a_run_sees_the_marks_of_its_time_though_they_expire_from_the_bucket(spa
     for each in (mark("muted", 0, test_id="old", reason="ask ann@example.org"), mark("unmuted", 2), mark("fixed", 4)):
         store_mark(source, each)
 
-    def run(as_of=None, **flags):
+    def run(as_of=None, until="publish", **flags):
         aliases = {"old": "a"}
-        return run_pipeline(source.uri, tmp_path / "warehouse", as_of, flags=flags, aliases=aliases).draft
+        return run_pipeline(source.uri, tmp_path / "warehouse", as_of, until, flags=flags, aliases=aliases).draft
 
     early = run(START.date().isoformat())
     assert early.read(MARKS, ["test_id", "reason"]).to_pylist() == [{"test_id": "a", "reason": "ask <address>"}]
     assert early.read(REJECTED_INPUTS)["reason"].to_pylist() == ["It is a mark, and marks count only under marks/."]
     shutil.rmtree(tmp_path / "source/marks")
-    assert sorted(run(rebuild=True).read(MARKS)["kind"].to_pylist()) == ["fixed", "muted", "unmuted"]
+    assert sorted(run(until="classify", rebuild=True).read(MARKS)["kind"].to_pylist()) == ["fixed", "muted", "unmuted"]
 
 
 @pytest.mark.parametrize(("days", "variant", "held"), [(2, None, []), (2, "mac", [0]), (0, None, [0, 1])])
