@@ -72,7 +72,10 @@ def luck(chance, rate, persistence, length):
 
 @pytest.fixture(scope="module")
 def warehouse(tmp_path_factory, request):
-    """The real night on a month of this project's flakes, with one execution for each commit and no retries."""
+    """The real night on a month of this project's flakes, with one execution for each commit and no retries.
+
+    BENCHMARK_WAREHOUSE names a folder in which to keep it for the next run with the same seed.
+    """
     folder = Path(os.environ.get("BENCHMARK_WAREHOUSE") or tmp_path_factory.mktemp("tables"))
     if not (folder / "warehouse/release.json").exists():
         request.getfixturevalue("spark")
