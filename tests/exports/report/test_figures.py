@@ -60,7 +60,10 @@ def check_figures(page, snapshot):
     shown = dict(page.locator("#tests tbody tr").evaluate_all(cells))
     assert shown == dict(sql("SELECT test_id, sum(red_runs) FROM tests GROUP BY 1 HAVING bool_or(status = 'flaky')"))
 
-    owners = [numbers(row)[:3] for row in page.locator("#owners tbody tr").all()]
+    owners = [
+        [numbers(cell)[0] for cell in row.locator(".amount").all()[:3]]
+        for row in page.locator("#owners tbody tr").all()
+    ]
     assert list(map(sum, zip(*owners, strict=True))) == [
         tests_in(statuses[each]) for each in ("all", "broken", "flaky")
     ]

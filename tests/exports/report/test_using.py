@@ -13,6 +13,8 @@ from flakypipe.tables.published import MONTHLY_TRANSITIONS
 from tests.support.github import serving
 from tests.support.releases import AS_OF, END, publish_histories
 
+pytestmark = pytest.mark.slow
+
 
 def listed(page):
     return page.locator("#tests tbody bdi")
