@@ -74,9 +74,9 @@ def test_every_job_is_submitted_with_retries_and_a_timeout(parsed):
 
 
 def test_the_nightly_dag_has_the_stages_of_a_local_run_in_their_order(parsed):
-    from flakypipe.pipeline.night import AFTER_INGEST
+    from flakypipe.pipeline.night import STAGES
 
-    stages, tasks = ["ingest", *AFTER_INGEST, "report"], parsed["dags"]["flakypipe_nightly"]["tasks"]
+    stages, tasks = [*STAGES, "report"], parsed["dags"]["flakypipe_nightly"]["tasks"]
     assert [tasks[stage]["after"] for stage in stages] == [[], *([stage] for stage in stages[:-1])]
     assert tasks["notify"]["after"] == ["publish"]
 

@@ -14,7 +14,7 @@ from typing import IO
 from flakypipe.ci.rerun.process import Invocation
 from flakypipe.ci.rerun.runner import Pytest, Runner
 from flakypipe.ci.select.result import Skip
-from flakypipe.ci.select.runners import _method, _nextest_test, _top_level_test
+from flakypipe.ci.select.runners import go_function, jvm_method, nextest_test
 from flakypipe.core.identity import SEPARATOR, split_id
 from flakypipe.errors import ConfigError
 from flakypipe.readers.reports import Case
@@ -111,7 +111,7 @@ class Gotestsum(_ByFlags):
         return replace(self.first(), words=self.adding(*["-count=1"] * (not self.has("--?count"))))
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        functions = [name for _, name in _units(tests, _top_level_test)]
+        functions = [name for _, name in _units(tests, go_function)]
         words = self.adding("-count=1", f"-run={_any_of(functions)}", dropping="--?(?:run|count|coverprofile)")
         return replace(self.first(), words=words) if len(functions) == len(tests) else None
 
@@ -176,7 +176,7 @@ class Nextest(_ByFlags):
             self.trusted = ("nextest",)
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        named = _units(tests, _nextest_test)
+        named = _units(tests, nextest_test)
         wanted = " | ".join(f"(binary_id(={binary}) & test(={name}))" for binary, name in named)
         words = self.adding(f"--filterset={wanted}", dropping="-E|--filterset|--filter-expr")
         return Invocation(words) if len(named) == len(tests) else None
@@ -184,7 +184,7 @@ class Nextest(_ByFlags):
 
 class Maven(_ByFlags):
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        methods = _units(tests, _method)
+        methods = _units(tests, jvm_method)
         # -Dtest would have Surefire run Failsafe's tests, outside their phase.
         if len(methods) < len(tests) or self.has(".*(?:verify|integration-test|install|deploy)"):
             return None
@@ -216,7 +216,7 @@ gradle.taskGraph.whenReady { graph ->
         return Invocation(self.adding("--init-script", str(script)))
 
     def only(self, tests: Sequence[Case]) -> Invocation | None:
-        methods = [f"{name}.{method}" for name, method in _units(tests, _method)]
+        methods = [f"{name}.{method}" for name, method in _units(tests, jvm_method)]
         words = [*self.whole().words, f"-Pflakypipe.tests={','.join(dict.fromkeys(methods))}"]
         return Invocation(words) if len(methods) == len(tests) else None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from flakypipe.readers.reports.files import ReportFile, _files, _is_report_file, _name
+from flakypipe.readers.reports.files import ReportFile, files_matching, is_report_file, report_name
 from flakypipe.readers.reports.retries import work_of
 
 Stamps = dict[Path, tuple[int, ...]]
@@ -20,7 +20,7 @@ class Shelf:
 
     def stamps(self) -> Stamps:
         stamps: Stamps = {}
-        for file in (file for pattern in self._patterns for file in _files(pattern, lambda _text: None)):
+        for file in (file for pattern in self._patterns for file in files_matching(pattern, lambda _text: None)):
             with suppress(OSError):
                 status = file.stat()
                 stamps[file] = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
@@ -48,12 +48,12 @@ class Shelf:
     def _written_since(self, before: Stamps, warn: Callable[[str], None]) -> list[ReportFile]:
         stamps, found = self.stamps(), dict[Path, ReportFile]()
         for pattern in self._patterns:
-            files = _files(pattern, warn)
-            written = [file for file in files if stamps.get(file) != before.get(file) and _is_report_file(file, warn)]
+            files = files_matching(pattern, warn)
+            written = [file for file in files if stamps.get(file) != before.get(file) and is_report_file(file, warn)]
             if not written:
                 warn(f"The command wrote no test report to {pattern}.{' What lies there is older.' * bool(files)}")
             for file in written:
-                found.setdefault(file.resolve(), ReportFile(_name(file), file))
+                found.setdefault(file.resolve(), ReportFile(report_name(file), file))
         return list(found.values())
 
     def _copy(self, file: ReportFile) -> ReportFile:

@@ -60,7 +60,7 @@ allprojects {
 
 def maven_excludes(selection: Selection) -> str:
     """Regular expressions, because Surefire lets a plain `shop.CartTest` match `old.shop.CartTest` too."""
-    classes = grouped(skipped_units(selection, _RUNNERS, _method))
+    classes = grouped(skipped_units(selection, _RUNNERS, jvm_method))
     lines = (
         rf"%regex[{name.replace('.', '/')}\.class#({'|'.join(methods)})(\[.*)?]".replace("$", r"\$")
         for name, methods in classes.items()
@@ -70,14 +70,14 @@ def maven_excludes(selection: Selection) -> str:
 
 def gradle_init_script(selection: Selection) -> str:
     """Maven and Gradle. Both filter by method, so the rows of a parameterised test run or are skipped together."""
-    methods = sorted(skipped_units(selection, _RUNNERS, _method))
+    methods = sorted(skipped_units(selection, _RUNNERS, jvm_method))
     # Gradle reads a pattern that starts with a capital as a simple name, which would match in every package.
     # It cannot exclude a method of a nested class without that of the same name in the outer class.
     exact = (f"//- {name}.{method}" for name, method in methods if not name[0].isupper() and "$" not in name)
     return _INIT_SCRIPT + as_lines(exact)
 
 
-def _method(test: Pick | Skip) -> list[tuple[str, str]]:
+def jvm_method(test: Pick | Skip) -> list[tuple[str, str]]:
     class_name, name = split_id(test.test_id)
     method = _METHOD.fullmatch(name)
     return [(class_name, method[1])] if method and _CLASS.fullmatch(class_name) else []
@@ -101,7 +101,7 @@ exec "$binary" "$@"
 
 def go_script(selection: Selection) -> str:
     """go test: a script for `-exec`, since one `-skip` would apply to every package that has a test of that name."""
-    packages = grouped(skipped_units(selection, runners_like("go"), _top_level_test))
+    packages = grouped(skipped_units(selection, runners_like("go"), go_function))
     return _START + as_lines(_branch(package, names) for package, names in packages.items()) + _END
 
 
@@ -111,7 +111,7 @@ def _branch(package: str, names: list[str]) -> str:
     return f"""({shlex.quote(package)}) set -- {shlex.quote(f"-test.skip=^({fitting})$")} "$@" ;;"""
 
 
-def _top_level_test(test: Pick | Skip) -> list[tuple[str, str]]:
+def go_function(test: Pick | Skip) -> list[tuple[str, str]]:
     """Subtests share their parent's setup, and often its state, so they run or are skipped together."""
     package, name = split_id(test.test_id)
     function = name.partition("/")[0]
@@ -154,8 +154,8 @@ _NAME = re.compile(r"[\w:#]+")
 def nextest_config(selection: Selection) -> str:
     """cargo-nextest: a tool configuration file, since a filter on the command line is limited to 128 KiB."""
     lines = ['# Made by flakypipe select. Use: cargo nextest run --tool-config-file "flakypipe:$PWD/FILE"']
-    if binaries := grouped(skipped_units(selection, runners_like("nextest"), _nextest_test)):
-        known = {*binaries, *(binary for test in selection.picks for binary, _ in _nextest_test(test))}
+    if binaries := grouped(skipped_units(selection, runners_like("nextest"), nextest_test)):
+        known = {*binaries, *(binary for test in selection.picks for binary, _ in nextest_test(test))}
         skipped = [
             f"({_only(binary, known)} & {_any([f'test(={name})' for name in names])})"
             for binary, names in binaries.items()
@@ -188,7 +188,7 @@ def _any(sets: list[str]) -> str:
     return f"({_any(sets[:half])} | {_any(sets[half:])})" if half else sets[0]
 
 
-def _nextest_test(test: Pick | Skip) -> list[tuple[str, str]]:
+def nextest_test(test: Pick | Skip) -> list[tuple[str, str]]:
     binary, name = split_nextest_id(test.test_id)
     return [(binary, name)] if _BINARY.fullmatch(binary) and _NAME.fullmatch(name) else []
 

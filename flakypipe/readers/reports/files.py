@@ -24,8 +24,8 @@ def find_reports(patterns: Iterable[str], warn: Callable[[str], None]) -> list[R
     """Files, folders and wildcards. Only reports leave the machine, whatever else lies beside them."""
     found: dict[Path, ReportFile] = {}
     for pattern in patterns:
-        files = _files(pattern, warn)
-        reports = [file for file in files if _is_report_file(file, warn)]
+        files = files_matching(pattern, warn)
+        reports = [file for file in files if is_report_file(file, warn)]
         if not reports:
             warn(
                 f"{pattern} holds no test report."
@@ -33,11 +33,11 @@ def find_reports(patterns: Iterable[str], warn: Callable[[str], None]) -> list[R
                 else f"There is no file {pattern}."
             )
         for file in reports:
-            found.setdefault(file.resolve(), ReportFile(_name(file), file))
+            found.setdefault(file.resolve(), ReportFile(report_name(file), file))
     return list(found.values())
 
 
-def _files(pattern: str, warn: Callable[[str], None]) -> list[Path]:
+def files_matching(pattern: str, warn: Callable[[str], None]) -> list[Path]:
     # Windows shells and quoted arguments leave wildcards to us.
     matches = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
     paths = [Path(match) for match in matches if match]
@@ -56,7 +56,7 @@ def _files_in(folder: Path, warn: Callable[[str], None]) -> list[Path]:
     return sorted(files)
 
 
-def _is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
+def is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
     try:
         head = Content.of(file).head
         if is_stillborn(file.name, head):
@@ -68,7 +68,7 @@ def _is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
         return False
 
 
-def _name(file: Path) -> str:
+def report_name(file: Path) -> str:
     path = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     name = "/".join(part for part in path.parts if part not in ("..", path.anchor))
     return name.encode(errors="replace").decode()
