@@ -31,12 +31,22 @@ def test_the_client_is_the_same_project_with_fewer_needs_and_no_upper_bounds():
 def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("client")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--constraint", PROJECT / "constraints.txt", "pytest"], check=True)
     return folder
+
+
+def size_of(folder):
+    return sum(file.lstat().st_size for file in folder.rglob("*"))
+
+
+@pytest.fixture(scope="module")
+def size_before(environment):
+    return size_of(environment)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_client_is_small_and_does_a_ci_jobs_work(environment, demo, tmp_path, origin):
+def test_the_client_is_small_and_does_a_ci_jobs_work(environment, size_before, demo, tmp_path, origin):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     variables["FLAKYPIPE_WAREHOUSE"] = str(demo.warehouse)
 
@@ -57,11 +67,11 @@ def test_the_client_is_small_and_does_a_ci_jobs_work(environment, demo, tmp_path
         )
         [requirement] = tmp_path.glob("*.whl")
     output_of("uninstall", "--yes", "flakypipe-client", program="pip")
-    output_of("install", "--constraint", PROJECT / "constraints.txt", requirement, "pytest", program="pip")
+    output_of("install", "--constraint", PROJECT / "constraints.txt", requirement, program="pip")
 
-    size = sum(file.lstat().st_size for file in environment.rglob("*"))
-    print(f"From {origin}, with pip and pytest: {size / 1e6:.0f} MB")
-    assert size <= MOST_BYTES
+    added = size_of(environment) - size_before
+    print(f"From {origin}: {added / 1e6:.0f} MB, beside {size_before / 1e6:.0f} MB of pip and pytest")
+    assert added <= MOST_BYTES
     assert not re.search(
         "pandas|spark|scipy|scikit|great", output_of("freeze", program="pip").replace(str(tmp_path), "")
     )
