@@ -37,7 +37,11 @@ def nights(local_run, tmp_path_factory):
         context.warehouse.save_draft(stage, context.draft)
         if stage != "publish":
             run_stage(stage, context)
-    return SimpleNamespace(source=source, warehouse=warehouse, as_of=local_run.as_of, old=old, new=local_run.tables)
+    new = published_tables(context.draft)
+    # These attempts came from two objects, where the local run had one.
+    as_one = sorted((row | {"path": "results.csv"} for row in new["failed_attempts"]), key=repr)
+    assert new | {"failed_attempts": as_one} == local_run.tables
+    return SimpleNamespace(source=source, warehouse=warehouse, as_of=local_run.as_of, old=old, new=new)
 
 
 @pytest.mark.parametrize(
