@@ -28,14 +28,14 @@ def find_change(
     ci = detect_job(environment)
     head, is_stated = repository.commit("HEAD"), bool(base or ci.pull_request)
     merge_base = _merge_base(repository, ci, head, main_branch, base) if head else base or _base_named_by(ci)
-    if head and merge_base == head and not (base and _differing(repository, head)):
+    if head and merge_base == head and not (base and repository.differing(head)):
         # A run on the main line: its own upload must not excuse it.
         merge_base = next(iter(repository.parents(head)), "")
     line = [merge_base] if merge_base else []
     changed = list(paths) or None
     if found := repository.commit(merge_base):
         line = repository.ask("rev-list", "--first-parent", f"--max-count={_ANCESTORS}", found, "--").split()
-        changed = [*paths, *_differing(repository, found)]
+        changed = [*paths, *repository.differing(found)]
     return Change(line, changed, is_stated, ci.pull_request is not None)
 
 
@@ -49,9 +49,3 @@ def _merge_base(repository: Repository, ci: CiJob, head: str, main_branch: str, 
 
 def _base_named_by(ci: CiJob) -> str:
     return ci.pull_request.base_commit if ci.pull_request else ""
-
-
-def _differing(repository: Repository, commit: str) -> list[str]:
-    """Between the commit and the work tree, so that edits not yet committed count."""
-    listed = repository.run("diff", "--name-only", "-z", "--no-renames", "--no-relative", commit, "--")
-    return [path for path in listed.split("\0") if path]

@@ -4,7 +4,9 @@ import hashlib
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from flakypipe.errors import InputError
@@ -15,7 +17,25 @@ from flakypipe.readers.uploads.manifest import Lineage
 class Repository:
     path: Path
 
+    @cached_property
+    def root(self) -> Path:
+        return self.path / self.ask("rev-parse", "--show-cdup")
+
     def run(self, *arguments: str, given: str = "") -> str:
+        return self._output(arguments, given).decode(errors="backslashreplace")
+
+    def listed(self, *arguments: str) -> list[str]:
+        """The paths that a command with -z prints."""
+        return [path for path in self.run(*arguments).split("\0") if path]
+
+    def differing(self, commit: str) -> list[str]:
+        """Between the commit and the work tree, so that edits not yet committed count."""
+        return self.listed("diff", "--name-only", "-z", "--no-renames", "--no-relative", commit, "--")
+
+    def content(self, commit: str, path: str) -> bytes:
+        return self._output(("cat-file", "blob", f"{commit}:{path}"))
+
+    def _output(self, arguments: Sequence[str], given: str = "") -> bytes:
         # A partial clone would otherwise download what it lacks.
         environment = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
         command = ["git", "-C", str(self.path), *arguments]
@@ -25,7 +45,7 @@ class Repository:
             raise InputError("git is not installed, or is not on PATH.") from None
         if done.returncode:
             raise InputError(f"git cannot read {self.path}: {done.stderr.decode(errors='replace').strip()}")
-        return done.stdout.decode(errors="backslashreplace")
+        return done.stdout
 
     def ask(self, *arguments: str) -> str:
         """Empty where there is no answer, no repository or no git."""

@@ -17,6 +17,7 @@ _COMMANDS = {
     "ablate": "ablate:command",
     "backtest": "backtest:command",
     "dataset": "dataset:command",
+    "dependencies": "dependencies:command",
     "explain": "explain:command",
     "import-github": "import_github:command",
     "inspect": "inspect:command",

@@ -63,9 +63,26 @@ class RerunningSettings(BaseModel):
     new_test_seconds: float = Field(120, ge=0, description="The time for those runs.")
 
 
+_EVERYTHING = (
+    *("*.lock", "*.lockfile", "*-lock.json", "*-lock.yaml", "*.lock.json", "pylock*.toml", "go.sum", "go.mod"),
+    *("requirements*.txt", "constraints*.txt", "conftest.py", "pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"),
+    *("/.github/workflows/*", "/.github/actions/*", "/.circleci/*", "/.buildkite/*", "/.ci/*", "Jenkinsfile"),
+    *(".gitlab-ci.yml", "azure-pipelines.yml", "bitbucket-pipelines.yml", ".travis.yml"),
+)
+
+
 class SelectingSettings(BaseModel):
     max_skip_days: float = Field(
         21, gt=0, description="A test runs, whatever the budget, before it has been skipped for this many days."
+    )
+    select_everything_paths: list[str] = Field(
+        list(_EVERYTHING),
+        description="A change to one of these paths runs every test, whatever the budget. `*` stands for any text. "
+        "A pattern matches in any folder, unless it starts with `/`.",
+    )
+    select_nothing_paths: list[str] = Field([], description="A change to one of these paths reaches no test.")
+    dependencies_max_age_days: float = Field(
+        14, gt=0, description="A test whose record of dependencies is older than this counts as reached by any change."
     )
     selection_history_runs: int = Field(
         500, ge=1, description="Selection learns from this many of the newest tested commits, and as many pre-merge."
@@ -78,7 +95,7 @@ class SelectingSettings(BaseModel):
         0.85, gt=0, le=1, description="The share of breaking commits that the recommended budget must catch."
     )
     backtest_breaks: Literal["repeated", "judged"] = Field(
-        "repeated",
+        "judged",
         description="What the backtest calls a break: two failures in a row after a pass, or the judge's breakages.",
     )
 

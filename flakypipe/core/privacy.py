@@ -24,6 +24,11 @@ _ESCAPE = re.compile(
     r"(?:\x1b\[|\x9b|#x1B\[)[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b(?:[()][0-B])?"
 )
 _MOST_ROUNDS = 6
+_BOT = re.compile(
+    r"\[bot\]|(?:^|[<+]|\w[-_])bot(?:_\w*)?@|-bot$|\b(?:dependabot|renovatebot|github-actions|pre-commit-ci|mergify)\b"
+    r"|(?:^|<)(?:actions?@github\.com|renovate@)",
+    re.IGNORECASE,
+)
 
 
 def mask_text(text: str) -> str:
@@ -54,6 +59,11 @@ def without_nul(text: str) -> str:
 def mask_addresses(text: str) -> str:
     may_hold_one = ("@" in text or "%40" in text) and _END_OF_ADDRESS.search(text)
     return _ADDRESS.sub(ADDRESS_MASK, text) if may_hold_one else text
+
+
+def is_bot(author: str) -> bool:
+    """By the marks of forges and of well-known tools. A person taken for one would not be hidden, so these are few."""
+    return bool(_BOT.search(author[:300].strip()))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option = parser.getgroup("flakypipe", "selection and quarantine by flakypipe").addoption
     option("--flakypipe-selection", metavar="FILE", help="Skip what `flakypipe select --format json` skips.")
     option("--flakypipe-skip", metavar="JSON", help="Skip these exact ids, as `select --format pytest` writes them.")
+    option("--flakypipe-record", metavar="FILE", help="Write what each test used, for `flakypipe upload` to send.")
     option("--flakypipe-quarantine", action="store_true", help="Let known flakes of quarantined tests pass the build.")
     option("--flakypipe-warehouse", metavar="URI", help="Where the tables are. Implies --flakypipe-quarantine.")
     option("--flakypipe-variant", metavar="NAME", help="The platform or configuration. Default: FLAKYPIPE_VARIANT.")
@@ -16,9 +17,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--flakypipe-config", metavar="FILE", help="Settings file. Default: flakypipe.toml, if there is one.")
 
 
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any conftest, since they import the project."""
+    if early_config.known_args_namespace.flakypipe_record:
+        from flakypipe.pytest_plugin.recording import Recording
+
+        early_config.pluginmanager.register(Recording(early_config), "flakypipe-recording")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     options = config.option
+    if options.flakypipe_record and not config.pluginmanager.has_plugin("flakypipe-recording"):
+        raise pytest.UsageError("To record, load the plugin before any conftest: -p flakypipe.pytest_plugin")
     if options.flakypipe_selection or options.flakypipe_skip:
         from flakypipe.pytest_plugin.selecting import Selecting
 

@@ -1,4 +1,4 @@
-"""How much may run: a share of the whole, or a duration."""
+"""How much may run: a share of the whole, a duration, or all that the change can reach."""
 
 import re
 from dataclasses import dataclass
@@ -18,16 +18,20 @@ class Budget:
 
     share: float = 1.0
     seconds: float | None = None
+    is_affected: bool = False
 
     @staticmethod
     def parse(text: str) -> "Budget":
         if (share := parse_share(text)) is not None:
             return Budget(share=share)
         compact = "".join(text.split()).lower()
+        if compact == "affected":
+            return Budget(is_affected=True)
         if compact and not _SPAN.sub("", compact):
             return Budget(seconds=sum(float(number) * _SECONDS[unit[0]] for number, unit in _SPAN.findall(compact)))
         raise ConfigError(
-            f"The budget {text!r} is neither a share from 0% to 100%, such as 25%, nor a duration, such as 1h30m."
+            f"The budget {text!r} is neither a share from 0% to 100%, such as 25%, nor a duration, such as 1h30m, "
+            "nor the word affected."
         )
 
     def allowance(self, total_cost: float) -> float:

@@ -10,6 +10,7 @@ from flakypipe.core.arrow import Flags, Floats, Ints
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.commit_log import ChangeTraits
 from flakypipe.ranking.features import DAY_S, Features, Outlook
+from flakypipe.ranking.reach import Link
 from flakypipe.ranking.regression import Model
 
 # Even a test reported as instant takes a moment to start.
@@ -19,6 +20,16 @@ _TURNS_BEGIN = 0.25
 # with at most this share of the budget, which leaves the rest to those that are likely to fail.
 _MOST_FOR_TURNS = 0.5
 _HEADROOM = 0.005
+# Against a test that runs a changed function. Records miss a little, and a test can break from outside.
+_ODDS_OF_LINK = {
+    Link.NONE: 1e-5,
+    Link.OUTDATED: 0.003,
+    Link.UNKNOWN_FILE: 0.01,
+    Link.UNRECORDED: 0.02,
+    Link.IMPORT: 0.03,
+    Link.FILE: 0.3,
+    Link.FUNCTION: 1,
+}
 
 
 class Duty(IntEnum):
@@ -43,6 +54,8 @@ class Ranking:
     # How long it has been skipped, as a share of the longest allowed.
     waited: Floats
     order: Ints
+    # Its `Link` to the change, if there are dependencies to tell it by.
+    link: Ints | None
 
     @property
     def p_transition(self) -> Floats:
@@ -55,6 +68,8 @@ class Ranking:
     def within(self, budget: Budget) -> Flags:
         """Those that must run, those whose turn it is, then the most chance of a real failure for each second."""
         must_run, is_overdue = self.duty != Duty.NONE, self.duty == Duty.OVERDUE
+        if budget.is_affected and self.link is not None:
+            return np.asarray(must_run | (self.link != Link.NONE))
         left = allowance(budget, self.cost) - self.cost[must_run & ~is_overdue].sum()
         for_turns = _MOST_FOR_TURNS * max(left, 0)
         for_overdue = min(self.cost[is_overdue].sum(), for_turns)
@@ -80,7 +95,14 @@ class Ranking:
         return bool(self.cost[is_picked].sum() > allowance(budget, self.cost))
 
 
-def rank(outlook: Outlook, model: Model, tests: Ints, max_skip_days: float, is_edited: Flags | None = None) -> Ranking:
+def rank(
+    outlook: Outlook,
+    model: Model,
+    tests: Ints,
+    max_skip_days: float,
+    is_edited: Flags | None = None,
+    link: Ints | None = None,
+) -> Ranking:
     """Without `is_edited`, as in a replay, the model's own feature stands in for it."""
     memory, change, features = outlook.memory, outlook.change, outlook.features(tests)
     last_commit, end_of_day = memory.last_commit[tests], (change.time // DAY_S + 1) * DAY_S
@@ -94,9 +116,21 @@ def rank(outlook: Outlook, model: Model, tests: Ints, max_skip_days: float, is_e
     }
     duty = np.select(list(duties.values()), list(duties), Duty.NONE)
     p_failure = model.p_failure(features, bool(change.paths))
+    if link is not None:
+        p_failure = np.where(features["streak"] > 0, p_failure, _given_reach(p_failure, link))
     # Ties left in the order of ids would go to a few whole suites, whose tests mostly fail together.
     order = highest_first(p_failure, shuffled(len(tests), change))
-    return Ranking(features, p_failure, duty, costs(memory.duration_s[tests]), waited, order)
+    return Ranking(features, p_failure, duty, costs(memory.duration_s[tests]), waited, order, link)
+
+
+def _given_reach(p_failure: Floats, link: Ints) -> Floats:
+    """History says how many tests will fail, and reach moves that chance to those that can."""
+    odds = p_failure / (1 - p_failure)
+    weighed = odds * np.array([_ODDS_OF_LINK[each] for each in Link])[link]
+    if (link >= Link.IMPORT).any():
+        weighed *= odds.sum() / weighed.sum()
+    chance: Floats = weighed / (1 + weighed)
+    return chance
 
 
 def shuffled(size: int, change: ChangeTraits) -> Ints:

@@ -30,7 +30,7 @@ class SourceObject:
 
 @dataclass(frozen=True)
 class Rows:
-    """Valid rows in the schema of RESULTS, COMMITS or CHANGES; a test's attempts come in the order they ran."""
+    """Valid rows in the schema of one of the input tables; a test's attempts come in the order they ran."""
 
     table: Table
     rows: pa.Table

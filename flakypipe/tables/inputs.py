@@ -1,6 +1,19 @@
 """What the readers yield. Absent text is empty; an absent number is null."""
 
-from flakypipe.tables.declaration import COMMIT, INT, LONG, NUMBER, OUTCOME, TEST_ID, TEXT, TIME, VARIANT, Column, Table
+from flakypipe.tables.declaration import (
+    COMMIT,
+    FLAG,
+    INT,
+    LONG,
+    NUMBER,
+    OUTCOME,
+    TEST_ID,
+    TEXT,
+    TIME,
+    VARIANT,
+    Column,
+    Table,
+)
 
 RESULTS = Table(
     "results",
@@ -38,9 +51,24 @@ COMMITS = Table(
         Column("author", TEXT, "The author's pseudonym.", is_optional=True),
         Column("key_id", TEXT, "Names the key that made the pseudonym.", is_optional=True),
         Column("title", TEXT, "Its title, without people's names.", is_optional=True, is_free_text=True),
+        Column("is_by_bot", FLAG, "Its author's name or address is a bot's.", is_optional=True),
     ),
     is_published=False,
     is_private=True,
+)
+
+DEPENDENCIES = Table(
+    "dependencies",
+    "file or function that a test used",
+    (
+        TEST_ID,
+        VARIANT,
+        COMMIT.optional(),
+        Column("branch", TEXT, "The branch that recorded it.", is_free_text=True),
+        Column("path", TEXT, "The file's path in the repository."),
+        Column("symbol", TEXT, "A function in it; empty for the whole file."),
+    ),
+    is_published=False,
 )
 
 CHANGES = Table(

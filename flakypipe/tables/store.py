@@ -16,7 +16,7 @@ from flakypipe.tables.declaration import (
     Table,
     count,
 )
-from flakypipe.tables.inputs import CHANGES, COMMITS, RESULTS
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, RESULTS
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.published import REJECTED_INPUTS
 
@@ -61,7 +61,7 @@ UNREAD_OBJECTS = stored(
 
 BATCHES = stored(
     "batches",
-    "group of stored rows from one object; for results, also of one day, commit and branch",
+    "group of stored rows from one object; for results, of one day, commit and branch; for dependencies, of one commit",
     _BATCH_ID,
     _READ_ID,
     Column("table", TEXT, "The table that holds the rows."),
@@ -79,13 +79,14 @@ READ_RESULTS = stored(
     "read_results", RESULTS.grain, *RESULTS.columns, Column("sequence", LONG, "Its place in its object."), _BATCH_ID
 )
 READ_CHANGES = stored("read_changes", CHANGES.grain, *CHANGES.columns, _BATCH_ID)
+READ_DEPENDENCIES = stored("read_dependencies", DEPENDENCIES.grain, *DEPENDENCIES.columns, _BATCH_ID)
 READ_MARKS = stored("read_marks", MARKS.grain, *MARKS.columns, _BATCH_ID)
 READ_REJECTIONS = stored("read_rejections", REJECTED_INPUTS.grain, *REJECTED_INPUTS.columns, _BATCH_ID)
 READ_COMMITS = replace(COMMITS, name="read_commits", columns=(*COMMITS.columns, _READ_ID))
 
 # Stored rows mean nothing without these three, and nothing else could restore them. So each is kept twice.
 SPARES = {table: replace(table, name=f"spare_{table.name}") for table in (LEDGER, BATCHES, READ_COMMITS)}
-BATCHED_TABLES = (READ_RESULTS, READ_CHANGES, READ_MARKS, READ_REJECTIONS)
+BATCHED_TABLES = (READ_RESULTS, READ_CHANGES, READ_DEPENDENCIES, READ_MARKS, READ_REJECTIONS)
 # What was read. Every other table can be derived from these.
 INPUT_TABLES = (*SPARES, *SPARES.values(), *BATCHED_TABLES, UNREAD_OBJECTS)
 
@@ -122,7 +123,11 @@ HEIRS = stored(
 AUTHORS = Table(
     "authors",
     "commit of the history whose author is known under the current key",
-    (COMMIT, Column("author", TEXT, "The author's pseudonym.")),
+    (
+        COMMIT,
+        Column("author", TEXT, "The author's pseudonym."),
+        Column("is_by_bot", FLAG, "As it was read.").optional(),
+    ),
     is_published=False,
     is_private=True,
 )

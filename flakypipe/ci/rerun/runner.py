@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from flakypipe.ci.rerun.process import Invocation
-from flakypipe.core.identity import pytest_test_id
+from flakypipe.ci.select.result import Selection, runners_like, skipped_units
+from flakypipe.core.identity import pytest_node_id, pytest_test_id
 from flakypipe.core.text import counted
 from flakypipe.readers.reports import Case
 
@@ -47,6 +48,15 @@ class Runner:
         # What the probe noted in each run of the whole command.
         self._records: list[dict[str, Any]] = []
         self._node_ids: dict[str, str] = {}
+        self._skipped: list[str] = []
+
+    def skip(self, selection: Selection) -> bool:
+        """From now on, leave out what it skips. False if this runner cannot."""
+        skipped = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
+        # A wrong guess at a node id names no test, so that the one it was meant for runs.
+        tests = (test for test in selection.skipped if test.test_id in skipped)
+        self._skipped = [id_ if ".py::" in id_ else pytest_node_id(id_, file) for id_, _, _, file in tests]
+        return self.may_be_pytest and bool(skipped)
 
     def first(self) -> Invocation:
         return self._probed(self.words, {})
@@ -123,6 +133,7 @@ class Runner:
             shutil.copy(Path(__file__).with_name("pytest_probe.py"), path / f"{PROBE}.py")
         self._probe_folder = Path(tempfile.mkdtemp(dir=self.folder))
         (self._probe_folder / "plan.json").write_text(json.dumps(plan))
+        (self._probe_folder / "skipped.json").write_text(json.dumps(self._skipped))
         paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(path)]))
         return Invocation(words, {"PYTHONPATH": paths, "FLAKYPIPE_PROBE": str(self._probe_folder)})
 

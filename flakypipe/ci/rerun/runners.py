@@ -13,8 +13,8 @@ from typing import IO
 
 from flakypipe.ci.rerun.process import Invocation
 from flakypipe.ci.rerun.runner import Pytest, Runner
-from flakypipe.ci.select.result import Skip
-from flakypipe.ci.select.runners import go_function, jvm_method, nextest_test
+from flakypipe.ci.select.result import Selection, Skip
+from flakypipe.ci.select.runners import RUNNER_FORMATS, go_function, jvm_method, nextest_test
 from flakypipe.core.identity import SEPARATOR, split_id
 from flakypipe.errors import ConfigError
 from flakypipe.readers.reports import Case
@@ -73,6 +73,8 @@ class _ByFlags(Runner):
     may_be_pytest = False
     # What follows this word is not for the runner.
     end_of_flags = "--"
+    # The format of `select` that it takes, and the flag for a file of that.
+    skip_list: tuple[str, str] | None = None
 
     def __init__(self, words: Sequence[str], folder: Path, at: int) -> None:
         super().__init__(words, folder)
@@ -81,6 +83,14 @@ class _ByFlags(Runner):
 
     def prepare(self) -> None:
         """Changes the command for every run, the first included."""
+
+    def skip(self, selection: Selection) -> bool:
+        if not self.skip_list or self.has(self.skip_list[1].partition("=")[0]):
+            return False
+        name, flag = self.skip_list
+        (file := self.folder / f"skip.{name}").write_text(RUNNER_FORMATS[name](selection), encoding="utf-8")
+        self.words = self.adding(flag.format(file))
+        return True
 
     def has(self, flag: str) -> bool:
         return any(re.fullmatch(f"(?:{flag})(?:=.*)?", word) for word in self.words[self.at :])
@@ -100,6 +110,7 @@ class _ByFlags(Runner):
 
 class Gotestsum(_ByFlags):
     end_of_flags = "-args"
+    skip_list = "go", "-exec=sh '{}'"
 
     def prepare(self) -> None:
         if _program(self.words[self.at]) == "gotestsum" and "--" not in self.words[self.at :]:
@@ -169,6 +180,8 @@ class Vitest(Jest):
 
 
 class Nextest(_ByFlags):
+    skip_list = "nextest", "--tool-config-file=flakypipe:{}"
+
     def prepare(self) -> None:
         if not self.has("--(?:no-)?fail-fast|--n?ff|--max-fail"):
             self.words = self.adding("--no-fail-fast")
@@ -183,6 +196,8 @@ class Nextest(_ByFlags):
 
 
 class Maven(_ByFlags):
+    skip_list = "maven", "-Dsurefire.excludesFile={}"
+
     def only(self, tests: Sequence[Case]) -> Invocation | None:
         methods = _units(tests, jvm_method)
         # -Dtest would have Surefire run Failsafe's tests, outside their phase.
@@ -194,6 +209,7 @@ class Maven(_ByFlags):
 
 
 class Gradle(_ByFlags):
+    skip_list = "gradle", "--init-script={}"
     _INIT_SCRIPT = """\
 def wanted = gradle.startParameter.projectProperties['flakypipe.tests']
 allprojects {

@@ -1,8 +1,8 @@
 """From what a night learned and what is asked, to the tests to run."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -17,6 +17,7 @@ from flakypipe.errors import ConfigError
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.features import Outlook
 from flakypipe.ranking.picking import Duty, Ranking, rank
+from flakypipe.ranking.reach import Link, Reached
 from flakypipe.ranking.state import State
 
 
@@ -86,7 +87,8 @@ def everything(state: State | None, request: Request, why: str) -> Selection:
     return Selection([*field.unseen, *picks], runs_everything=True, notices=[f"Run everything: {why}"])
 
 
-def choose(state: State, request: Request) -> Selection:
+def choose(state: State, request: Request, reached: Reached | None = None) -> Selection:
+    """`reached` is by the rows of the state's names."""
     field, learned = _Field(state, request), state.learned
     if not field.tests:
         others = f" of the variant {request.variant!r}, only of {', '.join(map(repr, field.variants[:10]))}"
@@ -105,14 +107,16 @@ def choose(state: State, request: Request) -> Selection:
     if paths:
         edits = Edits(paths)
         is_edited[:] = [edits.editing_path(test.test_id, test.file or "") is not None for test in field.at(ranked)]
-    ranking = rank(outlook, state.model, tests, request.max_skip_days, is_edited)
+    if reached:
+        reached = replace(reached, link=reached.link[field.rows[ranked]], path=reached.path[field.rows[ranked]])
+    ranking = rank(outlook, state.model, tests, request.max_skip_days, is_edited, reached.link if reached else None)
     is_picked = ranking.within(request.budget)
     picked = ranking.order[is_picked[ranking.order]]
     picks = [
         Pick(*test, reason, p_transition, None if math.isnan(duration) else duration)
         for test, reason, p_transition, duration in zip(
             field.at(ranked[picked]),
-            reasons(outlook, state.model.of_passing(bool(paths)), tests, ranking, picked),
+            reasons(outlook, state.model.of_passing(bool(paths)), tests, ranking, picked, reached),
             ranking.p_transition[picked].round(9).tolist(),
             durations[picked].round(6).tolist(),
             strict=True,
@@ -121,6 +125,7 @@ def choose(state: State, request: Request) -> Selection:
     is_skipped = ~is_idle
     is_skipped[ranked[picked]] = False
     notices = _notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all())
+    notices += _doubts(reached) if reached else []
     if request.candidates is not None and not request.candidates:
         notices.append(_NO_CANDIDATES)
     return Selection(
@@ -128,6 +133,16 @@ def choose(state: State, request: Request) -> Selection:
         field.at(np.flatnonzero(is_skipped)),
         notices=notices,
     )
+
+
+def _doubts(reached: Reached) -> Iterator[str]:
+    if unknown := reached.unknown_paths:
+        more = f" or {len(unknown) - 1:,} more changed files" * (len(unknown) > 1)
+        yield f"No test is known to use {unknown[0]}{more}, so any may. See the setting select_nothing_paths."
+    if unrecorded := int(np.sum(reached.link == Link.UNRECORDED)):
+        yield f"{counted(unrecorded, 'test')} had no recent record of dependencies, and counted as reached."
+    if outdated := int(np.sum(reached.link == Link.OUTDATED)):
+        yield f"{counted(outdated, 'test')} ran code that has changed since the record, and counted as reached."
 
 
 def _notices(ranking: Ranking, is_picked: Flags, budget: Budget, *, is_timed: bool) -> list[str]:

@@ -1,7 +1,7 @@
 """What `select` decided, and what a runner may leave out."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 
@@ -40,6 +40,14 @@ class Selection:
     runs_everything: bool = False
     # For standard error. When everything runs, the first says why.
     notices: Sequence[str] = ()
+
+    def with_a_pick(self) -> "Selection":
+        """Runners take a run of no tests for an error, and so does the gate."""
+        if any(pick.p_transition is not None for pick in self.picks) or not self.skipped:
+            return self
+        return replace(
+            self, picks=[*self.picks, Pick(*self.skipped[0], "some test must run")], skipped=self.skipped[1:]
+        )
 
 
 Unit = TypeVar("Unit", bound=Hashable)

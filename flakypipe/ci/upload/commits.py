@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from flakypipe.ci.git import Repository
 from flakypipe.ci.upload.sending import pack, put_once
-from flakypipe.core.privacy import Anonymizer
+from flakypipe.core.privacy import Anonymizer, is_bot
 from flakypipe.core.titles import title_of
 from flakypipe.errors import InputError
 from flakypipe.readers.uploads.manifest import FIRST_SHALLOW_POSITION, GIT_KEY, GitManifest, StoredCommit
@@ -90,6 +90,7 @@ def new_commits(
                 author=anonymizer.pseudonym(logged.author) if anonymizer and logged.author.strip() else None,
                 paths=paths.get(logged.commit, []),
                 title=title_of(logged.message, logged.author, logged.author_name),
+                is_by_bot=is_bot(f"{logged.author_name} <{logged.author}>"),
             )
         )
     return NewCommits(commits, not lacks_paths and (anchor is None or anchor.is_complete))

@@ -30,11 +30,12 @@ class Upload:
 
 
 def with_reports(manifest: RunManifest, files: Sequence[ReportFile]) -> RunManifest:
-    reports = []
-    for file in files:
-        with file.path.open("rb") as content:
-            reports.append(StoredReport(name=file.name, sha256=hashlib.file_digest(content, "sha256").hexdigest()))
-    return manifest.model_copy(update={"reports": reports})
+    return manifest.model_copy(update={"reports": list(map(_stored, files))})
+
+
+def _stored(file: ReportFile) -> StoredReport:
+    with file.path.open("rb") as content:
+        return StoredReport(name=file.name, sha256=hashlib.file_digest(content, "sha256").hexdigest())
 
 
 def with_no_report(manifest: RunManifest, outcome: Outcome) -> RunManifest:
@@ -54,6 +55,13 @@ def store_run(store: Store, manifest: RunManifest, files: Sequence[ReportFile]) 
     """False if the same upload is already there."""
     key = f"{_folder(manifest.commit)}/{manifest.fingerprint[:32]}.tar.gz"
     return not _is_imported(store, manifest) and put_once(store, key, _packed(manifest, files))
+
+
+def store_dependencies(store: Store, manifest: RunManifest, files: Sequence[ReportFile]) -> bool:
+    """Apart from the commit's reports, which the gate fetches."""
+    manifest = manifest.model_copy(update={"dependencies": list(map(_stored, files))})
+    key = f"{_folder(manifest.commit)}.dependencies/{manifest.fingerprint[:32]}.tar.gz"
+    return put_once(store, key, pack(manifest, [(f"dependencies/{file.name}", file.path) for file in files]))
 
 
 def store_imported(store: Store, artifact_id: int, manifest: RunManifest, files: Sequence[ReportFile]) -> None:

@@ -10,14 +10,16 @@ from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.cli.options import as_of_option, config_option, warehouse_option
 from flakypipe.cli.output import notice
 
+BUDGET_HELP = "A share of the test time, a duration such as 20m, or `affected`: all that the change can reach."
+
 
 @click.command()
-@click.option("--budget", default="25%", show_default=True, help="A share of the test time, or a duration such as 20m.")
+@click.option("--budget", default="25%", show_default=True, help=BUDGET_HELP)
 # With no value it must not swallow the next option, because `--changed $(git diff --name-only)` may be empty.
 @click.option("--changed", multiple=True, is_flag=False, flag_value="", metavar="PATH...", help="The changed files.")
 @click.argument("more_changed", nargs=-1, metavar="")
 @click.option("--changed-from", type=click.File("rb"), metavar="FILE", help="Changed files, one a line; - for stdin.")
-@click.option("--since", metavar="COMMIT", help="Take the changes of all commits after this one.")
+@click.option("--since", metavar="COMMIT", help="Take all changes after this commit, committed or not.")
 @click.option(
     "--candidates",
     type=click.File("rb"),
@@ -54,7 +56,8 @@ def command(
     New, edited, failing and overdue tests always run. With missing or stale tables, everything does.
     """
     from flakypipe.ci.select.choosing import Request
-    from flakypipe.cli.selecting import print_selection, read_list, select, unquoted
+    from flakypipe.ci.select.selecting import select
+    from flakypipe.cli.selecting import print_selection, read_list, unquoted
     from flakypipe.config import load_settings
     from flakypipe.ranking.budget import Budget
 
@@ -73,7 +76,7 @@ def command(
         variant=variant,
         candidates=read_list(candidates) if candidates else None,
     )
-    selection = select(settings.warehouse, request, since, settings.stale_after_days)
+    selection = select(settings, request, since)
     print_selection(selection, output_format)
     for text in selection.notices:
         notice(text)

@@ -4,15 +4,21 @@ import os
 import tempfile
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from flakypipe.cli.commands.select import BUDGET_HELP
 from flakypipe.cli.commands.triage import changed_option, expect_reports_option, triage_format_option
 from flakypipe.cli.commands.upload import run_options, send, warn
 from flakypipe.cli.options import as_of_option, config_option, warehouse_option
 from flakypipe.cli.output import notice
 from flakypipe.errors import InputError, StorageError
+
+if TYPE_CHECKING:
+    from flakypipe.ci.change import Change
+    from flakypipe.ci.rerun.runner import Runner
+    from flakypipe.config import Settings
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -23,6 +29,7 @@ from flakypipe.errors import InputError, StorageError
 @click.option("--source", "--to", metavar="SOURCE", help="Where to upload, and to look for marks and today's breaks.")
 @warehouse_option
 @click.option("--rerun-command", metavar="TEMPLATE", help="For another runner, how to run some tests: 'run {id}'.")
+@click.option("--budget", help=f"Run only a selection. {BUDGET_HELP}")
 @run_options
 @changed_option
 @expect_reports_option
@@ -36,6 +43,7 @@ def command(
     source: str | None,
     warehouse: str | None,
     rerun_command: str | None,
+    budget: str | None,
     missing_as: str | None,
     strict: bool,
     changed: tuple[str, ...],
@@ -70,10 +78,13 @@ def command(
     store = open_store(settings.source) if settings.source else None
     # Before the tests can touch the work tree.
     change = find_change(Repository(Path.cwd()), os.environ, settings.main_branch, stated["base"].strip(), changed)
-    gate = Gate(settings, as_of or datetime.now(UTC).date(), lambda: change, needs_tables=False)
+    day = as_of or datetime.now(UTC).date()
+    gate = Gate(settings, day, lambda: change, needs_tables=False)
     launcher, variant = Launcher(keeps_stdout_clear=output_format != "text"), stated["variant"].strip()
     with tempfile.TemporaryDirectory(prefix="flakypipe-") as folder:
         runner = runner_for(words, Path(folder), reports, settings.rerun_command)
+        if budget:
+            _select(runner, budget, settings, day, change, variant)
         rounds = Rounds(runner, launcher, Shelf(reports, Path(folder)), settings, variant)
         with launcher.passing_signals_on():
             result = Session(rounds, gate, lambda text: notice(f"flakypipe: {text}")).run(expect_reports)
@@ -94,3 +105,22 @@ def command(
         publish(result, job, token, os.environ)
     if launcher.signal or not result.is_passed:
         raise click.exceptions.Exit(128 + launcher.signal if launcher.signal else 1)
+
+
+def _select(runner: "Runner", budget: str, settings: "Settings", day: date, change: "Change", variant: str) -> None:
+    from flakypipe.ci.git import Repository
+    from flakypipe.ci.select.choosing import Request
+    from flakypipe.ci.select.selecting import select
+    from flakypipe.ranking.budget import Budget
+
+    request = Request(Budget.parse(budget), day, settings.max_skip_days, change.paths or (), variant=variant or None)
+    if change.paths is None:
+        notice("flakypipe: Run everything: the changed paths are unknown. Fetch more history, or give --changed.")
+        return
+    is_in_clone = change.line and Repository(Path()).commit(change.line[0])
+    selection = select(settings, request, change.line[0] if is_in_clone else None).with_a_pick()
+    if selection.skipped and not runner.skip(selection):
+        notice("flakypipe: Run everything: this runner takes no list of tests to skip.")
+        return
+    for text in selection.notices:
+        notice(f"flakypipe: {text}")

@@ -69,17 +69,27 @@ def run_options(function: Callable[..., None]) -> Callable[..., None]:
 def command(
     files: tuple[str, ...], to: str | None, missing_as: str | None, strict: bool, config: Path | None, **stated: Any
 ) -> None:
-    """Send one CI job's test reports to the source.
+    """Send one CI job's test reports, and any table of dependencies, to the source.
 
-    FILE is a report, an archive of reports, a folder or a wildcard. The commit, branch, run and job come from
-    the CI system's variables, else from git. Repeating an upload adds nothing.
+    FILE is a report, such a table, an archive of reports, a folder or a wildcard. The commit, branch, run and job
+    come from the CI system's variables, else from git. Repeating an upload adds nothing.
     """
     from flakypipe.ci.upload.sending import open_source
     from flakypipe.config import load_settings
     from flakypipe.readers.reports.files import find_reports
 
     settings = load_settings(config, source=to or None)
-    send(open_source(settings), find_reports(files, warn), stated, settings.main_branch, missing_as, strict)
+    store, tables = open_source(settings), set[Path]()
+
+    def lists_dependencies(file: Path) -> bool:
+        from flakypipe.readers.dependencies import is_dependency_table  # Slow to import.
+
+        tables.update([file] * is_dependency_table(file))
+        return file in tables
+
+    found = find_reports(files, warn, lists_dependencies)
+    reports, dependencies = ([file for file in found if (file.path in tables) == each] for each in (False, True))
+    send(store, reports, stated, settings.main_branch, missing_as, strict, dependencies)
 
 
 def send(
@@ -89,28 +99,36 @@ def send(
     main_branch: str,
     missing_as: str | None,
     strict: bool,
+    dependencies: Sequence["ReportFile"] = (),
 ) -> None:
     from flakypipe.ci.git import Repository
     from flakypipe.ci.run_facts import Given, describe_run
     from flakypipe.ci.systems import detect_job
-    from flakypipe.ci.upload.runs import as_its_own_job, store_run, with_no_report, with_reports
+    from flakypipe.ci.upload.runs import as_its_own_job, store_dependencies, store_run, with_no_report, with_reports
     from flakypipe.ci.upload.sending import sparing_the_build
 
-    if not reports and not missing_as:
+    if not (reports or missing_as or dependencies):
         raise InputError("There is no test report to upload. To record a job that died without one, add --missing-as.")
     facts: dict[str, Any] = {name: fact.strip() if isinstance(fact, str) else fact for name, fact in stated.items()}
     given, ci, repository = Given(**facts), detect_job(os.environ), Repository(Path.cwd())
     run = describe_run(given, ci, repository, main_branch, datetime.now(UTC), warn)
     run.lineage = repository.lineage(run.commit)
-    run = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
-    if run.run_id and not given.job and not ci.is_job_name_unique:
-        run = as_its_own_job(run)
-
-    what = counted(len(reports), "report") if reports else f"a job with no report ({missing_as})"
     named = {"commit": run.commit[:12], "branch": run.branch, "run": run.run_id, "variant": run.variant}
     described = ", ".join(f"{name} {value}" for name, value in named.items() if value)
+
+    def tell(is_new: bool, what: str) -> None:
+        notice(
+            f"Uploaded {what} to {store.uri}: {described}."
+            if is_new
+            else f"{store.uri} already has this upload: {described}."
+        )
+
+    job = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
+    if run.run_id and not given.job and not ci.is_job_name_unique:
+        job = as_its_own_job(job)
     with sparing_the_build(strict, warn):
-        if store_run(store, run, reports):
-            notice(f"Uploaded {what} to {store.uri}: {described}.")
-        else:
-            notice(f"{store.uri} already has this upload: {described}.")
+        if reports or missing_as:
+            what = counted(len(reports), "report") if reports else f"a job with no report ({missing_as})"
+            tell(store_run(store, job, reports), what)
+        if dependencies:
+            tell(store_dependencies(store, run, dependencies), counted(len(dependencies), "table") + " of dependencies")

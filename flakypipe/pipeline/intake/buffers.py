@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.privacy import mask_name, mask_text
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import BATCHES, READ_RESULTS
+from flakypipe.tables.store import BATCHES, READ_DEPENDENCIES, READ_RESULTS
 from flakypipe.warehouse.files import FileWriter
 from flakypipe.warehouse.release import DataFile
 
@@ -35,14 +35,20 @@ class Buffers:
     def batches(self) -> pa.Table:
         return pa.concat_tables(self._index)
 
-    def add(self, table: Table, rows: pa.Table, read_id: int) -> None:
-        batch: BatchRow = {"batch_id": _new_ids(1), "read_id": read_id, "table": table.name, "rows": len(rows)}
+    def add(self, table: Table, rows: pa.Table, read_id: int, **facts: str) -> None:
+        batch: BatchRow = {"batch_id": _new_ids(1), "read_id": read_id, "table": table.name, "rows": len(rows), **facts}
         self._hold(
             table,
             None,
             masked(table, rows).append_column("batch_id", pa.repeat(batch["batch_id"], len(rows))),
             [batch],
         )
+
+    def add_dependencies(self, rows: pa.Table, read_id: int) -> None:
+        commits = rows["commit"].fill_null("")
+        for commit in commits.unique().to_pylist():
+            branch = mask_name(rows["branch"][0].as_py())
+            self.add(READ_DEPENDENCIES, rows.filter(pc.equal(commits, commit)), read_id, commit=commit, branch=branch)
 
     def add_results(self, rows: pa.Table, read_id: int, first_sequence: int) -> None:
         rows = masked(READ_RESULTS, rows).append_column("sequence", pa.array(np.arange(len(rows)) + first_sequence))

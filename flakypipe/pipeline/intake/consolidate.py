@@ -44,8 +44,8 @@ def _keep_titles(draft: Draft, commits: pa.Table, publishes_text: bool) -> None:
 
 def _keep_authors(draft: Draft, commits: pa.Table, anonymizer: Anonymizer | None) -> None:
     is_usable = pc.field("author").is_valid() & (pc.field("key_id") == (anonymizer.key_id if anonymizer else ""))
-    authors = commits.filter(is_usable).group_by("commit").aggregate([("author", "min")])
-    draft.put(AUTHORS, authors.rename_columns({"author_min": "author"}))
+    authors = commits.filter(is_usable).group_by("commit").aggregate([("author", "min"), ("is_by_bot", "min")])
+    draft.put(AUTHORS, authors.rename_columns({"author_min": "author", "is_by_bot_min": "is_by_bot"}))
     if anonymizer is None and len(commits):
         draft.note("Authors are left out, because FLAKYPIPE_ANONYMIZATION_KEY is not set.")
     elif anonymizer and len(commits.filter(pc.field("key_id") != anonymizer.key_id)):

@@ -19,7 +19,7 @@ from flakypipe.readers.objects import READER_VERSION, has_fingerprint, read_obje
 from flakypipe.readers.pieces import Provenance, Rejection, Rows, SourceObject, Tally
 from flakypipe.readers.tabular.kinds import UnusableResults
 from flakypipe.storage import Entry, Store
-from flakypipe.tables.inputs import CHANGES, COMMITS
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import LEDGER, READ_CHANGES, READ_COMMITS, READ_MARKS, READ_REJECTIONS, UNREAD_OBJECTS
@@ -207,6 +207,8 @@ class _Task:
             self.commits.append(piece.rows.append_column("read_id", pa.repeat(read.read_id, len(piece.rows))))
         elif piece.table is CHANGES:
             self.buffers.add(READ_CHANGES, piece.rows, read.read_id)
+        elif piece.table is DEPENDENCIES:
+            self.buffers.add_dependencies(piece.rows, read.read_id)
         elif piece.table is MARKS:
             self.buffers.add(READ_MARKS, piece.rows, read.read_id)
         else:

@@ -1,4 +1,4 @@
-"""Train the selection model and rank the tests. It needs neither Spark nor a judge."""
+"""Train the selection model, rank the tests and index their dependencies. It needs neither Spark nor a judge."""
 
 from datetime import timedelta
 
@@ -9,13 +9,16 @@ from flakypipe.config import Settings
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.names import Names
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.records import RECORD_TABLES, Records, mark_outdated
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.training.learning import CURRENT_COLUMNS, learn, schedule_of
 from flakypipe.pipeline.training.runs import recent_history
+from flakypipe.ranking.graph import store_graph
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import DEPARTURES
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
+from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
 from flakypipe.tables.selection import SCHEDULE, SELECTION_ARRAYS, SELECTION_TESTS, SELECTION_WEIGHTS
 from flakypipe.tables.store import AUTHORS
 from flakypipe.warehouse import Draft
@@ -23,6 +26,13 @@ from flakypipe.warehouse import Draft
 
 def schedule(context: Context) -> None:
     write_schedule(context.draft, context.settings)
+    write_graph(context.draft, context.settings)
+
+
+def write_graph(draft: Draft, settings: Settings) -> None:
+    records = Records(draft, settings)
+    subjects, uses = records.tables(draft, records.newest())
+    store_graph(draft, mark_outdated(draft, subjects, uses) if len(subjects) else subjects, uses)
 
 
 def write_schedule(draft: Draft, settings: Settings) -> None:
@@ -44,6 +54,6 @@ def write_schedule(draft: Draft, settings: Settings) -> None:
 STAGE = Stage(
     "schedule",
     schedule,
-    reads=(*HISTORY_TABLES, RULE_TESTS, DEPARTURES, CHANGES, AUTHORS),
-    writes=(SCHEDULE, SELECTION_TESTS, SELECTION_WEIGHTS, SELECTION_ARRAYS),
+    reads=(*HISTORY_TABLES, RULE_TESTS, DEPARTURES, CHANGES, AUTHORS, *RECORD_TABLES),
+    writes=(SCHEDULE, SELECTION_TESTS, SELECTION_WEIGHTS, SELECTION_ARRAYS, REACH_SUBJECTS, REACH_USES),
 )

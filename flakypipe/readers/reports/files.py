@@ -20,12 +20,14 @@ class ReportFile:
     path: Path
 
 
-def find_reports(patterns: Iterable[str], warn: Callable[[str], None]) -> list[ReportFile]:
+def find_reports(
+    patterns: Iterable[str], warn: Callable[[str], None], is_also_wanted: Callable[[Path], bool] = lambda _: False
+) -> list[ReportFile]:
     """Files, folders and wildcards. Only reports leave the machine, whatever else lies beside them."""
     found: dict[Path, ReportFile] = {}
     for pattern in patterns:
         files = files_matching(pattern, warn)
-        reports = [file for file in files if is_report_file(file, warn)]
+        reports = [file for file in files if is_report_file(file, warn) or is_also_wanted(file)]
         if not reports:
             warn(
                 f"{pattern} holds no test report."

@@ -1,7 +1,10 @@
-"""Results, commits and changes as CSV, JSON Lines and Parquet."""
+"""Results, commits, changes and dependencies as CSV, JSON Lines and Parquet."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 from itertools import islice
+
+import pyarrow as pa
 
 from flakypipe.config import Settings
 from flakypipe.core.text import counted
@@ -14,11 +17,14 @@ from flakypipe.readers.tabular.kinds import CellBatch
 from flakypipe.readers.tabular.parquet import read_parquet
 from flakypipe.readers.tabular.rows import RowChecker
 from flakypipe.readers.tabular.text_blocks import read_blocks
+from flakypipe.tables.declaration import Table
 
 MAX_LISTED_ROWS = 10_000
 
 
-def read_table(content: Content, settings: Settings) -> Generator[Rows | Rejection, None, int]:
+def read_table(
+    content: Content, settings: Settings, completed: Callable[[Table, pa.Table], pa.Table] = lambda _, rows: rows
+) -> Generator[Rows | Rejection, None, int]:
     """Returns the number of rows that the parser met."""
     checker = RowChecker(settings)
     rows_read = listed = unlisted = 0
@@ -26,7 +32,7 @@ def read_table(content: Content, settings: Settings) -> Generator[Rows | Rejecti
         rows_read += batch.rows_read
         checked = checker.check(batch)
         if checked.rows.num_rows:
-            yield Rows(batch.kind.table, checked.rows)
+            yield Rows(batch.kind.table, completed(batch.kind.table, checked.rows))
         shown = list(islice(checked.rejections, MAX_LISTED_ROWS - listed))
         listed += len(shown)
         unlisted += checked.rows_lost - len(shown)
@@ -38,7 +44,14 @@ def read_table(content: Content, settings: Settings) -> Generator[Rows | Rejecti
     return rows_read
 
 
-def _batches(content: Content) -> Iterator[CellBatch]:
+def table_in(content: Content) -> Table | None:
+    """Which input table its first rows are of, if any."""
+    with suppress(InputError), closing(_batches(content)) as batches:
+        return next((batch.kind.table for batch in batches), None)
+    return None
+
+
+def _batches(content: Content) -> Generator[CellBatch]:
     if content.head.startswith(b"PAR1"):
         yield from read_parquet(content)
         return

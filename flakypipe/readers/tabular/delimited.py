@@ -34,13 +34,13 @@ def read_delimited(blocks: Iterator[str]) -> Iterator[CellBatch]:
     lines = next(blocks).split("\n", MAX_TITLE_LINES)
     header = _find_header(lines[:MAX_TITLE_LINES])
     positions = header.kind.positions(header.headings)
-    first = header.line + 2
+    first, key = header.line + 2, "commit" if "commit" in header.kind.required else "path"
     for block in _whole_rows(chain(["\n".join(lines[header.line + 1 :])], blocks)):
         columns, malformed = _split_regular(block, header) or _split_irregular(block, header, first)
         cells = pa.table({name: _trimmed(name, columns[position]) for name, position in positions.items()})
         numbers: Sequence[int] = range(first, first + len(cells))
         first += len(cells)
-        if (is_filler := _fillers(cells, columns, header.headings[positions["commit"]])) is not None:
+        if (is_filler := _fillers(cells, columns, key, header.headings[positions[key]])) is not None:
             cells, numbers = cells.filter(~is_filler), np.array(numbers)[~is_filler].tolist()
         yield CellBatch(header.kind, cells, numbers, len(cells) + len(malformed), malformed)
 
@@ -136,11 +136,10 @@ def _records(lines: list[str], separator: str) -> Iterator[list[str] | None]:
             done = end if is_closed else done + 1
 
 
-def _fillers(cells: pa.Table, columns: list[pa.Array], commit_heading: str) -> np.ndarray | None:
+def _fillers(cells: pa.Table, columns: list[pa.Array], key: str, heading: str) -> np.ndarray | None:
     """Empty rows, and the headers left inside files that were joined end to end."""
-    commits = cells["commit"]
-    is_repeat = pc.equal(commits, commit_heading.strip(_SPACE))
-    if not pc.any(pc.or_(pc.equal(commits, ""), is_repeat)).as_py():
+    is_repeat = pc.equal(cells[key], heading.strip(_SPACE))
+    if not pc.any(pc.or_(pc.equal(cells[key], ""), is_repeat)).as_py():
         return None
     is_empty = reduce(pc.and_, (pc.equal(pc.utf8_trim(column, _SPACE), "") for column in columns))
     is_filler = np.array(is_empty)

@@ -1,4 +1,4 @@
-"""Tell results, commits and changes apart by their column names."""
+"""Tell results, commits, changes and dependencies apart by their column names."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ import pyarrow as pa
 from flakypipe.errors import InputError
 from flakypipe.readers.pieces import Rejection
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.inputs import CHANGES, COMMITS, RESULTS
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, RESULTS
 
 
 class UnusableResults(InputError):
@@ -43,8 +43,10 @@ KINDS = (
     ),
     Kind(COMMITS, ("commit", "timestamp", "author"), ("position", "title")),
     Kind(CHANGES, ("commit", "path")),
+    Kind(DEPENDENCIES, ("test_id", "path"), ("variant", "commit", "symbol")),
 )
 
+_ONLY_OF_RESULTS = {"outcome", "timestamp", "duration_s", "message"}
 _NAMES = {name.replace("_", ""): name for kind in KINDS for name in kind.names}
 _NAMES |= {"durationsec": "duration_s", "durationseconds": "duration_s", "timestamputc": "timestamp"}
 
@@ -62,9 +64,11 @@ def known_names(headings: Iterable[str]) -> set[str]:
 def kind_of(headings: Iterable[str]) -> Kind:
     """Errors name our columns and never the file's, since a file with no header starts with someone's data."""
     names = known_names(headings)
-    results, commits, changes = KINDS
+    results, commits, changes, dependencies = KINDS
     # Results that lack a column must not pass for commits or changes because they have an author or a path.
-    if names & {"test_id", "outcome"}:
+    if "test_id" in names and names & {"path", "symbol"} and names.isdisjoint(_ONLY_OF_RESULTS):
+        kind = dependencies
+    elif names & {"test_id", "outcome"}:
         kind = results
     elif "author" in names or ("timestamp" in names and "commit" in names and "path" not in names):
         kind = commits

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.core.outcomes import Outcome
-from flakypipe.core.privacy import ADDRESS_PATTERN, NUL_SYMBOL, mask_text
+from flakypipe.core.privacy import ADDRESS_PATTERN, NUL_SYMBOL, is_bot, mask_text
 from flakypipe.core.text import counted, printable
 from flakypipe.core.titles import title_of
 from flakypipe.readers.pieces import Rejection
@@ -114,6 +114,8 @@ class RowChecker:
         name, size = column.name, len(batch.cells)
         if name == "key_id":
             return pa.repeat(pa.scalar(self._anonymizer and self._anonymizer.key_id, TEXT), size)
+        if name == "is_by_bot":
+            return Distinct.of(batch.cells["author"].combine_chunks()).map(is_bot, column.type)
         if name not in batch.cells.column_names:
             return _absent(column, size)
         chunks = batch.cells[name]

@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
 from flakypipe.readers.reports import Case, Report, read_reports
-from flakypipe.readers.uploads.manifest import FORMAT_VERSION, GitManifest, RunManifest
+from flakypipe.readers.uploads.manifest import FORMAT_VERSION, GitManifest, RunManifest, StoredReport
 
 MANIFEST_NAME = "flakypipe-upload.json"
 MAX_MANIFEST_BYTES = 64 << 20
@@ -44,17 +44,23 @@ def open_upload(content: Content) -> Iterator[tuple[Manifest, Members]]:
 def reports_in(manifest: RunManifest, members: Members) -> Iterator[Report]:
     if missing := manifest.missing_report:
         yield Report(missing.test_id, cases=[Case(missing.test_id, missing.outcome, message=missing.message)])
+    for name, file in unpacked(manifest.reports, members):
+        try:
+            yield from read_reports(file, name)
+        except InputError as error:
+            yield Report(name, problem=str(error))
+
+
+def unpacked(files: list[StoredReport], members: Members) -> Iterator[tuple[str, Path]]:
+    """The next members, each with its name. A copy lasts until the next is asked for."""
     with tempfile.TemporaryDirectory() as folder:
-        unpacked = Path(folder, "report")
-        for stored in manifest.reports:
+        copy = Path(folder, "member")
+        for stored in files:
             if (member := next(members, None)) is None:
                 raise InputError(DAMAGED)
-            with unpacked.open("wb") as file:
+            with copy.open("wb") as file:
                 shutil.copyfileobj(member, file)
-            try:
-                yield from read_reports(unpacked, stored.name)
-            except InputError as error:
-                yield Report(stored.name, problem=str(error))
+            yield stored.name, copy
 
 
 def _manifest(member: IO[bytes] | None) -> Manifest:

@@ -43,7 +43,7 @@ class MissingReport(BaseModel):
 
 
 class RunManifest(BaseModel):
-    """The members after it are the files in `reports`, in order and byte for byte."""
+    """The members after it are the files in `reports`, then those in `dependencies`, in order and byte for byte."""
 
     format_version: int = FORMAT_VERSION
     kind: Literal["run"] = "run"
@@ -64,6 +64,7 @@ class RunManifest(BaseModel):
     missing_report: MissingReport | None = None
     committed_at: AwareDatetime | None = None
     lineage: Lineage | None = None
+    dependencies: list[StoredReport] = []
 
     @property
     def run(self) -> RunMetadata:
@@ -75,9 +76,17 @@ class RunManifest(BaseModel):
     @property
     def fingerprint(self) -> str:
         """The same for a repeat: later, from another folder, or after the base branch has moved."""
-        incidental = {"uploaded_at", "reports", "base_commit", "changed_paths", "lineage", "committed_at"}
+        incidental = {
+            "uploaded_at",
+            "reports",
+            "base_commit",
+            "changed_paths",
+            "lineage",
+            "committed_at",
+            "dependencies",
+        }
         stated = self.model_dump_json(exclude=incidental, exclude_defaults=True)
-        contents = sorted(report.sha256 for report in self.reports)
+        contents = sorted(report.sha256 for report in (*self.reports, *self.dependencies))
         return hashlib.sha256(" ".join([stated, *contents]).encode()).hexdigest()
 
 
@@ -98,3 +107,4 @@ class StoredCommit(BaseModel):
     author: str | None = Field(None, pattern="^[0-9a-f]{64}$")
     paths: list[str] = []
     title: str = ""
+    is_by_bot: bool | None = None

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from itertools import islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from flakypipe.config import Settings
@@ -11,9 +12,11 @@ from flakypipe.core.titles import title_of
 from flakypipe.errors import InputError
 from flakypipe.readers.content import Content
 from flakypipe.readers.pieces import Piece, Provenance, Rejection, Rows, Tally, report_pieces
-from flakypipe.readers.uploads.envelope import DAMAGED, Members, open_upload, reports_in
-from flakypipe.readers.uploads.manifest import GitManifest, StoredCommit
-from flakypipe.tables.inputs import CHANGES, COMMITS
+from flakypipe.readers.tabular import read_table
+from flakypipe.readers.uploads.envelope import DAMAGED, Members, open_upload, reports_in, unpacked
+from flakypipe.readers.uploads.manifest import GitManifest, RunManifest, StoredCommit
+from flakypipe.tables.declaration import Table
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES
 
 _BATCH_COMMITS = 10_000
 
@@ -26,8 +29,28 @@ def upload_pieces(content: Content, settings: Settings) -> Iterator[Piece]:
             yield Tally(content.digest, rows_read)
         else:
             rows_read = yield from report_pieces(reports_in(manifest, members), manifest.run)
+            for _, file in unpacked(manifest.dependencies, members):
+                rows_read += yield from _dependency_pieces(manifest, Content.of(file), settings)
             yield from _changes([(manifest.commit, path) for path in manifest.changed_paths])
             yield Tally(manifest.fingerprint, rows_read + len(manifest.changed_paths))
+
+
+def _dependency_pieces(
+    manifest: RunManifest, content: Content, settings: Settings
+) -> Generator[Rows | Rejection, None, int]:
+    """The upload says what a row does not."""
+
+    def completed(table: Table, rows: pa.Table) -> pa.Table:
+        if table is not DEPENDENCIES:
+            raise InputError(DAMAGED)
+        known = {
+            "variant": pc.if_else(pc.equal(rows["variant"], ""), manifest.variant, rows["variant"]),
+            "commit": rows["commit"].fill_null(manifest.commit),
+            "branch": pa.repeat(manifest.branch, len(rows)),
+        }
+        return pa.table({name: known.get(name, rows[name]) for name in table.names})
+
+    return (yield from read_table(content, settings, completed))
 
 
 def _git_pieces(manifest: GitManifest, members: Members, settings: Settings) -> Generator[Rows | Rejection, None, int]:

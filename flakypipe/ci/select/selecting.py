@@ -1,0 +1,83 @@
+"""Gather the tables, the change and its reach, and choose. Whatever is amiss, the answer is to run everything."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from flakypipe.ci.git import Repository
+from flakypipe.ci.select.choosing import Request, choose, everything
+from flakypipe.ci.select.diffs import Diffs
+from flakypipe.ci.select.result import Selection
+from flakypipe.config import Settings
+from flakypipe.core.edits import plain_path
+from flakypipe.errors import StorageError
+from flakypipe.ranking.graph import Graph
+from flakypipe.ranking.reach import Reach, listed
+from flakypipe.ranking.state import State
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.warehouse import Snapshot, Warehouse
+
+_SHORTEST_PREFIX = 7
+
+
+def select(settings: Settings, request: Request, since: str | None) -> Selection:
+    try:
+        return _select(Warehouse(settings.warehouse).published(), settings, request, since)
+    except (StorageError, ValueError, OSError) as error:  # Arrow reports a damaged file as one of the last two.
+        return everything(None, request, f"the tables are missing or unreadable. {error}")
+
+
+def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str | None) -> Selection:
+    state, as_of = State.from_tables(snapshot.read), snapshot.release.as_of
+    if state is None:
+        return everything(None, request, "the tables hold no schedule of this version. `flakypipe run` makes one.")
+    if snapshot.is_stale(request.day, settings.stale_after_days):
+        return everything(state, request, f"the tables are stale, being as of {as_of}.")
+    notices = [f"The tables are as of {as_of}, so they know what came after {request.day}."] * (request.day < as_of)
+    clone = Repository(Path())
+    diffs, base, in_clone = Diffs(clone), "", list[str]()
+    paths, commits = list(request.paths), 1
+    if since is not None and (base := _base_in(clone, since)):
+        in_clone = [*clone.differing(base), *diffs.untracked()]
+        commits = int(clone.run("rev-list", "--count", f"{base}..HEAD"))
+    elif since is not None:
+        if (found := _commits_in_tables(since, snapshot)) is None:
+            return everything(state, request, f"neither git nor the tables know the commit {since}.")
+        notices.append(f"git does not know {since} here, so only the commits up to {as_of} are counted.")
+        commits, paths = found[0], [*paths, *found[1]]
+    paths = sorted({*map(plain_path, paths), *in_clone} - {""})
+    if sweeping := listed(paths, settings.select_everything_paths):
+        return everything(state, request, f"{sweeping[0]} has changed. See the setting select_everything_paths.")
+
+    request, reached = replace(request, paths=paths, commits=max(commits, 1)), None
+    if (graph := Graph.stored(snapshot)) and (paths or base):
+        reach, diff = Reach(graph, state.names, settings), diffs.of_work_tree(base, in_clone)
+        outdated = reach.outdated(lambda commit: diffs.between(commit, base or "HEAD"))
+        reached = reach.of(
+            {path: diff.get(path) for path in paths}, state.next_change(request.day).time, outdated=outdated
+        )
+    elif request.budget.is_affected:
+        why = "no change was given. Add --since or --changed." if graph else "no dependencies have been uploaded."
+        return everything(state, request, why)
+    selection = choose(state, request, reached)
+    return replace(selection, notices=[*selection.notices, *notices])
+
+
+def _base_in(clone: Repository, since: str) -> str:
+    """On a branch, what the main line did since they parted is not this change. A shallow clone cannot tell."""
+    if not (start := clone.commit(since)) or not (head := clone.commit("HEAD")):
+        return ""
+    return clone.merge_base(start, head) or start
+
+
+def _commits_in_tables(since: str, snapshot: Snapshot) -> tuple[int, Sequence[str]] | None:
+    from flakypipe.history.timeline import Timeline  # Slow to import.
+
+    position = {commit: at for at, commit in enumerate(Timeline.of(snapshot).commits["commit"].to_pylist())}
+    abbreviated = [commit for commit in position if len(since) >= _SHORTEST_PREFIX and commit.startswith(since)]
+    if since not in position and len(abbreviated) != 1:
+        return None
+    start = position[since if since in position else abbreviated[0]]
+    later = {commit for commit, place in position.items() if place > start}
+    changes = (row for rows in snapshot.batches(CHANGES) for row in zip(*rows.to_pydict().values(), strict=True))
+    return len(later), [path for commit, path in changes if commit in later]

@@ -1,0 +1,69 @@
+"""The functions of a Python file. The recorder names them, and `select` finds which of them a change edits."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+
+# The symbol for all that is in no function's body: imports, constants, classes, signatures and decorators.
+TOP_LEVEL = "<module>"
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+
+
+class Outline:
+    def __init__(self, source: bytes) -> None:
+        """Raises SyntaxError or ValueError for what is not Python."""
+        with warnings.catch_warnings(action="ignore"):
+            self.tree = ast.parse(source)
+        self.lines = source.splitlines()
+        # By dotted name, outer ones first. A property's getter and setter have one name.
+        self.functions: dict[str, list[Function]] = {}
+        for name, function in _functions(self.tree, ""):
+            self.functions.setdefault(name, []).append(function)
+
+    @cached_property
+    def symbol_at(self) -> dict[int, str]:
+        """For each line of a body, the innermost function."""
+        return {
+            line: name for name, alike in self.functions.items() for function in alike for line in _body_lines(function)
+        }
+
+
+def changed_symbols(old: Outline, new: Outline) -> set[str]:
+    """Those of `old` whose code differs. Comments and layout do not count. This uses up both outlines."""
+
+    def text(outline: Outline, name: str) -> list[bytes]:
+        return [outline.lines[line - 1] for each in outline.functions.get(name, ()) for line in _body_lines(each)]
+
+    reworded = [name for name in old.functions if text(old, name) != text(new, name)]
+    before, after = _code(old, reworded), _code(new, reworded)
+    return {name for name in before if before[name] != after[name]}
+
+
+def statements_in(node: ast.AST) -> Iterator[ast.AST]:
+    """Those directly in it. Passing over expressions makes a walk many times quicker."""
+    return (child for block in _BLOCKS for child in getattr(node, block, ()))
+
+
+def _code(outline: Outline, names: list[str]) -> dict[str, list[str]]:
+    bodies: dict[str, list[ast.AST]] = {TOP_LEVEL: [outline.tree]}
+    for name, alike in outline.functions.items():
+        for function in alike:
+            bodies.setdefault(name, []).extend(function.body)
+            function.body = []
+    return {name: list(map(ast.dump, bodies.get(name, ()))) for name in (TOP_LEVEL, *names)}
+
+
+def _body_lines(function: Function) -> range:
+    first = function.body[0]
+    start = min(each.lineno for each in (first, *getattr(first, "decorator_list", ())))
+    return range(start, (function.end_lineno or start) + 1)
+
+
+def _functions(node: ast.AST, prefix: str) -> Iterator[tuple[str, Function]]:
+    for child in statements_in(node):
+        if isinstance(child, Function):
+            yield prefix + child.name, child
+        yield from _functions(child, f"{prefix}{child.name}." if isinstance(child, Function | ast.ClassDef) else prefix)

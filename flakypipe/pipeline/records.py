@@ -1,0 +1,165 @@
+"""The stored records of dependencies, as a graph. Only those of the main line count."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config import Settings
+from flakypipe.core.arrow import Ints, numbers
+from flakypipe.core.edits import plain_path
+from flakypipe.core.outline import TOP_LEVEL
+from flakypipe.history.timeline import Timeline
+from flakypipe.ranking.features import DAY_S
+from flakypipe.ranking.graph import Graph
+from flakypipe.ranking.reach import as_reported
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
+from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_DEPENDENCIES
+from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse.counted import counted_batches
+from flakypipe.warehouse.files import projected, read_batches
+
+RECORD_TABLES = (READ_DEPENDENCIES, BATCHES, LEDGER, COMMIT_NAMES, ABANDONED_COMMITS)
+
+
+class Records:
+    def __init__(self, snapshot: Snapshot, settings: Settings) -> None:
+        """It travels to executors, so it keeps only the settings that it needs."""
+        self._aliases, self._most_age_s = settings.aliases, settings.dependencies_max_age_days * DAY_S
+        # batch_id, file, commit, recorded_at: the newest first.
+        self.batches = _dated_batches(snapshot, settings.main_branch)
+
+    def newest(self, until: float = math.inf) -> pd.DataFrame:
+        """The batches that can still be fresh when the last one before a time is."""
+        batches = self.batches[self.batches["recorded_at"] <= until]
+        return pd.DataFrame(batches[batches["recorded_at"] >= batches["recorded_at"].max() - self._most_age_s])
+
+    def graph(self, snapshot: Snapshot, until: float = math.inf) -> Graph | None:
+        """Each subject's last record before a time."""
+        batches = self.newest(until)
+        return Graph.of(*self.tables(snapshot, batches)) if len(batches) else None
+
+    def graph_over_time(self, snapshot: Snapshot, paths: Sequence[str]) -> Graph | None:
+        """Every record, for replaying the past. To stay small it knows only these paths."""
+        return Graph.of(*self.tables(snapshot, self.batches, paths)) if len(self.batches) else None
+
+    def tables(
+        self, snapshot: Snapshot, batches: pd.DataFrame, replayed: Sequence[str] | None = None
+    ) -> tuple[pa.Table, pa.Table]:
+        """The rows of `reach_subjects` and `reach_uses`."""
+        names, uses = _Numbering(), _Numbering()
+        # By name and time: the subject's number and commit.
+        subjects: dict[tuple[int, float], tuple[int, str]] = {}
+        newest: dict[int, float] = {}
+        pairs, kept = [np.empty(0, np.int64)], set(replayed or ())
+        for rows, commit, recorded_at in _rows(snapshot, batches):
+            name, named = names.of(rows["test_id"], rows["variant"], self._spelled)
+            number = np.full(len(named), -1)
+            for at, each in enumerate(named):
+                if replayed is not None or newest.setdefault(each, recorded_at) == recorded_at:
+                    number[at] = subjects.setdefault((each, recorded_at), (len(subjects), commit))[0]
+            subject = number[name]
+            rows, subject = rows.filter(subject >= 0), subject[subject >= 0]
+            # Elsewhere one symbol is as good as another.
+            use, used = uses.of(rows["path"], rows["symbol"], _as_use if replayed is None else _of_paths(kept))
+            found = np.array(used, np.int64)[use] << 32 | subject
+            pairs.append(found if replayed is None else np.unique(found))
+        return _tables(list(names.numbers), subjects, list(uses.numbers), np.concatenate(pairs))
+
+    def _spelled(self, test_id: str, variant: str) -> tuple[str, str]:
+        return as_reported(self._aliases.get(test_id, test_id)), variant
+
+
+def mark_outdated(snapshot: Snapshot, subjects: pa.Table, uses: pa.Table) -> pa.Table:
+    commits, changes = Timeline.of(snapshot).commits, snapshot.read(CHANGES)
+    times = _seconds(commits["time"]).take(pc.index_in(changes["commit"], commits["commit"]))
+    recorded_at, graph = numbers(subjects["recorded_at"]), Graph.of(subjects, uses)
+    changes = changes.append_column("time", times).filter(pc.field("time") > recorded_at.min(initial=math.inf))
+    is_outdated = np.zeros(len(subjects), bool)
+    for change in changes.group_by("path").aggregate([("time", "max")]).to_pylist():
+        for symbol, users in graph.users(plain_path(change["path"])).items():
+            is_outdated[users] |= (symbol != TOP_LEVEL) & (recorded_at[users] < change["time_max"])
+    return subjects.drop_columns("is_outdated").append_column("is_outdated", [is_outdated])
+
+
+def _dated_batches(snapshot: Snapshot, main_branch: str) -> pd.DataFrame:
+    if not snapshot.files(READ_DEPENDENCIES):
+        return pd.DataFrame({"batch_id": [], "file": [], "commit": [], "recorded_at": []})
+    batches, ledger = counted_batches(snapshot, READ_DEPENDENCIES), snapshot.read(LEDGER, ["read_id", "received_at"])
+    commits = Timeline.of(snapshot).commits
+    landed = _seconds(commits["time"]).take(pc.index_in(batches["commit"], commits["commit"]))
+    came = _seconds(ledger["received_at"]).take(pc.index_in(batches["read_id"], ledger["read_id"]))
+    rows: pd.DataFrame = batches.select(["batch_id", "file", "commit", "branch"]).to_pandas()
+    rows = rows.assign(landed=landed.to_numpy(), came=came.to_numpy())
+    others = Timeline.of(snapshot, with_others=True).commits["commit"].to_pylist()[len(commits) :]
+    end = datetime.combine(snapshot.release.as_of, time.max, UTC).timestamp()
+    is_on_main = (rows["branch"] == main_branch) | ((rows["branch"] == "") & ~rows["commit"].isin(others))
+    counts = rows["landed"].notna() | (is_on_main & ((rows["commit"] == "") | (rows["came"] <= end)))
+    # The parts of one record that names no commit come within a day.
+    rows = rows.assign(recorded_at=rows["landed"].fillna(rows["came"] // DAY_S * DAY_S))[counts]
+    return rows.sort_values(["recorded_at", "commit", "file"], ascending=False)
+
+
+def _seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
+
+
+def _rows(snapshot: Snapshot, batches: pd.DataFrame) -> Iterator[tuple[pa.Table, str, float]]:
+    schema = projected(READ_DEPENDENCIES, ["batch_id", "test_id", "variant", "path", "symbol"])
+    held = "", schema.empty_table()
+    for (recorded_at, commit, file), ids in batches.groupby(["recorded_at", "commit", "file"], sort=False)["batch_id"]:
+        if held[0] != file:  # Small records share a file.
+            held = str(file), pa.Table.from_batches(read_batches(snapshot.store, str(file), schema), schema)
+        yield held[1].filter(pc.is_in(held[1]["batch_id"], pa.array(ids))), str(commit), float(str(recorded_at))
+
+
+class _Numbering:
+    def __init__(self) -> None:
+        self.numbers: dict[tuple[str, str], int] = {}
+
+    def of(self, first: pa.ChunkedArray, second: pa.ChunkedArray, spelled: Any) -> tuple[Ints, list[int]]:
+        """Each row's place among the distinct pairs here, and their numbers."""
+        one, other = (column.combine_chunks().dictionary_encode() for column in (first, second))
+        place, distinct = pd.factorize(numbers(one.indices).astype(np.int64) << 32 | numbers(other.indices))
+        texts = (
+            one.dictionary.take(distinct >> 32).to_pylist(),
+            other.dictionary.take(distinct & 0xFFFFFFFF).to_pylist(),
+        )
+        return place, [self.numbers.setdefault(pair, len(self.numbers)) for pair in map(spelled, *texts)]
+
+
+def _as_use(path: str, symbol: str) -> tuple[str, str]:
+    return plain_path(path), symbol
+
+
+def _of_paths(kept: set[str]) -> Any:
+    return lambda path, symbol: (plain_path(path) if plain_path(path) in kept else "", symbol * (symbol == TOP_LEVEL))
+
+
+def _tables(
+    names: list[tuple[str, str]],
+    subjects: dict[tuple[int, float], tuple[int, str]],
+    uses: list[tuple[str, str]],
+    pairs: Ints,
+) -> tuple[pa.Table, pa.Table]:
+    pairs.sort()
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    use, subject = pairs >> 32, (pairs & 0xFFFFFFFF).astype(np.int32)
+    is_code = np.array([symbol != TOP_LEVEL for _, symbol in uses], bool)
+    code = np.bincount(subject[is_code[use]], minlength=len(subjects))
+    rows = pd.DataFrame(
+        [(name, *names[name], commit, recorded_at) for (name, recorded_at), (_, commit) in subjects.items()],
+        columns=["name", "test_id", "variant", "commit", "recorded_at"],
+    ).assign(uses=code, is_outdated=False)
+    rows["replaced_at"] = rows.groupby("name")["recorded_at"].shift(fill_value=math.inf)
+    users = pa.ListArray.from_arrays(np.searchsorted(use, np.arange(len(uses) + 1)).astype(np.int32), subject)
+    return (
+        pa.Table.from_pandas(rows, REACH_SUBJECTS.schema, preserve_index=False),
+        pa.table([[path for path, _ in uses], [symbol for _, symbol in uses], users], schema=REACH_USES.schema),
+    )

@@ -1,0 +1,93 @@
+"""From the stretches of a session to what each test used."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from flakypipe.core.outline import TOP_LEVEL
+from flakypipe.pytest_plugin.leftovers import Leftovers, Use
+from flakypipe.pytest_plugin.modules import Project
+from flakypipe.pytest_plugin.tracing import Stretch, Tracer
+
+_CONFTEST = "conftest.py"
+
+
+class SharedFixture(NamedTuple):
+    """One that is set up once for several tests."""
+
+    name: str
+    # The start of the node ids of the tests that can see it.
+    scope: str
+
+
+class Uses:
+    """A stretch is owned by tests, by shared fixtures, by the path of a file being collected, or by none and so all."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._root, self._project = tracer.root, Project(tracer.root, tracer.in_project)
+        self._leftovers = Leftovers(self._project)
+        self._owned: dict[Hashable, set[Use]] = defaultdict(set)
+        self._at_import: dict[str, set[Use]] = defaultdict(set)
+        self._imported_by_tests: set[str] = set()
+        self._opaque = {owner for stretch in tracer.stretches if stretch.is_opaque for owner in stretch.owners}
+        for stretch in tracer.stretches:
+            self._share_out(stretch)
+        for path, used in self._at_import.items():
+            self._leftovers.note_import(path, used)
+
+        self._fixtures: dict[str, list[SharedFixture]] = defaultdict(list)
+        for owner in (owner for owner in self._owned if isinstance(owner, SharedFixture)):
+            self._fixtures[owner.name].append(owner)
+        self._conftests = {path for path in self._at_import if Path(path).name == _CONFTEST}
+        collected = {tracer.in_project(str(owner)) for owner in self._owned if isinstance(owner, Path)}
+        # What no import statement leads to was loaded by name, as settings and plugins are. Any test may need it.
+        self._by_name = self._project.loaded.keys() - self._project.with_imports(collected | self._conftests)
+
+    def of_test(self, item: pytest.Item, path: str, fixture_names: set[str]) -> set[Use] | None:
+        """None if some of it cannot be known."""
+        fixtures = (each for name in fixture_names for each in self._fixtures[name])
+        owners = [item, *(each for each in fixtures if item.nodeid.startswith(each.scope))]
+        if not self._opaque.isdisjoint(owners):
+            return None
+        used = {use for owner in (*owners, item.path, None) for use in self._owned[owner]}
+        if not isinstance(item, pytest.Function):  # Such as a doctest, which may mention anything in its file.
+            used |= {(path, ""), (path, TOP_LEVEL)}
+        return {(path, TOP_LEVEL), *self._leftovers.with_inherited(used)}
+
+    def of_file(self, path: str, used: set[Use]) -> tuple[set[Use], set[Use]]:
+        """Given what its tests used: the modules that they import, and what ran for its effect in importing those."""
+        above = (each for each in self._conftests if path.startswith(each.removesuffix(_CONFTEST)))
+        ran = {each for each, symbol in used if symbol}
+        # No test can count on an effect of what only some other test imports.
+        needed = self._project.with_imports([*above, *ran, *(self._by_name - self._imported_by_tests)])
+        imported = needed | self._project.with_imports(self._by_name)
+        return {(each, TOP_LEVEL) for each in imported}, self._leftovers.side_effects_of(needed)
+
+    def _share_out(self, stretch: Stretch) -> None:
+        used = set(self._used_in(stretch))
+        self._leftovers.note_run(used)
+        is_testing = any(not isinstance(owner, Path) for owner in stretch.owners)
+        if stretch.imports:
+            importing = {stretch.imports, *(path for path, symbol in used if symbol == TOP_LEVEL)}
+            used = {use for use in used if use[1] != TOP_LEVEL}
+            self._imported_by_tests.update([stretch.imports] * is_testing)
+            # What follows an import in its stretch is the rest of the test or module that made it.
+            called = {path: self._leftovers.called_by((path, TOP_LEVEL), used) for path in importing}
+            unclaimed = set() if is_testing else used.difference(*called.values())
+            for path in importing:
+                self._at_import[path] |= called[path] | unclaimed
+            if not is_testing and all(Path(path).name != _CONFTEST for path in importing):
+                used = set()
+        for owner in stretch.owners or [None]:
+            self._owned[owner] |= used
+
+    def _used_in(self, stretch: Stretch) -> Iterator[Use]:
+        for path, lines in stretch.lines.items():
+            if module := self._project.module(path):
+                yield from {(path, module.outline.symbol_at.get(line, TOP_LEVEL)) for line in lines}
+            elif (self._root / path).is_file():
+                yield path, ""
+        yield from ((path, "") for path in stretch.files_read if (self._root / path).is_file())

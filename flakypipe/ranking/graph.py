@@ -1,0 +1,65 @@
+"""Which tests used which paths, and its form in the warehouse."""
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from flakypipe.core.arrow import Ints, numbers
+from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
+from flakypipe.warehouse import Draft, Snapshot
+from flakypipe.warehouse.files import read_batches
+
+_USES_PER_FILE = 400_000
+
+
+@dataclass(frozen=True)
+class Graph:
+    # Rows of `reach_subjects`.
+    subjects: pa.Table
+    # For a path: by symbol, the numbers of the subjects that used it. Empty for a path that none did.
+    users: Callable[[str], Mapping[str, Ints]]
+
+    @staticmethod
+    def of(subjects: pa.Table, uses: pa.Table) -> "Graph":
+        return Graph(subjects, _users_in(uses))
+
+    @staticmethod
+    def stored(snapshot: Snapshot) -> "Graph | None":
+        files = {file.key.split("/")[-2]: file.key for file in snapshot.files(REACH_USES)}
+        if not files:
+            return None
+        count = int(next(iter(files)).rpartition("-")[2])
+
+        @cache
+        def read(part: str) -> Callable[[str], Mapping[str, Ints]]:
+            batches = read_batches(snapshot.store, files[part], REACH_USES.schema) if part in files else ()
+            return _users_in(pa.Table.from_batches(batches, REACH_USES.schema))
+
+        return Graph(snapshot.read(REACH_SUBJECTS), lambda path: read(_part(path, count))(path))
+
+
+def store_graph(draft: Draft, subjects: pa.Table, uses: pa.Table) -> None:
+    draft.put(REACH_SUBJECTS, subjects)
+    files = (draft.writer.write(REACH_USES, [rows], part) for part, rows in _parts(uses))
+    draft.set_files(REACH_USES, [file for written in files for file in written])
+
+
+def _parts(uses: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    count = 1 + sum(len(chunk.flatten()) for chunk in uses["subjects"].chunks) // _USES_PER_FILE
+    parts = np.array([_part(path, count) for path in uses["path"].to_pylist()], str)
+    return ((part, uses.filter(parts == part)) for part in np.unique(parts).tolist())
+
+
+def _part(path: str, count: int) -> str:
+    return f"{zlib.crc32(path.encode(errors='replace')) % count}-of-{count}"
+
+
+def _users_in(uses: pa.Table) -> Callable[[str], Mapping[str, Ints]]:
+    rows: dict[str, list[tuple[str, int]]] = {}
+    for row, (path, symbol) in enumerate(zip(uses["path"].to_pylist(), uses["symbol"].to_pylist(), strict=True)):
+        rows.setdefault(path, []).append((symbol, row))
+    return lambda path: {symbol: numbers(uses["subjects"][row].values) for symbol, row in rows.get(path, ())}

@@ -1,0 +1,178 @@
+"""Which tests a change can reach. What is not known widens the answer, and never narrows it."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config.uses import SelectingSettings
+from flakypipe.core.arrow import Flags, Floats, Ints, flags, longs, numbers, texts
+from flakypipe.core.edits import plain_path, tails
+from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, pytest_test_id
+from flakypipe.core.outline import TOP_LEVEL
+from flakypipe.core.patterns import matches_any
+from flakypipe.ranking.features import DAY_S
+from flakypipe.ranking.graph import Graph
+
+
+class Link(IntEnum):
+    """What ties a test to a change, from the weakest."""
+
+    NONE = 0
+    OUTDATED = 1
+    UNKNOWN_FILE = 2
+    UNRECORDED = 3
+    IMPORT = 4
+    FILE = 5
+    FUNCTION = 6
+
+
+@dataclass(frozen=True)
+class FunctionEdits:
+    """Of a Python file: the symbols that changed, and all that it had."""
+
+    changed: Collection[str]
+    known: Collection[str]
+
+
+# By path. None where the file may have changed anywhere.
+Diff = Mapping[str, FunctionEdits | None]
+
+
+@dataclass(frozen=True)
+class Reached:
+    # By test: its `Link`, and from `IMPORT` on, the place in `paths` of what it reaches.
+    link: Ints
+    path: Ints
+    paths: Sequence[str]
+    unknown_paths: Sequence[str]
+
+
+def listed(paths: Collection[str], patterns: Collection[str]) -> list[str]:
+    """A pattern may match from any folder on, unless it starts with a slash."""
+    pairs = [(path, tail) for path in paths for tail in tails(f"/{path}")] if patterns else []
+    is_listed = matches_any(texts([tail for _, tail in pairs]), patterns)
+    return list(dict.fromkeys(pairs[at][0] for at in np.flatnonzero(is_listed)))
+
+
+class Reach:
+    def __init__(self, graph: Graph, tests: pa.Table, settings: SelectingSettings) -> None:
+        """`tests` has `test_id`, `variant` and `file`."""
+        self._graph, self._settings, self._size = graph, settings, len(tests)
+        subjects = graph.subjects
+        self._recorded_at, self._replaced_at = numbers(subjects["recorded_at"]), numbers(subjects["replaced_at"])
+        # Each pair of a test and a subject that stands for it. A group's imports alone do not describe its tests.
+        self._test, self._subject, is_own = _pairs(tests, subjects)
+        self._describes = is_own | (numbers(subjects["uses"]) > 0)[self._subject]
+
+    def of(self, diff: Diff, time: float, *, known_at: float = math.inf, outdated: Flags | None = None) -> Reached:
+        """For a change at `time`, by the records made before `known_at`."""
+        ignored = set(listed(diff, self._settings.select_nothing_paths))
+        paths = [path for path in diff if path not in ignored]
+        tie = self._ties({path: diff[path] for path in paths})
+        is_current = (self._recorded_at < known_at) & (self._replaced_at >= known_at)
+        if outdated is not None:
+            tie = np.maximum(tie, outdated * (Link.OUTDATED << 32))
+        best = np.zeros(self._size, np.int64)
+        tied = np.flatnonzero((is_current & (tie > 0))[self._subject])
+        np.maximum.at(best, self._test[tied], tie[self._subject[tied]])
+
+        is_fresh = is_current & (self._recorded_at >= time - self._settings.dependencies_max_age_days * DAY_S)
+        doubt = np.full(self._size, int(Link.UNRECORDED))
+        unknown = [path for path in paths if not self._graph.users(path)]
+        doubt[self._test[self._describes & is_fresh[self._subject]]] = Link.UNKNOWN_FILE if unknown else Link.NONE
+        return Reached(np.maximum(best >> 32, doubt) * bool(paths), best & 0xFFFFFFFF, paths, unknown)
+
+    def outdated(self, diff_since: Callable[[str], Diff | None]) -> Flags:
+        """By subject: code that it ran has changed since its record, so it may now run other code.
+
+        Where the difference to a record's commit cannot be had, what the night saw of whole files stands in.
+        """
+        subjects = self._graph.subjects
+        is_outdated = flags(subjects["is_outdated"])
+        for commit in filter(None, pc.unique(subjects["commit"]).to_pylist()):
+            if (diff := diff_since(commit)) is not None:
+                rows = flags(pc.is_in(subjects["commit"], texts([commit])))
+                is_outdated[rows] = self._ties(diff)[rows] >> 32 > Link.IMPORT
+        return is_outdated
+
+    def breadth(self) -> Floats:
+        """By test: how many functions and files it used."""
+        return np.bincount(self._test, numbers(self._graph.subjects["uses"])[self._subject], self._size)
+
+    def _ties(self, diff: Diff) -> Ints:
+        """By subject: its strongest link, above the place of that link's path."""
+        tie = np.zeros(len(self._recorded_at), np.int64)
+        for place, (path, edits) in enumerate(diff.items()):
+            users = self._graph.users(path)
+            for symbol, link in _links(users, edits):
+                tie[users[symbol]] = np.maximum(tie[users[symbol]], link << 32 | place)
+        return tie
+
+
+def _links(symbols: Collection[str], edits: FunctionEdits | None) -> Iterator[tuple[str, Link]]:
+    changed = set(edits.changed if edits else [TOP_LEVEL])
+    if edits:
+        # A recorder may know a nested function only as part of the one around it.
+        unrecorded = [name for name in changed if name not in symbols]
+        changed.update(outer for outer in edits.known for name in unrecorded if name.startswith(f"{outer}."))
+    for symbol in symbols if changed else ():
+        if symbol == TOP_LEVEL:
+            yield from [(symbol, Link.IMPORT)] * (TOP_LEVEL in changed)
+        elif symbol in changed:
+            yield symbol, Link.FUNCTION
+        elif TOP_LEVEL in changed or not edits or symbol not in edits.known:
+            yield symbol, Link.FILE
+
+
+def as_reported(test_id: str) -> str:
+    return pytest_test_id(test_id) if ".py::" in test_id else test_id
+
+
+def _pairs(tests: pa.Table, subjects: pa.Table) -> tuple[Ints, Ints, Flags]:
+    """The test, the subject, and whether that names the test itself and not a group."""
+    ids = tests["test_id"].combine_chunks()
+    if pc.any(pc.match_substring(ids, ".py::")).as_py():
+        ids = texts(list(map(as_reported, ids.to_pylist())))
+    groups = ids
+    for separator in (SEPARATOR, TITLE_SEPARATOR):
+        groups = pc.list_element(pc.split_pattern(groups, separator, max_splits=1), longs(np.zeros(1))[0])
+    modules = _mapped(groups, _without_classes)
+    files = _mapped(tests["file"].combine_chunks(), lambda file: plain_path(file or ""))
+
+    names = subjects["test_id"].combine_chunks().dictionary_encode()
+    by_name = np.argsort(numbers(names.indices), kind="stable")
+    starts = np.searchsorted(numbers(names.indices)[by_name], np.arange(len(names.dictionary) + 1))
+    found = [pc.index_in(keys, names.dictionary) for keys in (ids, groups, modules, files)]
+    name = np.concatenate([numbers(each.drop_null()) for each in found])
+    test = np.concatenate([np.flatnonzero(flags(each.is_valid())) for each in found])
+    is_own = np.arange(len(test)) < len(ids) - found[0].null_count
+    counts = np.diff(starts)[name]
+    subject = by_name[np.arange(counts.sum()) + np.repeat(starts[name] - np.cumsum(counts) + counts, counts)]
+    test, is_own = np.repeat(test, counts), np.repeat(is_own, counts)
+
+    own, recorded = (rows["variant"].combine_chunks().dictionary_encode() for rows in (tests, subjects))
+    covers = [
+        [not wide or f"{narrow}/".startswith(f"{wide}/") for wide in recorded.dictionary.to_pylist()]
+        for narrow in own.dictionary.to_pylist()
+    ]
+    fits = np.array(covers, bool).reshape(len(own.dictionary), len(recorded.dictionary))[
+        numbers(own.indices)[test], numbers(recorded.indices)[subject]
+    ]
+    return test[fits], subject[fits], is_own[fits]
+
+
+def _mapped(values: pa.Array, function: Callable[[str], str]) -> pa.Array:
+    encoded = values.dictionary_encode(null_encoding="encode")
+    return texts(list(map(function, encoded.dictionary.to_pylist()))).take(encoded.indices)
+
+
+def _without_classes(group: str) -> str:
+    parts = group.split(".")
+    while len(parts) > 1 and parts[-1][:1].isupper():
+        parts.pop()
+    return ".".join(parts)
