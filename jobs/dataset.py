@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from flakypipe.config import load_settings
-from flakypipe.exports.dataset.examples import TooLittleHistory
 from flakypipe.exports.dataset.publishing import export_dataset
+from flakypipe.exports.dataset.splits import TooLittleHistory
 from flakypipe.pipeline.job import NOTHING_TO_DO, job_exit_codes, log
 
 

@@ -20,6 +20,8 @@ FEATURES = [
 
 train = pd.read_parquet(f"{sys.argv[1]}/failures/train.parquet")
 test = pd.read_parquet(f"{sys.argv[1]}/failures/test.parquet")
+if train["label"].nunique() < 2:
+    sys.exit("Every failure in the train split has the same label, so there is nothing to learn yet.")
 
 # A few mass failures make most of the rows, and trees learn them by heart. A null means no recent failure.
 model = make_pipeline(

@@ -2,7 +2,8 @@
 
 from tabulate import tabulate
 
-from flakypipe.core.text import counted
+from flakypipe.core.hashes import short
+from flakypipe.core.text import counted, printable
 from flakypipe.exports.backtest.result import Backtest, Estimate, Score
 
 _HEADERS = (
@@ -17,6 +18,7 @@ _HEADERS = (
     "APFD",
 )
 _BREAKS = {"repeated": "two failures in a row after a pass", "judged": "a failure that the judge calls a breakage"}
+_COMMITS_NAMED = 10
 
 
 def describe(result: Backtest) -> str:
@@ -24,21 +26,31 @@ def describe(result: Backtest) -> str:
     replayed = (
         f"Replayed {counted(result.commits, 'commit')} up to {result.as_of}: {result.breaking_commits:,} with a break "
         f"({_BREAKS[result.breaks]}), {counted(result.transitions, 'real transition')}.\n"
+        "The baselines spend as much time as flakypipe did.\n"
         "Brackets hold 95% intervals; --format json has them for every figure."
     )
-    return f"{replayed}\n\n{table}\n\n{_recommendation(result)}"
+    return f"{_conclusion(result)}\n\n{replayed}\n\n{table}"
 
 
-def _recommendation(result: Backtest) -> str:
-    wanted = f"{_percent(result.wanted_recall)} of breaking commits"
+def _conclusion(result: Backtest) -> str:
     if not result.breaking_commits:
         return "This history has no break, so no budget can be recommended."
+    wanted = f"{_percent(result.wanted_recall)} of breaking commits"
+    of_budget = {score.budget: score for score in result.scores if score.strategy == "flakypipe"}
     if result.recommended_budget is None:
-        return f"No budget tried caught {wanted}."
-    score = next(s for s in result.scores if (s.strategy, s.budget) == ("flakypipe", result.recommended_budget))
+        return f"{_outcome(of_budget[max(of_budget)], result)}\nNo budget tried caught {wanted}."
+    score = of_budget[result.recommended_budget]
+    return f"{_outcome(score, result)}\nRecommended for {wanted}: --budget {_percent(score.budget)}."
+
+
+def _outcome(score: Score, result: Backtest) -> str:
+    missed = score.missed_commits
+    named = ", ".join(printable(short(commit)) for commit in missed[:_COMMITS_NAMED])
+    more = f" and {len(missed) - _COMMITS_NAMED:,} more" * (len(missed) > _COMMITS_NAMED)
     return (
-        f"Recommended for {wanted}: --budget {_percent(score.budget)}. It caught {_shown(score.commit_recall, '.0%')} "
-        f"and saved {_value(score.time_saved, '.0%')} of the test time."
+        f"A budget of {_percent(score.budget)} saves {_value(score.time_saved, '.0%')} of the test time and misses "
+        f"{len(missed) or 'none'} of {counted(result.breaking_commits, 'breaking commit')}{': ' * bool(missed)}"
+        f"{named}{more}."
     )
 
 

@@ -109,7 +109,7 @@ class ExportingSettings(BaseModel):
     )
     dataset_keep_versions: int = Field(30, ge=1, description="How many versions to keep, the new one included.")
     dataset_gap_days: float = Field(
-        7, gt=0, description="The gap between splits. A short history gets a twentieth of its span instead."
+        7, gt=0, description="The gap between splits. A short history gets a fiftieth of its span instead."
     )
     dataset_negatives_per_positive: int = Field(
         20, ge=1, description="About how many negatives `test_breaks` samples for each positive."
@@ -121,7 +121,7 @@ class ExportingSettings(BaseModel):
         True, description="If false, a shareable export keeps every commit and tells nothing of one but its split."
     )
     dataset_bots: list[Annotated[str, Field(pattern=f"^{PSEUDONYM_PATTERN}$")]] = Field(
-        [], description="Pseudonyms of authors that are not people, and so need no hiding."
+        [], description="Pseudonyms of bots, beyond those that their addresses give away. They need no hiding."
     )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -18,24 +19,29 @@ class Outline:
         with warnings.catch_warnings(action="ignore"):
             self.tree = ast.parse(source)
         self.lines = source.splitlines()
-        # By dotted name, outer ones first. A property's getter and setter have one name.
-        self.functions: dict[str, list[Function]] = {}
+        # By dotted name, outer ones first. The second of a name, such as a property's setter, is `name#2`.
+        self.functions: dict[str, Function] = {}
+        seen: Counter[str] = Counter()
         for name, function in _functions(self.tree, ""):
-            self.functions.setdefault(name, []).append(function)
+            seen[name] += 1
+            self.functions[f"{name}#{seen[name]}" if seen[name] > 1 else name] = function
 
     @cached_property
     def symbol_at(self) -> dict[int, str]:
         """For each line of a body, the innermost function."""
-        return {
-            line: name for name, alike in self.functions.items() for function in alike for line in _body_lines(function)
-        }
+        return {line: name for name, function in self.functions.items() for line in _body_lines(function)}
+
+
+def name_of(symbol: str) -> str:
+    return symbol.partition("#")[0]
 
 
 def changed_symbols(old: Outline, new: Outline) -> set[str]:
     """Those of `old` whose code differs. Comments and layout do not count. This uses up both outlines."""
 
     def text(outline: Outline, name: str) -> list[bytes]:
-        return [outline.lines[line - 1] for each in outline.functions.get(name, ()) for line in _body_lines(each)]
+        function = outline.functions.get(name)
+        return [outline.lines[line - 1] for line in _body_lines(function)] if function else []
 
     reworded = [name for name in old.functions if text(old, name) != text(new, name)]
     before, after = _code(old, reworded), _code(new, reworded)
@@ -49,10 +55,8 @@ def statements_in(node: ast.AST) -> Iterator[ast.AST]:
 
 def _code(outline: Outline, names: list[str]) -> dict[str, list[str]]:
     bodies: dict[str, list[ast.AST]] = {TOP_LEVEL: [outline.tree]}
-    for name, alike in outline.functions.items():
-        for function in alike:
-            bodies.setdefault(name, []).extend(function.body)
-            function.body = []
+    for name, function in outline.functions.items():
+        bodies[name], function.body = list(function.body), []
     return {name: list(map(ast.dump, bodies.get(name, ()))) for name in (TOP_LEVEL, *names)}
 
 

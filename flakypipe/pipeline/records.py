@@ -1,9 +1,9 @@
 """The stored records of dependencies, as a graph. Only those of the main line count."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.config.uses import SelectingSettings
 from flakypipe.core.arrow import Ints, numbers
 from flakypipe.core.edits import plain_path
 from flakypipe.core.outline import TOP_LEVEL
 from flakypipe.history.timeline import Timeline
 from flakypipe.ranking.features import DAY_S
 from flakypipe.ranking.graph import Graph
-from flakypipe.ranking.reach import as_reported
+from flakypipe.ranking.reach import Reach, as_reported
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
 from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_DEPENDENCIES
@@ -27,38 +28,52 @@ from flakypipe.warehouse.files import projected, read_batches
 
 RECORD_TABLES = (READ_DEPENDENCIES, BATCHES, LEDGER, COMMIT_NAMES, ABANDONED_COMMITS)
 
+# A use, a subject and its lines are packed into one number, since there can be tens of millions.
+_SUBJECT_BITS, _LINE_BITS = 27, 8
 
+_Spelling = Callable[[str, str], tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Records:
-    def __init__(self, snapshot: Snapshot, settings: Settings) -> None:
-        """It travels to executors, so it keeps only the settings that it needs."""
-        self._aliases, self._most_age_s = settings.aliases, settings.dependencies_max_age_days * DAY_S
-        # batch_id, file, commit, recorded_at: the newest first.
-        self.batches = _dated_batches(snapshot, settings.main_branch)
+    # batch_id, file, commit, recorded_at: the newest first.
+    batches: pd.DataFrame
+    aliases: Mapping[str, str]
+    # Only these settings, because records travel to executors.
+    settings: SelectingSettings
 
-    def newest(self, until: float = math.inf) -> pd.DataFrame:
-        """The batches that can still be fresh when the last one before a time is."""
+    @staticmethod
+    def of(snapshot: Snapshot, settings: Settings) -> "Records":
+        selecting = SelectingSettings(**settings.model_dump(include=set(SelectingSettings.model_fields)))
+        return Records(_dated_batches(snapshot, settings.main_branch), settings.aliases, selecting)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that `reach` depends on."""
+        read = self.batches[["batch_id", "recorded_at"]].to_numpy(object).tolist()
+        settings = self.settings.select_nothing_paths, self.settings.dependencies_max_age_days
+        return repr((sorted(read), settings, sorted(self.aliases.items()))) if read else ""
+
+    def newest(self, until: float = math.inf) -> "Records":
+        """Those that can still be fresh when the last one before a time is."""
         batches = self.batches[self.batches["recorded_at"] <= until]
-        return pd.DataFrame(batches[batches["recorded_at"] >= batches["recorded_at"].max() - self._most_age_s])
+        oldest = batches["recorded_at"].max() - self.settings.dependencies_max_age_days * DAY_S
+        return replace(self, batches=batches[batches["recorded_at"] >= oldest])
 
-    def graph(self, snapshot: Snapshot, until: float = math.inf) -> Graph | None:
-        """Each subject's last record before a time."""
-        batches = self.newest(until)
-        return Graph.of(*self.tables(snapshot, batches)) if len(batches) else None
+    def reach(self, snapshot: Snapshot, tests: pa.Table, replayed: Collection[str] | None = None) -> Reach | None:
+        return Reach(Graph.of(*self.tables(snapshot, replayed)), tests, self.settings) if len(self.batches) else None
 
-    def graph_over_time(self, snapshot: Snapshot, paths: Sequence[str]) -> Graph | None:
-        """Every record, for replaying the past. To stay small it knows only these paths."""
-        return Graph.of(*self.tables(snapshot, self.batches, paths)) if len(self.batches) else None
+    def tables(self, snapshot: Snapshot, replayed: Collection[str] | None = None) -> tuple[pa.Table, pa.Table]:
+        """The rows of `reach_subjects` and `reach_uses`, from each subject's last record.
 
-    def tables(
-        self, snapshot: Snapshot, batches: pd.DataFrame, replayed: Sequence[str] | None = None
-    ) -> tuple[pa.Table, pa.Table]:
-        """The rows of `reach_subjects` and `reach_uses`."""
+        For replaying the past they are from every record and, to stay small, know only the `replayed` paths.
+        """
         names, uses = _Numbering(), _Numbering()
         # By name and time: the subject's number and commit.
         subjects: dict[tuple[int, float], tuple[int, str]] = {}
         newest: dict[int, float] = {}
         pairs, kept = [np.empty(0, np.int64)], set(replayed or ())
-        for rows, commit, recorded_at in _rows(snapshot, batches):
+        for rows, commit, recorded_at in _rows(snapshot, self.batches):
             name, named = names.of(rows["test_id"], rows["variant"], self._spelled)
             number = np.full(len(named), -1)
             for at, each in enumerate(named):
@@ -66,14 +81,14 @@ class Records:
                     number[at] = subjects.setdefault((each, recorded_at), (len(subjects), commit))[0]
             subject = number[name]
             rows, subject = rows.filter(subject >= 0), subject[subject >= 0]
-            # Elsewhere one symbol is as good as another.
             use, used = uses.of(rows["path"], rows["symbol"], _as_use if replayed is None else _of_paths(kept))
-            found = np.array(used, np.int64)[use] << 32 | subject
-            pairs.append(found if replayed is None else np.unique(found))
+            found = (np.array(used, np.int64)[use] << _SUBJECT_BITS | subject) << _LINE_BITS
+            lines = numbers(rows["lines"].fill_null(1)).clip(1, 2**_LINE_BITS - 1)
+            pairs.append(found | lines if replayed is None else np.unique(found | 1))
         return _tables(list(names.numbers), subjects, list(uses.numbers), np.concatenate(pairs))
 
     def _spelled(self, test_id: str, variant: str) -> tuple[str, str]:
-        return as_reported(self._aliases.get(test_id, test_id)), variant
+        return as_reported(self.aliases.get(test_id, test_id)), variant
 
 
 def mark_outdated(snapshot: Snapshot, subjects: pa.Table, uses: pa.Table) -> pa.Table:
@@ -83,7 +98,7 @@ def mark_outdated(snapshot: Snapshot, subjects: pa.Table, uses: pa.Table) -> pa.
     changes = changes.append_column("time", times).filter(pc.field("time") > recorded_at.min(initial=math.inf))
     is_outdated = np.zeros(len(subjects), bool)
     for change in changes.group_by("path").aggregate([("time", "max")]).to_pylist():
-        for symbol, users in graph.users(plain_path(change["path"])).items():
+        for symbol, (users, _) in graph.users(plain_path(change["path"])).items():
             is_outdated[users] |= (symbol != TOP_LEVEL) & (recorded_at[users] < change["time_max"])
     return subjects.drop_columns("is_outdated").append_column("is_outdated", [is_outdated])
 
@@ -111,7 +126,7 @@ def _seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _rows(snapshot: Snapshot, batches: pd.DataFrame) -> Iterator[tuple[pa.Table, str, float]]:
-    schema = projected(READ_DEPENDENCIES, ["batch_id", "test_id", "variant", "path", "symbol"])
+    schema = projected(READ_DEPENDENCIES, ["batch_id", "test_id", "variant", "path", "symbol", "lines"])
     held = "", schema.empty_table()
     for (recorded_at, commit, file), ids in batches.groupby(["recorded_at", "commit", "file"], sort=False)["batch_id"]:
         if held[0] != file:  # Small records share a file.
@@ -123,7 +138,7 @@ class _Numbering:
     def __init__(self) -> None:
         self.numbers: dict[tuple[str, str], int] = {}
 
-    def of(self, first: pa.ChunkedArray, second: pa.ChunkedArray, spelled: Any) -> tuple[Ints, list[int]]:
+    def of(self, first: pa.ChunkedArray, second: pa.ChunkedArray, spelled: _Spelling) -> tuple[Ints, list[int]]:
         """Each row's place among the distinct pairs here, and their numbers."""
         one, other = (column.combine_chunks().dictionary_encode() for column in (first, second))
         place, distinct = pd.factorize(numbers(one.indices).astype(np.int64) << 32 | numbers(other.indices))
@@ -138,7 +153,8 @@ def _as_use(path: str, symbol: str) -> tuple[str, str]:
     return plain_path(path), symbol
 
 
-def _of_paths(kept: set[str]) -> Any:
+def _of_paths(kept: set[str]) -> _Spelling:
+    """Stored changes name no functions, so one is as good as another."""
     return lambda path, symbol: (plain_path(path) if plain_path(path) in kept else "", symbol * (symbol == TOP_LEVEL))
 
 
@@ -149,8 +165,12 @@ def _tables(
     pairs: Ints,
 ) -> tuple[pa.Table, pa.Table]:
     pairs.sort()
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-    use, subject = pairs >> 32, (pairs & 0xFFFFFFFF).astype(np.int32)
+    pairs = pairs[np.diff(pairs >> _LINE_BITS, append=-1) != 0]
+    use = pairs >> (_SUBJECT_BITS + _LINE_BITS)
+    subject, lines = (
+        ((pairs >> _LINE_BITS) % 2**_SUBJECT_BITS).astype(np.int32),
+        (pairs % 2**_LINE_BITS).astype(np.int32),
+    )
     is_code = np.array([symbol != TOP_LEVEL for _, symbol in uses], bool)
     code = np.bincount(subject[is_code[use]], minlength=len(subjects))
     rows = pd.DataFrame(
@@ -158,8 +178,9 @@ def _tables(
         columns=["name", "test_id", "variant", "commit", "recorded_at"],
     ).assign(uses=code, is_outdated=False)
     rows["replaced_at"] = rows.groupby("name")["recorded_at"].shift(fill_value=math.inf)
-    users = pa.ListArray.from_arrays(np.searchsorted(use, np.arange(len(uses) + 1)).astype(np.int32), subject)
+    starts = np.searchsorted(use, np.arange(len(uses) + 1)).astype(np.int32)
+    users = [pa.ListArray.from_arrays(starts, values) for values in (subject, lines)]
     return (
         pa.Table.from_pandas(rows, REACH_SUBJECTS.schema, preserve_index=False),
-        pa.table([[path for path, _ in uses], [symbol for _, symbol in uses], users], schema=REACH_USES.schema),
+        pa.table([[path for path, _ in uses], [symbol for _, symbol in uses], *users], schema=REACH_USES.schema),
     )

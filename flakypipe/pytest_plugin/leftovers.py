@@ -12,7 +12,7 @@ from functools import cache
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-from flakypipe.core.outline import TOP_LEVEL, Function
+from flakypipe.core.outline import TOP_LEVEL, Function, name_of
 from flakypipe.pytest_plugin.modules import Module, Objects, Project, closure, objects_of, run_at_once
 
 # A path, and a symbol in it. No symbol stands for the whole file.
@@ -77,9 +77,14 @@ class Leftovers:
             names = self._names(use)
             is_reading = any(map(_READING.search, names))
             for path, symbol in among:
-                outer, _, inner = symbol.partition(".")
+                outer, _, inner = name_of(symbol).partition(".")
                 is_method = inner in names and not self._functions((path, outer))
-                if outer in names or is_method or (path, outer) == use or (is_reading and not symbol):
+                if (
+                    outer in names
+                    or is_method
+                    or (path, outer) == (use[0], name_of(use[1]))
+                    or (is_reading and not symbol)
+                ):
                     yield path, symbol
 
         return closure([caller], following)
@@ -107,7 +112,7 @@ class Leftovers:
     def _whole_of(self, use: Use) -> Objects:
         """The class or decorated function that it is part of."""
         module = self._project.module(use[0])
-        return module.mentioned([ast.Name(use[1].partition(".")[0])]) if module else {}
+        return module.mentioned([ast.Name(name_of(use[1]).partition(".")[0])]) if module else {}
 
     def _changed_by(self, use: Use) -> Iterator[Hashable]:
         yield from (key for key, value in self._mentions(use).items() if _may_change(value))
@@ -122,7 +127,7 @@ class Leftovers:
 
     def _functions(self, use: Use) -> list[Function]:
         module = self._project.module(use[0]) if use[1] else None
-        return module.outline.functions.get(use[1], []) if module else []
+        return [module.outline.functions[use[1]]] if module and use[1] in module.outline.functions else []
 
     def _nodes_of(self, use: Use) -> list[ast.AST]:
         if use[1] == TOP_LEVEL and (module := self._project.module(use[0])):

@@ -16,8 +16,8 @@ from flakypipe.pytest_plugin.tracing import Tracer
 from flakypipe.pytest_plugin.uses import SharedFixture, Uses
 
 Hook = Generator[None, Any, Any]
-# By the id of a test or of its file.
-Record = dict[str, set[Use]]
+# By the id of a test or of its file: each use, with the lines of it that the test itself ran.
+Record = dict[str, dict[Use, int]]
 
 _SENT = "flakypipe_record"
 
@@ -31,7 +31,7 @@ class Recording:
         self._config, self._tracer = config, Tracer(root)
         self._ran: dict[pytest.Item, set[str]] = {}
         self._cut_short: set[str] = set()
-        self._record: Record = defaultdict(set)
+        self._record: Record = defaultdict(dict)
         self._tests = self._left_out = 0
         self._notice = ""
         self._tracer.start()
@@ -116,18 +116,19 @@ class Recording:
 
     def _interpret(self) -> None:
         uses = Uses(self._tracer)
-        by_file: dict[tuple[str, str], Record] = defaultdict(dict)
+        by_file: dict[str, dict[pytest.Item, set[Use]]] = defaultdict(dict)
         for item, fixture_names in self._ran.items():
             path = self._tracer.in_project(str(item.path))
             if path and item.nodeid not in self._cut_short and (used := uses.of_test(item, path, fixture_names)):
-                by_file[path, self._id(item.nodeid.partition("::")[0])][self._id(item.nodeid)] = used
+                by_file[path][item] = used
             else:
                 self._left_out += 1
-        for (path, file_id), tests in by_file.items():
+        for path, tests in by_file.items():
             imports, side_effects = uses.of_file(path, set[Use]().union(*tests.values()))
-            self._record[file_id] |= imports
-            for test_id, used in tests.items():
-                self._record[test_id] |= used | side_effects
+            self._record[self._id(next(iter(tests)).nodeid.partition("::")[0])] |= dict.fromkeys(imports, 0)
+            for item, used in tests.items():
+                lines = uses.lines_of(item)
+                self._record[self._id(item.nodeid)] |= {use: lines[use] for use in used | side_effects}
             self._tests += len(tests)
 
     def _id(self, node_id: str) -> str:
@@ -138,8 +139,9 @@ class Recording:
             file.parent.mkdir(parents=True, exist_ok=True)
             with file.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
                 writer = csv.writer(stream)
-                writer.writerow(["test_id", "path", "symbol"])
-                writer.writerows((name, *use) for name, used in self._record.items() for use in sorted(used))
+                writer.writerow(["test_id", "path", "symbol", "lines"])
+                for name, used in self._record.items():
+                    writer.writerows((name, *use, used[use] or "") for use in sorted(used))
         except OSError as error:
             self._notice = f"The dependencies could not be written to {file}: {error.strerror}."
             return

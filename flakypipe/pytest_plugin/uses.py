@@ -1,6 +1,6 @@
 """From the stretches of a session to what each test used."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,8 @@ class Uses:
         self._root, self._project = tracer.root, Project(tracer.root, tracer.in_project)
         self._leftovers = Leftovers(self._project)
         self._owned: dict[Hashable, set[Use]] = defaultdict(set)
+        # By owner and path.
+        self._lines: dict[Hashable, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
         self._at_import: dict[str, set[Use]] = defaultdict(set)
         self._imported_by_tests: set[str] = set()
         self._opaque = {owner for stretch in tracer.stretches if stretch.is_opaque for owner in stretch.owners}
@@ -57,6 +59,10 @@ class Uses:
             used |= {(path, ""), (path, TOP_LEVEL)}
         return {(path, TOP_LEVEL), *self._leftovers.with_inherited(used)}
 
+    def lines_of(self, item: pytest.Item) -> Counter[Use]:
+        """How many lines of each function the test itself ran."""
+        return Counter(use for path, lines in self._lines[item].items() for use in self._uses_at(path, lines))
+
     def of_file(self, path: str, used: set[Use]) -> tuple[set[Use], set[Use]]:
         """Given what its tests used: the modules that they import, and what ran for its effect in importing those."""
         above = (each for each in self._conftests if path.startswith(each.removesuffix(_CONFTEST)))
@@ -83,11 +89,17 @@ class Uses:
                 used = set()
         for owner in stretch.owners or [None]:
             self._owned[owner] |= used
+            for path, lines in stretch.lines.items():
+                self._lines[owner][path] |= lines
 
     def _used_in(self, stretch: Stretch) -> Iterator[Use]:
         for path, lines in stretch.lines.items():
-            if module := self._project.module(path):
-                yield from {(path, module.outline.symbol_at.get(line, TOP_LEVEL)) for line in lines}
-            elif (self._root / path).is_file():
-                yield path, ""
+            yield from self._uses_at(path, lines)
         yield from ((path, "") for path in stretch.files_read if (self._root / path).is_file())
+
+    def _uses_at(self, path: str, lines: set[int]) -> list[Use]:
+        """One for each line."""
+        if module := self._project.module(path):
+            symbols = module.outline.symbol_at
+            return [(path, symbols.get(line, TOP_LEVEL)) for line in lines]
+        return [(path, "")] * (self._root / path).is_file()

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,19 @@ from flakypipe.warehouse.files import read_batches
 _USES_PER_FILE = 400_000
 
 
+class Users(NamedTuple):
+    """The numbers of the subjects that used something, and how many of its lines each ran."""
+
+    subjects: Ints
+    lines: Ints
+
+
 @dataclass(frozen=True)
 class Graph:
     # Rows of `reach_subjects`.
     subjects: pa.Table
-    # For a path: by symbol, the numbers of the subjects that used it. Empty for a path that none did.
-    users: Callable[[str], Mapping[str, Ints]]
+    # For a path, by symbol. Empty for a path that none used.
+    users: Callable[[str], Mapping[str, Users]]
 
     @staticmethod
     def of(subjects: pa.Table, uses: pa.Table) -> "Graph":
@@ -35,7 +43,7 @@ class Graph:
         count = int(next(iter(files)).rpartition("-")[2])
 
         @cache
-        def read(part: str) -> Callable[[str], Mapping[str, Ints]]:
+        def read(part: str) -> Callable[[str], Mapping[str, Users]]:
             batches = read_batches(snapshot.store, files[part], REACH_USES.schema) if part in files else ()
             return _users_in(pa.Table.from_batches(batches, REACH_USES.schema))
 
@@ -58,8 +66,11 @@ def _part(path: str, count: int) -> str:
     return f"{zlib.crc32(path.encode(errors='replace')) % count}-of-{count}"
 
 
-def _users_in(uses: pa.Table) -> Callable[[str], Mapping[str, Ints]]:
+def _users_in(uses: pa.Table) -> Callable[[str], Mapping[str, Users]]:
     rows: dict[str, list[tuple[str, int]]] = {}
     for row, (path, symbol) in enumerate(zip(uses["path"].to_pylist(), uses["symbol"].to_pylist(), strict=True)):
         rows.setdefault(path, []).append((symbol, row))
-    return lambda path: {symbol: numbers(uses["subjects"][row].values) for symbol, row in rows.get(path, ())}
+    return lambda path: {
+        symbol: Users(*(numbers(uses[name][row].values) for name in Users._fields))
+        for symbol, row in rows.get(path, ())
+    }

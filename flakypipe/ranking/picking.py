@@ -10,7 +10,7 @@ from flakypipe.core.arrow import Flags, Floats, Ints
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.commit_log import ChangeTraits
 from flakypipe.ranking.features import DAY_S, Features, Outlook
-from flakypipe.ranking.reach import Link
+from flakypipe.ranking.reach import Link, Reached
 from flakypipe.ranking.regression import Model
 
 # Even a test reported as instant takes a moment to start.
@@ -20,16 +20,6 @@ _TURNS_BEGIN = 0.25
 # with at most this share of the budget, which leaves the rest to those that are likely to fail.
 _MOST_FOR_TURNS = 0.5
 _HEADROOM = 0.005
-# Against a test that runs a changed function. Records miss a little, and a test can break from outside.
-_ODDS_OF_LINK = {
-    Link.NONE: 1e-5,
-    Link.OUTDATED: 0.003,
-    Link.UNKNOWN_FILE: 0.01,
-    Link.UNRECORDED: 0.02,
-    Link.IMPORT: 0.03,
-    Link.FILE: 0.3,
-    Link.FUNCTION: 1,
-}
 
 
 class Duty(IntEnum):
@@ -101,7 +91,7 @@ def rank(
     tests: Ints,
     max_skip_days: float,
     is_edited: Flags | None = None,
-    link: Ints | None = None,
+    reached: Reached | None = None,
 ) -> Ranking:
     """Without `is_edited`, as in a replay, the model's own feature stands in for it."""
     memory, change, features = outlook.memory, outlook.change, outlook.features(tests)
@@ -116,18 +106,24 @@ def rank(
     }
     duty = np.select(list(duties.values()), list(duties), Duty.NONE)
     p_failure = model.p_failure(features, bool(change.paths))
-    if link is not None:
-        p_failure = np.where(features["streak"] > 0, p_failure, _given_reach(p_failure, link))
+    cost = costs(memory.duration_s[tests])
+    if reached:
+        p_failure = np.where(features["streak"] > 0, p_failure, _given_reach(p_failure, reached, cost))
     # Ties left in the order of ids would go to a few whole suites, whose tests mostly fail together.
     order = highest_first(p_failure, shuffled(len(tests), change))
-    return Ranking(features, p_failure, duty, costs(memory.duration_s[tests]), waited, order, link)
+    return Ranking(
+        features, p_failure, duty, cost, waited, order, reached.link if reached else None
+    )
 
 
-def _given_reach(p_failure: Floats, link: Ints) -> Floats:
+def _given_reach(p_failure: Floats, reached: Reached, cost: Floats) -> Floats:
     """History says how many tests will fail, and reach moves that chance to those that can."""
     odds = p_failure / (1 - p_failure)
-    weighed = odds * np.array([_ODDS_OF_LINK[each] for each in Link])[link]
-    if (link >= Link.IMPORT).any():
+    weighed = odds * reached.odds
+    if (is_running := reached.link >= Link.FILE).any():
+        # A longer test puts the changed code to more use, though not in proportion.
+        weighed[is_running] *= np.sqrt(cost[is_running] / cost[is_running].mean())
+    if (reached.link >= Link.IMPORT).any():
         weighed *= odds.sum() / weighed.sum()
     chance: Floats = weighed / (1 + weighed)
     return chance

@@ -77,7 +77,7 @@ def rarity(having: int, total: int) -> float:
 
 def place_keys(group: str, file: str) -> Iterator[str]:
     file = plain_path(file)
-    yield from (f"word:{word}" for word in _words(f"{group} {posixpath.splitext(file)[0]}"))
+    yield from (f"word:{word}" for word in words_of(f"{group} {posixpath.splitext(file)[0]}"))
     yield _stem_key(_stem(file) if file else _stem(group) if "/" in group else group.rpartition(".")[2])
     yield from _folder_keys(file or (group.lstrip("/") if "/" in group else group.replace(".", "/")))
     if file:
@@ -92,8 +92,8 @@ def place_keys(group: str, file: str) -> Iterator[str]:
 
 
 def _name_keys_of_path(path: str) -> Iterator[str]:
-    yield from (f"word:{word}" for word in _words(posixpath.splitext(path)[0]))
-    if _words(_stem(path)):
+    yield from (f"word:{word}" for word in words_of(posixpath.splitext(path)[0]))
+    if words_of(_stem(path)):
         yield _stem_key(_stem(path))
 
 
@@ -118,8 +118,8 @@ def _stem(path: str) -> str:
 
 def _stem_key(stem: str) -> str:
     """The same for `order_book`, `test_order_book` and `OrderBookTest`."""
-    return f"stem:{' '.join(_words(stem))}"
+    return f"stem:{' '.join(words_of(stem))}"
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     return [word for word in _WORD.findall(_HUMP.sub(" ", text).lower()) if word not in _TEST_WORDS]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -13,9 +13,10 @@ from flakypipe.config.uses import SelectingSettings
 from flakypipe.core.arrow import Flags, Floats, Ints, flags, longs, numbers, texts
 from flakypipe.core.edits import plain_path, tails
 from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, pytest_test_id
-from flakypipe.core.outline import TOP_LEVEL
+from flakypipe.core.outline import TOP_LEVEL, name_of
 from flakypipe.core.patterns import matches_any
 from flakypipe.ranking.features import DAY_S
+from flakypipe.ranking.focus import Focus
 from flakypipe.ranking.graph import Graph
 
 
@@ -29,6 +30,21 @@ class Link(IntEnum):
     IMPORT = 4
     FILE = 5
     FUNCTION = 6
+
+
+# Against a test that runs a changed function. Records miss a little, and a test can break from outside.
+_ODDS_OF_LINK = {
+    Link.NONE: 1e-7,
+    Link.OUTDATED: 0.003,
+    Link.UNKNOWN_FILE: 0.01,
+    Link.UNRECORDED: 0.02,
+    Link.IMPORT: 0.03,
+    Link.FILE: 0.3,
+    Link.FUNCTION: 1,
+}
+# A tie is one number, so that the largest is the closest: its link, then its depth, then the place of its path.
+_DEPTHS, _PLACES = 2**8, 2**32
+_LINK = _DEPTHS * _PLACES
 
 
 @dataclass(frozen=True)
@@ -45,11 +61,15 @@ Diff = Mapping[str, FunctionEdits | None]
 
 @dataclass(frozen=True)
 class Reached:
-    # By test: its `Link`, and from `IMPORT` on, the place in `paths` of what it reaches.
+    # By test: its `Link`; from `IMPORT` on, the place in `paths` of what it reaches; and a factor on its odds.
     link: Ints
     path: Ints
+    odds: Floats
     paths: Sequence[str]
     unknown_paths: Sequence[str]
+
+    def only(self, tests: Ints) -> "Reached":
+        return replace(self, link=self.link[tests], path=self.path[tests], odds=self.odds[tests])
 
 
 def listed(paths: Collection[str], patterns: Collection[str]) -> list[str]:
@@ -63,7 +83,7 @@ class Reach:
     def __init__(self, graph: Graph, tests: pa.Table, settings: SelectingSettings) -> None:
         """`tests` has `test_id`, `variant` and `file`."""
         self._graph, self._settings, self._size = graph, settings, len(tests)
-        subjects = graph.subjects
+        subjects, self._focus = graph.subjects, Focus(tests["test_id"].combine_chunks())
         self._recorded_at, self._replaced_at = numbers(subjects["recorded_at"]), numbers(subjects["replaced_at"])
         # Each pair of a test and a subject that stands for it. A group's imports alone do not describe its tests.
         self._test, self._subject, is_own = _pairs(tests, subjects)
@@ -76,16 +96,21 @@ class Reach:
         tie = self._ties({path: diff[path] for path in paths})
         is_current = (self._recorded_at < known_at) & (self._replaced_at >= known_at)
         if outdated is not None:
-            tie = np.maximum(tie, outdated * (Link.OUTDATED << 32))
+            tie = np.maximum(tie, outdated * (Link.OUTDATED * _LINK))
         best = np.zeros(self._size, np.int64)
         tied = np.flatnonzero((is_current & (tie > 0))[self._subject])
         np.maximum.at(best, self._test[tied], tie[self._subject[tied]])
 
         is_fresh = is_current & (self._recorded_at >= time - self._settings.dependencies_max_age_days * DAY_S)
         doubt = np.full(self._size, int(Link.UNRECORDED))
-        unknown = [path for path in paths if not self._graph.users(path)]
+        unknown = [path for path in paths if not self.knows(path)]
         doubt[self._test[self._describes & is_fresh[self._subject]]] = Link.UNKNOWN_FILE if unknown else Link.NONE
-        return Reached(np.maximum(best >> 32, doubt) * bool(paths), best & 0xFFFFFFFF, paths, unknown)
+        link = np.maximum(best // _LINK, doubt) * bool(paths)
+        odds = np.array([_ODDS_OF_LINK[each] for each in Link])[link]
+        if len(running := np.flatnonzero(link >= Link.FILE)):
+            functions = [name for path in paths if (edits := diff[path]) for name in edits.changed if name != TOP_LEVEL]
+            odds[running] *= self._focus.odds(running, (best[running] // _PLACES % _DEPTHS + 1) / _DEPTHS, functions)
+        return Reached(link, best % _PLACES, odds, paths, unknown)
 
     def outdated(self, diff_since: Callable[[str], Diff | None]) -> Flags:
         """By subject: code that it ran has changed since its record, so it may now run other code.
@@ -97,29 +122,30 @@ class Reach:
         for commit in filter(None, pc.unique(subjects["commit"]).to_pylist()):
             if (diff := diff_since(commit)) is not None:
                 rows = flags(pc.is_in(subjects["commit"], texts([commit])))
-                is_outdated[rows] = self._ties(diff)[rows] >> 32 > Link.IMPORT
+                is_outdated[rows] = self._ties(diff)[rows] // _LINK > Link.IMPORT
         return is_outdated
 
-    def breadth(self) -> Floats:
-        """By test: how many functions and files it used."""
-        return np.bincount(self._test, numbers(self._graph.subjects["uses"])[self._subject], self._size)
+    def knows(self, path: str) -> bool:
+        return bool(self._graph.users(path))
 
     def _ties(self, diff: Diff) -> Ints:
-        """By subject: its strongest link, above the place of that link's path."""
+        """By subject, its closest."""
         tie = np.zeros(len(self._recorded_at), np.int64)
         for place, (path, edits) in enumerate(diff.items()):
             users = self._graph.users(path)
             for symbol, link in _links(users, edits):
-                tie[users[symbol]] = np.maximum(tie[users[symbol]], link << 32 | place)
+                subjects, lines = users[symbol]
+                depth = (_DEPTHS - 1) * (lines / lines.max() if link == Link.FUNCTION else 1)
+                tie[subjects] = np.maximum(tie[subjects], link * _LINK + np.int64(depth) * _PLACES + place)
         return tie
 
 
 def _links(symbols: Collection[str], edits: FunctionEdits | None) -> Iterator[tuple[str, Link]]:
     changed = set(edits.changed if edits else [TOP_LEVEL])
     if edits:
-        # A recorder may know a nested function only as part of the one around it.
-        unrecorded = [name for name in changed if name not in symbols]
-        changed.update(outer for outer in edits.known for name in unrecorded if name.startswith(f"{outer}."))
+        # A recorder may know a nested function only as part of the one around it, and two of one name as one.
+        unrecorded = [f"{name_of(name)}." for name in changed if name not in symbols]
+        changed.update(outer for outer in edits.known for name in unrecorded if name.startswith(f"{name_of(outer)}."))
     for symbol in symbols if changed else ():
         if symbol == TOP_LEVEL:
             yield from [(symbol, Link.IMPORT)] * (TOP_LEVEL in changed)

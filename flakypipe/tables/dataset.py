@@ -6,6 +6,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from flakypipe.core.signatures import HINTS
+from flakypipe.core.symptoms import SYMPTOMS
 from flakypipe.tables.declaration import FLAG, LONG, NUMBER, TEXT, TIME, Column, Table
 from flakypipe.tables.judged import CAUSES
 
@@ -35,7 +36,7 @@ class Task:
     all_fields: tuple[Field, ...]
 
     def fields(self, profile: Profile) -> tuple[Field, ...]:
-        return tuple(field for field in self.all_fields if field.only_in in (None, profile))
+        return tuple(field for field in (*self.all_fields, _REPOSITORY) if field.only_in in (None, profile))
 
     def table(self, profile: Profile) -> Table:
         return Table(self.name, self.grain, self.fields(profile), key=self.key, is_published=False)
@@ -52,6 +53,8 @@ def _feature(name: str, kind: pa.DataType, description: str, **options: Any) -> 
 def _count(name: str, description: str, **options: Any) -> Field:
     return _feature(name, LONG, description, at_least=0, shared_as="band", **options)
 
+
+_REPOSITORY = _id("repository", "The warehouse that the row came from, which tells concatenated exports apart.")
 
 _TEST = (
     _id("test_id", "The test."),
@@ -104,6 +107,13 @@ _PAST = (
     _feature(
         "is_touched", FLAG, "The commit changed a file that is named like it.", is_optional=True, only_in="internal"
     ),
+    _feature(
+        "is_reached",
+        FLAG,
+        "The commit changed a file that it uses or imports; null where no earlier record of dependencies tells.",
+        is_optional=True,
+        only_in="internal",
+    ),
 )
 
 
@@ -142,9 +152,17 @@ FAILURES_TASK = Task(
         _count("tests_failing", "Other tests that have failed on this commit so far."),
         _count("tests_newly_failing", "Those of `tests_failing` that had been passing."),
         _count("variants_failing", "Those of `tests_failing` that are variants of this test."),
+        _count("variants_passing", "Other variants of this test that have passed on this commit so far."),
         _count("flakes_with_message", "Those of `recent_flakes` that had this message's signature."),
         _feature(
             "hint", TEXT, "The usual cause of flakes that the message points to.", allowed=HINTS, is_optional=True
+        ),
+        _feature("symptom", TEXT, "The kind of trouble that the message tells of.", allowed=SYMPTOMS, is_optional=True),
+        _feature(
+            "is_new_message",
+            FLAG,
+            "It has never failed with this message's signature before, on any branch; null with no message.",
+            is_optional=True,
         ),
         *_label("It is a real breakage."),
         Field("cause", TEXT, "What the judge calls it.", role="label", allowed=CAUSES),

@@ -67,6 +67,7 @@ DEPENDENCIES = Table(
         Column("branch", TEXT, "The branch that recorded it.", is_free_text=True),
         Column("path", TEXT, "The file's path in the repository."),
         Column("symbol", TEXT, "A function in it; empty for the whole file."),
+        Column("lines", INT, "How many of its lines the test ran.", is_optional=True),
     ),
     is_published=False,
 )

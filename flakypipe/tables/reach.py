@@ -26,6 +26,7 @@ REACH_USES = Table(
         Column("path", TEXT, "The file's path in the repository."),
         Column("symbol", TEXT, "A function, `<module>` for the file's top level, or empty for all of it."),
         Column("subjects", pa.list_(INT), "The rows of `reach_subjects` that used it."),
+        Column("lines", pa.list_(INT), "For each, how many of its lines it ran: at least 1, and at most 255."),
     ),
     is_published=False,
 )

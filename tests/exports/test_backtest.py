@@ -24,7 +24,7 @@ from tests.support.environment import PROJECT
 from tests.support.pipeline import START
 from tests.support.selection import eventful_history, publish_history
 
-PICKERS = [lambda history: Production(history, 21, 500), Random, MostRecentlyFailed, MostOftenFailed]
+PICKERS = [lambda history: Production(history, Settings()), Random, MostRecentlyFailed, MostOftenFailed]
 
 
 def replayed(folder, picker_of, histories, share=0.3, **details):

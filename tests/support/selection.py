@@ -87,6 +87,7 @@ def _failures(test, marked):
             if not is_open:
                 rows.append(test | {"last_passed_commit": passed, "first_failed_commit": commit, "length": 0})
             rows[-1]["length"] += 1
+            rows[-1]["cause"] = "breakage" if rows[-1]["length"] > 1 else "flake"
             is_open = True
         elif mark in "P~":
             if is_open:

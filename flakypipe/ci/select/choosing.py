@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -107,9 +107,8 @@ def choose(state: State, request: Request, reached: Reached | None = None) -> Se
     if paths:
         edits = Edits(paths)
         is_edited[:] = [edits.editing_path(test.test_id, test.file or "") is not None for test in field.at(ranked)]
-    if reached:
-        reached = replace(reached, link=reached.link[field.rows[ranked]], path=reached.path[field.rows[ranked]])
-    ranking = rank(outlook, state.model, tests, request.max_skip_days, is_edited, reached.link if reached else None)
+    reached = reached and reached.only(field.rows[ranked])
+    ranking = rank(outlook, state.model, tests, request.max_skip_days, is_edited, reached)
     is_picked = ranking.within(request.budget)
     picked = ranking.order[is_picked[ranking.order]]
     picks = [

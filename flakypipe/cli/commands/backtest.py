@@ -26,7 +26,7 @@ def _share(text: str) -> float:
 @click.option(
     "--breaks",
     type=click.Choice(["repeated", "judged"], case_sensitive=False),
-    help="A break is two failures in a row after a pass (the default), or what the judge calls a breakage.",
+    help="A break is two failures in a row after a pass, or what the judge calls a breakage (the default).",
 )
 @click.option("--save/--no-save", default=True, help="Keep the result in the warehouse for the report (the default).")
 @click.option("--format", "output_format", type=click.Choice(["table", "json"], case_sensitive=False), default="table")

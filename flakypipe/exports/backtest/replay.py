@@ -21,14 +21,26 @@ from flakypipe.exports.backtest.strategies import (
     Production,
     Random,
 )
+from flakypipe.pipeline.records import Records
 from flakypipe.pipeline.training.runs import RunHistory, recent_history
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.features import DAY_S
+from flakypipe.ranking.reach import Reach
 from flakypipe.ranking.runs import Run
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import FAILURES
 from flakypipe.tables.store import AUTHORS
 from flakypipe.warehouse import Snapshot
+
+log = logging.getLogger("flakypipe")
+
+_BASELINES: dict[Strategy, Callable[[RunHistory], Picker]] = {
+    "random": Random,
+    "most_recently_failed": MostRecentlyFailed,
+    "most_often_failed": MostOftenFailed,
+}
+# As a share of all test time. A few long tests can keep a baseline from coming so near.
+_EQUAL_TIME, _MOST_TRIES = 0.004, 4
 
 
 def replay(history: RunHistory, picker: Picker, budget: Budget) -> Iterator[tuple[Run, Decision]]:
@@ -48,25 +60,28 @@ def replay(history: RunHistory, picker: Picker, budget: Budget) -> Iterator[tupl
         picker.learn(seen)
 
 
-def compare(history: RunHistory, truth: Truth, settings: Settings) -> Iterator[Score]:
-    pickers: dict[Strategy, Callable[[RunHistory], Picker]] = {
-        "flakypipe": lambda history: Production(history, settings.max_skip_days, settings.selection_history_runs),
-        "random": Random,
-        "most_recently_failed": MostRecentlyFailed,
-        "most_often_failed": MostOftenFailed,
-    }
+def compare(history: RunHistory, truth: Truth, settings: Settings, reach: Reach | None) -> Iterator[Score]:
     for share in sorted(set(settings.backtest_budgets)):
-        for strategy, picker in pickers.items():
-            replayed = replay(history, picker(history), Budget(share))
-            yield Scorecard(truth, len(history.tests), replayed).score(strategy, share)
+        ours = Scorecard(truth, history, replay(history, Production(history, settings, reach), Budget(share)))
+        yield ours.score("flakypipe", share)
+        for strategy, picker in _BASELINES.items():
+            yield _in_equal_time(history, truth, picker, ours.spent).score(strategy, share)
+
+
+def _in_equal_time(
+    history: RunHistory, truth: Truth, picker: Callable[[RunHistory], Picker], spent: float
+) -> Scorecard:
+    """Tests that must run take `select` over its budget. A baseline gets the budget that spends as much."""
+    share, tried = spent, list[Scorecard]()
+    while len(tried) < _MOST_TRIES and not (tried and abs(tried[-1].spent - spent) <= _EQUAL_TIME):
+        tried.append(Scorecard(truth, history, replay(history, picker(history), Budget(share))))
+        share = min(max(share + spent - tried[-1].spent, 0), 1)
+    return min(tried, key=lambda card: abs(card.spent - spent))
 
 
 def recommend(scores: Sequence[Score], recall: float) -> float | None:
     ours = ((score.budget, score.commit_recall) for score in scores if score.strategy == "flakypipe")
     return min((budget for budget, caught in ours if caught and caught.value >= recall), default=None)
-
-
-log = logging.getLogger("flakypipe")
 
 
 def backtest(snapshot: Snapshot, settings: Settings) -> Backtest:
@@ -75,7 +90,8 @@ def backtest(snapshot: Snapshot, settings: Settings) -> Backtest:
     is_for_apfd = [counts_for_apfd(run) for run in history.runs() if run.is_history]
     log.info("Replaying %s with %s.", counted(len(is_for_apfd), "commit"), counted(len(history.tests), "test"))
     scores = []
-    for score in compare(history, truth, settings):
+    reach = Records.of(snapshot, settings).reach(snapshot, history.tests, set().union(*history.paths))
+    for score in compare(history, truth, settings, reach):
         scores.append(score)
         if score.strategy == "flakypipe":
             log.info("At %g%%, caught %d of %d.", 100 * score.budget, score.breaking_commits_caught, len(truth.broken))

@@ -24,9 +24,10 @@ class Score(BaseModel, frozen=True):
     """One strategy at one budget. An estimate is null where the history has nothing to measure it on."""
 
     strategy: Strategy
-    budget: float = Field(description="The share of test time allowed at each commit.")
+    budget: float = Field(description="The share of test time allowed to flakypipe. Baselines spend as much as it did.")
     breaking_commits_caught: int = Field(description="Breaking commits at which a test that broke was run.")
     commit_recall: Estimate | None = Field(description="Their share of all breaking commits.")
+    missed_commits: list[str] = Field([], description="The other breaking commits, in order.")
     transitions_caught: int = Field(description="Breaks and their fixes whose test was run at that very commit.")
     transition_recall: Estimate | None = Field(description="Their share of all real transitions.")
     safe_skips: Estimate | None = Field(description="The share of skipped runs that hid no real transition.")

@@ -41,9 +41,10 @@ _NO_TESTS = np.empty(0, np.int64)
 
 
 class Scorecard:
-    def __init__(self, truth: Truth, size: int, replayed: Iterable[tuple[Run, Decision]]) -> None:
-        self.truth = truth
+    def __init__(self, truth: Truth, history: RunHistory, replayed: Iterable[tuple[Run, Decision]]) -> None:
+        self.truth, self._commits = truth, history.commits
         self.breaking_commits_caught = self.commits_over_budget = 0
+        self.missed_commits: list[str] = []
         # Each is a part and its whole, for one commit.
         self.transitions: list[tuple[float, float]] = []
         self.safe_skips: list[tuple[float, float]] = []
@@ -51,17 +52,23 @@ class Scorecard:
         self.apfds: list[float] = []
         self.delays_hours: list[float] = []
         # For each test, the commit of its break if it is broken now; and the times of the breaks not yet seen.
-        self._broken_at = np.full(size, -1)
+        self._broken_at = np.full(len(history.tests), -1)
         self._undetected: dict[int, float] = {}
         for run, decision in replayed:
             if run.is_history:
                 self._add(run, decision)
+
+    @property
+    def spent(self) -> float:
+        """The share of all test time."""
+        return 1 - sum(part for part, _ in self.time_saved) / (sum(whole for _, whole in self.time_saved) or 1)
 
     def score(self, strategy: Strategy, budget: float) -> Score:
         return Score(
             strategy=strategy,
             budget=budget,
             breaking_commits_caught=self.breaking_commits_caught,
+            missed_commits=self.missed_commits,
             commit_recall=_proportion(self.breaking_commits_caught, len(self.truth.broken)),
             transitions_caught=int(sum(caught for caught, _ in self.transitions)),
             transition_recall=_ratio(self.transitions),
@@ -81,6 +88,8 @@ class Scorecard:
         skips = int(np.count_nonzero(~is_picked))
         self.commits_over_budget += decision.is_over_budget
         self.breaking_commits_caught += bool(is_broken_picked.any())
+        if len(broken) and not is_broken_picked.any():
+            self.missed_commits.append(self._commits[run.commit]["commit"])
         self.transitions.append((caught, transitions))
         self.safe_skips.append((skips - (transitions - caught), skips))
         self.time_saved.append((cost[~is_picked].sum(), cost.sum()))

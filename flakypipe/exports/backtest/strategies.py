@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flakypipe.config.uses import SelectingSettings
 from flakypipe.core.arrow import Flags, Floats, Ints
 from flakypipe.pipeline.training.learning import Learner
 from flakypipe.pipeline.training.runs import RunHistory
@@ -13,6 +14,7 @@ from flakypipe.ranking.commit_log import ChangeTraits
 from flakypipe.ranking.features import Outlook
 from flakypipe.ranking.memory import Cause
 from flakypipe.ranking.picking import allowance, costs, fill, highest_first, rank, shuffled
+from flakypipe.ranking.reach import Reach, listed
 from flakypipe.ranking.regression import HEURISTIC
 from flakypipe.ranking.runs import Run
 
@@ -40,13 +42,18 @@ class Picker(ABC):
 class Production(Picker):
     """The nightly training and the ranking of `select`."""
 
-    def __init__(self, history: RunHistory, max_skip_days: float, history_runs: int) -> None:
-        self.learner, self.max_skip_days = Learner(history, history_runs), max_skip_days
+    def __init__(self, history: RunHistory, settings: SelectingSettings, reach: Reach | None = None) -> None:
+        self.learner, self.settings, self.reach = Learner(history, settings.selection_history_runs), settings, reach
+        self.sweeping = set(listed(set().union(*history.paths), settings.select_everything_paths))
         self.model, self.trained_on = HEURISTIC, 0
 
     def decide(self, change: ChangeTraits, tests: Ints, budget: Budget) -> Decision:
-        ranking = rank(Outlook(self.learner.knowledge, change), self.model, tests, self.max_skip_days)
-        is_picked = ranking.within(budget)
+        reached = None
+        if self.reach and change.paths:
+            reached = self.reach.of(dict.fromkeys(change.paths), change.time, known_at=change.time).only(tests)
+        outlook = Outlook(self.learner.knowledge, change)
+        ranking = rank(outlook, self.model, tests, self.settings.max_skip_days, reached=reached)
+        is_picked = ranking.within(budget) if self.sweeping.isdisjoint(change.paths) else np.ones(len(tests), bool)
         return Decision(ranking.order, is_picked, ranking.exceeds(budget, is_picked))
 
     def learn(self, day: list[tuple[Run, Ints]]) -> None:

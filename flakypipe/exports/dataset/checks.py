@@ -66,6 +66,7 @@ def _gaps(export: Export, commits: pd.DataFrame) -> CheckSuite:
 
 
 def _crowds(commits: pd.DataFrame, k: int) -> CheckSuite:
+    commits = commits[~commits["is_by_bot"]]
     crowd = commits.groupby(["split", *TRAIT_NAMES], dropna=False).ngroup()
     by_same_person = commits.groupby([crowd, "person"], dropna=False)["commit"].transform("size")
     rows = commits[["person"]].assign(one_in=crowd.map(crowd.value_counts()) / by_same_person)

@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from flakypipe.config import Settings
+from flakypipe.core.edits import plain_path
 from flakypipe.exports.dataset.clock import seconds
 from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.records import Records
 from flakypipe.pipeline.traits import extensions_of
+from flakypipe.ranking.reach import Link
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot
 
@@ -36,6 +42,7 @@ def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: 
     changed = pd.Series([paths.get(commit) for commit in history["commit"]], history.index, object).dropna()
     return history[["commit", "committed_at", "month", "is_tested"]].assign(
         time=np.fmin(seconds(history["committed_at"]), first_results.reindex(history.index)).astype("int64"),
+        paths=changed,
         files=changed.map(len),
         folders=changed.map(lambda each: len({path.rpartition("/")[0] for path in each})),
         extension_set=history.loc[changed.index, "commit"].map(lambda commit: frozenset(extensions[commit])),
@@ -52,6 +59,20 @@ def are_touched(rows: pd.DataFrame) -> "pd.Series[Any]":
         for test_id, file, subjects in zip(rows["test_id"], rows["test_file"].fillna(""), rows["subjects"], strict=True)
     ]
     return pd.Series(touched, rows.index, object)
+
+
+def are_reached(rows: pd.DataFrame, commits: pd.DataFrame, snapshot: Snapshot, settings: Settings) -> "pd.Series[Any]":
+    """Whether each row's test used a file that its commit changed, by the records made before. Null if none tells."""
+    changed = commits["paths"].dropna().map(lambda paths: dict.fromkeys(map(plain_path, paths)))
+    names = rows[list(TEST)].assign(file=rows["test_file"].fillna("")).astype(str)
+    test, reached = names.groupby(list(names), sort=False).ngroup().to_numpy(), pd.Series(None, rows.index, object)
+    known = pa.table(names.drop_duplicates().to_dict("list"), pa.schema(dict.fromkeys(names, pa.string())))
+    if reach := Records.of(snapshot, settings).reach(snapshot, known, set().union(*changed)):
+        for at in changed.index.intersection(pd.Index(rows["at"])):
+            places, time = np.flatnonzero(rows["at"] == at), commits["time"][at]
+            link = reach.of(changed[at], time, known_at=time).link[test[places]]
+            reached.iloc[places[link == Link.NONE]], reached.iloc[places[link >= Link.IMPORT]] = False, True
+    return reached
 
 
 @lru_cache(2**16)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from flakypipe.config import Settings
 from flakypipe.exports.dataset.examples import build_examples
-from flakypipe.exports.dataset.hiding import band, hide_authors
+from flakypipe.exports.dataset.hiding import Linkage, band, hide_authors, linkage_of
 from flakypipe.tables.dataset import SPLITS, TASKS, Field, Profile, Task
 from flakypipe.tables.declaration import TEXT
 from flakypipe.tables.store import AUTHORS
@@ -28,8 +28,9 @@ class Export:
     gap: timedelta
     min_authors: int
     has_crowds: bool
+    linkage: Linkage | None
     notices: list[str]
-    # Never written; the gate checks the tables against them. By exported id: `committed_at` and `person`.
+    # Never written; the gate checks the tables against them. By exported id: `committed_at`, `person` and `is_by_bot`.
     commits: pd.DataFrame
     # How many authors have used each extension.
     extension_authors: "pd.Series[int]"
@@ -43,12 +44,12 @@ def build_export(snapshot: Snapshot, settings: Settings) -> Export:
     history = examples.commits
     if profile == "internal":
         extensions = history["extension_set"].dropna().map(lambda each: ",".join(sorted(each)))
-        history = history.assign(author=None, person=None, extensions=extensions)
+        history = history.assign(author=None, person=None, is_by_bot=False, extensions=extensions)
         commits, has_crowds, notices = history.dropna(subset="split"), False, []
         ids = commits["commit"]
     else:
-        authors = snapshot.read(AUTHORS).to_pandas().set_index("commit")["author"]
-        history["author"] = history["commit"].map(authors.drop(authors.index[authors.isin(settings.erased_authors)]))
+        authors = snapshot.read(AUTHORS).to_pandas().set_index("commit")
+        history = history.join(authors[~authors["author"].isin(settings.erased_authors)], "commit")
         hidden = hide_authors(history.astype({"author": object}), settings)
         commits, has_crowds, notices = hidden.commits, hidden.has_crowds, hidden.notices
         ids = _pseudonyms(commits["commit"], "commit", key)
@@ -58,7 +59,6 @@ def build_export(snapshot: Snapshot, settings: Settings) -> Export:
         rows = examples.rows[task.name]
         rows = rows.join(commits[commits.columns.difference(rows.columns)], "at", how="inner")
         tables[task.name] = {split: _table(task, profile, rows[rows["split"] == split], key) for split in SPLITS}
-    notices += [f"The {split} split is empty." for split in SPLITS if not (commits["split"] == split).any()]
     return Export(
         profile,
         snapshot.release,
@@ -66,8 +66,9 @@ def build_export(snapshot: Snapshot, settings: Settings) -> Export:
         examples.gap,
         settings.dataset_min_authors,
         has_crowds,
+        linkage_of(commits) if profile == "shareable" else None,
         notices,
-        commits[["committed_at", "person"]].set_index(ids),
+        commits[["committed_at", "person", "is_by_bot"]].set_index(ids),
         history.explode("extension_set").groupby("extension_set")["author"].nunique(),
     )
 

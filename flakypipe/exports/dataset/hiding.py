@@ -1,118 +1,95 @@
-"""Decide which commits a shareable export holds, and what it tells of each.
-
-Whatever is guessed of a crowd's authors is then right for at most one in `k` of its commits, even for someone who has
-the repository and this code. A split starts as one crowd, less the commits that its busiest authors have too many of.
-Each trait is then shown on as many commits as leave both them and the rest a crowd.
-"""
+"""Decide which commits a shareable export holds, and what it tells of each."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from flakypipe.config import Settings
 from flakypipe.core.text import counted
-from flakypipe.exports.dataset.clock import Array
-from flakypipe.tables.dataset import RARE, TRAIT_NAMES
-
-
-def form_crowds(commits: pd.DataFrame, traits: Sequence[str], k: int) -> pd.DataFrame:
-    """For each commit that can be hidden, whether each trait may be shown. Earlier rows are preferred."""
-    person = pd.factorize(commits["person"])[0]
-    splits = (np.flatnonzero(commits["split"] == split) for split in commits["split"].unique())
-    crowds = [rows[_largest_crowd(person[rows], k)] for rows in splits]
-    kept = np.concatenate([np.empty(0, int), *crowds])
-    shown = {}
-    for trait in traits:
-        value, shown[trait] = pd.factorize(commits[trait], sort=True)[0], np.zeros(len(commits), bool)
-        parts = [part for crowd in crowds for part in _divide(crowd, person, value, k)]
-        for rows, is_shown in parts:
-            shown[trait][rows] = is_shown
-        crowds = [rows for rows, _ in parts]
-    return pd.DataFrame(shown, commits.index).iloc[kept]
-
-
-def _divide(crowd: Array, person: Array, value: Array, k: int) -> Iterator[tuple[Array, bool]]:
-    """A crowd for each value that can have one, commonest first, then the rest. A value of -1 is unknown."""
-    values, counts = np.unique(value[crowd], return_counts=True)
-    for index in np.argsort(-counts, kind="stable"):
-        if values[index] >= 0 and counts[index] >= k:
-            leaves = _largest_crowd(person[crowd], k, among=value[crowd] == values[index])
-            yield crowd[leaves], True
-            crowd = crowd[~leaves]
-    yield crowd, False
-
-
-def _largest_crowd(person: Array, k: int, among: Array | None = None) -> Array:
-    """Which commits make the largest crowd. If they are picked from `among` some, the others must stay one too."""
-    _, person = np.unique(person, return_inverse=True)
-    candidates = np.arange(len(person)) if among is None else np.flatnonzero(among)
-    written = np.bincount(person)
-    available = np.bincount(person[candidates], minlength=len(written))
-    chosen = np.zeros(len(person), bool)
-    for size in range(len(candidates), k - 1, -1):
-        most = np.minimum(available, size // k)
-        least = np.zeros_like(most) if among is None else np.maximum(written - (len(person) - size) // k, 0)
-        if (least <= most).all() and least.sum() <= size <= most.sum():
-            of = person[candidates]
-            turn = pd.Series(of).groupby(of).cumcount().to_numpy()
-            chosen[candidates[turn < least[of]]] = True
-            chosen[candidates[(turn >= least[of]) & (turn < most[of])][: size - least.sum()]] = True
-            break
-    return chosen
-
+from flakypipe.exports.dataset.crowds import form_crowds
+from flakypipe.tables.dataset import RARE, SPLITS, TRAIT_NAMES
 
 # An author's pool is that of the highest of these that their earlier commits reach.
 _POOLS = (0, 10)
-# A bot counts as this many people in turn, so its commits can fill a crowd.
-_PEOPLE_PER_BOT = 100
+_LEAST_KEPT = 0.9
+
+
+class Linkage(BaseModel):
+    """Shares of people's commits whose author is guessed right."""
+
+    # By someone who knows exactly who wrote how many of the commits that look alike.
+    with_export: float
+    by_busiest_author: float
 
 
 @dataclass(frozen=True)
 class Hidden:
     commits: pd.DataFrame
-    # False where no crowd can be formed, and so no trait is shown.
+    # False where no trait is shown.
     has_crowds: bool
     notices: list[str]
 
 
 def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
-    """`commits` is the whole history in order, each with its `author`."""
+    """`commits` is the whole history in order, each with its `author` and `is_by_bot`."""
     k, author = settings.dataset_min_authors, commits["author"]
-    earlier = commits.groupby("author").cumcount()
-    coarse = commits.assign(
+    is_by_bot = commits["is_by_bot"].eq(True) | author.isin(settings.dataset_bots)
+    possible = commits.assign(
         files=band(commits["files"]),
-        extensions=pd.Series(list(_pooled_extensions(commits, k)), commits.index, object),
-        author_pool=np.searchsorted(_POOLS, earlier, "right").astype(str),
-        person=author.mask(author.isin(settings.dataset_bots), author + (earlier % _PEOPLE_PER_BOT).astype(str)),
-    ).dropna(subset="split")
+        extensions=pd.Series(list(_pooled_extensions(commits, is_by_bot, k)), commits.index, object),
+        author_pool=np.searchsorted(_POOLS, commits.groupby("author").cumcount(), "right").astype(str),
+        person=author.mask(is_by_bot),
+        is_by_bot=is_by_bot,
+    ).dropna(subset="failures")
+    coarse = possible.dropna(subset="split")
 
     # This order is unknown to those without the warehouse, yet the same each night: new draws would add up.
     known = coarse.dropna(subset="author")
     lots = [hashlib.sha256(f"{row.author}{row.commit}".encode()).hexdigest() for row in known.itertuples()]
     shown = form_crowds(known.iloc[np.argsort(lots)], TRAIT_NAMES, k)
-    if shown.empty or not settings.dataset_commit_traits:
-        lack = f"No split has {k} known authors" if len(known) else "No author is known"
-        cause = lack if settings.dataset_commit_traits else "The setting dataset_commit_traits is off"
-        notice = (
-            f"{cause}, so the export tells nothing of a commit but its split. Anyone with the repository can still "
-            f"guess that a split's busiest author wrote a commit, and may be right more often than 1 in {k}."
-        )
+    kept = coarse.loc[shown.index]
+    if cause := _why_no_traits(possible, kept, settings):
+        notice = f"{cause}, so the export keeps every commit and tells nothing of one but its split."
         return Hidden(coarse.assign(**dict.fromkeys(TRAIT_NAMES)), False, [notice])
 
-    kept = coarse.loc[shown.index]
     notices = []
     if unknown := len(coarse) - len(known):
         notices.append(f"Left out {counted(unknown, 'commit')} of {len(coarse):,} whose author is unknown or erased.")
     if surplus := len(known) - len(kept):
         notices.append(
             f"Left out {counted(surplus, 'commit')} of {len(coarse):,}, so that no author has more than 1 in {k} of "
-            "a split. To keep more, list any bots in the setting dataset_bots, or turn dataset_commit_traits off."
+            "a split. To keep them, turn dataset_commit_traits off."
         )
     return Hidden(kept.assign(**{name: kept[name].where(shown[name]) for name in TRAIT_NAMES}), True, notices)
+
+
+def linkage_of(commits: pd.DataFrame) -> Linkage | None:
+    """None if no commit is known to be a person's."""
+    people = commits.dropna(subset="person")
+    if people.empty:
+        return None
+    crowd = people.groupby(["split", *TRAIT_NAMES], dropna=False).ngroup()
+    right = people.groupby([crowd, "person"]).size().groupby(level=0).max().sum()
+    busiest = people["person"].value_counts().max()
+    return Linkage(with_export=round(right / len(people), 3), by_busiest_author=round(busiest / len(people), 3))
+
+
+def _why_no_traits(possible: pd.DataFrame, kept: pd.DataFrame, settings: Settings) -> str:
+    if not settings.dataset_commit_traits:
+        return "The setting dataset_commit_traits is off"
+    if possible["author"].isna().all():
+        return "No author is known"
+    has_every_split = kept.loc[kept["failures"] > 0, "split"].nunique() == len(SPLITS)
+    share = min(len(kept) / len(possible), kept["failures"].sum() / possible["failures"].sum())
+    if share >= _LEAST_KEPT and has_every_split:
+        return ""
+    cost = f"{1 - share:.0%} of a task's rows" if share < _LEAST_KEPT else "a split all its failures"
+    return f"Hiding each author among {settings.dataset_min_authors} would cost {cost}"
 
 
 def band(values: "pd.Series[float]") -> "pd.Series[float]":
@@ -121,13 +98,13 @@ def band(values: "pd.Series[float]") -> "pd.Series[float]":
     return pd.Series(np.where(numbers > 0, np.ldexp(0.5, np.frexp(numbers)[1]), numbers), values.index)
 
 
-def _pooled_extensions(commits: pd.DataFrame, k: int) -> Iterator[str | None]:
-    """An extension is rare until `k` authors have used it."""
+def _pooled_extensions(commits: pd.DataFrame, is_by_bot: "pd.Series[bool]", k: int) -> Iterator[str | None]:
+    """An extension is rare until `k` people have used it."""
     users: dict[str, set[str]] = defaultdict(set)
-    for author, extensions in zip(commits["author"], commits["extension_set"], strict=True):
+    for author, extensions, is_bot in zip(commits["author"], commits["extension_set"], is_by_bot, strict=True):
         if not isinstance(extensions, frozenset) or not isinstance(author, str):
             yield None
             continue
-        for extension in extensions:
+        for extension in () if is_bot else extensions:
             users[extension].add(author)
         yield ",".join(sorted({each if len(users[each]) >= k and "," not in each else RARE for each in extensions}))

@@ -12,6 +12,7 @@ from flakypipe.tables.dataset import RECENT_DAYS
 from flakypipe.tables.declaration import TEST
 
 _RECENT = RECENT_DAYS * DAY
+_CASE = ["test_id", "at"]
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -29,6 +30,8 @@ class Past:
         self._note_files(failures, self._numbers(failures))
 
         self.failures = failures.assign(test=self._numbers(failures))
+        # The passes of any variant, on a commit where some variant of the test failed.
+        self._passes_beside: list[pd.DataFrame] = []
         self.failures["passed_time"] = self._count_passes(results)
         in_history = self.failures[self.failures["is_history"]]
         self._failed = Events(in_history["test"], in_history["time"])
@@ -65,7 +68,11 @@ class Past:
         message = self.failures.groupby(["test", "signature"]).ngroup().to_numpy()
         now = self.failures["time"].to_numpy()
         same_message = self._flakes_by(message).between(message, now - _RECENT, now)
-        rows = self.failures.assign(flakes_with_message=same_message * (self.failures["signature"] != ""))
+        has_message = self.failures["signature"] != ""
+        is_first_time = pd.Series(Events(message, now).between(message, 0, now) == 0, has_message.index, object)
+        rows = self.failures.assign(
+            flakes_with_message=same_message * has_message, is_new_message=is_first_time.where(has_message, None)
+        )
         rows = self.of_tests(rows[rows["is_history"]])
         is_new = (rows["failed_in_a_row"] == 0) & (rows["passes"] > 0)
 
@@ -77,13 +84,23 @@ class Past:
             tests_failing=others(rows["at"], rows["is_history"]),
             tests_newly_failing=others(rows["at"], is_new),
             variants_failing=others(rows.groupby(["at", "test_id"]).ngroup(), rows["is_history"]),
+            variants_passing=self._variants_passing(rows),
         )
+
+    def _variants_passing(self, rows: pd.DataFrame) -> "pd.Series[int]":
+        passes = pd.concat(self._passes_beside)
+        pairs = rows[[*TEST, "at", "time"]].reset_index(names="row").merge(passes, on=_CASE, suffixes=("", "_passed"))
+        pairs = pairs[(pairs["variant"] != pairs["variant_passed"]) & (pairs["time_passed"] <= pairs["time"])]
+        return pairs.groupby("row")["variant_passed"].nunique().reindex(rows.index, fill_value=0)
 
     def _count_passes(self, results: Results) -> Array:
         """Returns, for each failure, when its test first passed on the same commit."""
         verdicts = pd.Index(stamps(self.failures["test"], self.failures["at"]))
         passed_time = np.full(len(verdicts), _NEVER)
+        cases = self.failures[_CASE].drop_duplicates()
         for batch in results.passes():
+            beside = batch.loc[batch["test_id"].isin(cases["test_id"]) & batch["at"].isin(cases["at"])]
+            self._passes_beside.append(beside[[*TEST, "at", "time"]].astype(dict.fromkeys(TEST, object)).merge(cases))
             numbers = self._numbers(batch)
             rows, test = batch[numbers >= 0], numbers[numbers >= 0]
             time = rows["time"].to_numpy()

@@ -26,6 +26,9 @@ def export_dataset(settings: Settings) -> str:
         log.info("%-13s %s", task, ", ".join(f"{count:,} {split}" for split, count in rows.items()))
     for notice in manifest.notices:
         log.warning(notice)
+    if linkage := manifest.linkage:
+        guesses = 100 * linkage.with_export, 100 * linkage.by_busiest_author
+        log.info("A guess of a commit's author can be %.1f%% right; always naming the busiest is %.1f%%.", *guesses)
     if deleted := delete_old_versions(out, manifest.version, settings.dataset_keep_versions):
         log.info("Deleted %s.", counted(len(deleted), "older version"))
     return out.uri_of(manifest.version)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.core.outcomes import Outcome
-from flakypipe.core.signatures import hint, signature
+from flakypipe.core.signatures import hint, signature, symptom
 from flakypipe.exports.dataset.clock import seconds
 from flakypipe.history.heirs import inherited
 from flakypipe.history.interpretation import RANK, ranks, renamed
@@ -59,6 +59,7 @@ class Results:
         read = rows.drop(columns=["message", "outcome"]).astype(dict.fromkeys([*TEST, "file"], object))
         read["signature"] = messages.map({text: signature(text) for text in distinct})
         read["hint"] = messages.map({text: hint(text) or None for text in distinct})
+        read["symptom"] = read["signature"].map({text: symptom(text) or None for text in read["signature"].unique()})
         return read
 
     def _with_outcome(self, outcome: Outcome, *columns: str) -> Iterator[pd.DataFrame]:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from flakypipe.errors import ConfigError
 from flakypipe.exports.dataset.export import Export
+from flakypipe.exports.dataset.hiding import Linkage
 from flakypipe.pipeline.audit.results import CheckResult, CheckResults
 from flakypipe.storage import Store
 from flakypipe.tables.dataset import RARE, SPLITS, TASKS, Profile
@@ -58,6 +59,7 @@ class Manifest(BaseModel):
     # By task, then by split.
     rows: dict[str, dict[str, int]]
     notices: list[str]
+    linkage: Linkage | None = None
 
 
 def claim(out: Store, profile: Profile) -> None:
@@ -87,6 +89,7 @@ def write_version(out: Store, export: Export, findings: list[CheckResult]) -> Ma
         as_of=export.release.as_of,
         rows={task: {split: len(rows) for split, rows in splits.items()} for task, splits in export.tables.items()},
         notices=export.notices,
+        linkage=export.linkage,
     )
     for place, to_files in ((f"{version}/", ""), ("", f"{version}/")):
         out.write(place + MANIFEST, manifest.model_dump_json(indent=1).encode())

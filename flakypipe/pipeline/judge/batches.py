@@ -4,9 +4,10 @@ A batch is judged with some commits on each side in view. Once those are in, not
 """
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.history.updating import to_frame
 from flakypipe.pipeline.judge.identity import moves_of
 from flakypipe.pipeline.judge.marks import telling_marks
+from flakypipe.pipeline.records import Records
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
@@ -35,6 +37,8 @@ class Batch:
     # The positions of the commits outside the history, such as those of pull requests, in its months.
     others: Sequence[int]
     fingerprint: str
+    # The last records of dependencies that it sees.
+    records: Records | None = field(default=None, compare=False)
 
 
 def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
@@ -49,11 +53,17 @@ def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
     )
     marks = [(mark.kind, mark.run_id, mark.commit, mark.test_id, mark.variant) for mark in telling_marks(snapshot)]
     given = repr((marks, settings.flaky_transitions, settings.shared_cause_tests))
-    return list(_planned(timeline, digests.groupby(level=0).sum(), failures, settings.judge_batch_failures, given))
+    changes, records = digests.groupby(level=0).sum(), Records.of(snapshot, settings)
+    return list(_planned(timeline, changes, failures, settings.judge_batch_failures, given, records))
 
 
 def _planned(
-    timeline: Timeline, changes: "pd.Series[int]", failures_by_month: Mapping[str, int], size: int, given: str
+    timeline: Timeline,
+    changes: "pd.Series[int]",
+    failures_by_month: Mapping[str, int],
+    size: int,
+    given: str,
+    records: Records,
 ) -> Iterator[Batch]:
     """`changes` has, by commit, a number that stands for its paths and moves. `given` is all else that counts."""
     commits = to_frame(timeline.commits.append_column("revision", timeline.revisions)).astype({"position": "int64"})
@@ -77,9 +87,11 @@ def _planned(
                 (side["month"] <= month) | (stop == len(history))
             )
             revisions = tuple(map(int, side.loc[in_months, "revision"].unique()))
+            is_last = last_seen == positions[-1]
+            known = records.newest(math.inf if is_last else history["time"].iloc[last_seen].timestamp())
             digest = hashlib.sha256(
-                repr((_VERSION, MASKING_VERSION, given, start, stop, revisions)).encode()
+                repr((_VERSION, MASKING_VERSION, given, known.fingerprint, start, stop, revisions)).encode()
                 + row_hashes[: seen.stop].tobytes()
             )
-            yield Batch(range(start, stop), seen, side.index[in_months].tolist(), digest.hexdigest()[:32])
+            yield Batch(range(start, stop), seen, side.index[in_months].tolist(), digest.hexdigest()[:32], known)
         start, failures = stop, 0

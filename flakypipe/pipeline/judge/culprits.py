@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from flakypipe.core.edits import plain_path
 from flakypipe.history.arrays import Array, best_by, extreme_by, look_up, pair, spread, sum_by
+from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.fit import Fit
 from flakypipe.pipeline.judge.history import History
 from flakypipe.pipeline.judge.kinship import PACKAGE, Kinship
 from flakypipe.pipeline.judge.priors import BlamePriors
+from flakypipe.ranking.reach import Link, Reach
 
 _PROSE = ("md", "rst", "adoc", "png", "jpg", "svg")
 _ROUNDS = 3
@@ -102,6 +105,8 @@ def _blame(
         np.bincount(in_window, touched)[in_window] + priors.other_windows * np.bincount(position, touched)[position]
     )
     weight = fit.break_per_commit + touched + unexplained[unit_window[row_unit]] * elsewhere
+    if history.reach:
+        weight *= _odds_by_reach(history, history.reach, test, unit, row_unit, position, priors)
 
     blame = weight / np.bincount(row_unit, weight)[row_unit]
     risk = _Risk(history, priors)
@@ -117,6 +122,23 @@ def _blame(
     suspects = suspects.groupby(["culprit", "position"], as_index=False).sum()
     suspects["blame"] /= suspects.groupby("culprit")["blame"].transform("sum")
     return culprit[unit], suspects
+
+
+def _odds_by_reach(
+    history: History, reach: Reach, test: Array, unit: Array, row_unit: Array, position: Array, priors: BlamePriors
+) -> Array:
+    """For each unit and suspect, the mean over the unit's tests."""
+    of_link = np.full(len(Link), priors.reach_unknown)
+    of_link[[Link.NONE, Link.IMPORT, Link.FILE]] = priors.out_of_reach, priors.only_imported, 1
+    changes = history.changes[history.changes["position"].isin(position[np.bincount(row_unit)[row_unit] > 1])]
+    # No record names a page that no test reads, and that need cast no doubt.
+    counts = changes.index.isin(Changes(history).of_code.index) | changes["path"].map(plain_path).map(reach.knows)
+    odds = np.full(len(position), priors.reach_unknown)
+    for at, paths in changes["path"].where(counts).groupby(changes["position"]):
+        diff = dict.fromkeys(map(plain_path, paths.dropna()))
+        link = reach.of(diff, history.commits["time"][at].timestamp()).link[test]
+        odds[position == at] = (np.bincount(unit, of_link[link]) / np.bincount(unit))[row_unit[position == at]]
+    return odds
 
 
 def _overlap(group: Array, after: Array, until: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from flakypipe.history.arrays import Array
 from flakypipe.history.verdicts import Verdicts
+from flakypipe.ranking.reach import Reach
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class History:
     # `has_trouble` if it failed or flaked on any variant.
     # The last two count verdicts outside the history, such as on pull requests, and the FLAKY among them.
     tests: pd.DataFrame
-    # commit, month, is_tested: every commit, in order. Those before the ones in view count as untested.
+    # commit, time, month, is_tested: every commit, in order. Those before the ones in view count as untested.
     commits: pd.DataFrame
     # Those of the tests with `has_trouble`.
     verdicts: Verdicts
@@ -32,6 +33,8 @@ class History:
     incidents: pd.DataFrame
     # position, path
     changes: pd.DataFrame
+    # Of `tests`, if dependencies have been uploaded.
+    reach: Reach | None = None
 
     @cached_property
     def tested(self) -> Array:

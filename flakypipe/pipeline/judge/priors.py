@@ -163,6 +163,11 @@ class BlamePriors:
     breakages: float = 3
     # Failures that began together but ended apart have one cause less often.
     other_windows: float = 0.05
+    # Against a commit that changed a file which the test runs: one whose files it only imports; one of which the
+    # records cannot tell; and one that it cannot reach, since records miss a little.
+    only_imported: float = 0.5
+    reach_unknown: float = 0.3
+    out_of_reach: float = 0.01
 
 
 @dataclass(frozen=True)

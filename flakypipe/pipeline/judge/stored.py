@@ -27,7 +27,7 @@ from flakypipe.warehouse.files import projected
 def assemble(snapshot: Snapshot, batch: Batch) -> History:
     """Its incidents also have `last_result_at`."""
     timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
-    commits = timeline.commits.select(["commit", "month", "is_tested"])[: seen.stop].to_pandas()
+    commits = timeline.commits.select(["commit", "time", "month", "is_tested"])[: seen.stop].to_pandas()
     commits["is_tested"] &= commits.index >= seen.start
     names, tests, verdicts = _tests(
         timeline.only([*seen, *batch.others]), moves_of(snapshot).filter(pc.field("last") < seen.stop)
@@ -51,7 +51,8 @@ def assemble(snapshot: Snapshot, batch: Batch) -> History:
     paths = snapshot.read(CHANGES)
     changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
     changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]
-    return History(tests, commits, verdicts, failures, incidents, changes)
+    reach = batch.records and batch.records.reach(snapshot, pa.table(tests[[*TEST, "file"]]))
+    return History(tests, commits, verdicts, failures, incidents, changes, reach)
 
 
 def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Verdicts]:

@@ -17,6 +17,7 @@ from flakypipe.pipeline.context import Context, run_tasks
 from flakypipe.pipeline.events.recording import record_events
 from flakypipe.pipeline.judge.judging import judge_by_model
 from flakypipe.pipeline.judge.trial import scorecard
+from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.conclusions import failures_and_tests
 from flakypipe.pipeline.standing.projects import assess_projects
@@ -103,6 +104,7 @@ STAGE = Stage(
         AUTHORS,
         COMMIT_TITLES,
         MARKS,
+        *RECORD_TABLES,
     ),
     writes=(
         *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_TRIALS, flakes.JUDGED_BATCHES),

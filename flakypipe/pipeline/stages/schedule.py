@@ -30,8 +30,7 @@ def schedule(context: Context) -> None:
 
 
 def write_graph(draft: Draft, settings: Settings) -> None:
-    records = Records(draft, settings)
-    subjects, uses = records.tables(draft, records.newest())
+    subjects, uses = Records.of(draft, settings).newest().tables(draft)
     store_graph(draft, mark_outdated(draft, subjects, uses) if len(subjects) else subjects, uses)
 
 

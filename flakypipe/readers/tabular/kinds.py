@@ -43,7 +43,7 @@ KINDS = (
     ),
     Kind(COMMITS, ("commit", "timestamp", "author"), ("position", "title")),
     Kind(CHANGES, ("commit", "path")),
-    Kind(DEPENDENCIES, ("test_id", "path"), ("variant", "commit", "symbol")),
+    Kind(DEPENDENCIES, ("test_id", "path"), ("variant", "commit", "symbol", "lines")),
 )
 
 _ONLY_OF_RESULTS = {"outcome", "timestamp", "duration_s", "message"}
