@@ -111,9 +111,7 @@ def rank(
         p_failure = np.where(features["streak"] > 0, p_failure, _given_reach(p_failure, reached, cost))
     # Ties left in the order of ids would go to a few whole suites, whose tests mostly fail together.
     order = highest_first(p_failure, shuffled(len(tests), change))
-    return Ranking(
-        features, p_failure, duty, cost, waited, order, reached.link if reached else None
-    )
+    return Ranking(features, p_failure, duty, cost, waited, order, reached.link if reached else None)
 
 
 def _given_reach(p_failure: Floats, reached: Reached, cost: Floats) -> Floats:

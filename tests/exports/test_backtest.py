@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from flakypipe.ci.select.choosing import Request, choose
+from flakypipe.cli.backtest_table import describe
 from flakypipe.config import Settings
 from flakypipe.exports.backtest.replay import backtest, replay
 from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
@@ -86,8 +87,18 @@ def test_the_figures_of_a_history_worked_by_hand(tmp_path):
     assert (ours.commit_recall.value, ours.transition_recall.value) == (1 / 2, 2 / 5)
     assert (ours.time_saved.value, ours.safe_skips.value) == (12 / 20, 9 / 12)
     assert (ours.delay_hours.value, ours.commits_over_budget) == ((0 + 48) / 2, 4)
+    assert ours.missed_commits == ["c2"]
+    assert describe(result).startswith("A budget of 100% saves 0% of the test time and misses none of 2 breaking")
     assert ours.commit_recall.low < 0.5 < ours.commit_recall.high
     assert {(score.commit_recall.value, score.time_saved.value) for score in result.scores[4:]} == {(1, 0)}
+
+
+def test_baselines_spend_what_select_did_even_over_its_budget(tmp_path):
+    histories, changes = eventful_history(1, 60, modules=200)
+    snapshot = publish_history(tmp_path, histories, changes=changes)
+    ours, *baselines = backtest(snapshot, Settings(backtest_budgets=[0], max_skip_days=5)).scores
+    assert ours.time_saved.value < 0.9
+    assert [score.time_saved.value for score in baselines] == pytest.approx([ours.time_saved.value] * 3, abs=0.005)
 
 
 def test_apfd_follows_its_definition():

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from flakypipe.config import Settings
@@ -16,7 +18,7 @@ from flakypipe.pipeline.job import NOTHING_TO_DO
 from flakypipe.storage import open_store
 from flakypipe.tables.store import AUTHORS, READ_RESULTS
 from tests.support.environment import PROJECT
-from tests.support.pipeline import run_pipeline, write_csv
+from tests.support.pipeline import results_of, run_pipeline, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +76,14 @@ def test_the_example_beats_the_majority(version):
     assert accuracy["model"] > accuracy["majority"]
 
 
+def test_two_exports_can_be_concatenated_and_each_task_has_a_baseline(version, nights, tmp_path):
+    other = export_dataset(Settings(warehouse=str(nights.later), dataset_out=str(tmp_path)))
+    both = pa.concat_tables(pq.read_table(f"{each}/failures/train.parquet") for each in (version, other))
+    assert len(both["repository"].unique()) == 2
+    scores = pd.read_csv(io.StringIO(python(PROJECT / "docs/examples/baselines.py", other, version, other)))
+    assert scores.groupby("task").size().to_dict() == {"commit_breaks": 3, "failures": 3, "test_breaks": 3}
+
+
 def test_the_internal_profile_goes_to_a_bucket(demo, bucket, cli):
     result = cli("dataset", "--warehouse", demo.warehouse, "--out", f"{bucket}/data", "--profile", "internal")
     rows = pd.read_parquet(io.BytesIO(open_store(result.stdout.strip()).read("commit_breaks/train.parquet")))
@@ -99,18 +109,13 @@ def test_a_folder_with_other_contents_is_refused(demo, version, cli, tmp_path):
     assert (mixed.exit_code, "holds shareable data sets" in mixed.output) == (1, True)
 
 
-def test_the_job_exports_a_history_of_two_passes_and_no_commits_file(spark, tmp_path):
-    rows = [{"test_id": "a", "commit": day, "timestamp": f"2026-03-0{day}", "outcome": "PASSED"} for day in "12"]
-    write_csv(tmp_path / "source/results.csv", rows)
+def test_the_job_exports_a_short_history_with_no_commits_file(spark, tmp_path):
+    write_csv(tmp_path / "source/results.csv", results_of({"a": "PFFF"}))
     run_pipeline(tmp_path / "source", tmp_path / "warehouse", anonymization_key=None)
     log = python(PROJECT / "jobs/dataset.py", env={**os.environ, "FLAKYPIPE_WAREHOUSE": str(tmp_path / "warehouse")})
     assert "No author is known" in log
     rows = json.loads((tmp_path / "warehouse/private/datasets/dataset.json").read_text())["rows"]
-    assert {task: splits["train"] for task, splits in rows.items()} == {
-        "failures": 0,
-        "commit_breaks": 1,
-        "test_breaks": 1,
-    }
+    assert {count for splits in rows.values() for count in splits.values()} == {1}
 
 
 def test_the_job_has_nothing_to_do_with_a_single_commit(spark, tmp_path):

@@ -31,7 +31,7 @@ def test_the_pseudonym_command_names_an_author_as_the_pipeline_does(nights, cli,
     assert "FLAKYPIPE_ANONYMIZATION_KEY" in cli("pseudonym", nights.erased).output
     monkeypatch.setenv("FLAKYPIPE_ANONYMIZATION_KEY", KEY)
     printed = cli("pseudonym", f" {nights.erased.upper()} ").stdout.strip()
-    assert ("c3", printed) in rows_of(Warehouse(str(nights.early)).published(), AUTHORS)
+    assert ("c3", printed) in rows_of(Warehouse(str(nights.early)).published(), AUTHORS, "commit", "author")
 
 
 def test_an_erased_person_is_in_no_file_after_clean(nights, cli, tmp_path):
@@ -42,21 +42,23 @@ def test_an_erased_person_is_in_no_file_after_clean(nights, cli, tmp_path):
     assert found_in(cleaned(nights.later, cli, tmp_path), everyone | set(nights.authors)) == others
 
 
-def test_an_erased_persons_commits_leave_the_shareable_export(nights, export_of):
+def test_a_shareable_export_tells_nothing_of_an_erased_persons_commits(nights, export_of, rows_by_key):
     theirs = {row["timestamp"] for row in nights.commits if row["author"] == nights.erased}
 
-    def exported(warehouse, **settings):
-        return theirs & {time.isoformat() for time in export_of(warehouse, **settings).commits["committed_at"]}
+    def told(warehouse, **settings):
+        export = export_of(warehouse, **settings)
+        rows, times = rows_by_key(export, "commit_breaks"), export.commits["committed_at"]
+        return [row for commit, row in rows.items() if row["files"] and times[commit].isoformat() in theirs]
 
-    assert exported(nights.early)
-    assert not exported(nights.later)
-    assert not exported(nights.early, erased_authors=[Anonymizer(KEY).pseudonym(nights.erased)])
+    assert told(nights.early)
+    assert not told(nights.later)
+    assert not told(nights.early, erased_authors=[Anonymizer(KEY).pseudonym(nights.erased)])
 
 
 def test_a_new_key_renames_authors_still_in_the_source_and_forgets_the_rest(nights, cli, tmp_path):
     old, new = Anonymizer(KEY), Anonymizer(nights.new_key)
     still_in_source = [row for row in nights.commits[54:] if row["author"] != nights.erased]
     expected = {(row["commit"], new.pseudonym(row["author"])) for row in still_in_source}
-    assert rows_of(Warehouse(str(nights.rotated)).published(), AUTHORS) == expected
+    assert rows_of(Warehouse(str(nights.rotated)).published(), AUTHORS, "commit", "author") == expected
     gone = {new.pseudonym(nights.erased), *map(old.pseudonym, nights.authors), KEY, nights.new_key}
     assert found_in(cleaned(nights.rotated, cli, tmp_path), gone) == set()

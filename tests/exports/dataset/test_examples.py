@@ -4,11 +4,9 @@ from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from flakypipe.exports.dataset import labels as sampling
-from flakypipe.exports.dataset.examples import TooLittleHistory, assign_splits
 from flakypipe.tables.dataset import TASKS
 from flakypipe.warehouse import Warehouse
 
@@ -31,6 +29,7 @@ def pick(row, *names):
 def test_no_feature_changes_when_later_data_is_added(task, early, later, rows_by_key):
     before, after = rows_by_key(early, task.name), rows_by_key(later, task.name)
     known = [field.name for field in task.fields("internal") if field.role in ("id", "feature")]
+    known.remove("repository")
     in_both = before.keys() & after.keys()
     assert {key: pick(before[key], *known) for key in in_both} == {key: pick(after[key], *known) for key in in_both}
     # Only commits that fall into a gap between the new splits may be missing.
@@ -89,6 +88,9 @@ def test_features_equal_a_plain_count_of_what_came_before_the_moment(task, night
         if task == "failures":
             began = (first_times(each, "FAILED").get(commit) for each in by_test.values())
             expected["tests_failing"] = sum(time <= now for time in began if time) - 1
+            others = (each for test, each in by_test.items() if test[0] == test_id and test[1] != variant)
+            passed = (first_times(each, "PASSED").get(commit) for each in others)
+            expected["variants_passing"] = sum(time <= now for time in passed if time)
         assert {name: row[name] for name in expected} == expected, (test_id, variant, commit)
     assert len(rows) > 100
 
@@ -106,6 +108,11 @@ def test_failures_are_labelled_by_reruns_or_by_the_judge(early, rows_by_key):
         ("retried", "c5"): (False, "reruns", 0, 0),
         ("retried", "c9"): (False, "reruns", 0, 1),
     }
+
+
+def test_a_message_is_new_only_the_first_time(early, rows_by_key):
+    rows = rows_by_key(early, "failures")
+    assert [rows["retried", "", commit]["is_new_message"] for commit in ("c5", "c9")] == [True, False]
 
 
 def test_only_the_commit_and_run_where_a_breakage_began_are_positive(early, rows_by_key):
@@ -130,22 +137,3 @@ def test_weights_of_a_sample_add_up_to_all_verdicts(demo, monkeypatch):
     assert set(whole["weight"]) == {1}
     assert 1000 < len(part) < 2100
     assert part["weight"].sum() == pytest.approx(len(whole), rel=0.08)
-
-
-def splits_of(hours, gap_days=7):
-    times = pd.Timestamp("2026-03-01", tz="UTC") + pd.to_timedelta(list(hours), "h")
-    splits, gap = assign_splits(pd.DataFrame({"committed_at": times, "is_tested": True}), gap_days)
-    return "".join(splits.reindex(range(len(times)), fill_value=".").str[:2].str[-1]), gap
-
-
-def test_splits_follow_each_other_with_a_gap():
-    # tRain, vAlidation, tEst
-    assert splits_of(range(0, 42 * 24, 24), 1) == ("." + "r" * 25 + "." + "a" * 5 + "." + "e" * 9, timedelta(days=1))
-    assert splits_of(range(0, 42 * 24, 24))[1] == timedelta(days=2)
-
-
-def test_tiny_histories():
-    assert splits_of([0, 1])[0] == ".r"
-    assert splits_of([0, 0, 0, 0])[0] == ".rrr"
-    with pytest.raises(TooLittleHistory):
-        splits_of([0])

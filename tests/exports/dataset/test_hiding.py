@@ -4,20 +4,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakypipe.config import Settings
-from flakypipe.exports.dataset.hiding import band, form_crowds, hide_authors
-from flakypipe.tables.dataset import TASKS, TRAIT_NAMES
+from flakypipe.core.privacy import is_bot
+from flakypipe.exports.dataset.crowds import form_crowds
+from flakypipe.exports.dataset.hiding import band, hide_authors, linkage_of
+from flakypipe.tables.dataset import SPLITS, TASKS, TRAIT_NAMES
 
 BOT = "b" * 64
 
 
 def hide(authors, extensions=None, **choices):
-    commits = pd.DataFrame({"author": list(authors)}, dtype=object)
+    """Each split gets these commits. A capital stands for a bot."""
+    commits = pd.DataFrame({"author": list(authors) * 3}, dtype=object)
     commits = commits.assign(
         commit=commits.index.astype(str),
-        split="train",
+        split=[split for split in SPLITS for _ in authors],
+        is_by_bot=commits["author"].map(lambda author: bool(author) and author.isupper()),
+        failures=1,
         month="2026-03",
         files=3,
-        extension_set=[frozenset(each.split()) for each in extensions or ["py"] * len(commits)],
+        extension_set=[frozenset(each.split()) for each in (extensions or ["py"] * len(authors)) * 3],
     )
     return hide_authors(commits, Settings(**choices))
 
@@ -42,13 +47,37 @@ def test_no_person_has_more_than_their_share_of_any_crowd(rows, k):
 
 
 def test_a_busy_author_loses_commits_and_the_others_none():
-    hidden = hide("a" * 20 + "bcde" * 2)
-    assert hidden.commits["author"].value_counts().to_dict() == dict.fromkeys("abcde", 2)
-    assert hidden.notices[0].startswith("Left out 18 commits of 28")
+    hidden = hide("a" + "abcde" * 2)
+    assert hidden.commits["author"].value_counts().to_dict() == dict.fromkeys("abcde", 6)
+    assert hidden.notices[0].startswith("Left out 3 commits of 33")
+    assert linkage_of(hidden.commits).with_export == 0.2
 
 
 def test_a_bot_needs_no_hiding():
-    assert len(hide([BOT] * 20 + ["a"] * 5, dataset_bots=[BOT]).commits) == 25
+    for hidden in (hide("B" * 20 + "acdef"), hide([BOT] * 20 + [*"acdef"], dataset_bots=[BOT])):
+        assert (len(hidden.commits), hidden.has_crowds) == (75, True)
+
+
+def test_a_bot_hides_nobody_and_is_in_no_group_of_its_own():
+    assert not hide("B" * 20 + "a" * 5).has_crowds
+    commits = hide("B" * 20 + "abcde", ["lock"] * 20 + ["py"] * 5).commits
+    assert commits.loc[commits["is_by_bot"] & commits["person"].isna(), "extensions"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("author", "expected"),
+    [
+        ("49699333+dependabot[bot]@users.noreply.github.com", True),
+        ("Renovate Bot <bot@renovateapp.com>", True),
+        ("release-bot@example.org", True),
+        ("action@github.com", True),
+        ("talbot@example.org", False),
+        ("a.bot@example.org", False),
+        ("ann@bot.example.org", False),
+    ],
+)
+def test_bots_are_known_by_their_addresses(author, expected):
+    assert is_bot(author) == expected
 
 
 def test_an_extension_is_rare_until_five_authors_have_used_it():
@@ -61,13 +90,14 @@ def test_an_extension_is_rare_until_five_authors_have_used_it():
     ("authors", "choices", "cause"),
     [
         ([None] * 12, {}, "No author is known"),
-        ("abc" * 4, {}, "No split has 5 known authors"),
+        ("abc" * 4, {}, "Hiding each author among 5 would cost 100%"),
+        ("aaabcdeabcde", {}, "Hiding each author among 5 would cost 17%"),
         ("abcdef" * 2, {"dataset_commit_traits": False}, "The setting dataset_commit_traits is off"),
     ],
 )
-def test_with_no_crowd_nothing_is_told_of_any_commit(authors, choices, cause):
+def test_where_hiding_costs_too_much_every_commit_stays_and_nothing_is_told_of_any(authors, choices, cause):
     hidden = hide(authors, **choices)
-    assert hidden.commits[TRAIT_NAMES].to_numpy().tolist() == [[None] * 4] * 12
+    assert hidden.commits[TRAIT_NAMES].to_numpy().tolist() == [[None] * 4] * 36
     assert hidden.notices[0].startswith(cause)
 
 
