@@ -6,10 +6,11 @@ code mentions an object that it made or changed.
 
 import ast
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
-from types import BuiltinFunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from flakypipe.core.outline import TOP_LEVEL, Function, name_of
@@ -57,7 +58,7 @@ class Leftovers:
                 self._side_effects[path] = self._side_effects.get(path) or set[Use]().union(*acting)
             for each in made:
                 self._made_from[each].update(mentioned)
-                self._made_by[each] |= used if any(map(_runs_code, parts)) else set()
+                self._made_by[each] |= used if any(_runs_code(part, module) for part in parts) else set()
 
     def note_run(self, used: set[Use]) -> None:
         """A function that keeps a result does its work the first time."""
@@ -166,11 +167,19 @@ def _root_of(node: ast.AST) -> str:
     return getattr(node, "id", "")
 
 
-def _runs_code(node: ast.AST) -> bool:
+def _runs_code(node: ast.AST, module: Module) -> bool:
     """Decorators, base classes and operators are called without brackets."""
+    if isinstance(node, Function) and all(_is_standard(each, module) for each in node.decorator_list):
+        return False
     implicit = (*getattr(node, "decorator_list", ()), *getattr(node, "bases", ()), *getattr(node, "keywords", ()))
     is_explicit = isinstance(node, ast.Call | ast.BinOp | ast.With)
     return is_explicit or any(getattr(each, "id", "") not in _RUN_NO_PROJECT_CODE for each in implicit)
+
+
+def _is_standard(name: ast.expr, module: Module) -> bool:
+    found = list(module.mentioned([name]).values())
+    homes = [each.__module__ or "" for each in found if type(each) in (FunctionType, type)]
+    return len(found) == len(homes) == 1 and homes[0].partition(".")[0] in sys.stdlib_module_names
 
 
 def _may_change(value: Any) -> bool:

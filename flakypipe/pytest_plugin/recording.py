@@ -43,7 +43,8 @@ class Recording:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Hook:
-        self._tracer.start()
+        if not self._config.pluginmanager.has_plugin("dsession"):  # xdist's controller runs no test.
+            self._tracer.start()
         return (yield)
 
     @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """The cost of the schedule stage and of `select`, on summaries made up at full size."""
 
+import itertools
 import resource
 import subprocess
 import sys
@@ -11,8 +12,10 @@ import pyarrow as pa
 import pytest
 
 from flakypipe.history.packing import BLOCK_SIZE, TIMELINE, VERDICT_BITS
+from flakypipe.ranking.graph import store_graph
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
+from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
 from tests.support.pipeline import START
@@ -88,3 +91,34 @@ def test_schedule_and_select(tmp_path, tests, days):
     select = ["-m", "flakypipe", "select", "--warehouse", tmp_path, "--as-of", str(day), "--changed", "mod7/file.py"]
     for name in ("csv", "json", "pytest") if tests <= 100_000 else ("csv",):
         assert f"of {tests:,} tests" in timed(f"select --format {name}", *select, "--format", name).stderr
+
+
+def add_dependencies(folder, uses_each):
+    """10,000 files of 10 functions each. A few functions are used by many tests."""
+    warehouse, random = Warehouse(str(folder)), np.random.default_rng(1)
+    published = warehouse.published()
+    draft = Draft(warehouse.store, Release.following(published.release, published.release.as_of, 30))
+    names = published.read(RULE_TESTS, ["test_id", "variant"])
+    tests, functions = len(names), 100_000
+    same = {"commit": "", "recorded_at": (START + timedelta(29)).timestamp(), "replaced_at": np.inf}
+    for name, value in (same | {"uses": uses_each, "is_outdated": False}).items():
+        names = names.append_column(name, pa.repeat(value, tests))
+    used = (functions * random.random(tests * uses_each) ** 3).astype(int)
+    function, test = np.divmod(np.unique(used * tests + np.arange(len(used)) // uses_each), tests)
+    starts = function.searchsorted(np.arange(functions + 1)).astype(np.int32)
+    users = [pa.ListArray.from_arrays(starts, values.astype(np.int32)) for values in (test, 1 + test % 9)]
+    paths = [f"mod{n // 10 % MODULES}/file{n // 10}.py" for n in range(functions)]
+    uses = pa.table([paths, [f"f{n % 10}" for n in range(functions)], *users], schema=REACH_USES.schema)
+    store_graph(draft, names.cast(REACH_SUBJECTS.schema), uses)
+    warehouse.publish(draft.release)
+
+
+def test_select_with_200_dependencies_each(tmp_path):
+    day = draft_summaries(tmp_path, 100_000, 30)
+    timed("\nschedule with imports", "-c", SCHEDULE_STAGE, tmp_path)
+    add_dependencies(tmp_path, 200)
+    select = ["-m", "flakypipe", "select", "--warehouse", tmp_path, "--as-of", str(day), "--format", "csv"]
+    for budget, files in itertools.product(("25%", "affected"), ([0], [5000], range(0, 10_000, 500))):
+        changed = [f"mod{n % MODULES}/file{n}.py" for n in files]
+        done = timed(f"{budget}, {len(changed)} from {changed[0]}", *select, "--budget", budget, "--changed", *changed)
+        assert f"uses the changed file {changed[0]}" in done.stdout

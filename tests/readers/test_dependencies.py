@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -97,7 +98,8 @@ def test_the_jest_reporter(repo):
     repo.commit(JEST)
     jest, reporter = Path(os.environ["NODE_PATH"], "jest/bin/jest.js"), PROJECT / "infra/ci/jest-dependencies.cjs"
     subprocess.run(["node", jest, "--coverage", "--coverageReporters=none", f"--reporters={reporter}"], check=True)
-    assert pairs(Path("dependencies.csv").read_text()) == {
+    rows = map(json.loads, Path("dependencies.jsonl").read_text().splitlines())
+    assert {(row["test_id"], row["path"]) for row in rows} == {
         *(("cart.test.js", path) for path in ("cart.test.js", "cart.js", "money.js")),
         ("mail.test.js", "mail.test.js"),
     }

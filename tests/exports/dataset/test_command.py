@@ -80,7 +80,7 @@ def test_two_exports_can_be_concatenated_and_each_task_has_a_baseline(version, n
     other = export_dataset(Settings(warehouse=str(nights.later), dataset_out=str(tmp_path)))
     both = pa.concat_tables(pq.read_table(f"{each}/failures/train.parquet") for each in (version, other))
     assert len(both["repository"].unique()) == 2
-    scores = pd.read_csv(io.StringIO(python(PROJECT / "docs/examples/baselines.py", other, version, other)))
+    scores = pd.read_csv(io.StringIO(python(PROJECT / "docs/examples/baselines.py", version, other, version)))
     assert scores.groupby("task").size().to_dict() == {"commit_breaks": 3, "failures": 3, "test_breaks": 3}
 
 

@@ -1,0 +1,64 @@
+"""Whether `p_green` means what it says: hide most results, and compare with what all of them show in hindsight."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from flakypipe.history.timeline import Timeline
+from flakypipe.tables.judged import FAILURES, PROJECT_STATUS
+from tests.support.environment import shared
+from tests.support.pipeline import run_pipeline
+
+PROJECTS, NIGHTS, SHARE_RUN = 30, 12, 0.25
+
+
+def whole_source(history, folder):
+    if history != "simulation":
+        return shared(f"histories/{history}/source")
+    subprocess.run([sys.executable, shared("tools/simulate.py"), folder, "--tests=1500", "--days=60"], check=True)
+    return folder / "source"
+
+
+def thinned(source, folder):
+    """Each test runs on a random share of the commits. Returns the ids."""
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("results*", "*.parquet"))
+    tables = [pd.read_csv(file, dtype=str, keep_default_na=False) for file in source.glob("results*.csv.gz")]
+    results = pd.concat([*tables, *map(pd.read_parquet, sorted(source.glob("*.parquet")))])
+    run = results.groupby(["test_id", "commit"], observed=True).ngroup().to_numpy()
+    results[np.random.default_rng(1).random(run.max() + 1)[run] < SHARE_RUN].to_parquet(folder / "results.parquet")
+    return np.array(sorted(set(results["test_id"])))
+
+
+def forecasts(source, folder):
+    """A row for each night and project, with `is_green` by the judge that saw all results and all later ones."""
+    hindsight = run_pipeline(source, folder / "whole").draft
+    commits = Timeline.of(hindsight).commits.to_pandas().set_index("commit")
+    breaks = hindsight.read(FAILURES).to_pandas().query("cause == 'breakage'")
+    began, ended = (breaks[name].map(commits["position"]) for name in ("first_failed_commit", "fixed_commit"))
+    parts = np.array_split(thinned(source, folder / "thin"), PROJECTS)
+    projects = {f"project{number}": part.tolist() for number, part in enumerate(parts)}
+    days = commits.loc[commits["is_tested"], "time"].quantile(np.linspace(0.25, 0.95, NIGHTS)).dt.strftime("%F")
+    for day in days.unique():
+        night = run_pipeline(folder / "thin", folder / "warehouse", day, projects=projects).draft
+        for row in night.read(PROJECT_STATUS).to_pylist():
+            at = commits["position"][row["commit"]]
+            broken = breaks.loc[(began <= at) & (at < ended), "test_id"]
+            yield row | {"day": day, "is_green": not broken.isin(projects[row["project"]]).any()}
+
+
+@pytest.mark.parametrize("history", ["simulation", "gap-packages", "dask-distributed"])
+def test_p_green(spark, tmp_path, history):
+    rows = pd.DataFrame(forecasts(whole_source(history, tmp_path), tmp_path)).dropna(subset="p_green")
+    rows.to_csv(tmp_path / "forecasts.csv")
+    print(f"\n{history}\n{rows.groupby('state')['is_green'].agg(['size', 'mean']).round(3)}")
+    rows = rows.query("state == 'uncertain'")
+    said, was = rows["p_green"], rows["is_green"]
+    bands = rows.groupby(pd.cut(said, [0, 0.5, 0.8, 0.95, 1], include_lowest=True), observed=True)
+    print(bands.agg(rows=("p_green", "size"), said=("p_green", "mean"), was=("is_green", "mean")).round(3))
+    print(f"said {said.mean():.3f}, was {was.mean():.3f}; Brier {((said - was) ** 2).mean():.4f}", end=", ")
+    print(f"by always saying what it was on average {was.var(ddof=0):.4f}")
+    assert abs(said.mean() - was.mean()) <= 0.05
