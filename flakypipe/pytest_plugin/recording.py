@@ -93,6 +93,7 @@ class Recording:
             return (yield)
         finally:
             self._tracer.stop()
+            self._tracer.hand_over()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

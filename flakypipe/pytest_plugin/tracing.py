@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from coverage import Coverage
+from coverage import Coverage, CoverageData
 
 _NOT_THE_PROJECT = re.compile(r"(?:^|/)(?:\.git|__pycache__|\.pytest_cache|\.hypothesis|(?:site|dist)-packages)/")
 _MAY_RUN_OUR_CODE = re.compile(r"(?:python|pypy)[\d.]*|(?:ba|da|z)?sh|cmd|env|make|uvx?|xargs")
@@ -39,7 +39,7 @@ class Tracer:
     def __init__(self, root: Path) -> None:
         self.root, self.stretches = root, [Stretch(())]
         self._coverage: Coverage | None = None
-        self._interrupted: Coverage | None = None
+        self._measured: list[CoverageData] = []
         self._is_on, self._trace = False, sys.gettrace()
         # Outside the call of a test, it is pytest that reads Python files.
         self.reads_code = False
@@ -47,7 +47,7 @@ class Tracer:
         sys.addaudithook(self._hear)
 
     def start(self) -> None:
-        other = self._interrupted = Coverage.current()
+        other = Coverage.current()
         sources: list[Any] = [other.get_option(f"run:{name}") for name in ("source", "source_pkgs")] if other else []
         self._coverage = Coverage(
             data_file=None,
@@ -70,7 +70,12 @@ class Tracer:
                 for line, contexts in data.contexts_by_lineno(file).items():
                     for context in filter(None, contexts):
                         self.stretches[int(context)].lines.setdefault(path, set()).add(line)
-        if other := self._interrupted:
+        self._measured.append(data)
+
+    def hand_over(self) -> None:
+        """To the Coverage that was interrupted. Only at the end: each xdist worker starts by erasing its files."""
+        while self._measured and (other := Coverage.current()):
+            data = self._measured.pop()
             # No public call says which files a Coverage wants.
             files = [file for file in data.measured_files() if other._should_trace(file, None).trace]  # type: ignore[arg-type]
             if data.has_arcs():

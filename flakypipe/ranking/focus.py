@@ -29,7 +29,7 @@ class Focus:
         # Tests of one name mostly fail together, so the second adds half as much as the first.
         order = np.lexsort((-odds, name))
         odds[order] /= 1 + np.arange(len(order)) - name[order].searchsorted(name[order])
-        return np.maximum(odds / odds.mean(), _LEAST)
+        return np.asarray(np.maximum(odds / odds.mean(), _LEAST))
 
     def _likeness(self, functions: Collection[str]) -> Floats:
         words = {word[: _WORD_LENGTHS[-1]] for each in functions for word in words_of(each)}

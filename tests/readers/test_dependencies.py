@@ -42,7 +42,8 @@ JEST = {
     "money.js": "module.exports = 1;\n",
     "cart.js": 'module.exports = require("./money");\n',
     "cart.test.js": 'test("fee", () => expect(require("./cart")).toBe(1));\n',
-    "mail.test.js": 'test("send", () => {});\n',
+    "mail.js": "module.exports = 2;\n",
+    "mail.test.js": 'test("send", () => expect(require("./mail")).toBe(2));\n',
 }
 
 
@@ -101,5 +102,5 @@ def test_the_jest_reporter(repo):
     rows = map(json.loads, Path("dependencies.jsonl").read_text().splitlines())
     assert {(row["test_id"], row["path"]) for row in rows} == {
         *(("cart.test.js", path) for path in ("cart.test.js", "cart.js", "money.js")),
-        ("mail.test.js", "mail.test.js"),
+        *(("mail.test.js", path) for path in ("mail.test.js", "mail.js")),
     }

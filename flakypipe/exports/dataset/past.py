@@ -71,7 +71,7 @@ class Past:
         has_message = self.failures["signature"] != ""
         is_first_time = pd.Series(Events(message, now).between(message, 0, now) == 0, has_message.index, object)
         rows = self.failures.assign(
-            flakes_with_message=same_message * has_message, is_new_message=is_first_time.where(has_message, None)
+            flakes_with_message=same_message * has_message, is_new_message=is_first_time.where(has_message)
         )
         rows = self.of_tests(rows[rows["is_history"]])
         is_new = (rows["failed_in_a_row"] == 0) & (rows["passes"] > 0)

@@ -48,7 +48,7 @@ def assign_splits(commits: pd.DataFrame, gap_days: float) -> tuple["pd.Series[st
         [failures[train_end], failures[validation_end] - failures[validation], failures[-1] - failures[test]]
     )
     faults = (
-        (kept <= 0).any(axis=0),
+        kept.min(axis=0) <= 0,
         (real[train_end] == 0) | (real[train_end] == kept[0]),
         np.maximum(1 - kept.sum(axis=0) / failures[-1], _MOST_FAILURES_IN_GAPS),
         abs(validation - int(len(times) * _VALIDATION_FROM)) + abs(test - int(len(times) * _TEST_FROM)),

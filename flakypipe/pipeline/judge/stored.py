@@ -51,7 +51,7 @@ def assemble(snapshot: Snapshot, batch: Batch) -> History:
     paths = snapshot.read(CHANGES)
     changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
     changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]
-    reach = batch.records and batch.records.reach(snapshot, pa.table(tests[[*TEST, "file"]]))
+    reach = batch.records.reach(snapshot, pa.table(tests[[*TEST, "file"]])) if batch.records else None
     return History(tests, commits, verdicts, failures, incidents, changes, reach)
 
 
