@@ -13,13 +13,15 @@ from flakypipe.tables.judged import FAILURES, PROJECT_STATUS
 from tests.support.environment import shared
 from tests.support.pipeline import run_pipeline
 
-PROJECTS, NIGHTS, SHARE_RUN = 30, 12, 0.25
+# The tests are divided into this many projects, in several ways at once.
+DIVISIONS, NIGHTS, SHARE_RUN = (30, 5, 1), 12, 0.25
 
 
 def whole_source(history, folder):
     if history != "simulation":
         return shared(f"histories/{history}/source")
-    subprocess.run([sys.executable, shared("tools/simulate.py"), folder, "--tests=1500", "--days=60"], check=True)
+    flags = ["--tests=1500", "--days=60", "--set=break_rate=0.2", "--set=no_verdict_share=0"]
+    subprocess.run([sys.executable, shared("tools/simulate.py"), folder, *flags], check=True)
     return folder / "source"
 
 
@@ -39,8 +41,8 @@ def forecasts(source, folder):
     commits = Timeline.of(hindsight).commits.to_pandas().set_index("commit")
     breaks = hindsight.read(FAILURES).to_pandas().query("cause == 'breakage'")
     began, ended = (breaks[name].map(commits["position"]) for name in ("first_failed_commit", "fixed_commit"))
-    parts = np.array_split(thinned(source, folder / "thin"), PROJECTS)
-    projects = {f"project{number}": part.tolist() for number, part in enumerate(parts)}
+    ids = thinned(source, folder / "thin")
+    projects = {f"{at}-of-{n}": part.tolist() for n in DIVISIONS for at, part in enumerate(np.array_split(ids, n))}
     days = commits.loc[commits["is_tested"], "time"].quantile(np.linspace(0.25, 0.95, NIGHTS)).dt.strftime("%F")
     for day in days.unique():
         night = run_pipeline(folder / "thin", folder / "warehouse", day, projects=projects).draft
@@ -56,6 +58,7 @@ def test_p_green(spark, tmp_path, history):
     rows.to_csv(tmp_path / "forecasts.csv")
     print(f"\n{history}\n{rows.groupby('state')['is_green'].agg(['size', 'mean']).round(3)}")
     rows = rows.query("state == 'uncertain'")
+    print(rows.groupby(rows["project"].str.split("-").str[-1])[["p_green", "is_green"]].agg(["size", "mean"]).round(3))
     said, was = rows["p_green"], rows["is_green"]
     bands = rows.groupby(pd.cut(said, [0, 0.5, 0.8, 0.95, 1], include_lowest=True), observed=True)
     print(bands.agg(rows=("p_green", "size"), said=("p_green", "mean"), was=("is_green", "mean")).round(3))

@@ -75,6 +75,12 @@ def test_leaving_out_a_test_that_breaks_costs_more_than_leaving_out_a_steady_one
     assert steady.p_green == pytest.approx(math.exp(-0.5 * 1.5 / 10))
 
 
+def test_dividing_the_tests_into_projects_adds_no_doubt(status):
+    found = status({"a": "PPPP.", "b": "PP...", "c": "PPPPP"}, {"a": "a", "rest": ["b", "c"], "all": "*"})
+    assert found["a"].p_green * found["rest"].p_green == pytest.approx(found["all"].p_green)
+    assert found["a"].p_green == pytest.approx(math.exp(-0.5 * (1 / 3) / 6))
+
+
 @pytest.mark.parametrize("commits", [62, 63, 64, 200])
 def test_the_gap_is_counted_across_blocks(status, commits):
     project = status({"a": "P" * commits, "b": "PP" + "." * (commits - 2)})["all"]

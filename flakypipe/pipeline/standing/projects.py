@@ -12,14 +12,14 @@ from flakypipe.core.arrow import Flags
 from flakypipe.core.patterns import matches_any
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
-from flakypipe.history.latest_runs import LatestRuns, latest_runs
+from flakypipe.history.latest_runs import latest_runs
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import FAILURES, PROJECT_STATUS, TESTS
 
 _EVERYTHING = {"all": ["*"]}
-# Jeffreys' prior: a project that has never broken still can.
+# Jeffreys' prior: a project that has never broken still can. It is for all tests, however they are divided.
 _UNSEEN_BREAKAGES = 0.5
 
 
@@ -57,7 +57,8 @@ def project_status(
             "tests_broken": len(broken),
             "tests_failing": len(failing),
         }
-        p_green = _p_only_flakes(failing) * _p_no_hidden_break(runs, is_counted, breakages, commits_in_window)
+        usual_gap = runs.gap[is_counted].sum() / max((~is_set_aside).sum(), 1)
+        p_green = _p_only_flakes(failing) * _p_no_hidden_break(breakages, usual_gap, commits_in_window)
         rows.append(row | _verdict(row, pc.min(broken).as_py(), p_green if is_counted.any() else None))
     return pa.Table.from_pylist(rows, PROJECT_STATUS.schema)
 
@@ -84,10 +85,9 @@ def _p_only_flakes(failing: pa.Table) -> float:
     return math.prod(sorted(1 - events["p_breakage_max"].to_numpy()))
 
 
-def _p_no_hidden_break(runs: LatestRuns, is_counted: Flags, breakages: pa.Table, commits: int) -> float:
+def _p_no_hidden_break(breakages: pa.Table, usual_gap: float, commits: int) -> float:
     """A breakage like one of the window's could have gone unseen only since the last run of any test it broke."""
     unseen_for = breakages.group_by("breakage_id", use_threads=False).aggregate([("gap", "min")])["gap_min"]
-    usual_gap = runs.gap[is_counted].mean() if is_counted.any() else 0
     return math.exp(-(unseen_for.to_numpy().sum() + _UNSEEN_BREAKAGES * usual_gap) / (commits + 1))
 
 
