@@ -6,9 +6,11 @@ import os
 import random
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import cache, cached_property, partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,7 +30,9 @@ log = logging.getLogger("flakypipe")
 
 # Google Cloud Storage and other compatible servers refuse the checksums that boto3 adds by default.
 _NO_EXTRA_CHECKSUMS = Config(request_checksum_calculation="when_required", response_checksum_validation="when_required")
-_CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10)
+# Objects fetched ahead wait in memory, so a task holds at most about the product of these two.
+_IN_FLIGHT, _SMALL_BYTES = 16, 8 * 2**20
+_CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=2 * _IN_FLIGHT)
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CONFLICTS = {"PreconditionFailed", "NoSuchKey"}
@@ -128,27 +132,40 @@ class S3Store(Store):
                 return None
             return response["Body"].read(), response["ETag"]
 
+    def local_copy(self, key: str) -> AbstractContextManager[Path]:
+        return self._copy(key, partial(self._small_content, self.client, key))
+
+    def local_copies(self, keys: Iterable[str]) -> Iterator[AbstractContextManager[Path]]:
+        ahead = deque[AbstractContextManager[Path]]()
+        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+            for key in keys:
+                ahead.append(self._copy(key, pool.submit(self._small_content, self.client, key).result))
+                if len(ahead) > _IN_FLIGHT:
+                    yield ahead.popleft()
+            yield from ahead
+
+    def _small_content(self, client: "S3Client", key: str) -> bytes | None:
+        """In one request. None for a large object or a broken stream, which boto3 fetches in parts and retries."""
+        response = client.get_object(Bucket=self.bucket, Key=self.prefix + key)
+        with closing(response["Body"]) as body, suppress(BotoCoreError):
+            return body.read() if response["ContentLength"] <= _SMALL_BYTES else None
+        return None
+
     @contextmanager
-    def local_copy(self, key: str) -> Iterator[Path]:
+    def _copy(self, key: str, small_content: Callable[[], bytes | None]) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "object")
             with self._explained():
                 try:
-                    self.client.download_file(self.bucket, self.prefix + key, str(file))
+                    if (content := small_content()) is None:
+                        self.client.download_file(self.bucket, self.prefix + key, str(file))
+                    else:
+                        file.write_bytes(content)
                 except ClientError as error:
                     if cause := _OBJECT_FAULTS.get(error.response["Error"]["Code"]):
-                        self._check_access(key)
                         raise UnreadableObject(cause) from error
                     raise
             yield file
-
-    def _check_access(self, key: str) -> None:
-        """A download starts with HEAD, whose bare 403 or 404 may also mean expired keys or a deleted bucket."""
-        try:
-            self.client.get_object(Bucket=self.bucket, Key=self.prefix + key, Range="bytes=0-0")["Body"].close()
-        except ClientError as error:
-            if error.response["Error"]["Code"] not in _OBJECT_FAULTS:
-                raise
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """What flakypipe asks of storage. Keys are relative and separated by slashes; trouble raises StorageError."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,6 +39,10 @@ class Store(ABC):
     @abstractmethod
     def local_copy(self, key: str) -> AbstractContextManager[Path]:
         """A file to read for as long as the context lasts. Raises UnreadableObject if the fault is this object's."""
+
+    def local_copies(self, keys: Iterable[str]) -> Iterator[AbstractContextManager[Path]]:
+        """A `local_copy` of each, in order. A distant store fetches the next ones meanwhile."""
+        return map(self.local_copy, keys)
 
     @abstractmethod
     def writing(self, key: str) -> AbstractContextManager[Path]:

@@ -1,4 +1,4 @@
-"""A proxy in front of the test S3 server that fails on demand and lists two objects to a page."""
+"""A proxy in front of the test S3 server that fails on demand and, by default, lists two objects to a page."""
 
 import threading
 from collections import Counter
@@ -18,6 +18,7 @@ _ERRORS = {
 
 class _Relay(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -29,13 +30,16 @@ class _Relay(BaseHTTPRequestHandler):
             self.answer(status, [("Content-Length", str(len(error)))], error)
             return
         upstream = HTTPConnection(self.server.upstream)
-        path = f"{self.path}&max-keys=2" if "list-type=2" in self.path else self.path
+        path = f"{self.path}&max-keys={self.server.page}" if "list-type=2" in self.path else self.path
         upstream.request(self.command, path, body, {k: v for k, v in self.headers.items() if k.lower() != "expect"})
         reply = upstream.getresponse()
         content = reply.read()
         upstream.close()
         if fault == "reply lost":
             self.close_connection = True
+        elif fault == "cut short":
+            self.close_connection = True
+            self.answer(reply.status, reply.getheaders(), content[:-1])
         else:
             self.answer(reply.status, reply.getheaders(), content)
 
@@ -50,12 +54,16 @@ class _Relay(BaseHTTPRequestHandler):
     do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 @contextmanager
-def proxied(endpoint, fault_for):
-    """`fault_for(method, path)` answers None, a key of _ERRORS or "reply lost"."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as server:
+def proxied(endpoint, fault_for, page=2):
+    """`fault_for(method, path)` answers None, a key of _ERRORS, "reply lost" or "cut short"."""
+    with _Server(("127.0.0.1", 0), _Relay) as server:
         server.upstream, server.fault_for, server.seen = urlsplit(endpoint).netloc, fault_for, Counter()
-        server.endpoint = f"http://127.0.0.1:{server.server_port}"
+        server.page, server.endpoint = page, f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import secrets
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -84,8 +84,8 @@ def key_id(settings: Settings) -> str:
 
 
 def read_objects(wanted: list[Wanted], source: Store, writer: FileWriter, settings: Settings) -> Harvest:
-    task = _Task(source, settings, Buffers(writer))
-    reads = [asdict(read) for entry, earlier in wanted if (read := task.fetch(entry, earlier))]
+    task, copies = _Task(settings, Buffers(writer)), source.local_copies(entry.key for entry, _ in wanted)
+    reads = [asdict(read) for each, copy in zip(wanted, copies, strict=True) if (read := task.fetch(*each, copy))]
     task.buffers.flush()
     return Harvest(
         pa.Table.from_pylist(reads, LEDGER.schema),
@@ -98,8 +98,8 @@ def read_objects(wanted: list[Wanted], source: Store, writer: FileWriter, settin
 
 
 class _Task:
-    def __init__(self, source: Store, settings: Settings, buffers: Buffers) -> None:
-        self.source, self.settings, self.buffers = source, settings, buffers
+    def __init__(self, settings: Settings, buffers: Buffers) -> None:
+        self.settings, self.buffers = settings, buffers
         self.reading = reading_digest(settings)
         self.with_these_settings = {reading_digest(settings, version) for version in range(1, READER_VERSION + 1)}
         self.commits = [READ_COMMITS.schema.empty_table()]
@@ -107,12 +107,12 @@ class _Task:
         self.losses: list[Loss] = []
         self._lacks_a_part = self._is_unusable_table = False
 
-    def fetch(self, entry: Entry, earlier: Read | None) -> Read | None:
+    def fetch(self, entry: Entry, earlier: Read | None, copy: AbstractContextManager[Path]) -> Read | None:
         """None where the ledger stays as it is."""
         try:
             if entry.problem:
                 raise UnreadableObject(entry.problem)
-            with self.source.local_copy(entry.key) as file:
+            with copy as file:
                 return self._read(entry, earlier, file)
         except UnreadableObject as error:
             if earlier and earlier.version == entry.version:  # Such as one archived since: nothing is missing.
