@@ -65,6 +65,16 @@ def test_the_backtest_of_a_real_history_beats_the_baselines(spark, tmp_path, his
         assert ours >= max(baselines)
 
 
+def test_gap_when_no_path_runs_everything(spark, tmp_path):
+    snapshot = run_pipeline(shared("histories/gap-packages/source"), tmp_path).draft
+    for breaks in ("judged", "repeated"):
+        settings = Settings(backtest_budgets=[0.25], backtest_breaks=breaks, select_everything_paths=[])
+        result = backtest(snapshot, settings)
+        print(f"\n{describe(result)}")
+        ours, *baselines = (score.breaking_commits_caught for score in result.scores)
+        assert ours >= max(baselines)
+
+
 def test_how_much_of_the_lead_on_gap_is_luck(spark, tmp_path, monkeypatch):
     """Ties are broken at random, and the last few catches depend on how."""
     snapshot = run_pipeline(shared("histories/gap-packages/source"), tmp_path).draft
