@@ -98,6 +98,7 @@ def add_dependencies(folder, uses_each):
     warehouse, random = Warehouse(str(folder)), np.random.default_rng(1)
     published = warehouse.published()
     draft = Draft(warehouse.store, Release.following(published.release, published.release.as_of, 30))
+    draft.release.tables.update(published.release.tables)
     names = published.read(RULE_TESTS, ["test_id", "variant"])
     tests, functions = len(names), 100_000
     same = {"commit": "", "recorded_at": (START + timedelta(29)).timestamp(), "replaced_at": np.inf}
