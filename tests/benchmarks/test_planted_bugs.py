@@ -45,6 +45,8 @@ def test_recording_is_no_slower_than_testmon(project, testmon, tmp_path):
     copy, times = shutil.copytree(project, tmp_path / "project"), {name: [] for name in ways}
     for turn in range(7):
         env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": f"src:.:{testmon}"}
+        # Both get compiled modules, as they do when pip installs them.
+        env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "compiled")}
         env = os.environ | env | {"TESTMON_DATAFILE": str(tmp_path / f"testmon{turn}")}
         for name, flags in ways.items():
             command, start = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", *flags], time.perf_counter()
