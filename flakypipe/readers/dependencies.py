@@ -28,7 +28,7 @@ def read_dependencies(text: str, in_repository: Callable[[Path], str]) -> set[tu
     """Pairs of a test or group and a path. `in_repository` gives a file's path there, or nothing."""
     if text.lstrip().startswith("{"):
         pairs = _of_go(text)
-    elif re.search(r"^\s*SF:", text, re.MULTILINE):
+    elif any(line.lstrip().startswith("SF:") for line in text.splitlines()):
         pairs = _of_lcov(text)
     else:
         raise InputError("It is neither LCOV nor the output of `go list -deps -test -json`.")

@@ -58,7 +58,8 @@ def pairs(text):
     return {(row["test_id"], row["path"]) for row in csv.DictReader(io.StringIO(text))}
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_lcov_gives_the_files_of_the_repository_that_each_test_ran(repo, cli, encoding, newline):
     Path("all.info").write_text(LCOV.format(root=repo.path), encoding, newline=newline)
     assert pairs(cli("dependencies", "all.info").stdout) == {("cart.adds", "src/cart.c"), ("taxes", "src/tax.c")}
