@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -67,6 +68,8 @@ def test_the_client_is_small_and_does_a_ci_jobs_work(environment, size_before, d
         )
         [requirement] = tmp_path.glob("*.whl")
     output_of("uninstall", "--yes", "flakypipe-client", program="pip")
+    for left_by_pytest in environment.glob("lib/*/site-packages/flakypipe"):
+        shutil.rmtree(left_by_pytest)
     output_of("install", "--constraint", PROJECT / "constraints.txt", requirement, program="pip")
 
     added = size_of(environment) - size_before
