@@ -1,7 +1,7 @@
 """The one pass over every result. It turns the results of some blocks into their summaries.
 
-Nearly every verdict is a plain pass or skip, and is only a bit to set. That is done on arrays, which costs a fifth of
-what Spark's aggregates on the tests' names do.
+Nearly every verdict is a plain pass or skip, and is only a bit to set. That is done on arrays: 10.6 million results
+take 5 s, against 146 s as DataFrames (tests/benchmarks/test_array_code.py).
 """
 
 from collections import defaultdict
