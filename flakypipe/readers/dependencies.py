@@ -28,20 +28,21 @@ def read_dependencies(text: str, in_repository: Callable[[Path], str]) -> set[tu
     """Pairs of a test or group and a path. `in_repository` gives a file's path there, or nothing."""
     if text.lstrip().startswith("{"):
         pairs = _of_go(text)
-    elif any(line.lstrip().startswith("SF:") for line in text.splitlines()):
-        pairs = _of_lcov(text)
     else:
-        raise InputError("It is neither LCOV nor the output of `go list -deps -test -json`.")
+        lines = [line.strip() for line in text.rstrip().splitlines()]
+        if not any(line.startswith("SF:") for line in lines):
+            raise InputError("It is neither LCOV nor the output of `go list -deps -test -json`.")
+        pairs = _of_lcov(lines)
     found = {(name, path) for name, file in pairs if (path := in_repository(file))}
     if not found:
         raise InputError("It names no test that used a file of this repository.")
     return found
 
 
-def _of_lcov(text: str) -> Iterator[tuple[str, Path]]:
+def _of_lcov(lines: list[str]) -> Iterator[tuple[str, Path]]:
     name = file = ""
-    for line in text.splitlines():
-        kind, _, value = line.strip().partition(":")
+    for line in lines:
+        kind, _, value = line.partition(":")
         if kind == "TN":
             name = value.strip()
         elif kind == "SF":
@@ -51,7 +52,7 @@ def _of_lcov(text: str) -> Iterator[tuple[str, Path]]:
         elif kind == "DA" and file and value.split(",")[1:2] != ["0"]:
             yield name, Path(file)
             file = ""
-    if not text.rstrip().endswith("end_of_record"):
+    if not lines[-1].endswith("end_of_record"):
         raise InputError("It is cut short: it does not end with end_of_record.")
 
 
