@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -28,7 +27,7 @@ def test_the_client_is_the_same_project_with_fewer_needs_and_no_upper_bounds():
     assert set(names) < {re.match(r"[\w-]+", requirement)[0] for requirement in whole["dependencies"]}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("client")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -40,14 +39,9 @@ def size_of(folder):
     return sum(file.lstat().st_size for file in folder.rglob("*"))
 
 
-@pytest.fixture(scope="module")
-def size_before(environment):
-    return size_of(environment)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_client_is_small_and_does_a_ci_jobs_work(environment, size_before, demo, tmp_path, origin):
+def test_the_client_is_small_and_does_a_ci_jobs_work(environment, demo, tmp_path, origin):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     variables["FLAKYPIPE_WAREHOUSE"] = str(demo.warehouse)
 
@@ -67,9 +61,7 @@ def test_the_client_is_small_and_does_a_ci_jobs_work(environment, size_before, d
             [sys.executable, "-m", "build", "--outdir", tmp_path, tmp_path / "clone/infra/client"], check=True
         )
         [requirement] = tmp_path.glob("*.whl")
-    output_of("uninstall", "--yes", "flakypipe-client", program="pip")
-    for left_by_pytest in environment.glob("lib/*/site-packages/flakypipe"):
-        shutil.rmtree(left_by_pytest)
+    size_before = size_of(environment)
     output_of("install", "--constraint", PROJECT / "constraints.txt", requirement, program="pip")
 
     added = size_of(environment) - size_before
