@@ -43,11 +43,11 @@ def test_recording_is_no_slower_than_testmon(project, testmon, tmp_path):
         "testmon": ["-p", "testmon.pytest_testmon", "--testmon"],
     }
     copy, times = shutil.copytree(project, tmp_path / "project"), {name: [] for name in ways}
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": f"src:.:{testmon}"}
+    # Both get compiled modules, as they do when pip installs them.
+    env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "compiled")}
     for turn in range(7):
-        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": f"src:.:{testmon}"}
-        # Both get compiled modules, as they do when pip installs them.
-        env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "compiled")}
-        env = os.environ | env | {"TESTMON_DATAFILE": str(tmp_path / f"testmon{turn}")}
+        env["TESTMON_DATAFILE"] = str(tmp_path / f"testmon{turn}")
         for name, flags in ways.items():
             command, start = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", *flags], time.perf_counter()
             assert b" passed" in subprocess.run(command, cwd=copy, env=env, capture_output=True, check=False).stdout
