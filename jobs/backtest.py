@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from flakypipe.config import load_settings
 from flakypipe.exports.backtest.replay import backtest, save_backtest
-from flakypipe.pipeline.job import job_exit_codes
+from flakypipe.pipeline.job import job_exit_codes, job_settings
 from flakypipe.warehouse import Warehouse
 
 
@@ -14,7 +13,7 @@ from flakypipe.warehouse import Warehouse
 @click.option("--config", type=click.Path(path_type=Path), envvar="FLAKYPIPE_CONFIG")
 def job(config: Path | None) -> None:
     with job_exit_codes():
-        settings = load_settings(config)
+        settings = job_settings(config)
         snapshot = Warehouse(settings.warehouse).published()
         save_backtest(snapshot, backtest(snapshot, settings))
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import click
 
-from flakypipe.config import load_settings
 from flakypipe.exports.dataset.publishing import export_dataset
 from flakypipe.exports.dataset.splits import TooLittleHistory
-from flakypipe.pipeline.job import NOTHING_TO_DO, job_exit_codes, log
+from flakypipe.pipeline.job import NOTHING_TO_DO, job_exit_codes, job_settings, log
 
 
 @click.command()
@@ -17,7 +16,7 @@ from flakypipe.pipeline.job import NOTHING_TO_DO, job_exit_codes, log
 def job(out: str | None, config: Path | None) -> None:
     with job_exit_codes():
         try:
-            log.info("Wrote %s", export_dataset(load_settings(config, dataset_out=out)))
+            log.info("Wrote %s", export_dataset(job_settings(config, dataset_out=out)))
         except TooLittleHistory as reason:
             log.info(reason)
             sys.exit(NOTHING_TO_DO)

@@ -4,17 +4,16 @@ from pathlib import Path
 
 import click
 
-from flakypipe.config import load_settings
 from flakypipe.core.text import counted
 from flakypipe.exports.notify.sending import notify
-from flakypipe.pipeline.job import job_exit_codes, log
+from flakypipe.pipeline.job import job_exit_codes, job_settings, log
 
 
 @click.command()
 @click.option("--config", type=click.Path(path_type=Path), envvar="FLAKYPIPE_CONFIG")
 def job(config: Path | None) -> None:
     with job_exit_codes():
-        settings = load_settings(config)
+        settings = job_settings(config)
         if settings.notify_to or settings.notify_owners:
             log.info("Sent %s.", counted(notify(settings).sent, "event"))
         else:

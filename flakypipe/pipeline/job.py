@@ -1,6 +1,8 @@
 """Run one stage as a job of its own. The draft passes from job to job through the warehouse."""
 
+import json
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +11,12 @@ from pathlib import Path
 
 import click
 
-from flakypipe.config import load_settings
+from flakypipe.config import Settings, load_settings
 from flakypipe.core.privacy import mask_text
 from flakypipe.errors import ConfigError, FlakypipeError, InputError, OlderThanRelease, QualityError, WriteConflict
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.night import begin, run_stage
+from flakypipe.pipeline.spark.session import start_spark
 from flakypipe.warehouse import Warehouse
 
 log = logging.getLogger("flakypipe")
@@ -32,7 +35,7 @@ def stage_job(stage: str) -> None:
     @click.option("--config", type=click.Path(path_type=Path), envvar="FLAKYPIPE_CONFIG")
     def job(run_id: str, as_of: datetime | None, config: Path | None) -> None:
         with job_exit_codes():
-            settings = load_settings(config)
+            settings = job_settings(config)
             if stage == "ingest":
                 if not settings.source:
                     raise ConfigError("Say where the CI results are with FLAKYPIPE_SOURCE.")
@@ -50,6 +53,21 @@ def stage_job(stage: str) -> None:
                 log.warning(notice)
 
     job()
+
+
+def job_settings(config: Path | None, **flags: object) -> Settings:
+    """Every job calls this first, since it also does what a driver on YARN must."""
+    settings = None
+    try:
+        if file := os.environ.get("FLAKYPIPE_VARIABLES_FILE"):
+            os.environ.update(json.loads(Path(file).read_text()))
+        named = os.environ.get("FLAKYPIPE_CONFIG")
+        settings = load_settings(config or (Path(named) if named else None), **flags)
+        return settings
+    finally:
+        # In cluster mode, YARN fails a driver that ends or takes 100 s without a SparkContext, and loses its exit code.
+        if "SPARK_YARN_STAGING_DIR" in os.environ:
+            start_spark(conf=settings.spark_conf if settings else None)
 
 
 @contextmanager
