@@ -1,60 +1,15 @@
 """What must hold for every Dag, checked on the parsed file."""
 
-import json
-import subprocess
-import sys
-
 import pytest
 
 from infra.airflow_variables import DAGS
+from tests.dags.inside_airflow import describe
 from tests.support.environment import PROJECT
-
-# Runs where flakypipe and its libraries cannot be imported, as on an Airflow that has only its providers.
-DESCRIBE = """
-import json, runpy, sys
-from datetime import UTC, datetime
-from types import SimpleNamespace
-
-sys.modules.update(dict.fromkeys(["flakypipe", "great_expectations", "deltalake", "boto3"]))
-from airflow.sdk import DAG
-from airflow.sdk.execution_time import macros
-
-module = runpy.run_path(sys.argv[1])
-dags = {dag.dag_id: dag for dag in module.values() if isinstance(dag, DAG)}
-
-def day(as_of, logical_date):
-    run = SimpleNamespace(logical_date=logical_date, run_after=datetime(2026, 3, 10, 9, tzinfo=UTC))
-    template = dags["flakypipe_nightly"].get_template_env().from_string(module["DAY"])
-    return template.render(params={"as_of": as_of}, dag_run=run, macros=macros)
-
-print(json.dumps({
-    "days": [day("2026-01-02", None), day(None, datetime(2026, 3, 4, 2, tzinfo=UTC)), day(None, None)],
-    "exit_codes": [module["NOTHING_TO_DO"], module["RETRY_IS_FUTILE"]],
-    "dags": {
-        name: {
-            "doc": dag.doc_md, "catchup": dag.catchup, "max_active_runs": dag.max_active_runs,
-            "assets": [asset.name for asset in getattr(getattr(dag.timetable, "asset_condition", None), "objects", [])],
-            "tasks": {
-                task.task_id: {
-                    "retries": task.retries, "has_timeout": bool(task.execution_timeout),
-                    "after": sorted(task.upstream_task_ids), "outlets": [asset.name for asset in task.outlets],
-                    "kinds": [kind.__name__ for kind in type(task).__mro__],
-                }
-                for task in dag.tasks
-            },
-        }
-        for name, dag in dags.items()
-    },
-}))
-"""
 
 
 @pytest.fixture(scope="module")
-def parsed(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AIRFLOW_HOME", str(tmp_path_factory.mktemp("airflow")))
-        command = [sys.executable, "-c", DESCRIBE, DAGS / "flakypipe_dags.py"]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+def parsed(in_airflow):
+    return in_airflow(describe, DAGS / "flakypipe_dags.py")
 
 
 def test_every_dag_runs_alone_and_says_what_to_do_when_a_task_fails(parsed):
@@ -94,3 +49,10 @@ def test_the_dags_and_the_jobs_agree_on_exit_codes(parsed):
     from flakypipe.pipeline.job import NOTHING_TO_DO, RETRY_IS_FUTILE
 
     assert parsed["exit_codes"] == [str(NOTHING_TO_DO), str(RETRY_IS_FUTILE)]
+
+
+def test_the_dags_know_every_setting_that_is_a_secret(parsed):
+    from flakypipe.config import Settings
+
+    secret = [name for name, field in Settings.model_fields.items() if "SecretStr" in str(field.annotation)]
+    assert {f"FLAKYPIPE_{name.upper()}" for name in secret} == {s for s in parsed["secrets"] if s[:4] != "AWS_"}

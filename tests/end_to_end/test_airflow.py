@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from datetime import date
 
@@ -10,7 +11,7 @@ import pytest
 
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.warehouse import Warehouse
-from infra.airflow_variables import airflow_variables
+from infra.airflow_variables import DAGS, airflow_variables
 from tests.support.delta import delta_rows
 from tests.support.environment import BIN, LOOPBACK_ONLY
 from tests.support.pipeline import KEY, publish_rows, published_tables
@@ -27,7 +28,14 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture
-def dags_test(home, bucket, s3_endpoint):
+def dags_folder(tmp_path):
+    (tmp_path / "dags").mkdir()
+    shutil.copy(DAGS / "flakypipe_dags.py", tmp_path / "dags")
+    return tmp_path / "dags"
+
+
+@pytest.fixture
+def dags_test(home, dags_folder, bucket, s3_endpoint):
     """The keys and the endpoint come from the connection alone, and the environment is not activated."""
     settings = {
         "source": f"{bucket}/source",
@@ -38,6 +46,7 @@ def dags_test(home, bucket, s3_endpoint):
     }
     variables = os.environ | LOOPBACK_ONLY | airflow_variables(home, "local[2]", "testing", "s3-secret", settings)
     variables["PATH"] = os.pathsep.join(part for part in variables["PATH"].split(os.pathsep) if part != str(BIN))
+    variables["AIRFLOW__CORE__DAGS_FOLDER"] = str(dags_folder)
     del variables["AWS_ACCESS_KEY_ID"], variables["AWS_SECRET_ACCESS_KEY"]
 
     def run(dag_id, *arguments):
@@ -72,8 +81,10 @@ def test_a_day_older_than_the_release_is_skipped_and_says_why(dags_test, bucket)
     assert Warehouse(f"{bucket}/warehouse").published().release == release
 
 
-def test_a_mistake_that_no_retry_can_mend_fails_at_once(dags_test):
-    result = dags_test("flakypipe_nightly")
+def test_a_listed_repository_fails_at_once_on_a_mistake_that_no_retry_can_mend(dags_test, dags_folder, bucket):
+    places = f'[shop]\nsource = "{bucket}/shop/source"\nwarehouse = "{bucket}/shop/warehouse"'
+    (dags_folder / "flakypipe_repositories.toml").write_text(places)
+    result = dags_test("flakypipe_shop_nightly")
     assert result.returncode == 1
-    assert "/source is empty" in result.stdout
+    assert "/shop/source is empty" in result.stdout
     assert result.stdout.count("Spark-Submit cmd") == 1
