@@ -112,17 +112,17 @@ class FlakypipeJob(SparkSubmitOperator):
         variables = _variables(connection, fields)
         manager, self._deploy_mode = self._mode()
         self.application = f"{jobs_folder or _installed_jobs()}/{self.task_id}.py"
-        # spark-submit finds itself, outside an activated environment, only by the path.
+        # Outside an activated environment, spark-submit would not be found.
         environment = {} if jobs_folder else {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-        with TemporaryDirectory() as private_folder:
+        with TemporaryDirectory() as outbox:
             if self._deploy_mode == "client":
                 environment |= variables | ({} if jobs_folder else self._this_python(manager))
                 self._submit(context, environment)
             elif manager == "YARN":
-                self._drive_on_yarn(variables, Path(private_folder))
+                self._drive_on_yarn(variables, Path(outbox))
                 self._submit(context, environment, exit_line=r"User application exited with (?:status )?(\d+)")
             else:
-                self._drive_on_kubernetes(variables, jobs_folder)
+                self._drive_on_kubernetes(variables, jobs_folder, Path(outbox))
                 # spark-submit exits with 0 whatever became of the pod, and the provider may read a sidecar's code.
                 self._submit(context, environment, exit_line=r"^\s*exit code: (\d+)", success_line="phase: Succeeded")
 
@@ -130,7 +130,7 @@ class FlakypipeJob(SparkSubmitOperator):
         """The deploy mode is always passed on, so that spark-defaults.conf cannot change it unseen."""
         try:
             spark = self._get_hook()._connection
-        except NameError as error:  # How the Spark provider tells of it.
+        except NameError as error:  # The Spark provider's way of saying that it lacks a Kubernetes client.
             raise AirflowFailException("Kubernetes needs apache-airflow-providers-cncf-kubernetes.") from error
         master = spark["master"]
         manager = next((name for name, pattern in MANAGERS.items() if re.fullmatch(pattern, master)), None)
@@ -148,21 +148,20 @@ class FlakypipeJob(SparkSubmitOperator):
         return manager, mode
 
     def _this_python(self, manager: str) -> dict[str, str]:
-        """It has flakypipe. Executors look for it at the same path, but for pods, which have their image's."""
+        """Airflow's Python has flakypipe. Executors look for it at the same path; pods use their image's."""
         if manager in ("YARN", "Kubernetes"):
             self.conf.setdefault("spark.pyspark.driver.python", sys.executable)
         return {} if manager == "Kubernetes" else {"PYSPARK_PYTHON": sys.executable}
 
-    def _drive_on_yarn(self, variables: dict[str, str], private_folder: Path) -> None:
+    def _drive_on_yarn(self, variables: dict[str, str], outbox: Path) -> None:
         """The variables go as a file: as properties they would be on the command line, and pass through a shell."""
-        file = private_folder / "flakypipe-variables.json"
-        file.touch(mode=0o600)
-        file.write_text(json.dumps(self._with_config_shipped(variables)))
-        self.conf["spark.yarn.appMasterEnv.FLAKYPIPE_VARIABLES_FILE"] = self._ship(file)
+        content = json.dumps(self._with_config_shipped(variables, outbox)).encode()
+        name = self._ship(outbox / "flakypipe-variables.json", content)
+        self.conf["spark.yarn.appMasterEnv.FLAKYPIPE_VARIABLES_FILE"] = name
         self.conf["spark.yarn.submit.waitAppCompletion"] = "true"
         self.conf.setdefault("spark.yarn.maxAppAttempts", "1")  # Airflow retries, and knows when not to.
 
-    def _drive_on_kubernetes(self, variables: dict[str, str], jobs_folder: str | None) -> None:
+    def _drive_on_kubernetes(self, variables: dict[str, str], jobs_folder: str | None, outbox: Path) -> None:
         if secrets := [name for name in SECRETS if name in variables]:
             raise AirflowFailException(
                 f"Kubernetes cluster mode would show {', '.join(secrets)} on the command line and in the pod's spec. "
@@ -170,7 +169,7 @@ class FlakypipeJob(SparkSubmitOperator):
                 f'"spark.kubernetes.driver.secretKeyRef.{secrets[0]}": "SECRET:KEY". Or use client mode.'
             )
         if "spark.kubernetes.file.upload.path" in self.conf:
-            variables = self._with_config_shipped(variables)
+            variables = self._with_config_shipped(variables, outbox)
         elif not jobs_folder:
             raise AirflowFailException(
                 "Kubernetes cluster mode cannot reach the jobs on this machine. Set jobs_folder to their folder in the "
@@ -181,14 +180,19 @@ class FlakypipeJob(SparkSubmitOperator):
         self.conf |= {f"spark.kubernetes.driverEnv.{name}": value for name, value in variables.items()}
         self.conf["spark.kubernetes.submission.waitAppCompletion"] = "true"
 
-    def _with_config_shipped(self, variables: dict[str, str]) -> dict[str, str]:
+    def _with_config_shipped(self, variables: dict[str, str], outbox: Path) -> dict[str, str]:
         """A settings file that is not on this machine is taken to be on the driver's."""
         config = Path(variables.get("FLAKYPIPE_CONFIG", ""))
-        return variables | {"FLAKYPIPE_CONFIG": self._ship(config)} if config.is_file() else variables
+        if not config.is_file():
+            return variables
+        # Under a plain name, because Spark's upload to Kubernetes breaks on a space.
+        return variables | {"FLAKYPIPE_CONFIG": self._ship(outbox / "flakypipe.toml", config.read_bytes())}
 
-    def _ship(self, file: Path) -> str:
+    def _ship(self, file: Path, content: bytes) -> str:
         """Returns its name in the driver's working folder."""
-        self.files = ",".join(filter(None, [self.files or self.conf.get("spark.files"), file.absolute().as_uri()]))
+        file.touch(mode=0o600)
+        file.write_bytes(content)
+        self.files = ",".join(filter(None, [self.files or self.conf.get("spark.files"), file.as_uri()]))
         return file.name
 
     def _submit(

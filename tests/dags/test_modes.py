@@ -86,7 +86,7 @@ def test_a_driver_on_yarn_is_sent_its_settings_and_a_private_file_of_variables(s
     config.write_text("window_days = 7")
     conf = {"spark.files": "hdfs:///CODEOWNERS", "spark.yarn.submit.waitAppCompletion": "false"}
     run = submit("yarn", "cluster", KEYS, SECRET_FIELDS | {"config": str(config), "spark_conf": conf})
-    variables = run.files["flakypipe-variables.json"]
+    settings, variables = run.files["flakypipe.toml"], run.files["flakypipe-variables.json"]
     assert run.command == command(
         "yarn",
         "cluster",
@@ -96,10 +96,11 @@ def test_a_driver_on_yarn_is_sent_its_settings_and_a_private_file_of_variables(s
             "spark.yarn.appMasterEnv.FLAKYPIPE_VARIABLES_FILE=flakypipe-variables.json",
             "spark.yarn.maxAppAttempts=1",
         ],
-        files=f"hdfs:///CODEOWNERS,{config.as_uri()},{variables.path.as_uri()}",
+        files=f"hdfs:///CODEOWNERS,{settings.path.as_uri()},{variables.path.as_uri()}",
     )
     assert (run.state, run.environment) == ("success", PATH)
-    assert json.loads(variables.text) == VARIABLES | {"FLAKYPIPE_CONFIG": "my settings.toml"}
+    assert json.loads(variables.text) == VARIABLES | {"FLAKYPIPE_CONFIG": "flakypipe.toml"}
+    assert settings.text == "window_days = 7"
     assert variables.stat.st_mode & 0o777 == 0o600
     assert not variables.path.exists()
     assert "made-up" not in run.shown
@@ -121,17 +122,17 @@ def test_a_driver_pod_finds_the_job_and_the_settings_in_its_image(submit, folder
 
 
 def test_a_driver_pod_is_sent_the_job_and_the_settings_where_spark_can_upload(submit, tmp_path):
-    config = tmp_path / "shop.toml"
+    config = tmp_path / "my settings.toml"
     config.touch()
     fields = {"config": str(config), "spark_conf": {"spark.kubernetes.file.upload.path": "hdfs:///uploads"}}
     run = submit(KUBERNETES, "cluster", fields=fields, output=pod_ended("Succeeded", 0))
     conf = [
         "spark.kubernetes.file.upload.path=hdfs:///uploads",
         "spark.kubernetes.driverEnv.FLAKYPIPE_WAREHOUSE=s3://ci/warehouse",
-        "spark.kubernetes.driverEnv.FLAKYPIPE_CONFIG=shop.toml",
+        "spark.kubernetes.driverEnv.FLAKYPIPE_CONFIG=flakypipe.toml",
         "spark.kubernetes.submission.waitAppCompletion=true",
     ]
-    assert run.command == command(KUBERNETES, "cluster", conf, files=config.as_uri())
+    assert run.command == command(KUBERNETES, "cluster", conf, files=run.files["flakypipe.toml"].path.as_uri())
     assert (run.state, run.environment) == ("success", PATH)
 
 
