@@ -1,8 +1,10 @@
 """The few lines that end a run."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import click
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,21 +23,25 @@ _NAMES_SHOWN = 3
 def print_summary(snapshot: Snapshot) -> None:
     release = snapshot.release
     results = pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0).as_py()
-    tests = snapshot.read(TESTS, [*TEST, "rule_label", "transitions", "status", "flakes"])
-    failures = snapshot.read(FAILURES, [*TEST, "cause", "fixed_commit", "first_failed_at"])
-    recent = failures.filter(pc.field("first_failed_at").cast(pa.date32()) >= release.window_start)
     # Under the rule judge, tests have a label and no status.
-    by_model = tests["status"].null_count < len(tests)
+    by_model = any(rows["status"].null_count < len(rows) for rows in snapshot.batches(TESTS, ["status"]))
     label, flakiness = ("status", "flakes") if by_model else ("rule_label", "transitions")
-    standing = tests.join(failures.filter(pc.field("fixed_commit").is_null()), list(TEST))
-    broken = standing.filter(pc.field("status") == "broken" if by_model else pc.field("cause") == "breakage")
-    still_runs = pc.is_in(keys_of(broken), running_tests(snapshot))
+    is_recent = pc.field("first_failed_at").cast(pa.date32()) >= release.window_start
+    recent = snapshot.read_where(FAILURES, ["cause", "first_failed_at"], is_recent)
+    columns = [*TEST, "cause", "fixed_commit", "first_failed_at"]
+    failing = snapshot.read_where(FAILURES, columns, pc.field("fixed_commit").is_null())
+    is_named = pc.field(label).isin(["flaky", "broken"]) | pc.field("test_id").isin(failing["test_id"].combine_chunks())
+    tests = snapshot.read_where(TESTS, [*TEST, label, flakiness], is_named)
+    broken = tests.join(failing, list(TEST)).filter(
+        pc.field("status") == "broken" if by_model else pc.field("cause") == "breakage"
+    )
+    still_runs = pc.is_in(keys_of(broken), running_tests(snapshot, broken))
     stopped = broken.filter(pc.invert(still_runs))
     lines = [
         f"Published {counted(results, 'result')} as of {release.as_of} to {snapshot.store.uri}",
         f"In the last {counted(release.window_days, 'day')}:",
-        f"  {_counted(tests)}{_shares(tests[label])}",
-        f"  {counted(len(recent), 'failure')}{_shares(recent['cause'])}",
+        f"  {_all_tests(snapshot)}{_shares(rows[0] for rows in snapshot.batches(TESTS, [label]))}",
+        f"  {counted(len(recent), 'failure')}{_shares(recent['cause'].chunks)}",
         *([f"  {_counted(snapshot.read(QUARANTINE, TEST))} in quarantine"] if by_model else []),
         *_names("Broken now", broken.filter(still_runs), "first_failed_at"),
         *([f"Broken, but not run for over {STILL_RUNS_WITHIN.days} days: {_counted(stopped)}"] if len(stopped) else []),
@@ -50,10 +56,15 @@ def _counted(rows: pa.Table) -> str:
     return counted_tests(*count_tests(rows))
 
 
-def _shares(column: pa.ChunkedArray) -> str:
-    shares = ", ".join(
-        f"{count:,} {value.replace('_', ' ')}" for value, count in Counter(column.to_pylist()).most_common()
-    )
+def _all_tests(snapshot: Snapshot) -> str:
+    """Ids are told apart by a hash, which is far smaller."""
+    ids = (np.fromiter(map(hash, rows[0].to_pylist()), np.int64) for rows in snapshot.batches(TESTS, ["test_id"]))
+    return counted_tests(len(np.unique(np.concatenate([np.empty(0, np.int64), *ids]))), snapshot.count(TESTS))
+
+
+def _shares(columns: Iterable[pa.Array]) -> str:
+    counts = sum((Counter(column.to_pylist()) for column in columns), Counter[str]())
+    shares = ", ".join(f"{count:,} {value.replace('_', ' ')}" for value, count in counts.most_common())
     return f": {shares}" if shares else ""
 
 

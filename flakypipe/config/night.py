@@ -26,6 +26,12 @@ class PipelineSettings(BaseModel):
     publish_messages: bool = Field(
         True, description="If false, no table or page holds a message's text; digests stand for signatures."
     )
+    tests_per_task: int = Field(
+        200_000,
+        ge=1,
+        description="More tests than this are cut into parts by package. The judge and selection learn from each part "
+        "by itself, so keep it large; lower it only if executors lack memory.",
+    )
     spark_conf: dict[str, str | int | bool] = Field(
         {}, description="Spark properties, over those that flakypipe picks."
     )

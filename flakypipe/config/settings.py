@@ -5,9 +5,9 @@ import json
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Any, Literal, TypeVar, get_origin
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BaseModel, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from flakypipe.config.night import JudgingSettings, PipelineSettings, RuleSettings
@@ -23,6 +23,8 @@ from flakypipe.config.uses import (
 from flakypipe.core.privacy import Anonymizer
 from flakypipe.core.text import decode
 from flakypipe.errors import ConfigError
+
+Group = TypeVar("Group", bound=BaseModel)
 
 DEFAULT_FILE = Path("flakypipe.toml")
 # The parts of a line before its first quote and after its last, where a web page's no-break spaces are no one's text.
@@ -51,6 +53,10 @@ class Settings(
     @property
     def anonymizer(self) -> Anonymizer | None:
         return Anonymizer(self.anonymization_key.get_secret_value()) if self.anonymization_key else None
+
+    def only(self, group: type[Group]) -> Group:
+        """For an executor, to which no secret should travel."""
+        return group(**self.model_dump(include=set(group.model_fields)))
 
 
 def load_settings(file: Path | None = None, **flags: object) -> Settings:

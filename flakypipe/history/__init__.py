@@ -1,5 +1,5 @@
 """Each test's verdicts over commits. Only this package knows how they are packed."""
 
-from flakypipe.history.packing import HISTORY_TABLES, summary_bytes
+from flakypipe.history.packing import CLOSED_TABLES, HISTORY_TABLES
 
-__all__ = ["HISTORY_TABLES", "summary_bytes"]
+__all__ = ["CLOSED_TABLES", "HISTORY_TABLES"]

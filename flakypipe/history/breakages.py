@@ -33,17 +33,22 @@ def keys_of(rows: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(rows["test_id"], rows["variant"], texts(["\0"])[0])
 
 
-def running_tests(snapshot: Snapshot) -> pa.Array:
+def running_tests(snapshot: Snapshot, among: pa.Table | None = None) -> pa.Array:
     """The keys of the tests that still run. The last failure of a removed or skipped test stays open for ever."""
-    tests = snapshot.read(TESTS, [*TEST, "status", "is_gone", "last_ran_at", "last_result_at"])
-    # The rule judge does not say when a test last passed or failed.
-    ran_at = tests["last_ran_at" if tests["status"].null_count < len(tests) else "last_result_at"]
-    ran_s = numbers(pc.coalesce(ran_at, tests["last_result_at"]).cast(pa.int64())) / 1e6
-    variant = numbers(pc.index_in(tests["variant"], tests["variant"].unique()))
-    newest = np.zeros(variant.max(initial=0) + 1)
-    np.maximum.at(newest, variant, ran_s)
-    runs = ran_s >= newest[variant] - STILL_RUNS_WITHIN.total_seconds()
-    runs &= newest[variant] >= newest.max() - _VARIANT_RUNS_WITHIN.total_seconds()
+    newest, parts = defaultdict[str, float](float), []
+    for batch in snapshot.batches(TESTS, [*TEST, "is_gone", "last_ran_at", "last_result_at"]):
+        # The rule judge does not say when a test last passed or failed.
+        ran_us = pc.coalesce(batch["last_ran_at"], batch["last_result_at"]).cast(pa.int64())
+        tests = pa.Table.from_batches([batch]).append_column("ran_us", ran_us)
+        for row in tests.group_by("variant").aggregate([("ran_us", "max")]).to_pylist():
+            newest[row["variant"]] = max(newest[row["variant"]], row["ran_us_max"] / 1e6)
+        parts.append(tests if among is None else tests.filter(pc.is_in(tests["test_id"], among["test_id"].unique())))
+    if not parts:
+        return texts([])
+    tests, of_variants = pa.concat_tables(parts), np.array(list(newest.values()))
+    of_variant = of_variants[numbers(pc.index_in(tests["variant"], texts(newest)))]
+    runs = numbers(tests["ran_us"]) / 1e6 >= of_variant - STILL_RUNS_WITHIN.total_seconds()
+    runs &= of_variant >= of_variants.max() - _VARIANT_RUNS_WITHIN.total_seconds()
     is_gone = flags(pc.and_kleene(tests["is_gone"].is_valid(), tests["is_gone"]))
     return keys_of(kept(tests, runs & ~is_gone)).combine_chunks()
 
@@ -159,11 +164,12 @@ def failures_with_cause(history: Timeline, cause: str) -> pa.Table:
 
 
 class Breakages:
-    def __init__(self, history: Timeline, running: pa.Array) -> None:
+    def __init__(self, history: Timeline, running: pa.Array | None = None) -> None:
         self._history, self._snapshot = history, history.snapshot
         self._commits, self._times = (history.commits[name].to_pylist() for name in ("commit", "time"))
         rows = pa.concat_tables([self._of_failures(), self._of_passed_commits()])
         is_open = longs(numbers(rows["end"]) == len(history)).cast(pa.bool_())
+        running = running_tests(self._snapshot, rows.filter(is_open)) if running is None else running
         rows = rows.append_column("is_failing", pc.and_(is_open, pc.is_in(keys_of(rows), running)))
         self._rows = rows.sort_by(
             [("name", "ascending"), ("is_failing", "descending"), *((n, "ascending") for n in TEST)]

@@ -15,10 +15,12 @@ from flakypipe.core.outcomes import Outcome
 from flakypipe.history.incidents import incidents
 from flakypipe.history.interpretation import OUTCOME_NAMES, is_among
 from flakypipe.history.numbering import Numbering
-from flakypipe.history.packing import BLOCK_OUTCOMES, INCIDENTS, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_VARIANTS, INCIDENTS, VERDICT_BITS
 from flakypipe.tables.declaration import DAY, LONG, TIME, Table
 
 _NEVER = -1
+# A slot fits above a time in microseconds.
+_TIME_BITS = 56
 _LONGEST_TEST_S = 365 * 86400
 _ORIGINS = ("file", "runner")
 
@@ -37,8 +39,7 @@ class Fold:
 
     def add(self, results: pa.Table) -> None:
         """All the results of some commits, interpreted, with `block_number`, `slot`, `is_later_day` and `is_copy`."""
-        lane = self._text["variant"].of(results["variant"]) * len(self._blocks) + results["block_number"].to_numpy()
-        cell = self._cells.of(pa.chunked_array([self._text["test_id"].of(results["test_id"]) << 32 | lane]))
+        cell = self._cell_of(results, results["block_number"].to_numpy())
         rank, at, bit = results["rank"].to_numpy(), _microseconds(results["timestamp"]), _bits(results)
         # Whole microseconds add up to the same sum in any order. No test runs for a year; such a figure is dropped.
         seconds = results["duration_s"].to_numpy()
@@ -56,7 +57,7 @@ class Fold:
         self._note_time("passed", cell, at, has_passed)
         self._note_time("collided", cell, at, results["occurrence"].to_numpy() > 0)
         results = results.append_column("cell", [cell]).append_column("duration_us", [duration_us])
-        self._add_origins(results, at)
+        self._add_origins(results, results["slot"].to_numpy().astype(np.int64) << _TIME_BITS | at)
         self._add_outcomes(results if is_original.all() else results.filter(is_original))
 
         # A skip on a later day can bring an old pass into the window, so its verdict needs a time of its own.
@@ -64,6 +65,17 @@ class Fold:
         if is_eventful.any():
             self._count("eventful", np.bitwise_or, cell[is_eventful], bit[is_eventful])
             self._add_incidents(incidents(results.filter(self._count_of("eventful")[cell] & bit != 0)))
+
+    def carry_on(self, rows: pa.Table, block_number: int) -> None:
+        """Take in the `verdict_bits` of a block's first commits. Results of the later ones only move its counters."""
+        cell = self._cell_of(rows, block_number)
+        for name in ("ran", "passing", "flaky", "failed"):
+            self._count("passed" if name == "passing" else name, np.bitwise_or, cell, rows[name].to_numpy())
+        for name in ("results", "timed_results", "duration_us"):
+            self._count(name, np.add, cell, rows[name].to_numpy())
+        for name in (name for name in rows.column_names if name.endswith("_at")):
+            self._count(name, np.maximum, cell, rows[name].cast(LONG).fill_null(_NEVER).to_numpy())
+        self._add_origins(rows.append_column("cell", [cell]), np.full(len(rows), _NEVER))
 
     def summaries(self) -> dict[Table, pa.Table]:
         keys = self._cells.values.to_numpy()
@@ -78,13 +90,25 @@ class Fold:
         times = {name: pa.array(at, TIME, mask=at == _NEVER) for name, at in counts.items() if name.endswith("_at")}
         folded = pa.concat_tables(self._incidents) if self._incidents else None
         outcomes = _totals(pa.concat_tables(self._outcomes))
+        lanes, lane = np.unique(keys & 0xFFFFFFFF, return_inverse=True)
+        ran = np.zeros(len(lanes), np.int64)
+        np.bitwise_or.at(ran, lane, counts["ran"])
+        of_lanes = (
+            self._blocks[lanes % len(self._blocks)],
+            self._text["variant"].values.take(lanes // len(self._blocks)),
+        )
         return {
+            BLOCK_VARIANTS: pa.table([*of_lanes, ran, np.bincount(lane)], BLOCK_VARIANTS.names),
             VERDICT_BITS: pa.table(named | counts | times | {name: self._newest(name) for name in _ORIGINS}),
             INCIDENTS: _with(folded, named) if folded else INCIDENTS.schema.empty_table(),
             BLOCK_OUTCOMES: outcomes.append_column(
                 "block", [self._blocks[outcomes["block_number"].to_numpy()]]
             ).append_column("outcome", OUTCOME_NAMES.take(outcomes["rank"])),
         }
+
+    def _cell_of(self, rows: pa.Table, block_number: Ints | int) -> Ints:
+        lane = self._text["variant"].of(rows["variant"]) * len(self._blocks) + block_number
+        return self._cells.of(pa.chunked_array([self._text["test_id"].of(rows["test_id"]) << 32 | lane]))
 
     def _add_incidents(self, folded: pa.Table) -> None:
         self._incidents.append(folded)
@@ -99,14 +123,14 @@ class Fold:
             self._note_time(kind, cell, at, is_so)
 
     def _add_origins(self, results: pa.Table, at: Ints) -> None:
-        numbers = {name: self._text[name].of(results[name]) for name in _ORIGINS}
-        if any(pc.any(pc.not_equal(self._text[name].values, "")).as_py() for name in _ORIGINS):
+        if any(pc.any(pc.not_equal(results[name], "")).as_py() for name in _ORIGINS):
+            numbers = {name: self._text[name].of(results[name]) for name in _ORIGINS}
             rows = pa.concat_tables([self._origins, pa.table({"cell": results["cell"], **numbers, "at": at})])
             newest = rows.group_by(["cell", *_ORIGINS], use_threads=False).aggregate([("at", "max")])
             self._origins = newest.rename_columns({"at_max": "at"})
 
     def _newest(self, name: str) -> pa.ChunkedArray:
-        """By cell: the text of the newest result that has any."""
+        """By cell: the text of the last commit that has any, by its newest result."""
         rows = self._origins.append_column("text", self._text[name].values.take(self._origins[name]))
         known = rows.filter(pc.not_equal(rows["text"], "")).sort_by([("at", "descending"), ("text", "descending")])
         return known["text"].take(pc.index_in(np.arange(len(self._cells)), known["cell"])).fill_null("")

@@ -26,13 +26,13 @@ class Names:
     def __len__(self) -> int:
         return len(self._keys)
 
+    def table(self) -> pa.Table:
+        variants = self._variants.take(self._keys.to_numpy() & 0xFFFFFFFF)
+        return pa.table([self._ids.take(self.id_number), variants], list(TEST))
+
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "test_id": pd.arrays.ArrowExtensionArray(self._ids.take(self.id_number)),
-                "variant": pd.arrays.ArrowExtensionArray(self._variants.take(self._keys.to_numpy() & 0xFFFFFFFF)),
-            }
-        )
+        frame: pd.DataFrame = self.table().to_pandas(types_mapper=pd.ArrowDtype)
+        return frame
 
     def number(self, rows: pa.Table) -> Array:
         """-1 for a test that is not among them."""

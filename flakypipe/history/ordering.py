@@ -48,24 +48,41 @@ _SUMMARY = ["block_fingerprint", "block", "summarised_by"]
 def assign_blocks(
     timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.DataFrame, settings_digest: str, release_id: str
 ) -> pd.DataFrame:
-    """Give tested commits a block and a slot. Blocks that `previous` lacks are to be summarised by `release_id`."""
+    """Give tested commits a block and a slot. Blocks that `previous` lacks are to be summarised by `release_id`.
+
+    Where such a block only adds commits to a previous one, the commits that they share name that as `carried_from`.
+    """
     tested = timeline.loc[timeline["results"] > 0, [*COMMIT_KEY, "month"]].copy()
     rank = tested.groupby(["is_history", "month"]).cumcount()
     tested["slot"] = (rank % BLOCK_SIZE).astype("Int32")
     tested["number"] = tested.groupby(["is_history", "month", rank // BLOCK_SIZE]).ngroup()
 
+    def fingerprint_of(block: pd.DataFrame) -> str:
+        names = repr(block[[*COMMIT_KEY, "branch"]].drop_duplicates().to_numpy().tolist())
+        content = block[["batch_id", "slot"]].to_numpy("<i8").tobytes() + names.encode()
+        return hashlib.sha256(settings_digest.encode() + content).hexdigest()[:32]
+
     members = batches.merge(tested, on=COMMIT_KEY).sort_values(["number", "batch_id"])
-    summarised = previous[_SUMMARY].dropna().drop_duplicates()
-    known = {row[0]: tuple(row) for row in summarised.itertuples(index=False)}
+    summarised = previous.dropna(subset=_SUMMARY)
+    known = {row[0]: tuple(row) for row in summarised[_SUMMARY].drop_duplicates().itertuples(index=False)}
+    firsts = summarised.assign(size=summarised.groupby("block")["slot"].transform("size"))[summarised["slot"] == 0]
+    size_before = tested[tested["slot"] == 0].merge(firsts[[*COMMIT_KEY, "size"]]).set_index("number")["size"]
     blocks = []
     for number, block in members.groupby("number"):
-        names = repr(block[["commit", "branch"]].drop_duplicates().to_numpy().tolist())
-        content = block[["batch_id", "slot"]].to_numpy("<i8").tobytes() + names.encode()
-        fingerprint = hashlib.sha256(settings_digest.encode() + content).hexdigest()[:32]
+        if (fingerprint := fingerprint_of(block)) in known:
+            blocks.append((number, *known[fingerprint], 0, 0))
+            continue
+        shared = size_before.get(number, 0)
+        start = known.get(fingerprint_of(block[block["slot"] < shared]))
         # A new name each time, because a kept file may still hold rows of an earlier block with this fingerprint.
-        blocks.append((number, *known.get(fingerprint, (fingerprint, secrets.randbits(63), release_id))))
-    named = pd.DataFrame(blocks, columns=["number", *_SUMMARY]).astype({"number": "int64", "block": "Int64"})
-    return timeline.merge(tested.merge(named, on="number").drop(columns=["number", "month"]), on=COMMIT_KEY, how="left")
+        blocks.append(
+            (number, fingerprint, secrets.randbits(63), release_id, *((start[1], shared) if start else (0, 0)))
+        )
+    types = {"number": "int64", "block": "Int64", "carried_from": "Int64"}
+    named = pd.DataFrame(blocks, columns=["number", *_SUMMARY, "carried_from", "shared"]).astype(types)
+    tested = tested.merge(named, on="number")
+    tested["carried_from"] = tested["carried_from"].where(tested["slot"] < tested["shared"])
+    return timeline.merge(tested.drop(columns=["number", "month", "shared"]), on=COMMIT_KEY, how="left")
 
 
 def placements(timeline: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:

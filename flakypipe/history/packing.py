@@ -19,8 +19,7 @@ from flakypipe.tables.declaration import (
     Column,
     count,
 )
-from flakypipe.tables.store import stored
-from flakypipe.warehouse import Snapshot
+from flakypipe.tables.store import STREAKS, stored
 
 # A block's verdicts are the bits of a signed 64-bit integer.
 BLOCK_SIZE = 63
@@ -57,13 +56,14 @@ VERDICT_BITS = stored(
     count("results", "How many results it has."),
     count("timed_results", "Results that ran and have a duration."),
     count("duration_us", "The sum of their durations."),
-    Column("file", TEXT, "The file that holds the test, by its newest result that says; else empty."),
+    Column("file", TEXT, "The file that holds the test, by its newest commit that says; else empty."),
     Column("runner", TEXT, "Its runner, likewise."),
     Column("last_result_at", TIME, "The time of its newest result."),
     *(
         Column(f"last_{kind}_at", TIME, f"The time of the newest result of a {kind} verdict.").optional()
         for kind in ("passed", "flaky", "failed", "collided")
     ),
+    is_cut=True,
 )
 
 INCIDENTS = stored(
@@ -81,6 +81,16 @@ INCIDENTS = stored(
     count("rerun_us", "Time spent on attempts after the first of each run and job."),
     Column("first_result_at", TIME, "The time of its first result."),
     Column("last_result_at", TIME, "The time of its newest result."),
+    is_cut=True,
+)
+
+BLOCK_VARIANTS = stored(
+    "block_variants",
+    "block and variant",
+    _BLOCK,
+    VARIANT,
+    Column("ran", LONG, "Bits of the commits with any result."),
+    count("tests", "How many tests have one."),
 )
 
 BLOCK_OUTCOMES = stored(
@@ -101,11 +111,23 @@ SETTING_MATCHES = stored(
     Column("entry", TEXT, "The old id, or the pattern."),
 )
 
-HISTORY_TABLES = (TIMELINE, VERDICT_BITS, INCIDENTS, BLOCK_OUTCOMES, SETTING_MATCHES)
+CLOSED_TOTALS = stored(
+    "closed_totals",
+    "test, over the months before the one that its files name",
+    TEST_ID,
+    VARIANT,
+    Column("file", TEXT, "As in `presence`."),
+    count("commits", "How many commits have a result of it."),
+    count("passes", "How many of those have a passing verdict."),
+    Column("first", LONG, "As in `presence`."),
+    Column("last", LONG, "Likewise."),
+    Column("last_bad", LONG, "The position at which it last failed or did not finish; else -1."),
+    Column("last_step", LONG, "As in `presence`."),
+    Column("last_step_us", LONG, "Likewise."),
+    is_cut=True,
+)
 
+CLOSED_STREAKS = replace(STREAKS, name="closed_streaks", is_cut=True)
 
-def summary_bytes(*snapshots: Snapshot) -> int:
-    """The size of the stored verdicts, in the first of these that has any."""
-    return next(
-        (sum(file.size for file in each.files(VERDICT_BITS)) for each in snapshots if each.has(VERDICT_BITS)), 0
-    )
+HISTORY_TABLES = (TIMELINE, VERDICT_BITS, INCIDENTS, BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)
+CLOSED_TABLES = (CLOSED_TOTALS, CLOSED_STREAKS)

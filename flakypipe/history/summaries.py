@@ -1,6 +1,7 @@
 """What one task of the classify stage does: fold the stored results of some blocks into their summaries."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from flakypipe.core.signatures import withheld
 from flakypipe.history.folding import Fold
 from flakypipe.history.heirs import inherited
 from flakypipe.history.interpretation import OUTCOME_NAMES, RANK, interpret, is_among
-from flakypipe.history.packing import SETTING_MATCHES
+from flakypipe.history.packing import BLOCK_OUTCOMES, INCIDENTS, SETTING_MATCHES, VERDICT_BITS
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.published import FAILED_ATTEMPTS
 from flakypipe.tables.store import HEIRS, READ_RESULTS
@@ -22,7 +23,7 @@ from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected, read_batches
 
 # A task holds the results of a few whole commits at a time.
-_RESULTS_IN_MEMORY = 4_000_000
+_RESULTS_IN_MEMORY = 2_000_000
 _ORDER = ("timestamp", "attempt", "sequence")
 _ORIGIN = ("run_id", "job", "occurrence", "file", "runner")
 _READ = projected(READ_RESULTS, ["batch_id", *TEST, "outcome", "message", "duration_s", *_ORDER, *_ORIGIN])
@@ -37,25 +38,57 @@ class Meaning:
     has_messages: bool
 
 
-def fold_blocks(snapshot: Snapshot, placed: pd.DataFrame, meaning: Meaning) -> dict[Table, pa.Table]:
+def fold_blocks(
+    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, meaning: Meaning
+) -> dict[Table, pa.Table]:
+    """`placed` are the batches to fold. `carried` are the blocks' other commits, whose summaries `base` has."""
     block_number, blocks = pd.factorize(placed["block"].to_numpy(np.int64))
     placed = (
         placed.assign(block_number=block_number).astype({"block_number": "int32", "slot": "int32"}).sort_values("time")
     )
     commit = placed.groupby(["block", "slot"], sort=False).ngroup()
-    fold, heirs, failed = Fold(blocks), snapshot.read(HEIRS), []
+    fold, heirs = Fold(blocks), snapshot.read(HEIRS)
+    parts: dict[Table, list[pa.Table]] = defaultdict(list)
     matches: set[tuple[int, str, str]] = set()
     for _, batches in placed.groupby(commit.map(shares(placed.groupby(commit)["rows"].sum(), _RESULTS_IN_MEMORY))):
         stored = inherited(_results(snapshot, batches), heirs)
         results = interpret(stored, meaning.aliases, meaning.patterns)
         matches.update(_matches(stored, results, meaning))
-        failed.append(_failed_attempts(results, batches, meaning.has_messages))
+        parts[FAILED_ATTEMPTS].append(_failed_attempts(results, batches, meaning.has_messages))
         fold.add(results if meaning.has_messages else _without_messages(results))
     matched = [{"block": blocks[number], "setting": setting, "entry": entry} for number, setting, entry in matches]
-    return fold.summaries() | {
-        FAILED_ATTEMPTS: pa.concat_tables(failed),
-        SETTING_MATCHES: pa.Table.from_pylist(matched, SETTING_MATCHES.schema),
-    }
+    parts[SETTING_MATCHES].append(pa.Table.from_pylist(matched, SETTING_MATCHES.schema))
+
+    for block, commits in carried.groupby("block"):
+        fold.carry_on(_carried(base, VERDICT_BITS, commits), blocks.tolist().index(block))
+        for table in (INCIDENTS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES):
+            parts[table].append(_carried(base, table, commits))
+    for table, rows in fold.summaries().items():
+        parts[table].append(rows.select(table.names).cast(table.schema))
+    return {table: pa.concat_tables(rows) for table, rows in parts.items()}
+
+
+def _carried(base: Snapshot, table: Table, commits: pd.DataFrame) -> pa.Table:
+    """The rows that one block's first commits had, under the block's new name."""
+    before, now = (int(commits[name].iloc[0]) for name in ("carried_from", "block"))
+    files = [file for file in base.files(table) if str(before) in file.pieces]
+    rows = rows_of_blocks(table, base.batches(table, files=files), commits.assign(block=before))
+    if "block" in table.names:
+        return rows.set_column(table.names.index("block"), "block", pa.repeat(now, len(rows)))
+    return rows
+
+
+def rows_of_blocks(table: Table, batches: Iterable[pa.RecordBatch], commits: pd.DataFrame) -> pa.Table:
+    """`commits` are all those of the blocks, with their `block`. A published table names commits instead."""
+    if "block" in table.names:
+        is_wanted = pc.field("block").isin(commits["block"].unique().tolist())
+    else:
+        own, others = (
+            pc.field("commit").isin(pa.array(commits["commit"][commits["is_history"] == each].tolist(), pa.string()))
+            for each in (True, False)
+        )
+        is_wanted = pc.if_else(pc.field("is_history"), own, others)
+    return pa.Table.from_batches(batches, table.schema).filter(is_wanted)
 
 
 def _failed_attempts(results: pa.Table, batches: pd.DataFrame, has_messages: bool) -> pa.Table:
@@ -102,7 +135,7 @@ def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
         batches[["block_number", "slot", "is_later_day", "is_report"]], preserve_index=False
     )
     parts = []
-    for file in batches["file"].unique():
+    for file in snapshot.store.expecting(batches["file"].unique()):
         for rows in read_batches(snapshot.store, file, _READ):
             batch = batch_ids.get_indexer(pd.Index(rows["batch_id"].to_numpy()))
             wanted = rows if (batch >= 0).all() else rows.filter(batch >= 0)

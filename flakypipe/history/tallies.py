@@ -1,5 +1,6 @@
-"""One pass over the stored summaries, for the counts that a test's status, cost and quarantine rest on."""
+"""The counts that a test's status, cost and quarantine rest on."""
 
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import numbers
 from flakypipe.core.outcomes import Outcome
 from flakypipe.history.arrays import pair
 from flakypipe.history.names import Names, carried_on
@@ -14,6 +16,7 @@ from flakypipe.history.numbering import in_large_pieces
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
+from flakypipe.tables.store import PRESENCE
 
 BLOCKERS = {
     Outcome.FAILED_TO_BUILD: "did not build",
@@ -21,7 +24,6 @@ BLOCKERS = {
     Outcome.INTERNAL_ERROR: "could not be prepared",
     Outcome.PENDING: "never started",
 }
-_STEP_TIMES = ("last_passed_at", "last_flaky_at", "last_failed_at")
 
 
 class Tallies:
@@ -34,24 +36,30 @@ class Tallies:
         self.passes, self.rerun_us, self.last_ran_us = np.zeros((3, len(names)), np.int64)
         # The position of the latest passing or failing verdict, and of the latest blocker paired with its kind.
         self.last_step, self.last_blocker = np.full((2, len(names)), -1)
-        # By flake: its test's clean passes before it, and in all.
-        self.clean_before, self.clean_in_all = np.zeros((2, len(flakes)), np.int64)
 
-        history = timeline.only(np.flatnonzero(timeline.is_history))
+        def verdicts_in(view: Timeline, test_ids: Collection[str] | None = None) -> Iterator[Verdicts]:
+            for rows in in_large_pieces(view.summaries(*TEST, "passing", "flaky", test_ids=test_ids)):
+                yield Verdicts.among(view, rows, names.number(carried_on(rows, moves)), len(names))
+
+        present = timeline.snapshot.read(PRESENCE, [*TEST, "last_step", "last_step_us"])
+        test = names.number(carried_on(present, moves))
+        np.maximum.at(self.last_step, test[test >= 0], numbers(present["last_step"])[test >= 0])
+        np.maximum.at(self.last_ran_us, test[test >= 0], numbers(present["last_step_us"])[test >= 0])
+
         in_window = pc.greater_equal(timeline.commits["time"], since).to_numpy()
-        flaked, flaked_at = flakes["test"].to_numpy(), flakes["position"].to_numpy()
-        has_flaked = np.isin(np.arange(len(names)), flaked)
-        for rows in in_large_pieces(history.summaries(*TEST, "passing", "flaky", "failed", *_STEP_TIMES)):
-            verdicts = Verdicts.among(history, rows, names.number(carried_on(rows, moves)), len(names))
-            steps, clean = verdicts.steps, verdicts.clean_passes
-            self.passes += clean.on(in_window).count()
-            self.last_step = np.maximum(self.last_step, steps.latest())
-            self.last_ran_us = np.maximum(self.last_ran_us, steps.latest_time(*_STEP_TIMES))
-            clean = clean.of(has_flaked)
-            self.clean_before += clean.count_before(flaked, flaked_at)
-            self.clean_in_all += clean.count()[flaked]
+        for verdicts in verdicts_in(timeline.only(np.flatnonzero(timeline.is_history & in_window))):
+            self.passes += verdicts.clean_passes.count()
 
-        for part in in_large_pieces(timeline.incidents("rerun_us", "last_result_at")):
+        # By flake: its test's clean passes before it, and in all. Only the few that have flaked need older months.
+        self.clean_before, self.clean_in_all = np.zeros((2, len(flakes)), np.int64)
+        flaked, flaked_at = flakes["test"].to_numpy(), flakes["position"].to_numpy()
+        ids = [*names.table()["test_id"].take(np.unique(flaked)).to_pylist(), *moves["test_id"].to_pylist()]
+        for verdicts in verdicts_in(timeline.only(np.flatnonzero(timeline.is_history)), ids):
+            self.clean_before += verdicts.clean_passes.count_before(flaked, flaked_at)
+            self.clean_in_all += verdicts.clean_passes.count()[flaked]
+
+        recent = timeline.only(np.flatnonzero(timeline.has_results_since(since.date())))
+        for part in in_large_pieces(recent.incidents("rerun_us", "last_result_at")):
             rows = part.filter(pc.field("last_result_at") >= since)
             test, position = names.number(rows), rows["position"].to_numpy()
             np.add.at(self.rerun_us, test[test >= 0], rows["rerun_us"].to_numpy()[test >= 0])

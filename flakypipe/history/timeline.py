@@ -4,6 +4,7 @@ The gate reads through this, so it imports no pandas.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from datetime import date
 from itertools import chain
 
 import numpy as np
@@ -12,10 +13,10 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Ints, flags, kept, longs, numbers, texts
 from flakypipe.core.outcomes import Outcome
-from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_SIZE, BLOCK_VARIANTS, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.warehouse import Snapshot
-from flakypipe.warehouse.files import projected, read_batches
+from flakypipe.warehouse.files import projected
 
 _OF_COMMITS = ("commit", "is_history", "time", "month", "is_listed", "results")
 _NO_BLOCK = longs(np.array([-1]))[0]
@@ -26,8 +27,8 @@ class Layout:
 
     def __init__(self, stored: pa.Table, in_view: Flags) -> None:
         rows = kept(stored, in_view)
-        self.writers = set(pc.unique(rows["summarised_by"]).to_pylist())
         self._names = pc.unique(rows["block"])
+        self.pieces = set(map(str, self._names.to_pylist()))
         # By position; -1 for a commit that is not in view.
         self.block, self.slot = np.full((2, len(stored)), -1)
         self.block[in_view], self.slot[in_view] = self.block_of(rows), numbers(rows["slot"])
@@ -59,7 +60,7 @@ class Timeline:
     @staticmethod
     def of(snapshot: Snapshot, *, with_others: bool = False) -> "Timeline":
         """The history. The others, such as the commits of pull requests, come after its last."""
-        stored = snapshot.read(TIMELINE, [*_OF_COMMITS, "position", "block", "slot", "summarised_by"])
+        stored = snapshot.read(TIMELINE, [*_OF_COMMITS, "position", "block", "slot"])
         in_order = stored.sort_by([("is_history", "descending"), ("position", "ascending")])
         return Timeline(snapshot, in_order if with_others else in_order.filter(in_order["is_history"]))
 
@@ -94,16 +95,35 @@ class Timeline:
         """For this package: rows of `verdict_bits` whose blocks are in view."""
         return self._read(VERDICT_BITS, columns, test_id=test_ids)
 
+    def has_results_since(self, day: date) -> Flags:
+        """By position: it, or a commit that is stored with it, has a result of that day or a later one."""
+        days = self.snapshot.read(BLOCK_OUTCOMES, ["block", "day"])
+        blocks = self.layout.block_of(days.filter(pc.field("day") >= day))
+        return np.isin(self.layout.block, blocks[blocks >= 0])
+
+    def most_tests(self) -> int:
+        """How many tests the commits in view ran, at their busiest. It reads no test's rows."""
+        rows = self.snapshot.read(BLOCK_VARIANTS, ["block", "tests"])
+        return int(np.bincount(self.layout.block_of(rows) + 1, numbers(rows["tests"]))[1:].max(initial=0))
+
+    def runs_of_variants(self) -> tuple[pa.Array, Ints, Ints]:
+        """The variants in order of name; and for each commit in view that one ran on, its number and the position."""
+        rows = self.snapshot.read(BLOCK_VARIANTS)
+        variants = rows["variant"].unique().sort()
+        row, slot = np.nonzero(numbers(rows["ran"])[:, None] >> np.arange(BLOCK_SIZE) & 1)
+        position = self.layout.position[self.layout.block_of(rows)[row], slot]
+        return variants, numbers(pc.index_in(rows["variant"], variants))[row[position >= 0]], position[position >= 0]
+
     def count_results(self) -> int:
         """As the verdicts count them, apart from `commits`."""
         return sum(int(numbers(rows["results"]).sum()) for rows in self.summaries("results"))
 
     def _read(self, table: Table, columns: Sequence[str], **among: Collection[str] | None) -> Iterator[pa.Table]:
         """In parts, with `block` as its number. The first is empty, so that a table with no rows still has columns."""
-        schema, writers = projected(table, ["block", *columns]), self.layout.writers
+        schema, pieces = projected(table, ["block", *columns]), self.layout.pieces
         wanted = {name: texts(values) for name, values in among.items() if values is not None}
-        files = (file for file in self.snapshot.files(table) if file.written_by in writers or None in writers)
-        batches = ([batch] for file in files for batch in read_batches(self.snapshot.store, file.key, schema))
+        files = (file for file in self.snapshot.files(table) if not file.pieces or pieces.intersection(file.pieces))
+        batches = ([batch] for batch in self.snapshot.batches(table, schema.names, files))
         empty = pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
         for part in chain([[empty]], batches):
             rows = pa.Table.from_batches(part)

@@ -1,83 +1,99 @@
-"""A night folds the results of each block that changed. The other blocks keep their summaries."""
+"""A night folds the results of new commits, and of blocks whose earlier commits changed. The rest is kept."""
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from flakypipe.core.privacy import MASKING_VERSION
 from flakypipe.history.ordering import COMMIT_KEY, assign_blocks, order_commits, placements
-from flakypipe.history.packing import BLOCK_OUTCOMES, INCIDENTS, SETTING_MATCHES, TIMELINE, VERDICT_BITS
-from flakypipe.history.summaries import Meaning, fold_blocks, shares
+from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_VARIANTS, INCIDENTS, SETTING_MATCHES, TIMELINE, VERDICT_BITS
+from flakypipe.history.summaries import Meaning, fold_blocks, rows_of_blocks, shares
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.published import FAILED_ATTEMPTS
-from flakypipe.tables.store import LEDGER
+from flakypipe.tables.store import HEIRS, LEDGER
 from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.files import FileWriter, read_batches
 from flakypipe.warehouse.release import DataFile
 
 # Raise this when the summaries change in meaning or columns, and every block is summarised again.
-SUMMARY_VERSION = 3
+SUMMARY_VERSION = 4
 
-_SUMMARIES = (INCIDENTS, VERDICT_BITS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES)
+SUMMARIES = (INCIDENTS, VERDICT_BITS, BLOCK_VARIANTS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES)
 # A task takes whole blocks.
 _RESULTS_PER_TASK = 1_000_000
 
-_Mixed = tuple[Table, DataFile, pa.Table]
-_Map = Callable[[Callable[[_Mixed], list[DataFile]], Sequence[_Mixed]], list[list[DataFile]]]
+_Task = Callable[[], dict[Table, list[DataFile]]]
 
 
-def plan_folds(
+@dataclass(frozen=True)
+class Update:
+    """Tonight's summaries are the files that are `kept` and those that the `tasks` write."""
+
+    kept: dict[Table, list[DataFile]]
+    tasks: list[_Task]
+    results_to_fold: int
+
+
+def plan_update(
     base: Snapshot, draft: Draft, batches: pd.DataFrame, commits: pd.DataFrame, heirs: pa.Table, meaning: Meaning
-) -> tuple[list[Callable[[Snapshot], dict[Table, pa.Table]]], int]:
-    """Write the timeline. Returns the tasks that make the summaries it lacks, and how many results they fold."""
+) -> Update:
+    """Writes the timeline."""
     ordered, release_id = order_commits(batches, commits, draft.release.as_of), draft.release.release_id
+    # An earlier flakypipe does not say which blocks a file has, and drops that from a record which it writes again.
+    base = base if all(file.pieces for file in base.files(VERDICT_BITS)) else base.only(())
     timeline = assign_blocks(ordered, batches, to_frame(base.read(TIMELINE)), _digest(meaning, heirs), release_id)
     draft.put(TIMELINE, pa.Table.from_pandas(timeline, TIMELINE.schema, preserve_index=False))
 
     changed = timeline[timeline["summarised_by"] == release_id]
-    placed = placements(changed, batches).merge(to_frame(draft.read(LEDGER, ["read_id", "path"])), on="read_id")
-    task_of_block = shares(changed.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
-    by_task = placed.groupby(placed["block"].map(task_of_block))
-    return [partial(fold_blocks, placed=share, meaning=meaning) for _, share in by_task], int(changed["results"].sum())
+    new, carried = changed[changed["carried_from"].isna()], changed[changed["carried_from"].notna()]
+    placed = placements(new, batches).merge(to_frame(draft.read(LEDGER, ["read_id", "path"])), on="read_id")
+    task_of_block = shares(new.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
+    tonight, before = draft.only([HEIRS]), base.only(SUMMARIES)
+    tasks: list[_Task] = [
+        partial(_fold, tonight, share, carried[carried["block"].isin(share["block"])], before, meaning)
+        for _, share in placed.groupby(placed["block"].map(task_of_block))
+    ]
+
+    # Outdated rows could hold the text of a withdrawn object, so a file that has some is written again.
+    tested = timeline.loc[timeline["block"].notna(), [*COMMIT_KEY, "block"]]
+    piece = tested["block"].astype(str)
+    live, kept = set(piece), {}
+    mixed: dict[tuple[str, ...], list[tuple[Table, DataFile]]] = defaultdict(list)
+    for table in SUMMARIES:
+        files = [file for file in base.files(table) if live.intersection(file.pieces)]
+        kept[table] = [file for file in files if live.issuperset(file.pieces)]
+        for file in (file for file in files if not live.issuperset(file.pieces)):
+            mixed[file.pieces].append((table, file))
+    tasks += [partial(_purge, draft.writer, files, tested[piece.isin(pieces)]) for pieces, files in mixed.items()]
+    return Update(kept, tasks, int(new["results"].sum()))
 
 
-def kept_summaries(base: Snapshot, draft: Draft, in_tasks: _Map) -> dict[Table, list[DataFile]]:
-    """Files of earlier nights, rid of outdated rows: those could hold the text of a withdrawn object."""
-    timeline, previous = (
-        to_frame(each.read(TIMELINE, [*COMMIT_KEY, "block", "summarised_by"])) for each in (draft, base)
-    )
-    live = dict(list(timeline.groupby("summarised_by")))
-    outdated = set(
-        previous.loc[previous["block"].notna() & ~previous["block"].isin(timeline["block"]), "summarised_by"]
-    )
-    kept: dict[Table, list[DataFile]] = {table: [] for table in _SUMMARIES}
-    mixed = []
-    for table in _SUMMARIES:
-        for file in (file for file in base.files(table) if file.written_by in live):
-            if file.written_by in outdated:
-                key = ["block"] if "block" in table.names else COMMIT_KEY
-                wanted = pa.Table.from_pandas(live[file.written_by][key].drop_duplicates(), preserve_index=False)
-                mixed.append((table, file, wanted.replace_schema_metadata()))
-            else:
-                kept[table].append(file)
-    for (table, _, _), files in zip(mixed, in_tasks(partial(_purge, draft.writer), mixed), strict=True):
-        kept[table] += files
-    return kept
+def _fold(
+    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, meaning: Meaning
+) -> dict[Table, list[DataFile]]:
+    writer, pieces = FileWriter(snapshot.store, snapshot.release.release_id), _pieces(placed)
+    summaries = fold_blocks(snapshot, placed, carried, base, meaning)
+    return {table: writer.write(table, [rows], pieces=pieces) for table, rows in summaries.items()}
 
 
-def _purge(writer: FileWriter, mixed: _Mixed) -> list[DataFile]:
-    table, file, wanted = mixed
-    rows = pa.Table.from_batches(read_batches(writer.store, file.key, table.schema), table.schema)
-    numbered = rows.select(wanted.column_names).append_column("row", [np.arange(len(rows))])
-    live = numbered.join(wanted, wanted.column_names, join_type="left semi")["row"].sort()
-    if len(live) == len(rows):
-        return [file]
-    return [each.model_copy(update={"written_by": file.written_by}) for each in writer.write(table, [rows.take(live)])]
+def _purge(writer: FileWriter, files: list[tuple[Table, DataFile]], live: pd.DataFrame) -> dict[Table, list[DataFile]]:
+    purged = {}
+    for table, file in files:
+        rows = rows_of_blocks(table, read_batches(writer.store, file.key, table.schema), live)
+        # Clients of the first release find a block's rows by who wrote them.
+        written = writer.write(table, [rows], pieces=_pieces(live))
+        purged[table] = [each.model_copy(update={"written_by": file.written_by}) for each in written]
+    return purged
+
+
+def _pieces(commits: pd.DataFrame) -> tuple[str, ...]:
+    return tuple(sorted(map(str, commits["block"].unique())))
 
 
 def _digest(meaning: Meaning, heirs: pa.Table) -> str:

@@ -97,14 +97,29 @@ class Verdicts:
 
     def each(self) -> tuple[Ints, Ints]:
         """The test and the position of every one."""
-        row, slot = np.nonzero(_unpacked(self._bits))
-        return self._test[row], self._layout.position[self._block[row], slot]
+        rows = np.flatnonzero(self._bits)
+        row, slot = np.nonzero(_unpacked(self._bits[rows]))
+        return self._test[rows[row]], self._layout.position[self._block[rows[row]], slot]
 
-    def positions_of_groups(self, group_of_test: Ints) -> tuple[Ints, Ints]:
-        """Each group and position at which some test of the group has one."""
-        keys, bits = self._merged(group_of_test[self._test])
-        row, slot = np.nonzero(_unpacked(bits))
-        return keys[row] >> 32, self._layout.position[keys[row] & 0xFFFFFFFF, slot]
+    def streaks(self, period: Ints) -> tuple[Ints, Ints, Ints, Ints, Flags]:
+        """Each unbroken run of a test's passing or failing steps within a period, which is given by position.
+
+        Returns its test, its first and last position, its length, and whether it fails.
+        """
+        steps, counts = self.steps, self.steps.count()
+        # All steps are numbered through, test after test, and a streak starts at some of those numbers.
+        offset, tests = np.cumsum(counts) - counts, np.flatnonzero(counts)
+        failed_test, failed_at = self.having("failed").each()
+        failed = offset[failed_test] + steps.count_before(failed_test, failed_at)
+        tested = np.flatnonzero(self._layout.block >= 0)
+        later_periods = tested[1:][np.diff(period[tested]) != 0]
+        cuts = [offset[tests] + steps.count_before(tests, np.full(len(tests), at)) for at in later_periods]
+        starts = np.unique(np.concatenate([offset, [counts.sum()], np.setxor1d(failed, failed + 1), *cuts]))
+        start, length = starts[:-1], np.diff(starts)
+        test = np.searchsorted(offset, start, "right") - 1
+        number = start - offset[test]
+        first, last = np.split(steps.position_of(np.tile(test, 2), np.concatenate([number, number + length - 1])), 2)
+        return test, first, last, length, np.isin(start, failed)
 
     def position_of(self, test: Ints, number: Ints) -> Ints:
         """Where each of these tests had the one that so many came before; -1 if it had no such."""

@@ -1,21 +1,23 @@
 """What every stage is given, and how it runs plain Arrow code on the executors."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeVar
 
-import pandas as pd
-import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from flakypipe.config import Settings
-from flakypipe.history import summary_bytes
+from flakypipe.core.packages import Part, cut
+from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.intake.listing import list_source
 from flakypipe.pipeline.spark.frames import Frames
-from flakypipe.pipeline.spark.session import start_spark
-from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import INPUT_TABLES
+from flakypipe.pipeline.spark.session import is_submitted_or_running, start_spark
+from flakypipe.storage import Entry, open_store
+from flakypipe.tables.store import INPUT_TABLES, STREAKS
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.release import DataFile
 
@@ -23,7 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # As measured on Parquet. Other formats are bulkier, which errs toward more memory.
-_SOURCE_PER_SUMMARY = 8
+_SOURCE_BYTES_PER_STREAK = 700
 
 
 @dataclass
@@ -41,41 +43,71 @@ class Context:
     same_repository: bool = False
 
     @cached_property
+    def entries(self) -> list[Entry]:
+        return list_source(open_store(self.source), self.warehouse.store)
+
+    @cached_property
     def base(self) -> Snapshot:
         base = self.warehouse.base_of(self.draft.release)
         return base.only(INPUT_TABLES) if self.rebuild else base
 
+    @property
+    def reusable(self) -> Snapshot:
+        """The release before, if the same code and settings made it; else an empty one."""
+        recipe = self.draft.release.recipe
+        return self.base if recipe and recipe == self.base.release.recipe else self.base.only(())
+
     def spark(self, source_bytes: int = 0) -> SparkSession:
         """Started on first use, so that a mistake in the arguments is reported without waiting for Java.
 
-        Its queries read summaries, so it is sized for those that exist and those that `source_bytes` will add.
+        Its queries read streaks, so it is sized for those that exist and those that `source_bytes` will add.
         """
-        input_bytes = summary_bytes(self.draft, self.base) + source_bytes // _SOURCE_PER_SUMMARY
-        return start_spark(input_bytes, self.settings.spark_conf, verbose=self.verbose)
+        known = (Snapshot(self.draft.store, each.release).count(STREAKS) for each in (self.draft, self.base))
+        rows = next(filter(None, known), 0) + source_bytes // _SOURCE_BYTES_PER_STREAK
+        return start_spark(rows, self.settings.spark_conf, verbose=self.verbose)
+
+    def frames(self) -> Frames:
+        return Frames(self.spark(), self.draft)
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """One Spark task for each item."""
         return self.spark().sparkContext.parallelize(items, len(items)).map(function).collect() if items else []
 
-    def frames(self) -> Frames:
-        return Frames(self.spark(), self.draft)
+    def executor_cores(self) -> int:
+        """1 where Spark runs on this machine, or has no other reason to start."""
+        if not is_submitted_or_running():
+            return 1
+        spark = self.spark().sparkContext
+        return 1 if re.fullmatch(r"local(\[.*\])?", spark.master or "") else spark.defaultParallelism
+
+    def parts(self, history: Timeline | None = None) -> list[Part]:
+        """The data decides how many, and never the cluster, so that the tables are the same on any."""
+        tests = (Timeline.of(self.draft) if history is None else history).most_tests()
+        return cut(math.ceil(tests / self.settings.tests_per_task))
+
+    def in_parts(self, work: Callable[[Draft], R]) -> list[R]:
+        return self.run([(work, part) for part in self.parts()])
+
+    def run(self, tasks: Sequence[tuple[Callable[[Draft], R], Part]]) -> list[R]:
+        """Each task gets the draft as its part sees it. The files that it adds there are added to ours, in order."""
+        # Another stage may add tables while Spark pickles this, so it gets a copy.
+        done = self.map(partial(_run, _copy(self.draft)), tasks)
+        tables = self.draft.release.tables
+        for added, _ in done:
+            tables.update({name: [*tables.get(name, ()), *files] for name, files in added.items()})
+        return [result for _, result in done]
 
 
-Tables = Mapping[Table, pa.Table | pd.DataFrame]
-Written = dict[str, list[DataFile]]
+def _run(draft: Draft, task: tuple[Callable[[Draft], R], Part]) -> tuple[dict[str, list[DataFile]], R]:
+    (work, part), own, before = task, _copy(draft), draft.release.tables
+    result = work(own.of_part(part))
+    changed = {name: files for name, files in own.release.tables.items() if files is not before.get(name)}
+    return {
+        name: [file for file in files if file not in before.get(name, ())] for name, files in changed.items()
+    }, result
 
 
-def run_tasks(context: Context, tasks: Sequence[Callable[[Snapshot], Tables]]) -> list[Written]:
-    """For each task, the files that it wrote, by table name."""
-    # Another stage may add tables while Spark pickles this, so it gets a copy.
-    draft = copy(context.draft)
-    draft.release = draft.release.model_copy(update={"tables": dict(draft.release.tables)})
-    return context.map(partial(_run_task, draft), tasks)
-
-
-def _run_task(draft: Draft, task: Callable[[Snapshot], Tables]) -> Written:
-    return {table.name: draft.writer.write(table, [_arrow(table, rows)]) for table, rows in task(draft).items()}
-
-
-def _arrow(table: Table, rows: pa.Table | pd.DataFrame) -> pa.Table:
-    return pa.Table.from_pandas(rows[table.names], preserve_index=False) if isinstance(rows, pd.DataFrame) else rows
+def _copy(draft: Draft) -> Draft:
+    copied = copy(draft)
+    copied.release = draft.release.model_copy(update={"tables": dict(draft.release.tables)})
+    return copied

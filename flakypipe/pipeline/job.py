@@ -15,7 +15,7 @@ from flakypipe.config import Settings, load_settings
 from flakypipe.core.privacy import mask_text
 from flakypipe.errors import ConfigError, FlakypipeError, InputError, OlderThanRelease, QualityError, WriteConflict
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.night import begin, run_stage
+from flakypipe.pipeline.night import begin, is_idle, run_stage
 from flakypipe.pipeline.spark.session import start_spark
 from flakypipe.warehouse import Warehouse
 
@@ -43,7 +43,7 @@ def stage_job(stage: str) -> None:
             else:
                 warehouse = Warehouse(settings.warehouse)
                 context = Context(settings, warehouse, warehouse.load_draft(run_id))
-                if stage != "publish" and context.draft.release.is_audited:
+                if stage != "publish" and context.draft.release.is_audited and not is_idle(context):
                     # Saved first, or the old audit would still stand after this job had failed.
                     context.draft.release.is_audited = False
                     warehouse.save_draft(run_id, context.draft)

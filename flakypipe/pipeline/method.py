@@ -6,7 +6,7 @@ Flaky tests flip often and at random. Real breakages flip rarely, and many tests
 
 The first link is rule 3: all results of a test on a commit fold into one verdict (`core.outcomes.fold`). It alone
 touches every result, so it is array code, in `history.folding`, whose docstring says what that saves. The method gets
-its verdicts from `history.frames` as streaks: a test that passed 60 times is one row to sort, not 60.
+its verdicts from `history.totals` as streaks: a test that passed all month is one row to sort, and not 400.
 """
 
 from datetime import date
@@ -35,7 +35,7 @@ def outcomes(results_by_day: DataFrame) -> DataFrame:
 
 
 def steps(streaks: DataFrame) -> DataFrame:
-    """Rule 4: link each streak of a test to its neighbours. Within a streak, every step keeps succeeding."""
+    """Rule 4: link each streak of a test to its neighbours. Within a streak, no step flips."""
     in_order = Window.partitionBy(*TEST).orderBy("first_position")
     return streaks.withColumns(
         {
@@ -62,10 +62,10 @@ def edges(steps: DataFrame, commits: DataFrame) -> DataFrame:
 def monthly_transitions(steps: DataFrame) -> DataFrame:
     """Each test's steps of the four kinds, by the month of the later commit."""
     is_failing, was_failing = F.col("is_failing"), F.col("was_failing")
-    steps_within = F.sum(F.when(is_failing, 0).otherwise(F.col("length") - 1))
+    kept = F.col("length") - 1 + is_failing.eqNullSafe(was_failing).cast("long")
     counted = steps.groupBy(*TEST, "month").agg(
-        (F.count_if(~was_failing & ~is_failing) + steps_within).alias("keep_succeed"),
-        F.count_if(was_failing & is_failing).alias("keep_failed"),
+        F.sum(F.when(is_failing, 0).otherwise(kept)).alias("keep_succeed"),
+        F.sum(F.when(is_failing, kept).otherwise(0)).alias("keep_failed"),
         F.count_if(was_failing & ~is_failing).alias("positive_edges"),
         F.count_if(~was_failing & is_failing).alias("negative_edges"),
         F.count_if(was_failing != is_failing).alias("transitions"),
@@ -83,29 +83,15 @@ def patterns(edges: DataFrame, *period: str) -> DataFrame:
 
 
 def window_patterns(edges: DataFrame, window_start: date) -> DataFrame:
-    return patterns(edges.where(_is_in_window("committed_at", window_start)))
+    return patterns(edges.where(F.col("committed_at") >= F.lit(window_start).cast("timestamp")))
 
 
 def pattern_clusters(patterns: DataFrame) -> DataFrame:
     return patterns.select("cluster_id", F.col("cluster_size").alias("size"), "transitions", "pattern").distinct()
 
 
-def rule_tests(activity: DataFrame, window_patterns: DataFrame, window_start: date, rules: RuleSettings) -> DataFrame:
+def rule_tests(activity: DataFrame, window_patterns: DataFrame, rules: RuleSettings) -> DataFrame:
     """Rule 6: the first label that fits each test with a result in the window."""
-    seen = (
-        activity.where(_is_in_window("last_result_at", window_start))
-        .groupBy(*TEST)
-        .agg(
-            *(
-                (F.count_if(_is_in_window(f"last_{kind}_at", window_start)) > 0).alias(f"has_{kind}")
-                for kind in ("passed", "flaky", "failed", "collided")
-            ),
-            F.max("last_result_at").alias("last_result_at"),
-            (F.try_divide(F.sum("duration_us"), F.sum("timed_results")) / 1e6).alias("mean_duration_s"),
-            _newest_known("file").alias("file"),
-            _newest_known("runner").alias("runner"),
-        )
-    )
     transitions = F.col("transitions")
     label = (
         F.when(F.col("has_flaky"), "flaky")
@@ -116,10 +102,14 @@ def rule_tests(activity: DataFrame, window_patterns: DataFrame, window_start: da
         .when(F.col("has_passed"), "stable")
         .otherwise("no_verdict")
     )
-    clustered = seen.join(window_patterns.drop("pattern"), list(TEST), "left").fillna(
-        0, ["transitions", "cluster_size"]
+    clustered = activity.join(window_patterns.drop("pattern"), list(TEST), "left")
+    return clustered.fillna(0, ["transitions", "cluster_size"]).withColumns(
+        {
+            "rule_label": label,
+            "has_collision": F.col("has_collided"),
+            "mean_duration_s": F.try_divide("duration_us", "timed_results") / 1e6,
+        }
     )
-    return clustered.withColumns({"rule_label": label, "has_collision": F.col("has_collided")})
 
 
 def failures(steps: DataFrame, commits: DataFrame) -> DataFrame:
@@ -136,6 +126,7 @@ def failures(steps: DataFrame, commits: DataFrame) -> DataFrame:
             F.max("last_position").alias("last_failed_position"),
             F.max_by("next_position", "first_position").alias("fixed_position"),
             F.sum("length").alias("length"),
+            F.min_by("has_flaked", "first_position").alias("has_flaked"),
         )
     )
     runs = _with_commit(runs, commits, "last_passed_position", last_passed_commit="commit")
@@ -145,15 +136,14 @@ def failures(steps: DataFrame, commits: DataFrame) -> DataFrame:
     )
 
 
-def with_rule_cause(failures: DataFrame, edges: DataFrame, activity: DataFrame, rules: RuleSettings) -> DataFrame:
+def with_fixed_month(failures: DataFrame, commits: DataFrame) -> DataFrame:
+    return _with_commit(failures, commits, "fixed_position", fixed_month="month")
+
+
+def with_rule_cause(failures: DataFrame, edges: DataFrame, rules: RuleSettings) -> DataFrame:
     """Tests that flip in step share a cause. One that flips often, or on one commit, flakes."""
     test_and_month = [*TEST, "month"]
     monthly_patterns = patterns(edges, "month").select(*test_and_month, "transitions", "cluster_size")
-    flaky_months = (
-        activity.where(F.col("last_flaky_at").isNotNull())
-        .select(*test_and_month, F.lit(True).alias("has_flaked"))
-        .distinct()
-    )
     is_shared = F.col("cluster_size") >= rules.shared_cause_tests
     flips_often = F.col("transitions") >= rules.flaky_transitions
     cause = F.when(is_shared, "breakage").when(flips_often | F.col("has_flaked"), "flake").otherwise("breakage")
@@ -163,11 +153,15 @@ def with_rule_cause(failures: DataFrame, edges: DataFrame, activity: DataFrame, 
         .when(F.col("has_flaked"), "The test both passed and failed on one commit that month.")
         .otherwise("The test rarely flipped that month.")
     )
-    return (
-        failures.join(monthly_patterns, test_and_month, "left")
-        .join(flaky_months, test_and_month, "left")
-        .withColumns({"rule_cause": cause, "rule_reason": reason})
-    )
+    clustered = failures.join(monthly_patterns, test_and_month, "left")
+    return clustered.withColumns({"rule_cause": cause, "rule_reason": reason})
+
+
+def with_settled_cause(failures: DataFrame, settled: DataFrame) -> DataFrame:
+    """A failure that began in a closed month keeps the cause that it was given then."""
+    key, names = [*TEST, "first_failed_position"], ("rule_cause", "rule_reason")
+    known = failures.join(settled.select(*key, *(F.col(name).alias(f"settled_{name}") for name in names)), key, "left")
+    return known.withColumns({name: F.coalesce(f"settled_{name}", name) for name in names})
 
 
 def judge_by_rule(rule_failures: DataFrame) -> DataFrame:
@@ -258,15 +252,6 @@ def _with_commit(frame: DataFrame, commits: DataFrame, position: str, **columns:
     """Add columns of the commit at `position`, named as the keywords say."""
     picked = (F.col(source).alias(name) for name, source in columns.items())
     return frame.join(F.broadcast(commits.select(F.col("position").alias(position), *picked)), position, "left")
-
-
-def _is_in_window(time: str, window_start: date) -> Column:
-    return F.col(time) >= F.lit(window_start).cast("timestamp")
-
-
-def _newest_known(name: str) -> Column:
-    """An aggregate: the text column's value in the row with the newest result, among the rows that have one."""
-    return F.max(F.when(F.col(name) != "", F.struct("last_result_at", name)))[name]
 
 
 def _content_id(text: Column) -> Column:

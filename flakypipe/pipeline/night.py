@@ -1,22 +1,26 @@
 """The stages in order. `flakypipe run` goes through them in one process; Airflow gives each a job of its own."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, date, datetime
-
-import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.errors import OlderThanRelease, SparkError
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.idle import has_nothing_new
+from flakypipe.pipeline.recipe import recipe_of
 from flakypipe.pipeline.spark.progress import reported
 from flakypipe.pipeline.stages import attribute, audit, classify, ingest, publish, schedule
-from flakypipe.tables.store import LEDGER, READ_RESULTS
+from flakypipe.tables.store import LEDGER
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
-from flakypipe.warehouse.counted import counted_batches
+from flakypipe.warehouse.counted import newest_day
 from flakypipe.warehouse.files import check_file
 from flakypipe.warehouse.release import Release
+
+log = logging.getLogger("flakypipe")
 
 STAGES = {module.STAGE.name: module.STAGE for module in (ingest, classify, attribute, schedule, audit, publish)}
 
@@ -24,39 +28,56 @@ STAGES = {module.STAGE.name: module.STAGE for module in (ingest, classify, attri
 def run_night(source: str, settings: Settings, as_of: date | None = None, **flags: bool) -> Snapshot:
     """The flags are those of `Context`."""
     context = begin(source, settings, as_of, **flags)
-    run_stage("classify", context)
-    # Neither needs the other, and each keeps about one core busy.
-    with ThreadPoolExecutor(1) as beside:
-        scheduling = beside.submit(run_stage, "schedule", context)
-        run_stage("attribute", context)
-        scheduling.result()
-    run_stage("audit", context)
+    if not is_idle(context):
+        run_stage("classify", context)
+        # Neither needs the other, and each has stretches that keep only one core busy.
+        with ThreadPoolExecutor(1) as beside:
+            scheduling = beside.submit(run_stage, "schedule", context)
+            run_stage("attribute", context)
+            scheduling.result()
+        run_stage("audit", context)
     run_stage("publish", context)
     return context.draft
 
 
 def begin(source: str, settings: Settings, as_of: date | None, **flags: bool) -> Context:
-    """Open a draft on the current release, ingest into it, and settle its day."""
+    """Open a draft on the current release, ingest into it, and settle its day.
+
+    With nothing new, the draft is the current release itself.
+    """
     warehouse, today = Warehouse(settings.warehouse), datetime.now(UTC).date()
     current = warehouse.to_build_on()
     if as_of:
         _refuse_older(as_of, current)
     release = Release.following(current.release if current else None, as_of or today, settings.window_days)
+    release.recipe = recipe_of(settings)
     context = Context(settings, warehouse, Draft(warehouse.store, release), source, **flags)
+    if current and has_nothing_new(context, current, as_of):
+        log.info("Nothing is new since release %s, so it stays.", current.release.release_id)
+        return replace(context, draft=Draft(warehouse.store, current.release))
     run_stage("ingest", context)
     if as_of is None:
-        batches = counted_batches(context.draft, READ_RESULTS)
-        not_in_the_future = batches.filter(pc.field("first_at") <= datetime.now(UTC))
-        release.as_of = pc.max(not_in_the_future["day"]).as_py() or today
+        release.as_of = newest_day(context.draft) or today
         # Withdrawing the newest results takes the day back, and must still take effect.
         if current and not context.rebuild and _is_input_unchanged(context.draft, current):
             _refuse_older(release.as_of, current)
     return context
 
 
+def is_idle(context: Context) -> bool:
+    """Its draft is published already, so the stages before `publish` have nothing to do."""
+    current = context.warehouse.current() if context.draft.release.is_audited else None
+    return current is not None and current.release == context.draft.release
+
+
 def run_stage(name: str, context: Context) -> None:
+    release = context.draft.release
     if name != "publish":
-        context.draft.release.is_audited = False
+        if is_idle(context):
+            return
+        release.is_audited = False
+        if release.recipe != recipe_of(context.settings):  # It was changed between two jobs of one run.
+            release.recipe = ""
     with _naming_damage(context), reported(name):
         STAGES[name].run(context)
 

@@ -44,8 +44,9 @@ class Records:
 
     @staticmethod
     def of(snapshot: Snapshot, settings: Settings) -> "Records":
-        selecting = SelectingSettings(**settings.model_dump(include=set(SelectingSettings.model_fields)))
-        return Records(_dated_batches(snapshot, settings.main_branch), settings.aliases, selecting)
+        return Records(
+            _dated_batches(snapshot, settings.main_branch), settings.aliases, settings.only(SelectingSettings)
+        )
 
     @property
     def fingerprint(self) -> str:

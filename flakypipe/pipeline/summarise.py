@@ -1,6 +1,7 @@
 """Order the commits, and fold the results that are new into verdicts."""
 
 import logging
+import operator
 from functools import partial
 
 import pandas as pd
@@ -11,8 +12,8 @@ from flakypipe.core.text import counted
 from flakypipe.history.heirs import find_heirs, merged_sightings
 from flakypipe.history.ordering import visible_batches
 from flakypipe.history.summaries import Meaning
-from flakypipe.history.updating import kept_summaries, plan_folds, to_frame
-from flakypipe.pipeline.context import Context, run_tasks
+from flakypipe.history.updating import plan_update, to_frame
+from flakypipe.pipeline.context import Context
 from flakypipe.storage import Store
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.store import HEIRS, READ_RESULTS, SIGHTED_BATCHES, SIGHTINGS
@@ -66,8 +67,8 @@ def summarise(context: Context) -> None:
         busiest = batches.groupby("branch")["rows"].sum().idxmax()
         draft.note(f"No result is on branch {settings.main_branch}. If {busiest} is the main line, set main_branch.")
     meaning = Meaning(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
-    folds, results = plan_folds(context.base, draft, batches, commits, update_heirs(context, batches), meaning)
-    log.info("%-9s %s to fold", "classify", counted(results, "result"))
-    written = run_tasks(context, folds)
-    for table, kept in kept_summaries(context.base, draft, context.map).items():
-        draft.set_files(table, [*kept, *(file for files in written for file in files[table.name])])
+    update = plan_update(context.base, draft, batches, commits, update_heirs(context, batches), meaning)
+    log.info("%-9s %s to fold", "classify", counted(update.results_to_fold, "result"))
+    written = context.map(operator.call, update.tasks)
+    for table, kept in update.kept.items():
+        draft.set_files(table, [*kept, *(file for files in written for file in files.get(table, ()))])

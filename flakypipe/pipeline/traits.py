@@ -38,9 +38,16 @@ def extensions_of(paths: pa.Array) -> list[str]:
     return list(pc.utf8_lower(found).fill_null(NO_EXTENSION).to_pylist())
 
 
-def flakes_by_trait(tests: pa.Table, changes: pa.Table, commits: pd.DataFrame, since: datetime) -> pd.DataFrame:
-    """`commits` are those of the history, each with its `time` and `author`."""
-    filed = tests.filter(pc.field("file").is_valid())
+def flakes_by_file(tests: pa.Table) -> pa.Table:
+    """For each known `file`: its `tests`, its `flaky_tests`, and the sum of their rates."""
+    rows = tests.select(["file", "flake_rate"]).append_column("is_flaky", pc.greater(tests["flakes"], 0))
+    sums = rows.filter(pc.field("file").is_valid()).group_by("file", use_threads=False)
+    names = {"file_count": "tests", "is_flaky_sum": "flaky_tests", "flake_rate_sum": "rates"}
+    return sums.aggregate([("file", "count"), ("is_flaky", "sum"), ("flake_rate", "sum")]).rename_columns(names)
+
+
+def flakes_by_trait(filed: pa.Table, changes: pa.Table, commits: pd.DataFrame, since: datetime) -> pd.DataFrame:
+    """`filed` is as `flakes_by_file` gives it. `commits` are the history's, each with its `time` and `author`."""
     files = filed["file"].unique()
     at = pc.index_in(changes["commit"], pa.array(commits["commit"], pa.string()))
     changed = commits[["time", "author"]].iloc[at.drop_null().to_numpy()]
@@ -57,12 +64,12 @@ def flakes_by_trait(tests: pa.Table, changes: pa.Table, commits: pd.DataFrame, s
     values["language"] = pd.Categorical([_LANGUAGE_OF.get(each, each) for each in extensions_of(files)])
 
     file = pc.index_in(filed["file"], files).to_numpy()
-    flakes = pd.DataFrame({"is_flaky": filed["flakes"].to_numpy() > 0, "rate": filed["flake_rate"].to_numpy()})
-    totals = pd.concat(
+    flakes = filed.drop_columns("file").to_pandas().astype({"flaky_tests": "int64"})
+    totals: pd.DataFrame = pd.concat(
         flakes.assign(value=value[file])
         .groupby("value", as_index=False, observed=True)
-        .agg(tests=("rate", "size"), flaky_tests=("is_flaky", "sum"), flake_rate=("rate", "mean"))
-        .assign(trait=trait)
+        .sum()
+        .assign(trait=trait, flake_rate=lambda sums: sums["rates"] / sums["tests"])
         .astype({"value": object})
         for trait, value in values.items()
     ).round(DECIMALS)

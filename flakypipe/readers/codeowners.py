@@ -23,6 +23,7 @@ class CodeOwnersFile:
         if data is None:
             raise ConfigError(f"There is no CODEOWNERS file at {uri}.")
         lines = [line for line in map(str.strip, decode(data or b"\n").splitlines()) if line and line[0] != "#"]
+        self.lines = lines
         # The folders that its rules spell out, as far as the first wildcard.
         self.folders = {re.split(r"[*?\[\s]", line)[0].rpartition("/")[0].strip("/") for line in lines}
         self._sections, self._github = [], CodeOwners("")

@@ -4,34 +4,44 @@ import logging
 import mimetypes
 import os
 import random
+import re
 import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import boto3
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    NoCredentialsError,
+    ResponseStreamingError,
+)
 
 from flakypipe.errors import StorageError, UnreadableObject, WriteConflict
-from flakypipe.storage.store import Entry, Store
+from flakypipe.storage.s3_listing import list_objects
+from flakypipe.storage.store import Entry, PartialCopy, Store
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 log = logging.getLogger("flakypipe")
+T = TypeVar("T")
 
 # Google Cloud Storage and other compatible servers refuse the checksums that boto3 adds by default.
 _NO_EXTRA_CHECKSUMS = Config(request_checksum_calculation="when_required", response_checksum_validation="when_required")
 # Objects fetched ahead wait in memory, so a task holds at most about the product of these two.
 _IN_FLIGHT, _SMALL_BYTES = 16, 8 * 2**20
+_TAIL_BYTES, _TAILS_KEPT, _GAP_BYTES, _TRIES = 2**20, 128, 2**17, 3
 _CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=2 * _IN_FLIGHT)
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -64,6 +74,28 @@ def _new_client(session: boto3.Session, **connection: Any) -> "S3Client":
 
 def _is_amazon(client: "S3Client") -> bool:
     return ".amazonaws.com" in client.meta.endpoint_url
+
+
+def _ahead(work: Callable[[str], T], keys: Iterable[str]) -> Iterator[tuple[str, Future[T]]]:
+    """In order, with the work on the next ones under way."""
+    begun = deque[tuple[str, Future[T]]]()
+    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+        for key in keys:
+            begun.append((key, pool.submit(work, key)))
+            if len(begun) > _IN_FLIGHT:
+                yield begun.popleft()
+        yield from begun
+
+
+def _requests_for(ranges: Iterable[range], before: int) -> list[str]:
+    """A small gap takes less time to read than a request does."""
+    joined: list[list[int]] = []
+    for start, stop in sorted((each.start, min(each.stop, before)) for each in ranges if each.start < before):
+        if joined and start - joined[-1][1] <= _GAP_BYTES and stop - joined[-1][0] <= _SMALL_BYTES:
+            joined[-1][1] = max(joined[-1][1], stop)
+        else:
+            joined.append([start, stop])
+    return [f"{start}-{stop - 1}" for start, stop in joined]
 
 
 class S3Store(Store):
@@ -117,12 +149,10 @@ class S3Store(Store):
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         prefix = f"{self.prefix}{folder}/" if folder else self.prefix
-        with self._explained():
-            for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix):
-                for item in page.get("Contents", []):
-                    if not item["Key"].endswith("/"):
-                        key = item["Key"].removeprefix(self.prefix)
-                        yield Entry(key, item["Size"], item["LastModified"], item["ETag"])
+        with self._explained(), ThreadPoolExecutor(_IN_FLIGHT) as pool:
+            for item in list_objects(self.client, self.bucket, prefix, pool):
+                if not item["Key"].endswith("/"):
+                    yield Entry(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"], item["ETag"])
 
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:
         with self._explained():
@@ -136,13 +166,55 @@ class S3Store(Store):
         return self._copy(key, partial(self._small_content, self.client, key))
 
     def local_copies(self, keys: Iterable[str]) -> Iterator[AbstractContextManager[Path]]:
-        ahead = deque[AbstractContextManager[Path]]()
-        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-            for key in keys:
-                ahead.append(self._copy(key, pool.submit(self._small_content, self.client, key).result))
-                if len(ahead) > _IN_FLIGHT:
-                    yield ahead.popleft()
-            yield from ahead
+        fetched = _ahead(partial(self._small_content, self.client), keys)
+        return (self._copy(key, content.result) for key, content in fetched)
+
+    @contextmanager
+    def partial_copy(self, key: str) -> Iterator[PartialCopy]:
+        with tempfile.TemporaryDirectory() as folder:
+            with self._blaming_the_object():
+                tail_at, tail = self._tail(key)
+            path = Path(folder, "object")
+
+            def put(start: int, content: bytes) -> None:
+                with path.open("r+b") as file:
+                    file.seek(start)
+                    file.write(content)
+
+            def fetch(ranges: Iterable[range]) -> None:
+                with self._blaming_the_object(), ThreadPoolExecutor(_IN_FLIGHT) as pool:
+                    list(pool.map(lambda each: put(*self._range(key, each)), _requests_for(ranges, tail_at)))
+
+            path.touch()
+            put(tail_at, tail)
+            yield PartialCopy(path, fetch)
+
+    def expecting(self, keys: Iterable[str]) -> Iterator[str]:
+        for key, tail in _ahead(self._tail, keys):
+            tail.exception()  # Whoever reads it meets the error again, and explains it.
+            yield key
+
+    @cached_property
+    def _tail(self) -> Callable[[str], tuple[int, bytes]]:
+        """A night reads its small tables many times, and they fit in here whole."""
+        self.client  # noqa: B018 (made before threads could race to)
+        return lru_cache(_TAILS_KEPT)(partial(self._range, wanted=f"-{_TAIL_BYTES}"))
+
+    def _range(self, key: str, wanted: str) -> tuple[int, bytes]:
+        """Where the content starts, and the content. boto3 retries a request, but not an answer that breaks off."""
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                response = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key, Range=f"bytes={wanted}")
+                start = re.search(r"\d+", response.get("ContentRange", "0"))
+                return int(start[0]) if start else 0, response["Body"].read()
+            except (IncompleteReadError, ResponseStreamingError):
+                if not tries_left:
+                    raise
+            except ClientError as error:
+                if error.response["Error"]["Code"] != "InvalidRange":
+                    raise
+                break
+        return 0, b""  # An empty object has no range.
 
     def _small_content(self, client: "S3Client", key: str) -> bytes | None:
         """In one request. None for a large object or a broken stream, which boto3 fetches in parts and retries."""
@@ -155,16 +227,11 @@ class S3Store(Store):
     def _copy(self, key: str, small_content: Callable[[], bytes | None]) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "object")
-            with self._explained():
-                try:
-                    if (content := small_content()) is None:
-                        self.client.download_file(self.bucket, self.prefix + key, str(file))
-                    else:
-                        file.write_bytes(content)
-                except ClientError as error:
-                    if cause := _OBJECT_FAULTS.get(error.response["Error"]["Code"]):
-                        raise UnreadableObject(cause) from error
-                    raise
+            with self._blaming_the_object():
+                if (content := small_content()) is None:
+                    self.client.download_file(self.bucket, self.prefix + key, str(file))
+                else:
+                    file.write_bytes(content)
             yield file
 
     @contextmanager
@@ -225,6 +292,20 @@ class S3Store(Store):
     def delete(self, key: str) -> None:
         with self._explained():
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def delete_all(self, keys: Iterable[str]) -> None:
+        for _, deleting in _ahead(self.delete, keys):
+            deleting.result()
+
+    @contextmanager
+    def _blaming_the_object(self) -> Iterator[None]:
+        with self._explained():
+            try:
+                yield
+            except ClientError as error:
+                if cause := _OBJECT_FAULTS.get(error.response["Error"]["Code"]):
+                    raise UnreadableObject(cause) from error
+                raise
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,8 +1,8 @@
 """What flakypipe asks of storage. Keys are relative and separated by slashes; trouble raises StorageError."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +17,14 @@ class Entry:
     version: str
     # Why it cannot be read, in a sentence; empty if the listing shows no cause.
     problem: str = ""
+
+
+@dataclass(frozen=True)
+class PartialCopy:
+    """A file of an object's size. Its end can be read at once, and other bytes once they are fetched."""
+
+    path: Path
+    fetch: Callable[[Iterable[range]], None] = lambda _ranges: None
 
 
 class Store(ABC):
@@ -44,6 +52,16 @@ class Store(ABC):
         """A `local_copy` of each, in order. A distant store fetches the next ones meanwhile."""
         return map(self.local_copy, keys)
 
+    @contextmanager
+    def partial_copy(self, key: str) -> Iterator[PartialCopy]:
+        """As `local_copy`, for an object that never changes and of which little may be needed."""
+        with self.local_copy(key) as path:
+            yield PartialCopy(path)
+
+    def expecting(self, keys: Iterable[str]) -> Iterator[str]:
+        """The same keys. A distant store begins the `partial_copy` of the next ones meanwhile."""
+        return iter(keys)
+
     @abstractmethod
     def writing(self, key: str) -> AbstractContextManager[Path]:
         """A file to fill. It appears under `key`, whole, when the context ends without an error."""
@@ -55,6 +73,11 @@ class Store(ABC):
     @abstractmethod
     def delete(self, key: str) -> None:
         """An absent object is no error. What lies behind a linked folder is left alone."""
+
+    def delete_all(self, keys: Iterable[str]) -> None:
+        """In any order."""
+        for key in keys:
+            self.delete(key)
 
     def read(self, key: str) -> bytes | None:
         found = self.read_versioned(key)

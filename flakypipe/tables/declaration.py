@@ -44,6 +44,8 @@ class Table:
     # Published tables are audited, documented and mirrored to Delta. The others are our own working store.
     is_published: bool = True
     is_private: bool = False
+    # A task that works on some packages sees only their tests' rows.
+    is_cut: bool = False
 
     @property
     def names(self) -> list[str]:

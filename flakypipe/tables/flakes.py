@@ -127,6 +127,7 @@ JUDGED_VERDICTS = Table(
         count("red_runs", "CI runs in which it failed and never passed."),
     ),
     is_published=False,
+    is_cut=True,
 )
 
 JUDGED_SUSPECTS = replace(SUSPECTS, name="judged_suspects", is_published=False)
@@ -153,16 +154,6 @@ DEPARTURES = Table(
         Column("heir", TEXT, "The id that it has had since its file was moved.").optional(),
         Column("last", LONG, "The position of its last commit."),
         count("missed", "The commits that its variant has run on since."),
-    ),
-    is_published=False,
-)
-
-JUDGED_BATCHES = Table(
-    "judged_batches",
-    "file that the judge wrote for a batch of months",
-    (
-        Column("fingerprint", TEXT, "A hash of all that the batch's judgement depends on."),
-        Column("file", TEXT, "The file's key."),
     ),
     is_published=False,
 )

@@ -39,6 +39,7 @@ RULE_TESTS = Table(
         Column("runner", TEXT, "The runner that reported it, where known.").optional(),
     ),
     is_published=False,
+    is_cut=True,
 )
 
 # Null under the rule judge.
@@ -58,7 +59,9 @@ HEALTH_COLUMNS = tuple(
     )
 )
 
-TESTS = Table("tests", "test with a result in the window", (*RULE_TESTS.columns, *HEALTH_COLUMNS), key=TEST)
+TESTS = Table(
+    "tests", "test with a result in the window", (*RULE_TESTS.columns, *HEALTH_COLUMNS), key=TEST, is_cut=True
+)
 
 SIGNATURE = Column("signature", TEXT, "The message's first line, with numbers and ids masked.", is_free_text=True)
 HINT = Column("hint", TEXT, "The usual cause of flakes that the message points to.", allowed=HINTS).optional()
@@ -87,6 +90,7 @@ FAILURES = Table(
         HINT,
     ),
     key=(*TEST, "first_failed_commit"),
+    is_cut=True,
 )
 
 SUSPECTS = Table(

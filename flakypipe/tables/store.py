@@ -24,8 +24,8 @@ _READ_ID = Column("read_id", LONG, "Names one reading of one object.")
 _BATCH_ID = Column("batch_id", LONG, "Names a batch.")
 
 
-def stored(name: str, grain: str, *columns: Column) -> Table:
-    return Table(name, grain, columns, is_published=False)
+def stored(name: str, grain: str, *columns: Column, is_cut: bool = False) -> Table:
+    return Table(name, grain, columns, is_published=False, is_cut=is_cut)
 
 
 LEDGER = stored(
@@ -132,6 +132,53 @@ AUTHORS = Table(
     is_private=True,
 )
 
+STREAKS = stored(
+    "streaks",
+    "test, and unbroken run of its passing or its failing verdicts within one month",
+    TEST_ID,
+    VARIANT,
+    MONTH,
+    Column("is_failing", FLAG, "Its verdicts are FAILED."),
+    count("length", "How many there are."),
+    Column("first_position", LONG, "The position of the first one's commit."),
+    Column("last_position", LONG, "That of the last."),
+    Column("has_flaked", FLAG, "The test has a FLAKY verdict that month."),
+)
+
+ACTIVITY = stored(
+    "activity",
+    "test with a result in the window",
+    TEST_ID,
+    VARIANT,
+    Column("last_result_at", TIME, "The time of its newest result."),
+    count("timed_results", "Its recent results that ran and have a duration."),
+    count("duration_us", "The sum of their durations."),
+    Column("file", TEXT, "As in `tests`.").optional(),
+    Column("runner", TEXT, "Likewise.").optional(),
+    *(
+        Column(f"has_{kind}", FLAG, f"A {kind} verdict has a result in the window.")
+        for kind in ("passed", "flaky", "failed", "collided")
+    ),
+)
+
+PRESENCE = stored(
+    "presence",
+    "test of the history",
+    TEST_ID,
+    VARIANT,
+    Column("file", TEXT, "The file that holds it; else empty."),
+    Column("first", LONG, "The position of its first commit."),
+    Column("last", LONG, "That of its last."),
+    Column("first_run", LONG, "`first`, counted in the commits that its variant ran on."),
+    Column("last_run", LONG, "`last`, likewise."),
+    count("missed", "The commits that its variant has run on since."),
+    Column("last_step", LONG, "The position of its last passing or failing verdict; else -1."),
+    Column("last_step_us", LONG, "The time of the newest result of such a verdict; else 0."),
+    Column("is_made_up", FLAG, "Its id was made up for one run."),
+    Column("is_dropped", FLAG, "It ended badly, and is no longer reported."),
+    is_cut=True,
+)
+
 RULE_FAILURES = stored(
     "rule_failures",
     "failure, before it is judged",
@@ -149,4 +196,5 @@ RULE_FAILURES = stored(
     count("length", "As in `failures`."),
     Column("rule_cause", TEXT, "As in `failures`."),
     Column("rule_reason", TEXT, "Which clause of the rule decided."),
+    is_cut=True,
 )

@@ -3,14 +3,14 @@
 Left out are objects that were replaced, are duplicates or come from another repository, and times that cannot be true.
 """
 
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.run import EARLIEST, MOST_AHEAD
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_COMMITS
+from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_COMMITS, READ_RESULTS
 from flakypipe.warehouse.snapshot import Snapshot
 
 _ABANDONED = "abandoned"
@@ -23,6 +23,13 @@ def counted_batches(snapshot: Snapshot, table: Table) -> pa.Table:
     is_abandoned = pc.is_in(batches["commit"], snapshot.read(ABANDONED_COMMITS)["commit"])
     moved = pc.utf8_rtrim(pc.binary_join_element_wise(_ABANDONED, batches["branch"], "/"), "/")
     return _with(batches, "branch", pc.if_else(is_abandoned, moved, batches["branch"]))
+
+
+def newest_day(snapshot: Snapshot) -> date | None:
+    """That of the newest result which is not in the future."""
+    batches = counted_batches(snapshot, READ_RESULTS).filter(pc.field("first_at") <= datetime.now(UTC))
+    day: date | None = pc.max(batches["day"]).as_py()
+    return day
 
 
 def counted_commits(snapshot: Snapshot) -> pa.Table:

@@ -1,20 +1,33 @@
 """Parquet files in a store. The driver and the executors share this code."""
 
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from flakypipe.core.arrow import flags, kept, longs, numbers, texts
 from flakypipe.errors import StorageError, UnreadableObject
 from flakypipe.storage import Store
+from flakypipe.storage.store import PartialCopy
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.release import DataFile
 
+if TYPE_CHECKING:
+    from flakypipe.core.packages import Part
+
 _COUNTERS = ("sequence",)
+# The last column of a stored table that is cut. Published files have only the columns that are declared.
+_BUCKET = "bucket"
+_ROWS_PER_GROUP = 2**16
+_ROWS_PER_BATCH = 2**17
 _MEND = "Restore it, or mend the warehouse with `flakypipe run SOURCE --rebuild`."
 
 
@@ -29,10 +42,12 @@ class FileWriter:
     store: Store
     release_id: str
 
-    def write(self, table: Table, parts: Iterable[pa.Table], partition: str = "") -> list[DataFile]:
-        """One file, or none if there are no rows."""
+    def write(self, table: Table, parts: Iterable[pa.Table], partition: str = "", **labels: Any) -> list[DataFile]:
+        """One file, or none if there are no rows. The labels are fields of `DataFile`."""
         filled = (part.select(table.names).cast(table.schema) for part in parts if part.num_rows)
-        first = next(filled, None)
+        is_sorted = table.is_cut and not table.is_published
+        groups = _by_bucket(list(filled)) if is_sorted else filled
+        first = next(groups, None)
         if first is None:
             return []
         name = f"{self.release_id}-{uuid.uuid4().hex[:12]}.parquet"
@@ -41,44 +56,106 @@ class FileWriter:
         with self.store.writing(key) as path:
             with pq.ParquetWriter(
                 path,
-                table.schema,
+                first.schema,
                 compression="zstd",
-                use_dictionary=[name for name in table.names if name not in _COUNTERS],
+                use_dictionary=[name for name in first.column_names if name not in _COUNTERS],
                 column_encoding=dict.fromkeys(set(table.names).intersection(_COUNTERS), "DELTA_BINARY_PACKED") or None,
-                write_statistics=table.is_published,
+                write_statistics=[_BUCKET] if is_sorted else table.is_published,
                 write_page_checksum=True,
             ) as writer:
-                for part in chain([first], filled):
+                for part in chain([first], groups):
                     writer.write_table(part)
                     rows += part.num_rows
             size = path.stat().st_size
-        return [DataFile(key=key, rows=rows, size=size, written_by=self.release_id)]
+        return [DataFile(key=key, rows=rows, size=size, written_by=self.release_id, **labels)]
 
 
-def read_batches(store: Store, key: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    with _opened(store, key) as file:
-        for batch in file.iter_batches(columns=schema.names):
-            yield _conformed(batch, schema)
+def _by_bucket(parts: list[pa.Table]) -> Iterator[pa.Table]:
+    """Row groups that each hold few packages, so that a task can pass over most of them."""
+    from flakypipe.core.packages import buckets_of  # Slow to import.
+
+    if parts:
+        rows = pa.concat_tables(parts).combine_chunks()
+        bucket = buckets_of(rows["test_id"])
+        rows, order = rows.append_column(_BUCKET, longs(bucket)), np.argsort(bucket, kind="stable")
+        for start in range(0, len(rows), _ROWS_PER_GROUP):
+            yield rows.take(longs(order[start : start + _ROWS_PER_GROUP]))
+
+
+def read_batches(store: Store, key: str, schema: pa.Schema, part: "Part | None" = None) -> Iterator[pa.RecordBatch]:
+    """From a distant store, only these columns are fetched, and only the row groups that `part` has tests in."""
+    with _opened(store, key) as (file, copy):
+        held = file.schema_arrow.names
+        groups, columns = [file.metadata.row_group(number) for number in range(file.num_row_groups)], set(schema.names)
+        wanted = list(range(len(groups)))
+        if part:
+            columns |= {_BUCKET, "test_id"} if part.guests or _BUCKET not in held else {_BUCKET}
+            wanted = _groups_of(part, groups) if _BUCKET in held else wanted
+        copy.fetch(_bytes_of([groups[number] for number in wanted], columns))
+        for batch in file.iter_batches(_ROWS_PER_BATCH, wanted, [name for name in held if name in columns]):
+            yield _conformed(_rows_of(part, batch) if part else batch, schema)
+
+
+def _groups_of(part: "Part", groups: list[pq.RowGroupMetaData]) -> list[int]:
+    from flakypipe.core.packages import buckets_of
+
+    buckets = np.union1d(part.buckets, buckets_of(texts(part.guests)))
+    bounds = (group.column(group.num_columns - 1).statistics for group in groups)
+    return [number for number, each in enumerate(bounds) if ((buckets >= each.min) & (buckets <= each.max)).any()]
+
+
+def _rows_of(part: "Part", batch: pa.RecordBatch) -> pa.RecordBatch:
+    import pyarrow.compute as pc
+
+    from flakypipe.core.packages import buckets_of
+
+    bucket = numbers(batch[_BUCKET]) if _BUCKET in batch.schema.names else buckets_of(batch["test_id"])
+    is_wanted = part.holds(bucket)
+    if part.guests:
+        is_wanted |= flags(pc.is_in(batch["test_id"], texts(part.guests)))
+    return kept(batch, is_wanted)
+
+
+def _bytes_of(groups: list[pq.RowGroupMetaData], columns: set[str]) -> Iterator[range]:
+    for chunk in (group.column(number) for group in groups for number in range(group.num_columns)):
+        if chunk.path_in_schema.partition(".")[0] in columns:
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            yield range(start, start + chunk.total_compressed_size)
+
+
+def stored_schema(store: Store, key: str) -> pa.Schema:
+    with _opened(store, key) as (file, _):
+        return file.schema_arrow
 
 
 def check_file(store: Store, file: DataFile) -> None:
     """Read it whole, to raise DamagedFile if it is."""
-    with _opened(store, file.key) as parquet:
+    with _opened(store, file.key) as (parquet, copy):
+        copy.fetch([range(copy.path.stat().st_size)])
         if sum(map(len, parquet.iter_batches())) != file.rows:
             raise pa.ArrowInvalid
 
 
 @contextmanager
-def _opened(store: Store, key: str) -> Iterator[pq.ParquetFile]:
+def _opened(store: Store, key: str) -> Iterator[tuple[pq.ParquetFile, PartialCopy]]:
     try:
-        with store.local_copy(key) as path, pq.ParquetFile(path, page_checksum_verification=True) as file:
-            yield file
+        with store.partial_copy(key) as copy:
+            copy.fetch([_footer(copy.path)])
+            with pq.ParquetFile(copy.path, page_checksum_verification=True) as file:
+                yield file, copy
     except UnreadableObject as error:
         if store.read(key) is None:  # This raises the store's own error if the file is there, but forbidden.
             raise DamagedFile(f"{store.uri_of(key)} is missing. {_MEND}") from None
         raise StorageError(f"{store.uri_of(key)} cannot be read. {error}") from None
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OSError, UnicodeError):
         raise DamagedFile(f"{store.uri_of(key)} is damaged. {_MEND}") from None
+
+
+def _footer(path: Path) -> range:
+    """Parquet ends with its footer, that one's length in four bytes, and four more."""
+    with path.open("rb") as file:
+        end = file.seek(-8, os.SEEK_END)
+        return range(max(end - int.from_bytes(file.read(4), "little"), 0), end)
 
 
 def projected(table: Table, columns: Sequence[str] | None) -> pa.Schema:

@@ -20,6 +20,10 @@ class DataFile(BaseModel, frozen=True):
     rows: int
     size: int
     written_by: str
+    # What its rows are of, such as blocks or a month, so that it can be kept, or passed over unread. Empty if unknown.
+    pieces: tuple[str, ...] = ()
+    # If it was written for a part of the tests: that part's first bucket, and the one after its last.
+    buckets: tuple[int, int] | None = None
 
 
 class Release(BaseModel):
@@ -37,6 +41,8 @@ class Release(BaseModel):
     masking: int = 0
     # A hash of the address of the source last read.
     source_digest: str = ""
+    # A hash of the code and the settings that made the tables. Under another, or none, no table is kept as it is.
+    recipe: str = ""
 
     @staticmethod
     def following(previous: "Release | None", as_of: date, window_days: int) -> "Release":

@@ -30,8 +30,8 @@ def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[En
     for folder in _DATA_FOLDERS:
         unneeded += (entry for entry in store.own_entries(folder) if _is_data(entry.key) and entry.key not in needed)
     expired = [entry for entry in unneeded if entry.modified_at <= cutoff]
-    for entry in expired:
-        store.delete(entry.key)
+    for is_data in (False, True):
+        store.delete_all(entry.key for entry in expired if _is_data(entry.key) == is_data)
     return expired
 
 

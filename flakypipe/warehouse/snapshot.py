@@ -1,8 +1,10 @@
 """The tables of one release, read and written without Spark."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from datetime import date
+from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
 
@@ -11,8 +13,16 @@ from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.files import FileWriter, projected, read_batches
 from flakypipe.warehouse.release import DataFile, Release
 
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
+    from flakypipe.core.packages import Part
+
 
 class Snapshot:
+    # If set, tables that are cut show only these tests' rows.
+    part: "Part | None" = None
+
     def __init__(self, store: Store, release: Release) -> None:
         self.store = store
         self.release = release
@@ -26,9 +36,15 @@ class Snapshot:
     def count(self, table: Table) -> int:
         return sum(file.rows for file in self.files(table))
 
-    def batches(self, table: Table, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        for file in self.files(table):
-            yield from read_batches(self.store, file.key, projected(table, columns))
+    def batches(
+        self, table: Table, columns: Sequence[str] | None = None, files: Iterable[DataFile] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Of all its files, or of some."""
+        schema, part = projected(table, columns), self.part if table.is_cut else None
+        by_key = {file.key: file for file in (self.files(table) if files is None else files) if _may_hold(file, part)}
+        for key in self.store.expecting(by_key):
+            is_all_wanted = part is None or by_key[key].buckets == (part.buckets.start, part.buckets.stop)
+            yield from read_batches(self.store, key, schema, None if is_all_wanted else part)
 
     def read(self, table: Table, /, columns: Sequence[str] | None = None, **equal_to: object) -> pa.Table:
         """The whole table, or the rows in which some of the columns read have the given values."""
@@ -37,10 +53,27 @@ class Snapshot:
             batches = (_matching(batch, equal_to) for batch in batches)
         return pa.Table.from_batches(batches, projected(table, columns))
 
+    def read_own(self, table: Table) -> pa.Table:
+        """What this part added, in the order that it did; for all tests, what each part added in turn."""
+        files = (file for file in self.files(table) if _may_hold(file, self.part))
+        return pa.Table.from_batches(self.batches(table, files=files), table.schema)
+
+    def read_where(self, table: Table, columns: Sequence[str], is_wanted: "pc.Expression") -> pa.Table:
+        """Only the wanted rows are ever in memory together."""
+        parts = (pa.Table.from_batches([batch]).filter(is_wanted) for batch in self.batches(table, columns))
+        return pa.Table.from_batches(
+            (batch for part in parts for batch in part.to_batches()), projected(table, columns)
+        )
+
     def only(self, tables: Iterable[Table]) -> "Snapshot":
         """As it is now, with no other tables."""
         files = {table.name: self.files(table) for table in tables if self.has(table)}
         return Snapshot(self.store, self.release.model_copy(update={"tables": files}))
+
+    def of_part(self, part: "Part") -> Self:
+        narrowed = copy(self)
+        narrowed.part = None if part.is_whole else part
+        return narrowed
 
     def is_stale(self, day: date, after_days: int) -> bool:
         """So are tables dated well ahead of both `day` and their making, as a mistyped year leaves them."""
@@ -79,9 +112,20 @@ class Draft(Snapshot):
     def put(self, table: Table, rows: pa.Table) -> None:
         self.set_files(table, self.writer.write(table, [rows]))
 
+    def add(self, table: Table, rows: pa.Table, pieces: tuple[str, ...] = ()) -> None:
+        """Beside the files that it has, as a task does for its part."""
+        buckets = self.part and (self.part.buckets.start, self.part.buckets.stop)
+        self.set_files(table, [*self.files(table), *self.writer.write(table, [rows], pieces=pieces, buckets=buckets)])
+
     def note(self, text: str) -> None:
         if text not in self.release.notices:
             self.release.notices.append(text)
+
+
+def _may_hold(file: DataFile, part: "Part | None") -> bool:
+    if part is None or part.guests or file.buckets is None:
+        return True
+    return file.buckets[0] < part.buckets.stop and part.buckets.start < file.buckets[1]
 
 
 def _matching(batch: pa.RecordBatch, equal_to: dict[str, object]) -> pa.RecordBatch:

@@ -91,12 +91,12 @@ class Warehouse:
             return Draft(self.store, release)
         raise StorageError(f"Run {run_id} has no draft in {self.store.uri}. Start it again from the ingest stage.")
 
-    def publish(self, release: Release) -> None:
-        """Make `release` current, provided that the release it builds on still is. Safe to repeat."""
+    def publish(self, release: Release) -> bool:
+        """Make `release` current, provided that the release it builds on still is. True if it was current already."""
         data, token = self.store.read_versioned(CURRENT) or (None, None)
         current_id = Release.from_json(data, self.store.uri_of(CURRENT)).release_id if data else None
         if current_id == release.release_id:
-            return
+            return True
         if current_id != release.previous_id:
             raise self._lost_race()
         self.store.write(record_key(release.release_id), release.to_json())
@@ -104,6 +104,7 @@ class Warehouse:
             self.store.swap(CURRENT, release.to_json(), token)
         except WriteConflict:
             raise self._lost_race() from None
+        return False
 
     def load(self, key: str) -> Release | None:
         data = self.store.read(key)

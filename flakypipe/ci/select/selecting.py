@@ -28,7 +28,7 @@ def select(settings: Settings, request: Request, since: str | None) -> Selection
 
 
 def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str | None) -> Selection:
-    state, as_of = State.from_tables(snapshot.read), snapshot.release.as_of
+    state, as_of = State.stored(snapshot), snapshot.release.as_of
     if state is None:
         return everything(None, request, "the tables hold no schedule of this version. `flakypipe run` makes one.")
     if snapshot.is_stale(request.day, settings.stale_after_days):

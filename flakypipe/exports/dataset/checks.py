@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.exports.dataset.export import Export
-from flakypipe.pipeline.audit.structure import structure_suite
+from flakypipe.pipeline.audit.structure import key_digests, key_suite, structure_suite
 from flakypipe.pipeline.audit.validation import Check, CheckSuite
 from flakypipe.tables.dataset import EXPORT_PSEUDONYM_PATTERN, RARE, SPLITS, TASKS, TRAIT_NAMES, Field
 
@@ -17,10 +17,13 @@ _BANDS = [0, *(2.0**power for power in range(-40, 41))]
 def export_suites(export: Export) -> Iterator[CheckSuite]:
     is_shareable = export.profile == "shareable"
     for task in TASKS:
-        suite = structure_suite(task.table(export.profile), pa.concat_tables(export.tables[task.name].values()))
+        table, rows = task.table(export.profile), pa.concat_tables(export.tables[task.name].values())
+        suite = structure_suite(table, rows)
         if is_shareable and len(suite.rows):
             suite.checks.extend(check for field in task.fields(export.profile) for check in _form_checks(field))
         yield suite
+        if table.key and len(rows) and set(table.key) <= set(rows.column_names):
+            yield key_suite(table, key_digests(table, rows))
 
     commits = _commits_as_told(export, TRAIT_NAMES if is_shareable else [])
     is_told_once = gxe.ExpectColumnValuesToBeUnique(column="commit")

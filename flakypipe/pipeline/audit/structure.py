@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 import great_expectations.expectations as gxe
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flakypipe.core.credentials import mask_secrets
 from flakypipe.core.privacy import ADDRESS_PATTERN, PSEUDONYM_PATTERN
+from flakypipe.history.arrays import Array
 from flakypipe.pipeline.audit.validation import Check, CheckSuite
-from flakypipe.tables.declaration import TEXT, Column, Table
+from flakypipe.tables.declaration import Column, Table
 
+HAS_ITS_COLUMNS = "has the declared columns"
 # The look-ahead spares nearly all text the slow search.
 _ANY_ADDRESS = rf"(?s)\A(?=.*(?:@|%40)).*?{ADDRESS_PATTERN}"
 
@@ -19,10 +20,20 @@ _ANY_ADDRESS = rf"(?s)\A(?=.*(?:@|%40)).*?{ADDRESS_PATTERN}"
 def structure_suite(table: Table, rows: pa.Table) -> CheckSuite:
     checks = [_columns_check(table)]
     if len(rows):
-        checks += [*_key_checks(table), *(check for column in table.columns for check in _column_checks(column))]
+        checks += [check for column in table.columns for check in _column_checks(column)]
         held = (column for column in table.columns if column.name in rows.column_names)
         checks += [_secret_check(column.name, rows[column.name]) for column in held if column.is_free_text]
-    return CheckSuite(table.name, _comparable(rows, table.key).to_pandas(), checks)
+    return CheckSuite(table.name, rows.to_pandas(), checks)
+
+
+def key_digests(table: Table, rows: pa.Table) -> Array:
+    """Eight bytes for each row, so that keys can be compared across tasks. Categories would end a text at a NUL."""
+    return pd.util.hash_pandas_object(rows.select(table.key).to_pandas(), index=False, categorize=False).to_numpy()
+
+
+def key_suite(table: Table, digests: Array) -> CheckSuite:
+    check = Check(f"has one row per {', '.join(table.key)}", gxe.ExpectColumnValuesToBeUnique(column="key"))
+    return CheckSuite(table.name, pd.DataFrame({"key": digests}), [check])
 
 
 def misshapen_suite(table: Table, schemas: Iterable[pa.Schema]) -> CheckSuite | None:
@@ -36,29 +47,12 @@ def misshapen_suite(table: Table, schemas: Iterable[pa.Schema]) -> CheckSuite | 
 
 
 def _columns_check(table: Table) -> Check:
-    return Check("has the declared columns", gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))
-
-
-def _comparable(rows: pa.Table, key: tuple[str, ...]) -> pa.Table:
-    """pandas compares text only up to a NUL, and would take two keys for one."""
-    for place, field in enumerate(rows.schema):
-        if field.name in key and field.type == TEXT and pc.any(pc.match_substring(rows[place], "\0")).as_py():
-            spelled = pc.replace_substring(pc.replace_substring(rows[place], "\\", "\\\\"), "\0", "\\0")
-            rows = rows.set_column(place, field, spelled)
-    return rows
+    return Check(HAS_ITS_COLUMNS, gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))
 
 
 def _secret_check(name: str, texts: pa.ChunkedArray) -> Check:
     leaks = [text for text in texts.unique().drop_null().to_pylist() if mask_secrets(text) != text]
     return Check(f"{name} holds no secret", gxe.ExpectColumnValuesToNotBeInSet(column=name, value_set=leaks))
-
-
-def _key_checks(table: Table) -> Iterator[Check]:
-    name = f"has one row per {', '.join(table.key)}"
-    if len(table.key) == 1:
-        yield Check(name, gxe.ExpectColumnValuesToBeUnique(column=table.key[0]))
-    elif table.key:
-        yield Check(name, gxe.ExpectCompoundColumnsToBeUnique(column_list=list(table.key)))
 
 
 def _column_checks(column: Column) -> Iterator[Check]:

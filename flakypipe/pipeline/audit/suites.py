@@ -1,19 +1,17 @@
-"""The nightly suites: each table's structure, and sums that must agree when computed two ways."""
+"""Sums that must agree when computed two ways. They cover all history, kept files too, and read only a few columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 
 import great_expectations.expectations as gxe
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from flakypipe.config import Settings
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.audit.structure import misshapen_suite, pseudonym_check, structure_suite
+from flakypipe.pipeline.audit.structure import pseudonym_check
 from flakypipe.pipeline.audit.validation import Check, CheckSuite
-from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES
@@ -23,26 +21,12 @@ from flakypipe.warehouse import Snapshot
 _DAYS_TO_KNOW_THE_USUAL = 7
 
 
-def nightly_suites(snapshot: Snapshot, settings: Settings) -> Iterator[CheckSuite]:
-    """One at a time, so that only one table is in memory."""
-    shapes = (misshapen_suite(table, _schemas(snapshot, table)) for table in PUBLISHED.values())
-    if misshapen := list(filter(None, shapes)):
-        yield from misshapen
-        return  # The other checks could not read those files.
-    for table in PUBLISHED.values():
-        yield structure_suite(table, snapshot.read(table))
+def suites_across_tables(snapshot: Snapshot, settings: Settings) -> Iterator[CheckSuite]:
     yield CheckSuite("commits", snapshot.read(READ_COMMITS, ["author"]).to_pandas(), [pseudonym_check()])
     yield _objects(snapshot)
     yield _totals(snapshot)
     yield _blame(snapshot)
     yield from _volume(snapshot, settings.unusual_volume_factor)
-
-
-def _schemas(snapshot: Snapshot, table: Table) -> Iterator[pa.Schema]:
-    for file in snapshot.files(table):
-        with snapshot.store.local_copy(file.key) as path:
-            schema = pq.read_schema(path)
-        yield schema
 
 
 def _objects(snapshot: Snapshot) -> CheckSuite:
@@ -60,17 +44,20 @@ def _objects(snapshot: Snapshot) -> CheckSuite:
 
 def _totals(snapshot: Snapshot) -> CheckSuite:
     timeline = Timeline.of(snapshot, with_others=True)
-    monthly = snapshot.read(MONTHLY_TRANSITIONS, ["transitions", "negative_edges"])
+
+    def total(table: Table, column: str, of: Callable[[pa.Array], pa.Scalar] = pc.sum) -> int:
+        return sum(of(rows[column]).as_py() or 0 for rows in snapshot.batches(table, [column]))
+
     totals = {
-        "stored_results": pc.sum(timeline.commits["results"], min_count=0),
-        "folded_results": pa.scalar(timeline.count_results()),
-        "history_results": pc.sum(timeline.commits.filter(pc.field("is_history"))["results"], min_count=0),
-        "outcome_results": pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0),
-        "transitions": pc.sum(monthly["transitions"], min_count=0),
-        "negative_edges": pc.sum(monthly["negative_edges"], min_count=0),
-        "failures_after_a_pass": pc.count(snapshot.read(FAILURES, ["last_passed_commit"])["last_passed_commit"]),
+        "stored_results": pc.sum(timeline.commits["results"], min_count=0).as_py(),
+        "folded_results": timeline.count_results(),
+        "history_results": pc.sum(timeline.commits.filter(pc.field("is_history"))["results"], min_count=0).as_py(),
+        "outcome_results": total(OUTCOMES, "results"),
+        "transitions": total(MONTHLY_TRANSITIONS, "transitions"),
+        "negative_edges": total(MONTHLY_TRANSITIONS, "negative_edges"),
+        "failures_after_a_pass": total(FAILURES, "last_passed_commit", pc.count),
     }
-    rows = pd.DataFrame([{name: total.as_py() for name, total in totals.items()}]).assign(edges=snapshot.count(EDGES))
+    rows = pd.DataFrame([totals]).assign(edges=snapshot.count(EDGES))
     checks = [
         _equal("every stored result is in a verdict, once", "stored_results", "folded_results"),
         _equal("outcomes count every result of the history, once", "history_results", "outcome_results"),
@@ -82,7 +69,13 @@ def _totals(snapshot: Snapshot) -> CheckSuite:
 
 def _blame(snapshot: Snapshot) -> CheckSuite:
     blame = snapshot.read(SUSPECTS).to_pandas().groupby("breakage_id")["blame"].sum()
-    named = snapshot.read(FAILURES, ["breakage_id"])["breakage_id"].drop_null().unique().to_pylist()
+    named = sorted(
+        {
+            each
+            for rows in snapshot.batches(FAILURES, ["breakage_id"])
+            for each in rows[0].drop_null().unique().to_pylist()
+        }
+    )
     rows = blame.reindex(blame.index.union(named), fill_value=0.0).to_frame()
     sums_to_one = gxe.ExpectColumnValuesToBeBetween(column="blame", min_value=1 - 1e-6, max_value=1 + 1e-6)
     return CheckSuite("breakages", rows, [Check("blame sums to 1 per breakage", sums_to_one)])

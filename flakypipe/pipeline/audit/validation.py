@@ -37,8 +37,8 @@ def validate(suites: Iterable[CheckSuite]) -> list[CheckResult]:
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     source = context.data_sources.add_pandas("flakypipe")
     findings = []
+    definition = source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
     for suite in suites:
-        definition = source.add_dataframe_asset(suite.name).add_batch_definition_whole_dataframe("all")
         expectations = [check.expectation.copy(update={"meta": {"check": check.name}}) for check in suite.checks]
         outcome = definition.get_batch({"dataframe": suite.rows}).validate(
             gx.ExpectationSuite(suite.name, expectations), result_format=_COUNTS_ONLY

@@ -2,32 +2,33 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 
-import numpy as np
 import pyarrow.compute as pc
 
-from flakypipe.config import Settings
-from flakypipe.core.arrow import Ints
+from flakypipe.config.night import JudgingSettings
 from flakypipe.core.marks import Kind, Mark, mutes_in_force
 from flakypipe.core.text import counted, named
 from flakypipe.history.names import Names, clean_passes
 from flakypipe.history.timeline import Timeline
-from flakypipe.history.verdicts import Verdicts
 from flakypipe.pipeline.events.event import Event
 from flakypipe.pipeline.standing.quarantine import IS_SETTLED_FLAKE, listed_among, spells
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.news import EventKind
+from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.release import Release
 
 _WARNING_AHEAD = timedelta(days=3)
 
 
-def quarantine_events(history: Timeline, marks: Sequence[Mark], settings: Settings) -> Iterator[Event]:
-    snapshot = history.snapshot
+# The test, the commit that put it there and its time, and when and why it left.
+Stay = tuple[tuple[str, str], str, datetime, tuple[datetime, str] | None]
+
+
+def quarantine_events(snapshot: Snapshot, stays: Iterable[Stay]) -> Iterator[Event]:
     held = {(row["test_id"], row["variant"]): row for row in snapshot.read(QUARANTINE).to_pylist()}
     for test, row in held.items():
         if row["is_forced"]:
@@ -37,7 +38,7 @@ def quarantine_events(history: Timeline, marks: Sequence[Mark], settings: Settin
     broken = {
         (row["test_id"], row["variant"]) for row in snapshot.read(TESTS, [*TEST, "status"], status="broken").to_pylist()
     }
-    for test, commit, began_at, ending in _stays(history, marks, settings):
+    for test, commit, began_at, ending in stays:
         if ending or test in held or test in broken:
             lines = [f"{named(*test)} entered quarantine.", f"It flaked again on commit {commit}."]
             yield Event(EventKind.QUARANTINE, [*test, commit], began_at.date(), lines, test[:1], None, *test)
@@ -46,10 +47,11 @@ def quarantine_events(history: Timeline, marks: Sequence[Mark], settings: Settin
             yield Event(EventKind.RELEASE, [*test, commit], ending[0].date(), lines, test[:1], None, *test)
 
 
-def _stays(
-    history: Timeline, marks: Sequence[Mark], settings: Settings
-) -> Iterator[tuple[tuple[str, str], str, datetime, tuple[datetime, str] | None]]:
-    """The test, the commit that put it there and its time, and when and why it left."""
+def stays_of_part(snapshot: Snapshot, marks: Sequence[Mark], settings: JudgingSettings) -> list[Stay]:
+    return list(_stays(Timeline.of(snapshot), marks, settings))
+
+
+def _stays(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings) -> Iterator[Stay]:
     verdicts = history.snapshot.read(
         JUDGED_VERDICTS, [*TEST, "position", "last_result_at", "cause", "is_open", "is_first"]
     )
@@ -75,7 +77,7 @@ def _stays(
     stays = held.drop_duplicates(["spell", "fixed"], keep="last")
 
     test, due = stays["test"].to_numpy(), (stays["clean"] + stays["demanded"]).to_numpy()
-    stays = stays.assign(end=np.where(clean.count()[test] >= due, _position_of_pass(history, clean, test, due), -1))
+    stays = stays.assign(end=clean.position_of(test, due - 1))
     for number, fixed, entry, end, demanded in (
         stays[["test", "fixed", "entry", "end", "demanded"]].to_numpy(int).tolist()
     ):
@@ -89,17 +91,6 @@ def _fixes(marks: Sequence[Mark], tests: Sequence[tuple[str, str]]) -> list[list
     for mark in (mark for mark in marks if mark.kind == Kind.FIXED):
         by_id[mark.test_id].append(mark)
     return [sorted(mark.marked_at for mark in by_id.get(test[0], ()) if mark.covers(*test)) for test in tests]
-
-
-def _position_of_pass(history: Timeline, clean: Verdicts, test: Ints, nth: Ints) -> Ints:
-    """By bisection: the last tested commit before which the test had fewer than `nth` clean passes."""
-    tested = np.flatnonzero(history.is_tested)
-    low, high = np.zeros(len(test), np.int64), np.full(len(test), len(tested))
-    while (high - low > 1).any():
-        middle = (low + high) // 2
-        is_early = clean.count_before(test, tested[middle]) < nth
-        low, high = np.where(is_early, middle, low), np.where(is_early, high, middle)
-    return tested[low]
 
 
 def mute_events(marks: Sequence[Mark], release: Release) -> Iterator[Event]:

@@ -18,7 +18,6 @@ from flakypipe.history.breakages import (
     Spans,
     count_tests,
     failures_with_cause,
-    running_tests,
     troubled_runs,
 )
 from flakypipe.history.telling import listed, message_of, told
@@ -34,7 +33,7 @@ def breakage_events(history: Timeline, settings: Settings) -> Iterator[Event]:
 
     That stays as more tests join it, as the blame moves, and as runs on earlier commits narrow it down.
     """
-    breakages = Breakages(history, running_tests(history.snapshot))
+    breakages = Breakages(history)
     breakages.describe(every := breakages.all())
     seen: Counter[str] = Counter()
     for breakage in sorted(every, key=lambda each: (_first_seen(each), each.failures["test_id"][0].as_py())):

@@ -1,7 +1,6 @@
 """When what a night read must not be published: too much of it is bad, or it is another repository's."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.intake.task import Loss
 from flakypipe.storage import Store
 from flakypipe.tables.store import BATCHES, LEDGER, READ_RESULTS
 from flakypipe.warehouse import Snapshot
@@ -18,18 +18,6 @@ from flakypipe.warehouse.files import projected, read_batches
 
 # A quiet night counts as this many rows, so that a stray file or two is never most of it.
 _FEWEST_ROWS = 8
-
-
-@dataclass(frozen=True)
-class Loss:
-    """Rows of one object that were rejected tonight."""
-
-    key_digest: str
-    path: str
-    rows: int
-    reason: str
-    # It is a table whose rows could not even be counted, and so stands as one.
-    is_whole_table: bool
 
 
 def refuse_a_bad_night(before: Snapshot, after: Snapshot, losses: Sequence[Loss], limit: float) -> None:

@@ -14,7 +14,6 @@ from flakypipe.config import Settings
 from flakypipe.core.privacy import mask_text
 from flakypipe.errors import InputError, StorageError, UnreadableObject
 from flakypipe.pipeline.intake.buffers import Buffers
-from flakypipe.pipeline.intake.refusals import Loss
 from flakypipe.readers.objects import READER_VERSION, has_fingerprint, read_object
 from flakypipe.readers.pieces import Provenance, Rejection, Rows, SourceObject, Tally
 from flakypipe.readers.tabular.kinds import UnusableResults
@@ -57,6 +56,18 @@ class Read:
 
 # An object to read, and what the ledger has of its key.
 Wanted = tuple[Entry, Read | None]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Rows of one object that were rejected tonight."""
+
+    key_digest: str
+    path: str
+    rows: int
+    reason: str
+    # It is a table whose rows could not even be counted, and so stands as one.
+    is_whole_table: bool
 
 
 @dataclass(frozen=True)

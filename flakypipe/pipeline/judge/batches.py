@@ -52,7 +52,7 @@ def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
         for rows in (snapshot.read(CHANGES).to_pandas(), moves.to_pandas())
     )
     marks = [(mark.kind, mark.run_id, mark.commit, mark.test_id, mark.variant) for mark in telling_marks(snapshot)]
-    given = repr((marks, settings.flaky_transitions, settings.shared_cause_tests))
+    given = repr((marks, settings.flaky_transitions, settings.shared_cause_tests, settings.tests_per_task))
     changes, records = digests.groupby(level=0).sum(), Records.of(snapshot, settings)
     return list(_planned(timeline, changes, failures, settings.judge_batch_failures, given, records))
 

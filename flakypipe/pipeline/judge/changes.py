@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from flakypipe.history.arrays import Array, spread
-from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.history import Scene
 
 _PROSE = (
     r"(?i)\.(?:md|markdown|rst|adoc)$|(?:^|/)(?:readme|licen[cs]e|changelog|authors|notice)(?:\.txt)?$"
@@ -16,16 +16,16 @@ _TEST_DATA = r"(?i)(?:^|/|_)(?:tests?|specs?|testdata|fixtures?|snapshots?)(?:__
 
 
 class Changes:
-    def __init__(self, history: History) -> None:
-        path, paths = pd.factorize(history.changes["path"].astype(str))
+    def __init__(self, scene: Scene) -> None:
+        path, paths = pd.factorize(scene.changes["path"].astype(str))
         is_prose = np.asarray(paths.str.contains(_PROSE) & ~paths.str.contains(_TEST_DATA))
         if is_prose.any():
             # A page whose examples are run is a test.
-            holders = pd.concat([history.tests["file"], history.tests["test_id"].str.replace("::.*", "", regex=True)])
+            holders = pd.concat([scene.tests["file"], scene.tests["test_id"].str.replace("::.*", "", regex=True)])
             is_prose = is_prose & ~paths.isin(holders.unique())
-        position, self._commits = history.changes["position"].to_numpy(), len(history.commits)
+        position, self._commits = scene.changes["position"].to_numpy(), len(scene.commits)
         is_code = ~is_prose[path]
-        self.of_code = history.changes[is_code]
+        self.of_code = scene.changes[is_code]
         self._files = csr_array(
             (np.ones(is_code.sum()), (position[is_code], path[is_code])), (self._commits, len(paths))
         )

@@ -1,6 +1,7 @@
 """Group real failures into breakages, narrow each one's suspects, and weigh the blame."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,21 @@ import pandas as pd
 from flakypipe.core.edits import plain_path
 from flakypipe.history.arrays import Array, best_by, extreme_by, look_up, pair, spread, sum_by
 from flakypipe.pipeline.judge.changes import Changes
-from flakypipe.pipeline.judge.episodes import Episodes
-from flakypipe.pipeline.judge.fit import Fit
-from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.episodes import Bounds
+from flakypipe.pipeline.judge.history import Scene
 from flakypipe.pipeline.judge.kinship import PACKAGE, Kinship
 from flakypipe.pipeline.judge.priors import BlamePriors
 from flakypipe.ranking.reach import Link, Reach
 
 _PROSE = ("md", "rst", "adoc", "png", "jpg", "svg")
 _ROUNDS = 3
+
+
+class BreakRates(NamedTuple):
+    """The chance that a commit breaks a given group, and what each kind of touch adds to it."""
+
+    per_commit: float
+    per_touch: Array
 
 
 @dataclass(frozen=True)
@@ -31,17 +38,18 @@ class Culprits:
 
 
 def find_culprits(
-    history: History,
-    episodes: Episodes,
+    scene: Scene,
+    episodes: Bounds,
     kinship: Kinship,
-    fit: Fit,
+    window: Array,
+    rates: BreakRates,
     is_real: Array,
     is_outside: Array,
     priors: BlamePriors,
 ) -> Culprits:
     culprit = np.where(episodes.passed >= 0, episodes.first, -1)
     is_touched = np.zeros(len(episodes), bool)
-    for kind in np.argsort(fit.break_per_touch):
+    for kind in np.argsort(rates.per_touch):
         touches = kinship.touches[kind]
         start, stop = touches.bounds(episodes.test, episodes.passed, episodes.first)
         rows = np.flatnonzero((stop > start) & (episodes.passed >= 0))
@@ -53,19 +61,19 @@ def find_culprits(
     real = np.flatnonzero(is_real & ~is_outside & ~is_marked & (episodes.passed >= 0))
     suspects = pd.DataFrame({"culprit": real[:0], "position": real[:0], "blame": np.zeros(0)})
     if len(real):
-        culprit[real], suspects = _blame(history, episodes, kinship, fit, real, priors)
+        culprit[real], suspects = _blame(scene, episodes, kinship, window[real], rates, real, priors)
     if is_marked.any():
-        culprit, suspects = _as_marked(episodes, fit, culprit, suspects, real)
+        culprit, suspects = _as_marked(episodes, window, culprit, suspects, real)
     for touches in kinship.touches:
         is_touched |= (culprit >= 0) & (touches.count(episodes.test, culprit.clip(0) - 1, culprit.clip(0)) > 0)
     return Culprits(culprit, is_touched, is_outside, suspects)
 
 
 def _as_marked(
-    episodes: Episodes, fit: Fit, culprit: Array, suspects: pd.DataFrame, real: Array
+    episodes: Bounds, window: Array, culprit: Array, suspects: pd.DataFrame, real: Array
 ) -> tuple[Array, pd.DataFrame]:
     """A marked commit takes all the blame, also for what broke in step with the marked test and may be its doing."""
-    window, marked = fit.levels[-1].of_episode, episodes.marked_culprit
+    marked = episodes.marked_culprit
     of_window = extreme_by(np.maximum, window, marked, window.max() + 1)[window]
     follows = real[(of_window > episodes.passed)[real] & (of_window <= episodes.first)[real]]
     culprit[follows] = of_window[follows]
@@ -76,10 +84,9 @@ def _as_marked(
 
 
 def _blame(
-    history: History, episodes: Episodes, kinship: Kinship, fit: Fit, real: Array, priors: BlamePriors
+    scene: Scene, episodes: Bounds, kinship: Kinship, window: Array, rates: BreakRates, real: Array, priors: BlamePriors
 ) -> tuple[Array, pd.DataFrame]:
     test, passed, first = episodes.test[real], episodes.passed[real], episodes.first[real]
-    window = fit.levels[-1].of_episode[real]
 
     # Failures of one window have one cause, except that a package which was itself changed answers for its own.
     package = np.unique(pair(window, kinship.groups[PACKAGE][test]), return_inverse=True)[1]
@@ -90,7 +97,7 @@ def _blame(
     row_unit, position = spread(after + 1, until + 1)
 
     touched = np.zeros(len(position))
-    for touches, rate in zip(kinship.touches, fit.break_per_touch, strict=True):
+    for touches, rate in zip(kinship.touches, rates.per_touch, strict=True):
         one_per_name = np.unique(pair(unit, touches.name_of_test[test]), return_index=True)[1]
         named = unit[one_per_name]
         row, at = spread(*touches.bounds(test[one_per_name], after[named], until[named]))
@@ -104,12 +111,12 @@ def _blame(
     elsewhere = (
         np.bincount(in_window, touched)[in_window] + priors.other_windows * np.bincount(position, touched)[position]
     )
-    weight = fit.break_per_commit + touched + unexplained[unit_window[row_unit]] * elsewhere
-    if history.reach:
-        weight *= _odds_by_reach(history, history.reach, test, unit, row_unit, position, priors)
+    weight = rates.per_commit + touched + unexplained[unit_window[row_unit]] * elsewhere
+    if scene.reach:
+        weight *= _odds_by_reach(scene, scene.reach, test, unit, row_unit, position, priors)
 
     blame = weight / np.bincount(row_unit, weight)[row_unit]
-    risk = _Risk(history, priors)
+    risk = _Risk(scene, priors)
     for _ in range(_ROUNDS):
         risky = weight * risk.of_commits(position, blame)[position]
         blame = risky / np.bincount(row_unit, risky)[row_unit]
@@ -125,18 +132,18 @@ def _blame(
 
 
 def _odds_by_reach(
-    history: History, reach: Reach, test: Array, unit: Array, row_unit: Array, position: Array, priors: BlamePriors
+    scene: Scene, reach: Reach, test: Array, unit: Array, row_unit: Array, position: Array, priors: BlamePriors
 ) -> Array:
     """For each unit and suspect, the mean over the unit's tests."""
     of_link = np.full(len(Link), priors.reach_unknown)
     of_link[[Link.NONE, Link.IMPORT, Link.FILE]] = priors.out_of_reach, priors.only_imported, 1
-    changes = history.changes[history.changes["position"].isin(position[np.bincount(row_unit)[row_unit] > 1])]
+    changes = scene.changes[scene.changes["position"].isin(position[np.bincount(row_unit)[row_unit] > 1])]
     # No record names a page that no test reads, and that need cast no doubt.
-    counts = changes.index.isin(Changes(history).of_code.index) | changes["path"].map(plain_path).map(reach.knows)
+    counts = changes.index.isin(Changes(scene).of_code.index) | changes["path"].map(plain_path).map(reach.knows)
     odds = np.full(len(position), priors.reach_unknown)
     for at, paths in changes["path"].where(counts).groupby(changes["position"]):
         diff = dict.fromkeys(map(plain_path, paths.dropna()))
-        link = reach.of(diff, history.commits["time"][at].timestamp()).link[test]
+        link = reach.of(diff, scene.commits["time"][at].timestamp()).link[test]
         odds[position == at] = (np.bincount(unit, of_link[link]) / np.bincount(unit))[row_unit[position == at]]
     return odds
 
@@ -149,11 +156,11 @@ def _overlap(group: Array, after: Array, until: Array) -> tuple[Array, Array]:
 class _Risk:
     """How much likelier than most a commit is to break something, by the riskiest kind of file that it changed."""
 
-    def __init__(self, history: History, priors: BlamePriors) -> None:
-        self._commits, self._start, self._weight = len(history.commits), history.tested[0], priors.breakages
-        suffix = history.changes["path"].str.extract(r"\.([^./\\]+)$", expand=False).fillna("").str.lower()
+    def __init__(self, scene: Scene, priors: BlamePriors) -> None:
+        self._commits, self._start, self._weight = len(scene.commits), scene.tested[0], priors.breakages
+        suffix = scene.changes["path"].str.extract(r"\.([^./\\]+)$", expand=False).fillna("").str.lower()
         extension, extensions = pd.factorize(suffix, sort=True)
-        changed = np.unique(pair(history.changes["position"].to_numpy(), extension))
+        changed = np.unique(pair(scene.changes["position"].to_numpy(), extension))
         self._position, self._extension = changed >> 32, changed & 0xFFFFFFFF
         self._prior = np.where(extensions.isin(_PROSE), priors.risk_of_prose, 1.0)
 

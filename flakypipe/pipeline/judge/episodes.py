@@ -13,14 +13,23 @@ _OF_MESSAGES = ["text", "template", "symptom"]
 
 
 @dataclass(frozen=True)
-class Episodes:
-    """One entry per episode, by test and then by position."""
+class Bounds:
+    """When each episode began and ended, by test and then by position."""
 
     test: Array
     passed: Array
     first: Array
     last: Array
     fixed: Array
+    # The position of the commit that a person has blamed, or -1.
+    marked_culprit: Array
+
+    def __len__(self) -> int:
+        return len(self.test)
+
+
+@dataclass(frozen=True)
+class Episodes(Bounds):
     length: Array
     steps_before: Array
     # Failed attempts beyond the first on each commit.
@@ -33,12 +42,7 @@ class Episodes:
     text: Array
     template: Array
     symptom: Array
-    # What people have said of it. The culprit is a position, or -1.
     is_marked_outage: Array
-    marked_culprit: Array
-
-    def __len__(self) -> int:
-        return len(self.test)
 
     @property
     def is_flaky(self) -> Array:

@@ -8,6 +8,7 @@ from flakypipe.history.arrays import Array, pair
 from flakypipe.pipeline.judge.breaks import Breaks, Clues, TimeToFix
 from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.cohorts import Cohorts, gather_cohorts
+from flakypipe.pipeline.judge.culprits import BreakRates
 from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.events import BREAK, OUTAGE, PASSING_BREAK, SHARED_FLAKE, Beliefs, Chances, weigh
 from flakypipe.pipeline.judge.history import History
@@ -32,9 +33,7 @@ class Fit:
     shared_flake: Array
     outage: Array
     mostly_failing: Array
-    # The chance that a commit breaks a given group, and what each kind of touch adds to it.
-    break_per_commit: float
-    break_per_touch: Array
+    rates: BreakRates
 
 
 def fit(history: History, episodes: Episodes, kinship: Kinship, changes: Changes, priors: Priors) -> Fit:
@@ -99,8 +98,7 @@ def fit(history: History, episodes: Episodes, kinship: Kinship, changes: Changes
         shared_flake=beliefs.caused[SHARED_FLAKE],
         outage=beliefs.caused[OUTAGE],
         mostly_failing=mostly_failing,
-        break_per_commit=sum(onsets.breaks.per_commit for onsets in local),
-        break_per_touch=per_touch,
+        rates=BreakRates(sum(onsets.breaks.per_commit for onsets in local), per_touch),
     )
 
 

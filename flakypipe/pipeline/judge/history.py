@@ -12,16 +12,31 @@ from flakypipe.ranking.reach import Reach
 
 
 @dataclass(frozen=True)
-class History:
-    """A `test` is a row of `tests`, and a position is a row of `commits`. A step is a passing or failing verdict."""
+class Scene:
+    """What blame goes by. A `test` is a row of `tests`, and a position is a row of `commits`."""
 
-    # test_id, variant, known_as, file, has_trouble, steps, side_steps, side_flakes: every test, in order of name.
-    # `known_as` is its id, or the one that it was moved to.
-    # `has_trouble` if it failed or flaked on any variant.
-    # The last two count verdicts outside the history, such as on pull requests, and the FLAKY among them.
+    # test_id, variant, known_as, file: in order of name. `known_as` is its id, or the one that it was moved to.
     tests: pd.DataFrame
     # commit, time, month, is_tested: every commit, in order. Those before the ones in view count as untested.
     commits: pd.DataFrame
+    # position, path
+    changes: pd.DataFrame
+    # Of `tests`, if dependencies have been uploaded.
+    reach: Reach | None
+
+    @cached_property
+    def tested(self) -> Array:
+        return np.flatnonzero(self.commits["is_tested"].to_numpy())
+
+
+@dataclass(frozen=True)
+class History(Scene):
+    """A step is a passing or failing verdict.
+
+    Its `tests` also have `steps`; `has_trouble` if they failed or flaked on any variant; and `side_steps` and
+    `side_flakes`, which count verdicts outside the history, such as on pull requests, and the FLAKY among them.
+    """
+
     # Those of the tests with `has_trouble`.
     verdicts: Verdicts
     # test, passed, first, last, fixed, length, marked_culprit: in order of test and position.
@@ -31,14 +46,6 @@ class History:
     # verdicts, in the same order. `failure` is a row of `failures`, or -1.
     # `failed_later_runs` is above 0 only if the test passed at first, and then failed on every later run.
     incidents: pd.DataFrame
-    # position, path
-    changes: pd.DataFrame
-    # Of `tests`, if dependencies have been uploaded.
-    reach: Reach | None = None
-
-    @cached_property
-    def tested(self) -> Array:
-        return np.flatnonzero(self.commits["is_tested"].to_numpy())
 
     @cached_property
     def variant_of_test(self) -> Array:

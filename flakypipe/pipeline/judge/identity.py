@@ -1,18 +1,23 @@
 """Test ids that will not be reported again, and the ids that carry on the history of those that were moved."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.edits import Edits
+from flakypipe.core.packages import buckets_of
 from flakypipe.history.arrays import Array, extreme_by, look_up, pair
-from flakypipe.history.presence import presence_of
+from flakypipe.history.names import carried_on
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.judge.kinship import cases_and_suites
 from flakypipe.pipeline.judge.priors import PRIORS
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import DEPARTURES
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import PRESENCE
 from flakypipe.warehouse import Snapshot
 
 _PRIORS = PRIORS.identity
@@ -21,27 +26,55 @@ _LIKENESSES = (["name", "siblings", "holder"], ["name", "siblings"], ["name", "h
 
 
 def departures_of(snapshot: Snapshot) -> pa.Table:
-    history = Timeline.of(snapshot)
-    tests = presence_of(history)
-    if tests is None:
+    """A test may move to any package, so those that ended just before others began are looked at together."""
+    born, ended = np.zeros((2, 0), np.int64)
+    for rows in snapshot.batches(PRESENCE, ["first_run", "last_run", "missed"]):
+        born = np.union1d(born, rows["first_run"])
+        ended = np.union1d(ended, rows.filter(pc.field("missed") > 0)["last_run"])
+    gaps = np.arange(1, _PRIORS.most_runs_in_a_move + 1)
+    may_be_heir = pc.field("first_run").isin(np.add.outer(ended, gaps).ravel())
+    may_have_moved = pc.field("last_run").isin(np.subtract.outer(born, gaps).ravel()) & (pc.field("missed") > 0)
+    is_gone = pc.field("is_made_up") | pc.field("is_dropped")
+    found = snapshot.read_where(PRESENCE, PRESENCE.names, is_gone | may_be_heir | may_have_moved)
+    if not len(found):
         return DEPARTURES.schema.empty_table()
+    tests = found.sort_by([(name, "ascending") for name in TEST]).to_pandas()
+
     paths = snapshot.read(CHANGES)
-    position = pc.index_in(paths["commit"], history.commits["commit"].combine_chunks())
+    position = pc.index_in(paths["commit"], Timeline.of(snapshot).commits["commit"].combine_chunks())
     changes = pa.table({"position": position, "path": paths["path"]}).drop_null().to_pandas()
-    return pa.Table.from_pandas(find_departures(tests, changes), DEPARTURES.schema, preserve_index=False)
+    case, suite, suites = cases_and_suites(pa.array(tests["test_id"], pa.large_string()))
+    heir = _heirs(tests.assign(suite=suite[case])[~tests["is_made_up"]], suites, changes).reindex(tests.index)
+    gone = tests.assign(heir=heir)[tests["is_made_up"] | tests["is_dropped"] | heir.notna()]
+    return pa.Table.from_pandas(gone, DEPARTURES.schema, preserve_index=False)
 
 
 def moves_of(snapshot: Snapshot) -> pa.Table:
     return snapshot.read(DEPARTURES).filter(pc.field("heir").is_valid())
 
 
-def find_departures(tests: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
-    """`tests` are as `presence_of` gives them, and `changes` has `position` and `path`."""
+def with_former_ids(snapshot: Snapshot) -> tuple[Snapshot, pa.Table]:
+    """A part, with the rows that its tests have under the ids that they were moved from; and all moves."""
+    moves, part = moves_of(snapshot), snapshot.part
+    if part:
+        former = moves["test_id"].filter(part.holds(buckets_of(moves["heir"])))
+        snapshot = snapshot.of_part(replace(part, guests=frozenset(former.to_pylist())))
+    return snapshot, moves
+
+
+def own_rows(snapshot: Snapshot, rows: pa.Table, moves: pa.Table) -> pa.Table:
+    """Under their ids of today, and without those that this puts in another part."""
+    rows = carried_on(rows, moves)
+    return rows.filter(snapshot.part.holds(buckets_of(rows["test_id"]))) if snapshot.part and len(moves) else rows
+
+
+def with_absences(tests: pd.DataFrame) -> pd.DataFrame:
+    """Adds `is_made_up` and `is_dropped` to whole packages' rows, as `presence_of` gives them."""
+    if tests.empty:
+        return tests.assign(is_made_up=False, is_dropped=False)
     ids = pa.array(tests["test_id"], pa.large_string())
     case, suite, suites = cases_and_suites(ids)
     variant, suite = pd.factorize(tests["variant"])[0], suite[case]
-    is_made_up = _is_made_up(tests, variant)
-    heir = _heirs(tests.assign(suite=suite)[~is_made_up], suites, changes).reindex(tests.index)
 
     # A module that cannot be loaded is listed under its own name, which is the suite of its tests.
     jobs, job = np.unique(pair(suite, variant), return_inverse=True)
@@ -52,7 +85,7 @@ def find_departures(tests: pd.DataFrame, changes: pd.DataFrame) -> pd.DataFrame:
     is_overdue = (tests["missed"] >= _PRIORS.fewest_missed) & ((1 - attendance) ** tests["missed"] < _PRIORS.by_chance)
     # One that passed last time may only have been left out by selection, and a failing one never is.
     is_dropped = tests["ended_badly"] & (is_overdue | (has_suite_run & ~tests["has_passed"]))
-    return tests.assign(heir=heir)[is_made_up | is_dropped | heir.notna()]
+    return tests.assign(is_made_up=_is_made_up(tests, variant), is_dropped=is_dropped)
 
 
 def _is_made_up(tests: pd.DataFrame, variant: Array) -> Array:

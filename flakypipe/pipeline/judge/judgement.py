@@ -1,21 +1,30 @@
 """The model judge from end to end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
 
 from flakypipe.pipeline.judge.causes import decide, from_outside, give_reasons
 from flakypipe.pipeline.judge.changes import Changes
-from flakypipe.pipeline.judge.culprits import find_culprits
-from flakypipe.pipeline.judge.episodes import Episodes
+from flakypipe.pipeline.judge.culprits import BreakRates, find_culprits
+from flakypipe.pipeline.judge.episodes import Bounds, Episodes
 from flakypipe.pipeline.judge.fit import fit
 from flakypipe.pipeline.judge.history import History
 from flakypipe.pipeline.judge.kinship import relate
 from flakypipe.pipeline.judge.priors import Priors
 
 # Linear algebra libraries differ in their last bits.
-_DECIMALS = 6
+DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class RealFailures:
+    """Those that a commit is to blame for."""
+
+    # Each one's row of `Scene.tests`, and its `Bounds`.
+    rows: pd.DataFrame
+    rates: BreakRates
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Judgement:
     episodes: pd.DataFrame
     # culprit, position, blame
     suspects: pd.DataFrame
+    real: RealFailures | None = None
 
 
 def judge(history: History, episodes: Episodes, priors: Priors) -> Judgement:
@@ -36,12 +46,16 @@ def judge(history: History, episodes: Episodes, priors: Priors) -> Judgement:
     cause = decide(history, episodes, fitted, priors.decision)
     is_real = cause == "breakage"
     is_outside = is_real & from_outside(episodes, fitted, changes)
-    culprits = find_culprits(history, episodes, kinship, fitted, is_real, is_outside, priors.blame)
+    window = fitted.levels[-1].of_episode
+    culprits = find_culprits(history, episodes, kinship, window, fitted.rates, is_real, is_outside, priors.blame)
     judged = {
         "cause": cause,
-        "p_breakage": np.round(fitted.broken, _DECIMALS),
+        "p_breakage": np.round(fitted.broken, DECIMALS),
         "culprit": culprits.culprit,
         "is_from_outside": is_outside,
         "reason": give_reasons(history, episodes, fitted, cause, culprits, priors.decision),
     }
-    return Judgement(pd.DataFrame(judged), culprits.suspects.round({"blame": 2 * _DECIMALS}))
+    is_blamed = is_real & (culprits.culprit >= 0)
+    bounds = {field.name: getattr(episodes, field.name)[is_blamed] for field in fields(Bounds)}
+    real = history.tests[["test_id", "variant", "known_as", "file"]].iloc[bounds["test"]].assign(**bounds)
+    return Judgement(pd.DataFrame(judged), culprits.suspects, RealFailures(real, fitted.rates))

@@ -1,49 +1,51 @@
-"""Run the model judge: one Spark task for each batch of months that is new or has changed.
+"""Run the model judge: one Spark task for each part of the tests, in each batch of months that is new or has changed.
 
-The model weighs a batch's tests against each other, so a task needs all of them. It reads their summaries straight from
-the warehouse and writes its verdicts back, which spares a shuffle to a single partition.
+A part is a sample of whole packages, large enough to learn the model from and to show an outage. Blame needs all
+parts, since one commit can break tests in each, so their real failures are then blamed together.
 """
 
 from functools import partial
-
-import pyarrow as pa
+from itertools import islice
 
 from flakypipe.config.night import RuleSettings
-from flakypipe.pipeline.context import Context, Tables, run_tasks
+from flakypipe.core.packages import Part
+from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.judge.batches import Batch, batches_of
+from flakypipe.pipeline.judge.joining import Findings, blame_together
 from flakypipe.pipeline.judge.stored import assemble
 from flakypipe.pipeline.judge.trial import trial_of
 from flakypipe.pipeline.judge.verdicts import judge_verdicts
-from flakypipe.tables.flakes import JUDGED_BATCHES, JUDGED_SUSPECTS, JUDGED_TRIALS, JUDGED_VERDICTS
-from flakypipe.warehouse import Snapshot
+from flakypipe.pipeline.keeping import files_of
+from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_TRIALS, JUDGED_VERDICTS
+from flakypipe.warehouse import Draft
 
-_OUTPUTS = (JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS)
 
-
-def judge_by_model(context: Context) -> None:
-    draft, base = context.draft, context.base
+def judge_by_model(context: Context) -> int:
+    """Returns the first position that was judged anew."""
+    draft, history = context.draft, Timeline.of(context.draft)
     batches = batches_of(draft, context.settings)
-    rules = RuleSettings(**context.settings.model_dump(include=set(RuleSettings.model_fields)))
-    earlier = {file.key: file for table in _OUTPUTS for file in base.files(table)}
-    wanted = set() if context.rebuild else {batch.fingerprint for batch in batches}
-    written = [
-        (row["fingerprint"], earlier[row["file"]])
-        for row in base.read(JUDGED_BATCHES).to_pylist()
-        if row["fingerprint"] in wanted
-    ]
-    reused = {fingerprint for fingerprint, _ in written}
-    new = [batch for batch in batches if batch.fingerprint not in reused]
-    for batch, tables in zip(
-        new, run_tasks(context, [partial(_judge, batch=batch, rules=rules) for batch in new]), strict=True
-    ):
-        written += [(batch.fingerprint, file) for files in tables.values() for file in files]
-    for table in _OUTPUTS:
-        draft.set_files(table, [file for _, file in written if file.key.startswith(f"{table.folder}/")])
-    index = [{"fingerprint": fingerprint, "file": file.key} for fingerprint, file in written]
-    draft.put(JUDGED_BATCHES, pa.Table.from_pylist(index, JUDGED_BATCHES.schema))
+    reused = {batch.fingerprint for batch in batches} & {
+        piece for file in context.base.files(JUDGED_VERDICTS) for piece in file.pieces
+    }
+    for table in (JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS):
+        draft.set_files(table, files_of(reused, context.base.files(table)))
+
+    new = [(batch, context.parts(history.only(batch.seen))) for batch in batches if batch.fingerprint not in reused]
+    judge = partial(_judge, rules=context.settings.only(RuleSettings))
+    found = iter(context.run([(partial(judge, batch=batch), part) for batch, parts in new for part in parts]))
+    of_batches = [(batch, list(filter(None, islice(found, len(parts))))) for batch, parts in new]
+    context.run([(partial(blame_together, batch=batch, parts=each), Part()) for batch, each in of_batches if each])
+    return min((batch.judged.start for batch, _ in new), default=len(history))
 
 
-def _judge(snapshot: Snapshot, batch: Batch, rules: RuleSettings) -> Tables:
-    history = assemble(snapshot, batch)
-    tables = (*judge_verdicts(history, batch.judged), trial_of(history, batch.judged, rules))
-    return dict(zip(_OUTPUTS, tables, strict=True))
+def _judge(draft: Draft, batch: Batch, rules: RuleSettings) -> Findings | None:
+    """Only a part of the tests has findings to hand on. Its verdicts wait in a file that the draft does not list."""
+    history, pieces = assemble(draft, batch), (batch.fingerprint,)
+    verdicts, suspects, real = judge_verdicts(history, batch.judged)
+    draft.add(JUDGED_TRIALS, trial_of(history, batch.judged, rules), pieces)
+    if draft.part:
+        return Findings(draft.part, draft.writer.write(JUDGED_VERDICTS, [verdicts]), real)
+    draft.add(JUDGED_VERDICTS, verdicts, pieces)
+    draft.add(JUDGED_SUSPECTS, suspects, pieces)
+    return None

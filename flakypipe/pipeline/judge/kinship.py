@@ -7,13 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.packages import SEPARATOR, SOURCE_EXTENSION, distinct, parent, strip, without_parameters
 from flakypipe.history.arrays import Array, pair
 
 # From narrow to wide. A case is a test on all its variants and with all its parameters.
 TEST, CASE, SUITE, PACKAGE = LEVELS = range(4)
 
-_SEPARATOR = r"(?:::|[./\\#:]| [>\x{203a}] )"
-_SOURCE_EXTENSION = r"(?:[._](?:test|spec))?\.(?:py|[cm]?[jt]sx?|rb|rs|go|java|kt|cs|cc|cpp|php|exs?)$"
 _TEST_AFFIX = r"^(?:[Tt]ests?|[Ss]pecs?)(?:[_-]|$)|[_.-](?:tests?|specs?|unittest)$|(?:Tests?|TestCase|Spec|IT)$|^Test"
 
 
@@ -46,22 +45,22 @@ class Kinship:
 
 def cases_and_suites(test_ids: pa.Array) -> tuple[Array, Array, pa.Array]:
     """The case of each id, the suite of each case, and the names of the suites."""
-    case, cases = _distinct(_strip(test_ids, r"(?s)(.)[\[(].*", r"\1"))
-    return case, *_distinct(_parent(cases))
+    case, cases = distinct(without_parameters(test_ids))
+    return case, *distinct(parent(cases))
 
 
 def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Kinship:
     """Both are as in `History`."""
     case, suite, suites = cases_and_suites(pa.array(tests["known_as"], pa.large_string()))
-    stems = _strip(suites, _SOURCE_EXTENSION)
-    package, packages = _distinct(_parent(stems))
-    file, files = _distinct(pa.array(tests["file"], pa.large_string()))
+    stems = strip(suites, SOURCE_EXTENSION)
+    package, packages = distinct(parent(stems))
+    file, files = distinct(pa.array(tests["file"], pa.large_string()))
     groups = (np.arange(len(case)), case, suite[case], package[suite[case]])
 
     parts = pc.split_pattern_regex(pa.array(changes["path"], pa.large_string()), r"[/\\]")
     position = changes["position"].to_numpy()[pc.list_parent_indices(parts).to_numpy()]
-    part, distinct_parts = _distinct(parts.flatten())
-    name_of_part, names = _distinct(_plain(_strip(distinct_parts, r"(.)\..*$", r"\1")))
+    part, distinct_parts = distinct(parts.flatten())
+    name_of_part, names = distinct(_plain(strip(distinct_parts, r"(.)\..*$", r"\1")))
     name = name_of_part[part]
     keys = np.unique(pair(name, position)[pc.not_equal(names, "").to_numpy(zero_copy_only=False)[name]])
 
@@ -71,30 +70,15 @@ def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Kinship:
 
     return Kinship(
         groups,
-        (touches(stems, groups[SUITE]), touches(_strip(files, r"\.\w+$"), file), touches(packages, groups[PACKAGE])),
+        (touches(stems, groups[SUITE]), touches(strip(files, r"\.\w+$"), file), touches(packages, groups[PACKAGE])),
     )
-
-
-def _parent(names: pa.Array) -> pa.Array:
-    """A name without its last part. `::` outranks the other separators, and a name of one part is its own parent."""
-    at_colons, at_any = (_strip(names, rf"(?s)^(.+){separator}.*$", r"\1") for separator in ("::", _SEPARATOR))
-    return pc.if_else(pc.match_substring(names, "::"), at_colons, at_any)
-
-
-def _strip(text: pa.Array, pattern: str, kept: str = "") -> pa.Array:
-    return pc.replace_substring_regex(text, pattern, kept, max_replacements=1)
-
-
-def _distinct(text: pa.Array) -> tuple[Array, pa.Array]:
-    encoded = pc.dictionary_encode(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
-    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
 
 def _last_name(text: pa.Array) -> pa.Array:
     """The last part that says something: `client` for both `src.client.tests` and `test_client`."""
-    text = _strip(_strip(text, _SOURCE_EXTENSION), rf"(?:{_SEPARATOR}(?:tests?|specs?|__tests__|unit))+$")
-    return _plain(_strip(text, rf"(?s)^.*{_SEPARATOR}"))
+    text = strip(strip(text, SOURCE_EXTENSION), rf"(?:{SEPARATOR}(?:tests?|specs?|__tests__|unit))+$")
+    return _plain(strip(text, rf"(?s)^.*{SEPARATOR}"))
 
 
 def _plain(name: pa.Array) -> pa.Array:
-    return pc.utf8_lower(pc.replace_substring_regex(_strip(name, _TEST_AFFIX), "[_-]", ""))
+    return pc.utf8_lower(pc.replace_substring_regex(strip(name, _TEST_AFFIX), "[_-]", ""))

@@ -12,7 +12,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.pipeline.judge.attempts import read_attempts
 from flakypipe.pipeline.judge.batches import Batch
-from flakypipe.pipeline.judge.history import History
+from flakypipe.pipeline.judge.history import History, Scene
 from flakypipe.pipeline.judge.identity import moves_of
 from flakypipe.pipeline.judge.marks import marked_culprits, marked_outages, telling_marks
 from flakypipe.pipeline.judge.messages import read_messages
@@ -21,18 +21,15 @@ from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
-from flakypipe.warehouse.files import projected
 
 
 def assemble(snapshot: Snapshot, batch: Batch) -> History:
     """Its incidents also have `last_result_at`."""
     timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
-    commits = timeline.commits.select(["commit", "time", "month", "is_tested"])[: seen.stop].to_pandas()
-    commits["is_tested"] &= commits.index >= seen.start
     names, tests, verdicts = _tests(
         timeline.only([*seen, *batch.others]), moves_of(snapshot).filter(pc.field("last") < seen.stop)
     )
-    marks = telling_marks(snapshot)
+    scene, marks = scene_of(snapshot, batch, tests), telling_marks(snapshot)
 
     columns = ("attempts", "run_ids", "message", "last_result_at")
     rows = pa.concat_tables(timeline.only(seen).incidents(*columns, verdicts=[Outcome.FAILED, Outcome.FLAKY]))
@@ -46,13 +43,19 @@ def assemble(snapshot: Snapshot, batch: Batch) -> History:
     incidents = incidents.sort_values(["test", "position"], ignore_index=True)
     incidents = read_messages(incidents, pd.factorize(tests["known_as"])[0], PRIORS.messages)
     failures, incidents["failure"] = _failures(_overlapping(snapshot, seen), names, incidents, seen)
-    failures["marked_culprit"] = marked_culprits(marks, failures, tests, commits["commit"])
+    failures["marked_culprit"] = marked_culprits(marks, failures, tests, scene.commits["commit"])
+    return History(**vars(scene), verdicts=verdicts, failures=failures, incidents=incidents)
 
+
+def scene_of(snapshot: Snapshot, batch: Batch, tests: pd.DataFrame) -> Scene:
+    commits = Timeline.of(snapshot).commits.select(["commit", "time", "month", "is_tested"])
+    commits = commits[: batch.seen.stop].to_pandas()
+    commits["is_tested"] &= commits.index >= batch.seen.start
     paths = snapshot.read(CHANGES)
     changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
     changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]
     reach = batch.records.reach(snapshot, pa.table(tests[[*TEST, "file"]])) if batch.records else None
-    return History(tests, commits, verdicts, failures, incidents, changes, reach)
+    return Scene(tests, commits, changes, reach)
 
 
 def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Verdicts]:
@@ -75,8 +78,7 @@ def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Ve
 def _overlapping(snapshot: Snapshot, seen: range) -> pa.Table:
     columns = [*TEST, *(name for name in RULE_FAILURES.names if name.endswith("_position"))]
     overlaps = (pc.field("first_failed_position") < seen.stop) & (pc.field("last_failed_position") >= seen.start)
-    parts = (rows.filter(overlaps) for rows in snapshot.batches(RULE_FAILURES, columns))
-    return pa.Table.from_batches(parts, projected(RULE_FAILURES, columns))
+    return snapshot.read_where(RULE_FAILURES, columns, overlaps)
 
 
 def _failures(rows: pa.Table, names: Names, incidents: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:

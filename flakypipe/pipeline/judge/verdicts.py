@@ -11,18 +11,20 @@ from flakypipe.core.outcomes import FAILURES_OF_OUTSIDE_BREAK
 from flakypipe.core.text import counted
 from flakypipe.history.arrays import Array, pair
 from flakypipe.pipeline.judge.episodes import find_episodes
-from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.judgement import judge
+from flakypipe.pipeline.judge.history import History, Scene
+from flakypipe.pipeline.judge.judgement import DECIMALS, RealFailures, judge
 from flakypipe.pipeline.judge.messages import MACHINE
 from flakypipe.pipeline.judge.priors import PRIORS, Priors
 from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS
 
 
-def judge_verdicts(history: History, positions: range, priors: Priors = PRIORS) -> tuple[pa.Table, pa.Table]:
+def judge_verdicts(
+    history: History, positions: range, priors: Priors = PRIORS
+) -> tuple[pa.Table, pa.Table, RealFailures | None]:
     """The rows of `judged_verdicts` and `judged_suspects` for these positions of an assembled history."""
     verdicts = history.incidents[history.incidents["position"].between(positions.start, positions.stop - 1)]
     if verdicts.empty:
-        return JUDGED_VERDICTS.schema.empty_table(), JUDGED_SUSPECTS.schema.empty_table()
+        return JUDGED_VERDICTS.schema.empty_table(), JUDGED_SUSPECTS.schema.empty_table(), None
     episodes, apart = find_episodes(history)
     test, position = verdicts["test"].to_numpy(), verdicts["position"].to_numpy()
     is_apart = verdicts.index.isin(apart.index)
@@ -43,9 +45,7 @@ def judge_verdicts(history: History, positions: range, priors: Priors = PRIORS) 
     blamed = np.where(judged["cause"] == "breakage", culprit, -1)
     # A last None stands for position -1.
     commit = np.append(history.commits["commit"].to_numpy(), np.array([None]))
-    breakage_id = np.full(len(commit), None)
-    for each in np.unique(blamed[blamed >= 0]):
-        breakage_id[each] = hashlib.sha256(f"{commit[positions.start]} {commit[each]}".encode()).hexdigest()[:16]
+    breakage_id, suspects = named_breakages(history, positions, blamed, judgement.suspects)
 
     cause = judged["cause"].to_numpy(object, copy=True)
     reason = np.where(opens, judged["reason"].to_numpy(), np.array([None]))
@@ -59,17 +59,23 @@ def judge_verdicts(history: History, positions: range, priors: Priors = PRIORS) 
         is_first=is_flaky | opens,
         is_open=np.where(is_flaky, verdicts.index.isin(apart.index[apart["is_open"]]), is_unfixed),
         p_breakage=np.where(opens, judged["p_breakage"], np.nan),
-        breakage_id=breakage_id[blamed],
+        breakage_id=breakage_id,
         culprit=commit[culprit],
         reason=reason,
         is_from_outside=opens & judged["is_from_outside"].eq(True).to_numpy(),
     )
-    suspects = judgement.suspects[judgement.suspects["culprit"].isin(blamed)]
-    suspects = suspects.assign(breakage_id=breakage_id[suspects["culprit"]], commit=commit[suspects["position"]])
-    return (
-        pa.Table.from_pandas(verdicts, JUDGED_VERDICTS.schema, preserve_index=False),
-        pa.Table.from_pandas(suspects, JUDGED_SUSPECTS.schema, preserve_index=False),
-    )
+    return pa.Table.from_pandas(verdicts, JUDGED_VERDICTS.schema, preserve_index=False), suspects, judgement.real
+
+
+def named_breakages(scene: Scene, positions: range, culprit: Array, suspects: pd.DataFrame) -> tuple[Array, pa.Table]:
+    """The `breakage_id` for each culprit, None for -1, and those breakages' rows of `judged_suspects`."""
+    commit = scene.commits["commit"].to_numpy()
+    ids = np.full(len(commit) + 1, None)
+    for each in np.unique(culprit[culprit >= 0]):
+        ids[each] = hashlib.sha256(f"{commit[positions.start]} {commit[each]}".encode()).hexdigest()[:16]
+    rows = suspects[suspects["culprit"].isin(culprit)].round({"blame": 2 * DECIMALS})
+    rows = rows.assign(breakage_id=ids[rows["culprit"]], commit=commit[rows["position"]])
+    return ids[culprit], pa.Table.from_pandas(rows, JUDGED_SUSPECTS.schema, preserve_index=False)
 
 
 def _cause_apart(verdicts: pd.DataFrame, of_failure: Array) -> Array:

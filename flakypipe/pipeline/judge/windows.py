@@ -7,14 +7,14 @@ within those bounds it takes the one that most of its relatives could share.
 import numpy as np
 
 from flakypipe.history.arrays import Array, best_by, pair, spread
-from flakypipe.pipeline.judge.episodes import Episodes
+from flakypipe.pipeline.judge.episodes import Bounds
 from flakypipe.pipeline.judge.kinship import CASE, Kinship
 from flakypipe.pipeline.judge.priors import ReachPriors
 
 _CANDIDATES = 5
 
 
-def assign_windows(episodes: Episodes, kinship: Kinship, priors: ReachPriors) -> Array:
+def assign_windows(episodes: Bounds, kinship: Kinship, priors: ReachPriors) -> Array:
     starts, ends = np.unique(episodes.first), np.unique(episodes.fixed)
     start_stop = np.searchsorted(starts, episodes.first, "right")
     start_from = np.where(episodes.passed < 0, start_stop - 1, np.searchsorted(starts, episodes.passed, "right"))

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -43,8 +44,8 @@ def read_frame(
 
     def fetch(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in numbers:
-            for number in batch["id"].to_pylist():
-                yield from read_batches(store, keys[number], schema)
+            for key in store.expecting(keys[number] for number in batch["id"].to_pylist()):
+                yield from read_batches(store, key, schema)
 
     wanted_tasks = max(spark.sparkContext.defaultParallelism, sum(file.size for file in files) // _BYTES_PER_TASK)
     numbered = spark.range(len(keys), numPartitions=min(len(keys), wanted_tasks))
@@ -52,12 +53,21 @@ def read_frame(
 
 
 def write_frame(writer: FileWriter, table: Table, frame: DataFrame) -> list[DataFile]:
+    """If it has the column `piece`, each value of that gets files of its own."""
+    labels = [name for name in frame.columns if name == "piece"]
+
     def store(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for file in writer.write(table, (pa.table(batch) for batch in batches)):
+        parts = (pa.table(batch) for batch in batches)
+        for file in _by_piece(writer, table, list(parts)) if labels else writer.write(table, parts):
             yield pa.record_batch({"file": [file.model_dump_json()]})
 
-    written = frame.select(*table.names).mapInArrow(store, "file string").collect()  # type: ignore[arg-type]
+    written = frame.select(*table.names, *labels).mapInArrow(store, "file string").collect()  # type: ignore[arg-type]
     return [DataFile.model_validate_json(row.file) for row in written]
+
+
+def _by_piece(writer: FileWriter, table: Table, parts: list[pa.Table]) -> Iterator[DataFile]:
+    for piece in sorted({piece for rows in parts for piece in rows["piece"].unique().to_pylist()}):
+        yield from writer.write(table, (rows.filter(pc.field("piece") == piece) for rows in parts), pieces=(piece,))
 
 
 def to_frame(spark: SparkSession, rows: pa.Table) -> DataFrame:
@@ -71,16 +81,19 @@ class Frames:
         self.spark = spark
         self.draft = draft
 
-    def read(self, table: Table, columns: Sequence[str] | None = None) -> DataFrame:
-        return read_frame(self.spark, self.draft, table, columns)
+    def read(
+        self, table: Table, columns: Sequence[str] | None = None, files: Sequence[DataFile] | None = None
+    ) -> DataFrame:
+        return read_frame(self.spark, self.draft, table, columns, files)
 
-    def write(self, table: Table, frame: DataFrame) -> None:
-        self.draft.set_files(table, write_frame(self.draft.writer, table, frame))
+    def add(self, table: Table, frame: DataFrame) -> None:
+        """Beside the files that the table has."""
+        self.draft.set_files(table, [*self.draft.files(table), *write_frame(self.draft.writer, table, frame)])
 
-    def write_all(self, frames: Mapping[Table, DataFrame]) -> None:
+    def add_all(self, frames: Mapping[Table, DataFrame]) -> None:
         """Planning a query takes one core and often longer than running it, so several go side by side."""
         with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
-            list(pool.map(self.write, frames.keys(), frames.values()))
+            list(pool.map(self.add, frames.keys(), frames.values()))
 
     @contextmanager
     def cached(self, frame: DataFrame) -> Iterator[DataFrame]:

@@ -22,4 +22,6 @@ class Stage:
         scoped = copy(context)
         scoped.draft = copy(context.draft)
         scoped.draft.scope = Scope(self.name, {*self.reads, *self.writes}, set(self.writes))
+        for table in self.writes:  # It may have run before, and its tasks only ever add files.
+            scoped.draft.release.tables.pop(table.name, None)
         self.work(scoped)

@@ -1,7 +1,6 @@
 """Rules 7 to 9: judge each failure, blame commits, and attribute the blame. With the model, also judge each test."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,24 +8,26 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
-from flakypipe.config.night import JudgingSettings
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.frames import HistoryFrames
+from flakypipe.history.months import Months
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline import method
-from flakypipe.pipeline.context import Context, run_tasks
+from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.recording import record_events
 from flakypipe.pipeline.judge.judging import judge_by_model
 from flakypipe.pipeline.judge.trial import scorecard
+from flakypipe.pipeline.keeping import filed, files_but, files_of
 from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage
-from flakypipe.pipeline.standing.conclusions import failures_and_tests
+from flakypipe.pipeline.standing.conclusions import conclude
 from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.news import COMMIT_TITLES, EVENTS
-from flakypipe.tables.store import AUTHORS, RULE_FAILURES
+from flakypipe.tables.store import AUTHORS, PRESENCE, RULE_FAILURES
 
 _MODEL_ONLY = (
     flakes.QUARANTINE,
@@ -39,33 +40,41 @@ _MODEL_ONLY = (
 
 
 def attribute(context: Context) -> None:
-    draft, settings = context.draft, context.settings
-    if settings.judge == "rule":
-        _judge_by_rule(context)
+    draft = context.draft
+    if context.settings.judge == "rule":
+        _judge_by_rule(context, _keep_failures(context, len(Timeline.of(draft))))
         _attribute_blame(context)
     else:
-        judge_by_model(context)
+        kept_months = _keep_failures(context, judge_by_model(context))
         draft.put(judged.SUSPECTS, draft.read(flakes.JUDGED_SUSPECTS))
         draft.put(judged.SCORECARD, scorecard(draft.read(flakes.JUDGED_TRIALS)))
-        # Only these settings travel to the executors, and the anonymization key does not.
-        rules = JudgingSettings(**settings.model_dump(include=set(JudgingSettings.model_fields)))
         with ThreadPoolExecutor(1) as beside:
             attributing = beside.submit(_attribute_blame, context)
-            [written] = run_tasks(context, [partial(failures_and_tests, rules=rules)])
+            conclude(context, kept_months)
             attributing.result()
-        draft.release.tables.update(written)
     assess_projects(context)
-    record_events(draft, settings)
+    record_events(context)
 
 
-def _judge_by_rule(context: Context) -> None:
+def _keep_failures(context: Context, judged_from: int) -> set[str]:
+    """Those that were fixed in a month which did not change, before the first position that was judged anew."""
+    draft, base = context.draft, context.reusable
+    judged_anew = Timeline.of(draft).commits["month"][judged_from:].unique().to_pylist()
+    months = set(Months.of(draft, base).unchanged if base.has(judged.FAILURES) else ()).difference(judged_anew)
+    draft.set_files(judged.FAILURES, files_of(months, base.files(judged.FAILURES)))
+    return months
+
+
+def _judge_by_rule(context: Context, kept_months: set[str]) -> None:
     frames = context.frames()
-    failures = method.judge_by_rule(frames.read(RULE_FAILURES))
-    frames.write_all(
+    commits = HistoryFrames(frames.read).commits()
+    changed = frames.read(RULE_FAILURES, files=files_but(kept_months, context.draft.files(RULE_FAILURES)))
+    failures = filed(method.with_fixed_month(method.judge_by_rule(changed), commits), "fixed_month")
+    frames.add_all(
         {
             judged.FAILURES: _with_nulls(failures, judged.FAILURES),
             judged.TESTS: _with_nulls(frames.read(judged.RULE_TESTS), judged.TESTS),
-            judged.SUSPECTS: method.even_suspects(failures, HistoryFrames(frames.read).commits()),
+            judged.SUSPECTS: method.even_suspects(method.judge_by_rule(frames.read(RULE_FAILURES)), commits),
         }
     )
     for table in _MODEL_ONLY:
@@ -98,6 +107,7 @@ STAGE = Stage(
     reads=(
         *HISTORY_TABLES,
         RULE_FAILURES,
+        PRESENCE,
         judged.RULE_TESTS,
         flakes.DEPARTURES,
         CHANGES,
@@ -107,7 +117,7 @@ STAGE = Stage(
         *RECORD_TABLES,
     ),
     writes=(
-        *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_TRIALS, flakes.JUDGED_BATCHES),
+        *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_TRIALS),
         *(judged.FAILURES, judged.SUSPECTS, judged.TESTS, judged.PROJECT_STATUS, *_MODEL_ONLY),
         *(judged.EXTENSION_ATTRIBUTION, judged.FILE_ATTRIBUTION, judged.AUTHOR_ATTRIBUTION),
         EVENTS,

@@ -12,11 +12,14 @@ from flakypipe.warehouse.warehouse import validation_key
 
 def audit(context: Context) -> None:
     # Great Expectations takes seconds to import, which the other stages' jobs need not pay.
-    from flakypipe.pipeline.audit.suites import nightly_suites
+    from flakypipe.pipeline.audit.files import check_new_files
+    from flakypipe.pipeline.audit.structure import HAS_ITS_COLUMNS
+    from flakypipe.pipeline.audit.suites import suites_across_tables
     from flakypipe.pipeline.audit.validation import validate
 
-    draft = context.draft
-    findings = validate(nightly_suites(draft, context.settings))
+    draft, findings = context.draft, check_new_files(context)
+    if all(finding.success for finding in findings if finding.check == HAS_ITS_COLUMNS):
+        findings += validate(suites_across_tables(draft, context.settings))
     key = validation_key(draft.release.release_id)
     draft.store.write(key, CheckResults.dump_json(findings, indent=1))
     failed = [finding for finding in findings if not finding.success]

@@ -1,14 +1,26 @@
 """Rules 1 to 7: verdicts, steps, patterns, labels and failures."""
 
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
 from flakypipe.config import Settings
-from flakypipe.history import HISTORY_TABLES
+from flakypipe.core.packages import Part
+from flakypipe.history import CLOSED_TABLES, HISTORY_TABLES
 from flakypipe.history.frames import HistoryFrames
+from flakypipe.history.months import Months
+from flakypipe.history.presence import presence_of
 from flakypipe.history.summaries import matched_settings
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.totals import condense
 from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.intake.marks import keep_marks
-from flakypipe.pipeline.judge.identity import departures_of
+from flakypipe.pipeline.judge.identity import departures_of, with_absences
+from flakypipe.pipeline.keeping import filed, files_but, files_of
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
@@ -27,15 +39,18 @@ from flakypipe.tables.published import (
 )
 from flakypipe.tables.store import (
     ABANDONED_COMMITS,
+    ACTIVITY,
     AUTHORS,
     COMMIT_NAMES,
     HEIRS,
     INPUT_TABLES,
+    PRESENCE,
     RULE_FAILURES,
     SIGHTED_BATCHES,
     SIGHTINGS,
+    STREAKS,
 )
-from flakypipe.warehouse import Draft
+from flakypipe.warehouse import Draft, Snapshot
 
 _ENTRIES_SHOWN = 3
 
@@ -45,32 +60,70 @@ def classify(context: Context) -> None:
     keep_marks(context.draft, context.settings)
     summarise(context)
 
-    frames, rules, window_start = context.frames(), context.settings, context.draft.release.window_start
+    months = Months.of(context.draft, context.reusable)
+    _condense(context, months)
+    _apply_rules(context, months)
+    context.draft.put(DEPARTURES, departures_of(context.draft))
+    note_idle_settings(context.draft, context.settings)
+
+
+def _condense(context: Context, months: Months) -> None:
+    base = context.reusable.only(CLOSED_TABLES)
+    for table in CLOSED_TABLES:
+        context.draft.set_files(table, base.files(table) if months.read_from == months.open_from else [])
+    context.in_parts(partial(condense_part, base=base, months=months))
+
+
+def condense_part(draft: Draft, base: Snapshot, months: Months) -> None:
+    history = Timeline.of(draft)
+    condensed = condense(history, base.of_part(draft.part or Part()), months)
+    draft.add(STREAKS, condensed.streaks)
+    draft.add(ACTIVITY, condensed.activity)
+    presence = with_absences(presence_of(history, condensed.totals))
+    draft.add(PRESENCE, pa.Table.from_pandas(presence, PRESENCE.schema, preserve_index=False))
+    for table, rows in condensed.closed.items():
+        draft.add(table, rows, (months.open_from,))
+
+
+def _apply_rules(context: Context, months: Months) -> None:
+    draft, base, frames, rules = context.draft, context.reusable, context.frames(), context.settings
     history = HistoryFrames(frames.read)
-    commits, activity = history.commits(), history.activity()
-    with frames.cached(method.steps(history.streaks())) as steps, frames.cached(method.edges(steps, commits)) as edges:
-        patterns = method.window_patterns(edges, window_start)
-        frames.write(EDGES, edges)
-        frames.write_all(
+    commits = history.commits()
+    for table in (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES):
+        draft.set_files(table, files_of(months.unchanged, base.files(table)))
+
+    def changed(rows: DataFrame, month: str) -> DataFrame:
+        return filed(rows, month).where(~F.col("piece").isin(sorted(months.unchanged)))
+
+    with (
+        frames.cached(method.steps(frames.read(STREAKS))) as steps,
+        frames.cached(method.edges(steps, commits)) as edges,
+    ):
+        patterns = method.window_patterns(edges, draft.release.window_start)
+        failures = method.with_rule_cause(method.failures(steps, commits), edges, rules)
+        if months.read_from:
+            earlier = frames.read(RULE_FAILURES, files=files_but(months.unchanged, base.files(RULE_FAILURES)))
+            failures = method.with_settled_cause(failures, earlier.where(F.col("month") < months.read_from))
+        frames.add(EDGES, changed(edges, "month"))
+        frames.add_all(
             {
-                RULE_FAILURES: method.with_rule_cause(method.failures(steps, commits), edges, activity, rules),
-                RULE_TESTS: method.rule_tests(activity, patterns, window_start, rules),
-                MONTHLY_TRANSITIONS: method.monthly_transitions(steps),
+                RULE_FAILURES: changed(method.with_fixed_month(failures, commits), "fixed_month"),
+                RULE_TESTS: method.rule_tests(frames.read(ACTIVITY), patterns, rules),
+                MONTHLY_TRANSITIONS: changed(method.monthly_transitions(steps), "month"),
                 PATTERN_CLUSTERS: method.pattern_clusters(patterns),
                 OUTCOMES: method.outcomes(history.results_by_day()),
             }
         )
-    context.draft.put(DEPARTURES, departures_of(context.draft))
-    note_idle_settings(context.draft, context.settings)
 
 
 def note_idle_settings(draft: Draft, settings: Settings) -> None:
     matched = matched_settings(draft)
     for name, what in (("aliases", "no test"), ("infrastructure_patterns", "no failure")):
         _note(draft, name, [entry for entry in getattr(settings, name) if (name, entry) not in matched], what)
-    tests = draft.read(RULE_TESTS, ["test_id"])
     for name in ("quarantine_force", "quarantine_forbid"):
-        idle = [entry for entry in getattr(settings, name) if not listed_among(tests, [entry]).any()]
+        idle = getattr(settings, name)
+        for tests in draft.batches(RULE_TESTS, ["test_id"]) if idle else ():
+            idle = [entry for entry in idle if not listed_among(pa.table(tests), [entry]).any()]
         _note(draft, name, idle, "no test of the window")
 
 
@@ -87,6 +140,7 @@ STAGE = Stage(
     writes=(
         *(AUTHORS, COMMIT_TITLES, CHANGES, MARKS, REJECTED_INPUTS),
         *(*HISTORY_TABLES, SIGHTINGS, SIGHTED_BATCHES, HEIRS, FAILED_ATTEMPTS),
+        *(*CLOSED_TABLES, STREAKS, ACTIVITY, PRESENCE),
         *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES, DEPARTURES),
     ),
 )

@@ -1,8 +1,6 @@
 """Decide which objects to read, have the executors read them, and bring the ledger up to date."""
 
 import logging
-from collections.abc import Container, Mapping
-from dataclasses import fields
 from functools import partial
 
 import pyarrow as pa
@@ -10,17 +8,17 @@ import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.core.text import counted
-from flakypipe.errors import ConfigError, InputError
+from flakypipe.errors import InputError
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.compaction import compact
+from flakypipe.pipeline.intake.listing import tried_in_vain, wanted_objects
 from flakypipe.pipeline.intake.main_line import settle_main_line
 from flakypipe.pipeline.intake.refusals import refuse_a_bad_night, refuse_another_repository
 from flakypipe.pipeline.intake.repair import Damage, account_for, set_damage_aside
-from flakypipe.pipeline.intake.task import Harvest, Read, Wanted, digest, key_id, read_objects, reading_digest
+from flakypipe.pipeline.intake.task import Harvest, Wanted, digest, key_id, read_objects, reading_digest
 from flakypipe.pipeline.intake.upgrade import fill_new_columns, mask_again
 from flakypipe.pipeline.stages import Stage
-from flakypipe.storage import Entry, Store, open_store
-from flakypipe.storage.folder import UNFINISHED
+from flakypipe.storage import Store, open_store
 from flakypipe.tables.store import (
     ABANDONED_COMMITS,
     BATCHED_TABLES,
@@ -33,7 +31,6 @@ from flakypipe.tables.store import (
     UNREAD_OBJECTS,
 )
 from flakypipe.warehouse import Draft, Snapshot
-from flakypipe.warehouse.retention import CLEANED_FOLDERS
 
 log = logging.getLogger("flakypipe")
 
@@ -45,7 +42,7 @@ _BYTES_PER_OPEN = 8 * 2**10
 def ingest(context: Context) -> None:
     draft, settings, source = context.draft, context.settings, open_store(context.source)
     draft.release.tables = context.base.only(INPUT_TABLES).release.tables
-    entries = _listed(source, context.warehouse.store)
+    entries = context.entries
     if not entries and not draft.count(LEDGER):
         raise InputError(f"The source {source.uri} is empty.")
     if not entries:
@@ -57,8 +54,8 @@ def ingest(context: Context) -> None:
         draft.note("The anonymization key has changed. erased_authors works only with the new pseudonyms.")
 
     listed = {digest(entry.key): entry for entry in entries}
-    tried = _tried_in_vain(before, listed, reading_digest(settings))
-    wanted = _wanted(listed, before.read(LEDGER), settings, skipped=() if context.rebuild else tried)
+    tried = tried_in_vain(before, listed, reading_digest(settings))
+    wanted = wanted_objects(listed, before.read(LEDGER), settings, skipped=() if context.rebuild else tried)
     log.info("%-9s %s to read, of %s", "ingest", counted(len(wanted), "object"), f"{len(entries):,}")
     harvests = _read(context, source, wanted) if wanted else []
     _record(draft, before, harvests, settings)
@@ -78,41 +75,9 @@ def ingest(context: Context) -> None:
         draft.put(spare, draft.read(table))
 
 
-def _listed(source: Store, warehouse: Store) -> list[Entry]:
-    cleaned = tuple(f"{warehouse.uri_of(folder)}/" for folder in CLEANED_FOLDERS)
-    if source.uri == warehouse.uri or f"{source.uri}/".startswith(cleaned):
-        raise ConfigError(f"Keep the source apart from the warehouse's own files in {warehouse.uri}.")
-    return [
-        entry
-        for entry in source.entries()
-        if not entry.key.endswith(UNFINISHED) and not source.uri_of(entry.key).startswith(f"{warehouse.uri}/")
-    ]
-
-
 def _has_another_key(ledger: pa.Table, current_key: str) -> bool:
     earlier_keys = set(ledger["key_id"].unique().to_pylist()) - {None, ""}
     return bool(current_key and earlier_keys) and current_key not in earlier_keys
-
-
-def _tried_in_vain(before: Snapshot, listed: Mapping[str, Entry], reading: str) -> dict[str, dict[str, str]]:
-    """Objects that would fail as they did before, by key digest."""
-    rows = before.read(UNREAD_OBJECTS, reading=reading).to_pylist()
-    entries = (listed.get(row["key_digest"]) for row in rows)
-    pairs = zip(rows, entries, strict=True)
-    return {row["key_digest"]: row for row, entry in pairs if entry and entry.version == row["version"]}
-
-
-def _wanted(listed: Mapping[str, Entry], ledger: pa.Table, settings: Settings, skipped: Container[str]) -> list[Wanted]:
-    reading, current_key = reading_digest(settings), key_id(settings)
-    up_to_date = {
-        (row["key_digest"], row["version"])
-        for row in ledger.select(["key_digest", "version", "reading", "key_id"]).to_pylist()
-        if row["reading"] == reading and row["key_id"] in (None, current_key)
-    }
-    keys = [key for key, entry in listed.items() if (key, entry.version) not in up_to_date and key not in skipped]
-    known = ledger.filter(pc.field("key_digest").isin(pa.array(keys, pa.string())))
-    earlier = {row["key_digest"]: Read(**row) for row in known.select([each.name for each in fields(Read)]).to_pylist()}
-    return [(listed[key], earlier.get(key)) for key in keys]
 
 
 def _read(context: Context, source: Store, wanted: list[Wanted]) -> list[Harvest]:

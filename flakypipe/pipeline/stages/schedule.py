@@ -1,19 +1,29 @@
-"""Train the selection model, rank the tests and index their dependencies. It needs neither Spark nor a judge."""
+"""Train the selection model, rank the tests and index their dependencies. It needs no judge.
 
+Each part of the tests replays its own runs. One model is trained on examples from all, and ranks all.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from flakypipe.config import Settings
+from flakypipe.core.packages import Part
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.names import Names
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.records import RECORD_TABLES, Records, mark_outdated
 from flakypipe.pipeline.stages import Stage
-from flakypipe.pipeline.training.learning import CURRENT_COLUMNS, learn, schedule_of
+from flakypipe.pipeline.training.learning import CURRENT_COLUMNS, Examples, learn, train
 from flakypipe.pipeline.training.runs import recent_history
+from flakypipe.ranking.features import Outlook
 from flakypipe.ranking.graph import store_graph
+from flakypipe.ranking.picking import highest_first, rank, shuffled
+from flakypipe.ranking.state import State, store_learned, store_model
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import DEPARTURES
 from flakypipe.tables.inputs import CHANGES
@@ -24,30 +34,68 @@ from flakypipe.tables.store import AUTHORS
 from flakypipe.warehouse import Draft
 
 
+@dataclass(frozen=True)
+class _Replayed:
+    examples: Examples | None
+    # `select` is not told of ids that will not come back, since one stale id can fail a whole run.
+    gone: pa.Table
+
+
 def schedule(context: Context) -> None:
-    write_schedule(context.draft, context.settings)
-    write_graph(context.draft, context.settings)
+    draft, settings, parts = context.draft, context.settings, context.parts()
+    replay = partial(_replay, runs=settings.selection_history_runs, parts=len(parts))
+    index = partial(write_graph, records=Records.of(draft, settings).newest())
+    tasks: list[tuple[Callable[[Draft], _Replayed | None], Part]] = [(replay, part) for part in parts]
+    tasks.append((index, Part()))
+    replayed = list(filter(None, context.run(tasks)))
+    model = train([each.examples for each in replayed if each.examples])
+    store_model(draft, model)
+    ranked = _write_ranks(draft, parts, settings)
+    gone = pa.concat_tables(each.gone for each in replayed).sort_by([(name, "ascending") for name in TEST])
+    columns = {"rank": ranked + 1 + np.arange(len(gone)), "p_transition": np.zeros(len(gone))}
+    draft.add(SCHEDULE, _rows(gone, columns | {"expected_duration_s": pa.nulls(len(gone))}))
 
 
-def write_graph(draft: Draft, settings: Settings) -> None:
-    subjects, uses = Records.of(draft, settings).newest().tables(draft)
+def write_graph(draft: Draft, records: Records) -> None:
+    subjects, uses = records.tables(draft)
     store_graph(draft, mark_outdated(draft, subjects, uses) if len(subjects) else subjects, uses)
 
 
-def write_schedule(draft: Draft, settings: Settings) -> None:
-    current, runs = draft.read(RULE_TESTS, CURRENT_COLUMNS), settings.selection_history_runs
+def _replay(draft: Draft, runs: int, parts: int) -> _Replayed:
+    current = draft.read(RULE_TESTS, CURRENT_COLUMNS)
     is_gone = Names(draft.read(DEPARTURES)).number(current) >= 0
     current, gone = current.filter(~is_gone), current.filter(is_gone)
-    state = learn(recent_history(draft, runs, draft.read(AUTHORS), current), current, runs)
-    for table, parts in state.to_tables().items():
-        draft.set_files(table, draft.writer.write(table, parts))
-    ranked = schedule_of(state, draft.release.as_of + timedelta(days=1), settings.max_skip_days)
-    # `select` is not told of ids that will not come back, since one stale id can fail a whole run.
-    last = gone.select(TEST).sort_by([(name, "ascending") for name in TEST])
-    last = last.append_column("rank", [len(ranked) + 1 + np.arange(len(last))]).append_column(
-        "p_transition", [np.zeros(len(last))]
-    )
-    draft.put(SCHEDULE, pa.concat_tables([ranked, last], promote_options="permissive"))
+    names, learned, examples = learn(recent_history(draft, runs, draft.read(AUTHORS), current), current, runs, parts)
+    store_learned(draft, names, learned)
+    return _Replayed(examples, gone.select(TEST))
+
+
+def _write_ranks(draft: Draft, parts: list[Part], settings: Settings) -> int:
+    """For a change that is not yet known. Names are held a part at a time; of all tests, only a few numbers."""
+    day, chances = draft.release.as_of + timedelta(days=1), []
+    for part in parts:
+        state = State.stored(draft.of_part(part))
+        assert state
+        knowledge, tests, change = state.learned.knowledge, state.learned.current, state.next_change(day)
+        ranking = rank(Outlook(knowledge, change), state.model, tests, settings.max_skip_days)
+        is_idle = np.isin(np.arange(len(tests)), state.learned.idle)
+        p_transition = np.where(is_idle, 0, ranking.p_transition).round(9)
+        chances.append((ranking.p_failure - is_idle, p_transition, knowledge.memory.duration_s[tests]))
+
+    p_failure = np.concatenate([each[0] for each in chances])
+    ranks = np.argsort(highest_first(p_failure, shuffled(len(p_failure), change))) + 1
+    by_part = np.split(ranks, np.cumsum([len(each[0]) for each in chances]))
+    for part, own, (_, p_transition, duration_s) in zip(parts, by_part, chances, strict=False):
+        columns = {"rank": own, "p_transition": p_transition}
+        names = draft.of_part(part).read_own(SELECTION_TESTS)
+        draft.add(
+            SCHEDULE, _rows(names, columns | {"expected_duration_s": pa.array(duration_s.round(6), from_pandas=True)})
+        )
+    return len(ranks)
+
+
+def _rows(names: pa.Table, columns: dict[str, object]) -> pa.Table:
+    return pa.table({name: names[name] for name in TEST} | columns)
 
 
 STAGE = Stage(

@@ -1,10 +1,13 @@
 """The tables that follow from the judge's verdicts and suspects.
 
-Those are few beside the results, so these are tasks of plain Arrow code. As a dozen Spark queries they took longer to
-plan than to run.
+Those are few beside the results, so these are plain Arrow code: a task for each part, and a small reduce. As a dozen
+Spark queries they took longer to plan than to run.
 """
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,27 +18,34 @@ from flakypipe.config.night import JudgingSettings
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.templates import templates
 from flakypipe.history.arrays import distinct_rows
-from flakypipe.history.names import Names, carried_on
+from flakypipe.history.names import Names
 from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.context import Tables
-from flakypipe.pipeline.judge.identity import moves_of
+from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.judge.identity import moves_of, own_rows, with_former_ids
+from flakypipe.pipeline.keeping import UNFIXED, files_but
 from flakypipe.pipeline.standing.health import with_health
 from flakypipe.pipeline.standing.quarantine import (
     IS_SETTLED_FLAKE,
+    Applicants,
+    applicants,
     evidence_among,
     held_on_evidence,
     quarantine,
     without_fixed,
 )
 from flakypipe.pipeline.standing.rates import DECIMALS
-from flakypipe.pipeline.traits import flakes_by_trait
+from flakypipe.pipeline.traits import flakes_by_file, flakes_by_trait
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.store import AUTHORS, RULE_FAILURES
-from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse import Draft, Snapshot
+
+_WINDOWS_OF_SIGNATURES = 3
+_VERDICT_FACTS = ("position", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
+_PREFERENCE = ["flake_rate", "mean_duration_s", *TEST]
 
 
 def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
@@ -73,31 +83,29 @@ def _templates(flakes: pa.Table) -> pa.Array:
     return pa.array(map(mask_text, template.where(is_one, said["signature"])), pa.string()).take(row)
 
 
-def message_groups(verdicts: pa.Table, since: datetime) -> pa.Table:
+def messages_of_tests(verdicts: pa.Table, since: datetime) -> pa.Table:
+    """Rows of `message_groups`, one for each test."""
     recent = verdicts.filter((pc.field("signature") != "") & (pc.field("last_result_at") >= since))
     flakes = pc.equal(recent["cause"], "flake").cast(pa.int64())
     recent = recent.append_column("flakes", flakes).append_column("cost", pc.multiply(recent["red_runs"], flakes))
-    sums = {"flakes": ("flakes", "sum"), "cost": ("cost", "sum")}
-    return _aggregate(
-        _aggregate(recent, [*TEST, "signature", "hint"], verdicts=("position", "count"), **sums),
-        ["signature", "hint"],
-        tests=("test_id", "count"),
-        verdicts=("verdicts", "sum"),
-        flakes=("flakes", "sum"),
-        red_runs=("cost", "sum"),
-        example_test_id=("test_id", "min"),
-    )
+    sums = {"verdicts": ("position", "count"), "flakes": ("flakes", "sum"), "red_runs": ("cost", "sum")}
+    rows = _aggregate(recent, [*TEST, "signature", "hint"], **sums).rename_columns({"test_id": "example_test_id"})
+    return rows.append_column("tests", pa.repeat(1, len(rows)))
 
 
-def next_runs(open_failures: pa.Table, suspects: pd.DataFrame, tests: pa.Table, commits: pd.DataFrame) -> pd.DataFrame:
+def message_groups(rows: pa.Table) -> pa.Table:
+    """Of tests, or of groups of them."""
+    sums = {name: (name, "sum") for name in ("tests", "verdicts", "flakes", "red_runs")}
+    return _aggregate(rows, ["signature", "hint"], **sums, example_test_id=("example_test_id", "min"))
+
+
+def witnesses(candidates: pd.DataFrame) -> pd.DataFrame:
+    """For each `breakage_id`, the steadiest and then the quickest test."""
+    return candidates.sort_values(_PREFERENCE).drop_duplicates("breakage_id")
+
+
+def next_runs(witnesses: pd.DataFrame, suspects: pd.DataFrame, commits: pd.DataFrame) -> pd.DataFrame:
     """One step of a bisection weighted by blame. The last suspect is known to fail, so it is never the one to try."""
-    preference = ["flake_rate", "mean_duration_s", *TEST]
-    broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])
-    candidates = (
-        tests.filter(~pc.field("is_gone")).select(preference).join(broken, list(TEST), join_type="inner").to_pandas()
-    )
-    witnesses = candidates.sort_values(preference).drop_duplicates("breakage_id")
-
     splits = suspects.merge(witnesses, on="breakage_id").merge(commits[["commit", "position"]], on="commit")
     blame = splits.sort_values("position").groupby("breakage_id")["blame"]
     splits = splits.assign(p_fails=blame.cumsum().round(DECIMALS), suspects=blame.transform("size"))
@@ -111,36 +119,66 @@ def _aggregate(rows: pa.Table, by: list[str], **columns: tuple[str, str]) -> pa.
     return rows.group_by(by).aggregate(list(columns.values())).rename_columns(names)
 
 
-_WINDOWS_OF_SIGNATURES = 3
-_VERDICT_FACTS = ("position", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
+@dataclass(frozen=True)
+class _Shared:
+    """What a part hands on for the tables that are about all tests."""
+
+    applicants: Applicants
+    messages: pa.Table
+    witnesses: pd.DataFrame
+    flakes_by_file: pa.Table
 
 
-def failures_and_tests(snapshot: Snapshot, rules: JudgingSettings) -> Tables:
-    release, commits = snapshot.release, _commits(snapshot)
-    since = datetime.combine(release.window_start, time(), UTC)
-    signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * release.window_days)
-    verdicts = snapshot.read(flakes.JUDGED_VERDICTS)
-    failures = judged_failures(snapshot.read(RULE_FAILURES), verdicts)
-    open_failures = failures.filter(pc.field("fixed_commit").is_null())
-    verdicts = carried_on(verdicts, moves_of(snapshot))
-    tests, held = _tests(snapshot, verdicts, open_failures, since, rules)
-    suspects = snapshot.read(judged.SUSPECTS).to_pandas()
-    return {
-        judged.FAILURES: failures,
-        judged.TESTS: tests,
-        flakes.QUARANTINE: quarantine(tests, held, commits, release.as_of, rules),
-        flakes.FLAKE_SIGNATURES: flake_signatures(verdicts, signatures_since),
-        flakes.MESSAGE_GROUPS: message_groups(verdicts, since),
-        flakes.NEXT_RUNS: next_runs(open_failures, suspects, tests, commits),
-        flakes.FLAKE_ATTRIBUTION: flakes_by_trait(tests, snapshot.read(CHANGES), commits, since),
-    }
+def conclude(context: Context, kept_months: Collection[str] = ()) -> None:
+    """`failures` has its files of the `kept_months` already."""
+    draft, rules = context.draft, context.settings.only(JudgingSettings)
+    for table in (judged.TESTS, flakes.FLAKE_SIGNATURES):
+        draft.set_files(table, [])
+    parts, commits = context.in_parts(partial(_conclude_part, rules=rules, kept_months=kept_months)), _commits(draft)
+    candidates = witnesses(pd.concat(part.witnesses for part in parts))
+    by_file = pa.concat_tables(part.flakes_by_file for part in parts)
+    for table, rows in {
+        flakes.QUARANTINE: quarantine([part.applicants for part in parts], commits, draft.release.as_of, rules),
+        flakes.NEXT_RUNS: next_runs(candidates, draft.read(judged.SUSPECTS).to_pandas(), commits),
+        flakes.FLAKE_ATTRIBUTION: flakes_by_trait(by_file, draft.read(CHANGES), commits, _since(draft)),
+    }.items():
+        draft.put(table, pa.Table.from_pandas(rows[table.names], preserve_index=False))
+    draft.put(flakes.MESSAGE_GROUPS, message_groups(pa.concat_tables(part.messages for part in parts)))
+
+
+def _conclude_part(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _Shared:
+    since, (with_guests, moves) = _since(draft), with_former_ids(draft)
+    verdicts = with_guests.read(flakes.JUDGED_VERDICTS)
+    changed = draft.batches(RULE_FAILURES, files=files_but(kept_months, draft.files(RULE_FAILURES)))
+    failures = judged_failures(pa.Table.from_batches(changed, RULE_FAILURES.schema), verdicts)
+    fixed_in = Timeline.of(draft).commits["month"].take(failures["fixed_position"]).fill_null(UNFIXED)
+    for month in fixed_in.unique().to_pylist():
+        draft.add(judged.FAILURES, failures.filter(pc.equal(fixed_in, month)), (month,))
+
+    open_failures, verdicts = failures.filter(pc.field("fixed_commit").is_null()), own_rows(draft, verdicts, moves)
+    tests, held = _tests(draft.read(judged.RULE_TESTS), with_guests, verdicts, open_failures, rules)
+    draft.add(judged.TESTS, tests)
+    signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * draft.release.window_days)
+    draft.add(flakes.FLAKE_SIGNATURES, flake_signatures(verdicts, signatures_since))
+
+    broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])
+    candidates = tests.filter(~pc.field("is_gone")).select(_PREFERENCE).join(broken, list(TEST), join_type="inner")
+    return _Shared(
+        applicants(tests, held, rules),
+        message_groups(messages_of_tests(verdicts, since)),
+        witnesses(candidates.to_pandas()),
+        flakes_by_file(tests),
+    )
+
+
+def _since(snapshot: Snapshot) -> datetime:
+    return datetime.combine(snapshot.release.window_start, time(), UTC)
 
 
 def _tests(
-    snapshot: Snapshot, verdicts: pa.Table, open_failures: pa.Table, since: datetime, rules: JudgingSettings
+    tests: pa.Table, snapshot: Snapshot, verdicts: pa.Table, open_failures: pa.Table, rules: JudgingSettings
 ) -> tuple[pa.Table, pd.DataFrame]:
-    tests = snapshot.read(judged.RULE_TESTS)
-    names = Names(tests)
+    names, since = Names(tests), _since(snapshot)
 
     def numbered(rows: pa.Table, *columns: str) -> pa.Table:
         test = names.number(rows)

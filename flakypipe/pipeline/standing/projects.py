@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, time
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -17,20 +19,47 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import FAILURES, PROJECT_STATUS, TESTS
+from flakypipe.warehouse import Snapshot
 
 _EVERYTHING = {"all": ["*"]}
 # Jeffreys' prior: a project that has never broken still can. It is for all tests, however they are divided.
 _UNSEEN_BREAKAGES = 0.5
+_OF_FAILURES = ("first_failed_commit", "first_failed_at", "fixed_commit", "cause", "p_breakage", "breakage_id")
 
 
-def project_status(
-    projects: Mapping[str, Sequence[str]],
-    tests: pa.Table,
-    history: Timeline,
-    failures: pa.Table,
-    commits_in_window: int,
-) -> pa.Table:
-    """`failures` are those that are open or began in the window; `is_recent` marks the latter."""
+@dataclass(frozen=True)
+class _Share:
+    """What one part adds to a project."""
+
+    counts: dict[str, int]
+    first_broken: str | None
+    # Open failures that may be flakes, and the recent breakages' failures with their test's `gap`.
+    failing: pa.Table
+    breakages: pa.Table
+
+
+def assess_projects(context: Context) -> None:
+    draft, projects = context.draft, context.settings.projects
+    parts, commits = context.in_parts(partial(_shares, projects=projects or _EVERYTHING)), Timeline.of(draft).commits
+    in_window = pc.sum(pc.greater_equal(commits["time"], _window_start(draft)), min_count=0).as_py()
+    newest = commits["commit"][-1].as_py() if len(commits) else None
+    rows = [
+        {"project": name, "commit": newest} | _status([part[name] for part in parts], in_window)
+        for name in projects or _EVERYTHING
+    ]
+    draft.put(PROJECT_STATUS, pa.Table.from_pylist(rows, PROJECT_STATUS.schema))
+    for row in (row for row in rows if projects and not row["tests"]):
+        draft.note(f"No test matches the patterns of the project {row['project']}.")
+
+
+def _window_start(snapshot: Snapshot) -> datetime:
+    return datetime.combine(snapshot.release.window_start, time(), UTC)
+
+
+def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[str, _Share]:
+    history, is_recent = Timeline.of(snapshot), pc.field("first_failed_at") >= _window_start(snapshot)
+    tests = snapshot.read(TESTS, [*TEST, "file", "status", "is_gone", "last_result_at"])
+    failures = snapshot.read_where(FAILURES, [*TEST, *_OF_FAILURES], is_recent | pc.field("fixed_commit").is_null())
     runs, test = latest_runs(history, tests, failures)
     failures = failures.append_column("test", [test])
     failures = failures.filter(pc.greater_equal(failures["test"], 0))
@@ -40,27 +69,38 @@ def project_status(
     is_broken = runs.is_unfinished | pc.equal(tests["status"], "broken").fill_null(False).to_numpy()
     is_broken[test[is_open & is_real]] = True
     is_set_aside = runs.is_set_aside | (tests["is_gone"].fill_null(False).to_numpy() & (runs.gap > 0))
-    is_recent_breakage = is_real & failures["is_recent"].to_numpy() & failures["breakage_id"].is_valid().to_numpy()
+    is_recent_breakage = is_real & failures["breakage_id"].is_valid().to_numpy()
+    is_recent_breakage &= pc.greater_equal(failures["first_failed_at"], _window_start(snapshot)).to_numpy()
 
-    rows = []
-    for name, patterns in (projects or _EVERYTHING).items():
+    shares = {}
+    for name, patterns in projects.items():
         is_member = _members(tests, patterns)
         is_counted = is_member & ~is_set_aside
         failing = failures.filter(is_counted[test] & is_open & ~is_broken[test])
         breakages = failures.filter(is_counted[test] & is_recent_breakage)
         broken = tests["test_id"].filter(is_counted & is_broken)
-        row = {
-            "project": name,
-            "commit": history.commits["commit"][-1].as_py() if len(history) else None,
+        counts = {
             "tests": int(is_member.sum()),
             "tests_not_run": int((is_counted & (runs.gap > 0)).sum()),
             "tests_broken": len(broken),
             "tests_failing": len(failing),
+            "counted": int(is_counted.sum()),
+            "gaps": int(runs.gap[is_counted].sum()),
+            "of_all_projects": int((~is_set_aside).sum()),
         }
-        usual_gap = runs.gap[is_counted].sum() / max((~is_set_aside).sum(), 1)
-        p_green = _p_only_flakes(failing) * _p_no_hidden_break(breakages, usual_gap, commits_in_window)
-        rows.append(row | _verdict(row, pc.min(broken).as_py(), p_green if is_counted.any() else None))
-    return pa.Table.from_pylist(rows, PROJECT_STATUS.schema)
+        events = failing.select(["first_failed_commit", "p_breakage"]), breakages.select(["breakage_id", "gap"])
+        shares[name] = _Share(counts, pc.min(broken).as_py(), *events)
+    return shares
+
+
+def _status(shares: Sequence[_Share], commits_in_window: int) -> dict[str, Any]:
+    counts = {name: sum(share.counts[name] for share in shares) for name in shares[0].counts}
+    usual_gap = counts["gaps"] / max(counts["of_all_projects"], 1)
+    p_green = _p_only_flakes(pa.concat_tables(share.failing for share in shares)) * _p_no_hidden_break(
+        pa.concat_tables(share.breakages for share in shares), usual_gap, commits_in_window
+    )
+    first_broken = min((share.first_broken for share in shares if share.first_broken is not None), default=None)
+    return counts | _verdict(counts, first_broken, p_green if counts["counted"] else None)
 
 
 def _verdict(row: dict[str, Any], first_broken: str | None, p_green: float | None) -> dict[str, Any]:
@@ -97,24 +137,3 @@ def _members(tests: pa.Table, patterns: Sequence[str]) -> Flags:
 
     excluded = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
     return named_by([pattern for pattern in patterns if not pattern.startswith("!")]) & ~named_by(excluded)
-
-
-_OF_FAILURES = ("first_failed_commit", "first_failed_at", "fixed_commit", "cause", "p_breakage", "breakage_id")
-
-
-def assess_projects(context: Context) -> None:
-    draft = context.draft
-    window_start = datetime.combine(draft.release.window_start, time(), UTC)
-    history = Timeline.of(draft)
-    failures = draft.read(FAILURES, [*TEST, *_OF_FAILURES])
-    is_recent = pc.greater_equal(failures["first_failed_at"], window_start)
-    rows = project_status(
-        context.settings.projects,
-        draft.read(TESTS, [*TEST, "file", "status", "is_gone", "last_result_at"]),
-        history,
-        failures.append_column("is_recent", is_recent).filter(pc.or_(is_recent, failures["fixed_commit"].is_null())),
-        pc.sum(pc.greater_equal(history.commits["time"], window_start), min_count=0).as_py(),
-    )
-    draft.put(PROJECT_STATUS, rows)
-    for name in rows.filter(pc.equal(rows["tests"], 0))["project"].to_pylist() if context.settings.projects else ():
-        draft.note(f"No test matches the patterns of the project {name}.")

@@ -5,6 +5,9 @@ the flake that completes the evidence in its latest spell, so after a release on
 """
 
 import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -82,34 +85,43 @@ def without_fixed(held: pd.DataFrame, verdicts: pa.Table, tests: pa.Table, marks
     return held[np.array(is_held, bool)]
 
 
-def quarantine(
-    tests: pa.Table, held: pd.DataFrame, commits: pd.DataFrame, as_of: date, rules: JudgingSettings
-) -> pd.DataFrame:
-    """`tests` is in order of name. Where the cap bites, those that entered first keep their places."""
+@dataclass(frozen=True)
+class Applicants:
+    """Of a part: the tests that evidence or the manual list would put in quarantine, and how many each variant has."""
+
+    # test_id, variant, is_broken, is_forced, and what `held_on_evidence` gives, if it gave a row.
+    tests: pd.DataFrame
+    sizes: Counter[str]
+
+
+def applicants(tests: pa.Table, held: pd.DataFrame, rules: JudgingSettings) -> Applicants:
     is_broken = pc.equal(tests["status"], "broken").to_numpy()
     is_forced, is_forbidden = (listed_among(tests, each) for each in (rules.quarantine_force, rules.quarantine_forbid))
     held = held[~is_broken[held["test"].to_numpy()]].set_index("test")
-    held["since"] = commits["time"].dt.date.to_numpy()[held["position"].to_numpy()]
+    rows = np.union1d(held.index, np.flatnonzero(is_forced)).astype(np.int64)
+    rows = rows[~is_forbidden[rows]]
+    named = tests.select(TEST).take(rows).to_pandas().set_axis(rows)
+    sizes = Counter({each["values"]: each["counts"] for each in pc.value_counts(tests["variant"]).to_pylist()})
+    return Applicants(named.assign(is_broken=is_broken[rows], is_forced=is_forced[rows]).join(held), sizes)
 
-    variant = pc.index_in(tests["variant"], tests["variant"].unique()).to_numpy()
+
+def quarantine(parts: Sequence[Applicants], commits: pd.DataFrame, as_of: date, rules: JudgingSettings) -> pd.DataFrame:
+    """Where the cap bites, those that entered first keep their places."""
+    tests = pd.concat(part.tests for part in parts).sort_values(["position", *TEST], ignore_index=True)
+    sizes = tests["variant"].map(sum((part.sizes for part in parts), Counter())).to_numpy(float)
     # The hair keeps 0.29 * 100 from rounding down to 28.
-    places = np.floor(np.bincount(variant) * rules.quarantine_max_share + 1e-9).clip(rules.quarantine_min_places)
-    queue = held[~(is_forced | is_forbidden)[held.index]].sort_values(["position", "test"])
-    has_place = queue.groupby(variant[queue.index]).cumcount() < places[variant[queue.index]]
-    chosen = np.concatenate([queue.index[has_place], np.flatnonzero(is_forced & ~is_forbidden)])
+    places = np.floor(sizes * rules.quarantine_max_share + 1e-9).clip(rules.quarantine_min_places)
+    tests = tests[tests["is_forced"] | ((~tests["is_forced"]).groupby(tests["variant"]).cumsum() <= places)]
 
     by_hand = np.where(
-        is_broken[chosen], "It is on the manual list, although it is broken.", "It is on the manual list."
+        tests["is_broken"], "It is on the manual list, although it is broken.", "It is on the manual list."
     )
-    evidence = held["evidence"].reindex(chosen, fill_value="")
-    rows: pd.DataFrame = tests.select(TEST).take(chosen).to_pandas()
-    return rows.assign(
-        since=held["since"].reindex(chosen, fill_value=as_of).to_numpy(),
-        reason=[
-            " ".join(each).strip() for each in zip(np.where(is_forced[chosen], by_hand, ""), evidence, strict=True)
-        ],
-        clean_runs_needed=held["clean_runs_needed"].reindex(chosen, fill_value=0).to_numpy(),
-        is_forced=is_forced[chosen],
+    reasons = zip(np.where(tests["is_forced"], by_hand, ""), tests["evidence"].fillna(""), strict=True)
+    days = np.array([*commits["time"].dt.date, as_of])
+    return tests.assign(
+        since=days[tests["position"].fillna(-1).to_numpy(np.int64)],
+        reason=[" ".join(each).strip() for each in reasons],
+        clean_runs_needed=tests["clean_runs_needed"].fillna(0).astype(np.int64),
     )
 
 

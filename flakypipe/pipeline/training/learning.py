@@ -1,8 +1,9 @@
-"""Learn from the recent runs in order, and rank the tests for a change that is not yet known."""
+"""Learn from the recent runs in order."""
 
+import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,9 @@ from flakypipe.core.arrow import Flags, Floats, Ints, numbers
 from flakypipe.pipeline.training.runs import RunHistory
 from flakypipe.ranking.features import CHANGE_FEATURES, Features, Knowledge, Outlook
 from flakypipe.ranking.memory import Cause, Memory
-from flakypipe.ranking.picking import rank
 from flakypipe.ranking.regression import HEURISTIC, INTERCEPT, Model, Weights, probability, weigh
 from flakypipe.ranking.runs import Run
-from flakypipe.ranking.state import Learned, State
+from flakypipe.ranking.state import Learned
 from flakypipe.tables.selection import SELECTION_TESTS
 
 FEWEST_RUNS_TO_LEARN_FROM = 10
@@ -40,8 +40,17 @@ class TrainingRows:
     weight: Floats
 
 
+@dataclass(frozen=True)
+class Examples:
+    names: list[str]
+    rows: TrainingRows
+    cause: Ints
+
+
 class Learner:
-    def __init__(self, history: RunHistory, runs_kept: int) -> None:
+    def __init__(self, history: RunHistory, runs_kept: int, parts: int = 1) -> None:
+        """If the history is one of several `parts`, it draws its share of the examples."""
+        self._sample_size = math.ceil(_SAMPLE / parts)
         self.knowledge = Knowledge(history.places, history.log, Memory.blank(history.places))
         self._names: list[str] = []
         # Pull requests are counted apart, so that they cannot push the main line out.
@@ -54,7 +63,7 @@ class Learner:
         strata = [run.failed & ~was_failing, run.passing & ~was_failing]
         if run.is_history:
             strata += [run.failed & was_failing, run.passing & was_failing]
-        samples = [_sample(stratum, random) for stratum in strata]
+        samples = [_sample(stratum, self._sample_size, random) for stratum in strata]
         rows, weight = (np.concatenate(parts) for parts in zip(*samples, strict=True))
         outlook = Outlook(self.knowledge, run.change)
         features = outlook.features(run.tests[rows])
@@ -65,29 +74,39 @@ class Learner:
         matrix = np.column_stack(list(features.values()))
         self._examples[run.is_history].append(TrainingRows(matrix, commit, knows_paths, failure, weight))
 
-    def train(self) -> Model:
+    def examples(self) -> Examples | None:
         if not (of_runs := [vars(each).values() for kept in self._examples.values() for each in kept]):
-            return HEURISTIC
+            return None
         seen = TrainingRows(*map(np.concatenate, zip(*of_runs, strict=True)))
         # A pass has the entry -1, and so the cause put last here: like a flake, it is no real failure.
-        cause = np.append(self.knowledge.memory.failures.cause, Cause.FLAKE)[seen.failure]
-        was_failing = seen.features[:, self._names.index("streak")] > 0
+        return Examples(self._names, seen, np.append(self.knowledge.memory.failures.cause, Cause.FLAKE)[seen.failure])
 
-        def fit(is_used: Flags, start: Weights, without: tuple[str, ...] = ()) -> Weights:
-            rows = np.flatnonzero(is_used & (cause != Cause.UNDECIDED))
-            features = {name: seen.features[rows, at] for at, name in enumerate(self._names) if name not in without}
-            return _fit(features, cause[rows] == Cause.BREAK, seen.weight[rows], seen.commit[rows], start)
-
-        return Model(
-            fit(~was_failing & seen.knows_paths, HEURISTIC.breaking_by_change),
-            fit(~was_failing, HEURISTIC.breaking, without=CHANGE_FEATURES),
-            fit(was_failing, HEURISTIC.staying_broken, without=CHANGE_FEATURES),
-        )
+    def train(self) -> Model:
+        return train(list(filter(None, [self.examples()])))
 
 
-def _sample(is_member: Flags, random: np.random.Generator) -> tuple[Ints, Floats]:
+def train(parts: Sequence[Examples]) -> Model:
+    if not parts:
+        return HEURISTIC
+    seen = TrainingRows(*map(np.concatenate, zip(*(vars(part.rows).values() for part in parts), strict=True)))
+    names, cause = parts[0].names, np.concatenate([part.cause for part in parts])
+    was_failing = seen.features[:, names.index("streak")] > 0
+
+    def fit(is_used: Flags, start: Weights, without: tuple[str, ...] = ()) -> Weights:
+        rows = np.flatnonzero(is_used & (cause != Cause.UNDECIDED))
+        features = {name: seen.features[rows, at] for at, name in enumerate(names) if name not in without}
+        return _fit(features, cause[rows] == Cause.BREAK, seen.weight[rows], seen.commit[rows], start)
+
+    return Model(
+        fit(~was_failing & seen.knows_paths, HEURISTIC.breaking_by_change),
+        fit(~was_failing, HEURISTIC.breaking, without=CHANGE_FEATURES),
+        fit(was_failing, HEURISTIC.staying_broken, without=CHANGE_FEATURES),
+    )
+
+
+def _sample(is_member: Flags, size: int, random: np.random.Generator) -> tuple[Ints, Floats]:
     members = np.flatnonzero(is_member)
-    drawn = members if len(members) <= _SAMPLE else random.choice(members, _SAMPLE, replace=False)
+    drawn = members if len(members) <= size else random.choice(members, size, replace=False)
     return drawn, np.full(len(drawn), len(members) / max(len(drawn), 1))
 
 
@@ -120,9 +139,11 @@ def _fit(features: Features, fails: Flags, weight: Floats, commit: Ints, start: 
 CURRENT_COLUMNS = (*SELECTION_TESTS.names, "rule_label", "mean_duration_s")
 
 
-def learn(history: RunHistory, current: pa.Table, runs_kept: int) -> State:
-    """`current` are the rows of `tests`."""
-    learner = Learner(history, runs_kept)
+def learn(
+    history: RunHistory, current: pa.Table, runs_kept: int, parts: int
+) -> tuple[pa.Table, Learned, Examples | None]:
+    """`current` are the rows of `tests`. Returns their names in the order that the rest has them."""
+    learner = Learner(history, runs_kept, parts)
     for run in history.runs():
         learner.observe(run)
     current = history.numbered(current.drop_columns(["runner", "file"]))
@@ -130,17 +151,4 @@ def learn(history: RunHistory, current: pa.Table, runs_kept: int) -> State:
     is_untimed = np.isnan(memory.duration_s[tests])
     memory.duration_s[tests[is_untimed]] = current["mean_duration_s"].to_numpy()[is_untimed]
     is_idle = pc.equal(current["rule_label"], "no_verdict").to_numpy() & (memory.runs[tests] == 0)
-    return State(history.tests.take(tests), Learned(learner.knowledge, tests, np.flatnonzero(is_idle)), learner.train())
-
-
-def schedule_of(state: State, day: date, max_skip_days: float) -> pa.Table:
-    knowledge, tests = state.learned.knowledge, state.learned.current
-    ranking = rank(Outlook(knowledge, state.next_change(day)), state.model, tests, max_skip_days)
-    is_idle = np.isin(ranking.order, state.learned.idle)
-    order = np.concatenate([ranking.order[~is_idle], ranking.order[is_idle]])
-    columns = {
-        "rank": np.arange(1, len(tests) + 1),
-        "p_transition": np.where(np.isin(order, state.learned.idle), 0, ranking.p_transition[order]).round(9),
-        "expected_duration_s": pa.array(knowledge.memory.duration_s[tests[order]].round(6), from_pandas=True),
-    }
-    return pa.table({name: state.names[name].take(order) for name in ("test_id", "variant")} | columns)
+    return history.tests.take(tests), Learned(learner.knowledge, tests, np.flatnonzero(is_idle)), learner.examples()

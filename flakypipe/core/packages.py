@@ -1,0 +1,74 @@
+"""A test's case, suite and package, as far as its name tells, and the parts that work is cut into by package."""
+
+import zlib
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.arrow import Flags, Ints, numbers
+
+SEPARATOR = r"(?:::|[./\\#:]| [>\x{203a}] )"
+SOURCE_EXTENSION = r"(?:[._](?:test|spec))?\.(?:py|[cm]?[jt]sx?|rb|rs|go|java|kt|cs|cc|cpp|php|exs?)$"
+
+# Stored files are sorted by bucket, so neither this nor `buckets_of` can change without new summaries.
+BUCKETS = 1024
+
+
+@dataclass(frozen=True)
+class Part:
+    """The tests whose packages hash to some buckets."""
+
+    buckets: range = range(BUCKETS)
+    # Ids from other parts that come along, such as those that were moved into this one.
+    guests: frozenset[str] = frozenset()
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.buckets) == BUCKETS
+
+    def holds(self, bucket: Ints) -> Flags:
+        return (bucket >= self.buckets.start) & (bucket < self.buckets.stop)
+
+
+def cut(count: int) -> list[Part]:
+    bounds = np.linspace(0, BUCKETS, min(max(count, 1), BUCKETS) + 1).astype(int).tolist()
+    return [Part(range(start, stop)) for start, stop in pairwise(bounds)]
+
+
+def buckets_of(test_ids: pa.Array | pa.ChunkedArray) -> Ints:
+    """Regular expressions are slow, so they see each suite once where `::` shows its end."""
+    pieces = pc.split_pattern(test_ids, "::", max_splits=1)
+    suites, is_split = pc.list_element(pieces, 0), pc.greater(pc.list_value_length(pieces), 1)
+    if not pc.all(is_split, min_count=0).as_py():
+        case, cases = distinct(without_parameters(suites))
+        suites = pc.if_else(is_split, suites, parent(cases).take(case))
+    suite, suites = distinct(suites)
+    package, packages = distinct(parent(strip(suites, SOURCE_EXTENSION)))
+    buckets: Ints = np.array([zlib.crc32(name.encode()) % BUCKETS for name in packages.to_pylist()], np.int64)
+    return buckets[package[suite]]
+
+
+def without_parameters(names: pa.Array) -> pa.Array:
+    return strip(names, r"(?s)(.)[\[(].*", r"\1")
+
+
+def parent(names: pa.Array) -> pa.Array:
+    """A name without its last part. `::` outranks the other separators, and a name of one part is its own parent."""
+    has_colons = pc.match_substring(names, "::")
+    at_colons = strip(names, r"(?s)^(.+)::.*$", r"\1")
+    if pc.all(has_colons, min_count=0).as_py():
+        return at_colons
+    return pc.if_else(has_colons, at_colons, strip(names, rf"(?s)^(.+){SEPARATOR}.*$", r"\1"))
+
+
+def strip(text: pa.Array, pattern: str, kept: str = "") -> pa.Array:
+    return pc.replace_substring_regex(text, pattern, kept, max_replacements=1)
+
+
+def distinct(text: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
+    """Each row's number, and the values so numbered."""
+    encoded = pc.dictionary_encode(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
+    return numbers(encoded.indices).astype(np.int64), encoded.dictionary

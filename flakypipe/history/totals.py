@@ -1,0 +1,163 @@
+"""Each test's verdicts, condensed for the rules: its streaks, its activity in the window, and totals over all time.
+
+A test that passed all month is one streak. Closed months are not read again: their totals and last streaks carry on.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.arrow import Flags, kept, numbers
+from flakypipe.core.outcomes import UNFINISHED
+from flakypipe.history.arrays import Array, extreme_by, pair
+from flakypipe.history.months import Months
+from flakypipe.history.names import Names
+from flakypipe.history.packing import CLOSED_STREAKS, CLOSED_TOTALS, VERDICT_BITS
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import Verdicts
+from flakypipe.tables.declaration import TEST, TIME, Table
+from flakypipe.tables.store import ACTIVITY, STREAKS
+from flakypipe.warehouse import Snapshot
+
+_READ = [name for name in VERDICT_BITS.names if name not in ("block", "results")]
+_STEP_TIMES = ("last_passed_at", "last_flaky_at", "last_failed_at")
+
+
+@dataclass(frozen=True)
+class Condensed:
+    # As in `closed_totals`, but to the last commit, and in order of name.
+    totals: pa.Table
+    # From `read_from` on, after those that each test's history ended with before.
+    streaks: pa.Table
+    activity: pa.Table
+    # What later nights start from. Empty if that is what this one started from.
+    closed: dict[Table, pa.Table]
+
+
+def condense(history: Timeline, base: Snapshot, months: Months) -> Condensed:
+    totals, streaks = (
+        base.read(table) if months.read_from else table.schema.empty_table()
+        for table in (CLOSED_TOTALS, CLOSED_STREAKS)
+    )
+    month, closed = history.commits["month"].to_numpy(), {}
+    for closing in np.unique(month[history.is_tested & (month >= months.read_from) & (month < months.open_from)]):
+        span = _Span(history, month == closing)
+        totals, streaks = _merged(totals, span.totals()), pa.concat_tables([streaks, span.streaks()])
+    if months.read_from != months.open_from:
+        closed = {CLOSED_TOTALS: totals, CLOSED_STREAKS: _endings(streaks)}
+    span = _Span(history, month >= months.open_from)
+    since = datetime.combine(history.snapshot.release.window_start, time(), UTC)
+    return Condensed(
+        _merged(totals, span.totals()), pa.concat_tables([streaks, span.streaks()]), span.activity(since), closed
+    )
+
+
+class _Span:
+    """The verdicts of some whole months."""
+
+    def __init__(self, history: Timeline, is_within: Flags) -> None:
+        self._history = history = history.only(np.flatnonzero(is_within))
+        rows = pa.concat_tables(history.summaries(*_READ))
+        self._names = names = Names(rows)
+        self._rows, self._tests = rows.drop_columns(list(TEST)), names.table()
+        self._verdicts = Verdicts.among(history, rows, names.of_rows, len(names))
+
+    def totals(self) -> pa.Table:
+        verdicts, listed = self._verdicts, self._verdicts.having("ran")
+        last_bad = verdicts.having("failed").latest()
+        stopped = pa.concat_tables(self._history.incidents(verdicts=UNFINISHED))
+        np.maximum.at(last_bad, self._names.number(stopped), numbers(stopped["position"]))
+        columns = {
+            "file": listed.latest_text("file"),
+            "commits": listed.count(),
+            "passes": verdicts.having("passing").count(),
+            "first": listed.earliest(),
+            "last": listed.latest(),
+            "last_bad": last_bad,
+            "last_step": verdicts.steps.latest(),
+            "last_step_us": verdicts.steps.latest_time(*_STEP_TIMES),
+        }
+        return _table(CLOSED_TOTALS, self._tests, columns)
+
+    def streaks(self) -> pa.Table:
+        months = self._history.commits["month"].combine_chunks().dictionary_encode()
+        month = numbers(months.indices).astype(np.int64)
+        test, first, last, length, is_failing = self._verdicts.streaks(month)
+        flaked, flaked_at = self._verdicts.having("flaky").each()
+        columns = {
+            "month": months.dictionary.take(month[first]),
+            "is_failing": is_failing,
+            "length": length,
+            "first_position": first,
+            "last_position": last,
+            "has_flaked": np.isin(pair(test, month[first]), pair(flaked, month[flaked_at])),
+        }
+        return _table(STREAKS, self._tests.take(test), columns)
+
+    def activity(self, since: datetime) -> pa.Table:
+        def is_recent(rows: pa.Table, kind: str) -> Flags:
+            return np.asarray(pc.greater_equal(rows[f"last_{kind}_at"], since).fill_null(False))
+
+        in_window = is_recent(self._rows, "result")
+        rows, (tests, test) = (
+            kept(self._rows, in_window),
+            np.unique(self._names.of_rows[in_window], return_inverse=True),
+        )
+        at = numbers(rows["last_result_at"].cast(pa.int64()))
+
+        def newest_known(name: str) -> pa.ChunkedArray:
+            known = pa.table({"test": test, "at": at, "text": rows[name]}).filter(pc.field("text") != "")
+            known = known.sort_by([("at", "descending"), ("text", "descending")])
+            return known["text"].take(pc.index_in(np.arange(len(tests)), known["test"]))
+
+        columns = {
+            "last_result_at": pa.array(extreme_by(np.maximum, test, at, len(tests)), TIME),
+            **{name: _sums(test, numbers(rows[name]), len(tests)) for name in ("duration_us", "timed_results")},
+            **{name: newest_known(name) for name in ("file", "runner")},
+            **{
+                f"has_{kind}": _sums(test, is_recent(rows, kind), len(tests)) > 0
+                for kind in ("passed", "flaky", "failed", "collided")
+            },
+        }
+        return _table(ACTIVITY, self._tests.take(tests), columns)
+
+
+def _merged(earlier: pa.Table, later: pa.Table) -> pa.Table:
+    if not len(earlier):
+        return later
+    rows = pa.concat_tables([earlier, later])
+    names = Names(rows)
+
+    def of_tests(pick: np.ufunc, values: Array) -> Array:
+        return extreme_by(pick, names.of_rows, values, len(names))
+
+    row = np.arange(len(rows))
+    has_file = np.asarray(pc.not_equal(rows["file"], ""))
+    columns = {
+        "file": rows["file"].take(of_tests(np.maximum, pair(has_file, row)) & 0xFFFFFFFF),
+        "first": of_tests(np.minimum, numbers(rows["first"])),
+        **{name: _sums(names.of_rows, numbers(rows[name]), len(names)) for name in ("commits", "passes")},
+        **{name: of_tests(np.maximum, numbers(rows[name])) for name in rows.column_names if name.startswith("last")},
+    }
+    return _table(CLOSED_TOTALS, names.table(), columns)
+
+
+def _endings(streaks: pa.Table) -> pa.Table:
+    """Each test's last passing streak and the failing ones after it: all that a later step or failure rests on."""
+    names, first = Names(streaks), numbers(streaks["first_position"])
+    passed = np.where(np.asarray(streaks["is_failing"]), -1, first)
+    return kept(streaks, first >= extreme_by(np.maximum, names.of_rows, passed, len(names))[names.of_rows])
+
+
+def _sums(group: Array, values: Array, groups: int) -> Array:
+    """In whole numbers, which add up the same in any order."""
+    sums = np.zeros(groups, np.int64)
+    np.add.at(sums, group, values.astype(np.int64))
+    return sums
+
+
+def _table(table: Table, tests: pa.Table, columns: dict[str, object]) -> pa.Table:
+    return pa.table({name: tests[name] for name in TEST} | columns).select(table.names).cast(table.schema)

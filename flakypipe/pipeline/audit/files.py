@@ -1,0 +1,89 @@
+"""Check the files that a night wrote, in tasks. Those that it kept were checked when they were written."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from flakypipe.history.arrays import Array
+from flakypipe.pipeline.audit.results import CheckResult
+from flakypipe.pipeline.audit.structure import key_digests, key_suite, misshapen_suite, structure_suite
+from flakypipe.pipeline.audit.validation import CheckSuite, validate
+from flakypipe.pipeline.context import Context
+from flakypipe.storage import Store
+from flakypipe.tables.catalog import PUBLISHED
+from flakypipe.tables.declaration import Table
+from flakypipe.warehouse.files import read_batches, stored_schema
+from flakypipe.warehouse.release import DataFile
+
+# Importing Great Expectations in a task takes as long as checking this many rows.
+_ROWS_PER_TASK = 1_000_000
+
+_Share = dict[str, list[DataFile]]
+
+
+@dataclass(frozen=True)
+class _Checked:
+    findings: list[CheckResult]
+    # By table: a number for each row's key.
+    keys: dict[str, Array]
+
+
+def check_new_files(context: Context) -> list[CheckResult]:
+    base = context.reusable
+    known = {file for table in PUBLISHED.values() for file in base.files(table) if base.release.is_audited}
+    new = [
+        (name, file) for name, table in PUBLISHED.items() for file in context.draft.files(table) if file not in known
+    ]
+    shares, check = _shares(new, context.executor_cores()), partial(_check, context.draft.store)
+    checked = context.map(check, shares) if shares[1:] else list(map(check, shares))
+    keys: dict[str, list[Array]] = defaultdict(list)
+    for name, digests in (item for each in checked for item in each.keys.items()):
+        keys[name].append(digests)
+    of_keys = validate(key_suite(PUBLISHED[name], np.concatenate(digests)) for name, digests in keys.items())
+    return [*_added_up(finding for each in checked for finding in each.findings), *of_keys]
+
+
+def _shares(files: list[tuple[str, DataFile]], fewest: int) -> list[_Share]:
+    """Neighbours are of one table, and each table costs a task some time however few its rows."""
+    total = sum(file.rows for _, file in files)
+    count, so_far = max(total // _ROWS_PER_TASK, fewest), 0
+    shares: dict[int, _Share] = defaultdict(lambda: defaultdict(list))
+    for name, file in files:
+        shares[(so_far + file.rows // 2) * count // total][name].append(file)
+        so_far += file.rows
+    return [dict(share) for share in shares.values()]
+
+
+def _check(store: Store, share: _Share) -> _Checked:
+    keys = {}
+
+    def suites_of(table: Table, files: list[DataFile]) -> Iterator[CheckSuite]:
+        if misshapen := misshapen_suite(table, (stored_schema(store, file.key) for file in files)):
+            yield misshapen
+            return
+        names = store.expecting(file.key for file in files)
+        rows = pa.Table.from_batches(batch for name in names for batch in read_batches(store, name, table.schema))
+        if table.key:
+            keys[table.name] = key_digests(table, rows)
+        yield structure_suite(table, rows)
+
+    return _Checked(
+        validate(suite for name, files in share.items() for suite in suites_of(PUBLISHED[name], files)), keys
+    )
+
+
+def _added_up(findings: Iterable[CheckResult]) -> list[CheckResult]:
+    sums: dict[tuple[str, str], CheckResult] = {}
+    for finding in findings:
+        if earlier := sums.get((finding.suite, finding.check)):
+            counts = {
+                "rows": earlier.rows + finding.rows,
+                "unexpected_rows": (earlier.unexpected_rows or 0) + (finding.unexpected_rows or 0),
+            }
+            finding = (finding if earlier.success else earlier).model_copy(update=counts)
+        sums[finding.suite, finding.check] = finding
+    return list(sums.values())
