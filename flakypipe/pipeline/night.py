@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import UTC, date, datetime
+from importlib import import_module
 
 from flakypipe.config import Settings
 from flakypipe.errors import OlderThanRelease, SparkError
@@ -22,16 +22,22 @@ from flakypipe.warehouse.release import Release
 
 log = logging.getLogger("flakypipe")
 
+_SLOW_IMPORTS = ("flakypipe.pipeline.audit.files", "sklearn.linear_model")
+
 STAGES = {module.STAGE.name: module.STAGE for module in (ingest, classify, attribute, schedule, audit, publish)}
 
 
 def run_night(source: str, settings: Settings, as_of: date | None = None, **flags: bool) -> Snapshot:
     """The flags are those of `Context`."""
-    context = begin(source, settings, as_of, **flags)
+    context, current = _open_draft(source, settings, as_of, **flags)
     if not is_idle(context):
-        run_stage("classify", context)
-        # Neither needs the other, and each has stretches that keep only one core busy.
         with ThreadPoolExecutor(1) as beside:
+            # These take seconds to import, and this process only waits while Java starts.
+            loading = beside.submit(lambda: list(map(import_module, _SLOW_IMPORTS)))
+            _take_in(context, current, as_of)
+            run_stage("classify", context)
+            loading.result()
+            # Neither needs the other, and each has stretches that keep only one core busy.
             scheduling = beside.submit(run_stage, "schedule", context)
             run_stage("attribute", context)
             scheduling.result()
@@ -41,10 +47,15 @@ def run_night(source: str, settings: Settings, as_of: date | None = None, **flag
 
 
 def begin(source: str, settings: Settings, as_of: date | None, **flags: bool) -> Context:
-    """Open a draft on the current release, ingest into it, and settle its day.
+    """Open a draft on the current release, ingest into it, and settle its day."""
+    context, current = _open_draft(source, settings, as_of, **flags)
+    if not is_idle(context):
+        _take_in(context, current, as_of)
+    return context
 
-    With nothing new, the draft is the current release itself.
-    """
+
+def _open_draft(source: str, settings: Settings, as_of: date | None, **flags: bool) -> tuple[Context, Snapshot | None]:
+    """And the current release. With nothing new, the draft is that release itself."""
     warehouse, today = Warehouse(settings.warehouse), datetime.now(UTC).date()
     current = warehouse.to_build_on()
     if as_of:
@@ -54,14 +65,18 @@ def begin(source: str, settings: Settings, as_of: date | None, **flags: bool) ->
     context = Context(settings, warehouse, Draft(warehouse.store, release), source, **flags)
     if current and has_nothing_new(context, current, as_of):
         log.info("Nothing is new since release %s, so it stays.", current.release.release_id)
-        return replace(context, draft=Draft(warehouse.store, current.release))
+        context.draft = Draft(warehouse.store, current.release)
+    return context, current
+
+
+def _take_in(context: Context, current: Snapshot | None, as_of: date | None) -> None:
     run_stage("ingest", context)
     if as_of is None:
-        release.as_of = newest_day(context.draft) or today
+        release = context.draft.release
+        release.as_of = newest_day(context.draft) or release.as_of
         # Withdrawing the newest results takes the day back, and must still take effect.
         if current and not context.rebuild and _is_input_unchanged(context.draft, current):
             _refuse_older(release.as_of, current)
-    return context
 
 
 def is_idle(context: Context) -> bool:

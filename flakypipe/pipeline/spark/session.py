@@ -81,6 +81,8 @@ _ROWS_PER_PARTITION = 500_000
 _HEAP_PER_ROW = 256
 # Spark loads so many classes that the default sizes cause several full collections before the first task.
 _JVM_FLAGS = "-XX:+UseParallelGC -Xms512m -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m -Xss4m"
+# Its jars are our own dependency, and checking their bytecode on every start takes a tenth of a small night's CPU.
+_JVM_FLAGS += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 # Results depend on these, so they hold on every cluster.
 _REQUIRED: Conf = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": True}
@@ -89,6 +91,7 @@ _TUNING: Conf = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": 131_072,
     "spark.sql.execution.arrow.localRelationThreshold": "1MB",
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": True,
+    "spark.sql.inMemoryColumnarStorage.compressed": False,
     "spark.sql.constraintPropagation.enabled": False,
     "spark.sql.broadcastTimeout": -1,
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "32MB",
@@ -123,7 +126,9 @@ def start_spark(input_rows: int = 0, conf: Conf | None = None, *, verbose: bool 
         spark = _start_locally({**_LOCAL, **_sized_jvm(input_rows), **(conf or {})}, verbose)
     partitions = max(spark.sparkContext.defaultParallelism, input_rows // _ROWS_PER_PARTITION)
     at_start = spark.sparkContext.getConf()
-    for name, value in {**_TUNING, "spark.sql.shuffle.partitions": partitions}.items():
+    # Planning again after every shuffle pays only on large input.
+    sized: Conf = {"spark.sql.shuffle.partitions": partitions, "spark.sql.adaptive.enabled": input_rows >= _SMALL_INPUT}
+    for name, value in {**_TUNING, **sized}.items():
         if not at_start.contains(name):
             spark.conf.set(name, value)
     for name, value in _REQUIRED.items():

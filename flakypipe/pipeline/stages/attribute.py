@@ -41,19 +41,20 @@ _MODEL_ONLY = (
 
 def attribute(context: Context) -> None:
     draft = context.draft
-    if context.settings.judge == "rule":
-        _judge_by_rule(context, _keep_failures(context, len(Timeline.of(draft))))
-        _attribute_blame(context)
-    else:
-        kept_months = _keep_failures(context, judge_by_model(context))
+    is_by_model = context.settings.judge == "model"
+    kept_months = _keep_failures(context, judge_by_model(context) if is_by_model else len(Timeline.of(draft)))
+    if is_by_model:
         draft.put(judged.SUSPECTS, draft.read(flakes.JUDGED_SUSPECTS))
         draft.put(judged.SCORECARD, scorecard(draft.read(flakes.JUDGED_TRIALS)))
-        with ThreadPoolExecutor(1) as beside:
-            attributing = beside.submit(_attribute_blame, context)
+    else:
+        _judge_by_rule(context, kept_months)
+    with ThreadPoolExecutor(1) as beside:
+        attributing = beside.submit(_attribute_blame, context)
+        if is_by_model:
             conclude(context, kept_months)
-            attributing.result()
-    assess_projects(context)
-    record_events(context)
+        assess_projects(context)
+        record_events(context)
+        attributing.result()
 
 
 def _keep_failures(context: Context, judged_from: int) -> set[str]:
