@@ -24,7 +24,7 @@ from tests.support.pipeline import run_pipeline
 
 def later_culprits_caught(snapshot, simulation, day):
     """Select for each culprit after the tables' day, given only its changed paths."""
-    state = State.from_tables(snapshot.read)
+    state = State.stored(snapshot)
     commits = pd.read_csv(simulation / "source/commits.csv")
     paths = pd.read_csv(simulation / "source/changes.csv").groupby("commit")["path"].agg(list)
     results = pd.concat(pd.read_parquet(file) for file in sorted(simulation.glob("source/*.parquet"))[-3:])

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from flakypipe.history.packing import BLOCK_SIZE, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, TIMELINE, VERDICT_BITS
 from flakypipe.ranking.graph import store_graph
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
@@ -23,12 +23,12 @@ from tests.support.pipeline import START
 MODULES, RUNS_A_DAY = 200, 12
 SCHEDULE_STAGE = """
 import sys, time, sklearn.linear_model
-from flakypipe.config import Settings
-from flakypipe.pipeline.stages.schedule import write_schedule
+from flakypipe.pipeline.stages.schedule import schedule
+from tests.support.pipeline import in_process
 from flakypipe.warehouse import Warehouse
 warehouse = Warehouse(sys.argv[1])
 draft, start = warehouse.load_draft("run"), time.process_time()
-write_schedule(draft, Settings())
+schedule(in_process(draft))
 print(f"schedule: {time.process_time() - start:.1f} CPU s after imports", flush=True)
 warehouse.publish(draft.release)
 """
@@ -46,7 +46,6 @@ def draft_summaries(folder, tests, days):
     names = {"test_id": ids, "variant": pa.repeat("", tests)}
     module_of, changed = np.arange(tests) // 10 % MODULES, random.integers(MODULES, size=runs)
     counts = {"timed_results": np.ones(tests, int), "duration_us": (random.lognormal(0, 1, tests) * 1e6).astype(int)}
-    files = []
     for block, first in enumerate(range(0, runs, BLOCK_SIZE)):
         failed, size = np.zeros(tests, np.int64), min(BLOCK_SIZE, runs - first)
         for slot in range(size):
@@ -55,13 +54,11 @@ def draft_summaries(folder, tests, days):
                 failed[np.flatnonzero(module_of == changed[first + slot])[::3]] |= 3 << slot
         bits = {"passing": ~failed & (2**size - 1), "flaky": 0 * failed, "failed": failed}
         rows = filled(VERDICT_BITS, tests, **names, **bits, **counts, block=np.full(tests, block))
-        # As if each block came with a night of its own.
-        written = draft.writer.write(VERDICT_BITS, [rows])
-        files += [file.model_copy(update={"written_by": str(block)}) for file in written]
-    draft.set_files(VERDICT_BITS, files)
+        draft.add(VERDICT_BITS, rows, (str(block),))
+        draft.add(BLOCK_VARIANTS, filled(BLOCK_VARIANTS, 1, block=[block], tests=[tests]))
     commits = [
         {"commit": f"c{n}", "is_history": True, "position": n, "time": START + timedelta(days=n / RUNS_A_DAY)}
-        | {"block": n // BLOCK_SIZE, "slot": n % BLOCK_SIZE, "summarised_by": str(n // BLOCK_SIZE)}
+        | {"block": n // BLOCK_SIZE, "slot": n % BLOCK_SIZE}
         for n in range(runs)
     ]
     draft.put(TIMELINE, pa.Table.from_pylist(commits, TIMELINE.schema))

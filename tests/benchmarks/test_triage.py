@@ -7,17 +7,15 @@ import subprocess
 import sys
 import time
 from datetime import timedelta
-from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 
-from flakypipe.config import load_settings
 from flakypipe.history.packing import TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from tests.support.histories import DAY, tables_of
-from tests.support.pipeline import START, publish_rows
+from tests.support.pipeline import START, in_process, publish_rows
 
 
 def name(number):
@@ -56,10 +54,7 @@ def test_project_status_of_1_430_000_tests(tmp_path):
     size = 1_430_000
     draft = publish_rows(tmp_path, DAY, {})
     commits = tables_of({"a": "P" * 100})[TIMELINE]
-    draft.put(
-        TIMELINE,
-        pa.Table.from_pylist([row | {"summarised_by": draft.release.release_id} for row in commits], TIMELINE.schema),
-    )
+    draft.put(TIMELINE, pa.Table.from_pylist(commits, TIMELINE.schema))
 
     def rows(table, **columns):
         columns |= {"test_id": ids, "variant": pa.repeat("", size)}
@@ -71,7 +66,7 @@ def test_project_status_of_1_430_000_tests(tmp_path):
     draft.put(VERDICT_BITS, pa.concat_tables(blocks))
     for projects in ({}, {str(n): f"tests.module{n}.*" for n in range(100)}):
         wall, cpu = time.perf_counter(), time.process_time()
-        assess_projects(SimpleNamespace(draft=draft, settings=load_settings(projects=projects)))
+        assess_projects(in_process(draft, projects=projects))
         took = f"{time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s of CPU"
         print(f"\nproject status, {size:,} tests, {len(projects)} projects configured: {took}")
         assert set(draft.read(PROJECT_STATUS)["tests"].to_pylist()) == {500 if projects else size}

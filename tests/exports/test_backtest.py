@@ -71,7 +71,7 @@ def test_the_replay_picks_what_select_would(tmp_path):
         test_id: "".join(mark if test_id in picked else "." for mark, picked in zip(marks, picks[:-1], strict=False))
         for test_id, marks in histories.items()
     }
-    state = State.from_tables(publish_history(tmp_path / "seen", seen, changes=changes).read)
+    state = State.stored(publish_history(tmp_path / "seen", seen, changes=changes))
     selection = choose(state, Request(Budget(0.3), (START + timedelta(days=11)).date(), 21, changes[11]))
     assert [pick.test_id for pick in selection.picks] == picks[-1]
 

@@ -5,11 +5,10 @@ import pytest
 
 from flakypipe.config import load_settings
 from flakypipe.errors import ConfigError
-from flakypipe.history.packing import TIMELINE
 from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from tests.support.histories import DAY, tables_of
-from tests.support.pipeline import publish_rows
+from tests.support.pipeline import in_process, publish_rows
 
 
 @pytest.fixture
@@ -17,9 +16,7 @@ def status(tmp_path):
     def assess(histories, projects=None, **more):
         tables = tables_of(histories, **more) if histories else {}
         draft = publish_rows(tmp_path, DAY, tables)
-        rows = [row | {"summarised_by": draft.release.release_id} for row in tables.get(TIMELINE, [])]
-        draft.put(TIMELINE, draft.read(TIMELINE).from_pylist(rows, TIMELINE.schema))
-        assess_projects(SimpleNamespace(draft=draft, settings=load_settings(projects=projects)))
+        assess_projects(in_process(draft, projects=projects or {}))
         return {row["project"]: SimpleNamespace(**row) for row in draft.read(PROJECT_STATUS).to_pylist()}
 
     return assess

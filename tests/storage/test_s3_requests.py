@@ -2,11 +2,18 @@
 
 import threading
 from contextlib import ExitStack
+from datetime import date
+from hashlib import sha256
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from flakypipe.core.packages import Part, buckets_of, cut
 from flakypipe.errors import UnreadableObject
-from flakypipe.storage import open_store, s3
+from flakypipe.storage import open_store, s3, s3_listing
+from flakypipe.tables.judged import RULE_TESTS
+from flakypipe.warehouse import Snapshot, files
+from tests.support.pipeline import publish_rows
 from tests.support.s3_proxy import proxied
 
 KEYS = [str(number) for number in range(40)]
@@ -61,3 +68,62 @@ def test_a_large_object_is_not_held_in_memory(behind, monkeypatch):
     monkeypatch.setattr(s3, "_SMALL_BYTES", 1)
     assert text_of(behind(lambda method, _: methods.append(method)).local_copy("12")) == "12"
     assert methods.count("GET") == 2
+
+
+@pytest.mark.parametrize("layout", ["uploads/{hash}/report", "{number:03}", "no digits/{name}"])
+def test_a_long_listing_is_whole_and_goes_side_by_side_where_keys_count_up(behind, bucket, monkeypatch, layout):
+    names = ({"number": n, "hash": sha256(bytes([n])).hexdigest(), "name": "z" * (n + 1)} for n in range(60))
+    keys, direct = [layout.format(**each) for each in names], open_store(f"{bucket}/many")
+    for key in keys:
+        direct.swap(key, b"", None)
+    monkeypatch.setattr(s3_listing, "KEYS_IN_A_ROW", 6)
+    starts = set()
+    store = behind(lambda _, path: starts.update(parse_qs(urlsplit(path).query).get("start-after", ())))
+    assert sorted(entry.key for entry in store.entries("many")) == sorted(f"many/{key}" for key in keys)
+    assert (len(starts) > 10) == ("no digits" not in layout)
+
+
+@pytest.fixture
+def large(bucket, monkeypatch):
+    """A stored table of 40,000 tests in 20 row groups, of which a request takes no more than it needs."""
+    monkeypatch.setattr(files, "_ROWS_PER_GROUP", 2000)
+    monkeypatch.setattr(s3, "_TAIL_BYTES", 100)
+    monkeypatch.setattr(s3, "_GAP_BYTES", 0)
+    rows = [{"test_id": f"p{n % 500}.T::t{n}", "file": sha256(str(n).encode()).hexdigest()} for n in range(40_000)]
+    return publish_rows(bucket, date(2026, 3, 1), {RULE_TESTS: rows})
+
+
+def test_only_the_wanted_columns_and_row_groups_are_fetched(large, behind):
+    def read(columns, part):
+        snapshot, sizes = Snapshot(behind(lambda *_: None), large.release), []
+        snapshot.store.client.meta.events.register(
+            "after-call", lambda parsed, **_: sizes.append(parsed["ContentLength"])
+        )
+        return snapshot.of_part(part).read(RULE_TESTS, columns), sum(sizes) / large.files(RULE_TESTS)[0].size
+
+    (whole, _), (names, of_names), (tenth, of_tenth) = (
+        read(None, Part()),
+        read(["test_id"], Part()),
+        read(None, cut(10)[3]),
+    )
+    assert names["test_id"] == whole["test_id"]
+    assert tenth == whole.filter(cut(10)[3].holds(buckets_of(whole["test_id"])))
+    assert len(tenth) > 2000
+    assert of_names < 0.2
+    assert of_tenth < 0.2
+
+
+def test_a_small_table_is_fetched_once_however_often_it_is_read(bucket, behind):
+    draft, paths = publish_rows(bucket, date(2026, 3, 1), {RULE_TESTS: [{"test_id": "a"}]}), []
+    snapshot = Snapshot(
+        behind(lambda _, path: paths.append(path) or ("cut short" if len(paths) == 1 else None)), draft.release
+    )
+    assert [len(snapshot.read(RULE_TESTS, columns)) for columns in (None, ["variant"], None)] == [1, 1, 1]
+    assert len(paths) == 2, "once, and once more because the first answer broke off"
+
+
+def test_an_empty_file_is_called_damaged(bucket):
+    draft = publish_rows(bucket, date(2026, 3, 1), {RULE_TESTS: [{"test_id": "a"}]})
+    draft.store.write(draft.files(RULE_TESTS)[0].key, b"")
+    with pytest.raises(files.DamagedFile, match="is damaged"):
+        draft.read(RULE_TESTS)

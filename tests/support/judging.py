@@ -7,17 +7,20 @@ import pyarrow as pa
 
 from flakypipe.core.outcomes import MARKS as LETTERS
 from flakypipe.core.outcomes import fold
-from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.months import Months
+from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.judge.batches import Batch
 from flakypipe.pipeline.judge.identity import departures_of
 from flakypipe.pipeline.judge.stored import assemble
 from flakypipe.pipeline.judge.verdicts import judge_verdicts
+from flakypipe.pipeline.stages.classify import condense_part
 from flakypipe.tables.flakes import DEPARTURES
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.store import RULE_FAILURES
 from tests.support.pipeline import OUTCOME_OF, START, publish_rows
 
+UNTIMED = {"timed_results": 0, "duration_us": 0}
 LETTER_OF = {str(outcome): letter for outcome, letter in LETTERS.items()}
 
 
@@ -42,7 +45,7 @@ class Project:
         self.marks.append({"kind": kind, "reason": "seen", "marked_at": START, **columns})
 
     def store(self):
-        tables = {table: [] for table in (TIMELINE, VERDICT_BITS, INCIDENTS, RULE_FAILURES, CHANGES)}
+        tables = {table: [] for table in (TIMELINE, VERDICT_BITS, BLOCK_VARIANTS, INCIDENTS, RULE_FAILURES, CHANGES)}
         tested = sorted({at for results in self.results.values() for at in results})
         place = {at: dict(zip(("block", "slot"), divmod(n, BLOCK_SIZE), strict=True)) for n, at in enumerate(tested)}
         for at in range(self.commits):
@@ -62,9 +65,14 @@ class Project:
                     runs = [f"{at}-{variant}-{number}" for number in range(len(attempts))]
                     row = {"verdict": OUTCOME_OF[verdict], "attempts": attempts, "run_ids": runs, "message": message}
                     tables[INCIDENTS].append(test | place[at] | row | {"last_result_at": START + timedelta(hours=at)})
-            tables[VERDICT_BITS] += [test | bits | {"block": block, "file": ""} for block, bits in blocks.items()]
+            for block, bits in blocks.items():
+                tables[VERDICT_BITS].append(
+                    test | bits | {"block": block, "file": "", "last_result_at": START} | UNTIMED
+                )
+                tables[BLOCK_VARIANTS].append({"block": block, "variant": variant, "ran": bits["ran"], "tests": 1})
             tables[RULE_FAILURES] += [test | failure for failure in _failures("".join(strip))]
         draft = publish_rows(self.folder, START.date(), tables | {MARKS: self.marks})
+        condense_part(draft, draft, Months(frozenset(), open_from="", read_from=""))
         draft.put(DEPARTURES, departures_of(draft))
         return draft
 
@@ -73,7 +81,7 @@ class Project:
 
     def judge(self):
         """`verdicts` are those that open a failure or are FLAKY."""
-        verdicts, self.suspects = map(pa.Table.to_pandas, judge_verdicts(self.history(), range(self.commits)))
+        verdicts, self.suspects = map(pa.Table.to_pandas, judge_verdicts(self.history(), range(self.commits))[:2])
         self.verdicts = verdicts[verdicts["is_first"]]
         return self
 

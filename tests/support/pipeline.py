@@ -62,6 +62,25 @@ def run_pipeline(source, warehouse, as_of=None, until="publish", flags=None, **s
     return context
 
 
+def in_process(draft, **settings):
+    """A context for stages that need no query: it runs their tasks here, with no Spark."""
+    from flakypipe.config import Settings
+    from flakypipe.pipeline.context import Context
+
+    context = Context(Settings(**settings), None, draft)
+    context.base, context.map = draft.only(()), lambda function, items: list(map(function, items))
+    return context
+
+
+def draft_on(snapshot, without=()):
+    """A draft with the same tables, to write to."""
+    from flakypipe.warehouse import Draft
+
+    left_out = {table.name for table in without}
+    tables = {name: files for name, files in snapshot.release.tables.items() if name not in left_out}
+    return Draft(snapshot.store, snapshot.release.model_copy(update={"tables": tables}))
+
+
 def rows_of(snapshot, table, *columns):
     """A set of tuples, for exact comparison."""
     rows = [tuple(row.values()) for row in snapshot.read(table, columns or None).to_pylist()]

@@ -1,16 +1,14 @@
 """Histories for selection, made without Spark: the summaries that the classify stage would have stored."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import timedelta
 
 import numpy as np
-import pyarrow as pa
 
-from flakypipe.config import Settings
-from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import FAILURES, RULE_TESTS
-from tests.support.pipeline import OUTCOME_OF, START, publish_rows
+from tests.support.pipeline import OUTCOME_OF, START, in_process, publish_rows
 
 
 def summaries_of(histories, changes=None, hours_apart=24, durations=None, files=None, pull_requests=()):
@@ -44,13 +42,15 @@ def summaries_of(histories, changes=None, hours_apart=24, durations=None, files=
         if on_main:
             is_decided = any(mark in "P~F" for _, mark in on_main)
             tables[RULE_TESTS].append(test | {"rule_label": "stable" if is_decided else "no_verdict"})
+    sizes = Counter(row["block"] for row in tables[VERDICT_BITS])
+    tables[BLOCK_VARIANTS] = [{"block": block, "tests": tests} for block, tests in sizes.items()]
     tables[CHANGES] = [{"commit": f"c{at}", "path": path} for at, paths in (changes or {}).items() for path in paths]
     return tables
 
 
 def publish_history(warehouse, histories, settings=None, **details):
     """Run the real schedule stage on those summaries, and publish as of the day of the last commit."""
-    from flakypipe.pipeline.stages.schedule import write_schedule
+    from flakypipe.pipeline.stages.schedule import schedule
     from flakypipe.warehouse import Draft, Warehouse
     from flakypipe.warehouse.release import Release
 
@@ -59,10 +59,7 @@ def publish_history(warehouse, histories, settings=None, **details):
     base = publish_rows(warehouse, day, tables)
     draft = Draft(base.store, Release.following(base.release, day, window_days=30))
     draft.release.tables |= base.release.tables
-    for commit in tables[TIMELINE]:
-        commit["summarised_by"] = base.release.release_id
-    draft.put(TIMELINE, pa.Table.from_pylist(tables[TIMELINE], TIMELINE.schema))
-    write_schedule(draft, Settings(**settings or {}))
+    schedule(in_process(draft, **settings or {}))
     Warehouse(str(warehouse)).publish(draft.release)
     return draft
 

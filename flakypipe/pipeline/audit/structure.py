@@ -7,23 +7,22 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.core.credentials import mask_secrets
-from flakypipe.core.privacy import ADDRESS_PATTERN, PSEUDONYM_PATTERN
+from flakypipe.core.privacy import PSEUDONYM_PATTERN, mask_addresses
 from flakypipe.history.arrays import Array
 from flakypipe.pipeline.audit.validation import Check, CheckSuite
 from flakypipe.tables.declaration import Column, Table
 
 HAS_ITS_COLUMNS = "has the declared columns"
-# The look-ahead spares nearly all text the slow search.
-_ANY_ADDRESS = rf"(?s)\A(?=.*(?:@|%40)).*?{ADDRESS_PATTERN}"
 
 
 def structure_suite(table: Table, rows: pa.Table) -> CheckSuite:
     checks = [_columns_check(table)]
     if len(rows):
         checks += [check for column in table.columns for check in _column_checks(column)]
-        held = (column for column in table.columns if column.name in rows.column_names)
-        checks += [_secret_check(column.name, rows[column.name]) for column in held if column.is_free_text]
-    return CheckSuite(table.name, rows.to_pandas(), checks)
+        texts = (column.name for column in table.columns if column.is_free_text and column.name in rows.column_names)
+        checks += [check for name in texts for check in _leak_checks(name, rows[name])]
+    repeating = [column.name for column in table.columns if column.is_free_text or column.allowed]
+    return CheckSuite(table.name, rows.to_pandas(categories=repeating), checks)
 
 
 def key_digests(table: Table, rows: pa.Table) -> Array:
@@ -50,9 +49,12 @@ def _columns_check(table: Table) -> Check:
     return Check(HAS_ITS_COLUMNS, gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))
 
 
-def _secret_check(name: str, texts: pa.ChunkedArray) -> Check:
-    leaks = [text for text in texts.unique().drop_null().to_pylist() if mask_secrets(text) != text]
-    return Check(f"{name} holds no secret", gxe.ExpectColumnValuesToNotBeInSet(column=name, value_set=leaks))
+def _leak_checks(name: str, texts: pa.ChunkedArray) -> Iterator[Check]:
+    """Texts repeat, so each is searched once."""
+    distinct = texts.unique().drop_null().to_pylist()
+    for what, mask in (("address", mask_addresses), ("secret", mask_secrets)):
+        leaks = [text for text in distinct if mask(text) != text]
+        yield Check(f"{name} holds no {what}", gxe.ExpectColumnValuesToNotBeInSet(column=name, value_set=leaks))
 
 
 def _column_checks(column: Column) -> Iterator[Check]:
@@ -64,8 +66,6 @@ def _column_checks(column: Column) -> Iterator[Check]:
     if column.at_least is not None or column.at_most is not None:
         in_range = gxe.ExpectColumnValuesToBeBetween(column=name, min_value=column.at_least, max_value=column.at_most)
         yield Check(f"{name} is in range", in_range)
-    if column.is_free_text:
-        yield Check(f"{name} holds no address", gxe.ExpectColumnValuesToNotMatchRegex(column=name, regex=_ANY_ADDRESS))
     if name == "author":
         yield pseudonym_check()
 

@@ -2,20 +2,19 @@
 
 from dataclasses import replace
 from datetime import date
-from itertools import islice
 
 import pyarrow as pa
 import pytest
 
-from flakypipe.config import Settings
-from flakypipe.pipeline.audit.structure import structure_suite
-from flakypipe.pipeline.audit.suites import nightly_suites
+from flakypipe.pipeline.audit.files import check_new_files
+from flakypipe.pipeline.audit.structure import key_digests, key_suite
 from flakypipe.pipeline.audit.validation import validate
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import NUMBER, TEXT, Column
 from flakypipe.tables.published import EDGES
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
+from tests.support.pipeline import in_process
 from tests.support.planted import plain_rows, with_faults
 
 COLUMNS = "has the declared columns"
@@ -30,7 +29,7 @@ def draft(tmp_path):
 
 
 def findings_on(draft):
-    return validate(islice(nightly_suites(draft, Settings()), len(PUBLISHED)))
+    return check_new_files(in_process(draft))
 
 
 def test_every_check_passes_plain_rows_and_is_tripped_by_its_planted_fault(draft):
@@ -62,4 +61,4 @@ def test_one_file_with_other_columns_is_caught(draft, fault):
 def test_keys_that_differ_after_a_nul_are_distinct():
     [row] = plain_rows(EDGES).to_pylist()
     rows = pa.Table.from_pylist([row | {"test_id": name} for name in ("a", "a\0b", "a\0c", "a\\0b")], EDGES.schema)
-    assert all(finding.success for finding in validate([structure_suite(EDGES, rows)]))
+    assert all(finding.success for finding in validate([key_suite(EDGES, key_digests(EDGES, rows))]))

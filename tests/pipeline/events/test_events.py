@@ -2,14 +2,13 @@ from datetime import timedelta
 
 import pytest
 
-from flakypipe.config import Settings
 from flakypipe.pipeline.events.recording import record_events
 from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.news import COMMIT_TITLES, EVENTS
 from tests.support.github import TOKEN, StandIn, junit, sha
-from tests.support.pipeline import START, run_pipeline
+from tests.support.pipeline import START, in_process, run_pipeline
 from tests.support.releases import AS_OF, END, publish_histories
 
 
@@ -22,7 +21,7 @@ def events(tmp_path):
         for table, changed in (change or {}).items():
             rows = [changed(row) for row in draft.read(table).to_pylist()]
             draft.put(table, draft.read(table).from_pylist(rows, table.schema))
-        record_events(draft, Settings(**settings))
+        record_events(in_process(draft, **settings))
         return draft.read(EVENTS).sort_by([(name, "ascending") for name in EVENTS.order]).to_pylist()
 
     return of

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from flakypipe.pipeline.method import breakage_rates, commit_traits
-from flakypipe.pipeline.traits import extensions_of, flakes_by_trait
+from flakypipe.pipeline.traits import extensions_of, flakes_by_file, flakes_by_trait
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, EXTENSION_ATTRIBUTION, FILE_ATTRIBUTION
 
 
@@ -65,7 +65,7 @@ def test_flake_rates_by_the_recent_changes_authors_and_language_of_a_tests_file(
     changes = pa.table({"commit": ["a", "b", "c", "unlisted"], "path": ["x.py"] * 4})
     tests = pa.table({"file": ["x.py", "x.py", "y.ts", None], "flakes": [1, 0, 0, 9], "flake_rate": [0.2, 0, 0, 0.9]})
 
-    found = flakes_by_trait(tests, changes, commits, datetime(2026, 3, 10, tzinfo=UTC))
+    found = flakes_by_trait(flakes_by_file(tests), changes, commits, datetime(2026, 3, 10, tzinfo=UTC))
 
     by_authors = {("authors", "1", 2, 0.5, 0.1), ("authors", "0", 1, 0, 0)} if authors[0] else set()
     assert set(found[["trait", "value", "tests", "flaky_share", "flake_rate"]].itertuples(index=False)) == {

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from flakypipe.config.night import JudgingSettings
-from flakypipe.pipeline.standing.conclusions import failures_and_tests
+from flakypipe.pipeline.standing.conclusions import conclude
 from flakypipe.pipeline.standing.quarantine import held_on_evidence
 from flakypipe.tables.flakes import QUARANTINE
+from tests.support.pipeline import draft_on, in_process
 
 BROWSER = {f"web/test_browser.py::test_{number}" for number in range(5)}
 FLAKY, MAIL = "net/test_socket.py::test_flaky", "mail/test_send.py::test_flaky_with_a_real_break"
@@ -15,7 +16,8 @@ HELD = {*BROWSER, FLAKY, MAIL, "db/test_pool.py::test_retried", "disk/test_sync.
 
 
 def quarantined(story, **settings):
-    return failures_and_tests(story, JudgingSettings(**settings))[QUARANTINE].set_index("test_id")
+    conclude(in_process(draft := draft_on(story), **settings))
+    return draft.read(QUARANTINE).to_pandas().set_index("test_id")
 
 
 def held_after(marks):

@@ -12,7 +12,7 @@ from tests.support.selection import eventful_history, publish_history
 
 
 def causes_in(snapshot):
-    state = State.from_tables(snapshot.read)
+    state = State.stored(snapshot)
     failures = state.learned.knowledge.memory.failures
     ids = state.names["test_id"].to_pylist()
     return [(ids[test], Cause(cause).name) for test, cause in zip(failures.test, failures.cause, strict=True)]
@@ -37,7 +37,7 @@ def test_flakes_are_taken_out_of_what_the_model_learns(tmp_path):
 
 def test_a_short_history_uses_the_heuristic(tmp_path):
     snapshot = publish_history(tmp_path, {"steady": "PPPPPP", "mended": "PFFPPP", "failing": "PPPPFF"})
-    assert State.from_tables(snapshot.read).model == HEURISTIC
+    assert State.stored(snapshot).model == HEURISTIC
     assert rows_of(snapshot, SCHEDULE, "rank", "test_id") == {(1, "failing"), (2, "mended"), (3, "steady")}
 
 
@@ -47,7 +47,7 @@ def test_a_test_that_did_not_run_is_no_example_of_a_pass(tmp_path):
     once = dict.fromkeys(absent, "P" + "S" * 89)
     passing = dict.fromkeys(absent, "P" * 90)
     absent_model, skipped_model, passing_model = (
-        State.from_tables(publish_history(tmp_path / str(at), histories | others, changes=changes).read).model
+        State.stored(publish_history(tmp_path / str(at), histories | others, changes=changes)).model
         for at, others in enumerate((absent, once, passing))
     )
     assert absent_model == skipped_model
@@ -58,7 +58,7 @@ def test_the_model_learns_whether_nearness_matters(tmp_path):
     histories, changes = eventful_history(1)
     misleading = eventful_history(2)[1]
     true, false = (
-        State.from_tables(publish_history(tmp_path / str(at), histories, changes=each).read).model.breaking_by_change
+        State.stored(publish_history(tmp_path / str(at), histories, changes=each)).model.breaking_by_change
         for at, each in enumerate((changes, misleading))
     )
     assert true["name_nearness"] > 2 > false["name_nearness"]
