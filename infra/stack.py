@@ -37,7 +37,13 @@ class Stack(ExitStack):
             "warehouse": f"s3://{BUCKET}/warehouse",
             "anonymization_key": ANONYMIZATION_KEY,
             "endpoint_url": endpoint,
-            "spark_conf": {"spark.driver.host": HOST, "spark.ui.enabled": "false"},
+            "spark_conf": {
+                "spark.driver.host": HOST,
+                "spark.ui.enabled": "false",
+                # Short jobs would otherwise begin, and end, on the first worker to answer.
+                "spark.cores.max": "2",
+                "spark.scheduler.minRegisteredResourcesRatio": "1",
+            },
         }
         java = java_home()
         return {

@@ -1,5 +1,6 @@
 """Whole `flakypipe run` processes on simulated histories, beside DuckDB computing the rules alone."""
 
+import json
 import os
 import sys
 import tempfile
@@ -13,6 +14,15 @@ from tests.support.measure import measure
 pytestmark = pytest.mark.timeout(0)
 
 FIRST_DAY = date(2026, 3, 1)
+# Unbounded, DuckDB may exhaust the machine. It spills the rest under TMPDIR.
+BOUNDED = """
+import duckdb, runpy, sys
+connect, sys.argv = duckdb.connect, sys.argv[1:]
+duckdb.connect = lambda config: connect(config=config | {"memory_limit": "12GB"})
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+# Two executors of one core. What their heaps leave of 3 GiB is for Python.
+CLUSTER = {"spark.master": "local-cluster[2,1,1024]", "spark.driver.memory": "1g", "spark.master.rest.enabled": False}
 
 
 def day(number):
@@ -45,7 +55,7 @@ class Simulation:
         return before, self.run(f"the night that adds day {self.days}", "nightly", self.days)
 
     def duckdb(self, limit_s=None):
-        command = (sys.executable, shared("tools/check.py"), "peer", self.folder, day(30))
+        command = (sys.executable, "-c", BOUNDED, shared("tools/check.py"), "peer", self.folder, day(30))
         # What DuckDB spills outlives it if it is stopped.
         with tempfile.TemporaryDirectory() as spill:
             cost = measure(*command, limit_s=limit_s, check=limit_s is None, env=os.environ | {"TMPDIR": spill})
@@ -85,32 +95,35 @@ def test_the_model_adds_at_most_half(small, monkeypatch):
 
 def test_35_million_results_first_load(medium):
     _, first_load, duckdb = medium
-    assert first_load.wall_s <= 3 * duckdb.wall_s
+    assert first_load.wall_s <= duckdb.wall_s
 
 
-def test_35_million_results_night(medium):
-    simulation, _, duckdb = medium
-    assert simulation.night()[1].wall_s <= duckdb.wall_s
+@pytest.fixture(scope="module")
+def night_after_a_month(medium):
+    return medium[0].night()[1]
+
+
+def test_35_million_results_night(medium, night_after_a_month):
+    assert night_after_a_month.wall_s <= 0.35 * medium[2].wall_s
 
 
 def test_ten_times_the_results_cost_at_most_ten_times_the_time(small, medium):
     assert medium[1].wall_s <= 10 * small[1].wall_s
 
 
-def test_a_night_after_a_year_costs_at_most_twice_one_after_a_month(small, tmp_path):
-    assert Simulation(tmp_path, 10_000, days=365).night()[1].wall_s <= 2 * small[0].night()[1].wall_s
-
-
 @pytest.mark.skipif(
     not os.environ.get("BENCHMARK_HUGE"), reason="takes an hour and 30 GB of disk; set BENCHMARK_HUGE=1"
 )
 class TestFiveHundredMillionResults:
+    def test_a_night_after_a_year(self, night_after_a_month, tmp_path):
+        assert Simulation(tmp_path, 100_000, days=365).night()[1].wall_s <= 1.3 * night_after_a_month.wall_s
+
     def test_first_load_and_night(self, tmp_path):
         first_load, night = Simulation(tmp_path, 1_430_000, days=31).night()
-        assert first_load.wall_s <= 40 * 60
-        assert first_load.peak_gib <= 16
-        assert night.wall_s <= 5 * 60
+        assert night.wall_s <= 0.15 * first_load.wall_s
 
-    def test_duckdb_within_the_same_time(self, tmp_path):
-        if Simulation(tmp_path, 1_430_000).duckdb(limit_s=40 * 60).exit_code:
-            pytest.xfail("DuckDB did not finish.")
+    def test_no_driver_or_executor_needs_more_than_3_gib(self, tmp_path, monkeypatch):
+        monkeypatch.setenv("FLAKYPIPE_SPARK_CONF", json.dumps(CLUSTER))
+        for cost in Simulation(tmp_path, 1_430_000, days=31).night():
+            assert len(cost.gib_by_role) == 3
+            assert max(cost.gib_by_role.values()) <= 3

@@ -1,6 +1,7 @@
 """A triggered nightly run on the local stack: SeaweedFS, a Spark cluster and Airflow's scheduler."""
 
 import ipaddress
+import json
 import shlex
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from flakypipe.pipeline.night import STAGES
 from flakypipe.tables.judged import FAILURES
 from flakypipe.warehouse import Warehouse
 from infra.stack import ANONYMIZATION_KEY, BUCKET
@@ -40,10 +42,20 @@ def listening_on(processes):
     return {ipaddress.ip_address(host.removeprefix("::ffff:")) for host in hosts}
 
 
+def executors_with_tasks(event_log):
+    """The job's name, and how many. Each worker has one core, and so one executor."""
+    events = [json.loads(line) for line in event_log.read_text().splitlines()]
+    [name] = (event["App Name"] for event in events if "App Name" in event)
+    return name, len({event["Task Info"]["Executor ID"] for event in events if "Task Info" in event})
+
+
 def test_a_triggered_run_publishes_what_a_local_run_does(local_run, tmp_path, monkeypatch):
     expected = run_pipeline(local_run.source, tmp_path / "local", local_run.as_of, anonymization_key=ANONYMIZATION_KEY)
     # The scheduled run for yesterday could otherwise go first, and the triggered one would then be skipped.
     monkeypatch.setenv("AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE", "false")
+    (events := tmp_path / "events").mkdir()
+    log = {"enabled": True, "dir": str(events), "compress": False, "rolling.enabled": False}
+    monkeypatch.setenv("FLAKYPIPE_SPARK_CONF", json.dumps({f"spark.eventLog.{name}": log[name] for name in log}))
     command = [sys.executable, "-m", "infra.stack", "--folder", tmp_path / "stack", *PORTS]
     with subprocess.Popen(command, cwd=PROJECT, stdout=subprocess.PIPE, text=True) as stack:
         try:
@@ -64,7 +76,9 @@ def test_a_triggered_run_publishes_what_a_local_run_does(local_run, tmp_path, mo
             snapshot = warehouse.published()
             assert published_tables(snapshot) == published_tables(expected.draft)
             assert delta_rows(snapshot.store, FAILURES) == published_tables(snapshot)["failures"]
-            assert all(any((tmp_path / f"stack/spark-worker-{number}").iterdir()) for number in (1, 2))
+            assert dict(map(executors_with_tasks, events.glob("app-*"))) == {
+                f"flakypipe-{stage}": 2 for stage in STAGES if stage != "publish"
+            }
             assert {host.is_loopback for host in hosts} == {True}
             started.update(psutil.Process(stack.pid).children(recursive=True))
         finally:

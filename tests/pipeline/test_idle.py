@@ -1,7 +1,7 @@
 """A night with nothing new leaves the release as it is, and starts no Spark."""
 
 import shutil
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -25,7 +25,7 @@ def published(spark, tmp_path_factory):
     write_csv(folder / "source/results.csv", results_of({"a": "PFFP", "b": "PPPP"}))
     write_csv(
         folder / "source/commits.csv",
-        [{"commit": "later", "timestamp": date.today() + timedelta(days=30), "author": ""}],
+        [{"commit": "later", "timestamp": datetime.now(UTC) + timedelta(days=30), "author": ""}],
     )
     run_pipeline(folder / "source", folder / "warehouse")
     return folder
@@ -57,7 +57,7 @@ def test_each_job_ends_well_and_a_lost_delta_log_is_mended(published, warehouse,
     monkeypatch.setenv("FLAKYPIPE_WAREHOUSE", str(warehouse))
     monkeypatch.setattr("sys.argv", ["job", "--run-id", "run"])
     for stage in STAGES:
-        with pytest.raises(SystemExit, match="^0$"):
+        with pytest.raises(SystemExit, match=r"^0$"):
             stage_job(stage)
     assert Warehouse(str(warehouse)).published().release == before.release
     assert len(delta_rows(before.store, EDGES)) == 2
