@@ -2,8 +2,12 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +22,7 @@ from flakypipe.errors import ConfigError, StorageError
 from flakypipe.history.owners import Owners
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.events.event import Event
 from flakypipe.pipeline.events.holds import mute_events, quarantine_events, stays_of_part
 from flakypipe.pipeline.events.trouble import breakage_events, outage_events
 from flakypipe.tables.judged import TESTS
@@ -27,26 +32,39 @@ from flakypipe.warehouse import Draft
 
 
 def record_events(context: Context) -> None:
+    """Masking is most of the work, so a month whose events are as they were keeps its file."""
+    draft, events = context.draft, _gather(context)
+    owners_of = _owners(draft, context.settings, {each for event in events.values() for each in event.test_ids})
+    by_month: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for event_id, event in sorted(events.items()):
+        owners = sorted({owner for each in event.test_ids for owner in owners_of(each)})
+        by_month[f"{event.day:%Y-%m}"].append(vars(event) | {"event_id": event_id, "owners": owners})
+    earlier = {file.pieces: file for file in context.reusable.files(EVENTS)}
+    draft.set_files(EVENTS, [])
+    for month, rows in by_month.items():
+        pieces = month, hashlib.sha256(repr(rows).encode()).hexdigest()[:32]
+        if pieces in earlier:
+            draft.set_files(EVENTS, [*draft.files(EVENTS), earlier[pieces]])
+        else:
+            draft.add(EVENTS, pa.Table.from_pylist(list(map(_masked, rows)), EVENTS.schema), pieces)
+
+
+def _gather(context: Context) -> dict[str, Event]:
+    """By id."""
     draft, settings = context.draft, context.settings
     history, marks = Timeline.of(draft), [Mark(**row) for row in draft.read(MARKS).to_pylist()]
-    events = [
-        *breakage_events(history, settings),
-        *outage_events(history, settings),
-        *mute_events(marks, draft.release),
-    ]
-    if settings.judge == "model":
-        of_parts = context.in_parts(partial(stays_of_part, marks=marks, settings=settings.only(JudgingSettings)))
-        events += quarantine_events(draft, [stay for stays in of_parts for stay in stays])
-    owners_of = _owners(draft, settings, {each for event in events for each in event.test_ids})
-    rows = {}
-    for event in events:
-        event_id = hashlib.sha256(json.dumps([event.kind, *event.identity]).encode()).hexdigest()[:16]
-        rows[event_id] = vars(event) | {
-            "event_id": event_id,
-            "owner": mask_text(" ".join(sorted({owner for each in event.test_ids for owner in owners_of(each)}))),
-            "text": mask_text("\n".join(printable(mask_text(line)) for line in event.lines)),
-        }
-    draft.put(EVENTS, pa.Table.from_pylist([rows[each] for each in sorted(rows)], EVENTS.schema))
+    find_stays = partial(stays_of_part, marks=marks, settings=settings.only(JudgingSettings))
+    with ThreadPoolExecutor(1) as beside:
+        stays = beside.submit(context.in_parts, find_stays) if settings.judge == "model" else None
+        events = [*breakage_events(history, settings), *outage_events(history, settings)]
+    events += mute_events(marks, draft.release)
+    events += quarantine_events(draft, chain(*stays.result())) if stays else ()
+    return {hashlib.sha256(json.dumps([each.kind, *each.identity]).encode()).hexdigest()[:16]: each for each in events}
+
+
+def _masked(row: dict[str, Any]) -> dict[str, Any]:
+    text = "\n".join(printable(mask_text(line)) for line in row["lines"])
+    return row | {"owner": mask_text(" ".join(row["owners"])), "text": mask_text(text)}
 
 
 def _owners(draft: Draft, settings: Settings, test_ids: Collection[str]) -> Callable[[str], Sequence[str]]:

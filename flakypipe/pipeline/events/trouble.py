@@ -20,9 +20,11 @@ from flakypipe.history.breakages import (
     failures_with_cause,
     troubled_runs,
 )
+from flakypipe.history.numbering import in_large_pieces
 from flakypipe.history.telling import listed, message_of, told
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.event import Event
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.news import EventKind
 
 _NEVER_RAN = (Outcome.INTERNAL_ERROR, Outcome.PENDING)
@@ -65,13 +67,14 @@ def _first_seen(breakage: Breakage) -> tuple[datetime, str]:
 def outage_events(history: Timeline, settings: Settings) -> Iterator[Event]:
     """Infrastructure stopped several tests, or a whole job, on one tested commit or on several in a row."""
     spans = Spans(failures_with_cause(history, "infrastructure"))
-    columns = ("first_result_at", "last_result_at", "message", "attempts", "run_ids")
-    failed = history.incidents(*columns, verdicts=[Outcome.FAILED], test_ids=spans.test_ids)
-    parts = [
-        *(part.filter(spans.row_of(part) >= 0) for part in failed if len(part)),
-        *history.incidents(*columns, verdicts=_NEVER_RAN),
-    ]
-    stopped = pa.concat_tables(parts)
+    parts = []
+    for part in in_large_pieces(history.incidents("first_result_at", verdicts=[Outcome.FAILED, *_NEVER_RAN])):
+        has_failed = pc.equal(part["verdict"], Outcome.FAILED).to_numpy()
+        failed = part.filter(has_failed)
+        parts += [failed.filter(spans.row_of(failed) >= 0), part.filter(~has_failed)]
+    if not parts:
+        return
+    stopped = pa.concat_tables(parts).drop_columns("verdict")
     position = stopped["position"].to_numpy()
     is_job = pc.starts_with(stopped["test_id"], "(job)").to_numpy(zero_copy_only=False)
     weight = np.bincount(position, np.where(is_job, settings.shared_cause_tests, 1), len(history))
@@ -82,15 +85,22 @@ def outage_events(history: Timeline, settings: Settings) -> Iterator[Event]:
         stretches[stretch].append(at)
     for positions in stretches.values():
         rows = stopped.filter((position >= positions[0]) & (position <= positions[-1]))
-        [first] = rows.sort_by([(name, "ascending") for name in ("first_result_at", "test_id", "variant")])[
-            :1
-        ].to_pylist()
+        first = _earliest(history, rows)
         commit, tests = history.commits["commit"][positions[0]].as_py(), counted_tests(*count_tests(rows))
         lines = [
             f"An outage stopped {tests} on {counted(len(positions), 'commit')}, from {commit}.",
             *_where(sorted(filter(None, rows["variant"].unique().to_pylist())), first, commit, settings),
         ]
         yield Event(EventKind.OUTAGE, [commit], first["first_result_at"].date(), lines)
+
+
+def _earliest(history: Timeline, stopped: pa.Table) -> Row:
+    """Only its message and its runs are told, so no other's are read."""
+    order = [(name, "ascending") for name in ("first_result_at", *TEST)]
+    [first] = stopped.take(pc.select_k_unstable(stopped, 1, order)).to_pylist()
+    columns = ("first_result_at", "message", "attempts", "run_ids")
+    parts = history.only([first["position"]]).incidents(*columns, test_ids=[first["test_id"]])
+    return next(row for part in parts for row in part.to_pylist() if row["variant"] == first["variant"])
 
 
 def _where(variants: Sequence[str], first: Row, commit: str, settings: Settings) -> Iterator[str]:
