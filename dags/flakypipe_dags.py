@@ -329,5 +329,10 @@ def dags_of(repository: Repository) -> list[DAG]:
     return [nightly, dataset, backtest]
 
 
-for listed in read_repositories(Path(__file__).with_name("flakypipe_repositories.toml")):
-    globals().update({dag.dag_id: dag for dag in dags_of(listed)})
+REPOSITORIES = read_repositories(Path(__file__).with_name("flakypipe_repositories.toml"))
+DAGS = {dag.dag_id: dag for repository in REPOSITORIES for dag in dags_of(repository)}
+globals().update(DAGS)
+
+# The default repository's, for other Dag files to import.
+TABLES = Asset("flakypipe_tables")
+nightly, dataset, backtest = (DAGS.get(f"flakypipe_{name}") for name in ("nightly", "dataset", "backtest"))
