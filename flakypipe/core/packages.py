@@ -1,6 +1,6 @@
 """A test's case, suite and package, as far as its name tells, and the parts that work is cut into by package."""
 
-import zlib
+import hashlib
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -47,7 +47,8 @@ def buckets_of(test_ids: pa.Array | pa.ChunkedArray) -> Ints:
         suites = pc.if_else(is_split, suites, parent(cases).take(case))
     suite, suites = distinct(suites)
     package, packages = distinct(parent(strip(suites, SOURCE_EXTENSION)))
-    buckets: Ints = np.array([zlib.crc32(name.encode()) % BUCKETS for name in packages.to_pylist()], np.int64)
+    digests = (hashlib.blake2b(name.encode(), digest_size=4).digest() for name in packages.to_pylist())
+    buckets: Ints = np.array([int.from_bytes(digest) % BUCKETS for digest in digests], np.int64)
     return buckets[package[suite]]
 
 
