@@ -41,7 +41,8 @@ class Excusing:
         # As pytest counts them. With none, it passed or has attempts left.
         if failures := sum(report.failed and not hasattr(report, "wasxfail") for report in reports):
             del self.failing[nodeid]
-            self.runs[nodeid] += 1
+            # With `--dist each`, several workers may report before the first of them finishes.
+            self.runs[nodeid] += len({getattr(report, "node", None) for report in reports if report.failed})
             if self.judge and (finding := self.judge.judge(reports, self.runs[nodeid])):
                 self.findings.append((nodeid, finding))
                 self.session.testsfailed -= failures if finding.is_excused else 0

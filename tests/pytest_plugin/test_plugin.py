@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
+from flakypipe.pytest_plugin import excusing
 from flakypipe.readers.reports import read_reports
 from flakypipe.readers.reports.folding import fold_reports
 from tests.support.git import leave_ci
@@ -147,3 +149,15 @@ def test_under_xdist_skipping_everything_is_no_failure(run, tmp_path):
     (tmp_path / "picks.json").write_text(selection(["test_shop::test_steady"]))
     done = run(f"--flakypipe-selection=picks.json -k steady {XDIST}")
     assert (done.returncode, done.verdicts) == (0, {})
+
+
+def test_workers_that_report_before_any_finishes_each_count_as_a_run(monkeypatch):
+    counted_runs = []
+    judge = SimpleNamespace(notices=[], judge=lambda _reports, runs: counted_runs.append(runs))
+    monkeypatch.setattr(excusing, "Judge", lambda _config: judge)
+    plugin = excusing.Excusing(None, None)
+    for worker in "abc":
+        plugin.pytest_runtest_logreport(SimpleNamespace(nodeid="test", failed=True, node=worker))
+    for _ in "abc":
+        plugin.pytest_runtest_logfinish("test")
+    assert counted_runs == [3]
