@@ -12,6 +12,13 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "FLAKYPIPE_
 os.environ.update(LOOPBACK_ONLY)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker has Spark and the runs that tests share. The other takes the rest, a file at a time."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.fixturenames else item.path.stem))
+
+
 @pytest.fixture
 def cli():
     """Run the command line in this process: cli("table", "tests", ...)."""

@@ -31,6 +31,7 @@ def run_night(source: str, settings: Settings, as_of: date | None = None, **flag
     """The flags are those of `Context`."""
     context, current = _open_draft(source, settings, as_of, **flags)
     if not is_idle(context):
+        context.entries  # noqa: B018 (a wrong source should not wait for the imports)
         with ThreadPoolExecutor(1) as beside:
             # These take seconds to import, and this process only waits while Java starts.
             loading = beside.submit(lambda: list(map(import_module, _SLOW_IMPORTS)))

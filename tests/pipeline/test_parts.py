@@ -23,9 +23,9 @@ def runs(spark, tmp_path_factory):
         histories |= {f"{package}.test_api::test_{n}": broken for n in range(3)}
         histories |= {f"{package}.test_quiet::test_{n}": "P" * 60 for n in range(4)}
         histories[f"{package}.test_net::test_it"] = ["FP" if at % 12 == number else "P" for at in range(60)]
-    histories |= {"old.test_cart::test_add": ["P", "P", "FP"] * 18, "new.test_cart::test_add": "." * 54 + "P" * 6}
+    histories |= {"old.test_cart::test_add": ["P", "P", "FP"] * 18, "shop.test_cart::test_add": "." * 54 + "P" * 6}
     write_csv(folder / "source/results.csv", results_of(histories, message="boom", duration_s=1))
-    changed = {"c40": ["app/area3/api.py"], "c54": ["old/test_cart.py", "new/test_cart.py"]}
+    changed = {"c40": ["app/area3/api.py"], "c54": ["old/test_cart.py", "shop/test_cart.py"]}
     changes = [{"commit": f"c{n}", "path": path} for n in range(60) for path in changed.get(f"c{n}", [f"lib/{n}.py"])]
     write_csv(folder / "source/changes.csv", changes)
     return [run_pipeline(folder / "source", folder / str(size), tests_per_task=size) for size in (1000, 25)]
@@ -59,8 +59,8 @@ def test_a_breakage_that_crosses_parts_is_one(runs):
 def test_the_cut_changes_no_table_but_what_the_models_say(runs):
     whole, in_parts = (published_tables(run.draft) for run in runs)
     assert [name for name in whole if whole[name] != in_parts[name]] in (["failures", "schedule"], ["schedule"])
-    assert ("new.test_cart::test_add",) in rows_of(runs[1].draft, flakes.QUARANTINE, "test_id")
-    assert not any(part.holds(buckets_of(pa.array(["old.t::a", "new.t::a"]))).all() for part in cut(4))
+    assert ("shop.test_cart::test_add",) in rows_of(runs[1].draft, flakes.QUARANTINE, "test_id")
+    assert not any(part.holds(buckets_of(pa.array(["old.t::a", "shop.t::a"]))).all() for part in cut(4))
 
 
 def test_select_sees_the_parts_as_one(runs, cli):

@@ -17,7 +17,8 @@ def spark():
     """One session for all tests; pipeline runs in this process use it too."""
     from flakypipe.pipeline.spark.session import start_spark
 
-    session = start_spark(conf={"spark.driver.memory": "3g"})
+    # Every run compiles the same queries.
+    session = start_spark(conf={"spark.driver.memory": "3g", "spark.sql.codegen.cache.maxEntries": 5000})
     yield session
     session.stop()
 
