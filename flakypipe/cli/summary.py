@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from flakypipe.cli.output import notice
 from flakypipe.core.text import counted, counted_tests, named, printable
 from flakypipe.history.breakages import STILL_RUNS_WITHIN, count_tests, keys_of, running_tests
+from flakypipe.pipeline.keeping import current_failures
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import QUARANTINE
-from flakypipe.tables.judged import FAILURES, TESTS
+from flakypipe.tables.judged import TESTS
 from flakypipe.tables.published import OUTCOMES
 from flakypipe.warehouse import Snapshot
 
@@ -26,10 +27,9 @@ def print_summary(snapshot: Snapshot) -> None:
     # Under the rule judge, tests have a label and no status.
     by_model = any(rows["status"].null_count < len(rows) for rows in snapshot.batches(TESTS, ["status"]))
     label, flakiness = ("status", "flakes") if by_model else ("rule_label", "transitions")
-    is_recent = pc.field("first_failed_at").cast(pa.date32()) >= release.window_start
-    recent = snapshot.read_where(FAILURES, ["cause", "first_failed_at"], is_recent)
-    columns = [*TEST, "cause", "fixed_commit", "first_failed_at"]
-    failing = snapshot.read_where(FAILURES, columns, pc.field("fixed_commit").is_null())
+    failures = current_failures(snapshot, [*TEST, "cause"])
+    recent = failures.filter(pc.field("first_failed_at") >= release.window_starts_at)
+    failing = failures.filter(pc.field("fixed_commit").is_null())
     is_named = pc.field(label).isin(["flaky", "broken"]) | pc.field("test_id").isin(failing["test_id"].combine_chunks())
     tests = snapshot.read_where(TESTS, [*TEST, label, flakiness], is_named)
     broken = tests.join(failing, list(TEST)).filter(

@@ -4,7 +4,7 @@ A test that passed all month is one streak. Closed months are not read again: th
 """
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -49,7 +49,7 @@ def condense(history: Timeline, base: Snapshot, months: Months) -> Condensed:
     if months.read_from != months.open_from:
         closed = {CLOSED_TOTALS: totals, CLOSED_STREAKS: _endings(streaks)}
     span = _Span(history, month >= months.open_from)
-    since = datetime.combine(history.snapshot.release.window_start, time(), UTC)
+    since = history.snapshot.release.window_starts_at
     return Condensed(
         _merged(totals, span.totals()), pa.concat_tables([streaks, span.streaks()]), span.activity(since), closed
     )

@@ -73,12 +73,9 @@ class Context:
         """One Spark task for each item."""
         return self.spark().sparkContext.parallelize(items, len(items)).map(function).collect() if items else []
 
-    def executor_cores(self) -> int:
-        """1 where Spark runs on this machine, or has no other reason to start."""
-        if not is_submitted_or_running():
-            return 1
-        spark = self.spark().sparkContext
-        return 1 if re.fullmatch(r"local(\[.*\])?", spark.master or "") else spark.defaultParallelism
+    def has_cluster(self) -> bool:
+        """It starts no Spark just to find out."""
+        return is_submitted_or_running() and not re.fullmatch(r"local(\[.*\])?", self.spark().sparkContext.master or "")
 
     def parts(self, history: Timeline | None = None) -> list[Part]:
         """The data decides how many, and never the cluster, so that the tables are the same on any."""

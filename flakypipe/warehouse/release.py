@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from pydantic import BaseModel, ValidationError
 
@@ -60,6 +60,10 @@ class Release(BaseModel):
     @property
     def window_start(self) -> date:
         return self.as_of - timedelta(days=self.window_days - 1)
+
+    @property
+    def window_starts_at(self) -> datetime:
+        return datetime.combine(self.window_start, time(), UTC)
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=1).encode()

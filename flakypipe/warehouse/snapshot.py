@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
@@ -58,11 +59,13 @@ class Snapshot:
         files = (file for file in self.files(table) if _may_hold(file, self.part))
         return pa.Table.from_batches(self.batches(table, files=files), table.schema)
 
-    def read_where(self, table: Table, columns: Sequence[str], is_wanted: "pc.Expression") -> pa.Table:
+    def read_where(
+        self, table: Table, columns: Sequence[str], is_wanted: "pc.Expression", files: Iterable[DataFile] | None = None
+    ) -> pa.Table:
         """Only the wanted rows are ever in memory together."""
-        parts = (pa.Table.from_batches([batch]).filter(is_wanted) for batch in self.batches(table, columns))
+        parts = (pa.Table.from_batches([batch]).filter(is_wanted) for batch in self.batches(table, columns, files))
         return pa.Table.from_batches(
-            (batch for part in parts for batch in part.to_batches()), projected(table, columns)
+            chain.from_iterable(part.to_batches() for part in parts), projected(table, columns)
         )
 
     def only(self, tables: Iterable[Table]) -> "Snapshot":

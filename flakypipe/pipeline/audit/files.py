@@ -38,7 +38,7 @@ def check_new_files(context: Context) -> list[CheckResult]:
     new = [
         (name, file) for name, table in PUBLISHED.items() for file in context.draft.files(table) if file not in known
     ]
-    shares, check = _shares(new, context.executor_cores()), partial(_check, context.draft.store)
+    shares, check = _shares(new, fewest=2 if context.has_cluster() else 1), partial(_check, context.draft.store)
     checked = context.map(check, shares) if shares[1:] else list(map(check, shares))
     keys: dict[str, list[Array]] = defaultdict(list)
     for name, digests in (item for each in checked for item in each.keys.items()):

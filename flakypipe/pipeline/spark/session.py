@@ -77,7 +77,7 @@ _SUBMITTED = "PYSPARK_GATEWAY_PORT"
 _MIB = 2**20
 # Below this many rows in its queries, the JVM is done before its optimising compiler has paid for itself.
 _SMALL_INPUT = 1_000_000
-_ROWS_PER_PARTITION = 500_000
+_ROWS_PER_PARTITION, _SMALL_PARTITIONS = 500_000, 4
 _HEAP_PER_ROW = 256
 # Spark loads so many classes that the default sizes cause several full collections before the first task.
 _JVM_FLAGS = "-XX:+UseParallelGC -Xms512m -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m -Xss4m"
@@ -124,10 +124,11 @@ def start_spark(input_rows: int = 0, conf: Conf | None = None, *, verbose: bool 
         spark = SparkSession.builder.config(map={"spark.log.level": "WARN", **(conf or {})}).getOrCreate()
     elif spark is None:
         spark = _start_locally({**_LOCAL, **_sized_jvm(input_rows), **(conf or {})}, verbose)
-    partitions = max(spark.sparkContext.defaultParallelism, input_rows // _ROWS_PER_PARTITION)
+    # Planning again after every shuffle pays only on large input. Without it, each partition makes a file.
+    is_large, cores = input_rows >= _SMALL_INPUT, spark.sparkContext.defaultParallelism
+    partitions = max(cores, input_rows // _ROWS_PER_PARTITION) if is_large else min(cores, _SMALL_PARTITIONS)
     at_start = spark.sparkContext.getConf()
-    # Planning again after every shuffle pays only on large input.
-    sized: Conf = {"spark.sql.shuffle.partitions": partitions, "spark.sql.adaptive.enabled": input_rows >= _SMALL_INPUT}
+    sized: Conf = {"spark.sql.shuffle.partitions": partitions, "spark.sql.adaptive.enabled": is_large}
     for name, value in {**_TUNING, **sized}.items():
         if not at_start.contains(name):
             spark.conf.set(name, value)

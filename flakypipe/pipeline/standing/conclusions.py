@@ -6,7 +6,7 @@ Spark queries they took longer to plan than to run.
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 import numpy as np
@@ -140,14 +140,16 @@ def conclude(context: Context, kept_months: Collection[str] = ()) -> None:
     for table, rows in {
         flakes.QUARANTINE: quarantine([part.applicants for part in parts], commits, draft.release.as_of, rules),
         flakes.NEXT_RUNS: next_runs(candidates, draft.read(judged.SUSPECTS).to_pandas(), commits),
-        flakes.FLAKE_ATTRIBUTION: flakes_by_trait(by_file, draft.read(CHANGES), commits, _since(draft)),
+        flakes.FLAKE_ATTRIBUTION: flakes_by_trait(
+            by_file, draft.read(CHANGES), commits, draft.release.window_starts_at
+        ),
     }.items():
         draft.put(table, pa.Table.from_pandas(rows[table.names], preserve_index=False))
     draft.put(flakes.MESSAGE_GROUPS, message_groups(pa.concat_tables(part.messages for part in parts)))
 
 
 def _conclude_part(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _Shared:
-    since, (with_guests, moves) = _since(draft), with_former_ids(draft)
+    since, (with_guests, moves) = draft.release.window_starts_at, with_former_ids(draft)
     verdicts = with_guests.read(flakes.JUDGED_VERDICTS)
     changed = draft.batches(RULE_FAILURES, files=files_but(kept_months, draft.files(RULE_FAILURES)))
     failures = judged_failures(pa.Table.from_batches(changed, RULE_FAILURES.schema), verdicts)
@@ -171,14 +173,10 @@ def _conclude_part(draft: Draft, rules: JudgingSettings, kept_months: Collection
     )
 
 
-def _since(snapshot: Snapshot) -> datetime:
-    return datetime.combine(snapshot.release.window_start, time(), UTC)
-
-
 def _tests(
     tests: pa.Table, snapshot: Snapshot, verdicts: pa.Table, open_failures: pa.Table, rules: JudgingSettings
 ) -> tuple[pa.Table, pd.DataFrame]:
-    names, since = Names(tests), _since(snapshot)
+    names, since = Names(tests), snapshot.release.window_starts_at
 
     def numbered(rows: pa.Table, *columns: str) -> pa.Table:
         test = names.number(rows)

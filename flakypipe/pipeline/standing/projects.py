@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
 from functools import partial
 from typing import Any
 
@@ -17,14 +16,15 @@ from flakypipe.core.text import counted
 from flakypipe.history.latest_runs import latest_runs
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.keeping import current_failures
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.judged import FAILURES, PROJECT_STATUS, TESTS
+from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from flakypipe.warehouse import Snapshot
 
 _EVERYTHING = {"all": ["*"]}
 # Jeffreys' prior: a project that has never broken still can. It is for all tests, however they are divided.
 _UNSEEN_BREAKAGES = 0.5
-_OF_FAILURES = ("first_failed_commit", "first_failed_at", "fixed_commit", "cause", "p_breakage", "breakage_id")
+_OF_FAILURES = ("first_failed_commit", "cause", "p_breakage", "breakage_id")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class _Share:
 def assess_projects(context: Context) -> None:
     draft, projects = context.draft, context.settings.projects
     parts, commits = context.in_parts(partial(_shares, projects=projects or _EVERYTHING)), Timeline.of(draft).commits
-    in_window = pc.sum(pc.greater_equal(commits["time"], _window_start(draft)), min_count=0).as_py()
+    in_window = pc.sum(pc.greater_equal(commits["time"], draft.release.window_starts_at), min_count=0).as_py()
     newest = commits["commit"][-1].as_py() if len(commits) else None
     rows = [
         {"project": name, "commit": newest} | _status([part[name] for part in parts], in_window)
@@ -52,14 +52,9 @@ def assess_projects(context: Context) -> None:
         draft.note(f"No test matches the patterns of the project {row['project']}.")
 
 
-def _window_start(snapshot: Snapshot) -> datetime:
-    return datetime.combine(snapshot.release.window_start, time(), UTC)
-
-
 def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[str, _Share]:
-    history, is_recent = Timeline.of(snapshot), pc.field("first_failed_at") >= _window_start(snapshot)
+    history, failures = Timeline.of(snapshot), current_failures(snapshot, [*TEST, *_OF_FAILURES])
     tests = snapshot.read(TESTS, [*TEST, "file", "status", "is_gone", "last_result_at"])
-    failures = snapshot.read_where(FAILURES, [*TEST, *_OF_FAILURES], is_recent | pc.field("fixed_commit").is_null())
     runs, test = latest_runs(history, tests, failures)
     failures = failures.append_column("test", [test])
     failures = failures.filter(pc.greater_equal(failures["test"], 0))
@@ -70,7 +65,7 @@ def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[s
     is_broken[test[is_open & is_real]] = True
     is_set_aside = runs.is_set_aside | (tests["is_gone"].fill_null(False).to_numpy() & (runs.gap > 0))
     is_recent_breakage = is_real & failures["breakage_id"].is_valid().to_numpy()
-    is_recent_breakage &= pc.greater_equal(failures["first_failed_at"], _window_start(snapshot)).to_numpy()
+    is_recent_breakage &= pc.greater_equal(failures["first_failed_at"], snapshot.release.window_starts_at).to_numpy()
 
     shares = {}
     for name, patterns in projects.items():
