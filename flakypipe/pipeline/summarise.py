@@ -1,6 +1,7 @@
 """Order the commits, and fold the results that are new into verdicts."""
 
 import logging
+import math
 import operator
 from functools import partial
 
@@ -8,17 +9,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.packages import Part, cut
 from flakypipe.core.text import counted
 from flakypipe.history.heirs import find_heirs, merged_sightings
 from flakypipe.history.ordering import visible_batches
 from flakypipe.history.summaries import Meaning
 from flakypipe.history.updating import plan_update, to_frame
 from flakypipe.pipeline.context import Context
-from flakypipe.storage import Store
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.store import HEIRS, READ_RESULTS, SIGHTED_BATCHES, SIGHTINGS
+from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.counted import counted_batches, counted_commits
 from flakypipe.warehouse.files import projected, read_batches
+
+log = logging.getLogger("flakypipe")
 
 
 def update_heirs(context: Context, batches: pd.DataFrame) -> pa.Table:
@@ -28,34 +32,36 @@ def update_heirs(context: Context, batches: pd.DataFrame) -> pa.Table:
     is_covered = of_reports.set_index(SIGHTED_BATCHES.names).index.isin(
         list(zip(*covered.to_pydict().values(), strict=True))
     )
-    parts = [SIGHTINGS.schema.empty_table()]
-    if is_covered.sum() == len(covered):  # Otherwise some no longer count, and all are read again.
-        parts.append(base.read(SIGHTINGS))
-        unread = of_reports[~is_covered]
-    else:
-        unread = of_reports
-    files = [(str(key), _to_arrow(rows)) for key, rows in unread.groupby("file")]
-    sightings = merged_sightings(pa.concat_tables([*parts, *context.map(partial(_sight, draft.store), files)]))
-    heirs = find_heirs(sightings)
-    for table, rows in ((SIGHTINGS, sightings), (SIGHTED_BATCHES, _to_arrow(of_reports)), (HEIRS, heirs)):
-        draft.put(table, rows)
-    return heirs
+    holds = is_covered.sum() == len(covered)  # Otherwise some no longer count, and all are read again.
+    draft.put(SIGHTED_BATCHES, _to_arrow(of_reports))
+    for table in (SIGHTINGS, HEIRS):
+        draft.set_files(table, base.files(table) if holds else [])
+    if len(unread := of_reports[~is_covered] if holds else of_reports):
+        context.run([(partial(_sight, str(key), _to_arrow(rows)), Part()) for key, rows in unread.groupby("file")])
+        sighted = draft.only([SIGHTINGS])
+        for table in (SIGHTINGS, HEIRS):
+            draft.set_files(table, [])
+        parts = cut(math.ceil(sighted.count(SIGHTINGS) / context.settings.tests_per_task))
+        context.run([(partial(_find_heirs, sighted.of_part(part)), part) for part in parts])
+    return draft.read(HEIRS).sort_by([(name, "ascending") for name in HEIRS.names])
 
 
 def _to_arrow(batches: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(batches[SIGHTED_BATCHES.names], SIGHTED_BATCHES.schema, preserve_index=False)
 
 
-def _sight(store: Store, file: tuple[str, pa.Table]) -> pa.Table:
-    key, batches = file
+def _sight(key: str, batches: pa.Table, draft: Draft) -> None:
     schema = projected(READ_RESULTS, ["batch_id", *TEST, "timestamp"])
-    rows = pa.Table.from_batches(read_batches(store, key, schema), schema)
+    rows = pa.Table.from_batches(read_batches(draft.store, key, schema), schema)
     commit = batches["commit"].take(pc.index_in(rows["batch_id"], batches["batch_id"]))
     seen = pa.table([*rows.select(TEST).columns, *[rows["timestamp"], commit] * 2], schema=SIGHTINGS.schema)
-    return merged_sightings(seen.drop_null())
+    draft.add(SIGHTINGS, merged_sightings(seen.drop_null()))
 
 
-log = logging.getLogger("flakypipe")
+def _find_heirs(sighted: Snapshot, draft: Draft) -> None:
+    sightings = merged_sightings(sighted.read(SIGHTINGS))
+    draft.add(SIGHTINGS, sightings)
+    draft.add(HEIRS, find_heirs(sightings))
 
 
 def summarise(context: Context) -> None:

@@ -108,6 +108,7 @@ SIGHTINGS = stored(
     Column("first_commit", TEXT, "That result's commit."),
     Column("last_at", TIME, "The time of its newest result."),
     Column("last_commit", TEXT, "That result's commit."),
+    is_cut=True,
 )
 
 SIGHTED_BATCHES = stored("sighted_batches", "batch that `sightings` covers", _BATCH_ID, COMMIT)
