@@ -127,7 +127,9 @@ CLOSED_TOTALS = stored(
     is_cut=True,
 )
 
-CLOSED_STREAKS = replace(STREAKS, name="closed_streaks", is_cut=True)
+CLOSED_STREAKS = replace(
+    STREAKS, name="closed_streaks", grain="streak that a test's closed months end with", is_cut=True
+)
 
 HISTORY_TABLES = (TIMELINE, VERDICT_BITS, INCIDENTS, BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)
 CLOSED_TABLES = (CLOSED_TOTALS, CLOSED_STREAKS)

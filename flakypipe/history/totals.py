@@ -1,6 +1,6 @@
 """Each test's verdicts, condensed for the rules: its streaks, its activity in the window, and totals over all time.
 
-A test that passed all month is one streak. Closed months are not read again: their totals and last streaks carry on.
+A test that passed all month is one count. Closed months are not read again: their totals and last streaks carry on.
 """
 
 from dataclasses import dataclass
@@ -30,8 +30,10 @@ _STEP_TIMES = ("last_passed_at", "last_flaky_at", "last_failed_at")
 class Condensed:
     # As in `closed_totals`, but to the last commit, and in order of name.
     totals: pa.Table
-    # From `read_from` on, after those that each test's history ended with before.
+    # Of the tests that failed: from `read_from` on, after those that each one's history ended with before.
     streaks: pa.Table
+    # Of the others, which need no sorting: test, `month`, and its `steps`, all from passing to passing.
+    quiet_months: pa.Table
     activity: pa.Table
     # What later nights start from. Empty if that is what this one started from.
     closed: dict[Table, pa.Table]
@@ -50,9 +52,8 @@ def condense(history: Timeline, base: Snapshot, months: Months) -> Condensed:
         closed = {CLOSED_TOTALS: totals, CLOSED_STREAKS: _endings(streaks)}
     span = _Span(history, month >= months.open_from)
     since = history.snapshot.release.window_starts_at
-    return Condensed(
-        _merged(totals, span.totals()), pa.concat_tables([streaks, span.streaks()]), span.activity(since), closed
-    )
+    streaks = pa.concat_tables([streaks, span.streaks()])
+    return Condensed(_merged(totals, span.totals()), *_set_quiet_apart(streaks), span.activity(since), closed)
 
 
 class _Span:
@@ -150,6 +151,17 @@ def _endings(streaks: pa.Table) -> pa.Table:
     names, first = Names(streaks), numbers(streaks["first_position"])
     passed = np.where(np.asarray(streaks["is_failing"]), -1, first)
     return kept(streaks, first >= extreme_by(np.maximum, names.of_rows, passed, len(names))[names.of_rows])
+
+
+def _set_quiet_apart(streaks: pa.Table) -> tuple[pa.Table, pa.Table]:
+    names, first = Names(streaks), numbers(streaks["first_position"])
+    has_failed = (_sums(names.of_rows, np.asarray(streaks["is_failing"]), len(names)) > 0)[names.of_rows]
+    # A test's first verdict is no step.
+    steps = numbers(streaks["length"]) - (
+        first == extreme_by(np.minimum, names.of_rows, first, len(names))[names.of_rows]
+    )
+    quiet = streaks.select([*TEST, "month"]).append_column("steps", [steps])
+    return kept(streaks, has_failed), kept(quiet, ~has_failed & (steps > 0))
 
 
 def _sums(group: Array, values: Array, groups: int) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeVar
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from flakypipe.config import Settings
@@ -17,7 +18,7 @@ from flakypipe.pipeline.intake.listing import list_source
 from flakypipe.pipeline.spark.frames import Frames
 from flakypipe.pipeline.spark.session import is_submitted_or_running, start_spark
 from flakypipe.storage import Entry, open_store
-from flakypipe.tables.store import INPUT_TABLES, STREAKS
+from flakypipe.tables.store import ACTIVITY, INPUT_TABLES, STREAKS
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.release import DataFile
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # As measured on Parquet. Other formats are bulkier, which errs toward more memory.
-_SOURCE_BYTES_PER_STREAK = 700
+_SOURCE_BYTES_PER_ROW = 700
 
 
 @dataclass
@@ -60,10 +61,11 @@ class Context:
     def spark(self, source_bytes: int = 0) -> SparkSession:
         """Started on first use, so that a mistake in the arguments is reported without waiting for Java.
 
-        Its queries read streaks, so it is sized for those that exist and those that `source_bytes` will add.
+        It is sized for the rows that its queries read: those that exist, and those that `source_bytes` will add.
         """
-        known = (Snapshot(self.draft.store, each.release).count(STREAKS) for each in (self.draft, self.base))
-        rows = next(filter(None, known), 0) + source_bytes // _SOURCE_BYTES_PER_STREAK
+        snapshots = (Snapshot(each.store, each.release) for each in (self.draft, self.base))
+        known = (each.count(STREAKS) + each.count(ACTIVITY) for each in snapshots)
+        rows = next(filter(None, known), 0) + source_bytes // _SOURCE_BYTES_PER_ROW
         return start_spark(rows, self.settings.spark_conf, verbose=self.verbose)
 
     def frames(self) -> Frames:
@@ -71,7 +73,11 @@ class Context:
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """One Spark task for each item."""
-        return self.spark().sparkContext.parallelize(items, len(items)).map(function).collect() if items else []
+        return (
+            self.spark().sparkContext.parallelize(items, len(items)).map(partial(_releasing, function)).collect()
+            if items
+            else []
+        )
 
     def has_cluster(self) -> bool:
         """It starts no Spark just to find out."""
@@ -93,6 +99,14 @@ class Context:
         for added, _ in done:
             tables.update({name: [*tables.get(name, ()), *files] for name, files in added.items()})
         return [result for _, result in done]
+
+
+def _releasing(function: Callable[[T], R], item: T) -> R:
+    """A worker lives on, and Arrow would keep for itself what the next task's pandas needs."""
+    try:
+        return function(item)
+    finally:
+        pa.default_memory_pool().release_unused()
 
 
 def _run(draft: Draft, task: tuple[Callable[[Draft], R], Part]) -> tuple[dict[str, list[DataFile]], R]:

@@ -6,7 +6,8 @@ Flaky tests flip often and at random. Real breakages flip rarely, and many tests
 
 The first link is rule 3: all results of a test on a commit fold into one verdict (`core.outcomes.fold`). It alone
 touches every result, so it is array code, in `history.folding`, whose docstring says what that saves. The method gets
-its verdicts from `history.totals` as streaks: a test that passed all month is one row to sort, and not 400.
+its verdicts from `history.totals` as streaks: 400 passes in a row are one row to sort. Most tests never fail, and
+have no edge to find: their steps are only counted, there.
 """
 
 from datetime import date

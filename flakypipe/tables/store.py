@@ -135,7 +135,7 @@ AUTHORS = Table(
 
 STREAKS = stored(
     "streaks",
-    "test, and unbroken run of its passing or its failing verdicts within one month",
+    "test that failed, and unbroken run of its passing or its failing verdicts within one month",
     TEST_ID,
     VARIANT,
     MONTH,

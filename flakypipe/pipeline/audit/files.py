@@ -19,8 +19,8 @@ from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.files import read_batches, stored_schema
 from flakypipe.warehouse.release import DataFile
 
-# Importing Great Expectations in a task takes as long as checking this many rows.
-_ROWS_PER_TASK = 1_000_000
+# Fewer are checked in less time than a task takes to import Great Expectations.
+_ROWS_PER_TASK = 750_000
 
 _Share = dict[str, list[DataFile]]
 

@@ -21,13 +21,13 @@ def structure_suite(table: Table, rows: pa.Table) -> CheckSuite:
         checks += [check for column in table.columns for check in _column_checks(column)]
         texts = (column.name for column in table.columns if column.is_free_text and column.name in rows.column_names)
         checks += [check for name in texts for check in _leak_checks(name, rows[name])]
-    repeating = [column.name for column in table.columns if column.is_free_text or column.allowed]
-    return CheckSuite(table.name, rows.to_pandas(categories=repeating), checks)
+    return CheckSuite(table.name, rows.to_pandas(strings_to_categorical=True), checks)
 
 
 def key_digests(table: Table, rows: pa.Table) -> Array:
-    """Eight bytes for each row, so that keys can be compared across tasks. Categories would end a text at a NUL."""
-    return pd.util.hash_pandas_object(rows.select(table.key).to_pandas(), index=False, categorize=False).to_numpy()
+    """Eight bytes for each row, so that keys can be compared across tasks."""
+    keys = rows.select(table.key).to_pandas(strings_to_categorical=True)
+    return pd.util.hash_pandas_object(keys, index=False).to_numpy()
 
 
 def key_suite(table: Table, digests: Array) -> CheckSuite:

@@ -100,7 +100,8 @@ def _earliest(history: Timeline, stopped: pa.Table) -> Row:
     [first] = stopped.take(pc.select_k_unstable(stopped, 1, order)).to_pylist()
     columns = ("first_result_at", "message", "attempts", "run_ids")
     parts = history.only([first["position"]]).incidents(*columns, test_ids=[first["test_id"]])
-    return next(row for part in parts for row in part.to_pylist() if row["variant"] == first["variant"])
+    rows: list[Row] = pa.concat_tables(parts).to_pylist()
+    return next(row for row in rows if row["variant"] == first["variant"])
 
 
 def _where(variants: Sequence[str], first: Row, commit: str, settings: Settings) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -71,6 +72,8 @@ def _condense(context: Context, months: Months) -> None:
     base = context.reusable.only(CLOSED_TABLES)
     for table in CLOSED_TABLES:
         context.draft.set_files(table, base.files(table) if months.read_from == months.open_from else [])
+    for table in (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES):
+        context.draft.set_files(table, files_of(months.unchanged, context.reusable.files(table)))
     context.in_parts(partial(condense_part, base=base, months=months))
 
 
@@ -83,14 +86,17 @@ def condense_part(draft: Draft, base: Snapshot, months: Months) -> None:
     draft.add(PRESENCE, pa.Table.from_pandas(presence, PRESENCE.schema, preserve_index=False))
     for table, rows in condensed.closed.items():
         draft.add(table, rows, (months.open_from,))
+    quiet = condensed.quiet_months.rename_columns({"steps": "keep_succeed"})
+    for name in ("keep_failed", "positive_edges", "negative_edges", "transitions"):
+        quiet = quiet.append_column(name, pa.repeat(0, len(quiet)))
+    for month in sorted(set(quiet["month"].unique().to_pylist()) - months.unchanged):
+        draft.add(MONTHLY_TRANSITIONS, quiet.filter(pc.field("month") == month), (month,))
 
 
 def _apply_rules(context: Context, months: Months) -> None:
     draft, base, frames, rules = context.draft, context.reusable, context.frames(), context.settings
     history = HistoryFrames(frames.read)
     commits = history.commits()
-    for table in (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES):
-        draft.set_files(table, files_of(months.unchanged, base.files(table)))
 
     def changed(rows: DataFrame, month: str) -> DataFrame:
         return filed(rows, month).where(~F.col("piece").isin(sorted(months.unchanged)))
