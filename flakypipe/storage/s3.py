@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("flakypipe")
 T = TypeVar("T")
+R = TypeVar("R")
 
 # Google Cloud Storage and other compatible servers refuse the checksums that boto3 adds by default.
 _NO_EXTRA_CHECKSUMS = Config(request_checksum_calculation="when_required", response_checksum_validation="when_required")
@@ -76,12 +77,12 @@ def _is_amazon(client: "S3Client") -> bool:
     return ".amazonaws.com" in client.meta.endpoint_url
 
 
-def _ahead(work: Callable[[str], T], keys: Iterable[str]) -> Iterator[tuple[str, Future[T]]]:
+def _ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, Future[R]]]:
     """In order, with the work on the next ones under way."""
-    begun = deque[tuple[str, Future[T]]]()
+    begun = deque[tuple[T, Future[R]]]()
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-        for key in keys:
-            begun.append((key, pool.submit(work, key)))
+        for item in items:
+            begun.append((item, pool.submit(work, item)))
             if len(begun) > _IN_FLIGHT:
                 yield begun.popleft()
         yield from begun
@@ -165,9 +166,10 @@ class S3Store(Store):
     def local_copy(self, key: str) -> AbstractContextManager[Path]:
         return self._copy(key, partial(self._small_content, self.client, key))
 
-    def local_copies(self, keys: Iterable[str]) -> Iterator[AbstractContextManager[Path]]:
-        fetched = _ahead(partial(self._small_content, self.client), keys)
-        return (self._copy(key, content.result) for key, content in fetched)
+    def local_copies(self, entries: Iterable[Entry]) -> Iterator[AbstractContextManager[Path]]:
+        client = self.client
+        fetched = _ahead(lambda entry: self._small_content(client, entry.key) if entry.size else b"", entries)
+        return (self._copy(entry.key, content.result) for entry, content in fetched)
 
     @contextmanager
     def partial_copy(self, key: str) -> Iterator[PartialCopy]:

@@ -48,9 +48,9 @@ class Store(ABC):
     def local_copy(self, key: str) -> AbstractContextManager[Path]:
         """A file to read for as long as the context lasts. Raises UnreadableObject if the fault is this object's."""
 
-    def local_copies(self, keys: Iterable[str]) -> Iterator[AbstractContextManager[Path]]:
+    def local_copies(self, entries: Iterable[Entry]) -> Iterator[AbstractContextManager[Path]]:
         """A `local_copy` of each, in order. A distant store fetches the next ones meanwhile."""
-        return map(self.local_copy, keys)
+        return (self.local_copy(entry.key) for entry in entries)
 
     @contextmanager
     def partial_copy(self, key: str) -> Iterator[PartialCopy]:

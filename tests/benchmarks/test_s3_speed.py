@@ -41,6 +41,8 @@ def test_uploads(cli, bucket, s3_endpoint, tmp_path, monkeypatch):
             (START + timedelta(hours=commit)).isoformat(),
         )
         assert cli("upload", tmp_path / "report.xml", "--to", tmp_path / "source", *facts).exit_code == 0
+    for lock in list((tmp_path / "source").rglob("*.lock")):  # Only a folder needs them.
+        lock.unlink()
     copy_to(tmp_path / "source", f"{bucket}/source")
     in_a_folder, from_folder = run(tmp_path / "source", tmp_path / "warehouse", tmp_path / "log")
     requests = Counter()

@@ -10,10 +10,10 @@ import pytest
 
 from flakypipe.core.packages import Part, buckets_of, cut
 from flakypipe.errors import UnreadableObject
-from flakypipe.storage import open_store, s3, s3_listing
+from flakypipe.storage import Entry, open_store, s3, s3_listing
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.warehouse import Snapshot, files
-from tests.support.pipeline import publish_rows
+from tests.support.pipeline import START, publish_rows
 from tests.support.s3_proxy import proxied
 
 KEYS = [str(number) for number in range(40)]
@@ -34,6 +34,10 @@ def behind(bucket, s3_endpoint, monkeypatch):
         yield store
 
 
+def listed(keys, size=1):
+    return [Entry(key, size, START, "") for key in keys]
+
+
 def text_of(copy):
     with copy as file:
         return file.read_text()
@@ -46,12 +50,18 @@ def test_each_object_takes_one_request_and_many_are_in_flight(behind):
         methods.append(method)
         together.wait()
 
-    assert list(map(text_of, behind(wait_for_others).local_copies(KEYS))) == KEYS
+    assert list(map(text_of, behind(wait_for_others).local_copies(listed(KEYS)))) == KEYS
     assert methods == ["GET"] * len(KEYS)
 
 
+def test_an_empty_object_takes_none(behind):
+    methods = []
+    [copy] = behind(lambda method, _: methods.append(method)).local_copies(listed(["withdrawn"], size=0))
+    assert (text_of(copy), methods) == ("", [])
+
+
 def test_an_object_that_cannot_be_fetched_hides_no_other(behind):
-    first, missing, last = behind(lambda *_: None).local_copies(["1", "gone", "2"])
+    first, missing, last = behind(lambda *_: None).local_copies(listed(["1", "gone", "2"]))
     with pytest.raises(UnreadableObject, match="deleted after it was listed"):
         text_of(missing)
     assert (text_of(first), text_of(last)) == ("1", "2")

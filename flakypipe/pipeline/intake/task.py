@@ -95,7 +95,7 @@ def key_id(settings: Settings) -> str:
 
 
 def read_objects(wanted: list[Wanted], source: Store, writer: FileWriter, settings: Settings) -> Harvest:
-    task, copies = _Task(settings, Buffers(writer)), source.local_copies(entry.key for entry, _ in wanted)
+    task, copies = _Task(settings, Buffers(writer)), source.local_copies(entry for entry, _ in wanted)
     reads = [asdict(read) for each, copy in zip(wanted, copies, strict=True) if (read := task.fetch(*each, copy))]
     task.buffers.flush()
     return Harvest(
