@@ -104,8 +104,8 @@ def _apply_rules(context: Context, months: Months) -> None:
     with (
         frames.cached(method.steps(frames.read(STREAKS))) as steps,
         frames.cached(method.edges(steps, commits)) as edges,
+        frames.cached(method.window_patterns(edges, draft.release.window_start)) as patterns,
     ):
-        patterns = method.window_patterns(edges, draft.release.window_start)
         failures = method.with_rule_cause(method.failures(steps, commits), edges, rules)
         if months.read_from:
             earlier = frames.read(RULE_FAILURES, files=files_but(months.unchanged, base.files(RULE_FAILURES)))
