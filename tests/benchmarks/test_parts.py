@@ -20,7 +20,8 @@ def scores(snapshot, simulation):
     truth = pd.read_csv(simulation / "truth/failures.csv").rename(columns={"commit": "first_failed_commit"})
     failures = snapshot.read(FAILURES).to_pandas()
     failures = failures.merge(truth, on=["test_id", "first_failed_commit"], suffixes=("", "_in_truth"))
-    failures = failures.assign(is_real=failures["cause_in_truth"] == "breakage", first=failures["first_failed_commit"])
+    failures["is_real"] = failures["cause_in_truth"] == "breakage"
+    failures["first"] = failures.groupby("first_failed_commit").ngroup()
     packages = failures["test_id"].str.partition(".")[0].groupby(failures["culprit_in_truth"]).transform("nunique")
     crossing = failures[packages > 1]
     return scores_of(failures) | {
