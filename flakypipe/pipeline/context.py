@@ -13,6 +13,7 @@ from pyspark.sql import SparkSession
 
 from flakypipe.config import Settings
 from flakypipe.core.packages import Part, cut
+from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.intake.listing import list_source
 from flakypipe.pipeline.spark.frames import Frames
@@ -27,6 +28,7 @@ R = TypeVar("R")
 
 # As measured on Parquet. Other formats are bulkier, which errs toward more memory.
 _SOURCE_BYTES_PER_ROW = 700
+_OPEN_MONTHS = 2
 
 
 @dataclass
@@ -59,14 +61,18 @@ class Context:
         return self.base if recipe and recipe == self.base.release.recipe else self.base.only(())
 
     def spark(self, source_bytes: int = 0) -> SparkSession:
-        """Started on first use, so that a mistake in the arguments is reported without waiting for Java.
+        """Started on first use, so that a mistake in the arguments is reported without waiting for Java."""
+        return start_spark(self.expected_rows(source_bytes), self.settings.spark_conf, verbose=self.verbose)
 
-        It is sized for the rows that its queries read: those that exist, and those that `source_bytes` will add.
-        """
-        snapshots = (Snapshot(each.store, each.release) for each in (self.draft, self.base))
-        known = (each.count(STREAKS) + each.count(ACTIVITY) for each in snapshots)
-        rows = next(filter(None, known), 0) + source_bytes // _SOURCE_BYTES_PER_ROW
-        return start_spark(rows, self.settings.spark_conf, verbose=self.verbose)
+    def expected_rows(self, source_bytes: int = 0) -> int:
+        """What the queries will read: the rows that exist, and those that `source_bytes` will add."""
+        draft, base = (Snapshot(each.store, each.release) for each in (self.draft, self.base))
+        tests, streaks = base.count(ACTIVITY), base.count(STREAKS)
+        # The last run may have read closed months, and this one will not.
+        if any(map(self.reusable.count, CLOSED_TABLES)):
+            streaks = min(streaks, _OPEN_MONTHS * tests)
+        known = draft.count(STREAKS) + draft.count(ACTIVITY) or streaks + tests
+        return known + source_bytes // _SOURCE_BYTES_PER_ROW
 
     def frames(self) -> Frames:
         return Frames(self.spark(), self.draft)

@@ -8,8 +8,13 @@ import pytest
 
 from flakypipe.history.months import Months
 from flakypipe.pipeline.audit.results import CheckResults
+from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.recipe import recipe_of
 from flakypipe.tables.judged import FAILURES
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS
+from flakypipe.tables.store import ACTIVITY, STREAKS
+from flakypipe.warehouse import Draft
+from flakypipe.warehouse.release import Release
 from flakypipe.warehouse.warehouse import validation_key
 from tests.support.pipeline import START, published_tables, results_of, rows_of, run_pipeline, write_csv
 
@@ -57,6 +62,19 @@ def test_closed_months_are_not_read_again(nights):
     _, (first, second, last) = nights
     assert Months.of(second.draft, first.draft) == Months({"2026-03", "2026-04", "2026-05"}, "2026-06", "2026-05")
     assert Months.of(last.draft, second.draft).read_from == "2026-06"
+
+
+@pytest.mark.parametrize(("changed", "reads_all"), [({}, False), ({"window_days": 31}, True)])
+def test_spark_is_sized_for_closed_months_only_if_it_will_read_them(nights, changed, reads_all):
+    _, (first, *_) = nights
+    settings = first.settings.model_copy(update=changed)
+    release = Release.following(first.draft.release, date(2026, 6, 21), settings.window_days)
+    release.recipe = recipe_of(settings)
+    tonight = Context(settings, first.warehouse, Draft(first.draft.store, release))
+    tonight.base = first.draft
+    tests, streaks = first.draft.count(ACTIVITY), first.draft.count(STREAKS)
+    assert streaks > 2 * tests
+    assert tonight.expected_rows() == tests + (streaks if reads_all else 2 * tests)
 
 
 @pytest.mark.parametrize(
