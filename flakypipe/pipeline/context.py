@@ -68,7 +68,8 @@ class Context:
         """What the queries will read: the rows that exist, and those that `source_bytes` will add."""
         draft, base = (Snapshot(each.store, each.release) for each in (self.draft, self.base))
         tests, streaks = base.count(ACTIVITY), base.count(STREAKS)
-        # The last run may have read closed months, and this one will not.
+        # The last run may have read closed months. This one will only if their results changed, which `Months`
+        # can tell no sooner than Spark has started.
         if any(map(self.reusable.count, CLOSED_TABLES)):
             streaks = min(streaks, _OPEN_MONTHS * tests)
         known = draft.count(STREAKS) + draft.count(ACTIVITY) or streaks + tests
