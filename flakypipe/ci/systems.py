@@ -20,6 +20,8 @@ class PullRequest:
     target_branch: str = ""
     base_commit: str = ""
     head_commit: str = ""
+    # The target's tip, where the job was started for that commit and may have checked out any other.
+    target_commit: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def _github(env: Variables) -> CiJob:
     number = request.get("number") or "".join(re.findall(r"^refs/pull/(\d+)/", env["GITHUB_REF"]))
     base, head = request.get("base", {}), request.get("head", {})
     target = env["GITHUB_BASE_REF"] or base.get("ref", "")
-    return replace(job, pull_request=PullRequest(str(number), target, base.get("sha", ""), head.get("sha", "")))
+    tip = job.commit if env["GITHUB_EVENT_NAME"] == "pull_request_target" else ""
+    return replace(job, pull_request=PullRequest(str(number), target, base.get("sha", ""), head.get("sha", ""), tip))
 
 
 def _github_earlier_run(job: CiJob, run: dict[str, Any]) -> CiJob:

@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from flakypipe.ci.run_facts import DETACHED
 from flakypipe.ci.upload.sending import pack, put_once
+from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError, StorageError
@@ -87,17 +89,23 @@ def _packed(manifest: RunManifest, files: Sequence[ReportFile]) -> bytes:
     return pack(manifest, [(f"reports/{file.name}", file.path) for file in files])
 
 
-def uploads_of(store: Store, commit: str) -> list[Upload]:
-    """Oldest first, from one listing and one read each. An upload that cannot be read is left to the nightly run."""
+def uploads_of(store: Store, commit: str, main_branch: str = "main") -> list[Upload]:
+    """The main line's own runs of a commit, oldest first. An upload that cannot be read is left to the nightly run."""
     uploads = {}
     for entry in store.entries(_folder(commit)):
         try:
             with store.local_copy(entry.key) as file, open_upload(Content.of(file)) as (manifest, members):
-                if isinstance(manifest, RunManifest) and manifest.commit == commit:
+                if isinstance(manifest, RunManifest) and manifest.commit == commit and _is_of(main_branch, manifest):
                     uploads[manifest.fingerprint] = Upload(entry.key, manifest.run, list(reports_in(manifest, members)))
         except InputError:
             continue
     return sorted(uploads.values(), key=lambda upload: (upload.run.time, upload.key))
+
+
+def _is_of(main_branch: str, manifest: RunManifest) -> bool:
+    """Another branch may run the same commit with other settings or secrets. A merge queue runs it as main would."""
+    is_queued = manifest.branch.startswith(f"gh-readonly-queue/{main_branch}/")
+    return is_queued or manifest.branch in ("", DETACHED, main_branch, *USUAL_MAIN_BRANCHES)
 
 
 def _folder(commit: str) -> str:

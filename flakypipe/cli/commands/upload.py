@@ -16,6 +16,7 @@ from flakypipe.core.text import counted
 from flakypipe.errors import InputError
 
 if TYPE_CHECKING:
+    from flakypipe.ci.upload.work_tree import WorkTree
     from flakypipe.readers.reports.files import ReportFile
     from flakypipe.storage import Store
 
@@ -100,12 +101,15 @@ def send(
     missing_as: str | None,
     strict: bool,
     dependencies: Sequence["ReportFile"] = (),
+    before: "WorkTree | None" = None,
 ) -> None:
+    """`before` is the work tree as the tests found it. Without it, what the tests rewrote counts as an edit."""
     from flakypipe.ci.git import Repository
     from flakypipe.ci.run_facts import Given, describe_run
     from flakypipe.ci.systems import detect_job
     from flakypipe.ci.upload.runs import as_its_own_job, store_dependencies, store_run, with_no_report, with_reports
     from flakypipe.ci.upload.sending import sparing_the_build
+    from flakypipe.ci.upload.work_tree import as_tested
 
     if not (reports or missing_as or dependencies):
         raise InputError("There is no test report to upload. To record a job that died without one, add --missing-as.")
@@ -113,6 +117,7 @@ def send(
     given, ci, repository = Given(**facts), detect_job(os.environ), Repository(Path.cwd())
     run = describe_run(given, ci, repository, main_branch, datetime.now(UTC), warn)
     run.lineage = repository.lineage(run.commit)
+    run = as_tested(run, ci, repository, before, [file.path for file in (*reports, *dependencies)], notice)
     named = {"commit": run.commit[:12], "branch": run.branch, "run": run.run_id, "variant": run.variant}
     described = ", ".join(f"{name} {value}" for name, value in named.items() if value)
 

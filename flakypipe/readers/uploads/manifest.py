@@ -65,6 +65,8 @@ class RunManifest(BaseModel):
     committed_at: AwareDatetime | None = None
     lineage: Lineage | None = None
     dependencies: list[StoredReport] = []
+    # Where the tree that was tested differed from its commit. If there are any, `commit` ends in -dirty-HASH.
+    uncommitted_paths: list[str] = []
 
     @property
     def run(self) -> RunMetadata:
@@ -84,6 +86,7 @@ class RunManifest(BaseModel):
             "lineage",
             "committed_at",
             "dependencies",
+            "uncommitted_paths",
         }
         stated = self.model_dump_json(exclude=incidental, exclude_defaults=True)
         contents = sorted(report.sha256 for report in (*self.reports, *self.dependencies))
