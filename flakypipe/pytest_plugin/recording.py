@@ -3,7 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Generator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,21 @@ Hook = Generator[None, Any, Any]
 Record = dict[str, dict[Use, int]]
 
 _SENT = "flakypipe_record"
+_COLUMNS = ("test_id", "path", "symbol", "lines")
+
+
+def _refuse_other_file(file: Path) -> None:
+    """With its value forgotten, the flag takes the path of a test file."""
+    with suppress(OSError):  # Writing reports that.
+        if file.is_file() and file.stat().st_size and not file.read_bytes().startswith(",".join(_COLUMNS).encode()):
+            raise pytest.UsageError(f"--flakypipe-record would overwrite {file}, which is no earlier recording.")
 
 
 class Recording:
     """pytest-cov starts and stops between the times that this traces, as Coverages must nest."""
 
     def __init__(self, config: pytest.Config) -> None:
+        _refuse_other_file(config.invocation_params.dir / config.known_args_namespace.flakypipe_record)
         start = config.rootpath.resolve()
         root = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), start)
         self._config, self._tracer = config, Tracer(root)
@@ -141,7 +150,7 @@ class Recording:
             file.parent.mkdir(parents=True, exist_ok=True)
             with file.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
                 writer = csv.writer(stream)
-                writer.writerow(["test_id", "path", "symbol", "lines"])
+                writer.writerow(_COLUMNS)
                 for name, used in self._record.items():
                     writer.writerows((name, *use, used[use] or "") for use in sorted(used))
         except OSError as error:

@@ -71,3 +71,11 @@ def test_a_file_that_cannot_be_written_fails_no_test(shop):
     printed = record(shop, "tests/test_cart.py", "--flakypipe-record=README.md/record.csv")
     assert "4 passed" in printed
     assert "could not be written" in printed
+
+
+def test_a_recording_replaces_only_a_recording(shop):
+    record(shop, "-k", "test_fails")
+    record(shop, "-k", "test_fails")
+    with pytest.raises(AssertionError, match=r"would overwrite .*test_more\.py"):
+        record(shop, "--flakypipe-record", "tests/test_more.py")
+    assert (shop / "tests/test_more.py").read_text() == MORE
