@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from flakypipe.errors import StorageError
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -86,6 +88,13 @@ class Store(ABC):
     def write(self, key: str, data: bytes) -> None:
         with self.writing(key) as file:
             file.write_bytes(data)
+
+    def write_over_own(self, key: str, data: bytes, signature: bytes) -> None:
+        """Write under a name that a user's file may have too. Only a file that holds `signature` is replaced."""
+        earlier = self.read(key)
+        if earlier and signature not in earlier:
+            raise StorageError(f"{self.uri_of(key)} was not written by flakypipe. Move it, or choose another place.")
+        self.write(key, data)
 
     def uri_of(self, key: str) -> str:
         return f"{self.uri}/{key}"

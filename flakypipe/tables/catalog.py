@@ -15,4 +15,5 @@ def _declared() -> list[Table]:
     return sorted((value for value in values if isinstance(value, Table)), key=lambda table: table.name)
 
 
-PUBLISHED = {table.name: table for table in _declared() if table.is_published}
+DECLARED = _declared()
+PUBLISHED = {table.name: table for table in DECLARED if table.is_published}

@@ -2,11 +2,12 @@
 
 They are written after the release is swapped in, never before: a Delta version committed by a run that then died would
 show readers rows that were never published. Each run brings every log in line, which repairs one left behind, and
-replaces one that is damaged.
+replaces one that is damaged. A log that someone else wrote is left alone.
 """
 
 import json
 import logging
+import re
 import tempfile
 import time
 
@@ -15,10 +16,16 @@ from deltalake.exceptions import TableNotFoundError
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, create_table_with_add_actions
 
 from flakypipe.errors import StorageError
-from flakypipe.storage import FolderStore
+from flakypipe.storage import FolderStore, Store
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.snapshot import Snapshot
+
+log = logging.getLogger("flakypipe")
+
+# Every commit that we make to a log carries this field.
+_RELEASE_FIELD = "flakypipe_release"
+_ANY_COMMIT = re.compile(rb'"(commitInfo|metaData|add)"')
 
 
 def mirror(snapshot: Snapshot) -> None:
@@ -38,17 +45,31 @@ def mirror(snapshot: Snapshot) -> None:
 
 def _mirror(snapshot: Snapshot, table: Table) -> None:
     store = snapshot.store
+    keys = [entry.key for entry in store.entries(f"{table.folder}/_delta_log") if not entry.problem]
     uri, options = store.uri_of(table.folder), store.delta_options()
+    if _is_foreign(store, keys):
+        log.warning("%s holds someone else's Delta table, so %s is not mirrored. Move one of the two.", uri, table.name)
+        return
     try:
         _align(snapshot, table, uri, options)
     except Exception:  # The library has no one class for a log that it cannot read.
-        keys = [entry.key for entry in store.entries(f"{table.folder}/_delta_log") if not entry.problem]
         if not _is_damaged(snapshot, table, keys):
             raise
-        logging.getLogger("flakypipe").warning("The Delta log of %s was damaged, and starts afresh.", table.name)
+        log.warning("The Delta log of %s was damaged, and starts afresh.", table.name)
         for key in sorted(keys, reverse=True):
             store.delete(key)
         _align(snapshot, table, uri, options)
+
+
+def _is_foreign(store: Store, log_keys: list[str]) -> bool:
+    """A log is someone else's if it has commits and none is ours. The newest nearly always settles it."""
+    has_commits = False
+    for key in sorted((key for key in log_keys if key.endswith(".json")), reverse=True):
+        commit = store.read(key) or b""
+        if _RELEASE_FIELD.encode() in commit:
+            return False
+        has_commits |= bool(_ANY_COMMIT.search(commit))
+    return has_commits
 
 
 def _is_damaged(snapshot: Snapshot, table: Table, keys: list[str]) -> bool:
@@ -66,7 +87,7 @@ def _is_damaged(snapshot: Snapshot, table: Table, keys: list[str]) -> bool:
 
 def _align(snapshot: Snapshot, table: Table, uri: str, options: dict[str, str]) -> None:
     schema = Schema.from_arrow(table.schema)
-    commit = CommitProperties(custom_metadata={"flakypipe_release": snapshot.release.release_id})
+    commit = CommitProperties(custom_metadata={_RELEASE_FIELD: snapshot.release.release_id})
     now = int(time.time() * 1000)
     wanted = [
         AddAction(
@@ -75,7 +96,7 @@ def _align(snapshot: Snapshot, table: Table, uri: str, options: dict[str, str]) 
         for file in snapshot.files(table)
     ]
     try:
-        log = DeltaTable(uri, storage_options=options)
+        delta = DeltaTable(uri, storage_options=options)
     except TableNotFoundError:
         if not snapshot.has(table):
             return
@@ -88,15 +109,15 @@ def _align(snapshot: Snapshot, table: Table, uri: str, options: dict[str, str]) 
             commit_properties=commit,
         )
         return
-    known = log.schema().fields
+    known = delta.schema().fields
     if known != schema.fields[: len(known)]:
         # Only an overwrite changes a column. It drops every file, and no commit may both drop and add one.
-        log.create_write_transaction([], "overwrite", schema, commit_properties=commit)
-        log = DeltaTable(uri, storage_options=options)
+        delta.create_write_transaction([], "overwrite", schema, commit_properties=commit)
+        delta = DeltaTable(uri, storage_options=options)
     elif new_columns := schema.fields[len(known) :]:
-        log.alter.add_columns(new_columns, commit_properties=commit)
-    present = set(log.get_add_actions().column("path").to_pylist())
+        delta.alter.add_columns(new_columns, commit_properties=commit)
+    present = set(delta.get_add_actions().column("path").to_pylist())
     added: list[AddAction | RemoveAction] = [action for action in wanted if action.path not in present]
     removed = [RemoveAction(path, True, now) for path in present.difference(action.path for action in wanted)]
     if added or removed:
-        log.create_write_transaction([*added, *removed], "append", schema, commit_properties=commit)
+        delta.create_write_transaction([*added, *removed], "append", schema, commit_properties=commit)

@@ -1,7 +1,6 @@
 """Parquet files in a store. The driver and the executors share this code."""
 
 import os
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from flakypipe.errors import StorageError, UnreadableObject
 from flakypipe.storage import Store
 from flakypipe.storage.store import PartialCopy
 from flakypipe.tables.declaration import Table
+from flakypipe.warehouse.layout import new_data_key
 from flakypipe.warehouse.release import DataFile
 
 if TYPE_CHECKING:
@@ -50,8 +50,7 @@ class FileWriter:
         first = next(groups, None)
         if first is None:
             return []
-        name = f"{self.release_id}-{uuid.uuid4().hex[:12]}.parquet"
-        key = "/".join(filter(None, (table.folder, partition, name)))
+        key = new_data_key(table.folder, partition, self.release_id)
         rows = 0
         with self.store.writing(key) as path:
             with pq.ParquetWriter(

@@ -1,12 +1,12 @@
 """The release record: the one small object that says which files make up the tables."""
 
 import json
-import secrets
 from datetime import UTC, date, datetime, time, timedelta
 
 from pydantic import BaseModel, ValidationError
 
 from flakypipe.errors import StorageError
+from flakypipe.warehouse.layout import new_release_id
 
 FORMAT_VERSION = 1
 
@@ -48,7 +48,7 @@ class Release(BaseModel):
     def following(previous: "Release | None", as_of: date, window_days: int) -> "Release":
         now = datetime.now(UTC)
         return Release(
-            release_id=f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}",
+            release_id=new_release_id(now),
             previous_id=previous.release_id if previous else None,
             created_at=now,
             as_of=as_of,
@@ -71,8 +71,8 @@ class Release(BaseModel):
     @staticmethod
     def from_json(data: bytes, uri: str) -> "Release":
         try:
-            version = json.loads(data)["format_version"]
-            if version > FORMAT_VERSION:
+            fields = json.loads(data)
+            if (version := fields["format_version"]) > FORMAT_VERSION and "release_id" in fields:
                 raise StorageError(
                     f"{uri} has format version {version}, and this flakypipe reads up to {FORMAT_VERSION}. "
                     "Upgrade flakypipe."

@@ -1,49 +1,67 @@
-"""Delete the files that no kept release and no running job needs.
+"""Delete the files that flakypipe wrote and that no kept release and no running job needs.
 
 A running job leaves no lock behind, so age stands in for one: it reads a release that was current within the grace
 period, and what it writes is younger than that.
 """
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from pathlib import PurePosixPath
 
 from flakypipe.storage import Entry
+from flakypipe.storage.folder import UNFINISHED
+from flakypipe.tables.catalog import DECLARED
+from flakypipe.warehouse import layout
 from flakypipe.warehouse.release import Release
-from flakypipe.warehouse.warehouse import Warehouse, record_key
+from flakypipe.warehouse.warehouse import Warehouse
 
-_DATA_FOLDERS = ("tables", "store", "private/tables", "private/store")
-CLEANED_FOLDERS = (*_DATA_FOLDERS, "releases", "drafts")
+CLEANED_FOLDERS = (*layout.DATA_FOLDERS, layout.RECORDS, layout.DRAFTS)
 
 
 def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[Entry]:
-    """Returns what it deleted. Bring the Delta logs in line first, or they may list deleted files."""
+    """Return what was deleted. Bring the Delta logs in line first, or they may list deleted files."""
     store, cutoff = warehouse.store, datetime.now(UTC) - grace
-    records, drafts = list(store.own_entries("releases")), list(store.own_entries("drafts"))
+    records = [entry for entry in store.own_entries(layout.RECORDS) if layout.release_id_of(entry.key)]
+    drafts = _drafts(warehouse)
     kept = _kept_releases(warehouse, keep_releases, {entry.key for entry in records if entry.modified_at > cutoff})
-    kept_ids = {release.release_id for release in kept}
-    recent_drafts = (entry.key for entry in drafts if entry.modified_at > cutoff and entry.key.endswith(".json"))
-    running = filter(None, map(warehouse.load_if_whole, recent_drafts))
-    needed = {file.key for release in (*kept, *running) for files in release.tables.values() for file in files}
+    running = (draft for entry, draft in drafts.items() if draft and entry.modified_at > cutoff)
+    needed, kept_ids = _keys_in([*kept, *running]), {release.release_id for release in kept}
 
+    old_records = [entry for entry in records if layout.release_id_of(entry.key) not in kept_ids]
+    readable = (entry.key for entry in old_records if entry.key.endswith("/release.json") and not entry.problem)
+    old_releases = filter(None, map(warehouse.load_if_whole, readable))
+    # The records name the tables that only an earlier version of flakypipe declared.
+    folders = {table.folder for table in DECLARED} | set(map(layout.table_folder_of, _keys_in([*kept, *old_releases])))
+    data = [
+        entry
+        for folder in layout.DATA_FOLDERS
+        for entry in store.own_entries(folder)
+        if (table_folder := layout.table_folder_of(entry.key)) and table_folder in folders and entry.key not in needed
+    ]
+    deleted = []
     # Records go first, so that a release that can be opened is never short of a file.
-    unneeded = [*drafts, *(entry for entry in records if PurePosixPath(entry.key).parent.name not in kept_ids)]
-    for folder in _DATA_FOLDERS:
-        unneeded += (entry for entry in store.own_entries(folder) if _is_data(entry.key) and entry.key not in needed)
-    expired = [entry for entry in unneeded if entry.modified_at <= cutoff]
-    for is_data in (False, True):
-        store.delete_all(entry.key for entry in expired if _is_data(entry.key) == is_data)
-    return expired
+    for unneeded in ([*drafts, *old_records], data):
+        expired = [entry for entry in unneeded if entry.modified_at <= cutoff]
+        store.delete_all(entry.key for entry in expired)
+        deleted += expired
+    return deleted
+
+
+def _drafts(warehouse: Warehouse) -> dict[Entry, Release | None]:
+    """A draft that was never written to its end has no release."""
+    entries = (entry for entry in warehouse.store.own_entries(layout.DRAFTS) if layout.may_be_draft(entry.key))
+    loaded = {entry: warehouse.load_if_whole(entry.key) for entry in entries if not entry.problem}
+    return {entry: draft for entry, draft in loaded.items() if draft or entry.key.endswith(UNFINISHED)}
 
 
 def _kept_releases(warehouse: Warehouse, count: int, recent_records: set[str]) -> list[Release]:
     kept: list[Release] = []
     for release in warehouse.releases():
-        was_current_lately = bool(kept) and record_key(kept[-1].release_id) in recent_records
+        was_current_lately = bool(kept) and layout.record_key(kept[-1].release_id) in recent_records
         if len(kept) >= count and not was_current_lately:
             break
         kept.append(release)
     return kept
 
 
-def _is_data(key: str) -> bool:
-    return "/_delta_log/" not in key and ".parquet" in PurePosixPath(key).name
+def _keys_in(releases: Iterable[Release]) -> set[str]:
+    return {file.key for release in releases for files in release.tables.values() for file in files}

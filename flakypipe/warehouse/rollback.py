@@ -9,9 +9,10 @@ from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import AUTHORS, INPUT_TABLES
+from flakypipe.warehouse.layout import CURRENT, record_key
 from flakypipe.warehouse.release import DamagedRecord, Release
 from flakypipe.warehouse.snapshot import Draft
-from flakypipe.warehouse.warehouse import CURRENT, Warehouse, record_key
+from flakypipe.warehouse.warehouse import Warehouse
 
 # What was read since stays, because the source may no longer have it.
 _KEPT = (*INPUT_TABLES, AUTHORS, CHANGES, REJECTED_INPUTS)

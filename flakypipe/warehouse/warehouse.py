@@ -1,34 +1,17 @@
 """Where releases live, and the one conditional write that publishes one."""
 
-import hashlib
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
 from flakypipe.storage import FolderStore, open_store
 from flakypipe.tables.published import OUTCOMES
+from flakypipe.warehouse.layout import CURRENT, RECORDS, draft_key, record_key, release_id_of, table_folder_of
 from flakypipe.warehouse.release import DamagedRecord, Release
 from flakypipe.warehouse.snapshot import Draft, Snapshot
 
-CURRENT = "release.json"
 _TIME_IN_ID = len("20260301T020512")
 _RECOVER = "`flakypipe recover` restores the newest release."
-
-
-def record_key(release_id: str) -> str:
-    return f"releases/{release_id}/release.json"
-
-
-def validation_key(release_id: str) -> str:
-    return f"releases/{release_id}/validation.json"
-
-
-def draft_key(run_id: str) -> str:
-    """Airflow's run ids hold colons and plus signs, which not every store takes."""
-    return (
-        f"drafts/{re.sub(r'[^A-Za-z0-9_-]', '-', run_id)[:80]}-{hashlib.sha256(run_id.encode()).hexdigest()[:8]}.json"
-    )
 
 
 class Warehouse:
@@ -73,8 +56,7 @@ class Warehouse:
 
     def record_ids(self) -> list[str]:
         """Of every record under releases/, oldest first. A run that lost a race or died may have left one."""
-        found = (re.fullmatch(record_key("([^/]+)"), key) for key in self._keys("releases"))
-        return sorted(match[1] for match in found if match)
+        return sorted(each for key in self._keys(RECORDS) if (each := release_id_of(key)) and key == record_key(each))
 
     def base_of(self, release: Release) -> Snapshot:
         """The release that an unpublished one builds on; an empty one for the first."""
@@ -118,7 +100,9 @@ class Warehouse:
     def is_outrun(self, current_id: str | None) -> bool:
         """Whether something later than this release, or than none, was once published."""
         if current_id is None:
-            return bool(self.record_ids() or self._keys(f"{OUTCOMES.folder}/_delta_log"))
+            keys = self._keys(OUTCOMES.folder)
+            was_mirrored = any(map(table_folder_of, keys)) and any("/_delta_log/" in key for key in keys)
+            return was_mirrored or bool(self.record_ids())
         # A record that builds on a later one proves that the later one was published.
         later = (self.load_if_whole(record_key(each)) for each in self.record_ids() if each >= current_id[:_TIME_IN_ID])
         built_on = {release.previous_id for release in later if release and release.previous_id}

@@ -11,7 +11,7 @@ import click
 
 from flakypipe.cli.options import as_of_option, config_option, verbose_option, warehouse_option
 from flakypipe.cli.output import notice, show_progress
-from flakypipe.errors import ConfigError, OlderThanRelease
+from flakypipe.errors import OlderThanRelease
 from flakypipe.storage import FolderStore
 
 
@@ -41,7 +41,6 @@ def run(source: str, warehouse: str | None, as_of: date | None, config: Path | N
         notice(str(reason))
 
 
-_MARKER = "SIMULATED.txt"
 _CODEOWNERS = b"""\
 *                 @shop/storefront
 test_payments.py  @shop/payments
@@ -61,14 +60,15 @@ def demo(out: Path, verbose: bool) -> None:
 
     from flakypipe.cli.summary import print_summary
     from flakypipe.config import Settings
+    from flakypipe.exports.demo.folder import replacing_earlier_demo
     from flakypipe.exports.demo.source import KEY_PATTERN, write_source
     from flakypipe.exports.report.page import write_report
     from flakypipe.pipeline.night import run_night
 
     source, warehouse, report = out / "source", out / "warehouse", out / "report"
-    _clear(out, source, warehouse, report)
-    FolderStore(report).write("CODEOWNERS", _CODEOWNERS)
-    write_source(source, last_day=datetime.now(UTC).date() - timedelta(days=1))
+    with replacing_earlier_demo(out):
+        FolderStore(report).write("CODEOWNERS", _CODEOWNERS)
+        write_source(source, last_day=datetime.now(UTC).date() - timedelta(days=1))
     notice(f"Wrote a simulated month of a web shop's CI to {source}. Running the real pipeline on it.")
     # Built without validation, which would take in the user's own FLAKYPIPE_* variables.
     settings = Settings.model_construct(
@@ -84,14 +84,6 @@ def demo(out: Path, verbose: bool) -> None:
     for arguments in ("table", "table failures", "table extension_attribution"):
         click.echo(f"  {_program()} {arguments} --warehouse {shlex.quote(str(warehouse))}")
     click.echo(f"\nOpen the report in a browser: {Path(write_report(settings, str(report))).as_uri()}")
-
-
-def _clear(out: Path, *ours: Path) -> None:
-    if any(folder.exists() for folder in ours) and not (out / _MARKER).exists():
-        raise ConfigError(f"{out} holds files that are not from a demo. Choose another folder with --out.")
-    for folder in ours:
-        shutil.rmtree(folder, ignore_errors=True)
-    FolderStore(out).write(_MARKER, b"Simulated data from `flakypipe demo`, which replaces it when run again.\n")
 
 
 def _program() -> str:

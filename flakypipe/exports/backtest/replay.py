@@ -110,7 +110,7 @@ def backtest(snapshot: Snapshot, settings: Settings) -> Backtest:
 
 
 def save_backtest(snapshot: Snapshot, result: Backtest) -> None:
-    snapshot.store.write(BACKTEST_KEY, result.model_dump_json(indent=1).encode())
+    snapshot.store.write_over_own(BACKTEST_KEY, result.model_dump_json(indent=1).encode(), b'"recommended_budget"')
 
 
 def _breaks(snapshot: Snapshot, definition: BreakDefinition) -> pa.Table:

@@ -20,7 +20,7 @@ _BETWEEN_RUNS = timedelta(hours=3)
 
 def write_source(folder: Path, last_day: date) -> None:
     commits = list(simulate(last_day))
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     listed = (
         (c.id, c.time.isoformat(), c.author, f"Change {c.paths[0].removeprefix('shop/')} (#{number})")
         for number, c in enumerate(commits, start=401)
@@ -64,5 +64,5 @@ def _write_junit(file: Path, commit: Commit) -> None:
         # pytest writes an attempt that it retried as a bare case.
         if attempt.outcome == Outcome.FAILED and last_attempts[attempt.suite, attempt.test] is attempt:
             etree.SubElement(case, "failure", message=attempt.message)
-    file.parent.mkdir(parents=True)
+    file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(etree.tostring(root, encoding="utf-8", xml_declaration=True))

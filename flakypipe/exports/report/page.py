@@ -120,5 +120,5 @@ def write_report(settings: Settings, out: str | None = None) -> str:
     """Into the folder or prefix `out`; by default the warehouse's own. Returns where the page is."""
     warehouse = Warehouse(settings.warehouse)
     store = open_store(out or warehouse.store.uri_of(REPORT_FOLDER))
-    store.write(PAGE, render_report(warehouse.published(), settings))
+    store.write_over_own(PAGE, render_report(warehouse.published(), settings), b"Made by flakypipe from release")
     return store.uri_of(PAGE)

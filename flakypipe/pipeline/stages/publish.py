@@ -11,7 +11,7 @@ from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.delta import mirror
 from flakypipe.warehouse.retention import clean
 
-_RECEIPT = "settled.txt"
+_RECEIPT = "flakypipe-settled.txt"
 
 
 def publish(context: Context) -> None:
