@@ -14,7 +14,7 @@ from flakypipe.errors import StorageError, UnreadableObject, WriteConflict
 from flakypipe.storage.store import Entry, Store
 from flakypipe.storage.walking import NOT_A_FILE, cause_of, walk
 
-# Ends the name of a file while it is written, and after its writer was killed.
+# This ends the name of a file while it is written, and after its writer was killed.
 UNFINISHED = ".flakypipe-unfinished"
 
 
@@ -37,7 +37,7 @@ class FolderStore(Store):
                 yield from walk(self.root, folder, follow_links)
 
     def uri_of(self, key: str) -> str:
-        """Where it really is, so that a link from the source into the warehouse is seen for what it is."""
+        """Links are resolved, so that one from the source into the warehouse is recognised."""
         return os.path.realpath(self.root / key)
 
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:

@@ -36,37 +36,37 @@ class Store(ABC):
 
     @abstractmethod
     def entries(self, folder: str = "") -> Iterator[Entry]:
-        """Every object below `folder`, in no particular order. Links are followed."""
+        """List every object below `folder`, in no particular order. Links are followed."""
 
     def own_entries(self, folder: str = "") -> Iterator[Entry]:
-        """Those that lie behind no linked folder, and so are the store's to delete."""
+        """List as `entries` does, without following links. Nothing behind a link is ours to delete."""
         return self.entries(folder)
 
     @abstractmethod
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:
-        """The content and a token for `swap`, or None if there is no such object."""
+        """Return the content and a token for `swap`, or None if there is no such object."""
 
     @abstractmethod
     def local_copy(self, key: str) -> AbstractContextManager[Path]:
-        """A file to read for as long as the context lasts. Raises UnreadableObject if the fault is this object's."""
+        """Give a file to read while the context lasts. Raise UnreadableObject if this object is at fault."""
 
     def local_copies(self, entries: Iterable[Entry]) -> Iterator[AbstractContextManager[Path]]:
-        """A `local_copy` of each, in order. A distant store fetches the next ones meanwhile."""
+        """Yield a `local_copy` of each, in order. A remote store fetches the next ones meanwhile."""
         return (self.local_copy(entry.key) for entry in entries)
 
     @contextmanager
     def partial_copy(self, key: str) -> Iterator[PartialCopy]:
-        """As `local_copy`, for an object that never changes and of which little may be needed."""
+        """Use this in place of `local_copy` to read parts of an object that never changes."""
         with self.local_copy(key) as path:
             yield PartialCopy(path)
 
     def expecting(self, keys: Iterable[str]) -> Iterator[str]:
-        """The same keys. A distant store begins the `partial_copy` of the next ones meanwhile."""
+        """Yield the same keys. A remote store starts the `partial_copy` of the next ones meanwhile."""
         return iter(keys)
 
     @abstractmethod
     def writing(self, key: str) -> AbstractContextManager[Path]:
-        """A file to fill. It appears under `key`, whole, when the context ends without an error."""
+        """Give a file to fill. It appears under `key`, whole, when the context ends without an error."""
 
     @abstractmethod
     def swap(self, key: str, data: bytes, expected: str | None) -> None:
@@ -77,7 +77,7 @@ class Store(ABC):
         """An absent object is no error. What lies behind a linked folder is left alone."""
 
     def delete_all(self, keys: Iterable[str]) -> None:
-        """In any order."""
+        """Delete the objects, in any order."""
         for key in keys:
             self.delete(key)
 
@@ -100,5 +100,5 @@ class Store(ABC):
         return f"{self.uri}/{key}"
 
     def delta_options(self) -> dict[str, str]:
-        """What the Delta library needs to reach the same place."""
+        """Return what the Delta library needs to reach the same place."""
         return {}

@@ -1,6 +1,6 @@
 """The stored rows that count, with each commit under its one name.
 
-Left out are objects that were replaced, are duplicates or come from another repository, and times that cannot be true.
+Objects that were replaced, are duplicates or come from another repository do not count. Nor do impossible times.
 """
 
 from datetime import UTC, date, datetime, time
@@ -26,7 +26,7 @@ def counted_batches(snapshot: Snapshot, table: Table) -> pa.Table:
 
 
 def newest_day(snapshot: Snapshot) -> date | None:
-    """That of the newest result which is not in the future."""
+    """Return the day of the newest result that is not in the future."""
     batches = counted_batches(snapshot, READ_RESULTS).filter(pc.field("first_at") <= datetime.now(UTC))
     day: date | None = pc.max(batches["day"]).as_py()
     return day
@@ -39,7 +39,7 @@ def counted_commits(snapshot: Snapshot) -> pa.Table:
 
 
 def counts(snapshot: Snapshot) -> pc.Expression:
-    """Of rows that have a `read_id`."""
+    """Build a filter for rows with a `read_id`, which leaves out duplicates and other repositories' objects."""
     ledger = snapshot.read(LEDGER, ["read_id", "is_duplicate", "is_foreign"], is_duplicate=False)
     return pc.field("read_id").isin(
         ledger.filter(pc.invert(ledger["is_foreign"].fill_null(False)))["read_id"].combine_chunks()

@@ -43,7 +43,7 @@ class FileWriter:
     release_id: str
 
     def write(self, table: Table, parts: Iterable[pa.Table], partition: str = "", **labels: Any) -> list[DataFile]:
-        """One file, or none if there are no rows. The labels are fields of `DataFile`."""
+        """Write one file, or none if there are no rows. The labels are fields of `DataFile`."""
         filled = (part.select(table.names).cast(table.schema) for part in parts if part.num_rows)
         is_sorted = table.is_cut and not table.is_published
         groups = _by_bucket(list(filled)) if is_sorted else filled
@@ -70,7 +70,7 @@ class FileWriter:
 
 
 def _by_bucket(parts: list[pa.Table]) -> Iterator[pa.Table]:
-    """Row groups that each hold few packages, so that a task can pass over most of them."""
+    """Sort the rows into row groups that each hold few packages, so that a task can pass over most of them."""
     from flakypipe.core.packages import buckets_of  # Slow to import.
 
     if parts:
@@ -128,7 +128,7 @@ def stored_schema(store: Store, key: str) -> pa.Schema:
 
 
 def check_file(store: Store, file: DataFile) -> None:
-    """Read it whole, to raise DamagedFile if it is."""
+    """Read the whole file, and raise DamagedFile if that fails."""
     with _opened(store, file.key) as (parquet, copy):
         copy.fetch([range(copy.path.stat().st_size)])
         if sum(map(len, parquet.iter_batches())) != file.rows:
@@ -151,7 +151,7 @@ def _opened(store: Store, key: str) -> Iterator[tuple[pq.ParquetFile, PartialCop
 
 
 def _footer(path: Path) -> range:
-    """Parquet ends with its footer, that one's length in four bytes, and four more."""
+    """Parquet ends with its footer, the footer's length in four bytes, and a four-byte signature."""
     with path.open("rb") as file:
         end = file.seek(-8, os.SEEK_END)
         return range(max(end - int.from_bytes(file.read(4), "little"), 0), end)

@@ -38,7 +38,7 @@ def roll_back(warehouse: Warehouse, release_id: str) -> Release:
 
 
 def recover(warehouse: Warehouse, release_id: str | None = None) -> Release | None:
-    """Write the release record again from its copy under releases/. None if it needs no recovery."""
+    """Write the release record again from its copy under releases/. Return None if it needs no recovery."""
     store = warehouse.store
     data, token = store.read_versioned(CURRENT) or (None, None)
     if data is not None:

@@ -40,7 +40,7 @@ class Snapshot:
     def batches(
         self, table: Table, columns: Sequence[str] | None = None, files: Iterable[DataFile] | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """Of all its files, or of some."""
+        """Read the table's files, or only those given."""
         schema, part = projected(table, columns), self.part if table.is_cut else None
         by_key = {file.key: file for file in (self.files(table) if files is None else files) if _may_hold(file, part)}
         for key in self.store.expecting(by_key):
@@ -48,7 +48,7 @@ class Snapshot:
             yield from read_batches(self.store, key, schema, None if is_all_wanted else part)
 
     def read(self, table: Table, /, columns: Sequence[str] | None = None, **equal_to: object) -> pa.Table:
-        """The whole table, or the rows in which some of the columns read have the given values."""
+        """Read the whole table, or the rows in which some of the columns read have the given values."""
         batches = self.batches(table, columns)
         if equal_to:
             batches = (_matching(batch, equal_to) for batch in batches)
@@ -69,7 +69,7 @@ class Snapshot:
         )
 
     def only(self, tables: Iterable[Table]) -> "Snapshot":
-        """As it is now, with no other tables."""
+        """Return a copy that has only these tables."""
         files = {table.name: self.files(table) for table in tables if self.has(table)}
         return Snapshot(self.store, self.release.model_copy(update={"tables": files}))
 
@@ -79,7 +79,7 @@ class Snapshot:
         return narrowed
 
     def is_stale(self, day: date, after_days: int) -> bool:
-        """So are tables dated well ahead of both `day` and their making, as a mistyped year leaves them."""
+        """Tables are also stale if dated well after both `day` and their creation, as with a mistyped year."""
         as_of, made = self.release.as_of, self.release.created_at.date()
         return (day - as_of).days > after_days or (as_of - max(day, made)).days > max(after_days, 1)
 
@@ -116,7 +116,7 @@ class Draft(Snapshot):
         self.set_files(table, self.writer.write(table, [rows]))
 
     def add(self, table: Table, rows: pa.Table, pieces: tuple[str, ...] = ()) -> None:
-        """Beside the files that it has, as a task does for its part."""
+        """Add the rows to the table as a new file, and keep its other files."""
         buckets = self.part and (self.part.buckets.start, self.part.buckets.stop)
         self.set_files(table, [*self.files(table), *self.writer.write(table, [rows], pieces=pieces, buckets=buckets)])
 

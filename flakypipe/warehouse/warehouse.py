@@ -28,7 +28,7 @@ class Warehouse:
         return Snapshot(self.store, release) if release else None
 
     def to_build_on(self) -> Snapshot | None:
-        """The current release, unless the record is lost or outdated: clean-up would then delete stored history."""
+        """Return the current release. A lost or outdated record is refused, since clean-up would delete history."""
         current = self.current()
         current_id = current.release.release_id if current else None
         if self.is_outrun(current_id):
@@ -47,7 +47,7 @@ class Warehouse:
         raise StorageError(f"Nothing is published in {self.store.uri} yet. `flakypipe run` makes the tables.")
 
     def releases(self) -> Iterator[Release]:
-        """The current release, then those before it that have not been cleaned up."""
+        """Yield the current release, then those before it that have not been cleaned up."""
         current = self.current()
         release = current.release if current else None
         while release:
@@ -55,11 +55,11 @@ class Warehouse:
             release = self.load_if_whole(record_key(release.previous_id)) if release.previous_id else None
 
     def record_ids(self) -> list[str]:
-        """Of every record under releases/, oldest first. A run that lost a race or died may have left one."""
+        """List the records under releases/, oldest first. A run that lost a race or died may have left one."""
         return sorted(each for key in self._keys(RECORDS) if (each := release_id_of(key)) and key == record_key(each))
 
     def base_of(self, release: Release) -> Snapshot:
-        """The release that an unpublished one builds on; an empty one for the first."""
+        """Return the release that an unpublished one builds on. For the first release, that is an empty one."""
         current = self.current()
         if (current and current.release.release_id) != release.previous_id:
             raise self._lost_race()
@@ -74,7 +74,7 @@ class Warehouse:
         raise StorageError(f"Run {run_id} has no draft in {self.store.uri}. Start it again from the ingest stage.")
 
     def publish(self, release: Release) -> bool:
-        """Make `release` current, provided that the release it builds on still is. True if it was current already."""
+        """Make `release` current, if the release that it builds on still is. Return True if it already was."""
         data, token = self.store.read_versioned(CURRENT) or (None, None)
         current_id = Release.from_json(data, self.store.uri_of(CURRENT)).release_id if data else None
         if current_id == release.release_id:
@@ -98,7 +98,7 @@ class Warehouse:
         return None
 
     def is_outrun(self, current_id: str | None) -> bool:
-        """Whether something later than this release, or than none, was once published."""
+        """Say whether a later release than this was ever published. With no id, any release counts."""
         if current_id is None:
             keys = self._keys(OUTCOMES.folder)
             was_mirrored = any(map(table_folder_of, keys)) and any("/_delta_log/" in key for key in keys)
