@@ -28,7 +28,6 @@ from botocore.exceptions import (
 )
 
 from flakypipe.errors import StorageError, UnreadableObject, WriteConflict
-from flakypipe.storage.s3_listing import list_objects
 from flakypipe.storage.store import Entry, PartialCopy, Store
 
 if TYPE_CHECKING:
@@ -78,7 +77,7 @@ def _is_amazon(client: "S3Client") -> bool:
 
 
 def _ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, Future[R]]]:
-    """In order, with the work on the next ones under way."""
+    """Yield each item with its result, in order, while the work on the next ones goes on."""
     begun = deque[tuple[T, Future[R]]]()
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
         for item in items:
@@ -107,7 +106,7 @@ class S3Store(Store):
         self._connection: dict[str, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Executors get the driver's endpoint and any keys from its environment. A role they resolve themselves."""
+        """Executors get the driver's endpoint and any keys from its environment. They resolve a role themselves."""
         keys = {name.lower(): os.environ[name] for name in _KEYS if os.environ.get(name)}
         connection = {"region_name": self.client.meta.region_name, "endpoint_url": self.custom_endpoint, **keys}
         return {"bucket": self.bucket, "prefix": self.prefix, "uri": self.uri, "_connection": connection}
@@ -125,7 +124,7 @@ class S3Store(Store):
 
     @cached_property
     def region(self) -> str:
-        """The bucket's own. boto3 follows a redirect from a missing or wrong region; the Delta library does not."""
+        """Ask the bucket. boto3 follows a redirect from a missing or wrong region; the Delta library does not."""
         with self._explained():
             try:
                 headers = self.client.head_bucket(Bucket=self.bucket)["ResponseMetadata"]["HTTPHeaders"]
@@ -150,8 +149,9 @@ class S3Store(Store):
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         prefix = f"{self.prefix}{folder}/" if folder else self.prefix
-        with self._explained(), ThreadPoolExecutor(_IN_FLIGHT) as pool:
-            for item in list_objects(self.client, self.bucket, prefix, pool):
+        with self._explained():
+            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
+            for item in (item for page in pages for item in page.get("Contents", [])):
                 if not item["Key"].endswith("/"):
                     yield Entry(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"], item["ETag"])
 
@@ -203,7 +203,7 @@ class S3Store(Store):
         return lru_cache(_TAILS_KEPT)(partial(self._range, wanted=f"-{_TAIL_BYTES}"))
 
     def _range(self, key: str, wanted: str) -> tuple[int, bytes]:
-        """Where the content starts, and the content. boto3 retries a request, but not an answer that breaks off."""
+        """Return the content's offset and the content. boto3 retries a request, but not an answer that breaks off."""
         for tries_left in reversed(range(_TRIES)):
             try:
                 response = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key, Range=f"bytes={wanted}")
@@ -219,7 +219,7 @@ class S3Store(Store):
         return 0, b""  # An empty object has no range.
 
     def _small_content(self, client: "S3Client", key: str) -> bytes | None:
-        """In one request. None for a large object or a broken stream, which boto3 fetches in parts and retries."""
+        """Fetch in one request. Return None for a large object or a broken stream, which `_copy` downloads."""
         response = client.get_object(Bucket=self.bucket, Key=self.prefix + key)
         with closing(response["Body"]) as body, suppress(BotoCoreError):
             return body.read() if response["ContentLength"] <= _SMALL_BYTES else None

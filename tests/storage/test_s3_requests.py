@@ -4,13 +4,12 @@ import threading
 from contextlib import ExitStack
 from datetime import date
 from hashlib import sha256
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from flakypipe.core.packages import Part, buckets_of, cut
 from flakypipe.errors import UnreadableObject
-from flakypipe.storage import Entry, open_store, s3, s3_listing
+from flakypipe.storage import Entry, open_store, s3
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.warehouse import Snapshot, files
 from tests.support.pipeline import START, publish_rows
@@ -80,17 +79,12 @@ def test_a_large_object_is_not_held_in_memory(behind, monkeypatch):
     assert methods.count("GET") == 2
 
 
-@pytest.mark.parametrize("layout", ["uploads/{hash}/report", "{number:03}", "no digits/{name}"])
-def test_a_long_listing_is_whole_and_goes_side_by_side_where_keys_count_up(behind, bucket, monkeypatch, layout):
-    names = ({"number": n, "hash": sha256(bytes([n])).hexdigest(), "name": "z" * (n + 1)} for n in range(60))
-    keys, direct = [layout.format(**each) for each in names], open_store(f"{bucket}/many")
-    for key in keys:
-        direct.swap(key, b"", None)
-    monkeypatch.setattr(s3_listing, "KEYS_IN_A_ROW", 6)
-    starts = set()
-    store = behind(lambda _, path: starts.update(parse_qs(urlsplit(path).query).get("start-after", ())))
-    assert sorted(entry.key for entry in store.entries("many")) == sorted(f"many/{key}" for key in keys)
-    assert (len(starts) > 10) == ("no digits" not in layout)
+def test_a_listing_of_several_pages_is_whole(behind):
+    paths = []
+    store = behind(lambda _, path: paths.append(path))
+    store.client.meta.events.register("provide-client-params", lambda params, **_: params.update(MaxKeys=15))
+    assert sorted(entry.key for entry in store.entries()) == sorted(KEYS)
+    assert len(paths) == 3
 
 
 @pytest.fixture
