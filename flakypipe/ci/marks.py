@@ -6,14 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 from flakypipe.ci.upload.sending import put_once
 from flakypipe.config import Settings
+from flakypipe.core.lookup import names_test, near, same_as, spellings
 from flakypipe.core.marks import Mark
-from flakypipe.errors import InputError
+from flakypipe.core.privacy import mask_text
+from flakypipe.errors import ConfigError, InputError, StorageError
 from flakypipe.readers.content import Content
 from flakypipe.readers.marks import FOLDER, as_stored, read_mark
 from flakypipe.storage import Entry, Store, open_store
 from flakypipe.storage.folder import UNFINISHED
+from flakypipe.tables.judged import TESTS
 from flakypipe.tables.marks import MARKS
-from flakypipe.warehouse import Snapshot
+from flakypipe.warehouse import Snapshot, Warehouse
 
 _READS_AT_ONCE = 10
 
@@ -21,6 +24,24 @@ _READS_AT_ONCE = 10
 def store_mark(source: Store, mark: Mark) -> None:
     data = as_stored(mark)
     put_once(source, f"{FOLDER}/{mark.marked_at:%Y%m%dT%H%M%S}-{hashlib.sha256(data).hexdigest()[:16]}.json", data)
+
+
+def stored_id(typed: str, settings: Settings, warn: Callable[[str], None]) -> str:
+    """The id that the tables have for a test. The runner's own id, such as a pytest node id, is taken too."""
+    forms = list(spellings(typed))
+    unchecked = forms[-1] if ".py::" in typed else typed
+    try:
+        known = Warehouse(settings.warehouse).published().read(TESTS, ["test_id"])["test_id"].unique().to_pylist()
+    except (ConfigError, StorageError):
+        return unchecked
+    found = [form for form in forms if form in known][:1] or same_as(typed, known)
+    found = found or [name for name in known if names_test(typed, name)]
+    if len(found) > 1:
+        raise InputError(f"{mask_text(typed)} fits several tests. Name one of: {', '.join(map(mask_text, found[:5]))}")
+    if not found:
+        nearest = ", ".join(map(mask_text, near(typed, known)))
+        warn(f"The tables do not know this test.{nearest and f' The nearest are: {nearest}'}")
+    return found[0] if found else unchecked
 
 
 def published_marks(snapshot: Snapshot | None) -> list[Mark]:

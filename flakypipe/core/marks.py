@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
+from flakypipe.core.lookup import names_test
+
 
 class Kind(StrEnum):
     MUTED = "muted"
@@ -34,7 +36,8 @@ class Mark:
 
     def covers(self, test_id: str, variant: str) -> bool:
         """`linux` covers `linux/chromium`, which is what a report adds to the variant of its run."""
-        return self.test_id == test_id and (self.variant is None or f"{variant}/".startswith(f"{self.variant}/"))
+        is_variant = self.variant is None or f"{variant}/".startswith(f"{self.variant}/")
+        return is_variant and names_test(self.test_id or "", test_id)
 
     def renamed(self, aliases: Mapping[str, str]) -> "Mark":
         return replace(self, test_id=aliases[self.test_id]) if self.test_id and self.test_id in aliases else self

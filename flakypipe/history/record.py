@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.arrow import numbers, texts
+from flakypipe.core.lookup import near, same_as, spellings
 from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import FlakypipeError
-from flakypipe.history.lookup import near, same_as, spellings
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST, Table

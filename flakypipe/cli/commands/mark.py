@@ -9,6 +9,7 @@ from flakypipe.cli.commands.upload import to_option
 from flakypipe.cli.options import config_option
 from flakypipe.cli.output import notice
 from flakypipe.core.marks import Kind, Mark
+from flakypipe.core.privacy import mask_text
 
 _USUAL_DAYS = 14
 
@@ -41,7 +42,7 @@ def command(
     outage RUN_ID             that run's failures were the infrastructure's
     culprit COMMIT --test ID  that commit broke the test
     """
-    from flakypipe.ci.marks import store_mark
+    from flakypipe.ci.marks import store_mark, stored_id
     from flakypipe.ci.upload.sending import open_source
     from flakypipe.config import load_settings
 
@@ -52,9 +53,10 @@ def command(
     if variant is not None and kind == Kind.OUTAGE:
         raise click.UsageError("An outage is of a whole run, so it takes no --variant.")
     now = datetime.now(UTC)
+    settings = load_settings(config, source=to or None)
     mark = Mark(
         kind=kind,
-        test_id=None if kind == Kind.OUTAGE else subject if test is None else test,
+        test_id=None if kind == Kind.OUTAGE else stored_id(subject if test is None else test, settings, notice),
         variant=variant and variant.strip(),
         run_id=subject if kind == Kind.OUTAGE else None,
         commit=subject if kind == Kind.CULPRIT else None,
@@ -62,7 +64,7 @@ def command(
         marked_at=now,
         expires_at=now + timedelta(days=days or _USUAL_DAYS) if kind == Kind.MUTED else None,
     )
-    source = open_source(load_settings(config, source=to or None))
+    source = open_source(settings)
     store_mark(source, mark)
     until = f" until {mark.expires_at:%Y-%m-%d %H:%M} UTC" if mark.expires_at else ""
-    notice(f"Marked {subject} as {kind}{until} in {source.uri}.")
+    notice(f"Marked {mark.commit or mark.run_id or mask_text(mark.test_id or '')} as {kind}{until} in {source.uri}.")

@@ -32,6 +32,35 @@ def test_a_mute_holds_at_once_even_for_an_edited_test_until_a_later_mark(gate, m
     assert label(gate) in ("new", "unknown")
 
 
+@pytest.mark.parametrize(
+    ("typed", "test_id", "is_muted"),
+    [
+        ("tests/test_db.py::test_reads", TEST, True),
+        ("./tests/test_db.py::TestDb::test_reads[a.b]", "tests.test_db.TestDb::test_reads[a.b]", True),
+        ("shop.CartTest#adds", "shop.CartTest::adds", True),
+        ("TestAdds/twice", "example.com/shop::TestAdds/twice", True),
+        ("cart.test.js > cart > adds", "cart.test.js::cart > adds", True),
+        ("test_db.py::test_reads", TEST, False),
+        ("tests/test_db.py::test_read", TEST, False),
+    ],
+)
+def test_a_mute_takes_the_runners_own_id(gate, mark, typed, test_id, is_muted):
+    mark("muted", typed)
+    assert (gate.labels({test_id: "boom"}, "--source", "source") == {test_id: "muted+"}) == is_muted
+
+
+def test_a_name_is_looked_up_in_the_tables(gate, monkeypatch):
+    gate.publish(dict.fromkeys([TEST, "a::TestNew", "b::TestNew"], "PP"))
+    monkeypatch.setenv("FLAKYPIPE_WAREHOUSE", str(gate.warehouse))
+
+    def said(typed):
+        return gate.cli("mark", "muted", typed, "--reason", "why", "--to", "source").stderr
+
+    assert "Name one of: a::TestNew, b::TestNew" in said("TestNew")
+    assert f"The nearest are: {TEST}" in said("tests/test_db.py::test_raeds")
+    assert f"Marked {TEST} as muted" in said("test_db.py::test_reads")
+
+
 def test_a_mute_expires(gate, mark):
     mark("muted", TEST, "--days", 2)
     today = datetime.now(UTC).date()

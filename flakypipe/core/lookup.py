@@ -3,8 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from flakypipe.core.identity import normalise, pytest_test_id
+from flakypipe.core.identity import normalise, pytest_test_id, split_id
 
 _NAMES_COMPARED, _SUGGESTED = 20_000, 5
 # What a runner prints around an id: an outcome, Playwright's project, a line number, a duration, pytest's message.
@@ -24,9 +25,21 @@ def spellings(typed: str) -> Iterator[str]:
             yield pytest_test_id(path.replace("\\", "/").removeprefix("./") + separator + rest)
 
 
+def names_test(typed: str, test_id: str) -> bool:
+    """Whether it is that id in a runner's spelling. Go names a test without its package."""
+    wanted = _typed_parts(typed)
+    is_go_name = typed.startswith("Test") and typed == split_id(test_id)[1]
+    return typed == test_id or is_go_name or bool(wanted and wanted[-1] in test_id and wanted == _parts(test_id))
+
+
+@lru_cache(maxsize=1024)
+def _typed_parts(typed: str) -> list[str]:
+    return _parts(normalise(_bare(typed)))
+
+
 def same_as(typed: str, known: Sequence[str]) -> list[str]:
     """Those that differ only in separators, or else in the folders and packages that lead up to a class or file."""
-    wanted = _parts(normalise(_bare(typed)))
+    wanted = _typed_parts(typed)
     candidates = [(name, _parts(name)) for name in known if wanted and wanted[-1] in name]
     equal = [name for name, parts in candidates if parts == wanted]
     ending_alike = (
