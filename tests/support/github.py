@@ -130,7 +130,7 @@ class StandIn:
         url = urlsplit(request.path)
         if url.path.startswith("/repos/acme/old-name"):
             return 301, {"Location": self.url + request.path.replace("old-name", "shop")}, {}
-        match url.path.removeprefix("/repos/acme/shop").split("/")[1:]:
+        match url.path.removeprefix("/api/v3").removeprefix("/repos/acme/shop").split("/")[1:]:
             case []:
                 return 200, {}, self.repository
             case ["actions", "artifacts"]:

@@ -7,6 +7,7 @@ import pytest
 
 from flakypipe.ci.github.api import Artifact, Run
 from flakypipe.ci.github.naming import variants_of
+from flakypipe.cli.commands import import_github
 from flakypipe.config import Settings
 from flakypipe.readers.objects import SourceObject, read_object
 from flakypipe.readers.pieces import Rejection, Rows
@@ -21,7 +22,7 @@ HOUR = timedelta(hours=1)
 def github(monkeypatch, tmp_path):
     with StandIn().started() as stand_in:
         monkeypatch.chdir(tmp_path)
-        for name in ("GITHUB_ACTIONS", "GH_TOKEN", "CI"):
+        for name in ("GITHUB_ACTIONS", "GH_TOKEN", "GH_HOST", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "CI"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("GITHUB_API_URL", stand_in.url)
         monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
@@ -174,6 +175,43 @@ def test_a_renamed_repository_is_followed_and_a_link_elsewhere_gets_no_token(git
     ]
     assert "Imported 1 artifact " in imported("--api-url", github.url + "/", name="acme/old-name.git")
     assert [token for _, token in github.storage_log] == [None, None]
+
+
+def test_an_address_names_the_server(github, imported, monkeypatch):
+    monkeypatch.delenv("GITHUB_API_URL")
+    monkeypatch.setattr(import_github, "_PUBLIC_API", github.storage_url)
+    github.artifact(github.run(sha(1)), "junit", REPORT)
+    assert "Imported 1 artifact " in imported(name=f"{github.url}/acme/shop.git")
+    assert github.api_log[0] == ("/api/v3/repos/acme/shop", f"Bearer {TOKEN}")
+    assert github.storage_log == [("/blob/1/?signature=abc", None)]
+
+
+def test_a_jobs_token_goes_to_no_other_server(github, imported, monkeypatch):
+    monkeypatch.setenv("GITHUB_API_URL", github.storage_url)
+    assert "so it is not sent to" in imported(name=f"{github.url}/acme/shop", exit_code=1)
+    assert github.api_log == github.storage_log == []
+
+
+GHE, PUBLIC = "https://ghe.example/api/v3", "https://api.github.com"
+
+
+@pytest.mark.parametrize(
+    ("address", "variables", "expected"),
+    [
+        ("acme/shop", {"GH_ENTERPRISE_TOKEN": "other"}, (PUBLIC, TOKEN)),
+        ("http://www.GitHub.com/acme/shop/", {"GH_ENTERPRISE_TOKEN": "other"}, (PUBLIC, TOKEN)),
+        ("https://acme.ghe.com/acme/shop", {"GH_ENTERPRISE_TOKEN": "other"}, ("https://api.acme.ghe.com", TOKEN)),
+        ("git@ghe.example:acme/shop.git", {}, (GHE, TOKEN)),
+        ("https://ann:secret@ghe.example/acme/shop", {"GH_ENTERPRISE_TOKEN": "other"}, (GHE, "other")),
+        ("https://ghe.example/acme/shop", {"GH_ENTERPRISE_TOKEN": "other", "GITHUB_API_URL": PUBLIC}, (GHE, "other")),
+        ("https://ghe.example/acme/shop", {"GH_ENTERPRISE_TOKEN": "other", "GH_HOST": "b.example"}, (GHE, TOKEN)),
+        ("acme/shop", {"GITHUB_API_URL": GHE}, (GHE, TOKEN)),
+    ],
+)
+def test_each_server_gets_its_own_token(monkeypatch, address, variables, expected):
+    monkeypatch.setattr(import_github.os, "environ", {"GITHUB_TOKEN": TOKEN} | variables)
+    name, api = import_github._address(None, None, address)
+    assert (name, import_github._api_and_token("", api)) == ("acme/shop", expected)
 
 
 def test_flags_choose_artifacts_and_a_default_branch_of_another_name_is_history(github, imported, source):
