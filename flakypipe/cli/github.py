@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from flakypipe.ci.comment import CommentError, Thread
+from flakypipe.ci.github.client import GitHub, GitHubError
+from flakypipe.ci.github.comment import Thread
 from flakypipe.ci.systems import detect_job
 from flakypipe.ci.triage.findings import Finding, Triage
 from flakypipe.cli.output import notice
@@ -42,11 +43,10 @@ def publish(result: Triage, job: str, token: str, environment: Mapping[str, str]
     if token and api and repository and request and request.number.isdecimal():
         try:
             is_news = bool(result.findings or result.problems)
-            Thread(api, repository, request.number, token).show(
-                job, as_review(result, job, _SECTION_CHARACTERS), is_news
-            )
-        except CommentError as error:
-            notice(f"The pull request's comment was not updated: {error}. The job summary says the same.")
+            thread = Thread(GitHub(api, token.strip()), repository, request.number)
+            thread.show(job, as_review(result, job, _SECTION_CHARACTERS), is_news)
+        except GitHubError as error:
+            notice(f"The pull request's comment was not updated. {error} The job summary says the same.")
 
 
 def _annotate(level: str, properties: Mapping[str, str], message: str) -> None:

@@ -16,7 +16,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 import yaml
 
-from flakypipe.ci.comment import Thread
+from flakypipe.ci.github import client
+from flakypipe.ci.github.comment import Thread
 from flakypipe.ci.triage.findings import Finding, Label, Triage
 from flakypipe.cli.github import publish
 from flakypipe.readers.reports import Case
@@ -46,8 +47,10 @@ class GitHub(BaseHTTPRequestHandler):
                 comments.append(sent | {"id": next(self.server.ids), "user": PERSON if token == "personal" else BOT})
                 return 201, comments[-1]
             query = dict(parse_qsl(url.query))
-            size = min(int(query.get("per_page", 30)), 100)
-            return 200, comments[(int(query.get("page", 1)) - 1) * size :][:size]
+            size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+            if page * size < len(comments):
+                self.link = f'<{self.server.url}{url.path}?per_page={size}&page={page + 1}>; rel="next"'
+            return 200, comments[(page - 1) * size :][:size]
         for comment in comments:
             if url.path == f"/repos/shop/web/issues/comments/{comment['id']}":
                 if self.command == "DELETE":
@@ -57,8 +60,10 @@ class GitHub(BaseHTTPRequestHandler):
         return 404, {}
 
     def do_GET(self):
+        self.link = ""
         status, content = self.answer()
         self.send_response(status)
+        self.send_header("Link", self.link)
         self.end_headers()
         self.wfile.write(b"" if content is None else json.dumps(content).encode())
 
@@ -87,7 +92,7 @@ def github(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("flakypipe.ci.comment.random.uniform", lambda *_: 0)
+    monkeypatch.setattr("flakypipe.ci.github.comment.random.uniform", lambda *_: 0)
 
 
 def result(*labels, name="a::b"):
@@ -148,10 +153,11 @@ def test_one_comment_is_kept_up_to_date_for_every_job(github, no_pauses, token):
 
 
 def test_jobs_that_start_at_once_end_with_one_comment(github):
+    def show(job):
+        Thread(client.GitHub(github.url, "workflow"), "shop/web", "7").show(job, job, True)
+
     with ThreadPoolExecutor(2) as pool:
-        list(
-            pool.map(lambda job: Thread(github.url, "shop/web", "7", "workflow").show(job, job, True), ["mac", "linux"])
-        )
+        list(pool.map(show, ["mac", "linux"]))
     [comment] = github.comments
     assert {"mac", "linux"} <= set(comment["body"].split())
 

@@ -1,1 +1,1 @@
-"""Bring the test reports among a repository's GitHub Actions artifacts into a source. See docs/import-github.md."""
+"""GitHub's REST API: the import of Actions artifacts, and the comment on a pull request."""

@@ -1,11 +1,15 @@
 """Choose the artifacts that a source lacks, and store each as an upload."""
 
 import hashlib
+import json
 import re
+import shutil
 import tempfile
 import time
+import zipfile
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,23 +18,28 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from flakypipe.ci.git import origin_digest
-from flakypipe.ci.github.api import Artifact, BrokenDownload, GitHub, Gone, Repository, Run
-from flakypipe.ci.github.naming import branch_of, is_own, variants_of
-from flakypipe.ci.github.stored import Stored, list_commits
-from flakypipe.ci.github.unpacking import reports_of
-from flakypipe.ci.upload.runs import store_imported, with_reports
+from flakypipe.ci.github.actions import Actions, Artifact, Repository, Run, branch_of, is_own, variants_of
+from flakypipe.ci.github.client import BrokenDownload, Gone
+from flakypipe.ci.upload.runs import IMPORTED_KEY, store_imported, with_reports
+from flakypipe.ci.upload.sending import put_once
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
+from flakypipe.readers.content import Content
+from flakypipe.readers.reports import is_report, limits
+from flakypipe.readers.reports.detection import HEAD_BYTES
+from flakypipe.readers.reports.files import ReportFile, find_reports
+from flakypipe.readers.uploads.envelope import open_upload
 from flakypipe.readers.uploads.manifest import Lineage, RunManifest
-from flakypipe.storage import Store
+from flakypipe.storage import FolderStore, Store
 
+_COMMITS_FOLDER = "git/github"
 _PROGRESS_EVERY_S = 3
 _MOST_FAILURES_IN_A_ROW = 5
-# Between GitHub's clock and the store's.
+# GitHub's clock and the store's may differ by this much.
 _CLOCK_DRIFT = timedelta(days=1)
 
 
-class Fate(StrEnum):
+class Status(StrEnum):
     IMPORTED = "imported"
     KNOWN = "seen before"
     UPLOADED = "already sent by upload"
@@ -58,13 +67,14 @@ class Choice:
 
 class Import:
     def __init__(
-        self, github: GitHub, repository: Repository, store: Store, choice: Choice, tell: Callable[[str], None]
+        self, actions: Actions, repository: Repository, store: Store, choice: Choice, tell: Callable[[str], None]
     ) -> None:
-        self._github, self._repository, self._store, self._choice, self._tell = github, repository, store, choice, tell
-        self._stored = Stored(store)
+        self._actions, self._repository, self._store = actions, repository, store
+        self._choice, self._tell = choice, tell
+        self._stored = _Stored(store)
         self._starts: dict[tuple[int, int], datetime | None] = {}
         self._told_at = time.monotonic()
-        self.fates: Counter[Fate] = Counter()
+        self.counts: Counter[Status] = Counter()
 
     def run(self) -> None:
         listed = self._listed()
@@ -75,47 +85,47 @@ class Import:
         pending = []
         for artifact, run in listed:
             names[run.id].add(artifact.name)
-            if fate := self._reason_to_leave(artifact, run, main_commits):
-                self.fates[fate] += 1
+            if status := self._reason_to_leave(artifact, run, main_commits):
+                self.counts[status] += 1
             else:
                 pending.append((artifact, run))
         if pending:
             self._tell(f"Fetching {counted(len(pending), 'artifact')}, oldest first, since those expire first.")
             self._stored.read_uploads(min(run.created_at for _, run in pending) - _CLOCK_DRIFT)
             new_commits = {run.head_sha for _, run in pending}
-            list_commits(self._store, (run for run in on_main if run.head_sha in new_commits))
+            _list_commits(self._store, (run for run in on_main if run.head_sha in new_commits))
         failures = 0
         for done, (artifact, run) in enumerate(pending, 1):
             try:
-                self.fates[self._fetch(artifact, run, variants[artifact.id], names[run.id] - {artifact.name})] += 1
+                self.counts[self._fetch(artifact, run, variants[artifact.id], names[run.id] - {artifact.name})] += 1
                 failures = 0
             except Gone:
-                self.fates[Fate.EXPIRED] += 1
+                self.counts[Status.EXPIRED] += 1
             except (BrokenDownload, InputError) as error:
                 self._tell(f"Warning: {artifact.name} of run {run.id} is left out. {error}")
-                self.fates[Fate.FAILED] += 1
+                self.counts[Status.FAILED] += 1
                 if (failures := failures + isinstance(error, BrokenDownload)) == _MOST_FAILURES_IN_A_ROW:
                     raise
             self._progress(f"{done:,} of {len(pending):,} fetched, up to {run.created_at:%Y-%m-%d}.")
 
     def _listed(self) -> list[tuple[Artifact, Run]]:
         artifacts: dict[int, Artifact] = {}  # A new artifact shifts the pages, so that one can come twice.
-        for page in self._github.artifacts():
+        for page in self._actions.artifacts():
             artifacts |= {artifact.id: artifact for artifact in page}
             self._progress(f"{counted(len(artifacts), 'artifact')} listed.")
         run_ids = {}
         for artifact in artifacts.values():
             if artifact.expired:
-                self.fates[Fate.EXPIRED] += 1
+                self.counts[Status.EXPIRED] += 1
             elif not self._choice.wants(artifact):
-                self.fates[Fate.UNWANTED] += 1
+                self.counts[Status.UNWANTED] += 1
             elif artifact.workflow_run and artifact.workflow_run.id:
                 run_ids[artifact.id] = artifact.workflow_run.id
             else:
-                self.fates[Fate.UNCLEAR] += 1
-        runs = self._github.runs(set(run_ids.values()))
+                self.counts[Status.UNCLEAR] += 1
+        runs = self._actions.runs(set(run_ids.values()))
         listed = [(artifacts[each], runs[run_id]) for each, run_id in run_ids.items() if run_id in runs]
-        self.fates[Fate.EXPIRED] += len(run_ids) - len(listed)
+        self.counts[Status.EXPIRED] += len(run_ids) - len(listed)
         return sorted(listed, key=lambda pair: (pair[1].created_at, pair[0].id))
 
     def _runs_on_main(self, runs: list[Run]) -> list[Run]:
@@ -125,22 +135,22 @@ class Import:
             self._tell(f'The commits of the default branch count as history. For uploads, set main_branch = "{main}".')
         return [run for run in own if run.head_branch == main]
 
-    def _reason_to_leave(self, artifact: Artifact, run: Run, main_commits: set[str]) -> Fate | None:
+    def _reason_to_leave(self, artifact: Artifact, run: Run, main_commits: set[str]) -> Status | None:
         if artifact.id in self._stored.artifact_ids:
-            return Fate.KNOWN
+            return Status.KNOWN
         if run.status not in (None, "completed"):
-            return Fate.UNFINISHED  # Its own upload may be yet to come.
+            return Status.UNFINISHED  # Its own upload may be yet to come.
         # A pull request tests a trial merge, which must not count for a commit of main that it happens to name.
         is_posing = run.head_sha in main_commits and not is_own(run, self._repository)
         if is_posing or branch_of(run, self._repository, self._choice.main_branch) is None:
-            return Fate.UNCLEAR
-        return Fate.TOO_LARGE if artifact.size_in_bytes > self._choice.most_bytes else None
+            return Status.UNCLEAR
+        return Status.TOO_LARGE if artifact.size_in_bytes > self._choice.most_bytes else None
 
-    def _fetch(self, artifact: Artifact, run: Run, variant: str, other_artifacts: set[str]) -> Fate:
+    def _fetch(self, artifact: Artifact, run: Run, variant: str, other_artifacts: set[str]) -> Status:
         with tempfile.TemporaryDirectory() as folder:
             download = Path(folder, "artifact")
-            self._github.download(artifact, download, self._choice.most_bytes)
-            reports = reports_of(download, artifact.name)
+            self._actions.download(artifact, download, self._choice.most_bytes)
+            reports = _reports_of(download, artifact.name)
             attempt, started_at = self._attempt_of(artifact, run) if reports else (None, None)
             manifest = RunManifest(
                 uploaded_at=datetime.now(UTC),
@@ -157,16 +167,16 @@ class Import:
             is_sent_whole = uploaded and _digest(download) in uploaded
             new = [] if is_sent_whole else [file for file in reports if _digest(file.path) not in uploaded]
             store_imported(self._store, artifact.id, with_reports(manifest, new), new)
-        return Fate.IMPORTED if new else Fate.UPLOADED if reports else Fate.NO_REPORT
+        return Status.IMPORTED if new else Status.UPLOADED if reports else Status.NO_REPORT
 
     def _attempt_of(self, artifact: Artifact, run: Run) -> tuple[int, datetime]:
-        """And its start. An artifact does not name its attempt: it is of the last that began before it was made."""
+        """Return the number and start of the last attempt that began before the artifact, which names none."""
         self._starts[run.id, run.run_attempt] = run.run_started_at
         for number in range(run.run_attempt, 1, -1):
             if (run.id, number) not in self._starts:
                 self._starts[run.id, number] = None
                 with suppress(Gone):
-                    self._starts[run.id, number] = self._github.attempt(run.id, number).run_started_at
+                    self._starts[run.id, number] = self._actions.attempt(run.id, number).run_started_at
             if (start := self._starts[run.id, number]) and start <= (artifact.created_at or start):
                 return number, start
         return 1, self._starts.get((run.id, 1)) or run.created_at
@@ -175,6 +185,88 @@ class Import:
         if time.monotonic() - self._told_at >= _PROGRESS_EVERY_S:
             self._told_at = time.monotonic()
             self._tell(text)
+
+
+class _Stored:
+    """This is what the source already holds of the repository's runs, whether imported or uploaded."""
+
+    def __init__(self, store: Store) -> None:
+        is_new = isinstance(store, FolderStore) and not store.root.exists()
+        self._store, self._entries = store, [] if is_new else list(store.entries("uploads"))
+        self.artifact_ids = {int(name[1]) for entry in self._entries if (name := IMPORTED_KEY.fullmatch(entry.key))}
+        self._uploads: defaultdict[str, list[RunManifest]] = defaultdict(list)
+
+    def read_uploads(self, since: datetime) -> None:
+        """All must be opened: a pull request's upload lies under its trial merge, which the API does not name."""
+        for entry in self._entries:
+            if entry.size and entry.modified_at >= since and not IMPORTED_KEY.fullmatch(entry.key):
+                with (
+                    suppress(InputError),
+                    self._store.local_copy(entry.key) as file,
+                    open_upload(Content.of(file)) as (manifest, _),
+                ):
+                    if isinstance(manifest, RunManifest):
+                        self._uploads[manifest.run_id or manifest.commit].append(manifest)
+
+    def uploaded(self, run: RunManifest, other_artifacts: Collection[str]) -> set[str]:
+        """Return the hashes of the reports that `upload` sent for this attempt of the run.
+
+        Two variants can write the same bytes, so an upload that is named after another artifact is not this one's.
+        """
+
+        def is_anothers(upload: RunManifest) -> bool:
+            name = upload.variant.lower()
+            return name not in run.job.lower() and any(name in other.lower() for other in other_artifacts)
+
+        return {
+            report.sha256
+            for upload in (*self._uploads[run.run_id], *self._uploads[run.commit])
+            if upload.attempt in (None, run.attempt) and not is_anothers(upload)
+            for report in upload.reports
+        }
+
+
+def _list_commits(store: Store, runs: Iterable[Run]) -> None:
+    """Date each commit by its first run. Results would misdate one whose first attempt has lost its artifacts."""
+    first = {run.head_sha: run for run in sorted(runs, key=lambda run: run.created_at, reverse=True)}
+    rows = (
+        {"commit": commit, "timestamp": run.created_at.isoformat(), "author": "", "title": run.title}
+        for commit, run in sorted(first.items())
+    )
+    if lines := "".join(f"{json.dumps(row)}\n" for row in rows).encode():
+        put_once(store, f"{_COMMITS_FOLDER}/{hashlib.sha256(lines).hexdigest()[:16]}.jsonl", lines)
+
+
+def _reports_of(download: Path, name: str) -> list[ReportFile]:
+    """Unpack the reports beside `download`, under numbers, since a member's name is no safe path."""
+    with download.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+    try:
+        files = _members(download) if is_zip else [ReportFile(name, download)]
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError):
+        raise InputError("The zip archive is damaged or cut short.") from None
+    return [file for file in files if find_reports([str(file.path)], lambda _warning: None)]
+
+
+def _members(download: Path) -> list[ReportFile]:
+    files, room = [], limits.UNPACKED_BYTES
+    with zipfile.ZipFile(download) as archive:
+        if len(archive.filelist) > limits.ARCHIVE_MEMBERS:
+            raise limits.PastLimit(limits.ARCHIVE_MEMBERS, "archive members")
+        for number, member in enumerate(archive.filelist):
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                continue  # Python unpacks the other methods with no bound on memory.
+            with archive.open(member) as packed:
+                head = packed.read(HEAD_BYTES)
+                if not is_report(head) and not member.filename.endswith((".gz", ".tgz")):
+                    continue
+                if (room := room - member.file_size) < 0:
+                    raise limits.PastLimit(limits.UNPACKED_BYTES, "after decompression")
+                files.append(ReportFile(member.filename, download.with_name(str(number))))
+                with files[-1].path.open("wb") as copy:
+                    copy.write(head)
+                    shutil.copyfileobj(packed, copy)
+    return files
 
 
 def _digest(file: Path) -> str:

@@ -15,6 +15,7 @@ from flakypipe.errors import ConfigError
 
 _PUBLIC_API = "https://api.github.com"
 _TOKENS, _ENTERPRISE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN"), ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_NEEDED = "GITHUB_TOKEN or GH_TOKEN must hold a token that may read the repository's Actions."
 _ADDRESS = re.compile(
     r"(?:(?P<scheme>https?)://(?:[^/]*@)?(?P<host>[\w.-]+(?::\d+)?)/|git@(?P<ssh_host>[\w.-]+):)?"
     r"(?P<name>[\w-][\w.-]*/(?!\.+/?$)[\w.-]+?)(?:\.git)?/?",
@@ -93,32 +94,35 @@ def command(
     The repository's address will do for OWNER/REPO. The token comes from GITHUB_TOKEN or GH_TOKEN. Repeat the command
     to resume or catch up; it adds nothing twice.
     """
-    from flakypipe.ci.github.api import GitHub, GitHubError, Gone
-    from flakypipe.ci.github.importing import Choice, Fate, Import
+    from flakypipe.ci.github.actions import Actions
+    from flakypipe.ci.github.client import Forbidden, GitHub, GitHubError, Gone
+    from flakypipe.ci.github.importing import Choice, Import, Status
     from flakypipe.ci.upload.sending import open_source
     from flakypipe.config import load_settings
 
     settings = load_settings(config, source=to or None)
     store, (name, api_of_address) = open_source(settings), address
     api_url, token = _api_and_token(api_url.strip(), api_of_address)
-    if not re.fullmatch("[!-~]*", token):
-        raise ConfigError("The token holds a space or a character that no token has. Copy it again.")
     if not token:
         notice("Warning: neither GITHUB_TOKEN nor GH_TOKEN is set, and GitHub gives artifacts only to a token.")
-    github = GitHub(api_url, name, token, notice)
+    actions = Actions(GitHub(api_url, token, on_wait=notice), name)
     try:
-        repository = github.repository()
+        repository = actions.repository()
     except Gone:
         raise GitHubError(f"{api_url} has no repository {name}, or the token may not read it.") from None
+    except Forbidden as error:
+        raise GitHubError(f"{error} {_NEEDED}") from None
     since = datetime.now(UTC) - timedelta(days=days) if days else None
     choice = Choice(artifacts or ["*"], since, max_mb << 20, variant_pattern, settings.main_branch)
-    work = Import(github, repository, store, choice, notice)
+    work = Import(actions, repository, store, choice, notice)
     try:
         work.run()
+    except Forbidden as error:
+        raise GitHubError(f"{error} {_NEEDED}") from None
     finally:
-        others = (f"; {work.fates[fate]:,} {fate}" for fate in Fate if work.fates[fate] and fate != Fate.IMPORTED)
-        notice(f"Imported {counted(work.fates[Fate.IMPORTED], 'artifact')} to {store.uri}{''.join(others)}.")
-    if work.fates[Fate.FAILED]:
-        raise GitHubError(f"{counted(work.fates[Fate.FAILED], 'artifact')} could not be read. Run again to retry.")
-    if not any(work.fates[fate] for fate in (Fate.IMPORTED, Fate.KNOWN, Fate.UPLOADED)):
+        others = (f"; {work.counts[each]:,} {each}" for each in Status if work.counts[each] and each != Status.IMPORTED)
+        notice(f"Imported {counted(work.counts[Status.IMPORTED], 'artifact')} to {store.uri}{''.join(others)}.")
+    if work.counts[Status.FAILED]:
+        raise GitHubError(f"{counted(work.counts[Status.FAILED], 'artifact')} could not be read. Run again to retry.")
+    if not any(work.counts[each] for each in (Status.IMPORTED, Status.KNOWN, Status.UPLOADED)):
         notice("No test report was found. A workflow keeps its reports with actions/upload-artifact.")

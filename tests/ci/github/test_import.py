@@ -5,8 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from flakypipe.ci.github.api import Artifact, Run
-from flakypipe.ci.github.naming import variants_of
+from flakypipe.ci.github.actions import Artifact, Run, variants_of
 from flakypipe.cli.commands import import_github
 from flakypipe.config import Settings
 from flakypipe.readers.objects import SourceObject, read_object
@@ -47,7 +46,7 @@ def imported(cli, github, source):
 
 @pytest.fixture
 def waits(monkeypatch):
-    monkeypatch.setattr("flakypipe.ci.github.api.time.sleep", (seconds := []).append)
+    monkeypatch.setattr("flakypipe.ci.github.client.time.sleep", (seconds := []).append)
     return seconds
 
 

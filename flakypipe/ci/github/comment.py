@@ -1,37 +1,26 @@
 """One comment on a GitHub pull request, with a section for each job."""
 
 import hashlib
-import json
 import random
 import re
 import time
 from dataclasses import dataclass
 from functools import cached_property
-from http.client import HTTPException
-from itertools import count
 from typing import Any
-from urllib.request import Request, urlopen
 
-from flakypipe.errors import FlakypipeError
+from flakypipe.ci.github.client import GitHub, GitHubError
 
 _OURS = "<!-- flakypipe -->"
 _SECTION = re.compile(r"^<!-- flakypipe job (\w+) -->\r?\n", re.MULTILINE)
 _MOST_CHARACTERS = 65_000
-_PER_PAGE = 100
 _TRIES = 4
-_TIMEOUT_S = 20
-
-
-class CommentError(FlakypipeError):
-    """GitHub refused, or could not be reached."""
 
 
 @dataclass(frozen=True)
 class Thread:
-    api: str
+    github: GitHub
     repository: str
     number: str
-    token: str
 
     def show(self, job: str, text: str, is_news: bool) -> None:
         """A job with no news starts no comment. Jobs can write at once, so each reads back what it wrote."""
@@ -45,22 +34,19 @@ class Thread:
                 return
             body = {"body": _body(sections | {key: text})}
             if not ours:
-                self._call("POST", f"repos/{self.repository}/issues/{self.number}/comments", body)
+                self.github.call("POST", f"repos/{self.repository}/issues/{self.number}/comments", body)
                 continue
-            self._call("PATCH", f"repos/{self.repository}/issues/comments/{ours[0]['id']}", body)
+            self.github.call("PATCH", f"repos/{self.repository}/issues/comments/{ours[0]['id']}", body)
             for twin in ours[1:]:
-                self._call("DELETE", f"repos/{self.repository}/issues/comments/{twin['id']}")
+                self.github.call("DELETE", f"repos/{self.repository}/issues/comments/{twin['id']}")
 
     def _ours(self) -> list[dict[str, Any]]:
-        """Oldest first. Anyone can type the marker, so the author must be us."""
-        found = []
-        for page in count(1):
-            path = f"repos/{self.repository}/issues/{self.number}/comments?per_page={_PER_PAGE}&page={page}"
-            comments = self._call("GET", path)
-            found += [each for each in comments if (each.get("body") or "").startswith(_OURS) and self._is_ours(each)]
-            if len(comments) < _PER_PAGE:
-                break
-        return found
+        """List our comments, oldest first. Anyone can type the marker, so the author must be us."""
+        pages = list(self.github.pages(f"repos/{self.repository}/issues/{self.number}/comments"))
+        if not all(isinstance(page, list) for page in pages):
+            raise GitHubError(f"{self.github.api_url} answered with no list of comments.")
+        comments = (comment for page in pages for comment in page)
+        return [each for each in comments if (each.get("body") or "").startswith(_OURS) and self._is_ours(each)]
 
     def _is_ours(self, comment: dict[str, Any]) -> bool:
         author = comment.get("user") or {}
@@ -68,23 +54,11 @@ class Thread:
 
     @cached_property
     def _login(self) -> str:
-        """Empty for the token of a workflow or an app, which is no user's."""
+        """This is empty for the token of a workflow or an app, which is no user's."""
         try:
-            return str(self._call("GET", "user")["login"])
-        except CommentError:
+            return str(self.github.call("GET", "user")["login"])
+        except GitHubError:
             return ""
-
-    def _call(self, method: str, path: str, body: dict[str, str] | None = None) -> Any:
-        headers = {"Accept": "application/vnd.github+json", "Content-Type": "application/json"}
-        try:
-            request = Request(
-                f"{self.api.rstrip('/')}/{path}", (body and json.dumps(body).encode()) or None, headers, method=method
-            )
-            request.add_unredirected_header("Authorization", f"Bearer {self.token.strip()}")
-            with urlopen(request, timeout=_TIMEOUT_S) as response:
-                return json.loads(response.read() or "null")
-        except (OSError, HTTPException, ValueError) as error:
-            raise CommentError(str(error)) from None
 
 
 def _sections(body: str) -> dict[str, str]:
