@@ -1,5 +1,6 @@
 """The `flakypipe` command. A subcommand's module is imported only when it is asked for, so that each starts fast."""
 
+import io
 import pkgutil
 import sys
 from typing import Any
@@ -32,9 +33,19 @@ _COMMANDS = {
     "upload-git": "upload_git:command",
 }
 _RUN_SPARK = ("run", "demo")
+_TAKE_ONLY_FILES = ("inspect", "dependencies")
 
 
 class Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                # On Windows a pipe or a file gets a code page, which cannot hold every test's name.
+                stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+        # On Windows click would expand quoted wildcards too, such as those of --reports and of the test command.
+        expands = any(word in _TAKE_ONLY_FILES for word in sys.argv[1:2])
+        return super().main(*arguments, **options, windows_expand_args=expands)
+
     def list_commands(self, ctx: click.Context) -> list[str]:  # noqa: ARG002
         return sorted(_COMMANDS)
 
