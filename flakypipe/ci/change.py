@@ -1,14 +1,16 @@
 """The change that was tested: what it builds on, and which paths it touches."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from flakypipe.ci.git import Repository
+from flakypipe.ci.git import HISTORY_DEPTH, Repository
 from flakypipe.ci.run_facts import Given, describe_run
 from flakypipe.ci.systems import CiJob, detect_job
+from flakypipe.core.text import counted
 
-_ANCESTORS = 200
+log = logging.getLogger("flakypipe")
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,15 @@ def find_change(
     line = [merge_base] if merge_base else []
     changed = list(paths) or None
     if found := repository.commit(merge_base):
-        line = repository.ask("rev-list", "--first-parent", f"--max-count={_ANCESTORS}", found, "--").split()
+        line = repository.ask("rev-list", "--first-parent", f"--max-count={HISTORY_DEPTH}", found, "--").split()
         changed = [*paths, *repository.differing(found)]
+    if repository.hides_history(merge_base):
+        hidden = f"main's history beyond {counted(len(line), 'commit')}" if found else "the merge base and what changed"
+        log.warning(
+            "Warning: this clone is shallow and hides %s, so a test that was already broken may fail this run. "
+            "Clone with fetch-depth: 0 on GitHub, or GIT_DEPTH: 0 on GitLab.",
+            hidden,
+        )
     return Change(line, changed, is_stated, ci.pull_request is not None)
 
 

@@ -1,16 +1,23 @@
-"""Questions to a local clone. Nothing here fetches or writes."""
+"""Questions to a local clone. Only `deepen` fetches or writes."""
 
 import hashlib
+import logging
 import os
 import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from flakypipe.errors import InputError
 from flakypipe.readers.uploads.manifest import Lineage
+
+log = logging.getLogger("flakypipe")
+
+# The gate looks this many commits back for what is known of the main branch.
+HISTORY_DEPTH = 200
+_FETCH_TIMEOUT_S = 300
 
 
 @dataclass(frozen=True)
@@ -25,30 +32,38 @@ class Repository:
         return self._output(arguments, given).decode(errors="backslashreplace")
 
     def listed(self, *arguments: str) -> list[str]:
-        """The paths that a command with -z prints."""
+        """Return the paths that a command with -z prints."""
         return [path for path in self.run(*arguments).split("\0") if path]
 
     def differing(self, commit: str) -> list[str]:
-        """Between the commit and the work tree, so that edits not yet committed count."""
+        """List the paths that differ between the commit and the work tree, uncommitted edits included."""
         return self.listed("diff", "--name-only", "-z", "--no-renames", "--no-relative", commit, "--")
 
     def content(self, commit: str, path: str) -> bytes:
         return self._output(("cat-file", "blob", f"{commit}:{path}"))
 
-    def _output(self, arguments: Sequence[str], given: str = "") -> bytes:
+    def _output(self, arguments: Sequence[str], given: str = "", timeout_s: float | None = None) -> bytes:
         # A partial clone would otherwise download what it lacks.
-        environment = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
+        environment = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0"}
         command = ["git", "-C", str(self.path), *arguments]
         try:
-            done = subprocess.run(command, input=given.encode(), capture_output=True, env=environment, check=False)
+            done = subprocess.run(
+                command, input=given.encode(), capture_output=True, env=environment, timeout=timeout_s, check=False
+            )
         except FileNotFoundError:
             raise InputError("git is not installed, or is not on PATH.") from None
+        except subprocess.TimeoutExpired:
+            raise InputError(f"git {arguments[0]} did not end in {timeout_s} s.") from None
         if done.returncode:
-            raise InputError(f"git cannot read {self.path}: {done.stderr.decode(errors='replace').strip()}")
+            said = done.stderr.decode(errors="replace").strip()
+            # The name of the setting is the same in every language and version of git.
+            if cure := re.search(r"git config .*safe\.directory .*", said):
+                _warn_of_ownership(cure[0])
+            raise InputError(f"git cannot read {self.path}: {said}")
         return done.stdout
 
     def ask(self, *arguments: str) -> str:
-        """Empty where there is no answer, no repository or no git."""
+        """Return an empty string where there is no answer, no repository or no git."""
         try:
             return self.run(*arguments).strip()
         except InputError:
@@ -63,7 +78,7 @@ class Repository:
         return self.ask("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
 
     def tip_of(self, branch: str) -> str:
-        """Of the local branch and origin's, the one that is ahead; origin's where they have diverged."""
+        """Choose whichever of the local branch and origin's is ahead, and origin's where they have diverged."""
         local, remote = self.commit(f"refs/heads/{branch}"), self.commit(f"refs/remotes/origin/{branch}")
         return local if not remote or (local and self.merge_base(local, remote) == remote) else remote
 
@@ -71,12 +86,28 @@ class Repository:
         return self.ask("merge-base", "--end-of-options", one, other)
 
     def parents(self, commit: str) -> list[str]:
-        """As the commit names them, even where a shallow clone does not hold them."""
+        """Return the parents that the commit names, even where a shallow clone does not hold them."""
         header = self.ask("cat-file", "commit", "--end-of-options", commit).partition("\n\n")[0]
         return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
 
+    def hides_history(self, commit: str) -> bool:
+        """Say whether a shallow clone lacks the commit, or some of its last `HISTORY_DEPTH` ancestors."""
+        if self.ask("rev-parse", "--is-shallow-repository") != "true":
+            return False
+        if not (found := self.commit(commit)):
+            return True
+        line = self.ask("rev-list", "--first-parent", f"--max-count={HISTORY_DEPTH}", found, "--").split()
+        return len(line) < HISTORY_DEPTH and bool(self.parents(line[-1]))
+
+    def deepen(self, commits: Sequence[str]) -> None:
+        """Fetch from origin what a shallow clone hides of these commits' history."""
+        if wanted := [commit for commit in commits if commit and self.hides_history(commit)]:
+            # A pull request's trial merge lies one commit above its base.
+            options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={HISTORY_DEPTH + 1}")
+            self._output(("fetch", *options, "--", "origin", *wanted), timeout_s=_FETCH_TIMEOUT_S)
+
     def lineage(self, commit: str) -> Lineage | None:
-        """None for a commit that this clone does not hold."""
+        """Return None for a commit that this clone does not hold."""
         if self.commit(commit) != commit:
             return None
         oldest = self.ask("rev-list", "--first-parent", "--max-parents=0", commit, "--")
@@ -87,7 +118,7 @@ class Repository:
         )
 
     def changed_paths(self, bases: dict[str, str]) -> dict[str, list[str]]:
-        """For each commit, what differs from its base (empty: a root). A rename changes both of its paths."""
+        """List what differs between each commit and its base, which is empty for a root. A rename has two paths."""
         pairs = "".join(f"{commit} {base}".strip() + "\n" for commit, base in bases.items())
         options = ("--stdin", "-r", "-z", "--raw", "--root", "--no-renames", "--ignore-submodules=none")
         fields = iter(self.run("diff-tree", *options, given=pairs).split("\0"))
@@ -101,7 +132,17 @@ class Repository:
         return paths
 
 
+@cache
+def _warn_of_ownership(cure: str) -> None:
+    """Callers that can do without git would pass over its refusal in silence. The cache has it said once."""
+    log.warning(
+        "Warning: git refuses to read this clone, because another user owns it (dubious ownership). So its history and "
+        "the changed paths are unknown. If you trust the clone, run: %s",
+        cure,
+    )
+
+
 def origin_digest(remote: str) -> str:
-    """Of the owner and name alone: hosts and credentials differ between clones of one repository."""
+    """Hash the owner and name alone, since hosts and credentials differ between clones of one repository."""
     name = "/".join(re.split(r"[/:\\]", remote.lower().rstrip("/").removesuffix(".git"))[-2:])
     return name and hashlib.sha256(name.encode()).hexdigest()[:16]

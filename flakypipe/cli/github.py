@@ -25,6 +25,7 @@ _IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
 
 def publish(result: Triage, job: str, token: str, environment: Mapping[str, str]) -> None:
     """Nothing here changes the exit code: a fork's token may not comment."""
+    job = " / ".join(filter(None, (_workflow(environment), job)))
     workspace = Path(environment.get("GITHUB_WORKSPACE") or ".").resolve()
     for problem in result.problems[: _MOST_ANNOTATIONS // 4]:
         _annotate("error", {"title": "flakypipe"}, printable(mask_text(problem)))
@@ -34,7 +35,7 @@ def publish(result: Triage, job: str, token: str, environment: Mapping[str, str]
         _annotate("warning" if finding.is_excused else "error", _place(finding, workspace) | {"title": title}, text)
     try:
         if summary := environment.get("GITHUB_STEP_SUMMARY"):
-            with Path(summary).open("a", encoding="utf-8") as file:
+            with Path(summary).open("a", encoding="utf-8", errors="backslashreplace") as file:
                 file.write(f"{as_review(result, job)}\n")
     except OSError as error:
         notice(f"The job summary was not written: {error.strerror}.")
@@ -47,6 +48,12 @@ def publish(result: Triage, job: str, token: str, environment: Mapping[str, str]
             thread.show(job, as_review(result, job, _SECTION_CHARACTERS), is_news)
         except GitHubError as error:
             notice(f"The pull request's comment was not updated. {error} The job summary says the same.")
+
+
+def _workflow(environment: Mapping[str, str]) -> str:
+    """Two workflows can have a job of one name, and can share a name themselves, but not a file."""
+    file = environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
+    return file or environment.get("GITHUB_WORKFLOW", "")
 
 
 def _annotate(level: str, properties: Mapping[str, str], message: str) -> None:

@@ -31,7 +31,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false # The tests keep the Python that the job chose.
@@ -40,16 +40,21 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # This Python finds libpython only in the hosted runners' tool cache, unless it is told where to look.
+        libraries="$(dirname "$PYTHON")/../lib"
+        export LD_LIBRARY_PATH="$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         client="$RUNNER_TEMP/flakypipe-client"
-        "$PYTHON" -m venv "$client"
+        "$PYTHON" -I -m venv "$client"
         python="$client/bin/python"
         [ -e "$python" ] || python="$client/Scripts/python.exe"
-        "$python" -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH/../client"
+        "$python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH/../client"
         echo "python=$python" >> "$GITHUB_OUTPUT"
+        echo "libraries=$libraries" >> "$GITHUB_OUTPUT"
     - shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         CLIENT_PYTHON: ${{ steps.client.outputs.python }}
+        CLIENT_LIBRARIES: ${{ steps.client.outputs.libraries }}
         INPUT_RUN: ${{ inputs.run }}
         INPUT_REPORTS: ${{ inputs.reports }}
         INPUT_SOURCE: ${{ inputs.source }}
@@ -57,5 +62,8 @@ runs:
         INPUT_VARIANT: ${{ inputs.variant }}
         INPUT_FLAGS: ${{ inputs.flags }}
         FLAKYPIPE_GITHUB_TOKEN: ${{ inputs.token }}
-      # exec, so that a cancellation reaches the tests.
-      run: exec "$CLIENT_PYTHON" -I "$GITHUB_ACTION_PATH/action.py"
+      run: |
+        export JOB_LIBRARIES="$LD_LIBRARY_PATH"
+        export LD_LIBRARY_PATH="$CLIENT_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        # With exec, a cancellation reaches the tests.
+        exec "$CLIENT_PYTHON" -I "$GITHUB_ACTION_PATH/action.py"

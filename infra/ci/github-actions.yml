@@ -26,12 +26,12 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
-          fetch-depth: 2 # Enough to see what a pull request changes.
-      - uses: astral-sh/setup-uv@v6
+          fetch-depth: 0 # The gate needs the base and main's history. Without this, the Action fetches 200 commits.
+      - uses: astral-sh/setup-uv@v7
       # A pull request from a fork gets no credentials. Reruns alone then decide, and nothing is uploaded.
-      - uses: aws-actions/configure-aws-credentials@v4
+      - uses: aws-actions/configure-aws-credentials@v6
         continue-on-error: true
         with:
           role-to-assume: ${{ vars.FLAKYPIPE_ROLE }}
@@ -49,14 +49,14 @@ jobs:
     runs-on: ubuntu-latest
     continue-on-error: true
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           filter: blob:none # Every commit and file name, without old contents.
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: aws-actions/configure-aws-credentials@v4
+      - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.FLAKYPIPE_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}

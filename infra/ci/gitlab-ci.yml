@@ -21,7 +21,7 @@ test:
       - PYTHON: ["3.11", "3.13"]
   timeout: 60m
   variables:
-    GIT_DEPTH: "100" # Enough to reach a merge request's base.
+    GIT_DEPTH: "0" # The gate needs a merge request's base, and main's history before it.
     FLAKYPIPE_VARIANT: python-$PYTHON
   script:
     - pip install . pytest

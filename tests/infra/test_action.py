@@ -23,7 +23,7 @@ from flakypipe.cli.github import publish
 from flakypipe.readers.reports import Case
 from flakypipe.readers.reports.folding import FoldedTest
 from tests.support.environment import PROJECT
-from tests.support.git import leave_ci
+from tests.support.git import Repo, leave_ci
 
 ACTION = yaml.safe_load((PROJECT / "infra/ci/action.yml").read_text())
 BOT, PERSON = {"login": "github-actions[bot]", "type": "Bot"}, {"login": "someone", "type": "User"}
@@ -103,7 +103,7 @@ def result(*labels, name="a::b"):
 def run_action(run, token="workflow", **inputs):
     """Its last step as the runner would start it, with this Python for the client's."""
     given = {name: spec.get("default") for name, spec in ACTION["inputs"].items()}
-    given |= {"run": run, "reports": "reports", "token": token, "python": sys.executable} | inputs
+    given |= {"run": run, "reports": "reports", "token": token, "python": sys.executable, "libraries": "/lib"} | inputs
     step = ACTION["runs"]["steps"][-1]
     variables = {name: given[re.search(r"([\w-]+) }}", value)[1]] for name, value in step["env"].items()}
     variables |= {"GITHUB_ACTION_PATH": str(PROJECT / "infra/ci"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -130,6 +130,45 @@ def test_the_action_gates_annotates_and_sums_up_with_no_credentials(github, toke
     assert f"#### {heading}" in Path("summary.md").read_text()
     assert "Nothing was uploaded" in done.stderr
     assert len(github.comments) == (token == "workflow")
+
+
+@pytest.mark.parametrize("checked_out", ["trial merge", "head"])
+def test_the_action_starts_in_a_container_job_and_fetches_the_history(github, tmp_path, monkeypatch, checked_out):
+    origin = Repo(tmp_path / "origin")
+    history = [origin.commit("a") for _ in range(3)]
+    origin.git("checkout", "-qb", "change")
+    head = origin.commit("b")
+    origin.git("checkout", "-q", "main")
+    base = origin.commit("a")
+    origin.git("checkout", "-qb", "merge")
+    origin.merge("change")
+    origin.git("checkout", "-q", "change" if checked_out == "head" else "merge")
+    clone = Repo(tmp_path / "clone", clone_of=origin, depth=1)
+    Path("event.json").write_text(json.dumps({"pull_request": {"base": {"sha": base}, "head": {"sha": head}}}))
+    # Like the tool cache's Python in a container, this one starts only if it is told where its library is.
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n[ "$LD_LIBRARY_PATH" = /lib:/job ] && exec {sys.executable} "$@"\n')
+    python.chmod(0o700)
+    # The origin stands for a server, so it is trusted.
+    (tmp_path / "gitconfig").write_text(f"[safe]\ndirectory = {origin.path}/.git\n")
+    variables = {"GIT_CONFIG_GLOBAL": tmp_path / "gitconfig", "GITHUB_EVENT_PATH": tmp_path / "event.json"}
+    for name, value in (variables | {"GIT_TEST_ASSUME_DIFFERENT_OWNER": 1, "LD_LIBRARY_PATH": "/job"}).items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(clone.path)
+
+    done = run_action("sh -c 'echo $LD_LIBRARY_PATH > seen'", python=str(python))
+    assert Path("seen").read_text() == "/job\n"
+    assert clone.git("rev-list", base).split() == [base, *history[::-1]]
+    assert not re.search("shallow|ownership", done.stderr)
+
+
+def test_two_workflows_with_one_job_name_have_a_section_each(github, no_pauses, monkeypatch):
+    for file, labels in (("unit.yml", [Label.NEW]), ("e2e.yml", []), ("e2e.yml", [Label.MUTED])):
+        monkeypatch.setenv("GITHUB_WORKFLOW_REF", f"shop/web/.github/workflows/{file}@refs/pull/7/merge")
+        publish(result(*labels), "test", "workflow", os.environ)
+    assert re.findall(r"(\w+)\.yml / test|#### (.*)", github.comments[0]["body"]) == [
+        *(("unit", ""), ("", "Yours"), ("e2e", ""), ("", "Muted"))
+    ]
 
 
 def test_the_action_refuses_what_only_a_shell_could_run(github):
