@@ -17,6 +17,7 @@ from flakypipe.errors import InputError
 from flakypipe.readers.marks import FOLDER, is_mark, read_mark
 from flakypipe.readers.pieces import Piece, Rows, SourceObject, Tally, report_pieces
 from flakypipe.readers.reports import is_report, read_reports
+from flakypipe.readers.reports.formats import allure
 from flakypipe.readers.reports.retries import work_of
 from flakypipe.readers.tabular import read_table
 from flakypipe.readers.uploads.envelope import is_upload
@@ -24,7 +25,7 @@ from flakypipe.readers.uploads.pieces import upload_pieces
 from flakypipe.tables.marks import MARKS
 
 # Raise it when the same object would be read differently: objects still in the source are then read again.
-READER_VERSION: int = 3
+READER_VERSION: int = 4
 
 # What file managers, office programs, git and Hadoop leave beside data.
 _LITTER_NAMES = {".ds_store", "thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "_metadata", "_common_metadata"}
@@ -80,7 +81,7 @@ def _as_own_job(run: RunMetadata, key: str) -> RunMetadata:
 def _is_litter(key: str) -> bool:
     name = PurePosixPath(key).name.lower()
     is_marker = name.startswith(_LITTER_STARTS) and (not name.startswith("_") or "." not in name)
-    return name in _LITTER_NAMES or is_marker or name.endswith(".crc")
+    return name in _LITTER_NAMES or is_marker or name.endswith(".crc") or allure.is_side_file(name)
 
 
 def _fingerprint(*parts: object) -> str:

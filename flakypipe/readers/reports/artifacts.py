@@ -1,29 +1,45 @@
 """Finds the reports in a plain, gzipped or archived file. A member's name is only ever a label, never a path."""
 
+import bz2
 import gzip
 import io
+import lzma
 import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, cast
 
+from flakypipe.core.text import decode
 from flakypipe.errors import InputError
 from flakypipe.readers.reports import limits
-from flakypipe.readers.reports.detection import HEAD_BYTES, read_report, reader_for
+from flakypipe.readers.reports.detection import HEAD_BYTES, head_as_text, is_table, read_report, reader_for
+from flakypipe.readers.reports.formats import allure
 from flakypipe.readers.reports.report import CUT_SHORT, Report
+from flakypipe.readers.reports.unknown import UNKNOWN_FORMAT, UnknownReport, is_broken_report, looks_like_report
 
-REPORT_SUFFIXES = (".xml", ".trx", ".tap")
-STILLBORN = "It is named like a report, and is empty."
+Found = Report | UnknownReport
 
-_NO_ROOT = re.compile(rb"[\s\xef\xbb\xbf]*+(?:<\?xml[^>]*+>?\s*+)?")
-_GZIP = b"\x1f\x8b"
+_DECOMPRESSORS: dict[re.Pattern[bytes], Callable[[IO[bytes]], io.BufferedIOBase]] = {
+    re.compile(rb"\x1f\x8b"): lambda stream: gzip.GzipFile(fileobj=stream, mode="rb"),
+    re.compile(rb"BZh[1-9]1AY&SY"): bz2.BZ2File,
+    re.compile(rb"\xfd7zXZ\0"): lzma.LZMAFile,
+}
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError)
-_FORMATS = "JUnit XML, go test -json, Bazel build events, CTRF, Playwright JSON, TRX, NUnit, xUnit.net, TestNG or TAP"
+_UNREAD_ARCHIVES = {
+    b"\x28\xb5\x2f\xfd": "Zstandard",
+    b"7z\xbc\xaf": "7-Zip",
+    b"Rar!\x1a": "RAR",
+    b"\x04\x22\x4d\x18": "LZ4",
+}
+_ARCHIVE_NAME = re.compile(r"\.(?:zip|tgz|tar(?:\.\w+)?|(?:xml|json|trx)\.(?:gz|xz|bz2))$", re.IGNORECASE)
+# Whatever state these are in, their names say that they hold no report.
+_ORDINARY_NAME = re.compile(r"\.(?:log|txt|html|js|css|svg|csv|prof|pprof|sql)(?:\.\d+)?\.(?:gz|xz|bz2|zst|lz4)$")
+# The bz2 module reports damage as an OSError, and so does gzip.
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 class _Refused(Exception):
@@ -35,46 +51,68 @@ class _Refused(Exception):
 
 def is_report(head: bytes) -> bool:
     """Whether a file that starts with these 64 KiB is a test report or an archive."""
-    return _is_archive(head) or reader_for(head) is not None
-
-
-def is_stillborn(name: str, head: bytes) -> bool:
-    """Whether a runner opened this report and died before it wrote the root element."""
-    return name.lower().endswith(REPORT_SUFFIXES) and bool(_NO_ROOT.fullmatch(head))
+    return _is_packed(head) or reader_for(head) is not None
 
 
 def read_reports(file: Path, name: str) -> Iterator[Report]:
     """Raises InputError, before yielding anything, for a file that holds no report or is past a limit."""
+    found = unpack(file, name)
+    reports = [entry for entry in found if isinstance(entry, Report)]
+    if not reports:
+        raise InputError(UNKNOWN_FORMAT if found else "It holds no test report in a format that flakypipe reads.")
+    for entry in found:
+        if isinstance(entry, Report):
+            yield entry
+        elif not entry.is_covered_by(reports):
+            yield Report(entry.name, problem=UNKNOWN_FORMAT)
+
+
+def unpack(file: Path, name: str) -> list[Found]:
+    """Read all the reports in a file. An ordinary file, or an archive of such files, has none."""
     try:
         with file.open("rb") as stream:
-            reports = list(_Unpacker().read(stream, name, layers=0))
+            return list(_Unpacker().read(stream, name, layers=0))
     except _Refused as error:
         raise InputError(str(error)) from None
     except OSError as error:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
-    if not reports:
-        raise InputError(f"It holds no test report in a known format ({_FORMATS}).")
-    yield from reports
 
 
-def _is_archive(head: bytes) -> bool:
-    return head.startswith(_ZIP) or (head[257:262] == b"ustar" and b"\0" in head[:257])
+def _is_packed(head: bytes) -> bool:
+    is_tar = head[257:262] == b"ustar" and b"\0" in head[:257]
+    return is_tar or head.startswith(_ZIP) or any(magic.match(head) for magic in _DECOMPRESSORS)
+
+
+def _is_worth_reading(head: bytes, name: str) -> bool:
+    """Raises InputError for a file that may hold results and cannot be read."""
+    if is_report(head):
+        return True
+    if allure.is_side_file(name) or _ORDINARY_NAME.search(name):
+        return False
+    for magic, kind in _UNREAD_ARCHIVES.items():
+        if head.startswith(magic):
+            raise InputError(f"It is a {kind} archive, which flakypipe cannot open. Unpack it, or use zip or tar.gz.")
+    text = head_as_text(head)
+    if looks_like_report(text) and not is_table(text):
+        return True
+    if is_broken_report(name, text, is_whole_file=len(head) < HEAD_BYTES):
+        raise InputError(f"It is named like a report, and is {'damaged or cut short' if text else 'empty'}.")
+    return False
 
 
 class _Unpacker:
     def __init__(self) -> None:
         self.unpacked_bytes = self.members = self.attempts = 0
 
-    def read(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Report]:
-        """The reports in a seekable stream."""
+    def read(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Found]:
+        """Yield the reports in a seekable stream."""
         head = stream.read(HEAD_BYTES)
         size = stream.seek(0, io.SEEK_END)
         stream.seek(0)
-        if head.startswith(_GZIP) or _is_archive(head):
+        if _is_packed(head):
             if layers == limits.PACKING_LAYERS:
                 raise _Refused(limits.PACKING_LAYERS, "layers of archives and compression")
-            opener = self._gzip if head.startswith(_GZIP) else self._zip if head.startswith(_ZIP) else self._tar
-            yield from opener(stream, name, layers + 1)
+            yield from self._open(stream, head, name, layers + 1)
         elif reader := reader_for(head):
             if size > limits.REPORT_BYTES:
                 raise limits.PastLimit(limits.REPORT_BYTES, "for one report")
@@ -83,12 +121,20 @@ class _Unpacker:
             if self.attempts > limits.ATTEMPTS:
                 raise _Refused(limits.ATTEMPTS, "attempts")
             yield report
+        elif _is_worth_reading(head, name):
+            yield UnknownReport.of(name, decode(stream.read(limits.REPORT_BYTES)))
+        elif _ARCHIVE_NAME.search(name):
+            raise InputError("It is named like an archive, and is empty or damaged.")
 
-    def _gzip(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Report]:
-        with gzip.GzipFile(fileobj=stream, mode="rb") as packed:
-            yield from self._unpack(packed, name, layers)
+    def _open(self, stream: IO[bytes], head: bytes, name: str, layers: int) -> Iterator[Found]:
+        for magic, decompressor in _DECOMPRESSORS.items():
+            if magic.match(head):
+                with decompressor(stream) as packed:
+                    yield from self._unpack(packed, name, layers)
+                return
+        yield from (self._zip if head.startswith(_ZIP) else self._tar)(stream, name, layers)
 
-    def _zip(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Report]:
+    def _zip(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Found]:
         try:
             archive = zipfile.ZipFile(_with_short_reads(stream))
         except (*_DAMAGE, ValueError, NotImplementedError):
@@ -106,7 +152,7 @@ class _Unpacker:
             except (*_DAMAGE, ValueError, NotImplementedError):
                 yield Report(label, problem="It is damaged.")
 
-    def _tar(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Report]:
+    def _tar(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Found]:
         try:
             with tarfile.open(fileobj=_with_short_reads(stream), mode="r:", errors="replace") as archive:
                 for member in archive:
@@ -117,31 +163,28 @@ class _Unpacker:
         except (*_DAMAGE, ValueError, RecursionError):
             yield Report(name, problem="The archive is damaged or cut short; the reports before that point were kept.")
 
-    def _member(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[Report]:
+    def _member(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[Found]:
         try:
             yield from self._unpack(packed, name, layers)
         except InputError as error:
             yield Report(name, problem=str(error))
 
-    def _unpack(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[Report]:
+    def _unpack(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[Found]:
         """Unpacking comes before any parsing, so that a file past a limit is refused at the speed of zlib."""
         with SpooledTemporaryFile(16 * limits.MIB) as copy:
             is_whole = self._copy(packed, copy, HEAD_BYTES)
             copy.seek(0)
             head = copy.read()
-            is_packed = head.startswith(_GZIP) or _is_archive(head)
-            if not is_packed and not reader_for(head):
-                if not is_whole:
+            if not _is_worth_reading(head, name):
+                if not is_whole and not _ORDINARY_NAME.search(name):
                     raise InputError("It is damaged or cut short.")
-                if is_stillborn(name, head):
-                    raise InputError(STILLBORN)
                 return
-            limit = limits.UNPACKED_BYTES if is_packed else limits.REPORT_BYTES
+            limit = limits.UNPACKED_BYTES if _is_packed(head) else limits.REPORT_BYTES
             is_whole = is_whole and self._copy(packed, copy, limit + 1)
             copy.seek(0)
             is_listed_as_partial = False
             for report in self.read(copy, name, layers):
-                is_listed_as_partial |= report.name == name and report.problem is not None
+                is_listed_as_partial |= isinstance(report, Report) and report.name == name and bool(report.problem)
                 yield report
             if not is_whole and not is_listed_as_partial:
                 yield Report(name, problem=CUT_SHORT)

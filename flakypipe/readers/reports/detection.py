@@ -4,49 +4,92 @@ import gc
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from functools import partial
 from typing import IO
 from xml.etree.ElementTree import Element
 
 from flakypipe.core.text import decode
 from flakypipe.errors import InputError
 from flakypipe.readers.reports import junit, xml_tree
-from flakypipe.readers.reports.formats import bazel_events, ctrf, dotnet, go_events, playwright_json, tap, testng
+from flakypipe.readers.reports.formats import (
+    allure,
+    bazel_events,
+    ctest,
+    ctrf,
+    cucumber,
+    dotnet,
+    go_events,
+    javascript,
+    playwright_json,
+    robot,
+    tap,
+    testng,
+)
 from flakypipe.readers.reports.report import Attempts, Report
 
 HEAD_BYTES = 64 * 1024
 
 Reader = Callable[[IO[bytes], Report], Iterable[Attempts]]
 
-_BY_XML_ROOT: dict[str, Callable[[Element, Report], Iterable[Attempts]]] = {
-    "testsuites": junit.tests,
-    "testsuite": junit.tests,
-    "testrun": dotnet.trx_tests,
-    "test-run": dotnet.nunit_tests,
-    "test-results": dotnet.nunit_tests,
-    "assemblies": dotnet.xunit_net_tests,
-    "assembly": dotnet.xunit_net_tests,
-    "testng-results": testng.tests,
+# The root element tells an XML format. Each entry has the format's name and its reader.
+_BY_XML_ROOT: dict[str, tuple[str, Callable[[Element, Report], Iterable[Attempts]]]] = {
+    "testsuites": ("junit", junit.tests),
+    "testsuite": ("junit", junit.tests),
+    "testrun": ("trx", dotnet.trx_tests),
+    "test-run": ("nunit", dotnet.nunit_tests),
+    "test-results": ("nunit", dotnet.nunit_tests),
+    "assemblies": ("xunit", dotnet.xunit_net_tests),
+    "assembly": ("xunit", dotnet.xunit_net_tests),
+    "testng-results": ("testng", testng.tests),
+    "robot": ("robot", robot.tests),
+    "site": ("ctest", ctest.tests),
 }
-_TEXT_FORMATS = (go_events, bazel_events, playwright_json, ctrf, tap)
+# These roots also start other files: Maven descriptors, robot models, CTest's build logs and CppUnit's reports.
+_SHARED_ROOTS = {
+    "assembly": re.compile(r"[^<>]*total="),
+    "robot": re.compile(r"[^<>]*generator="),
+    "site": re.compile(r"[^<]*<Testing>"),
+    "testrun": re.compile(r"(?![^<]*<FailedTests)"),
+}
+# Each text format has a test for its first 64 KiB and a reader. The surest tests come first.
+_TEXT_FORMATS: dict[str, tuple[Callable[[str], bool], Callable[[str, Report], Iterable[Attempts]]]] = {
+    "go-json": (go_events.matches, go_events.tests),
+    "bazel-events": (bazel_events.matches, bazel_events.tests),
+    "cucumber-messages": (cucumber.is_messages, cucumber.message_tests),
+    "jest-json": (javascript.is_jest, javascript.jest_tests),
+    "mocha-json": (javascript.is_mocha, javascript.mocha_tests),
+    "playwright-json": (playwright_json.matches, playwright_json.tests),
+    "ctrf": (ctrf.matches, ctrf.tests),
+    allure.FORMAT: (allure.matches, allure.tests),
+    "cucumber-json": (cucumber.is_json, cucumber.json_tests),
+    "tap": (tap.matches, tap.tests),
+}
 
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_FIRST_TAG = re.compile(r"<(?:\w{1,40}:)?([A-Za-z][\w.-]{0,40})([^<>]{0,2000})")
+_FIRST_TAG = re.compile(r"<(?:\w{1,40}:)?([A-Za-z][\w.-]{0,40})")
 # After console output. Inside a CSV cell the quotes would be doubled, and inside JSON escaped.
 _XML_AT_A_LINE_START = re.compile(r'^(?:<\?xml version="1|<testsuites? [^<>]{0,500}="[^"<>]{1,200}")', re.MULTILINE)
 _ROW_KEY = re.compile(r'\{[^\n]{0,4000}?(?<!\\)"test_id"\s*:')
 
 
+def head_as_text(head: bytes) -> str:
+    """Every mark that tells a format is ASCII, so dropping zero bytes is enough to see through UTF-16."""
+    return head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").decode("latin-1")
+
+
+def is_table(head: str) -> bool:
+    return head.startswith("PAR1") or bool(_ROW_KEY.match(head))
+
+
 def reader_for(head: bytes) -> Reader | None:
-    # Every mark looked for is ASCII, so dropping zero bytes is enough to see through UTF-16.
-    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").decode("latin-1")
-    if text.startswith("PAR1") or _ROW_KEY.match(text):
+    text = head_as_text(head)
+    if is_table(text):
         return None
     if text.startswith("<"):
         return _read_xml if _has_report_root(text) else None
-    for module in _TEXT_FORMATS:
-        if module.matches(text):
-            return lambda stream, report: module.tests(decode(stream.read()), report)
+    for name, (matches, _) in _TEXT_FORMATS.items():
+        if matches(text):
+            return partial(_read_text, name)
     late_start = _XML_AT_A_LINE_START.search(text)
     return _read_xml if late_start and _has_report_root(text[late_start.start() :]) else None
 
@@ -75,14 +118,20 @@ def _no_collection() -> Iterator[None]:
 
 
 def _has_report_root(text: str) -> bool:
-    root = _FIRST_TAG.search(_COMMENT.sub("", text) if "<!--" in text else text)
-    if not root:
+    text = _COMMENT.sub("", text) if "<!--" in text else text
+    root = _FIRST_TAG.search(text)
+    if not root or (tag := root[1].lower()) not in _BY_XML_ROOT:
         return False
-    # Maven descriptors and Windows manifests have the root `assembly` too.
-    return "total=" in root[2] if root[1] == "assembly" else root[1].lower() in _BY_XML_ROOT
+    return tag not in _SHARED_ROOTS or bool(_SHARED_ROOTS[tag].match(text, root.end()))
+
+
+def _read_text(name: str, stream: IO[bytes], report: Report) -> Iterable[Attempts]:
+    report.format = name
+    return _TEXT_FORMATS[name][1](decode(stream.read()), report)
 
 
 def _read_xml(stream: IO[bytes], report: Report) -> Iterable[Attempts]:
-    report.is_xml = True
-    roots = xml_tree.parse(stream, _BY_XML_ROOT, report)
-    return chain.from_iterable(_BY_XML_ROOT[root.tag](root, report) for root in roots if root.tag in _BY_XML_ROOT)
+    for root in xml_tree.parse(stream, _BY_XML_ROOT, report):
+        if root.tag in _BY_XML_ROOT:
+            report.format, tests = _BY_XML_ROOT[root.tag]
+            yield from tests(root, report)

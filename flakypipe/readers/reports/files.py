@@ -3,14 +3,16 @@
 import glob
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from flakypipe.errors import InputError
-from flakypipe.readers.content import Content
-from flakypipe.readers.reports import is_report, read_reports
-from flakypipe.readers.reports.artifacts import REPORT_SUFFIXES, STILLBORN, is_stillborn
-from flakypipe.readers.reports.detection import reader_for
+from flakypipe.readers.reports.artifacts import read_reports, unpack
+from flakypipe.readers.reports.detection import HEAD_BYTES, reader_for
+from flakypipe.readers.reports.formats import allure
+from flakypipe.readers.reports.report import Report
+from flakypipe.readers.reports.unknown import REPORT_SUFFIXES, UNKNOWN_FORMAT, UnknownReport
 from flakypipe.storage.walking import walk
 
 
@@ -23,20 +25,62 @@ class ReportFile:
 def find_reports(
     patterns: Iterable[str], warn: Callable[[str], None], is_also_wanted: Callable[[Path], bool] = lambda _: False
 ) -> list[ReportFile]:
-    """Files, folders and wildcards. Only reports leave the machine, whatever else lies beside them."""
-    found: dict[Path, ReportFile] = {}
+    """Search files, folders and wildcards. Only reports leave the machine, whatever else lies beside them.
+
+    `warn` hears of each pattern with no report, and of each file that may hold results and cannot be read.
+    """
+    search = _Search(warn)
     for pattern in patterns:
         files = files_matching(pattern, warn)
-        reports = [file for file in files if is_report_file(file, warn) or is_also_wanted(file)]
-        if not reports:
-            warn(
-                f"{pattern} holds no test report."
-                if files or Path(pattern).is_dir()
-                else f"There is no file {pattern}."
-            )
-        for file in reports:
-            found.setdefault(file.resolve(), ReportFile(report_name(file), file))
-    return list(found.values())
+        if not [file for file in files if search.add(file, is_also_wanted)] and not allure.is_side_file(pattern):
+            is_there = files or Path(pattern).is_dir()
+            warn(f"{pattern} holds no test report." if is_there else f"There is no file {pattern}.")
+    return search.finish()
+
+
+def reports_among(files: Iterable[Path], warn: Callable[[str], None]) -> list[ReportFile]:
+    """Pick the reports from the files of one run, and warn of those that cannot be read."""
+    search = _Search(warn)
+    for file in files:
+        search.add(file)
+    return search.finish()
+
+
+def is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
+    return bool(reports_among([file], warn))
+
+
+class _Search:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._found: dict[Path, ReportFile] = {}
+        self._unknown: list[UnknownReport] = []
+
+    def add(self, file: Path, is_also_wanted: Callable[[Path], bool] = lambda _: False) -> bool:
+        """Returns whether the file is a report, readable or not."""
+        try:
+            with file.open("rb") as stream:
+                is_wanted = reader_for(stream.read(HEAD_BYTES)) is not None
+            # An archive has to show a report: most that lie in a build folder are jars and traces.
+            contents = [] if is_wanted else unpack(file, str(file))
+        except (OSError, InputError) as error:
+            self._warn(f"{file} is left out: {error.strerror if isinstance(error, OSError) else error}")
+            return False
+        if is_wanted or any(isinstance(entry, Report) for entry in contents) or is_also_wanted(file):
+            self._found.setdefault(file.resolve(), ReportFile(report_name(file), file))
+            return True
+        self._unknown += [entry for entry in contents if isinstance(entry, UnknownReport)]
+        return bool(contents)
+
+    def finish(self) -> list[ReportFile]:
+        reports: list[Report] = []
+        for file in self._found.values() if self._unknown else ():
+            with suppress(InputError):  # Whoever reads it next will say so.
+                reports += read_reports(file.path, file.name)
+        for unknown in dict.fromkeys(self._unknown):
+            if not unknown.is_covered_by(reports):
+                self._warn(f"{unknown.name} is left out: {UNKNOWN_FORMAT}")
+        return list(self._found.values())
 
 
 def files_matching(pattern: str, warn: Callable[[str], None]) -> list[Path]:
@@ -56,18 +100,6 @@ def _files_in(folder: Path, warn: Callable[[str], None]) -> list[Path]:
         elif path.suffix.lower() in REPORT_SUFFIXES or (os.path.isdir(path) and not path.is_symlink()):  # noqa: PTH112
             warn(f"{path} is left out: {entry.problem}")
     return sorted(files)
-
-
-def is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
-    try:
-        head = Content.of(file).head
-        if is_stillborn(file.name, head):
-            raise InputError(STILLBORN)
-        # An archive has to show a report: most that lie in a build folder are jars and traces.
-        return reader_for(head) is not None or (is_report(head) and any(read_reports(file, file.name)))
-    except (OSError, InputError) as error:
-        warn(f"{file} is left out: {error.strerror if isinstance(error, OSError) else error}")
-        return False
 
 
 def report_name(file: Path) -> str:

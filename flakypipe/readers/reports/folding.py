@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from flakypipe.core.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructure
@@ -60,15 +60,24 @@ class FoldedTest:
 
 
 def fold_reports(
-    reports: Iterable[Report], aliases: Mapping[str, str] | None = None, infrastructure_patterns: Iterable[str] = ()
+    reports: Iterable[Report],
+    aliases: Mapping[str, str] | None = None,
+    infrastructure_patterns: Iterable[str] = (),
+    only: Callable[[Case], bool] | None = None,
 ) -> list[FoldedTest]:
-    """Tests in order of first appearance. A report and its retries fold together."""
+    """Fold all the reports of a run, and list the tests in order of first appearance.
+
+    `only` saves work by keeping just the tests with an attempt that it accepts. Never filter the cases beforehand:
+    whether one is a retry can depend on the other tests.
+    """
     patterns = list(map(_checked, infrastructure_patterns))
     attempts: dict[tuple[str, str], list[Case]] = defaultdict(list)
     runners: dict[tuple[str, str], str] = {}
     # Aliases come first: an old name and a new one in one run are two tests.
-    for report, cases in reconciled(_renamed(report, aliases) if aliases else report for report in reports):
-        for reported in cases:
+    run = reconciled(_renamed(report, aliases) if aliases else report for report in reports)
+    wanted = {case.test_id for _, cases in run for case in cases if only is None or only(case)}
+    for report, cases in run:
+        for reported in (case for case in cases if case.test_id in wanted):
             case = _interpreted(reported, patterns)
             attempts[case.test_id, case.variant].append(case)
             runners[case.test_id, case.variant] = report.runner

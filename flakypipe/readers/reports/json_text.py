@@ -12,13 +12,23 @@ from flakypipe.readers.reports.report import Report
 Json = dict[str, Any]
 
 _LINE = re.compile(r"[^\r\n]+")
-_OPENING = re.compile(r"^[ \t]*\{\s*\"", re.MULTILINE)
+_OBJECT = re.compile(r"^[ \t]*\{\s*\"", re.MULTILINE)
+_ARRAY = re.compile(r"^[ \t]*\[\s*\{", re.MULTILINE)
 _DECODER = json.JSONDecoder(strict=False)
 
 
 def document(text: str, report: Report) -> Json:
     """The first object in the text, or as much of it as there is. Tools print banners around it."""
-    opening = _OPENING.search(text)
+    value: Json = _first_value(text, _OBJECT.search(text), report)
+    return value
+
+
+def array(text: str, report: Report) -> list[Json]:
+    """The first array of objects in the text, or as much of it as there is."""
+    return list(_first_value(text, _ARRAY.search(text), report))
+
+
+def _first_value(text: str, opening: re.Match[str] | None, report: Report) -> Any:
     text = text[opening.start() if opening else 0 :].lstrip()
     try:
         return _decoded(text)
@@ -26,7 +36,7 @@ def document(text: str, report: Report) -> Json:
         from pydantic_core import from_json
 
         try:
-            partial: Json = from_json(text, allow_partial=True)
+            partial = from_json(text, allow_partial=True)
         except ValueError:
             raise InputError(f"It is not valid JSON: {error}.") from None
         report.mark_partial()

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from flakypipe.core.identity import are_normal, normalise
 from flakypipe.core.outcomes import NO_FAILURE, Outcome
 from flakypipe.core.text import counted
 from flakypipe.readers.reports import limits
-from flakypipe.readers.reports.values import seconds, short_message
+from flakypipe.readers.reports.values import in_utc, seconds, short_message
 
 CUT_SHORT = "The report is cut short; its complete cases were kept."
 _MOST_ERRORS = 20
+_MOST_RETRIES = 100
+# Earlier times come from unset clocks and fixed build epochs (1970, 1980, 2000).
+EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)
 
 
 @dataclass(slots=True)
@@ -36,6 +39,8 @@ class Case:
     further_messages: tuple[str, ...] = ()
     # The runner fails the run for it though the test also passed: it was repeating the test, not retrying it.
     is_final: bool = False
+    # Set where the runner's JUnit report may spell the id differently. That id holds each of these texts.
+    id_parts: tuple[str, ...] = ()
 
 
 # Of one test, in the order they ran. A format yields these, and so says what is a retry and what is another test.
@@ -59,9 +64,10 @@ class Report:
     doubt: str = ""
     # Its format has a place for errors outside any test, which the runner's other formats lack.
     shows_errors: bool = False
-    is_xml: bool = False
+    format: str = ""
     # The binary and the machine, where it names them. A later report of the same origin is a retry.
     origin: str = ""
+    # When the run began, if the report says. It is naive where the report names no zone.
     started: datetime | None = None
 
     def note(self, notice: str) -> None:
@@ -94,11 +100,20 @@ class Report:
         names = [attempts[0].test_id for attempts in listed]
         if len(set(names)) < len(names) or not are_normal(names):
             _settle_ids(listed)
+        times = filter(None, {case.time for case in cases if not case.is_cached})
+        self.started = self.started or min((t for t in times if in_utc(t) >= EARLIEST), key=in_utc, default=None)
         for case in cases:
             if case.message:
                 case.message = short_message(case.message)
             if case.further_messages:
                 case.further_messages = tuple(dict.fromkeys(map(short_message, case.further_messages)))
+
+
+def with_retries(last: Case, retries: int, messages: Iterable[str] = ()) -> Attempts:
+    """Put failed attempts before the last one, for formats that give only their number and perhaps their messages."""
+    texts = iter(messages)
+    failed = replace(last, outcome=Outcome.FAILED, duration_s=None, further_messages=()) if retries else last
+    return [*(replace(failed, message=next(texts, "")) for _ in range(min(retries, _MOST_RETRIES))), last]
 
 
 def as_repetition(attempts: Attempts) -> Attempts:

@@ -8,16 +8,23 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from os.path import commonprefix
 
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE, PASSING, Outcome, fold
+from flakypipe.readers.reports.formats import allure
+from flakypipe.readers.reports.junit.attempts import NO_MESSAGE
 from flakypipe.readers.reports.report import Case, Report
-from flakypipe.readers.reports.values import in_utc
+from flakypipe.readers.reports.values import are_alike, in_utc
 
 # Bazel and Microsoft.Testing.Platform move earlier attempts aside, and leave the last where the report belongs.
 _BAZEL_ATTEMPT = re.compile(r"([^/]+)_attempts/attempt_(\d{1,9})(\.xml)$")
 _DOTNET_ATTEMPT = re.compile(r"(?<![^/])Retries/[^/]+/(\d{1,9})/")
 _MARKED_ATTEMPT = re.compile(r"(?<![^\W_])(attempt|retry|rerun)(?:[-_./]?(\d{1,3}))?(?![^\W_])", re.IGNORECASE)
+_MOCHA_HOOK = re.compile(r'(.*)"before (?:each|all)" hook(?:: .*?)? for "(.*)"')
+
+# An id and an occurrence.
+_Test = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -44,12 +51,12 @@ class _Part:
 
 def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
     """Each report with its cases, retries after what they retry, and occurrences numbered across the run."""
-    listed = list(reports)
+    listed = _with_junit_ids(allure.by_folder(reports))
     places = _places(listed)
     first_seen = {place.work: number for number, place in reversed(list(enumerate(places)))}
     order = sorted(range(len(listed)), key=lambda number: (first_seen[places[number].work], places[number].number))
     listed, places = [listed[number] for number in order], [places[number] for number in order]
-    cases = _outranked(listed)
+    cases = _outranked(_with_retried_hooks(listed, places))
     repeated = {name for name, count in Counter(case.test_id for own in cases for case in own).items() if count > 1}
     parts: dict[tuple[str, str], dict[tuple[int, int], _Part]] = defaultdict(dict)
     for number, own in enumerate(cases if repeated else ()):
@@ -57,18 +64,76 @@ def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
             if case.test_id in repeated:
                 part = parts[case.test_id, case.variant].setdefault((number, case.occurrence), _Part(number, []))
                 part.cases.append((position, case))
+    kept = [{at: case for at, case in enumerate(own) if case.test_id not in repeated} for own in cases] if parts else []
     for of_name in parts.values():
         for occurrence, test in enumerate(_distinct_tests(list(of_name.values()), listed, places)):
             for part in test:
                 for position, case in part.cases:
-                    if case.occurrence != occurrence:
-                        cases[part.report][position] = replace(case, occurrence=occurrence)
+                    is_numbered = case.occurrence == occurrence
+                    kept[part.report][position] = case if is_numbered else replace(case, occurrence=occurrence)
+    if parts:
+        cases = [[own[position] for position in sorted(own)] for own in kept]
     return list(zip(listed, cases, strict=True))
 
 
 def work_of(path: str) -> str:
     """The same for a report and its retries."""
     return _place_by_name(path.removesuffix(".gz"), 0).work
+
+
+def _with_junit_ids(reports: list[Report]) -> list[Report]:
+    """Where a format cannot spell an id exactly, take the id from another format of the same run."""
+    if len({report.format for report in reports}) < 2:
+        return reports
+    tests: dict[tuple[str, str], dict[_Test, tuple[str, ...]]] = defaultdict(dict)
+    for report in reports:
+        tests[report.runner, report.format] |= {(c.test_id, c.occurrence): c.id_parts for c in report.cases}
+    # Each id has its runner. The formats that are surest of their ids come first.
+    settled: dict[str, str] = {}
+    new_ids: dict[tuple[str, str], dict[_Test, str]] = {}
+    for (runner, name), own in sorted(tests.items(), key=lambda entry: sum(map(bool, entry[1].values()))):
+        unsure = {test: parts for test, parts in own.items() if parts and test[0] not in settled}
+        free = [known for known, of in settled.items() if runner in (of, allure.FORMAT) and (known, 0) not in own]
+        paired = new_ids[runner, name] = _paired(unsure, free)
+        settled |= dict.fromkeys((paired.get(test, test[0]) for test in own), runner)
+
+    def renamed(case: Case, report: Report) -> Case:
+        new_id = new_ids[report.runner, report.format].get((case.test_id, case.occurrence))
+        return replace(case, test_id=new_id, occurrence=0) if new_id else case
+
+    return [replace(report, cases=[renamed(case, report) for case in report.cases]) for report in reports]
+
+
+def _paired(tests: dict[_Test, tuple[str, ...]], ids: list[str]) -> dict[_Test, str]:
+    """Pair each test with an id that holds its parts. If one test has no such id, these are not the same tests."""
+    pairs = {}
+    for test, parts in tests.items():
+        position = next((index for index, test_id in enumerate(ids) if all(part in test_id for part in parts)), None)
+        if position is None:
+            return {}
+        pairs[test] = ids.pop(position)
+    return pairs
+
+
+def _with_retried_hooks(reports: Sequence[Report], places: Sequence[_Place]) -> list[Report]:
+    """Mocha names a failed hook in place of its test. A whole later attempt in which that test ran answers it."""
+    answered = list(reports)
+    for number, (report, retry) in enumerate(pairwise(reports)):
+        place, next_place = places[number : number + 2]
+        if report.runner not in ("mocha", "cypress") or place.work != next_place.work or place == next_place:
+            continue
+        retried = list(dict.fromkeys(case.test_id for case in retry.cases))
+        cases = [_as_its_test(case, retried) for case in report.cases]
+        if {case.test_id for case in cases}.issubset(retried):
+            answered[number] = replace(report, cases=cases)
+    return answered
+
+
+def _as_its_test(case: Case, test_ids: Sequence[str]) -> Case:
+    if not (hook := _MOCHA_HOOK.fullmatch(case.test_id)):
+        return case
+    own = (name for name in test_ids if name.startswith(hook[1]) and name.endswith(hook[2]))
+    return replace(case, test_id=next(own, case.test_id))
 
 
 def _outranked(reports: Sequence[Report]) -> list[list[Case]]:
@@ -140,7 +205,7 @@ def _distinct_tests(parts: list[_Part], reports: Sequence[Report], places: Seque
             tests.append(earlier := [part])
         if is_alone:
             latest[work] = earlier
-    return _without_echoes([piece for test in tests for piece in _split_at_last_pass(test)], reports)
+    return _without_copies([piece for test in tests for piece in _split_at_last_pass(test)], reports)
 
 
 def _is_retry(earlier: _Part, later: _Part, places: Sequence[_Place]) -> bool:
@@ -161,16 +226,49 @@ def _split_at_last_pass(test: list[_Part]) -> Iterator[list[_Part]]:
         yield test
 
 
-def _without_echoes(tests: list[list[_Part]], reports: Sequence[Report]) -> list[list[_Part]]:
-    """A runner may write one run in two formats. Where they agree they are one test, and no verdict changes."""
-    kept: list[list[_Part]] = []
-    unechoed: dict[Outcome, list[_Part]] = {}
-    for test in tests:
-        verdict = fold(case.outcome for part in test for _, case in part.cases)
-        first = unechoed.get(verdict)
-        if first and reports[first[0].report].is_xml != reports[test[0].report].is_xml:
-            unechoed.pop(verdict).extend(test)
+def _without_copies(tests: list[list[_Part]], reports: Sequence[Report]) -> list[list[_Part]]:
+    """A runner may write one run in several formats. Where they end alike, the one that shows the most stands."""
+    if len({reports[test[0].report].format for test in tests}) < 2:
+        return tests
+    kept: list[tuple[list[_Part], set[str]]] = []
+    # On a tie the runner's own format wins, since it can tell a timeout from a failure.
+    for test in sorted(tests, key=lambda t: (-len(_ran(t)), reports[t[0].report].format == "junit")):
+        own_format = reports[test[0].report].format
+        for original, formats in kept:
+            if own_format not in formats and _ending(original) == _ending(test):
+                formats.add(own_format)
+                _absorb(original, test)
+                break
         else:
-            kept.append(test)
-            unechoed[verdict] = test
-    return kept
+            kept.append((list(test), {own_format}))
+    return [test for test, _ in kept]
+
+
+def _ran(test: list[_Part]) -> list[Case]:
+    return [case for part in test for _, case in part.cases if case.outcome is not Outcome.SKIPPED]
+
+
+def _ending(test: list[_Part]) -> Outcome:
+    ran = _ran(test)
+    last = next((case for case in ran if case.is_final), ran[-1]).outcome if ran else Outcome.PASSED
+    return Outcome.PASSED if last in PASSING else Outcome.FAILED if last in CONTRADICT_A_PASS else last
+
+
+def _absorb(original: list[_Part], copy: list[_Part]) -> None:
+    """A failure with a message of its own may be of another configuration, so it is kept as a further attempt."""
+    ours, theirs = _messages(original), _messages(copy)
+    if theirs and not ours and _ending(original) is not Outcome.PASSED:
+        position, last = original[-1].cases[-1]
+        original[-1].cases[-1] = position, replace(last, message=theirs[0], further_messages=tuple(theirs[1:]))
+    elif _has_failed(copy) > _has_failed(original) or not all(any(are_alike(a, b) for a in ours) for b in theirs):
+        original.extend(copy)
+
+
+def _messages(test: list[_Part]) -> list[str]:
+    return [
+        text for case in _ran(test) for text in (case.message, *case.further_messages) if text not in ("", NO_MESSAGE)
+    ]
+
+
+def _has_failed(test: list[_Part]) -> bool:
+    return any(case.outcome is not Outcome.PASSED for case in _ran(test))

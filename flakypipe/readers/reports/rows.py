@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING
 from flakypipe.core.identity import joined_variant
 from flakypipe.core.outcomes import NO_FAILURE
 from flakypipe.core.run import RunMetadata
-from flakypipe.readers.reports.report import Case, Report
+from flakypipe.readers.reports.report import EARLIEST, Case, Report
 from flakypipe.readers.reports.retries import reconciled
 from flakypipe.readers.reports.values import in_utc
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# Earlier stamps are unset clocks and fixed build epochs (1970, 1980, 2000).
-_EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)
 _CLOCK_DRIFT = timedelta(minutes=10)
 _WIDEST_ZONE = timedelta(hours=14)
 _LONGEST_JOB = timedelta(hours=10)
@@ -75,7 +73,7 @@ def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
     """No test of this run began before this. The upload's own time says nothing: it may be a backfill."""
     stamps = {case.time for report in reports if report.runner == "gradle" for case in report.cases if case.time}
     possible = [stamp for stamp in map(in_utc, stamps) if stamp <= in_utc(run.time) + _WIDEST_ZONE]
-    began = max([_EARLIEST, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
+    began = max([EARLIEST, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
     if run.committed_at and run.committed_at <= in_utc(run.time):
         return max(began, run.committed_at - _CLOCK_DRIFT)
     return began
@@ -83,7 +81,7 @@ def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
 
 def _is_restored(case: Case, began: datetime) -> bool:
     """Gradle restores a report from its cache unchanged, so only its time tells. With no zone, Gradle's is UTC."""
-    return case.outcome in NO_FAILURE and case.time is not None and _EARLIEST <= in_utc(case.time) < began
+    return case.outcome in NO_FAILURE and case.time is not None and EARLIEST <= in_utc(case.time) < began
 
 
 def _time_of_run(stamp: datetime | None, run: RunMetadata) -> tuple[datetime, str]:
@@ -94,8 +92,8 @@ def _time_of_run(stamp: datetime | None, run: RunMetadata) -> tuple[datetime, st
     if stamp is None:
         return received, "upload"
     if stamp.tzinfo:
-        return (stamp, "report") if _EARLIEST <= stamp <= received + _CLOCK_DRIFT else (received, "upload")
+        return (stamp, "report") if EARLIEST <= stamp <= received + _CLOCK_DRIFT else (received, "upload")
     # A time with no zone may be hours off, so it is the better guess only for a report that arrived long after it.
     stamp = stamp.replace(tzinfo=UTC)
-    is_backfill = _EARLIEST <= stamp < received - _WIDEST_ZONE - _LONGEST_JOB
+    is_backfill = EARLIEST <= stamp < received - _WIDEST_ZONE - _LONGEST_JOB
     return (stamp, "report_without_zone") if is_backfill else (received, "upload")

@@ -68,6 +68,16 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
+def are_alike(message: str, other: str) -> bool:
+    """Whether two formats may be telling of one failure. One often adds the error's type or the stack."""
+    return _has_first_line_of(message, other) or _has_first_line_of(other, message)
+
+
+def _has_first_line_of(message: str, other: str) -> bool:
+    first_line = other.partition("\n")[0].strip()
+    return bool(re.search(rf"(?<!\w){re.escape(first_line)}(?!\w)", message))
+
+
 def short_message(text: str) -> str:
     """Masked, and then cut between words: half an address or a secret would slip past the masking."""
     longest_read = 4 * limits.MESSAGE_CHARACTERS

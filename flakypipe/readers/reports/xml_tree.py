@@ -62,7 +62,7 @@ _PARSER_ERRORS = (expat.ExpatError, ValueError, LookupError)
 _LONGEST_TEXT = 16_000
 _TAGS_WITH_TEXT = frozenset(
     {"failure", "error", "skipped", "flakyfailure", "flakyerror", "rerunfailure", "rerunerror"}
-    | {"stacktrace", "system-out", "message", "value", "text"}
+    | {"stacktrace", "system-out", "message", "value", "text", "status", "name", "starttesttime"}
 )
 
 

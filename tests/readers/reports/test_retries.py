@@ -140,10 +140,10 @@ def test_repeats_within_one_report(report, verdict, failure):
     assert (test.verdict, test.failure) == (verdict, failure)
 
 
-def test_one_run_in_two_formats_is_no_collision():
+def test_one_run_in_two_formats_counts_once():
     xml = suite(case("TestA", FAILURE, "x/p"), header='name="x/p"')
     events = go("run TestA", "fail TestA", "fail -").replace('"p"', '"x/p"')
-    assert attempts(zipped({"go.xml": xml, "go.json": events})) == {"x/p::TestA": "FF"}
+    assert attempts(zipped({"go.xml": xml, "go.json": events})) == {"x/p::TestA": "F"}
 
 
 def test_the_night_gives_the_verdicts_that_the_gate_does(monkeypatch):
@@ -182,3 +182,47 @@ def test_a_report_that_gradle_restored_is_no_new_pass():
     assert stored(old) == ["old"]  # A backfill.
     assert stored(fresh, committed_at=NOW - timedelta(minutes=30)) == ["fresh"]
     assert stored(stamped("cached", "2026-03-10T11:00:00"), committed_at=NOW - timedelta(minutes=30)) == []
+
+
+def test_a_subtest_that_failed_before_a_rerun_is_a_flake_though_the_header_counts_it():
+    cases = case("t", FAILURE), case("t"), case("u")
+    assert attempts(suite(*cases, header='name="pytest" tests="6" failures="1"'))["a.B::t"] == "FP"
+    assert attempts(suite(*cases, header='name="pytest" tests="2" failures="1"'))["a.B::t"] == "F|P"
+
+
+def test_a_failure_that_catch2_allows_is_skipped():
+    assert attempts(suite(case("t", f'<skipped message="TEST_CASE tagged with !mayfail"/>{FAILURE}'))) == {
+        "a.B::t": "S"
+    }
+
+
+@pytest.mark.parametrize(
+    ("order", "marks"),
+    [("1 t u", "FP"), ("t t u u 1", "FP"), ("t t t 3", "FFF"), ("t 1", "F"), ("2", "FF")],
+    ids=["set-up once", "teardown once", "teardown always", "teardown, no rerun", "set-up always"],
+)
+def test_surefire_calls_errors_of_a_class_flaky_even_if_no_attempt_passed(order, marks):
+    cases = [
+        case("", '<flakyError message="m"/>' * int(word)) if word.isdigit() else case(word) for word in order.split()
+    ]
+    report = suite(*cases, header='name="a.B" flakes="1"')
+    assert (attempts(report)["a.B"], read(report).problem) == (marks, None)
+
+
+def test_a_mocha_hook_is_answered_only_by_a_whole_later_attempt():
+    def mocha(*cases):
+        return suite(*cases, root='name="Mocha Tests"')
+
+    hook = case("d &quot;before each&quot; hook for &quot;t&quot;", FAILURE, "")
+    other, passed = case("d u", "", ""), case("d t", "", "")
+    assert attempts(zipped({"a.xml": mocha(other, hook), "a-retry.xml": mocha(other, passed)}))["d t"] == "FP"
+    for files in ({"a-retry.xml": mocha(passed)}, {"b.xml": mocha(other, passed)}):
+        assert attempts(zipped({"a.xml": mocha(other, hook), **files}))['d "before each" hook for "t"'] == "F"
+
+
+def test_a_failure_that_may_have_kept_other_tests_from_running_is_flagged():
+    crash = case("t", "<error message=\"failed on setup with worker 'gw0' crashed while running 't'\"/>")
+    assert "crashed" in read(suite(crash, header='name="pytest"')).doubt
+    failed = case("TestA/x", "<failure>subtest may have called FailNow on a parent test</failure>", "x/p")
+    assert "never ran" in read(suite(failed, header='name="x/p"')).doubt
+    assert "never ran" in read(suite(failed, case("TestA/x", "", "x/p"), header='name="x/p"')).errors[0]

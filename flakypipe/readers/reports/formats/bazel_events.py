@@ -85,6 +85,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
         label = bazel_id(words(key.get("label")))
         if kind == "started":
             runs_tests = event.get("started", {}).get("command") not in ("build", "run")
+            report.started = moment(event.get("started", {}).get("startTimeMillis"))
         elif kind == "buildFinished":
             is_finished, ending = True, words(event.get("finished", {}).get("exitCode", {}).get("name"))
         elif kind == "configuration":

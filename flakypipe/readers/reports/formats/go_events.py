@@ -15,6 +15,7 @@ from flakypipe.readers.reports.values import moment, seconds
 
 TIMED_OUT = re.compile(r"^(?:panic: test timed out|\*\*\* Test killed.*ran too long)", re.MULTILINE)
 
+_ENDED_ITS_PARENT = "subtest may have called FailNow on a parent test"
 _EVENT = re.compile(r'^\s?\{.{0,500}?"Action": ?"(?:start|run|output|pass|fail|skip|build-output)"', re.MULTILINE)
 _UNBUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
 _CACHED = re.compile(r"ok\s+\S+\s+\(cached\)")
@@ -138,7 +139,18 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
         # A rerun that the cache answers still shows that the code which has just failed can pass.
         case.is_cached = case.is_cached and not (earlier and earlier[-1].outcome in CONTRADICT_A_PASS)
         earlier.append(case)
+    for of_test in attempts.values():
+        check_parent(of_test, report)
     return iter(attempts.values())
+
+
+def check_parent(attempts: Attempts, report: Report) -> None:
+    """A subtest that ends its parent keeps the later subtests from running, and gotestsum reruns only that subtest."""
+    if any(_ENDED_ITS_PARENT in case.message for case in attempts):
+        text = f"{attempts[0].test_id} stopped its parent test, so the subtests after it never ran"
+        if attempts[-1].outcome is Outcome.PASSED:
+            report.add_error(text)
+        report.doubt = text
 
 
 def _cases(text: str, report: Report) -> Iterator[Case]:

@@ -25,6 +25,7 @@ _DIALECTS: dict[Recogniser, Callable[[list[Suite], Report], Iterator[Attempts]]]
     scripting.rspec_runner: plain.plain_tests,
     scripting.phpunit_runner: scripting.phpunit_tests,
     scripting.cucumber_runner: scripting.cucumber_tests,
+    scripting.cucumber_js_runner: plain.plain_tests,
     native.bazel_runner: native.bazel_tests,
     native.ctest_runner: native.ctest_tests,
     native.googletest_runner: plain.plain_tests,

@@ -70,7 +70,8 @@ def _with_children(case: Case, element: Element, judge: Judge) -> Attempts:
             retries.append(_retry(case, child, judge))
         elif child.tag == "skipped" and case.outcome not in CONTRADICT_A_PASS:
             case.outcome, case.message = Outcome.SKIPPED, message_of(child)
-            is_expected = child.get("type") == "todo"  # Node's runner writes the failure of a todo test too.
+            # Node's runner and Catch2 also write the failure of a test that is allowed to fail.
+            is_expected = child.get("type") == "todo" or "tagged with !mayfail" in case.message
     if not failures or is_expected:
         return [*retries, case]
     if element.get("flaky") == "true":

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from flakypipe.core.identity import join_id
 from flakypipe.core.outcomes import Outcome, fold
-from flakypipe.readers.reports.formats.go_events import TIMED_OUT, without_framing
+from flakypipe.readers.reports.formats.go_events import TIMED_OUT, check_parent, without_framing
 from flakypipe.readers.reports.junit.attempts import attempts_of, joined_by_name, message_of, text_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
@@ -31,6 +31,7 @@ def go_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
         for attempts in joined_by_name(_attempts(element, suite) for element in suite.cases):
             if len(attempts) > 1 and fold(case.outcome for case in attempts) is Outcome.FLAKY:
                 report.doubt = "Go's XML cannot tell a rerun from two tests of one name. Give `go test -json`"
+            check_parent(attempts, report)
             yield attempts
 
 

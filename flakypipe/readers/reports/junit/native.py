@@ -7,15 +7,10 @@ from urllib.parse import unquote
 
 from flakypipe.core.identity import bazel_id, method_id
 from flakypipe.core.outcomes import Outcome
+from flakypipe.readers.reports.formats.ctest import NOT_STARTED
 from flakypipe.readers.reports.junit.attempts import attempts_of
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
-
-_NOT_STARTED = {
-    "Unable to find executable": Outcome.FAILED_TO_BUILD,
-    "Required Files Missing": Outcome.PENDING,
-    "Fixture dependency failed": Outcome.PENDING,
-}
 
 
 def ctest_runner(suite: Suite) -> str:
@@ -31,7 +26,7 @@ def ctest_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
             attempts = attempts_of(element, element.get("name") or suite.name, suite)
             case = attempts[-1]
             if case.outcome is Outcome.SKIPPED:
-                case.outcome = _NOT_STARTED.get(case.message, Outcome.SKIPPED)
+                case.outcome = NOT_STARTED.get(case.message, Outcome.SKIPPED)
             elif case.message == "Timeout":
                 case.outcome = Outcome.ABORTED_BY_TOOL
             elif case.outcome is Outcome.FAILED:

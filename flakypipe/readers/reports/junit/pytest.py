@@ -1,5 +1,6 @@
 """pytest. pytest-rerunfailures writes each failed attempt as a duplicate case that looks like a pass."""
 
+import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
@@ -12,6 +13,7 @@ from flakypipe.readers.reports.values import seconds
 from flakypipe.readers.reports.xml_tree import CUT
 
 _HEADER = ["name", "errors", "failures", "skipped", "tests", "time", "timestamp", "hostname"]
+_CRASH = re.compile(r"worker '\w+' crashed while running")
 _TEARDOWN = ("failed on teardown", "test teardown failure")
 
 
@@ -21,20 +23,24 @@ def pytest_runner(suite: Suite) -> str:
     return "pytest" if is_pytest else ""
 
 
-def pytest_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
+def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for suite in suites:
         entries = [
             attempts_of(element, join_id(element.get("classname", ""), element.get("name", "")).strip(), suite, _judge)
             for element in suite.cases
         ]
+        if any(_CRASH.search(attempts[0].message) for attempts in entries if attempts[0].message):
+            report.doubt = "An xdist worker crashed, which can end the run before the other tests start"
         is_cut = suite.element.get(CUT) is not None
         if not is_cut and len({attempts[0].test_id for attempts in entries}) == len(entries):
             yield from entries
             continue
         tests = [(_with_phases_joined(repeated), repeated[-1] is entries[-1]) for repeated in by_name(entries)]
         has_reruns = is_cut or _has_reruns(suite, [len(namesakes) for namesakes, _ in tests])
-        # A failed attempt that was rerun is not counted, so one that is counted failed the run.
-        counts_failures = any(seconds(suite.element.get(name)) for name in ("failures", "errors"))
+        # A failed attempt that was rerun is not counted, so one that is counted failed the run. Subtests are the
+        # exception: the header counts each, with its failure, whatever became of its test.
+        has_subtests = (seconds(suite.element.get("tests")) or 0) > len(entries)
+        counts_failures = not has_subtests and any(seconds(suite.element.get(name)) for name in ("failures", "errors"))
         for namesakes, is_last in tests:
             if not has_reruns or (counts_failures and _has_a_pass_after_a_failure(namesakes)):
                 yield from namesakes

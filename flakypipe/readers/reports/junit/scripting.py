@@ -26,6 +26,11 @@ def cucumber_runner(suite: Suite) -> str:
     return "cucumber" if suite.header[:6] == _CUCUMBER_HEADER and suite.cases[0].get("classname") == suite.name else ""
 
 
+def cucumber_js_runner(suite: Suite) -> str:
+    """Cucumber for JavaScript and the JVM. They write only a scenario's last attempt."""
+    return "cucumber" if suite.name in ("Cucumber", "cucumber-js") else ""
+
+
 def cucumber_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
     for suite in suites:
         scenarios: list[Attempts] = []

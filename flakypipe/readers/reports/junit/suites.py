@@ -1,5 +1,6 @@
 """The suites of a JUnit document, however they nest."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,6 +9,8 @@ from xml.etree.ElementTree import Element
 from flakypipe.readers.reports.report import Report
 from flakypipe.readers.reports.values import moment
 from flakypipe.readers.reports.xml_tree import CUT
+
+_FLAKY = ("flakyerror", "flakyfailure")
 
 
 @dataclass(slots=True)
@@ -44,6 +47,8 @@ def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
     cases = element.findall("testcase")
     if cases and cases[-1].get(CUT) is not None:
         cases.pop()
+    if element.get("flakes", "0") != "0":
+        _settle_class_retries(cases)
     suite.cases = [case for case in cases if case.get("name", "").strip() or _names_a_failure(case, suite, report)]
     for own in (child for child in element if child.tag in ("failure", "error")):
         report.add_error(f"The suite {suite.name or '(unnamed)'} failed", own.get("message") or own.text or "")
@@ -58,9 +63,21 @@ def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
         yield from _walk(inner, suite, report)
 
 
+def _settle_class_retries(cases: list[Element]) -> None:
+    """Surefire calls the errors of @BeforeAll and @AfterAll flaky, in a nameless case, even if every attempt failed."""
+    for nameless in (case for case in cases if not case.get("name") and _failure_of(case) is None):
+        errors = [child for child in nameless if child.tag in _FLAKY]
+        of_class = [case.get("name") for case in cases if case.get("classname") == nameless.get("classname")]
+        runs = max(Counter(filter(None, of_class)).values(), default=0)
+        # A failed set-up comes before the tests and keeps them from running. A failed teardown repeats them.
+        is_set_up = not of_class[0] and runs == 1 and len({error.get("message") for error in errors}) == 1
+        if errors and not is_set_up and runs <= len(errors):
+            errors[-1].tag = "error"
+
+
 def _names_a_failure(nameless: Element, suite: Suite, report: Report) -> bool:
     """A nameless failure belongs to its class or package. Any other nameless case is left by a cancelled job."""
-    if _failure_of(nameless) is None:
+    if _failure_of(nameless) is None and not any(child.tag in _FLAKY for child in nameless):
         report.mark_partial("Cases with no name were left out, not counted as passes.")
         return False
     nameless.set("name", "")
