@@ -96,7 +96,7 @@ def _is_worth_reading(head: bytes, name: str) -> bool:
     if looks_like_report(text) and not is_table(text):
         return True
     if is_broken_report(name, text, is_whole_file=len(head) < HEAD_BYTES):
-        raise InputError(f"It is named like a report, and is {'damaged or cut short' if text else 'empty'}.")
+        raise InputError("It is named like a report, and is empty or damaged.")
     return False
 
 
