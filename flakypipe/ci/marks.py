@@ -8,7 +8,7 @@ from flakypipe.ci.upload.sending import put_once
 from flakypipe.config import Settings
 from flakypipe.core.lookup import names_test, near, same_as, spellings
 from flakypipe.core.marks import Mark
-from flakypipe.core.privacy import mask_text
+from flakypipe.core.privacy import mask_id
 from flakypipe.errors import ConfigError, InputError, StorageError
 from flakypipe.readers.content import Content
 from flakypipe.readers.marks import FOLDER, as_stored, read_mark
@@ -37,9 +37,9 @@ def stored_id(typed: str, settings: Settings, warn: Callable[[str], None]) -> st
     found = [form for form in forms if form in known][:1] or same_as(typed, known)
     found = found or [name for name in known if names_test(typed, name)]
     if len(found) > 1:
-        raise InputError(f"{mask_text(typed)} fits several tests. Name one of: {', '.join(map(mask_text, found[:5]))}")
+        raise InputError(f"{mask_id(typed)} fits several tests. Name one of: {', '.join(map(mask_id, found[:5]))}")
     if not found:
-        nearest = ", ".join(map(mask_text, near(typed, known)))
+        nearest = ", ".join(map(mask_id, near(typed, known)))
         warn(f"The tables do not know this test.{nearest and f' The nearest are: {nearest}'}")
     return found[0] if found else unchecked
 

@@ -13,6 +13,7 @@ from flakypipe.core.arrow import texts
 from flakypipe.core.hashes import short
 from flakypipe.core.marks import Kind, Mark, mute_of
 from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.errors import ConfigError, StorageError
 from flakypipe.history.breakages import Breakage, Breakages, running_tests, troubled_runs
@@ -137,8 +138,9 @@ def _own(breakage: Breakage, test_id: str) -> list[Row]:
 
 def _breakage(breakage: Breakage, settings: Settings) -> Iterator[str]:
     state = f"fixed by {short(breakage.fixed_commit)}" if breakage.fixed_commit else breakage.state
+    names = list(map(mask_id, breakage.test_ids))
     yield f"Breakage of {breakage.began_at:%Y-%m-%d}, {state}. It broke {counted_tests(*breakage.size)}:"
-    yield from (f"  {line}" for line in chain(listed(breakage.test_ids), told(breakage, settings, _MESSAGE_LINES)))
+    yield from (f"  {line}" for line in chain(listed(names), told(breakage, settings, _MESSAGE_LINES)))
     yield ""
 
 

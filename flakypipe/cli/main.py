@@ -1,6 +1,7 @@
 """The `flakypipe` command. A subcommand's module is imported only when it is asked for, so that each starts fast."""
 
 import io
+import os
 import pkgutil
 import sys
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from flakypipe.cli.interruption import EXIT_CODE, INTERRUPTED, stopping_at_once
+from flakypipe.core.job_secrets import masking_secrets_of
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import printable
 from flakypipe.errors import FlakypipeError
@@ -57,6 +59,8 @@ class Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] in _RUN_SPARK:
             ctx.with_resource(stopping_at_once())
+        elif args[0] != "recover":  # What is stored in a warehouse must not depend on the environment.
+            ctx.with_resource(masking_secrets_of(os.environ))
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

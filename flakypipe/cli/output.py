@@ -11,7 +11,7 @@ from itertools import islice
 
 import click
 
-from flakypipe.core.privacy import mask_text
+from flakypipe.core.privacy import mask_id, mask_text
 from flakypipe.core.text import printable
 
 Row = Mapping[str, object]
@@ -74,11 +74,12 @@ def _print_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
 def _on_screen(cell: object) -> str:
     if isinstance(cell, float):
         return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.3g}"
-    text = "" if cell is None else printable(str(cell))
+    text = "" if cell is None else printable(mask_id(str(cell)))
     half = _CELL_WIDTH // 2
     return text if len(text) <= _CELL_WIDTH else f"{text[:half]}…{text[1 - half :]}"
 
 
 def _defused(cell: object) -> object:
+    cell = mask_id(cell) if isinstance(cell, str) else cell
     is_at_risk = isinstance(cell, str) and _NOT_TAKEN_AS_TEXT.match(unicodedata.normalize("NFKC", cell))
     return f"'{cell}" if is_at_risk else cell

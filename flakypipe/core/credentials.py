@@ -4,11 +4,12 @@ Nothing is masked for merely looking random: hashes and ids are what tells one f
 """
 
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from importlib import import_module
 
 SECRET_MASK = "<secret>"
+_SHORTEST_REPEATED, _MOST_REPEATED = 7, 50
 
 # Of detect-secrets' plugins, those whose patterns match a token by its form, and no ordinary name.
 _PLUGINS = {
@@ -31,12 +32,15 @@ _TOKENS_IT_LACKS = (
     r"|\b(?:sk-(?:ant|proj|svcacct)-|dckr_pat_|hv[sb]\.|xapp-\d-|xox[a-z]-\d|gl[a-z]{2,5}-[\w-]*[A-Z\d])[\w-]{16}"
     r"|\b(?:npm|hf|whsec|shp(?:at|ss|ca)|do[por]_v1|[rs]k_(?:test|live))_[A-Za-z0-9]{20}|\bsk-[A-Za-z0-9]{32}"
 )
+_PLAIN = re.compile(r"\d+|(?=.{,19}\Z)(?:[A-Z]?[a-z]+|[A-Z]+)(?:[ _.-](?:[A-Z]?[a-z]+|[A-Z]+))*")
+_WORDS = re.compile(r"[A-Z]?[a-z]{1,15}(?:[ ,].*)?")
 _LONG_WORD = re.compile(r"[A-Za-z0-9_-]{16,}")
 _NAME_OR_HASH = re.compile(r"(?:[A-Z]?[a-z]{1,15}+(?![a-z])|_)++|[0-9a-f-]++")
 
 _PASSWORD = r"pass(?:words?|wd|phrase|code)|pwd|_pw|(?:[_.]|store|key)pass"
 _NAME = (
-    rf"(?:{_PASSWORD}|secret|token|jwt|credentials?|_auth|sess(?:ion)?[_-]?id|(?-i:_KEY)"
+    rf"(?:{_PASSWORD}|secret|token|jwt|credentials?|_auth|_psw|_creds|webhook[_-]?url|sess(?:ion)?[_-]?id|(?-i:_KEY)"
+    r"|(?-i:(?:_|\b)PAT)|(?:github|gh|gitlab|azure|devops|ado|docker)[_.-]?pat"
     r"|(?:api|access|account|secret|private|signing|encryption|master|license|subscription|auth|client)[ _.-]?key)"
     r"(?:\d|[_-]?(?:base|data|value|hash|confirmation))?"
 )
@@ -52,11 +56,26 @@ _COMPLAINT = (
 )
 _VALUE = rf"(?:(?:\w{{0,20}}[(\[]|\w{{1,20}} = )?{_QUOTED}|(?!{_NO_VALUE})(?P<bare>{_BARE}))"
 _IS = rf"{_QUOTE}?\]?[ \t]{{0,8}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,8}}"
-_NEXT_ARGUMENT = rf"(?:{_QUOTE}, ?| {{1,8}})"
+_NEXT_ITEM = rf"{_QUOTE},(?:\s|\\n){{0,40}}"
+_NEXT_ARGUMENT = rf"(?:{_NEXT_ITEM}|,? {{1,8}})"
+# Letters with a digit, or a capital inside a word: no word of a sentence, and no number.
+_LOOKS_SECRET = (
+    rf"(?=[bru]?{_QUOTE}?(?=[^\s\"']{{6}})(?![A-Z]\w{{0,40}}(?:Error|Exception)\b|[\d.]{{1,20}}[a-z]{{0,3}}\b)"
+    r"[^\s\"',;]{0,64}?(?:[a-z]\d|\d[a-z]|(?-i:[a-z][A-Z])|[a-z][_-]\d{3}))"
+)
+# What follows a secret's name, as in API_KEY_PROD, unless it makes it the name of something else, as in TOKEN_URL.
+_SUFFIX = (
+    r"(?:[_-]|(?-i:(?<=[a-z])(?=[A-Z])))(?!(?:file|path|dir|name|id|type|ur[il]|endpoint|count|len|length|size|ttl|expir"
+    r"[a-z]{1,5}|timeout|version|field|prefix|index|mode|method|policy|enabled|required|alg|algorithm|error)s?(?![a-z]))"
+    r"(?-i:[A-Z\d]{1,12}+(?![a-z])|[A-Z]?[a-z\d]{1,12}+)"
+)
+_STAGE = r"[_-]?(?:prod|production|staging|stage|dev|qa|uat|live|sandbox|old|new|primary|secondary|b(?:ase)?64|v?\d)"
+# What a parser calls a token is short.
+_NO_PARSERS_TOKEN = r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"
 
 # Each rule has words of which the lower-cased text must hold one, and a pattern whose last group is the secret.
 _RULES = tuple(
-    (frozenset(words.split("|")), re.compile(pattern, re.IGNORECASE | re.ASCII))
+    (frozenset(words.split("|")), pattern)
     for words, pattern in (
         (
             "private key",
@@ -71,10 +90,15 @@ _RULES = tuple(
         ("@tcp(|@unix(", r":([^\s:]{1,128})@(?:tcp|unix)\("),
         ("jdbc:oracle", r"jdbc:oracle:\w{1,8}:\w{1,64}/([^\s@]{1,128})@"),
         ("sig", r"[?&;](?:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=-]{8,})"),
+        # Slack's webhooks, where the host is left out. detect-secrets knows the whole address.
+        ("/services/", r"(?<!https://hooks\.slack\.com)/services/(?-i:T[A-Z\d]{2,20})/([\w/]{8,})"),
+        ("/workflows/|/triggers/", r"/(?:workflows|triggers)/(?-i:[TE][A-Z\d]{8,20})/([\w/]{16,})"),
+        ("webhook", r"/(?:api/(?:v\d+/)?webhooks/\d{5,25}|IncomingWebhook)/([\w/-]{16,})"),
+        ("/bot", r"/bot\d{5,12}(?::|%3A)([\w-]{20,})"),
         ("key=", r"[?&]key=([\w%-]{16,})"),
         (
             "authorization|cookie",
-            rf"(?:authorization|cookie)(?:{_IS}\[?|{_QUOTE}, (?=b?{_QUOTE}))"
+            rf"(?:authorization|cookie)(?:{_IS}\[?|{_NEXT_ITEM}(?=b?{_QUOTE}))"
             rf"(?:{_QUOTED}|(?!{_NO_VALUE}|{_COMPLAINT})((?:[^\r\n\"'=]|=(?:\"[^\"\r\n]{{0,512}}\")?)++))",
         ),
         ("cookies", rf"cookies{_IS}\{{([^{{}}\n]{{1,2048}})\}}"),
@@ -84,13 +108,28 @@ _RULES = tuple(
         ("auth|pass", rf"{_QUOTE}(?:auth|pass)(?={_QUOTE}){_IS}{_QUOTED}"),
         ("auth=|pass=", rf"\b(?:auth|pass)=(?![\d(]|\w{{1,40}}\(){_VALUE}"),
         ("curl", rf"\bcurl\b.{{0,300}}?[ '\"](?:-u|--user)(?:{_NEXT_ARGUMENT}|=)?[^\s:]{{1,128}}:({_BARE})"),
-        ("mysql|mariadb", rf"\b(?:mysql|mariadb).{{0,200}}?[ '\"](?-i:-p){_VALUE}"),
+        ("mysql|mariadb", rf"\b(?:mysql|mariadb).{{0,200}}?[ '\"](?-i:-p)(?!{_NEXT_ITEM}){_VALUE}"),
+        ("mongo", rf"\bmongo(?:sh|dump|restore)?\b.{{0,200}}?[ '\"]-p{_NEXT_ARGUMENT}{_VALUE}"),
+        ("-p|-k", rf"[ '\"\[](?:-[pk]|--key|--auth){_NEXT_ITEM}{_LOOKS_SECRET}(?!\S{{1,64}}[/.:]){_QUOTED}"),
+        ("--key|--auth", rf"--(?:key|auth)(?:{_NEXT_ARGUMENT}|=){_LOOKS_SECRET}(?!\S{{0,128}}\.[a-z]{{3}}\b){_VALUE}"),
         ("sshpass|login", rf"(?:sshpass|\blogin)\b.{{0,200}}?[ '\"]-p{_NEXT_ARGUMENT}{_VALUE}"),
         ("redis-cli", rf"redis-cli\b.{{0,200}}?[ '\"]-a{_NEXT_ARGUMENT}{_VALUE}"),
         *(
-            ("pass|pwd|_pw|secret|token|jwt|credential|auth|sess|key", pattern)
+            ("pass|pwd|_pw|_psw|secret|token|jwt|cred|auth|sess|key|webhook|_pat|-pat|hpat|bpat|pat=|pat:", pattern)
             for pattern in (
-                rf"--(?:[a-z]{{1,20}}-){{0,3}}{_NAME}{_NEXT_ARGUMENT}(?!['\"]?-|{_COMPLAINT}){_VALUE}",
+                rf"(?<![\w-])--?(?:[a-z]{{1,20}}[_.-]){{0,3}}(?:db|admin|auth|access)?(?:{_NAME}|(?<=-)pa(?:ss|t))"
+                rf"(?:{_STAGE})?{_NEXT_ARGUMENT}(?!['\"]?-|{_COMPLAINT}){_VALUE}",
+                # As pytest says where a value came from.
+                rf"\b(?:where|and) {{1,4}}{_QUOTED}(?P=quote)"
+                rf"(?= = .{{0,300}}?{_NAME}(?:{_STAGE})?(?:['\"](?:, .{{0,40}})?[\])]|\(.{{0,80}}\))?(?:\n|\Z))",
+                rf"{_NO_PARSERS_TOKEN}{_NAME} (?={_QUOTE}[^\s'\"`]{{6,512}}+{_QUOTE}(?! not found)){_QUOTED}",
+                # A name and its value, in a list of pairs or of headers.
+                rf"(?:[\[({{]|[\])],)\s{{0,40}}[\[(]\s{{0,40}}b?{_QUOTE}[\w-]{{0,40}}?{_NAME}{_NEXT_ITEM}"
+                rf"(?=b?{_QUOTE}[^\s,]{{1,512}}\s{{0,40}}[\])]){_QUOTED}",
+                rf"(?:\bx-[\w-]{{0,40}}?{_NAME}{_NEXT_ITEM}|{_NAME}{_NEXT_ITEM}{_LOOKS_SECRET})"
+                rf"(?!\S{{0,40}}?{_NAME}{_QUOTE}|{_QUOTE}value{_IS}){_QUOTED}",
+                rf"{_NAME}(?:{_STAGE}{_IS}|(?:(?-i:(?=_[A-Z\d])){_SUFFIX}){{1,3}}(?:(?==)|(?={_QUOTE})){_IS}(?!\d{{1,5}}\b)"
+                rf"|(?:{_SUFFIX}){{1,3}}{_IS}{_LOOKS_SECRET})(?!{_COMPLAINT}){_VALUE}",
                 rf"{_NAME}>([^<>\n]{{1,512}})</",
                 rf"(?:{_PASSWORD})=(\{{[^{{}}\n]{{1,128}}\}})",
                 rf"(?:password|passphrase|identified by) (?:is |was )?(?=['\"]\S{{1,128}}['\"]){_QUOTED}",
@@ -100,8 +139,8 @@ _RULES = tuple(
                 rf"{_NAME}(?: is| was| provided)?:?\s{{1,8}}(?=[a-z_-]{{0,64}}\d)(?=[\d_-]{{0,64}}[a-z])"
                 rf"([\w+/-]{{7,}}+)(?![.:]\w)",
                 rf"{_NAME}%3D((?:(?!%26)[\w%.~+-])++)",
-                # What a parser calls a token is short. After a colon, a sentence is no value.
-                r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"
+                # After a colon, a sentence is no value.
+                rf"{_NO_PARSERS_TOKEN}"
                 r"(?!(?-i:PWD)=/|(?:token|secret|credentials?): (?-i:[A-Z]?[a-z]{1,12}) [a-z])"
                 rf"{_NAME}{_IS}(?!{_COMPLAINT}|(?-i:[A-Z]\w{{0,40}}(?:Error|Exception))\b){_VALUE}",
             )
@@ -111,22 +150,51 @@ _RULES = tuple(
 _TRIGGERS = frozenset().union(*(words for words, _ in _RULES))
 
 
-def mask_secrets(text: str) -> str:
-    lowered = text.lower()
-    if present := [word for word in _TRIGGERS if word in lowered]:
-        for words, pattern in _RULES:
-            if not words.isdisjoint(present):
-                text = pattern.sub(_without_last_group, text)
+def mask_secrets(text: str, *, is_title: bool = False) -> str:
+    """In a test's title, the words after a name are no value: `password: rejects short ones`."""
+    found: set[str] = set()
+    for pattern in _rules_for(text):
+        text = pattern.sub(partial(_without_last_group, found, is_title), text)
+    # A message often repeats a value where nothing names it, as the first line of a failed assertion does.
+    for value in sorted(found, key=lambda value: (-len(value), value))[:_MOST_REPEATED]:
+        quotes = ("'", '"') if is_plain(value) else ("",)
+        for quote in quotes if len(value) >= _SHORTEST_REPEATED and SECRET_MASK not in value else ():
+            text = text.replace(f"{quote}{value}{quote}", f"{quote}{SECRET_MASK}{quote}")
     if not all(map(_NAME_OR_HASH.fullmatch, _LONG_WORD.findall(text))):
         text = _token_masker()(text)
     return text
 
 
-def _without_last_group(match: re.Match[str]) -> str:
+def secrets_in(text: str) -> Iterator[str]:
+    """Those that are named, and the commonest tokens. It is quick, as it does without detect-secrets."""
+    yield from (match[match.lastindex or 0] for pattern in _rules_for(text) for match in pattern.finditer(text))
+    yield from re.findall(rf"(?:{_TOKENS_IT_LACKS})[\w-]*", text)
+
+
+def is_plain(value: str) -> bool:
+    """Whether it is a number or a few words, which may well mean something else in another place."""
+    return bool(_PLAIN.fullmatch(value))
+
+
+def _rules_for(text: str) -> list[re.Pattern[str]]:
+    lowered = text.lower()
+    present = [word for word in _TRIGGERS if word in lowered]
+    return [_compiled(pattern) for words, pattern in _RULES if not words.isdisjoint(present)] if present else []
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """On first need, as every command imports this module."""
+    return re.compile(pattern, re.IGNORECASE | re.ASCII)
+
+
+def _without_last_group(found: set[str], is_title: bool, match: re.Match[str]) -> str:
     start, end = match.span(match.lastindex or 0)
-    if start == end:
+    before, value = match.string[match.start() : start], match.string[start:end]
+    if not value or (is_title and before.endswith(" ") and _WORDS.fullmatch(value)):
         return match[0]
-    return f"{match.string[match.start() : start]}{SECRET_MASK}{match.string[end : match.end()]}"
+    found.add(value)
+    return f"{before}{SECRET_MASK}{match.string[end : match.end()]}"
 
 
 @cache

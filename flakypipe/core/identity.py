@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from flakypipe.core.job_secrets import name_without_job_secrets
 from flakypipe.core.privacy import without_nul
 
 SEPARATOR = "::"
@@ -22,7 +23,8 @@ _ABSOLUTE_PATH = re.compile(r"/|[A-Za-z]:/|file:")
 
 
 def normalise(test_id: str) -> str:
-    """The id without the parts that change from run to run, such as object addresses."""
+    """The id without the parts that change from run to run, such as object addresses and the job's secrets."""
+    test_id = name_without_job_secrets(test_id)
     if _may_be_volatile(test_id):
         for pattern, replacement in _VOLATILE:
             test_id = pattern.sub(replacement, test_id)
@@ -36,8 +38,8 @@ def normalise(test_id: str) -> str:
 
 def are_normal(test_ids: list[str]) -> bool:
     """True only if `normalise` would change none of them. Much quicker than trying each."""
-    joined = "".join(test_ids)
-    is_plain = joined.isascii() and "\0" not in joined
+    joined = " ".join(test_ids)
+    is_plain = joined.isascii() and "\0" not in joined and name_without_job_secrets(joined) == joined
     return is_plain and not _may_be_volatile(joined) and max(map(len, test_ids), default=0) <= LONGEST_ID
 
 

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from flakypipe.core.credentials import SECRET_MASK
 from flakypipe.core.identity import normalise, pytest_test_id, split_id
+from flakypipe.core.privacy import mask_id, mask_text
 
 _NAMES_COMPARED, _SUGGESTED = 20_000, 5
 # What a runner prints around an id: an outcome, Playwright's project, a line number, a duration, pytest's message.
@@ -39,6 +41,9 @@ def _typed_parts(typed: str) -> list[str]:
 
 def same_as(typed: str, known: Sequence[str]) -> list[str]:
     """Those that differ only in separators, or else in the folders and packages that lead up to a class or file."""
+    if SECRET_MASK in typed:  # As it was shown to someone.
+        alike = (name for name in known if name.startswith(typed.strip().partition(SECRET_MASK)[0].partition("<")[0]))
+        return [name for name in alike if typed.strip() in (mask_id(name), mask_text(name))]
     wanted = _typed_parts(typed)
     candidates = [(name, _parts(name)) for name in known if wanted and wanted[-1] in name]
     equal = [name for name, parts in candidates if parts == wanted]

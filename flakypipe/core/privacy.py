@@ -6,9 +6,10 @@ import re
 from dataclasses import dataclass, field
 
 from flakypipe.core.credentials import SECRET_MASK, mask_secrets
+from flakypipe.core.job_secrets import MARK, name_without_job_secrets, without_job_secrets
 
 # Stored text is masked again when this changes. A test ties it to the rules, those of detect-secrets included.
-MASKING_VERSION = 1
+MASKING_VERSION = 2
 
 # Written so that Python, Java and RE2 read it alike. The bounds keep a scan of long text linear.
 _AT_DOMAIN = r"""(?:@|%40)(?:(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}|localhost)"""
@@ -36,11 +37,22 @@ def mask_text(text: str) -> str:
     # One mask can bring the next to light. Text that is built to go on doing so is masked whole.
     for _ in range(_MOST_ROUNDS):
         plain = _ESCAPE.sub("", text) if "\x1b" in text or "\x9b" in text or "#x1B" in text else text
-        masked = mask_addresses(mask_secrets(without_nul(plain)))
+        # The mark that an upload holds becomes the usual mask, so that its message reads like the local one.
+        unmarked = MARK.sub(SECRET_MASK, without_job_secrets(plain))
+        masked = mask_addresses(mask_secrets(without_nul(unmarked)))
         if masked == text:
             return text
         text = masked
     return SECRET_MASK
+
+
+def mask_id(test_id: str) -> str:
+    """A test's id, or any other name, for people to read. A tag tells apart those that differ only in a secret."""
+    known = name_without_job_secrets(test_id)
+    masked = mask_secrets(known, is_title=True)
+    if masked == known:
+        return known
+    return f"{masked} #{hashlib.sha256(known.encode(errors='surrogatepass')).hexdigest()[:4]}"
 
 
 def mask_name(name: str) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+from flakypipe.core.privacy import mask_id
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -26,4 +28,5 @@ def counted_tests(tests: int, on_variants: int) -> str:
 
 
 def named(test_id: str, variant: str | None) -> str:
-    return f"{test_id} [{variant}]" if variant else test_id
+    """For people to read, so with no secret in it."""
+    return f"{mask_id(test_id)} [{mask_id(variant)}]" if variant else mask_id(test_id)

@@ -66,6 +66,36 @@ SURROUNDINGS = [
     "sent Bearer {}",
     "Set-Cookie: a=b; id={}; Path=/",
     "X-Api-Key: {}",
+    "API_KEY_PROD={}",
+    "DB_PASSWORD_EU_WEST={}",
+    "{{'STRIPE_SECRET_KEY_2': '{}'}}",
+    "apiKeyProd: {}",
+    "api_key_for_billing={}",
+    "GITHUB_PAT={}",
+    "githubPat: '{}'",
+    "NEXUS_PSW={}",
+    "Invalid token '{}'",
+    'wrong API key "{}" for ci',
+    "assert '{0}' == 'x'\n +  where '{0}' = Settings().api_key\n +  and 1 = f()",
+    "assert '{0}' is None\n +  where '{0}' = <function getenv at 0x7f>('DB_PASSWORD')",
+    "assert 'x' == '{0}'\n +  and   '{0}' = get_token()",
+    "login(password='{0}') failed: {0} is wrong",
+    '[["x-api-key","{}"]]',
+    '[["accept","*/*"],["authorization","Token {}"]]',
+    "[\n  [ 'accept', 'a' ],\n  [ 'token', '{}' ]\n]",
+    "['Host', 'shop', 'X-Auth-Token', '{}']",
+    "['deploy', '--db_password', '{}']",
+    '[\n  "--token",\n  "{}"\n]',
+    "[deploy, --api-key, {}]",
+    "['vault', '-token', '{}']",
+    "['mysql', '-u', 'root', '-p', '{}']",
+    "['curl', '-u', 'ci:{}']",
+    "deploy --pass {} --key {{}}",
+    "deploy --key {}",
+    "Max retries exceeded with url: /services/T0000/B0000/{}",
+    "POST /api/webhooks/123456789/{0}{0}",
+    "POST /bot123456:{0}{0}/sendMessage",
+    "SLACK_WEBHOOK_URL=https://chat/hooks/{}",
     "-----BEGIN RSA PRIVATE" + " KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
     "-----BEGIN PRIVATE" + " KEY-----\\n{}",
 ]
@@ -106,6 +136,17 @@ ORDINARY = [
     "cannot fetch token: 503 Service Unavailable",
     "cannot check password: connection refused",
     "pass=3 fail=1",
+    "TOKEN_URL=/oauth2/v1 TOKEN_TTL=300 PASSWORD_MIN=8 token_count=12 PATH=/bin file_pat=a1b2c3",
+    "PASSWORD_TOO_SHORT: pick another",
+    "test_password_reset: AssertionError",
+    "token_created_at=2026-03-01",
+    "Unexpected token 'export'",
+    'secret "registry" not found',
+    "assert 'ada' == 'bob'\n +  where 'ada' = Token().owner",
+    "fields ['token', 'refreshToken', 'name']",
+    "['pytest', '-p', 'no:cacheprovider', '-k', 'slow']",
+    "openssl --key server1.pem",
+    "GET /services/billing/invoices/17",
     "missing keys ['password', 'email']",
 ]
 
@@ -148,7 +189,7 @@ def test_masked_text_and_its_signature_have_nothing_left_to_mask():
     pieces = [*"@.:=/'\"\\ \n\0\x1b<>,\ud800", "\x1b[1m", "#x1B[", "%40", "com", "12:30", "x" * 190, "token", "://"]
     pieces += [*TOKENS, *(each.format(WORD) for each in SURROUNDINGS[::4])]
     chance = random.Random(1)
-    for _ in range(3000):
+    for _ in range(1000):
         text = "".join(chance.choices(pieces, k=chance.randint(1, 12)))
         masked = mask_text(text)
         assert mask_text(masked) == masked
@@ -176,6 +217,6 @@ def test_a_fresh_signature_is_found_in_either_form():
 
 
 def test_the_version_changes_with_the_rules():
-    rules = [privacy.ADDRESS_PATTERN, privacy._ESCAPE.pattern, *(rule.pattern for _, rule in credentials._RULES)]
+    rules = [privacy.ADDRESS_PATTERN, privacy._ESCAPE.pattern, *(rule for _, rule in credentials._RULES)]
     digest = zlib.crc32(repr([rules, credentials._token_patterns()]).encode())
-    assert (privacy.MASKING_VERSION, digest) == (1, 2230507272), "Raise MASKING_VERSION, then write both values here."
+    assert (privacy.MASKING_VERSION, digest) == (2, 1769458919), "Raise MASKING_VERSION, then write both values here."

@@ -5,6 +5,7 @@ from urllib.parse import quote, unquote
 import pyarrow.parquet as pq
 import pytest
 
+from flakypipe.core.privacy import mask_id
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.warehouse import Warehouse
@@ -50,3 +51,23 @@ def test_no_address_reaches_the_warehouse_or_the_logs(spark, cli, source, tmp_pa
     [pseudonym] = snapshot.read(AUTHOR_ATTRIBUTION)["author"].to_pylist()
     assert {file.relative_to(warehouse).parts[0] for file, text in texts.items() if pseudonym in text} == {"private"}
     assert pseudonym not in result.output
+
+
+def test_a_secret_in_an_id_is_masked_for_people_and_whole_for_programs(spark, cli, tmp_path):
+    ids = [f"db::test_connects[postgres://ci:{'MadeUp' + word}@db]" for word in ("One", "Two")]
+    write_csv(tmp_path / "source/results.csv", results_of({ids[0]: "PPPPPPFF", ids[1]: ["P", "FP"] * 4}))
+    warehouse = ("--warehouse", tmp_path / "warehouse")
+    commands = [
+        ("run", tmp_path / "source"),
+        ("report", "--out", tmp_path / "site"),
+        *(("explain", name) for name in (*ids, mask_id(ids[1]))),
+        *(("table", name, "--format", form) for name in ("tests", "events") for form in ("table", "spreadsheet")),
+        ("notify", "--dry-run", "--to", "json://127.0.0.1:1"),
+    ]
+    results = [cli(*command, *warehouse) for command in commands]
+    page = (tmp_path / "site/index.html").read_text()
+    assert [result.exit_code for result in results] == [0] * len(commands)
+    assert "MadeUp" not in str([page, *(result.output for result in results)])
+    assert all(f"#test={quote(mask_id(name), safe='')}" in page for name in ids)
+    assert results[4].output == results[3].output
+    assert ids[0] in cli("table", "tests", "--format", "csv", *warehouse).stdout

@@ -1,9 +1,11 @@
 """flakypipe upload"""
 
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import reduce
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ import click
 
 from flakypipe.cli.options import config_option
 from flakypipe.cli.output import notice
+from flakypipe.core.job_secrets import masking_secrets_of, name_without_job_secrets
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 to_option = click.option("--to", metavar="SOURCE", help="The folder or s3:// prefix that the nightly run reads.")
 strict_option = click.option("--strict", is_flag=True, help="Fail when the source cannot be written. Default: warn.")
 
+_NAMES = ("job", "shard", "variant")
 _DEATHS = [Outcome.INTERNAL_ERROR, Outcome.ABORTED_BY_TOOL, Outcome.FAILED_TO_BUILD, Outcome.PENDING]
 
 
@@ -107,6 +111,7 @@ def send(
     from flakypipe.ci.git import Repository
     from flakypipe.ci.run_facts import Given, describe_run
     from flakypipe.ci.systems import detect_job
+    from flakypipe.ci.upload.masking import masked_copy
     from flakypipe.ci.upload.runs import as_its_own_job, store_dependencies, store_run, with_no_report, with_reports
     from flakypipe.ci.upload.sending import sparing_the_build
     from flakypipe.ci.upload.work_tree import as_tested
@@ -128,12 +133,20 @@ def send(
             else f"{store.uri} already has this upload: {described}."
         )
 
-    job = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
-    if run.run_id and not given.job and not ci.is_job_name_unique:
-        job = as_its_own_job(job)
-    with sparing_the_build(strict, warn):
-        if reports or missing_as:
-            what = counted(len(reports), "report") if reports else f"a job with no report ({missing_as})"
-            tell(store_run(store, job, reports), what)
-        if dependencies:
-            tell(store_dependencies(store, run, dependencies), counted(len(dependencies), "table") + " of dependencies")
+    with masking_secrets_of(os.environ) as secrets, tempfile.TemporaryDirectory() as folder:
+        copies = (Path(folder, str(number)) for number in count())
+        reports, dependencies = (
+            [masked_copy(file, secrets, next(copies), warn) for file in files] for files in (reports, dependencies)
+        )
+        # A matrix job is named after its variables.
+        run = run.model_copy(update={name: name_without_job_secrets(getattr(run, name)) for name in _NAMES})
+        job = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
+        if run.run_id and not given.job and not ci.is_job_name_unique:
+            job = as_its_own_job(job)
+        with sparing_the_build(strict, warn):
+            if reports or missing_as:
+                what = counted(len(reports), "report") if reports else f"a job with no report ({missing_as})"
+                tell(store_run(store, job, reports), what)
+            if dependencies:
+                what = f"{counted(len(dependencies), 'table')} of dependencies"
+                tell(store_dependencies(store, run, dependencies), what)

@@ -11,6 +11,7 @@ from typing import Any
 import apprise
 
 from flakypipe.config import Settings
+from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
 from flakypipe.errors import ConfigError, WriteConflict
 from flakypipe.exports.notify.receipts import Receipts
@@ -122,7 +123,7 @@ def _worded(events: Sequence[Row], settings: Settings) -> tuple[str, str]:
         heading = f"{counted(len(events), 'event')}; `flakypipe table events` has each in full."
         body = "\n".join([heading, *listed(summaries, _LINES_OF_A_DIGEST)])
     # A space of no width leaves the text as it looks. Only owners are named for real.
-    body = _MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", body)
+    body = _MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", "\n".join(map(mask_text, body.split("\n"))))
     owners = sorted({owner for event in events for owner in event["owner"].split()})
     title = f"{settings.report_title}: {_STYLES[events[0]['kind']][0]}"
     return title, body + (f"\nOwners: {' '.join(owners)}" if owners else "")

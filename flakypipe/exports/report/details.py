@@ -7,6 +7,7 @@ from flakypipe.config import Settings
 from flakypipe.core.hashes import short
 from flakypipe.core.marks import Mark
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
+from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import STATUSES
@@ -45,7 +46,8 @@ def _variant(row: Row, test: Row, histories: Histories) -> Row:
     return {
         "name": shown(row["variant"]),
         # Pages used to link to a test on a variant by this hash, and people have kept those links.
-        "anchor": hashlib.sha256(row["key"].encode()).hexdigest()[:12],
+        # That of a secret would confirm a guess at it.
+        "anchor": hashlib.sha256(mask_id(row["key"]).encode()).hexdigest()[:12],
         "status": row["status"],
         "reason": f"It no longer runs, and was broken when it last did. {reason}"
         if row["status"] == "stopped"

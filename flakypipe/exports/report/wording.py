@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from flakypipe.core.privacy import mask_text
+from flakypipe.core.privacy import mask_id, mask_text
 from flakypipe.core.signatures import is_withheld
 from flakypipe.core.text import printable
 
@@ -11,7 +11,7 @@ _LONGEST_MESSAGE = 4000
 
 def shown(text: str | None) -> str:
     """Never cut: any part of a name may be what tells it from its neighbours."""
-    return printable(text or "")
+    return printable(mask_id(text or ""))
 
 
 def masked(text: str | None) -> str:

@@ -43,7 +43,7 @@ class MissingReport(BaseModel):
 
 
 class RunManifest(BaseModel):
-    """The members after it are the files in `reports`, then those in `dependencies`, in order and byte for byte."""
+    """The members after it are the files in `reports`, then those in `dependencies`, in order."""
 
     format_version: int = FORMAT_VERSION
     kind: Literal["run"] = "run"
