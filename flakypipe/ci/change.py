@@ -23,6 +23,14 @@ class Change:
     is_stated: bool = False
     is_pull_request: bool = False
 
+    @property
+    def is_only_prose(self) -> bool:
+        return self.paths is not None and all(map(is_prose, self.paths))
+
+
+def is_prose(path: str) -> bool:
+    return path.lower().endswith((".md", ".rst", ".adoc"))
+
 
 def find_change(
     repository: Repository, environment: Mapping[str, str], main_branch: str, base: str = "", paths: Sequence[str] = ()

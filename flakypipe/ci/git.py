@@ -42,6 +42,10 @@ class Repository:
     def content(self, commit: str, path: str) -> bytes:
         return self._output(("cat-file", "blob", f"{commit}:{path}"))
 
+    def checked_out(self, blob: str, path: str) -> bytes:
+        """Return the content as a checkout would write it to `path`, with its line endings."""
+        return self._output(("cat-file", "--filters", f"--path={path}", blob))
+
     def _output(self, arguments: Sequence[str], given: str = "", timeout_s: float | None = None) -> bytes:
         # A partial clone would otherwise download what it lacks.
         environment = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0"}

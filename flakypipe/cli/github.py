@@ -9,11 +9,11 @@ import click
 from flakypipe.ci.github.client import GitHub, GitHubError
 from flakypipe.ci.github.comment import Thread
 from flakypipe.ci.systems import detect_job
-from flakypipe.ci.triage.findings import Finding, Triage
 from flakypipe.cli.output import notice
 from flakypipe.cli.triage_output import as_review, first_message, heading_of, name_of
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import printable
+from flakypipe.gate.findings import Finding, Triage
 
 # GitHub shows no more than 10 of each level for a step.
 _MOST_ANNOTATIONS = 20

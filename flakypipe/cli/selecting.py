@@ -6,9 +6,9 @@ import sys
 from typing import BinaryIO
 
 from flakypipe.ci.select.result import Selection
-from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.cli.output import print_rows
 from flakypipe.core.text import decode
+from flakypipe.runners import RUNNER_FORMATS
 
 JSON_VERSION = 1
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import accumulate
 
-from flakypipe.ci.triage.findings import Finding, Label, Triage
-from flakypipe.core.privacy import mask_text
+from flakypipe.core.privacy import mask_id, mask_text
 from flakypipe.core.text import counted, printable
+from flakypipe.gate.findings import Finding, Label, Triage
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MARKDOWN_CHARACTERS = 60_000
@@ -27,7 +27,7 @@ def as_text(triage: Triage) -> str:
     lines = []
     for finding in triage.findings:
         lines.append(f"{_label(finding).upper()}  {name_of(finding)}")
-        lines += [f"    {text}" for text in (first_message(finding), finding.evidence) if text]
+        lines += [f"    {text}" for text in (first_message(finding), mask_text(finding.evidence)) if text]
     lines += [f"PROBLEM  {mask_text(problem)}" for problem in triage.problems]
     return "\n".join(map(printable, [*lines, *([""] if lines else []), _summary(triage)]))
 
@@ -39,7 +39,7 @@ def as_json(triage: Triage) -> str:
             "variant": finding.test.variant,
             "label": finding.label,
             "is_excused": finding.is_excused,
-            "evidence": finding.evidence,
+            "evidence": mask_text(finding.evidence),
             "verdict": finding.test.verdict,
             "attempts": len(finding.test.attempts),
             "reruns": finding.reruns,
@@ -81,7 +81,7 @@ def _markdown(triage: Triage, title: str, room: int, *, has_headings: bool) -> s
         head = f"- **{_label(finding).capitalize()}:** {_code(name_of(finding))}"
         if has_headings and heading != (heading := heading_of(finding)):
             head = f"\n#### {heading}\n\n{head}"
-        items.append("  \n  ".join([head, *details, _prose(finding.evidence)]))
+        items.append("  \n  ".join([head, *details, _prose(mask_text(finding.evidence))]))
     shown = sum(length <= room for length in accumulate(len(item) + 1 for item in items))
     more = [f"- And {len(items) - shown:,} more."] * (shown < len(items))
     return "\n".join([f"### {title}", "", *items[:shown], *more]).rstrip()
@@ -109,7 +109,7 @@ def _label(finding: Finding) -> str:
 
 
 def name_of(finding: Finding) -> str:
-    return f"{finding.test.test_id} [{finding.test.variant}]" if finding.test.variant else finding.test.test_id
+    return mask_id(f"{finding.test.test_id} [{finding.test.variant}]" if finding.test.variant else finding.test.test_id)
 
 
 def first_message(finding: Finding) -> str:

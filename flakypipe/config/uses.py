@@ -17,8 +17,8 @@ class TriagingSettings(BaseModel):
     )
     trusted_runners: list[str] = Field(
         [],
-        description="Runners, as `inspect` names them, whose [blind spots](triage.md#blind-spots) you have closed. "
-        "Until then their failures are not excused.",
+        description="Runners, as `inspect` names them, whose reports you [vouch for](triage.md#blind-spots): they "
+        "show every error and every test that did not run.",
     )
     projects: dict[str, list[str]] = Field(
         {},
@@ -51,15 +51,19 @@ class RerunningSettings(BaseModel):
     rerun_flake_risk: float = Field(
         0.01, gt=0, lt=1, description="A failing test is rerun until a flake is less likely than this."
     )
-    rerun_max_attempts: int = Field(20, ge=0, le=100, description="The most reruns of one failing test.")
+    rerun_max_attempts: int = Field(
+        20, ge=0, le=100, description="The most reruns of a test that keeps failing, alone and in order."
+    )
     rerun_max_tests: int = Field(100, ge=1, description="If more tests than this fail, only a sample is rerun.")
     rerun_max_seconds: float | None = Field(
-        None, gt=0, description="The time for all reruns. Default: 3 times the first run's, and at least 10 minutes."
+        None, gt=0, description="The time for all reruns. Default: 15 times the first run's, and at least 10 minutes."
     )
     rerun_known_flakes_in_order: bool = Field(
-        False, description="Known flakes too must pass in their original order, and not just alone."
+        False, description="Every rerun of a known flake is in its original order, and none is alone."
     )
-    new_test_runs: int = Field(10, ge=0, le=100, description="How many more times new and edited tests are run.")
+    new_test_runs: int = Field(
+        12, ge=0, le=100, description="How many more times new, edited and reached tests are run."
+    )
     new_test_seconds: float = Field(120, ge=0, description="The time for those runs.")
 
 

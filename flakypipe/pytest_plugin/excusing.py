@@ -5,10 +5,10 @@ from typing import Any
 
 import pytest
 
-from flakypipe.ci.triage.findings import Finding
-from flakypipe.core.privacy import mask_text
+from flakypipe.core.privacy import mask_id, mask_text
 from flakypipe.core.text import counted, printable
 from flakypipe.errors import ConfigError, FlakypipeError
+from flakypipe.gate.findings import Finding
 from flakypipe.pytest_plugin.judging import Judge
 
 
@@ -64,4 +64,4 @@ class Excusing:
             terminalreporter.write_line(printable(mask_text(text)))
         for node_id, finding in self.findings:
             mark = "EXCUSED" if finding.is_excused else "NOT EXCUSED"
-            terminalreporter.write_line(printable(f"{mark} {node_id}: {finding.evidence}"))
+            terminalreporter.write_line(printable(f"{mark} {mask_id(node_id)}: {mask_text(finding.evidence)}"))

@@ -9,15 +9,18 @@ import pytest
 
 from flakypipe.ci.change import find_change
 from flakypipe.ci.git import Repository
-from flakypipe.ci.triage.decisions import Decisions
-from flakypipe.ci.triage.excuses import Vetoes
-from flakypipe.ci.triage.findings import Finding, fold_only
-from flakypipe.ci.triage.main_line import MainLine
-from flakypipe.ci.triage.quarantine import Quarantine
-from flakypipe.ci.triage.tables import damage_as_storage_error, fresh_tables
 from flakypipe.config import load_settings
+from flakypipe.core.job_secrets import masking_secrets_of
 from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import ConfigError
+from flakypipe.experiments.runs import Experiment, Results, Run, Scope
+from flakypipe.gate.decide import decide
+from flakypipe.gate.evidence import Evidence, Record
+from flakypipe.gate.excuses import Vetoes, withheld
+from flakypipe.gate.findings import Finding, Triage
+from flakypipe.gate.history import History
+from flakypipe.gate.main_line import MainLine
+from flakypipe.gate.tables import damage_as_storage_error, fresh_tables
 from flakypipe.pytest_plugin.selecting import names_of
 from flakypipe.readers.reports import Case, Report
 from flakypipe.readers.reports.junit.attempts import NO_MESSAGE
@@ -33,16 +36,16 @@ class Judge:
         self.config = config
         self.settings = load_settings(Path(file) if file else None, warehouse=options.flakypipe_warehouse or None)
         self.variant = (options.flakypipe_variant or os.environ.get("FLAKYPIPE_VARIANT", "")).strip()
-        self.notices: list[str] = []
-        day = _day(options.flakypipe_as_of)
+        day, self._environment = _day(options.flakypipe_as_of), dict(os.environ)
+        repository, paths = Repository(config.rootpath), options.flakypipe_changed or ()
         with damage_as_storage_error():
             snapshot = fresh_tables(self.settings, day)
-            self.decisions = Decisions.read(self.settings, snapshot, day, self.notices.append)
-            self.quarantine = self.decisions.without_fixed(Quarantine.read(snapshot, self.settings.quarantine_forbid))
-            repository, paths = Repository(config.rootpath), options.flakypipe_changed or ()
             change = find_change(repository, os.environ, self.settings.main_branch, options.flakypipe_base, paths)
-            self.vetoes = Vetoes.of(change, MainLine(snapshot, change))
-        self.notices += self.vetoes.notices
+            self.history = History(self.settings, day, lambda: change, can_run=False)
+            self.history.snapshot = snapshot
+            self.quarantine = self.history.quarantine(snapshot)
+            self.vetoes = Vetoes(change, MainLine(snapshot, change).is_placed)
+        self.notices = [*self.history.notices, *self.vetoes.notices]
         if self.quarantine.held and all(variant != self.variant for _, variant in self.quarantine.held):
             self.notices.append(f"Tests are quarantined only in other variants than {self.variant!r}.")
 
@@ -53,15 +56,20 @@ class Judge:
         """
         attempts = max(getattr(report, "rerun", 0) for report in failed) + failed_runs
         # Subtests, and an error in teardown after a failure, are further messages of one attempt.
-        first, *further = (_junit_message(report) or NO_MESSAGE for report in failed)
+        with masking_secrets_of(self._environment):
+            first, *further = (_junit_message(report) or NO_MESSAGE for report in failed)
         for name in names_of(failed[0].nodeid, self.config):
             case = Case(name, Outcome.FAILED, None, first, failed[0].location[0], further_messages=tuple(further))
-            report = Report(name, "pytest", [case] * attempts)
-            (test,) = fold_only([report], {name, self.settings.aliases.get(name, name)}, self.variant, self.settings)
-            if muted := self.decisions.muted(test):
-                return muted
-            if finding := self.quarantine.judge(test, (test.test_id, test.variant)):
-                return self.vetoes.apply(finding)
+            results = Results.of([Report(name, "pytest", [case] * attempts)], self.variant, self.settings)
+            [(key, test)] = results.failures.items()
+            as_flake = self.quarantine.judge(test, key)
+            if finding := self.history.muted(test) or (as_flake and withheld(as_flake, self.vetoes.of(test))):
+                # pytest itself still fails the run for any other error.
+                answer = decide(
+                    Evidence(self.settings, [Run(Experiment(Scope.WHOLE), results)], {key: Record(finding)})
+                )
+                assert isinstance(answer, Triage)
+                return answer.findings[0]
         return None
 
 

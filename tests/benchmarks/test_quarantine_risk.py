@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from flakypipe.ci.triage.quarantine import Quarantine
 from flakypipe.core.outcomes import Outcome
+from flakypipe.gate.quarantine import Quarantine
 from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.standing.conclusions import flake_signatures
 from flakypipe.pipeline.standing.quarantine import evidence_among, held_on_evidence

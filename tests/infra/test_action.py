@@ -18,8 +18,8 @@ import yaml
 
 from flakypipe.ci.github import client
 from flakypipe.ci.github.comment import Thread
-from flakypipe.ci.triage.findings import Finding, Label, Triage
 from flakypipe.cli.github import publish
+from flakypipe.gate.findings import Finding, Label, Triage
 from flakypipe.readers.reports import Case
 from flakypipe.readers.reports.folding import FoldedTest
 from tests.support.environment import PROJECT

@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import click
 
-from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.cli.options import as_of_option, config_option, warehouse_option
 from flakypipe.cli.output import notice
+from flakypipe.runners import RUNNER_FORMATS
 
 BUDGET_HELP = "A share of the test time, a duration such as 20m, or `affected`: all that the change can reach."
 

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,8 @@ from flakypipe.errors import InputError, StorageError
 
 if TYPE_CHECKING:
     from flakypipe.ci.change import Change
-    from flakypipe.ci.rerun.runner import Runner
     from flakypipe.config import Settings
+    from flakypipe.runners.runner import Runner
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -61,14 +62,14 @@ def command(
     """
     from flakypipe.ci.change import find_change
     from flakypipe.ci.git import Repository
-    from flakypipe.ci.rerun.process import Launcher
-    from flakypipe.ci.rerun.rounds import Rounds
-    from flakypipe.ci.rerun.runners import runner_for
-    from flakypipe.ci.rerun.session import Session
-    from flakypipe.ci.rerun.shelf import Shelf
-    from flakypipe.ci.triage.gate import Gate
+    from flakypipe.ci.upload.work_tree import look_at_work_tree
     from flakypipe.cli.triage_output import RENDERERS
     from flakypipe.config import load_settings
+    from flakypipe.experiments.process import Launcher
+    from flakypipe.experiments.running import Experiments
+    from flakypipe.gate.history import History
+    from flakypipe.gate.rerun import Gate
+    from flakypipe.runners import runner_for
     from flakypipe.storage import open_store
 
     token = os.environ.pop("FLAKYPIPE_GITHUB_TOKEN", "")  # The tests have no use for it.
@@ -77,23 +78,25 @@ def command(
     )
     store = open_store(settings.source) if settings.source else None
     # Before the tests can touch the work tree.
-    change = find_change(Repository(Path.cwd()), os.environ, settings.main_branch, stated["base"].strip(), changed)
+    before = look_at_work_tree(repository := Repository(Path.cwd()))
+    change = find_change(repository, os.environ, settings.main_branch, stated["base"].strip(), changed)
+    if change.paths is not None:
+        change = replace(change, paths=list(dict.fromkeys([*change.paths, *before.edits])))
     day = as_of or datetime.now(UTC).date()
-    gate = Gate(settings, day, lambda: change, needs_tables=False)
+    history = History(settings, day, lambda: change, can_run=True)
     launcher, variant = Launcher(keeps_stdout_clear=output_format != "text"), stated["variant"].strip()
-    with tempfile.TemporaryDirectory(prefix="flakypipe-") as folder:
+    with tempfile.TemporaryDirectory(prefix="fp", ignore_cleanup_errors=True) as folder:
         runner = runner_for(words, Path(folder), reports, settings.rerun_command)
-        if budget:
-            _select(runner, budget, settings, day, change, variant)
-        rounds = Rounds(runner, launcher, Shelf(reports, Path(folder)), settings, variant)
-        with launcher.passing_signals_on():
-            result = Session(rounds, gate, lambda text: notice(f"flakypipe: {text}")).run(expect_reports)
+        left_out = _select(runner, budget, settings, day, change, variant) if budget else set()
+        experiments = Experiments(runner, launcher, reports, settings, variant, change)
+        gate = Gate(experiments, history, variant, lambda text: click.echo(text, err=True))
+        result = gate.run(expect_reports, left_out)
         for text in result.notices:
             notice(text)
         click.echo(RENDERERS[output_format](result))
         try:
             if store:
-                send(store, rounds.files, stated, settings.main_branch, missing_as, strict)
+                send(store, gate.files, stated, settings.main_branch, missing_as, strict, before=before)
         except (InputError, StorageError) as error:
             if strict:
                 raise
@@ -107,7 +110,8 @@ def command(
         raise click.exceptions.Exit(128 + launcher.signal if launcher.signal else 1)
 
 
-def _select(runner: "Runner", budget: str, settings: "Settings", day: date, change: "Change", variant: str) -> None:
+def _select(runner: "Runner", budget: str, settings: "Settings", day: date, change: "Change", variant: str) -> set[str]:
+    """Returns the ids of the tests that the runner will leave out."""
     from flakypipe.ci.git import Repository
     from flakypipe.ci.select.choosing import Request
     from flakypipe.ci.select.selecting import select
@@ -116,11 +120,12 @@ def _select(runner: "Runner", budget: str, settings: "Settings", day: date, chan
     request = Request(Budget.parse(budget), day, settings.max_skip_days, change.paths or (), variant=variant or None)
     if change.paths is None:
         notice("flakypipe: Run everything: the changed paths are unknown. Fetch more history, or give --changed.")
-        return
+        return set()
     is_in_clone = change.line and Repository(Path()).commit(change.line[0])
     selection = select(settings, request, change.line[0] if is_in_clone else None).with_a_pick()
     if selection.skipped and not runner.skip(selection):
         notice("flakypipe: Run everything: this runner takes no list of tests to skip.")
-        return
+        return set()
     for text in selection.notices:
         notice(f"flakypipe: {text}")
+    return {test.test_id for test in selection.skipped}

@@ -58,9 +58,9 @@ def command(
     """
     from flakypipe.ci.change import find_change
     from flakypipe.ci.git import Repository
-    from flakypipe.ci.triage.gate import triage
     from flakypipe.cli.triage_output import RENDERERS
     from flakypipe.config import load_settings
+    from flakypipe.gate.triage import triage
 
     settings = load_settings(config, warehouse=warehouse, source=source or None)
     result = triage(

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from flakypipe.ci.select.result import Pick, Selection, Skip
-from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.readers.reports import read_reports
 from flakypipe.readers.reports.folding import fold_reports
+from flakypipe.runners import RUNNER_FORMATS
 
 PROJECTS = Path(__file__).parent / "runner_projects"
 OFFLINE = {

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from flakypipe.ci.select.choosing import _variants_meant
-from flakypipe.ci.select.runners import RUNNER_FORMATS
 from flakypipe.errors import ConfigError
 from flakypipe.ranking.budget import Budget
+from flakypipe.runners import RUNNER_FORMATS
 from flakypipe.tables.selection import SELECTION_ARRAYS
 from tests.support.pipeline import START, publish_rows
 from tests.support.selection import publish_history

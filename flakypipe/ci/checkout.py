@@ -1,0 +1,114 @@
+"""Another commit, checked out apart from the work tree. The user's repository is only read."""
+
+import filecmp
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from flakypipe.ci.change import is_prose
+from flakypipe.ci.git import Repository
+from flakypipe.errors import InputError
+
+_DEPENDENCIES = re.compile(
+    r"(?:^|/)(?:(?:requirements|constraints)[^/]*(?:/.*)?\.(?:txt|in)|pyproject\.toml|setup\.(?:py|cfg)|Pipfile|tox\.ini"
+    r"|pylock.*|package\.json|[^/]*[.-]lock(?:\.\w+)?|environment\.ya?ml|Dockerfile[^/]*|[^/]*compose[^/]*\.ya?ml"
+    r"|\.github/.*\.ya?ml|\.gitlab-ci\.yml|\.circleci/.*|Jenkinsfile)$"
+)
+
+
+class Checkout:
+    def __init__(
+        self, original: Path, commit: str, changed: Sequence[str], installed: Collection[Path], folder: Path
+    ) -> None:
+        """`changed` are the paths in which the work tree differs, and `installed` its folders of dependencies."""
+        self.original, self.path, self.commit = original, folder / (original.name or "root"), commit
+        self.changed_code = [path for path in changed if not is_prose(path)]
+        self.node_modules = [path for path in installed if path.name == "node_modules"]
+        self._changed, self._installed = [original / path for path in changed], installed
+        kept = "|".join(re.escape(str(path)[len(str(original)) :]) for path in installed) or "(?!)"
+        self._mention = re.compile(rf"(?<![\w./-]){re.escape(str(original))}(?![\w.-]|(?:{kept})(?![\w.-]))")
+
+    @property
+    def doubt_of_dependencies(self) -> str:
+        """The base runs with what was installed and set up for the change."""
+        path = next(filter(_DEPENDENCIES.search, self.changed_code), "")
+        return path and f"{path} has changed, and the base ran with what the job set up for the change"
+
+    def reset(self) -> None:
+        """Makes the checkout, or takes it back to how it was made. It borrows the repository's objects."""
+        if not self.path.exists():
+            self.path.mkdir(parents=True)
+            repository = Repository(self.original)
+            git_folder = self.original / repository.ask("rev-parse", "--git-common-dir")
+            self._git("init", "--quiet", f"--object-format={repository.ask('rev-parse', '--show-object-format')}")
+            (self.path / ".git/objects/info/alternates").write_bytes(os.fsencode(git_folder / "objects"))
+            if (git_folder / "shallow").exists():
+                shutil.copy(git_folder / "shallow", self.path / ".git")
+        self._git("-c", f"core.hooksPath={os.devnull}", "checkout", "--quiet", "--force", "--detach", self.commit)
+        self._git("clean", "--quiet", "--force", "-dx", "--exclude=node_modules")
+
+    def link_node_modules(self) -> None:
+        """Each package gets a link of its own, so that whatever empties the folder removes only links."""
+        for folder in self.node_modules:
+            twin = self.path / folder.relative_to(self.original)
+            if twin.parent.exists() and not twin.exists():
+                twin.mkdir()
+                for entry in folder.iterdir():
+                    (twin / entry.name).symlink_to(entry)
+
+    def tracked(self, pathspec: str) -> list[str]:
+        return [path for path in self._git("ls-files", "-z", "--", pathspec).split("\0") if path]
+
+    def file_with(self, pattern: str, pathspecs: Sequence[str]) -> str:
+        """The first tracked file that the regular expression matches, if any."""
+        return self._git("grep", "-IlE", "-e", pattern, "--", *pathspecs, also_fine=1).partition("\n")[0]
+
+    def twin_of(self, path: Path) -> Path | None:
+        """The same place in the checkout. None for a path outside the work tree, or among its dependencies."""
+        if not path.is_relative_to(self.original) or any(map(path.is_relative_to, self._installed)):
+            return None
+        return self.path / path.relative_to(self.original)
+
+    def is_from_change(self, file: Path) -> bool:
+        """Whether it is a changed file, a copy of one, or something in the work tree that may be built from one."""
+        if (file := file.resolve()).is_relative_to(self.path.resolve()) or not file.is_file():
+            return False
+        namesakes = (path for path in self._changed if path.name == file.name and path.is_file())
+        # Every package may have an empty __init__.py.
+        is_copy = file.stat().st_size > 0 and any(filecmp.cmp(path, file) for path in namesakes)
+        twin = self.twin_of(file)
+        is_own = twin and self.changed_code and not (twin.is_file() and filecmp.cmp(twin, file))
+        return bool(is_copy or is_own)
+
+    def moved(self, text: str) -> str:
+        """With each path into the work tree turned into one into the checkout."""
+        return self._mention.sub(lambda _: str(self.path), text)
+
+    def moved_back(self, text: str) -> str:
+        return text.replace(str(self.path.resolve()), str(self.original)).replace(str(self.path), str(self.original))
+
+    def moved_path(self, path: Path) -> Path:
+        return Path(self.moved(str(path.absolute())))
+
+    def moved_word(self, word: str, folder: Path) -> str:
+        """A relative path to an installed program, such as .venv/bin/pytest, stays in the work tree."""
+        path = (folder / word).absolute()
+        return str(path) if any(map(path.is_relative_to, self._installed)) else self.moved(word)
+
+    def moved_variables(self, variables: Mapping[str, str]) -> dict[str, str]:
+        moved = {name: new for name, value in os.environ.items() if (new := self.moved(value)) != value}
+        return moved | {name: self.moved(value) for name, value in variables.items()}
+
+    def _git(self, *arguments: str, also_fine: int = 0) -> str:
+        # In a git hook, GIT_DIR and its like would aim these commands at the user's repository.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        where = [] if arguments[0] == "init" else ["--git-dir=.git", "--work-tree=."]
+        done = subprocess.run(
+            ["git", *where, *arguments], cwd=self.path, env=environment, capture_output=True, check=False
+        )
+        if done.returncode not in (0, also_fine):
+            raise InputError(f"git cannot check out {self.commit[:12]}: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout.decode(errors="replace")

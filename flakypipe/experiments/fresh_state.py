@@ -1,0 +1,165 @@
+"""Gives each rerun the files that the first run found, and leaves those that the first run left.
+
+It works in place, because installed packages and build tools know the work tree by its path.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from flakypipe.ci.git import Repository
+from flakypipe.core.text import counted
+from flakypipe.errors import InputError
+from flakypipe.experiments import set_aside
+from flakypipe.experiments.set_aside import SetAside, move
+from flakypipe.experiments.snapshot import Snapshot
+
+if sys.platform != "win32":
+    import fcntl
+
+_LOCK_WAIT_S = 1800
+
+
+class FreshState:
+    def __init__(self, spared: Collection[Path], also: Callable[[], Iterable[Path]], folder: Path) -> None:
+        """Is made before the first run. `also` lists files that count although they may lie outside the project."""
+        self.root, self._folder = Repository(Path.cwd()).root.resolve(), folder
+        git_folder = Repository(self.root).ask("rev-parse", "--absolute-git-dir")
+        # A file that is renamed within one disk stays whole for whoever has it open.
+        homes = [Path(git_folder or tempfile.gettempdir(), "flakypipe"), self.root / ".flakypipe"]
+        self._home = next(it for it in homes if it.parent.stat().st_dev == self.root.stat().st_dev)
+        self._lock = None if sys.platform == "win32" else os.open(self.root, os.O_RDONLY)
+        if self._try_lock(is_exclusive=True) and git_folder:
+            for journal in self._home.glob("*/journal.json"):
+                SetAside(journal.parent).give_back(only_missing=True)
+        self._wait_for_lock(is_exclusive=False)
+        self._temporary = list(Path(tempfile.gettempdir()).iterdir())
+        self._older_processes = list(Path("/proc").glob("[0-9]*"))
+        is_project = not Path.home().is_relative_to(self.root)
+        spared = [folder.resolve(), self._home, *spared]
+        self._snapshot = Snapshot(self.root, spared, also, folder) if is_project else None
+        self._aside: SetAside | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._first: set[Path] = set()
+        # What reruns changed and the first run did not: how often, and where each version lies now.
+        self._times, self._displaced = Counter[Path](), list[tuple[Path, Path]]()
+
+    @property
+    def installed(self) -> set[Path]:
+        return self._snapshot.installed if self._snapshot else set()
+
+    def rewind(self) -> dict[str, str]:
+        """Returns the variables that give the run a temporary folder as the first run found it."""
+        if not (snapshot := self._snapshot):
+            raise InputError(f"Reruns would move files about in {self.root}. Run the tests from a project's folder.")
+        if self._aside:
+            self._undo_rerun(snapshot, self._aside)
+        else:
+            self._set_first_run_aside(snapshot)
+        temporary = Path(tempfile.mkdtemp(prefix="", dir=self._folder))
+        for path in self._temporary:
+            with suppress(OSError):
+                if not path.name.startswith("pytest-of-"):  # pytest refuses a link there.
+                    (temporary / path.name).symlink_to(path)
+        return dict.fromkeys(("TMPDIR", "TEMP", "TMP") if sys.platform == "win32" else ["TMPDIR"], str(temporary))
+
+    def watch(self, process_id: int) -> None:
+        if self._watchdog and self._watchdog.stdin:
+            with suppress(OSError):
+                self._watchdog.stdin.write(b"%d\n" % process_id)
+
+    def restore(self, reports: Collection[Path]) -> str:
+        """Returns a notice if files were kept aside. The reruns' `reports` are known to be nobody's work."""
+        notice = ""
+        if self._snapshot and self._aside and self._watchdog:
+            try:
+                self._undo_rerun(self._snapshot, self._aside)
+            finally:
+                self._aside.give_back()
+                self._watchdog.communicate()
+            notice = self._keep_or_return(self._snapshot, self._aside, {path.resolve() for path in reports})
+        if self._lock is not None:
+            os.close(self._lock)
+        return notice
+
+    def _set_first_run_aside(self, snapshot: Snapshot) -> None:
+        self._wait_for_lock(is_exclusive=True)
+        self._spare_open_files(snapshot)
+        self._home.mkdir(exist_ok=True)
+        self._aside = SetAside(Path(tempfile.mkdtemp(prefix="", dir=self._home)))
+        words = [sys.executable, "-I", set_aside.__file__, str(self._aside.folder)]
+        self._watchdog = subprocess.Popen(words, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+        self._first = set(changes := snapshot.changes(snapshot.scan()))
+        self._aside.take(changes)
+        for path in changes:
+            snapshot.put_back(path)
+
+    def _spare_open_files(self, snapshot: Snapshot) -> None:
+        """A log that the job writes, or a database that it started before the tests, is not the tests' to reset."""
+        opened = set()
+        for process in self._older_processes:
+            with suppress(OSError):
+                for descriptor in (process / "fd").iterdir():
+                    with suppress(OSError):
+                        opened.add(((found := descriptor.stat()).st_dev, found.st_ino))
+        tracked = {folder for path in snapshot.tracked for folder in path.parents} | {self.root, *self.root.parents}
+        for path in [path for path, stamp in snapshot.scan().items() if stamp.identity in opened]:
+            is_log = path.suffix in (".log", ".txt", ".out")
+            folders = [] if is_log or not path.is_relative_to(self.root) else path.parents
+            snapshot.spare([path, *(folder for folder in folders if folder not in tracked)][-1])
+
+    def _undo_rerun(self, snapshot: Snapshot, aside: SetAside) -> None:
+        for path in snapshot.changes(snapshot.scan()):
+            if os.path.lexists(path):
+                if self._first.isdisjoint([path, *path.parents]):
+                    self._times[path] += 1
+                    place = aside.place(f"kept/{self._times[path]}", path)
+                    self._displaced.append((path, place))
+                else:
+                    place = Path(tempfile.mkdtemp(prefix="replaced-", dir=aside.folder), path.name)
+                # With no copy to put in its place, a file is safest where it is.
+                if snapshot.can_put_back(path) or path in self._first:
+                    move(path, place)
+            snapshot.put_back(path)
+
+    def _keep_or_return(self, snapshot: Snapshot, aside: SetAside, reports: Collection[Path]) -> str:
+        """Nothing tells a rerun's file from one that a person or another step wrote meanwhile."""
+        kept = set()
+        for path, place in self._displaced:
+            if path in snapshot.stamps and self._times[path] == 1 and place.is_file() and not path.is_dir():
+                place.replace(path)  # A test would have edited it in each rerun.
+            elif path not in reports and os.path.lexists(place):
+                kept.add(path)
+        for folder in aside.folder.iterdir():
+            if folder.name != "kept" or not kept:
+                shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            aside.folder.rmdir()
+            self._home.rmdir()
+        moved = f"{counted(len(kept), 'file')} changed only during the reruns, such as {min(kept, default='')}."
+        return f"{moved} Those versions are kept in {aside.folder / 'kept'}." if kept else ""
+
+    def _wait_for_lock(self, *, is_exclusive: bool) -> None:
+        """First runs may share a work tree, but reruns need it to themselves."""
+        deadline = time.monotonic() + _LOCK_WAIT_S
+        while not self._try_lock(is_exclusive=is_exclusive):
+            if time.monotonic() > deadline:
+                raise InputError(f"Another `flakypipe test` is still using {self.root}.")
+            time.sleep(0.2)
+
+    def _try_lock(self, *, is_exclusive: bool) -> bool:
+        try:
+            if self._lock is not None and sys.platform != "win32":
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
+                fcntl.flock(self._lock, (fcntl.LOCK_EX if is_exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        except OSError as error:
+            # Some network disks have no locks.
+            return not isinstance(error, BlockingIOError)
+        return True

@@ -1,0 +1,215 @@
+"""Runs experiments with the user's command, and says what each run shows."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from flakypipe.ci.change import Change
+from flakypipe.ci.checkout import Checkout
+from flakypipe.ci.git import Repository
+from flakypipe.config import Settings
+from flakypipe.core.outcomes import PASSING
+from flakypipe.errors import InputError
+from flakypipe.experiments.exit_codes import unexplained_exits
+from flakypipe.experiments.fresh_state import FreshState
+from flakypipe.experiments.process import Launcher, can_take
+from flakypipe.experiments.report_store import ReportStore, as_attempt
+from flakypipe.experiments.runs import Experiment, Results, Run, Scope, Test, read_run
+from flakypipe.readers.reports import Case, Report
+from flakypipe.readers.reports.files import ReportFile, files_matching
+from flakypipe.runners.runner import Invocation, Observed, Runner
+
+# Above this, a shell's exit code says that the command was not started or was killed.
+_HIGHEST_OWN_CODE = 125
+
+
+class Experiments:
+    def __init__(
+        self,
+        runner: Runner,
+        launcher: Launcher,
+        reports: Sequence[str],
+        settings: Settings,
+        variant: str,
+        change: Change,
+    ) -> None:
+        self.runner, self._launcher, self._patterns = runner, launcher, reports
+        self._settings, self._variant, self._change = settings, variant, change
+        self.runs: list[Run] = []
+        self.notices: list[str] = []
+        # Every test that the command has reported so far.
+        self.cases: dict[Test, Case] = {}
+        self._rerun_reports: list[Path] = []
+
+    @contextmanager
+    def guarding_files(self) -> Iterator[None]:
+        """Every run takes place inside this."""
+        stores = [Path(uri).resolve() for uri in (self._settings.source, self._settings.warehouse) if uri]
+        self._state = FreshState(stores, self._files_elsewhere, self.runner.folder)
+        self._launcher.on_process = self._state.watch
+        try:
+            with self._launcher.passing_signals_on():
+                try:
+                    yield
+                finally:
+                    self.notices += filter(None, [self._state.restore(self._rerun_reports)])
+        except OSError as error:
+            raise InputError(f"The files of the first run cannot be set aside or put back: {error}") from None
+
+    def first(self, expected_reports: int | None = None) -> Run:
+        self._expected_reports = expected_reports
+        return self._keep(self._launch(Experiment(Scope.WHOLE), self.runner.first()))
+
+    def run(self, experiment: Experiment, seconds: float) -> Run:
+        try:
+            variables = self._state.rewind()
+            experiment, invocation = self._at_base(experiment) if experiment.at_base else self._at_change(experiment)
+            invocation = replace(invocation, variables={**invocation.variables, **variables})
+            run = self._launch(experiment, invocation, seconds)
+        except InputError as error:
+            run = Run(experiment, doubt=str(error).rstrip("."), problems=[str(error)] * (not experiment.at_base))
+        return self._keep(replace(run, problems=[f"In a rerun: {problem}" for problem in run.problems]))
+
+    def _keep(self, run: Run) -> Run:
+        self.runs.append(run)
+        if not run.experiment.at_base:
+            self.cases.update(run.results.cases)
+        return run
+
+    def _at_change(self, experiment: Experiment) -> tuple[Experiment, Invocation]:
+        runner, cases = self.runner, [self.cases[test] for test in experiment.tests]
+        ways = {Scope.ALONE: [Scope.ALONE, Scope.IN_ORDER], Scope.IN_ORDER: [Scope.IN_ORDER], Scope.WHOLE: []}
+        for scope in ways[experiment.scope]:
+            invocation = (runner.alone if scope is Scope.ALONE else runner.in_order)(cases)
+            if invocation and can_take(invocation):
+                return self._without_omitted(replace(experiment, scope=scope), invocation), invocation
+        is_for_order = experiment.scope is not Scope.WHOLE
+        excused = [] if runner.leaves_out_excused and is_for_order else experiment.excused
+        invocation = runner.whole([self.cases[test] for test in excused])
+        if runner.leaves_out_excused and not can_take(invocation):
+            invocation = runner.whole([])
+        return replace(experiment, scope=Scope.WHOLE, excused=excused if invocation.spares_excused else ()), invocation
+
+    def _at_base(self, experiment: Experiment) -> tuple[Experiment, Invocation]:
+        self._checkout.reset()
+        cases = [self.cases[test] for test in experiment.tests]
+        invocation = self.runner.at_base(cases, self._checkout, is_alone=experiment.scope is Scope.ALONE)
+        if not invocation or not can_take(invocation):
+            raise InputError("nothing could show whose code this command would run there")
+        return self._without_omitted(experiment, invocation), invocation
+
+    def _without_omitted(self, experiment: Experiment, invocation: Invocation) -> Experiment:
+        kept = [test for test in experiment.tests if self.cases[test].test_id not in invocation.omitted]
+        return replace(experiment, tests=kept)
+
+    @cached_property
+    def _checkout(self) -> Checkout:
+        root, change = self._state.root, self._change
+        if not (base := Repository(root).commit(next(iter(change.line), ""))) or change.paths is None:
+            raise InputError("there is no merge base in a clone here")
+        return Checkout(root, base, change.paths, self._state.installed, self.runner.folder / "base")
+
+    def _launch(self, experiment: Experiment, invocation: Invocation, seconds: float = float("inf")) -> Run:
+        at_base, is_whole = experiment.at_base, experiment.scope is Scope.WHOLE
+        patterns = [str(self._checkout.moved_path(Path(it))) if at_base else it for it in self._patterns]
+        store, problems = ReportStore(patterns, self.runner.folder), list[str]()
+        output = self.runner.folder / f"output-{len(self.runs)}" if self.runs else None
+        started = time.monotonic()
+        with output.open("ab") if output else nullcontext() as log:
+            code = self._launcher.run(invocation, seconds, log)
+        seconds = time.monotonic() - started
+        # A script that ends at a failure need not write its later reports, but one that ends well must.
+        files = store.take(problems.append, needs_each_pattern=is_whole and not code)
+        if self.runs:
+            self._rerun_reports += store.written
+            files = list(map(self._as_rerun, files))
+        reports = read_run(files, self._expected_reports if is_whole and not code else None, problems)
+        for report in reports:
+            self._prepare(report, at_base=at_base)
+        results = Results.of(reports, self._variant, self._settings)
+        observed = self.runner.observe(has_failures=bool(results.failures or results.retried))
+        marked = {test for test in results.skipped if results.cases[test].test_id in observed.marked_skips}
+        run = Run(
+            experiment,
+            results,
+            problems,
+            "",
+            False,
+            self._holds_order(results, observed),
+            marked,
+            seconds,
+            files,
+            output,
+        )
+        if self._launcher.signal:
+            return replace(run, problems=[f"The run was interrupted by signal {self._launcher.signal}."])
+        if code is None:
+            return replace(run, problems=["It was stopped, since its time was up. See rerun_max_seconds."])
+        if at_base:
+            cases = [self.cases[test] for test in experiment.tests]
+            doubt = self.runner.doubt_of_base(cases, self._checkout) or self._checkout.doubt_of_dependencies
+            return replace(run, problems=(), doubt=next(iter(problems), doubt).rstrip("."))
+        if code > _HIGHEST_OWN_CODE and not results.failures:
+            return replace(run, problems=[*problems, f"The command exited with {code}, so it was killed."])
+        if not is_whole and not reports and not self.runner.always_reports:
+            return replace(run, problems=())  # Some runners write nothing when a filter matches nothing.
+        return self._with_exit_code(run, invocation, code, observed)
+
+    def _with_exit_code(self, run: Run, invocation: Invocation, code: int, observed: Observed) -> Run:
+        """An exit code of 0 is the proof that only tests failed."""
+        runner, failures, problems = self.runner, run.results.failures, list(run.problems)
+        code = 0 if failures and code == runner.failure_code else code
+        is_spared = observed.hidden_failures >= len(failures) or (
+            invocation.spares_excused and failures.keys() <= {*run.experiment.excused}
+        )
+        if observed.hidden_failures and not failures:
+            problems.append("pytest saw a test fail, and the reports hold no failure.")
+        if run.experiment.scope is not Scope.WHOLE:
+            return replace(run, problems=problems, doubt=f"It exited with {code}" if code and is_spared else "")
+        if code and is_spared and not (failures and observed.stopped_early):
+            why = "although failed tests were kept out of that" if failures else "and the reports hold no failure"
+            problems.append(f"The command exited with {code}, {why}. Something else went wrong.")
+        is_trusted = runner.can_be_trusted and not unexplained_exits(run.results, [code], self._settings)
+        is_trusted &= {report.runner for report in run.results.reports} <= {*self._settings.trusted_runners}
+        hidden = f"The command exited with {code}, and failed tests may hide another cause"
+        doubt = observed.stopped_early or self._lost_tests(run) or (hidden if code and not is_trusted else "")
+        return replace(run, problems=problems, doubt=doubt, needs_all_to_pass=not runner.can_spare_excused)
+
+    def _lost_tests(self, run: Run) -> str:
+        """An id may differ from run to run, so a new one makes up for a lost one."""
+        earlier, cases = self.runs[0].results.cases if self.runs else {}, run.results.cases
+        left_out = tuple(test_id for test_id, _ in run.experiment.excused) if self.runner.leaves_out_excused else ()
+        lost = [test_id for test_id, _ in earlier.keys() - cases.keys() if not test_id.startswith(left_out)]
+        return f"A rerun lacked {min(lost)}" if len(lost) > len(cases.keys() - earlier.keys()) else ""
+
+    def _holds_order(self, results: Results, observed: Observed) -> bool | None:
+        if observed.holds_order is not None or not self.runs:
+            return observed.holds_order
+        first, now = self.runs[0].results.cases, results.cases
+        return None if [test for test in first if test in now] == [test for test in now if test in first] else False
+
+    def _prepare(self, report: Report, *, at_base: bool) -> None:
+        passed = {case.test_id for case in report.cases if case.outcome in PASSING}
+        for case in report.cases:
+            # A failure is final only if the runner saw the test pass too. nextest's reports do not tell the two apart.
+            case.is_final &= case.test_id in passed
+            if at_base:
+                case.test_id, case.message = map(self._checkout.moved_back, (case.test_id, case.message))
+                case.further_messages = tuple(map(self._checkout.moved_back, case.further_messages))
+
+    def _as_rerun(self, file: ReportFile) -> ReportFile:
+        """Where a report has a new name each time, its tests say which one it repeats."""
+        name, first = file.name, self.runs[0]
+        if all(name != each.name for each in first.files):
+            ids = {case.test_id for report in read_run([file], None, []) for case in report.cases}
+            sharing = {it.name for it in first.results.reports if any(case.test_id in ids for case in it.cases)}
+            name = sharing.pop() if len(sharing) == 1 else name
+        return replace(file, name=as_attempt(name, len(self.runs) + 1))
+
+    def _files_elsewhere(self) -> list[Path]:
+        reports = (file for pattern in self._patterns for file in files_matching(pattern, lambda _text: None))
+        return [*reports, *self.runner.caches(), Path(os.environ.get("COVERAGE_FILE") or ".coverage")]

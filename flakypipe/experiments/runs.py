@@ -1,0 +1,126 @@
+"""An experiment, and what its run showed."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+
+from flakypipe.config import Settings
+from flakypipe.core.identity import joined_variant
+from flakypipe.core.outcomes import PASSING, Outcome
+from flakypipe.core.text import counted
+from flakypipe.errors import InputError
+from flakypipe.readers.reports import Case, Report, read_reports
+from flakypipe.readers.reports.files import ReportFile
+from flakypipe.readers.reports.folding import FoldedTest, fold_reports
+
+# An id and a variant.
+Test = tuple[str, str]
+
+
+class Scope(Enum):
+    ALONE = "alone"
+    # After the tests that ran before them.
+    IN_ORDER = "in order"
+    WHOLE = "in the whole command"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    scope: Scope
+    tests: Sequence[Test] = ()
+    # Their failures are kept out of the exit code, where the runner allows that.
+    excused: Collection[Test] = ()
+    at_base: bool = False
+    # It looks for flakes among tests that have passed.
+    is_repeat: bool = False
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the reports of one run hold, under the names that the tables use."""
+
+    reports: Sequence[Report] = ()
+    # A case of each test, in the order of the reports. The case has the id that the runner knows.
+    cases: dict[Test, Case] = field(default_factory=dict)
+    # How many tests of each name passed. Configurations of one command may share a name.
+    passed: Counter[Test] = field(default_factory=Counter)
+    failures: dict[Test, FoldedTest] = field(default_factory=dict)
+    # Those that failed, and passed when the runner itself tried again.
+    retried: dict[Test, FoldedTest] = field(default_factory=dict)
+
+    @staticmethod
+    def of(reports: Sequence[Report], variant: str, settings: Settings) -> "Results":
+        cases, passed, troubled = dict[Test, Case](), Counter[Test](), set[str]()
+        for case in (case for report in reports for case in report.cases):
+            test = settings.aliases.get(case.test_id, case.test_id), joined_variant(variant, case.variant)
+            cases[test] = case
+            passed[test] += case.outcome in PASSING and not case.is_cached
+            if case.outcome not in (Outcome.PASSED, Outcome.SKIPPED):
+                troubled.add(test[0])
+        folded = fold_only(reports, troubled, variant, settings)
+        failures = {test: replace(each, verdict=each.failure) for test, each in folded.items() if each.failure}
+        retried = {test: each for test, each in folded.items() if each.verdict is Outcome.FLAKY and not each.failure}
+        return Results(reports, cases, +passed, failures, retried)
+
+    @cached_property
+    def skipped(self) -> list[Test]:
+        silent = (test for test in self.cases if not self.passed[test] and test not in self.failures)
+        return [test for test in silent if self.cases[test].outcome is Outcome.SKIPPED]
+
+
+@dataclass(frozen=True)
+class Run:
+    # Its scope is the one that really ran, since a runner that cannot single tests out runs more.
+    experiment: Experiment
+    results: Results = field(default_factory=Results)
+    # Each of these fails the gate.
+    problems: Sequence[str] = ()
+    # Why it does not show that every test had its turn and that only tests failed.
+    # At the base: why it does not show that the base's code ran.
+    doubt: str = ""
+    # No run of this command can end without doubt while a test fails.
+    needs_all_to_pass: bool = False
+    # None where only the reports, which a runner may sort, agree with those of the first run.
+    holds_order: bool | None = True
+    # The tests that are marked to be skipped, whatever happens before them.
+    marked_skips: Collection[Test] = ()
+    seconds: float = 0
+    files: Sequence[ReportFile] = ()
+    output: Path | None = None
+
+
+def fold_only(
+    reports: Sequence[Report], test_ids: Collection[str], variant: str, settings: Settings
+) -> dict[Test, FoldedTest]:
+    """Nearly every test just passes, and folding those would be most of the work."""
+    if not test_ids:
+        return {}
+    folded = fold_reports(
+        reports, settings.aliases, settings.infrastructure_patterns, lambda case: case.test_id in test_ids
+    )
+    tests = (replace(test, variant=joined_variant(variant, test.variant), run_variant=variant) for test in folded)
+    return {(test.test_id, test.variant): test for test in tests}
+
+
+def read_run(files: Sequence[ReportFile], expected: int | None, problems: list[str]) -> list[Report]:
+    """Adds what is wrong with the reports to `problems`."""
+    reports: list[Report] = []
+    for file in files:
+        try:
+            reports += read_reports(file.path, file.name)
+        except InputError as error:
+            problems.append(f"{file.name} is unread: {error}")
+    problems += [
+        f"{report.name} is {'partial' if report.cases else 'unread'}: {report.problem}"
+        for report in reports
+        if report.problem
+    ]
+    problems += [f"{report.name}: {error}" for report in reports for error in report.errors]
+    if expected is not None and len(reports) < expected:
+        problems.append(f"Found {counted(len(reports), 'report')} of the {expected:,} expected.")
+    elif not reports and not problems:
+        problems.append("There is no test report.")
+    return reports

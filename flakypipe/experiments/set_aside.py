@@ -1,0 +1,55 @@
+"""The first run's files, moved out of the way of reruns. Files are only ever renamed, so a kill loses none.
+
+Run as a script, it waits until the gate has ended, however it ends, and then moves them back. It imports nothing else.
+"""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+
+class SetAside:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._journal = folder, folder / "journal.json"
+
+    def take(self, paths: list[Path]) -> None:
+        """`paths` are those that the first run made, changed or deleted."""
+        self._journal.write_text(json.dumps(list(map(str, paths))))
+        for path in paths:
+            if os.path.lexists(path):
+                move(path, self.place("first", path))
+            else:
+                (marker := self.place("deleted", path)).parent.mkdir(parents=True, exist_ok=True)
+                marker.touch()
+
+    def give_back(self, *, only_missing: bool = False) -> None:
+        """It can be repeated after an interruption."""
+        for path in map(Path, json.loads(self._journal.read_bytes()) if self._journal.exists() else ()):
+            first, deleted = self.place("first", path), self.place("deleted", path)
+            if os.path.lexists(path) and (os.path.lexists(first) or deleted.exists()) and not only_missing:
+                move(path, Path(mkdtemp(prefix="replaced-", dir=self.folder), path.name))
+            if os.path.lexists(first) and not os.path.lexists(path):
+                move(first, path)
+            deleted.unlink(missing_ok=True)
+        self._journal.unlink(missing_ok=True)
+
+    def place(self, kind: str, path: Path) -> Path:
+        return self.folder.joinpath(kind, *path.parts[1:])
+
+
+def move(path: Path, to: Path) -> None:
+    to.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(path, to)
+
+
+if __name__ == "__main__":
+    # The gate names each runner that it starts. One that outlived it would go on writing.
+    if (runner := int(["0", *sys.stdin][-1])) and hasattr(os, "killpg"):
+        with suppress(OSError):
+            os.killpg(runner, signal.SIGKILL)
+    SetAside(Path(sys.argv[1])).give_back()

@@ -1,0 +1,183 @@
+"""All that is known of a run: its reports, its reruns, and what history says of the tests that failed."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, takewhile
+
+from flakypipe.config import Settings
+from flakypipe.experiments.runs import Run, Scope, Test
+from flakypipe.gate.findings import Finding
+from flakypipe.gate.messages import signatures_of
+from flakypipe.gate.rates import Tally
+from flakypipe.readers.reports.folding import FoldedTest
+
+# Below this chance, failures that all came in order did not do so by luck.
+_BY_LUCK = 0.2
+
+
+@dataclass(frozen=True)
+class Record:
+    """What the tables, today's uploads and people's marks say of a test's first failure."""
+
+    # The answer where nothing can be run.
+    finding: Finding
+    # Why nothing but a mute or a pass can excuse it.
+    veto: str = ""
+    is_flaky: bool = False
+    # It has flaked with this message, and nobody has said since that it is fixed.
+    is_known_flake: bool = False
+    # Its id before it was moved or renamed.
+    old_id: str = ""
+    # After so many more failures in a row, a flake is less likely than `rerun_flake_risk`.
+    reruns: int = 0
+    history: Tally = field(default_factory=Tally)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    settings: Settings
+    # The command's own run comes first.
+    runs: Sequence[Run]
+    records: Mapping[Test, Record]
+    can_run: bool = False
+    # The tests to run again although they passed, and those of them that are new or edited.
+    repeats: Sequence[Test] = ()
+    new_tests: frozenset[Test] = frozenset()
+    can_run_alone: bool = False
+    # The tests that nobody misses: main skips them too, or they are muted.
+    may_be_skipped: frozenset[Test] = frozenset()
+    is_only_prose: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Run
+    # None for a pass.
+    failure: FoldedTest | None
+
+    @property
+    def is_alone(self) -> bool:
+        return self.run.experiment.scope is Scope.ALONE
+
+    @property
+    def is_at_base(self) -> bool:
+        return self.run.experiment.at_base
+
+
+class TestResults:
+    """One test's results over all runs, oldest first."""
+
+    __test__ = False
+
+    def __init__(self, test: Test, evidence: Evidence) -> None:
+        self.test, self._evidence, self._record = test, evidence, evidence.records.get(test)
+        self._all = [result for run in evidence.runs for result in self._results_in(run)]
+        self._at_change = [result for result in self._all if not result.is_at_base]
+        self.in_order = [result for result in self._at_change if not result.is_alone]
+        self.alone = [result for result in self._at_change if result.is_alone]
+
+    def _results_in(self, run: Run) -> Iterator[Result]:
+        test, results = self.test, run.results
+        is_aimed_at = test in run.experiment.tests
+        # A test that only shares a filter with the wanted ones has run without what it may need.
+        if not is_aimed_at and (run.experiment.scope is Scope.ALONE or run.experiment.at_base):
+            return
+        if failure := results.failures.get(test):
+            yield Result(run, failure)
+        elif results.passed[test] >= self._namesakes:
+            if test in results.retried and (is_aimed_at or test in self._evidence.new_tests):
+                yield Result(run, results.retried[test])
+            yield Result(run, None)
+
+    @cached_property
+    def _namesakes(self) -> int:
+        """A pass of one configuration does not answer the failure of another."""
+        attempts = self._record.finding.test.attempts if self._record and self._record.finding.test.is_collision else ()
+        return len({attempt.occurrence for attempt in attempts}) or 1
+
+    @cached_property
+    def counting(self) -> list[Result]:
+        """Those that say something of the test as the command runs it, at the change and at the base."""
+        return [result for result in self._all if not (result.is_alone and self.needs_order)]
+
+    @cached_property
+    def at_change(self) -> list[Result]:
+        return [result for result in self.counting if not result.is_at_base]
+
+    @cached_property
+    def failures(self) -> list[FoldedTest]:
+        return [result.failure for result in self.at_change if result.failure]
+
+    @property
+    def scope(self) -> Scope:
+        return Scope.IN_ORDER if self.needs_order else Scope.ALONE
+
+    def runs_aimed_at(self, *, at_base: bool) -> list[Run]:
+        runs = (run for run in self._evidence.runs if run.experiment.at_base == at_base)
+        return [run for run in runs if self.test in run.experiment.tests]
+
+    @cached_property
+    def missed(self) -> list[Run]:
+        """The reruns that were meant for it, and skipped it or never got to it."""
+        answered = {id(result.run) for result in self._at_change}
+        return [run for run in self.runs_aimed_at(at_base=False) if id(run) not in answered]
+
+    @cached_property
+    def needs_order(self) -> bool:
+        """Whether running it alone has turned out to be another experiment."""
+        record = self._record
+        return (
+            self.fails_otherwise_alone
+            or self._namesakes > 1
+            or any(result.run.holds_order is False for result in self.in_order)
+            or self._fails_only_in_order()
+            or bool(record and _longest_streak(self.alone) >= record.reruns)
+            or bool(record and record.is_known_flake and self._evidence.settings.rerun_known_flakes_in_order)
+        )
+
+    @cached_property
+    def fails_otherwise_alone(self) -> bool:
+        alone, in_order = (
+            signatures_of(it.failure for it in some if it.failure) for some in (self.alone, self.in_order)
+        )
+        return bool(in_order and alone - in_order) or any(run.experiment.scope is Scope.ALONE for run in self.missed)
+
+    def _fails_only_in_order(self) -> bool:
+        """The first failure is why it is rerun at all, so only the later ones count."""
+        runs = in_order = failures = 0
+        for result in takewhile(lambda result: not (result.is_alone and result.failure), self._at_change[1:]):
+            runs, in_order, failures = runs + 1, in_order + (not result.is_alone), failures + bool(result.failure)
+            if math.comb(in_order, failures) < _BY_LUCK * math.comb(runs, failures):
+                return True
+        return False
+
+    def tallies(self) -> Iterator[tuple[Tally, Tally]]:
+        """At the change and at the base, after each result.
+
+        Flakes come in streaks, so a run that follows a failure does not count. Nor does the failure that drew attention
+        to the test, unless the test was being watched already.
+        """
+        tallies, has_failed, is_first = [Tally(), Tally()], [False, False], True
+        for result in self.counting[1:] if self.counting and self.counting[0].failure is None else self.counting:
+            side, fails = result.is_at_base, bool(result.failure)
+            drew_attention = fails and is_first and not result.run.experiment.is_repeat
+            if not has_failed[side] and not drew_attention:
+                tallies[side] = tallies[side].plus(has_failed=fails)
+            has_failed[side], is_first = fails, is_first and not fails
+            if not is_first:
+                yield tallies[False], tallies[True]
+
+
+def failed_in_a_row(results: Sequence[Result]) -> int:
+    """Up to the latest."""
+    return sum(1 for _ in takewhile(lambda result: result.failure, reversed(results)))
+
+
+def has_passed(results: Sequence[Result]) -> bool:
+    return any(not result.failure for result in results)
+
+
+def _longest_streak(results: Sequence[Result]) -> int:
+    return max(accumulate(results, lambda streak, result: (streak + 1) * bool(result.failure), initial=0))

@@ -1,0 +1,127 @@
+"""One failure against its test's history. Whatever is in doubt is not excused."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from flakypipe.ci.change import Change
+from flakypipe.core.edits import Edits
+from flakypipe.core.identity import SEPARATOR
+from flakypipe.core.outcomes import OWNERS, Outcome
+from flakypipe.core.signatures import as_stored
+from flakypipe.experiments.runs import Test
+from flakypipe.gate.findings import Finding, Label
+from flakypipe.gate.main_line import BaseVerdict
+from flakypipe.gate.messages import are_among, messages_of
+from flakypipe.gate.quarantine import Quarantine
+from flakypipe.gate.tables import Row, has_flaked
+from flakypipe.readers.reports.folding import FoldedTest
+
+_SHORT_ID = 12
+# What JUnit, Gradle and Mocha call a failure that takes the place of a class's or a suite's tests.
+_FAILED_SET_UP = re.compile(r'::(?:initializationError|executionError|classMethod)$|"(?:before \w+|after each)" hook')
+# To these, an id with no test in it is a whole class, file or package.
+_NAME_GROUPS = ("go", "vitest", "maven", "gradle", "googletest")
+
+
+@dataclass(frozen=True)
+class Vetoes:
+    """What withholds an excuse, however well the failure fits."""
+
+    change: Change
+    # The tables know the merge base or one of its ancestors.
+    is_base_placed: bool
+
+    @property
+    def _is_blind(self) -> bool:
+        """There is a change, and we cannot see it."""
+        is_proposed = self.change.is_pull_request or (self.change.is_stated and not self.is_base_placed)
+        return is_proposed and self.change.paths is None
+
+    @cached_property
+    def _edits(self) -> Edits:
+        return Edits(self.change.paths or ())
+
+    @property
+    def notices(self) -> list[str]:
+        if self._is_blind:
+            return ["The merge base is not in this clone. Fetch more history, or list the changed paths."]
+        if self.change.paths is None:
+            return ["The changed paths are unknown, so a test that was edited can be excused."]
+        return []
+
+    def of(self, test: FoldedTest, file: str = "") -> str:
+        if self._is_blind:
+            return "the changed paths are unknown, and may include this test"
+        path = self._edits.editing_path(test.test_id, test.file or file)
+        return f"the change edits {path}" if path else ""
+
+
+def what_it_stopped(test: FoldedTest) -> str | None:
+    """None unless the failure kept other tests from running. Not even a mute excuses such a one."""
+    if test.verdict is Outcome.FAILED_TO_BUILD:
+        return "what does not build runs no tests"
+    is_crash = test.verdict is Outcome.ABORTED_BY_TOOL or any(
+        "panic: " in text or "fatal error: " in text for text in test.messages
+    )
+    if test.runner == "go" and is_crash:
+        return "it stopped the rest of its package"
+    if _FAILED_SET_UP.search(test.test_id) or (test.runner in _NAME_GROUPS and SEPARATOR not in test.test_id):
+        return "it is a failure of a whole group, whose tests may not have run"
+    return None
+
+
+def withheld(finding: Finding, veto: str | None) -> Finding:
+    if not veto or not finding.is_excused:
+        return finding
+    label = Label.UNKNOWN if finding.label is Label.KNOWN_FLAKY else finding.label
+    return replace(finding, label=label, is_excused=False, evidence=f"{finding.evidence.rstrip('.')}. But {veto}.")
+
+
+def by_history(test: FoldedTest, key: Test, row: Row, at_base: BaseVerdict | None, quarantine: Quarantine) -> Finding:
+    """`key` is what the tables call the test, and `row` is its row in `tests`."""
+    if OWNERS[test.verdict] == "infrastructure":
+        return Finding(test, Label.UNKNOWN, f"It did not run ({test.verdict}), so nothing is known of it.")
+    as_flake = quarantine.judge(test, key)
+    if not at_base or not at_base.is_failing:
+        return as_flake or _unexcused(test, row, at_base)
+    if not _is_a_break(at_base, quarantine, key, row):
+        where = at_base.commit[:_SHORT_ID]
+        return as_flake or Finding(test, Label.UNKNOWN, f"It failed on main at {where} too, but may not be broken.")
+    as_broken = _against_main(test, at_base)
+    # It can flake on main with one of its messages, and here with another.
+    return as_flake if as_flake and as_flake.is_excused and not as_broken.is_excused else as_broken
+
+
+def _is_a_break(at_base: BaseVerdict, quarantine: Quarantine, key: Test, row: Row) -> bool:
+    """As the night judged it. Until it has, a failure is a break only if the test's flakes cannot account for it."""
+    if at_base.cause != "unknown":
+        return at_base.cause == "breakage"
+    if flakes := {flake["signature"] for flake in quarantine.signatures.get(key, ())}:
+        return "" not in {*flakes, *at_base.signatures} and any(
+            as_stored(text, flakes) not in flakes for text in at_base.signatures
+        )
+    return key not in quarantine.held and not has_flaked(row)
+
+
+def _against_main(test: FoldedTest, at_base: BaseVerdict) -> Finding:
+    evidence = f"It was failing on main at {at_base.commit[:_SHORT_ID]}"
+    if at_base.since and at_base.since != at_base.commit:
+        evidence += f", and had been since {at_base.since[:_SHORT_ID]}"
+    if at_base.verdict is not test.verdict or test.is_collision or not are_among(messages_of(test), at_base.messages):
+        return Finding(test, Label.UNKNOWN, f"{evidence}, but is not known to have failed in the same way.")
+    blame = f" The likeliest culprit is {at_base.culprit[:_SHORT_ID]}." if at_base.culprit else ""
+    return Finding(test, Label.ALREADY_BROKEN, f"{evidence}.{blame}", True)
+
+
+def _unexcused(test: FoldedTest, row: Row, at_base: BaseVerdict | None) -> Finding:
+    reason, status = row.get("reason") or "", row.get("status")
+    if has_flaked(row):
+        return Finding(test, Label.UNKNOWN, f"It has flaked, but is not in quarantine. {reason}".strip())
+    if at_base:
+        return Finding(test, Label.NEW, f"It passed on main at {at_base.commit[:_SHORT_ID]}.")
+    if not row:
+        return Finding(test, Label.UNKNOWN, "The tables have no recent result of this test in this variant.")
+    if status in ("broken", "blocked"):
+        return Finding(test, Label.UNKNOWN, f"It is {status} on main, but is not known to fail at the merge base.")
+    return Finding(test, Label.NEW, f"It was not failing on main, as far as the tables know. {reason}".strip())

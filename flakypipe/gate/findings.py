@@ -1,0 +1,49 @@
+"""What the gate says of each failure, and of the run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from flakypipe.readers.reports.folding import FoldedTest
+
+
+class Label(StrEnum):
+    """In the order shown."""
+
+    NEW = "new"
+    UNKNOWN = "unknown"
+    ALREADY_BROKEN = "already_broken"
+    MUTED = "muted"
+    NEW_FLAKE = "new_flake"
+    KNOWN_FLAKY = "known_flaky"
+
+
+@dataclass(frozen=True)
+class Finding:
+    test: FoldedTest
+    label: Label
+    evidence: str
+    is_excused: bool = False
+    # How many more times `flakypipe test` ran it.
+    reruns: int = 0
+    # Where the test is, if that is known.
+    file: str = ""
+    line: int | None = None
+
+    @property
+    def rank(self) -> tuple[bool, int, str, str]:
+        return self.is_excused, list(Label).index(self.label), self.test.test_id, self.test.variant
+
+
+@dataclass(frozen=True)
+class Triage:
+    findings: Sequence[Finding]
+    # Why the reports cannot vouch for the run. Each one fails it.
+    problems: Sequence[str]
+    notices: Sequence[str]
+    tests: int
+    passed_on_retry: int
+
+    @property
+    def is_passed(self) -> bool:
+        return not self.problems and all(finding.is_excused for finding in self.findings)

@@ -1,0 +1,50 @@
+"""Whether two failures of a test are the same one. Another number in the message is another failure."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from flakypipe.core.outcomes import NO_FAILURE
+from flakypipe.core.signatures import as_stored, is_withheld, signature, wording
+from flakypipe.readers.reports.folding import FoldedTest
+
+# An edit moves the lines below it, and so changes every trace through that file.
+_PLACE = re.compile(r"(?<=\w)(\.[a-z]{1,5})(?::\d+)+|(?<=, line )\d+")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+
+def messages_of(test: FoldedTest) -> list[str]:
+    """Of every failure of every attempt. Some runners keep only the last."""
+    failed = (attempt for attempt in test.attempts if attempt.outcome not in NO_FAILURE)
+    texts = (text for attempt in failed for text in (attempt.message, *attempt.further_messages))
+    return list(dict.fromkeys(filter(signature, texts))) or [""]
+
+
+def signatures_of(tests: Iterable[FoldedTest]) -> set[str]:
+    return {signature(text) for test in tests for text in messages_of(test)}
+
+
+def are_among(messages: Iterable[str], at_base: Collection[str]) -> bool:
+    """Whether each message is one of those at the base, but for numbers that vary there too."""
+    return all(_is_among(message, at_base) for message in messages)
+
+
+def _is_among(message: str, at_base: Collection[str]) -> bool:
+    lines = _lines(message)
+    if any(map(is_withheld, at_base)):
+        # All that is known of a withheld message is its first line without the numbers.
+        return lines == [signature(message)] and as_stored(lines[0], at_base) in at_base
+    known = list(map(_lines, at_base))
+    # A table of results may hold only the first line, without the explanation that is indented below it.
+    if all(line[:1].isspace() for line in message.splitlines()[1:] if line) and lines[:1] in known:
+        return True
+    alike = [_NUMBER.findall(" ".join(other)) for other in known if _shape(other) == _shape(lines)]
+    columns = zip(_NUMBER.findall(" ".join(lines)), *alike, strict=True)
+    return bool(alike) and all(ours in theirs or len(set(theirs)) > 1 for ours, *theirs in columns)
+
+
+def _lines(message: str) -> list[str]:
+    return [text for line in message.splitlines() if (text := wording(_PLACE.sub(r"\1", line)))]
+
+
+def _shape(lines: Sequence[str]) -> list[str]:
+    return [_NUMBER.sub("0", line) for line in lines]

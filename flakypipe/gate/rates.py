@@ -1,0 +1,42 @@
+"""Whether a test fails at its old rate, or at a plainly worse one."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+# A worse rate has five times the odds of the old one, and is at least this.
+_LEAST_WORSE_RATE, _WORSE_ODDS = 0.3, 5
+# Where the base can be measured: the chance that history says nothing of the rate on this machine today.
+_SURPRISE = 0.2
+_OLD_RATES = [((step + 0.5) / 40) ** 2 * 0.7 for step in range(40)]
+
+
+@dataclass(frozen=True)
+class Tally:
+    failures: float = 0
+    passes: float = 0
+
+    def likelihood(self, rate: float) -> float:
+        return float(rate**self.failures * (1 - rate) ** self.passes)
+
+    def plus(self, *, has_failed: bool) -> "Tally":
+        return Tally(self.failures + has_failed, self.passes + (not has_failed))
+
+
+@lru_cache(maxsize=10_000)
+def odds_of_worse(history: Tally, at_change: Tally, at_base: Tally | None) -> float:
+    """The Bayes factor of a worse rate against the old one. `at_base` is None where the base cannot be run."""
+    # The rates lie closer together near 0, so each stands for a width that grows with its root.
+    widths = [math.sqrt(rate) for rate in _OLD_RATES]
+    known = [width * history.likelihood(rate) for rate, width in zip(_OLD_RATES, widths, strict=True)]
+    surprise = _SURPRISE * (at_base is not None) * sum(known) / sum(widths)
+    same = worse = 0.0
+    for rate, width, weight in zip(_OLD_RATES, widths, known, strict=True):
+        belief = (weight + surprise * width) * (at_base or Tally()).likelihood(rate)
+        same += belief * at_change.likelihood(rate)
+        worse += belief * at_change.likelihood(_worse(rate))
+    return worse / same
+
+
+def _worse(rate: float) -> float:
+    return max(_LEAST_WORSE_RATE, _WORSE_ODDS * rate / (1 - rate + _WORSE_ODDS * rate))

@@ -1,0 +1,123 @@
+"""Maven and Gradle. Both filter by method, so the rows of a parameterised test run or are skipped together."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from flakypipe.ci.checkout import Checkout
+from flakypipe.ci.select.result import Pick, Selection, Skip, as_lines, grouped, runners_like, skipped_units
+from flakypipe.core.identity import split_id
+from flakypipe.readers.reports import Case
+from flakypipe.runners.runner import FlagRunner, Invocation, units
+
+_RUNNERS = runners_like("maven", "gradle", "testng")
+_CLASS = re.compile(r"[\w$]+(?:\.[\w$]+)*")
+# Any other name is a display name, which does not say what method it stands for.
+_METHOD = re.compile(r"([\w$]+)(?:[({][^()]*[)}])?(?:\[.*\])?", re.DOTALL)
+
+# The list follows as comments, because a class file limits the size of a method and of a string.
+_SKIP_SCRIPT = """\
+// Made by flakypipe select. Use: gradle test --init-script FILE
+def skipped = initscript.sourceFile.readLines('UTF-8').findAll { it.startsWith('//- ') }.collect { it.substring(4) }
+allprojects {
+    tasks.withType(Test).configureEach { task ->
+        if (skipped) {
+            task.filter.failOnNoMatchingTests = false
+            if (task.hasProperty('failOnNoDiscoveredTests')) task.failOnNoDiscoveredTests = false
+            skipped.each { task.filter.excludeTestsMatching(it) }
+        }
+    }
+}
+"""
+_RERUN_SCRIPT = """\
+def given = gradle.startParameter.projectProperties
+allprojects {
+    tasks.withType(Test).all { task ->
+        task.outputs.upToDateWhen { false }
+        task.outputs.cacheIf { false }
+    }
+}
+gradle.taskGraph.whenReady { graph ->
+    graph.allTasks.findAll { it instanceof Test }.each { task ->
+        task.failFast = false
+        if (given['flakypipe.ignoreFailures']) task.ignoreFailures = true
+        if (given['flakypipe.tests']) {
+            task.filter.failOnNoMatchingTests = false
+            if (task.hasProperty('failOnNoDiscoveredTests')) task.failOnNoDiscoveredTests = false
+            task.filter.setIncludePatterns(given['flakypipe.tests'].split(','))
+        }
+    }
+}
+"""
+_SEEDS = ("-Dsurefire.runOrder.random.seed", "-Djunit.jupiter.execution.order.random.seed")
+
+
+def maven_excludes(selection: Selection) -> str:
+    """Regular expressions, because Surefire lets a plain `shop.CartTest` match `old.shop.CartTest` too."""
+    classes = grouped(skipped_units(selection, _RUNNERS, jvm_method))
+    lines = (
+        rf"%regex[{name.replace('.', '/')}\.class#({'|'.join(methods)})(\[.*)?]".replace("$", r"\$")
+        for name, methods in classes.items()
+    )
+    return as_lines(["# Made by flakypipe select. Use: mvn test -Dsurefire.excludesFile=FILE", *lines])
+
+
+def gradle_init_script(selection: Selection) -> str:
+    methods = sorted(skipped_units(selection, _RUNNERS, jvm_method))
+    # Gradle reads a pattern that starts with a capital as a simple name, which would match in every package.
+    # It cannot exclude a method of a nested class without that of the same name in the outer class.
+    exact = (f"//- {name}.{method}" for name, method in methods if not name[0].isupper() and "$" not in name)
+    return _SKIP_SCRIPT + as_lines(exact)
+
+
+def jvm_method(test: Pick | Skip) -> list[tuple[str, str]]:
+    class_name, name = split_id(test.test_id)
+    method = _METHOD.fullmatch(name)
+    return [(class_name, method[1])] if method and _CLASS.fullmatch(class_name) else []
+
+
+class Maven(FlagRunner):
+    skip_list = "-Dsurefire.excludesFile={}", maven_excludes
+    outside_calls = ["*src/test/*"], r"ProcessBuilder|getRuntime|java\.(net|sql)\.|RestAssured|[Ss]elenium|okhttp"
+
+    def __init__(self, words: Sequence[str], folder: Path, at: int) -> None:
+        super().__init__(words, folder, at)
+        # The pom may ask for a random order.
+        self.words = self.adding(*(f"{seed}={secrets.randbelow(2**31)}" for seed in _SEEDS if not self.has(seed)))
+
+    def whole(self, excused: Sequence[Case]) -> Invocation:
+        flags = ["-Dsurefire.skipAfterFailureCount=0", *["-Dmaven.test.failure.ignore=true"] * bool(excused)]
+        return Invocation(self.adding(*flags), spares_excused=bool(excused))
+
+    def alone(self, tests: Sequence[Case]) -> Invocation | None:
+        methods = units(tests, jvm_method)
+        # -Dtest would have Surefire run Failsafe's tests, outside their phase.
+        if len(methods) < len(tests) or self.has(".*(?:verify|integration-test|install|deploy)"):
+            return None
+        wanted = ",".join(dict.fromkeys(f"{name}#{method}+{method}[*]" for name, method in methods))
+        lenient = ("-Dsurefire.failIfNoSpecifiedTests=false", "-DfailIfNoTests=false")
+        return Invocation(self.adding(f"-Dtest={wanted}", *lenient, dropping="-Dtest"))
+
+    def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
+        """A build of some modules takes the others from the local repository, where the change may have put them."""
+        is_part = self.has("-pl|--projects|-f|--file") or Path("../pom.xml").exists()
+        return None if is_part or self.has("install|deploy") else super().at_base(tests, checkout, is_alone=is_alone)
+
+
+class Gradle(FlagRunner):
+    skip_list = "--init-script={}", gradle_init_script
+
+    def whole(self, excused: Sequence[Case]) -> Invocation:
+        (script := self.folder / "rerun.gradle").write_text(_RERUN_SCRIPT)
+        flags = ["--init-script", str(script), *["-Pflakypipe.ignoreFailures=true"] * bool(excused)]
+        return Invocation(self.adding(*flags, dropping_switches="--fail-fast"), spares_excused=bool(excused))
+
+    def alone(self, tests: Sequence[Case]) -> Invocation | None:
+        methods = [f"{name}.{method}" for name, method in units(tests, jvm_method)]
+        words = [*self.whole([]).words, f"-Pflakypipe.tests={','.join(dict.fromkeys(methods))}"]
+        return Invocation(words) if len(methods) == len(tests) else None
+
+    def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:  # noqa: ARG002
+        """A build script can take code from anywhere, so nothing would show whose code ran."""
+        return None

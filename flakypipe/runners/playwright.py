@@ -1,0 +1,33 @@
+"""Playwright: the list that `select` writes."""
+
+from flakypipe.ci.select.result import Pick, Selection, Skip, as_lines, runners_like, skipped_units
+from flakypipe.core.identity import TITLE_SEPARATOR, split_playwright_id
+
+
+def playwright_list(selection: Selection) -> str:
+    """A file for `--test-list-invert`."""
+    lines = skipped_units(selection, runners_like("playwright"), _lines)
+    return as_lines(["# Made by flakypipe select. Use: playwright test --test-list-invert FILE", *sorted(lines)])
+
+
+def _lines(test: Pick | Skip) -> list[str]:
+    """A line also matches a `describe` of its name, so a pick spares every line that leads to it."""
+    file, titles = split_playwright_id(test.test_id)
+    run, _, project = test.variant.rpartition("/")
+    if not f"{project}{test.test_id}".isprintable() or not all(map(_can_be_written, [file, *titles])):
+        if isinstance(test, Skip):
+            return []
+        titles = [title.strip() for title in titles]
+    # A variant with one part is a project's name, or that of a run whose project has none.
+    projects = [project] if run or not project else [project, ""]
+    depths = range(1, len(titles) + 1)
+    return [
+        TITLE_SEPARATOR.join([f"[{name}]", file, *titles[:depth]])
+        for name in projects
+        for depth in (depths if isinstance(test, Pick) else depths[-1:])
+        if TITLE_SEPARATOR.strip() not in name
+    ]
+
+
+def _can_be_written(part: str) -> bool:
+    return part == part.strip() != "" and TITLE_SEPARATOR.strip() not in part

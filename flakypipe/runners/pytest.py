@@ -1,0 +1,239 @@
+"""pytest, called directly or by a script. A plugin picks among the collected tests, so no command line is parsed."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from flakypipe.ci.checkout import Checkout
+from flakypipe.ci.select.result import Selection, runners_like, skipped_units
+from flakypipe.core.identity import pytest_node_id, pytest_test_id
+from flakypipe.core.text import counted
+from flakypipe.readers.reports import Case
+from flakypipe.runners.runner import SHELLS, Invocation, Observed, Runner, program_of
+
+PROBE = "flakypipe_probe"
+_TASK_RUNNERS = ("make", "gmake", "just", "task", "rake", "tox", "nox", "npm", "pnpm", "yarn")
+_TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
+
+
+def pytest_arguments(selection: Selection) -> str:
+    """An argument file for flakypipe's plugin.
+
+    Not `--deselect`, which takes `test_add` to mean `test_add_more` too.
+
+    It is one argument because argparse takes quadratic time in their number.
+    """
+    ids = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
+    # Before plugins are loaded, pytest takes an unknown option with a space in it for a path.
+    listed = json.dumps(sorted(ids), separators=(",", ":")).replace(" ", r"\u0020")
+    return f"--flakypipe-skip={listed}\n"
+
+
+@dataclass(frozen=True)
+class Session:
+    """What the probe recorded of one start of pytest."""
+
+    command: list[str]
+    folder: str
+    variables: dict[str, str]
+    import_roots: list[str]
+    prefix: str
+    collected: list[str]
+    # The worker, the node id, and how many tests had started when that one ended.
+    ran: list[tuple[str, str, int]]
+    hidden_failures: int
+    marked_skips: list[str]
+    places: dict[str, tuple[str, int | None]]
+
+    def test_id(self, node_id: str) -> str:
+        return (self.prefix and f"{self.prefix}.") + pytest_test_id(node_id)
+
+    @cached_property
+    def node_ids(self) -> dict[str, str]:
+        return {self.test_id(name): name for _, name, _ in self.ran}
+
+    @cached_property
+    def not_run(self) -> list[str]:
+        started = {name for _, name, _ in self.ran}
+        return [name for name in self.collected if name not in started]
+
+    def orders(self, started: int | None = None) -> list[list[str]]:
+        """What each worker ran, of the tests that started first."""
+        workers: dict[str, list[str]] = {}
+        for worker, name, _ in self.ran[:started]:
+            workers.setdefault(worker, []).append(name)
+        return [workers[worker] for worker in sorted(workers, key=lambda worker: (len(worker), worker))]
+
+    def completed_orders(self) -> list[list[str]]:
+        """Tests that an early stop left out go to the worker that has their file or xdist group."""
+        orders = self.orders()
+        owners = {_group(name): order for order in orders for name in order}
+        for name in self.not_run if orders else ():
+            owners.setdefault(_group(name), min(orders, key=len)).append(name)
+        return orders
+
+    def plan(self, orders: list[list[str]]) -> dict[str, Any]:
+        return {"orders": orders, "is_parallel": any(worker for worker, _, _ in self.ran)}
+
+
+def _group(node_id: str) -> str:
+    _, is_grouped, group = node_id.rpartition("]")[2].rpartition("@")
+    return group if is_grouped else node_id.partition("::")[0]
+
+
+class Script(Runner):
+    """Any command may start pytest, so the probe is offered to it."""
+
+    def __init__(self, words: Sequence[str], folder: Path) -> None:
+        super().__init__(words, folder)
+        programs = [program_of(word) for word in words]
+        self.can_be_trusted = not any(
+            SHELLS.fullmatch(name.rpartition(".")[2]) or name in _TASK_RUNNERS for name in programs
+        )
+        # The sessions of the latest run of the whole command, which each rerun replays.
+        self._sessions: list[Session] = []
+        self._skipped: list[str] = []
+        self._records, self._is_whole = folder, False
+
+    def skip(self, selection: Selection) -> bool:
+        skipped = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
+        # A wrong guess at a node id names no test, so that the one it was meant for runs.
+        tests = (test for test in selection.skipped if test.test_id in skipped)
+        self._skipped = [id_ if ".py::" in id_ else pytest_node_id(id_, file) for id_, _, _, file in tests]
+        return bool(skipped)
+
+    def first(self) -> Invocation:
+        """No failure is hidden from a script, which would go on to its later steps."""
+        return self._probed(Invocation(self.words), [], is_rerun=False)
+
+    def whole(self, excused: Sequence[Case]) -> Invocation:
+        hides = [name for session in self._sessions for name in _node_ids(session, excused)]
+        plans = [session.plan(session.completed_orders()) for session in self._sessions]
+        return self._probed(Invocation(self.words, spares_excused=bool(plans)), plans, hides=hides)
+
+    def alone(self, tests: Sequence[Case]) -> Invocation | None:
+        return self._part(tests, is_alone=True)
+
+    def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
+        """The checkout's packages come first on the path, ahead of an editable install of the work tree."""
+        if not (session := self._session_of(tests)) or not (part := self._part(tests, is_alone=is_alone)):
+            return None
+        invocation = replace(part, words=session.command, folder=Path(session.folder)).moved(checkout)
+        roots = [str(moved) for root in map(Path, session.import_roots) if (moved := checkout.twin_of(root))]
+        path = os.pathsep.join([*roots, invocation.variables["PYTHONPATH"]])
+        more = {"PYTHONPATH": path, "FLAKYPIPE_TRACE": str(self._records)}
+        return replace(invocation, variables={**invocation.variables, **more})
+
+    def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:
+        traces = [json.loads(file.read_bytes()) for file in self._records.glob("trace-*.json")]
+        used = {Path(file) for trace in traces for file in trace["files"]}
+        callers = {caller for trace in traces for caller in trace["callers"]}
+        if not traces:
+            return "pytest left no record of the files that it used"
+        if file := next(filter(checkout.is_from_change, used), None):
+            return f"it used {file}, which is the change's"
+        # An earlier step may have compiled any other file into something that the tests use.
+        built = (
+            path for path in checkout.changed_code if not path.endswith(".py") and checkout.path / path not in used
+        )
+        if path := next(built, ""):
+            return f"{path} has changed, and may have been built into something that the test uses"
+        if checkout.changed_code and any(callers.intersection(_node_ids(each, tests)) for each in self._sessions):
+            return "the test starts a program or calls a server, which may be built from the change"
+        return ""
+
+    def observe(self, *, has_failures: bool) -> Observed:
+        files = sorted(self._records.glob("session-*.json"), key=lambda file: (len(file.name), file.name))
+        if not (sessions := [Session(**json.loads(text)) for file in files if (text := file.read_bytes())]):
+            return super().observe(has_failures=has_failures)
+        # A script that starts pytest several times at once may have handed each the other's order.
+        pairs = zip(self._sessions, sessions, strict=False) if self._is_whole and sessions[1:] else []
+        holds_order = all(earlier.command == later.command for earlier, later in pairs)
+        if self._is_whole:
+            self._sessions = sessions + self._sessions[len(sessions) :]
+            self.can_spare_excused = self.can_run_alone = True
+        not_run = sum(len(session.not_run) for session in sessions)
+        return Observed(
+            f"pytest stopped early, and left {counted(not_run, 'test')} unrun" if not_run else "",
+            holds_order,
+            sum(session.hidden_failures for session in sessions),
+            {session.test_id(name) for session in sessions for name in session.marked_skips},
+        )
+
+    def place_of(self, test_id: str) -> tuple[str, int | None] | None:
+        places = (session.places.get(session.node_ids.get(test_id, "")) for session in self._sessions)
+        return next(((file, line) for file, line in filter(None, places)), None)
+
+    def _session_of(self, tests: Sequence[Case]) -> Session | None:
+        """The one that ran the first of the tests."""
+        return next((session for session in self._sessions if tests[0].test_id in session.node_ids), None)
+
+    def _part(self, tests: Sequence[Case], *, is_alone: bool) -> Invocation | None:
+        """pytest is started as the script started it, so that no later step runs after only a part of the tests."""
+        if not (session := self._session_of(tests)):
+            return None
+        wanted = set(_node_ids(session, tests))
+        if is_alone:
+            orders = [list(dict.fromkeys(name for _, name, _ in session.ran if name in wanted))]
+        else:
+            orders = session.orders(max(ended for _, name, ended in session.ran if name in wanted))
+        omitted = [test.test_id for test in tests if test.test_id not in session.node_ids]
+        invocation = replace(self._start_of(session), omitted=omitted)
+        return self._probed(invocation, [session.plan(orders)], is_part=True, is_alone=is_alone)
+
+    def _start_of(self, session: Session) -> Invocation:
+        variables = {name: value for name, value in session.variables.items() if os.environ.get(name) != value}
+        return Invocation(session.command, variables, Path(session.folder))
+
+    def _probed(self, invocation: Invocation, sessions: list[dict[str, Any]], **plan: Any) -> Invocation:
+        """The probe poses as an installed plugin, so that a script that resets PYTHONPATH merely goes without it."""
+        path = self.folder / "probe"
+        if not path.exists():
+            (about := path / f"{PROBE}-1.dist-info").mkdir(parents=True)
+            (about / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {PROBE}\nVersion: 1\n")
+            (about / "entry_points.txt").write_text(f"[pytest11]\n{PROBE} = {PROBE}\n")
+            shutil.copy(Path(__file__).with_name("pytest_probe.py"), path / f"{PROBE}.py")
+        plan = {"sessions": sessions, "skipped": self._skipped, "is_rerun": True, "hides": []} | plan
+        plan = {"is_part": False, "is_alone": False} | plan
+        plan["hides_all"] = plan["is_part"] or isinstance(self, Pytest)
+        self._records, self._is_whole = Path(tempfile.mkdtemp(dir=self.folder)), not plan["is_part"]
+        (self._records / "plan.json").write_text(json.dumps(plan))
+        earlier = invocation.variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        more = {
+            "PYTHONPATH": os.pathsep.join(filter(None, [earlier, str(path)])),
+            "FLAKYPIPE_PROBE": str(self._records),
+        }
+        if not earlier and "TOX_OVERRIDE" not in os.environ:
+            # tox hides every variable that it was not told to pass on.
+            more["TOX_OVERRIDE"] = ";".join(f"{table}.pass_env+={name}" for table in _TOX_TABLES for name in more)
+        return replace(invocation, variables={**invocation.variables, **more})
+
+
+class Pytest(Script):
+    """The command is pytest alone, so every failure can be kept out of its exit code from the first run on."""
+
+    always_reports = True
+
+    def __init__(self, words: Sequence[str], folder: Path, at: int) -> None:
+        # Naming the plugin works where autoloading is off, but is an error where PYTHONPATH does not get through.
+        is_module = at > 1 and words[at - 1] == "-m" and program_of(words[0]).startswith(("python", "pypy", "coverage"))
+        is_named = is_module or (at == 0 and bool(os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD")))
+        super().__init__([*words[: at + 1], *["-p", PROBE] * is_named, *words[at + 1 :]], folder)
+        self.can_be_trusted = False
+
+    def in_order(self, tests: Sequence[Case]) -> Invocation | None:
+        return self._part(tests, is_alone=False)
+
+    def _start_of(self, session: Session) -> Invocation:  # noqa: ARG002
+        """A launcher such as xvfb-run has to start again too."""
+        return Invocation(self.words)
+
+
+def _node_ids(session: Session, tests: Sequence[Case]) -> list[str]:
+    return [session.node_ids[test.test_id] for test in tests if test.test_id in session.node_ids]

@@ -1,0 +1,231 @@
+"""A pytest plugin that records what ran, replays that order, and keeps failed tests out of the exit code.
+
+With failed tests out of it, an exit code of 0 proves that nothing else went wrong. The reports keep the true outcomes.
+This file is copied into the path of the pytest under test, which may be older and lack flakypipe.
+"""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import sys
+from collections.abc import Generator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+_NAME = "flakypipe-probe"
+_ENVIRONMENT = dict(os.environ)
+_OUTSIDE_CALLS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "socket.connect")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
+    # The variable is taken away, so that any pytest that a test starts is left alone.
+    if folder := os.environ.pop("FLAKYPIPE_PROBE", ""):
+        config.pluginmanager.register(Controller(config, Path(folder)), _NAME)
+    elif plan := getattr(config, "workerinput", {}).get(_NAME):
+        config.pluginmanager.register(Worker(plan))
+    yield
+
+
+class Worker:
+    """Acts in the process that runs the tests: pytest's own, or each of xdist's."""
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.plan = plan
+        self.marked: set[str] = set()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collect_file(self, parent: pytest.Collector) -> Generator[None, Any, None]:
+        """Importing a large suite can take far longer than a test that runs alone."""
+        outcome = yield
+        files = {name.partition("::")[0] for name in self.plan["order"]} if self.plan["is_alone"] else ()
+        # A file that the command names must be collected.
+        is_named = any(".py" in str(argument) for argument in parent.config.args)
+        if files and not is_named:
+            modules = outcome.get_result()
+            outcome.force_result([it for it in modules if it.nodeid in files or type(it) is not pytest.Module])
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        skipped = set(self.plan["skipped"])
+        # With no test at all, pytest would fail.
+        kept = [item for item in items if item.nodeid not in skipped] or items[:1]
+        if len(kept) < len(items):
+            config.hook.pytest_deselected(items=[it for it in items if it.nodeid in skipped and it is not kept[0]])
+            items[:] = kept
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """This comes after every plugin that shuffles or filters."""
+        if order := self.plan["order"]:
+            ranks = {node_id: rank for rank, node_id in enumerate(order)}
+            present, others = {item.nodeid for item in session.items}, set(self.plan["others"])
+            # Parameters that differ from run to run take the place of the ones that are gone.
+            vacant = {name.partition("[")[0]: rank for name, rank in ranks.items() if name not in present}
+            last = len(order)
+            ranked = [
+                (ranks.get(item.nodeid, vacant.get(item.nodeid.partition("[")[0], last)), item)
+                for item in session.items
+                if item.nodeid in ranks or item.nodeid not in others
+            ]
+            ranked.sort(key=lambda pair: pair[0])
+            session.items[:] = [item for rank, item in ranked if rank < last or self.plan["takes_new"]]
+        self.marked = {item.nodeid for item in session.items if _is_marked_to_skip(item)}
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        report.flakypipe_is_marked = item.nodeid in self.marked
+
+
+def _is_marked_to_skip(item: pytest.Item) -> bool:
+    """A condition in a string is evaluated late, so an earlier failure can decide it."""
+    conditions = [arg for mark in item.iter_markers("skipif") for arg in (*mark.args, mark.kwargs.get("condition"))]
+    owners = (getattr(item, "function", None), getattr(item, "cls", None))
+    return (
+        any(mark.name in ("skip", "xfail") for mark in item.iter_markers())
+        or any(condition is True for condition in conditions)
+        or any(getattr(owner, "__unittest_skip__", False) for owner in owners)
+    )
+
+
+class Controller:
+    """Acts in the process that sees every result and sets the exit code."""
+
+    def __init__(self, config: pytest.Config, folder: Path) -> None:
+        self.config, self.plan = config, json.loads((folder / "plan.json").read_bytes())
+        # A script may start pytest several times, and each start has an order of its own.
+        for number in count():
+            self.file = folder / f"session-{number}.json"
+            try:
+                self.file.touch(exist_ok=False)
+                break
+            except FileExistsError:
+                continue
+        session: dict[str, Any] = next(iter(self.plan["sessions"][number:]), {"orders": [], "is_parallel": None})
+        self.orders, self.is_parallel = session["orders"], session["is_parallel"]
+        self.unassigned = list(range(len(self.orders)))
+        self.collected: dict[str, None] = {}
+        # For each worker and test, in the order in which they started: how many had started when it ended.
+        self.ran: dict[tuple[str, str], int] = {}
+        self.failed: list[str] = []
+        self.marked_skips: set[str] = set()
+        self.places: dict[str, tuple[str, int | None]] = {}
+        if self.plan["is_rerun"]:
+            vars(config.option).update(maxfail=0, lf=False, stepwise=False, stepwise_skip=False, flakypipe_record=None)
+        if self.is_parallel and getattr(config.option, "numprocesses", 0):
+            vars(config.option).update(numprocesses=len(self.orders), maxprocesses=None)
+        config.pluginmanager.register(Worker(self._plan_of(0 if self.orders else None)))
+
+    def _plan_of(self, worker: int | None) -> dict[str, Any]:
+        return {
+            "worker": worker,
+            "order": [] if worker is None else self.orders[worker],
+            "others": [name for at, order in enumerate(self.orders) if at != worker for name in order],
+            "takes_new": worker == 0 and not self.plan["is_part"],
+            "skipped": self.plan["skipped"],
+            "is_alone": self.plan["is_alone"],
+        }
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_NAME] = self._plan_of(self.unassigned.pop(0) if self.unassigned else None)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        """A worker that replaces a crashed one takes over its tests."""
+        if self.orders:
+            self.unassigned.append(node.workerinput[_NAME]["worker"])
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        """Each worker collects only its own tests, so it can simply run them all."""
+        from xdist.scheduler import EachScheduling  # type: ignore[import-untyped]
+
+        return EachScheduling(config, log) if self.orders else None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self.collected.update(dict.fromkeys(ids))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.collected.update(dict.fromkeys(item.nodeid for item in session.items))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        worker = getattr(report, "node", None)
+        key = (worker.gateway.id if worker else "", report.nodeid)
+        self.ran[key] = len(self.ran) + (key not in self.ran)
+        if report.failed and not hasattr(report, "wasxfail"):
+            self.failed.append(report.nodeid)
+            file, line, _ = report.location
+            self.places[report.nodeid] = (str(self.config.rootpath / file), None if line is None else line + 1)
+        if report.skipped and getattr(report, "flakypipe_is_marked", False):
+            self.marked_skips.add(report.nodeid)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
+        """This is the innermost wrapper, so that checks which are skipped after a failure are made."""
+        if self.plan["is_part"] and (coverage := self.config.pluginmanager.get_plugin("_cov")):
+            coverage.options.cov_fail_under = 0
+        yield
+        hidden = len(self._hidden())
+        session.testsfailed = max(session.testsfailed - hidden, len(self.failed) - hidden)
+
+    def _hidden(self) -> list[str]:
+        return [name for name in self.failed if self.plan["hides_all"] or name in self.plan["hides"]]
+
+    def pytest_unconfigure(self) -> None:
+        started = self.config.invocation_params
+        record = {
+            "command": [sys.executable, "-m", "pytest", *map(str, started.args)],
+            "folder": str(started.dir),
+            "variables": _ENVIRONMENT,
+            "import_roots": _import_roots(),
+            "prefix": getattr(self.config.option, "junitprefix", None) or "",
+            "collected": list(self.collected),
+            "ran": [[worker, name, ended] for (worker, name), ended in self.ran.items()],
+            "hidden_failures": len(set(self._hidden())),
+            "marked_skips": list(self.marked_skips),
+            "places": self.places,
+        }
+        self.file.write_text(json.dumps(record))
+
+
+def _module_files() -> dict[str, str]:
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {name: file for name, file in files.items() if isinstance(file, str)}
+
+
+def _import_roots() -> list[str]:
+    """An editable install may find its packages without being on the path."""
+    files = [Path(file) for name, file in _module_files().items() if "." not in name]
+    packages = [str(file.parent.parent) for file in files if file.name == "__init__.py"]
+    return list(dict.fromkeys([*sys.path, *packages]))
+
+
+def _trace(folder: str) -> None:
+    """Records the files that this process uses, and the tests that call anything outside it."""
+    files, callers = set[str](), set[str]()
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(arguments[0], (str, os.PathLike)):
+            files.add(os.path.abspath(arguments[0]))  # noqa: PTH100
+        elif event in _OUTSIDE_CALLS:
+            callers.add(os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0])
+
+    def save() -> None:
+        trace = json.dumps({"files": [*files, *_module_files().values()], "callers": list(callers)})
+        Path(folder, f"trace-{os.getpid()}.json").write_text(trace)
+
+    sys.addaudithook(audit)
+    atexit.register(save)
+
+
+if "FLAKYPIPE_TRACE" in os.environ:
+    _trace(os.environ["FLAKYPIPE_TRACE"])
