@@ -75,8 +75,8 @@ class FreshState:
             with suppress(OSError):
                 self._watchdog.stdin.write(b"%d\n" % process_id)
 
-    def restore(self, reports: Collection[Path]) -> str:
-        """Returns a notice if files were kept aside. The reruns' `reports` are known to be nobody's work."""
+    def restore(self, outputs: Collection[Path]) -> str:
+        """Returns a notice if files were kept aside. The runner's own `outputs` are known to be nobody's work."""
         notice = ""
         if self._snapshot and self._aside and self._watchdog:
             try:
@@ -84,7 +84,7 @@ class FreshState:
             finally:
                 self._aside.give_back()
                 self._watchdog.communicate()
-            notice = self._keep_or_return(self._snapshot, self._aside, {path.resolve() for path in reports})
+            notice = self._keep_or_return(self._snapshot, self._aside, {path.resolve() for path in outputs})
         if self._lock is not None:
             os.close(self._lock)
         return notice
@@ -129,13 +129,15 @@ class FreshState:
                     move(path, place)
             snapshot.put_back(path)
 
-    def _keep_or_return(self, snapshot: Snapshot, aside: SetAside, reports: Collection[Path]) -> str:
+    def _keep_or_return(self, snapshot: Snapshot, aside: SetAside, outputs: Collection[Path]) -> str:
         """Nothing tells a rerun's file from one that a person or another step wrote meanwhile."""
         kept = set()
         for path, place in self._displaced:
+            if path in outputs or ".pytest_cache" in path.parts:
+                continue
             if path in snapshot.stamps and self._times[path] == 1 and place.is_file() and not path.is_dir():
                 place.replace(path)  # A test would have edited it in each rerun.
-            elif path not in reports and os.path.lexists(place):
+            elif os.path.lexists(place):
                 kept.add(path)
         for folder in aside.folder.iterdir():
             if folder.name != "kept" or not kept:

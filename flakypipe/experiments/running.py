@@ -43,7 +43,7 @@ class Experiments:
         self.notices: list[str] = []
         # Every test that the command has reported so far.
         self.cases: dict[Test, Case] = {}
-        self._rerun_reports: list[Path] = []
+        self._outputs: set[Path] = set()
 
     @contextmanager
     def guarding_files(self) -> Iterator[None]:
@@ -56,7 +56,7 @@ class Experiments:
                 try:
                     yield
                 finally:
-                    self.notices += filter(None, [self._state.restore(self._rerun_reports)])
+                    self.notices += filter(None, [self._state.restore(self._outputs)])
         except OSError as error:
             raise InputError(f"The files of the first run cannot be set aside or put back: {error}") from None
 
@@ -125,7 +125,7 @@ class Experiments:
         # A script that ends at a failure need not write its later reports, but one that ends well must.
         files = store.take(problems.append, needs_each_pattern=is_whole and not code)
         if self.runs:
-            self._rerun_reports += store.written
+            self._outputs.update(self._files_elsewhere())
             files = list(map(self._as_rerun, files))
         reports = read_run(files, self._expected_reports if is_whole and not code else None, problems)
         for report in reports:

@@ -19,6 +19,8 @@ _SAMPLE = 10
 _FEW = 3
 # For a test that has failed the same way alone, time after time.
 _RERUNS_IN_ORDER = 2
+# The odds of a worse rate that settle it, in terms of `rerun_flake_risk`: 1 to 50, 1 to 10, and 500 to 1.
+_CLEARS, _KNOWN_CLEARS, _BLOCKS = 2, 10, 5
 _MOST_MEASURED, _MOST_WHOLE_RUNS = 100, 20
 # A report's name can count three digits of attempts.
 _MOST_RUNS = 900
@@ -120,7 +122,9 @@ def _compare_with_base(test: TestResults, record: Record, evidence: Evidence) ->
     is_spoiled = has_passed(test.alone) and not has_passed(test.in_order)
     failed = f"It failed {_share(test)}{', and passes only alone. Another test may spoil it' * is_spoiled}."
     if record.veto or test.test in evidence.new_tests:
-        return Finding(failure, Label.NEW, f"{failed} {(record.veto or 'it is new').capitalize()}.")
+        return Finding(
+            failure, Label.NEW, f"{failed} The merge base was not asked: {record.veto or 'the test is new'}."
+        )
     if not runs:
         return Ask(Scope.IN_ORDER, at_base=True)
     at_base = [run.results.failures.get(test.test) for run in runs]
@@ -134,8 +138,11 @@ def _compare_with_base(test: TestResults, record: Record, evidence: Evidence) ->
         doubt = doubt or "it may lack a file or a server there that the job made from the change"
     if doubt or not all(at_base):
         unanswered = f"The merge base cannot tell: {doubt or 'the test did not run there'}."
-        label = Label.NEW if record.finding.label is Label.NEW and not any(at_base) else Label.UNKNOWN
-        return Finding(failure, label, f"{failed} {unanswered} {record.finding.evidence}")
+        # Where the base gave no result at all, the failures speak for themselves, unless main has failed too.
+        label = Label.UNKNOWN if any(at_base) or record.fails_on_main else Label.NEW
+        return Finding(
+            failure, label, f"{failed} {unanswered} {record.finding.evidence * (not record.is_flaky)}".strip()
+        )
     is_alike = signatures_of(test.failures) <= signatures_of(filter(None, at_base))
     if is_alike and len(runs) < record.reruns:
         return Ask(Scope.IN_ORDER if is_spoiled or test.fails_otherwise_alone else Scope.ALONE, at_base=True)
@@ -157,11 +164,13 @@ def _compare_rates(test: TestResults, record: Record, evidence: Evidence) -> Fin
     )
     for here, there in test.tallies():
         odds = odds_of_worse(record.history, here, None if doubt else there)
-        if odds <= 2 * risk:
+        if odds <= (_KNOWN_CLEARS if record.is_known_flake else _CLEARS) * risk:
             return None
-    is_measured = len(test.at_change) >= _MOST_MEASURED
-    if odds < 5 / risk and not is_measured:
-        is_base_due = not doubt and odds > 1 and len(runs) < len(test.at_change)
+    if (is_measured := len(test.at_change) >= _MOST_MEASURED) and odds < 1:
+        return None
+    if odds < _BLOCKS / risk and not is_measured:
+        # Passes alone can clear a test, so the base is asked only once it has failed again.
+        is_base_due = not doubt and (odds > 1 or here.failures > 2) and len(runs) < len(test.at_change)
         return Ask(test.scope, at_base=is_base_due, is_for_rate=True)
     failed, failure = f"It failed {_share(test)}", record.finding.test
     if doubt or is_measured:

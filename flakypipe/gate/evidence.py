@@ -33,6 +33,7 @@ class Record:
     # After so many more failures in a row, a flake is less likely than `rerun_flake_risk`.
     reruns: int = 0
     history: Tally = field(default_factory=Tally)
+    fails_on_main: bool = False
 
 
 @dataclass(frozen=True)

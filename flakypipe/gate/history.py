@@ -34,7 +34,7 @@ _MOST_PERSISTENCE = 0.95
 # The share of changes that are taken to break a given test.
 _BREAK_RATE = 0.01
 # Rates drift, so history counts as at most so many runs. A test with none counts as having passed the least.
-_LEAST_RUNS, _MOST_RUNS = 20, 40
+_LEAST_RUNS, _MOST_RUNS = 30, 100
 
 
 class History:
@@ -123,7 +123,9 @@ class History:
         for test in () if records else failures:
             unknown = Finding(test, Label.UNKNOWN, "There are no fresh tables to judge it by.")
             veto = Vetoes(self.change, is_base_placed=False).of(test) if self._can_run else ""
-            records.append(Record(unknown, veto, reruns=reruns_needed({}, [], self.settings), history=_tally({})))
+            records.append(
+                Record(unknown, veto, reruns=reruns_needed({}, [], self.settings), history=runs_in_history({}))
+            )
         return [replace(it, finding=self.muted(it.finding.test) or it.finding) for it in records]
 
     def _records(
@@ -164,7 +166,14 @@ class History:
             record = self._record(
                 replace(finding, file=test.file or row.get("file") or ""), row, quarantine.signatures.get(key, [])
             )
-            records.append(replace(record, veto=veto, old_id=key[0] if key[0] != own[0] else ""))
+            records.append(
+                replace(
+                    record,
+                    veto=veto,
+                    fails_on_main=own in at_base and at_base[own].is_failing,
+                    old_id=key[0] if key[0] != own[0] else "",
+                )
+            )
         return records
 
     def _record(self, finding: Finding, row: Row, flakes: list[Row]) -> Record:
@@ -174,7 +183,9 @@ class History:
         is_fixed = fix and all(flake["last_seen_at"] and flake["last_seen_at"] <= fix.marked_at for flake in flakes)
         is_known = is_flaky and is_alike and not is_fixed
         reruns = reruns_needed(row, flakes, self.settings)
-        return Record(finding, "", is_flaky, is_known, "", reruns, _tally(row if is_known or not is_flaky else {}))
+        return Record(
+            finding, "", is_flaky, is_known, "", reruns, runs_in_history(row if is_known or not is_flaky else {})
+        )
 
     def _at_base(self, main_line: MainLine, keys: dict[Test, Test]) -> dict[Test, BaseVerdict]:
         if not main_line.is_placed:
@@ -212,7 +223,7 @@ def reruns_needed(row: Row, flakes: Sequence[Row], settings: Settings) -> int:
     return min(max(math.ceil(needed), longest, 1), settings.rerun_max_attempts)
 
 
-def _tally(row: Row) -> Tally:
+def runs_in_history(row: Row) -> Tally:
     rate = row.get("flake_rate") or 0
     runs = min((row.get("flakes") or 1) / rate, _MOST_RUNS) if rate else _MOST_RUNS if row else _LEAST_RUNS
     return Tally(rate * runs, (1 - rate) * runs)

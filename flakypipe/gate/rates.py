@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-# A worse rate has five times the odds of the old one, and is at least this.
-_LEAST_WORSE_RATE, _WORSE_ODDS = 0.3, 5
+# A worse rate has eight times the odds of the old one, and is at least this.
+_LEAST_WORSE_RATE, _WORSE_ODDS = 0.3, 8
 # Where the base can be measured: the chance that history says nothing of the rate on this machine today.
-_SURPRISE = 0.2
+_SURPRISE = 0.1
 _OLD_RATES = [((step + 0.5) / 40) ** 2 * 0.7 for step in range(40)]
 
 

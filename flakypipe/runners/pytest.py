@@ -48,6 +48,7 @@ class Session:
     # The worker, the node id, and how many tests had started when that one ended.
     ran: list[tuple[str, str, int]]
     hidden_failures: int
+    is_stopped: bool
     marked_skips: list[str]
     places: dict[str, tuple[str, int | None]]
 
@@ -159,8 +160,9 @@ class Script(Runner):
             self._sessions = sessions + self._sessions[len(sessions) :]
             self.can_spare_excused = self.can_run_alone = True
         not_run = sum(len(session.not_run) for session in sessions)
+        is_stopped = not_run or any(session.is_stopped for session in sessions)
         return Observed(
-            f"pytest stopped early, and left {counted(not_run, 'test')} unrun" if not_run else "",
+            f"pytest stopped early, and left {counted(not_run, 'test')} unrun" if is_stopped else "",
             holds_order,
             sum(session.hidden_failures for session in sessions),
             {session.test_id(name) for session in sessions for name in session.marked_skips},

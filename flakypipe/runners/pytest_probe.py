@@ -114,6 +114,7 @@ class Controller:
         # For each worker and test, in the order in which they started: how many had started when it ended.
         self.ran: dict[tuple[str, str], int] = {}
         self.failed: list[str] = []
+        self.is_stopped = False
         self.marked_skips: set[str] = set()
         self.places: dict[str, tuple[str, int | None]] = {}
         if self.plan["is_rerun"]:
@@ -174,6 +175,8 @@ class Controller:
         if self.plan["is_part"] and (coverage := self.config.pluginmanager.get_plugin("_cov")):
             coverage.options.cov_fail_under = 0
         yield
+        workers = self.config.pluginmanager.get_plugin("dsession")
+        self.is_stopped = bool(session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", False))
         hidden = len(self._hidden())
         session.testsfailed = max(session.testsfailed - hidden, len(self.failed) - hidden)
 
@@ -191,6 +194,7 @@ class Controller:
             "collected": list(self.collected),
             "ran": [[worker, name, ended] for (worker, name), ended in self.ran.items()],
             "hidden_failures": len(set(self._hidden())),
+            "is_stopped": self.is_stopped,
             "marked_skips": list(self.marked_skips),
             "places": self.places,
         }

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -11,16 +12,21 @@ from tests.support.histories import DAY, tables_of
 from tests.support.pipeline import publish_rows
 
 # calls() counts the executions of the calling test, across processes.
-PRELUDE = """import os, sys, time, pytest
+PRELUDE = """import os, pathlib, sys, time, pytest
 
 def calls():
     name = os.environ["PYTEST_CURRENT_TEST"].split("::")[1].partition(" ")[0].partition("[")[0]
     with open(os.environ["CALLS"], "a") as file:
         file.write(name + "\\n")
-    return open(os.environ["CALLS"]).read().split().count(name)
+    return pathlib.Path(os.environ["CALLS"]).read_text().split().count(name)
 
 """
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--junitxml=reports/unit.xml")
+# A change to prose cannot make a test flakier, so it saves the runs that measure a rate.
+PROSE = ("--changed", "README.md")
+FLAKE = "def test_flake():\n    assert calls() > 1\n"
+STEADY = "def test_steady():\n    assert calls()\n"
+BREAK = "def test_break():\n    assert not calls()\n"
 
 
 class Project:
@@ -33,9 +39,32 @@ class Project:
         for name, code in modules.items():
             Path(f"{name}.py").write_text(PRELUDE + code)
 
+    def files(self, files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text)
+
+    def commit(self, files=None, branch="main"):
+        """On main, or on a branch that starts from it."""
+        self.files(files or {})
+        start = ["checkout", "-qB", branch] if Path(".git").exists() else ["init", "-qb", branch]
+        for words in (start, ["add", "-A", ".", ":!reports"], ["commit", "-qm", "Work", "--allow-empty"]):
+            subprocess.run(["git", "-c", "user.name=Dev", "-c", "user.email=dev@example.org", *words], check=True)
+
+    def propose(self, files):
+        self.commit(files, "change")
+
+    def mute(self, test):
+        assert self.cli("mark", "muted", test, "--reason", "known", "--to", "../source").exit_code == 0
+        self.flags += ["--source", "../source"]
+
+    @property
+    def evidence(self):
+        return " ".join([*(row["evidence"] for row in self.answer["failures"]), *self.answer["problems"]])
+
     def publish(self, histories, **more):
         publish_rows("warehouse", DAY, tables_of(histories, **more))
-        self.flags = ["--warehouse", "warehouse", "--as-of", DAY]
+        self.flags += ["--warehouse", "warehouse", "--as-of", DAY]
 
     def gate(self, *words, flags=(), reports="reports"):
         Path(os.environ["CALLS"]).write_text("")

@@ -18,7 +18,7 @@ from tests.ci.select.test_runners import OFFLINE, PROJECTS, junit_jars
 GO = """package cart
 import ("os"; "strings"; "testing")
 func calls(name string) int {
-    text, _ := os.ReadFile(os.Getenv("CALLS")); text = append(text, name+"\\n"...); 
+    text, _ := os.ReadFile(os.Getenv("CALLS")); text = append(text, name+"\\n"...)
     os.WriteFile(os.Getenv("CALLS"), text, 0o600)
     return strings.Count(string(text), name+"\\n")
 }
@@ -26,8 +26,8 @@ func TestFlake(t *testing.T) { t.Run("a (b)", func(t *testing.T) { if calls("fla
 func TestFlakeNot(t *testing.T) { calls("steady"); if _, e := os.Stat("broken"); e == nil { t.Error("bad") } }
 """
 JAVASCRIPT = """const fs = require("fs");
-const calls = name =>
-  (fs.appendFileSync(process.env.CALLS, name + "\\n"), fs.readFileSync(process.env.CALLS, "utf8").split(name).length - 1);
+const log = process.env.CALLS;
+const calls = name => (fs.appendFileSync(log, name + "\\n"), fs.readFileSync(log, "utf8").split(name).length - 1);
 describe("cart (big)", () => {
   test("adds $1 + [2]", () => { expect(calls("flake")).not.toBe(1) });
   test("adds $1 + [2] more", () => { calls("steady"); expect(fs.existsSync("broken")).toBe(false) });

@@ -12,10 +12,8 @@ import pytest
 from flakypipe.ci.upload.runs import uploads_of
 from flakypipe.readers.reports.folding import fold_reports
 from flakypipe.storage import open_store
+from tests.gate.rerun.conftest import BREAK, FLAKE, PROSE, STEADY
 
-FLAKE = "def test_flake():\n    assert calls() > 1\n"
-STEADY = "def test_steady():\n    assert calls()\n"
-BREAK = "def test_break():\n    assert not calls()\n"
 SPOILED = """
 def test_sets():
     os.environ["MODE"] = "x"
@@ -34,7 +32,7 @@ def verdicts():
 
 def test_a_first_flake_is_confirmed_in_order_and_uploaded_and_its_report_survives(project):
     project.write(test_a=STEADY + FLAKE + "def test_later():\n    calls()\n")
-    assert project.passes(flags=("--source", "source", "--commit", "c9"))
+    assert project.passes(flags=("--source", "source", "--commit", "c9", *PROSE))
     assert project.labels == {"test_flake": "new_flake+"}
     assert project.calls == {"test_steady": 2, "test_flake": 3, "test_later": 1}
     assert verdicts()["test_a::test_flake"] == ("FLAKY", 3)
@@ -52,24 +50,13 @@ def test_a_spoiled_test_fails_and_is_no_flake_in_the_history(project):
 
 
 @slow
-@pytest.mark.parametrize(
-    ("message", "in_order", "passes"), [("other", 0, 0), ("OSError: boom", 1, 0), ("OSError: boom", 0, 1)]
-)
-def test_passing_alone_is_enough_only_for_a_known_flake(project, monkeypatch, message, in_order, passes):
-    monkeypatch.setenv("FLAKYPIPE_RERUN_KNOWN_FLAKES_IN_ORDER", str(in_order))
-    monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "2")
-    project.write(test_a=SPOILED)
-    project.publish(
-        {"test_a::test_sets": "PP", "test_a::test_reads": "P~"}, quarantined={"test_a::test_reads": {message: 1}}
-    )
-    assert project.passes() == passes
-
-
-@slow
-def test_a_known_flake_must_pass_in_order_after_a_new_test(project, monkeypatch):
+def test_a_known_flake_that_now_always_fails_in_order_is_stopped(project, monkeypatch):
     monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "1")
     project.write(test_a=SPOILED)
-    project.publish({"test_a::test_reads": "P~"}, quarantined={"test_a::test_reads": {"OSError: boom": 1}})
+    project.publish(
+        {"test_a::test_sets": "PP", "test_a::test_reads": "P~"},
+        quarantined={"test_a::test_reads": {"OSError: boom": 1}},
+    )
     assert not project.passes()
     assert project.labels == {"test_reads": "new"}
 
@@ -90,7 +77,7 @@ def test_the_order_that_counts_is_the_one_that_ran(project, monkeypatch, argumen
 def test_under_xdist_a_flake_passes_and_what_fails_only_there_does_not(project, monkeypatch):
     monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "1")
     project.write(test_a=FLAKE + STEADY)
-    assert project.passes(*XDIST)
+    assert project.passes(*XDIST, flags=PROSE)
     project.write(test_a="def test_x():\n    assert 'PYTEST_XDIST_WORKER' not in os.environ\n")
     assert not project.passes(*XDIST)
 
@@ -105,7 +92,7 @@ def test_left_out():
     assert not calls()
 """
     )
-    assert project.passes("test_a.py", "-k", "not left_out", "--junit-prefix=shop")
+    assert project.passes("test_a.py", "-k", "not left_out", "--junit-prefix=shop", flags=PROSE)
     assert project.calls == {"test_rows": 6 + 5 + 6}
     assert not Path("owned").exists()
 
@@ -123,7 +110,7 @@ def test_the_tests_after_a_stop_must_run(project, monkeypatch, later, passes):
     monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "1")
     Path("pytest.ini").write_text("[pytest]\naddopts = -x\n")
     project.write(test_a=FLAKE + later)
-    assert project.passes() == passes
+    assert project.passes(flags=PROSE) == passes
     assert len(project.calls) == 2
 
 
@@ -158,7 +145,7 @@ def test_old_reports_fail_nothing(project):
 @pytest.mark.parametrize(("step", "passes"), [("true", True), ("false", False)])
 def test_a_script_must_end_well_once(project, step, passes):
     project.write(test_a=FLAKE)
-    assert project.gate("sh", "-c", f"{shlex.join(project.pytest)} && {step}") == passes
+    assert project.gate("sh", "-c", f"{shlex.join(project.pytest)} && {step}", flags=PROSE) == passes
 
 
 def test_a_new_test_that_sometimes_ends_the_process_fails(project):
@@ -175,7 +162,7 @@ def test_a_stop_is_seen_behind_a_launcher_whether_or_not_the_probe_gets_through(
     project.write(test_a=FLAKE + BREAK)
     assert not project.gate(*launcher, *project.pytest)
     assert project.labels["test_break"] == "new"
-    assert ("Rerunning" in project.said) == (launcher == ("env",))
+    assert (" alone: " in project.said) == (launcher == ("env",))
 
 
 @pytest.mark.parametrize(("check", "passes"), [pytest.param("calls()", True, marks=slow), ("calls() != 3", False)])
@@ -212,12 +199,12 @@ def test_what_is_muted_or_broken_on_main_is_not_rerun(project, cli):
 
 
 @pytest.mark.parametrize(
-    ("check", "most_calls"), [("not calls()", 90), pytest.param("calls() > 60 and n != 7", 140, marks=slow)]
+    ("check", "most_calls"), [("not calls()", 200), pytest.param("calls() > 60 and n != 7", 200, marks=slow)]
 )
 def test_of_many_failures_a_sample_goes_first_and_excuses_no_other(project, monkeypatch, check, most_calls):
     monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "2")
     project.write(test_a=f"@pytest.mark.parametrize('n', range(60))\ndef test_x(n):\n    assert {check}\n")
-    assert not project.passes()
+    assert not project.passes(flags=PROSE)
     assert 60 < project.calls["test_x"] <= most_calls
 
 

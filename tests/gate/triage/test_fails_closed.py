@@ -1,7 +1,9 @@
 """Nothing that went wrong hides behind a pass or an excuse."""
 
 import json
+import os
 import random
+from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
@@ -12,14 +14,17 @@ from tests.readers.reports.test_retries import trx
 from tests.support.git import Repo
 from tests.support.histories import DAY, tables_of
 from tests.support.pipeline import publish_rows
-from tests.support.reports import GRADLE, bazel_build, bazel_result, bazel_summary, case, suite, zipped
+from tests.support import reports
+from tests.support.reports import bazel_build, bazel_result, bazel_summary, case, suite, zipped
 
+GRADLE = reports.GRADLE.replace("2026-03-01", str(DAY))
 KNOWN, OTHER = '<failure message="reset"/>', '<failure message="wrong total"/>'
 HELD = ("a.B::t", "a.B::u", "a.B t", "p::A", "a.B::initializationError")
 
 
 @pytest.fixture
-def held(gate):
+def held(gate, monkeypatch):
+    monkeypatch.setenv("FLAKYPIPE_TRUSTED_RUNNERS", '["junit"]')
     gate.publish(dict.fromkeys(HELD, "P~P"), quarantined={test: {"reset": 2} for test in HELD})
     return gate
 
@@ -104,16 +109,55 @@ def test_every_failure_of_a_case_counts(held, cases, is_passed):
         ("jest", suite(case("t", KNOWN), root='name="jest tests"')),
         ("vitest", suite(case("t", KNOWN), root='name="vitest tests"')),
         ("nextest", suite(case("t", KNOWN), root='name="nextest-run"')),
+        ("junit", suite(case("t", KNOWN))),
+        ("go", go("run A", "output A reset", "fail A", "output - FAIL", "fail -")),
         ("gradle", suite(case("t", KNOWN), header=GRADLE)),
         ("go", go("run A", "output A reset", "fail A", "output - FAIL", "output - found a leak", "fail -")),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_flake_explains_no_exit_code_until_the_blind_spot_is_closed(held, monkeypatch, runner, report):
+    monkeypatch.delenv("FLAKYPIPE_TRUSTED_RUNNERS")
     code = 100 if runner == "nextest" else 1
     assert not triage(held, report, "--exit-code", code)["is_passed"]
     monkeypatch.setenv("FLAKYPIPE_TRUSTED_RUNNERS", json.dumps([runner]))
     assert triage(held, report, "--exit-code", code)["is_passed"]
+
+
+@pytest.mark.parametrize(
+    ("on_main", "here", "label"),
+    [
+        ("assert 99 == 100", "assert 99 == 100", "already_broken+"),
+        ("assert 99 == 100", "assert 99 == 100\n + where 99 = pay()", "already_broken+"),
+        ("cart_test.go:12: boom", "cart_test.go:14: boom", "already_broken+"),
+        ("assert 99 == 100", "assert 0 == 100", "unknown"),
+        ("wrong\nexpected 1", "wrong\nexpected 2", "unknown"),
+        ("wrong", "wrong\nand another error", "unknown"),
+        (withheld("assert 99 == 100"), "assert 0 == 100", "unknown"),
+        ("", "assert 0 == 100", "unknown"),
+    ],
+)
+def test_another_number_or_line_is_another_failure(gate, on_main, here, label):
+    gate.publish({"m::a": "PFF"}, message=on_main)
+    assert gate.labels({"m::a": here}) == {"m::a": label}
+
+
+@pytest.mark.parametrize("told_by", ["its header", "its file"])
+def test_last_weeks_report_excuses_nothing(held, told_by):
+    then = datetime.combine(DAY, time(), UTC) - timedelta(days=7)
+    stamp = f'timestamp="{then.isoformat()}"' * (told_by == "its header")
+    (report := held.folder / "unit.xml").write_text(suite(case("t", KNOWN), header=f'name="pytest" {stamp}'))
+    if not stamp:
+        os.utime(report, (then.timestamp(), then.timestamp()))
+    [failure] = held.json(report, "--exit-code", 1)["failures"]
+    assert not failure["is_excused"]
+    assert "is from an earlier run" in failure["evidence"]
+
+
+def test_known_tests_that_are_missing_are_counted(held):
+    assert triage(held, suite(case("t")))["notices"] == [
+        "This run lacks or skips 4 tests that ran on main, such as a.B t."
+    ]
 
 
 def test_a_build_that_ignores_failed_tests_has_its_flakes_excused(held):
@@ -161,13 +205,13 @@ def test_a_flake_in_this_mornings_upload_is_no_break(gate, monkeypatch):
 @pytest.mark.parametrize(("given", "shown"), [("", "net8.0"), ("linux", "linux/net8.0"), ("net8.0", "net8.0")])
 def test_history_is_kept_when_the_report_names_a_variant(gate, given, shown):
     gate.publish({"N.C::M": "P~P"}, quarantined={"N.C::M": {"": 1}}, variant=given)
-    (failure,) = triage(gate, trx("Failed"), "--variant", given)["failures"]
+    (failure,) = triage(gate, trx("Failed"), "--variant", given, "--exit-code", 0)["failures"]
     assert (failure["variant"], failure["is_excused"]) == (shown, True)
 
 
 def test_signatures_that_are_withheld_still_match(gate):
-    gate.publish({"m::a": "P~P", "m::b": "PFF"}, quarantined={"m::a": {withheld("x 1"): 1}}, message=withheld("x 1"))
-    assert gate.labels({"m::a": "x 2", "m::b": "x 2"}) == {"m::a": "known_flaky+", "m::b": "already_broken+"}
+    gate.publish({"m::a": "P~P", "m::b": "PFF"}, quarantined={"m::a": {withheld("x 1"): 1}}, message=withheld("x"))
+    assert gate.labels({"m::a": "x 2", "m::b": "x"}) == {"m::a": "known_flaky+", "m::b": "already_broken+"}
     assert gate.labels({"m::a": "y", "m::b": "y"}) == {"m::a": "new", "m::b": "unknown"}
 
 
@@ -207,7 +251,7 @@ def worsen(run, chance):
 
 
 def test_adding_a_failure_or_an_error_never_turns_a_failed_gate_into_a_passed_one(held, monkeypatch):
-    monkeypatch.setenv("FLAKYPIPE_TRUSTED_RUNNERS", '["vitest"]')
+    monkeypatch.setenv("FLAKYPIPE_TRUSTED_RUNNERS", '["vitest", "junit", "gradle", "maven"]')
     chance, steps = random.Random(0), set()
     for _ in range(30):
         header, files = chance.choice(HEADERS), chance.sample(FILES, chance.randint(1, 3))

@@ -257,7 +257,7 @@ def test_a_panic_in_go_is_not_excused_since_the_tests_after_it_never_ran(gate):
         for name, message in names.items()
     )
     (gate.folder / "go.xml").write_text(f'<testsuite name="example.com/shop">{cases}</testsuite>')
-    crashes, waits = gate.json("go.xml")["failures"]
+    crashes, waits = gate.json("go.xml", "--exit-code", 0)["failures"]
     assert (crashes["is_excused"], waits["is_excused"]) == (False, True)
     assert crashes["evidence"].endswith("But it stopped the rest of its package.")
 
