@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/.tools/bin
+export NODE_PATH ?= $(CURDIR)/.tools/js/node_modules
 
 .PHONY: install tools demo test test-slow lint benchmark stack docs constraints
 
@@ -11,11 +12,14 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[airflow,java,dev]'
 	touch $@
 
-tools: .tools/bin/actionlint
+tools: .tools/js/node_modules
+
+.tools/js/node_modules: | .tools/bin/actionlint
+	npm install --silent --no-package-lock --prefix .tools/js jest@29.7.0 jest-junit@16.0.0 vitest@3.2.4 vite@6.3.5
 
 .tools/bin/actionlint:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge \
-		seaweedfs=4.18 docker-compose go-nocgo=1.26 cargo-nextest=0.9 actionlint
+		seaweedfs=4.18 docker-compose go-nocgo=1.26 cargo-nextest=0.9 nodejs=22 actionlint
 
 demo: install
 	$(BIN)/flakypipe demo

@@ -7,8 +7,7 @@ from flakypipe.core.outcomes import NO_FAILURE
 from flakypipe.core.signatures import as_stored, is_withheld, signature, wording
 from flakypipe.readers.reports.folding import FoldedTest
 
-# An edit moves the lines below it, and so changes every trace through that file.
-_PLACE = re.compile(r"(?<=\w)(\.[a-z]{1,5})(?::\d+)+|(?<=, line )\d+")
+_FRAME = re.compile(r"\s+(?:at|❯) ")  # noqa: RUF001
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -43,7 +42,13 @@ def _is_among(message: str, at_base: Collection[str]) -> bool:
 
 
 def _lines(message: str) -> list[str]:
-    return [text for line in message.splitlines() if (text := wording(_PLACE.sub(r"\1", line)))]
+    """The first frame of a stack says where it failed. The others, and where a long message was cut, can vary."""
+    lines = message.splitlines()
+    frames = [number for number, line in enumerate(lines) if _FRAME.match(line)]
+    kept = (
+        line for number, line in enumerate(lines) if number not in frames[1:] and not (number and line.endswith("…"))
+    )
+    return list(filter(None, map(wording, kept)))
 
 
 def _shape(lines: Sequence[str]) -> list[str]:

@@ -211,9 +211,12 @@ class Script(Runner):
             "PYTHONPATH": os.pathsep.join(filter(None, [earlier, str(path)])),
             "FLAKYPIPE_PROBE": str(self._records),
         }
-        if not earlier and "TOX_OVERRIDE" not in os.environ:
-            # tox hides every variable that it was not told to pass on.
-            more["TOX_OVERRIDE"] = ";".join(f"{table}.pass_env+={name}" for table in _TOX_TABLES for name in more)
+        if not earlier:
+            # tox hides every variable that it was not told to pass on. The setting has two spellings.
+            own = os.environ.get("TOX_OVERRIDE", "")
+            key = "passenv" if "passenv" in own else "pass_env"
+            passing = (f"{table}.{key}+={name}" for table in _TOX_TABLES for name in more)
+            more["TOX_OVERRIDE"] = ";".join(filter(None, [own, *passing]))
         return replace(invocation, variables={**invocation.variables, **more})
 
 

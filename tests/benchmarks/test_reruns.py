@@ -1,179 +1,207 @@
-"""`flakypipe test` against `triage` alone and pytest-rerunfailures, on a real pytest project with planted faults.
+"""`flakypipe test` beside five plain retries, with real pytest, Jest and Go, on planted flakes and faults.
 
-Every gate meets the same luck: the nth execution of a test in a run has one outcome, whoever asks for it.
+Both meet the same luck: the nth execution of a test in a run has one outcome, whoever asks for it.
+BENCHMARK_RUNS scales the number of runs.
 """
 
 import csv
-import json
 import os
 import random
 import shutil
 import subprocess
-import sys
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from itertools import islice
 from statistics import median
 
 import pytest
 
+from tests.benchmarks.rerun_projects import PROJECTS
+from tests.gate.rerun.test_other_runners import OFFLINE
 from tests.support.environment import BIN
 from tests.support.git import leave_ci
+from tests.support.luck import gate, luck, with_rates
 from tests.support.pipeline import run_pipeline
 
-SEED = os.environ.get("BENCHMARK_SEED", "1")
-CLEAN_RUNS, RUNS_OF_EACH_BUG, COMMITS, STEADY_TESTS = 168, 6, 300, 40
+SEED, SCALE = os.environ.get("BENCHMARK_SEED", "1"), float(os.environ.get("BENCHMARK_RUNS", "1"))
+COMMITS, EXECUTIONS = 300, 1000
 # The share of executions that fail and, for a streaky flake, the chance that a failure is followed by another.
-FLAKES = {f"test_flaky{rate}": (rate / 100, rate / 100) for rate in (1, 2, 3, 5, 10, 20, 30)} | {
-    "test_streaky5": (0.05, 0.5),
-    "test_streaky10": (0.1, 0.7),
-    "test_streaky20": (0.2, 0.6),
+FLAKES = {f"flaky{rate}": (rate / 100, None) for rate in (1, 2, 3, 5, 10, 20, 30)} | {
+    "streaky5": (0.05, 0.5),
+    "streaky10": (0.1, 0.7),
+    "streaky20": (0.2, 0.6),
 }
-STEADY = [f"test_steady{number}" for number in range(STEADY_TESTS)]
-TESTS = random.Random(0).sample([*FLAKES, *STEADY], len(FLAKES) + STEADY_TESTS)
-FLAKE, BUG = "TimeoutError: no reply", "ValueError: wrong total"
-# The tests that a bug may be in, its message, and whether it shows only after another test has run.
-BUGS = {
-    "steady test": (STEADY, BUG, False),
-    "steady test, a flake's message": (STEADY, FLAKE, False),
-    "flaky test": (list(FLAKES), BUG, False),
-    "flaky test, its own message": (list(FLAKES), FLAKE, False),
-    "steady test, spoiled by another": (STEADY, BUG, True),
-    "flaky test, spoiled by another": (list(FLAKES), BUG, True),
-}
-PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-p", "no:cacheprovider", "--junitxml=reports/unit.xml"]
-PROJECT = """
-import builtins, json, pathlib
-
-PLAN = json.loads(pathlib.Path("plan.json").read_text())
-RAN = set()
-
-
-def check(name):
-    with open(f"executions/{name}", "a") as file:
-        number = file.tell()
-        file.write(".")
-    RAN.add(name)
-    is_bug = name == PLAN["broken"] and (not PLAN["spoiler"] or PLAN["spoiler"] in RAN)
-    if is_bug or name in PLAN["luck"] and PLAN["luck"][name][number]:
-        kind, text = (PLAN["message"] if is_bug else PLAN["flake"]).split(": ")
-        raise getattr(builtins, kind)(text)
-"""
-
-
-def luck(chance, rate, persistence, length):
-    """Whether each execution in a row fails."""
-    onset, fails = rate * (1 - persistence) / (1 - rate), [chance.random() < rate]
-    while len(fails) < length:
-        fails.append(chance.random() < (persistence if fails[-1] else onset))
-    return fails
+STEADY = [f"steady{number}" for number in range(190)]
+TESTS = random.Random(0).sample([*FLAKES, *STEADY], len(FLAKES) + len(STEADY))
+# These run the file that the change edits.
+REACHED = [name for name in TESTS[1:-1] if name in STEADY][::40]
+BREAKS = ("steady test", "flaky test", "spoiled by another", "only on a fresh checkout", "a leak behind a flake")
+INNOCENT, FIRST_FLAKE, BROKEN = "innocent", "innocent, with a first flake", "a steady break"
+SHOWN, RECORDED = "30% flake that shows", "30% flake, dependencies recorded"
+RUNS = {INNOCENT: 30, FIRST_FLAKE: 5, BROKEN: 10, SHOWN: 12, RECORDED: 12}
 
 
 @pytest.fixture(scope="module")
-def warehouse(tmp_path_factory, request):
-    """The real night on a month of this project's flakes, with one execution for each commit and no retries.
-
-    BENCHMARK_WAREHOUSE names a folder in which to keep it for the next run with the same seed.
-    """
-    folder = Path(os.environ.get("BENCHMARK_WAREHOUSE") or tmp_path_factory.mktemp("tables"))
-    if not (folder / "warehouse/release.json").exists():
-        request.getfixturevalue("spark")
-        (folder / "source").mkdir(parents=True)
-        chance, end = random.Random(f"history {SEED}"), datetime.now(UTC) - timedelta(hours=1)
-        with (folder / "source/results.csv").open("w", newline="") as file:
-            rows = csv.writer(file)
-            rows.writerow(["test_id", "commit", "timestamp", "outcome", "message"])
+def warehouses(tmp_path_factory):
+    """The real night on a month of these flakes, with no retries: without recorded dependencies, and with them."""
+    folder = tmp_path_factory.mktemp("tables")
+    (source := folder / "source").mkdir()
+    chance, end = random.Random(f"history {SEED}"), datetime.now(UTC) - timedelta(hours=1)
+    with (source / "results.csv").open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["test_id", "variant", "commit", "timestamp", "outcome", "message"])
+        for runner, project in PROJECTS.items():
             for name in TESTS:
-                for number, fails in enumerate(luck(chance, *FLAKES.get(name, (0, 0)), COMMITS)):
+                for number, fails in enumerate(islice(luck(chance, *FLAKES.get(name, [0])), COMMITS)):
+                    result = ("FAILED", project.message) if fails else ("PASSED", "")
                     at = end - timedelta(hours=2 * (COMMITS - number))
-                    rows.writerow([f"test_shop::{name}", f"c{number}", at, *(("PASSED", ""), ("FAILED", FLAKE))[fails]])
-        run_pipeline(folder / "source", folder / "warehouse")
-    return folder / "warehouse"
+                    rows.writerow([project.test_id.format(name), runner, f"c{number}", at, *result])
+    run_pipeline(source, folder / "plain")
+    with (source / "dependencies.csv").open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["test_id", "path"])
+        for project in PROJECTS.values():
+            rows.writerows([project.test_id.format(it), project.source[0] if it in REACHED else "lib"] for it in TESTS)
+    run_pipeline(source, folder / "recorded")
+    return folder
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
     leave_ci(monkeypatch)
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
-    monkeypatch.chdir(tmp_path)
-    Path("test_shop.py").write_text(PROJECT + "".join(f"\ndef {name}():\n    check({name!r})\n" for name in TESTS))
+    for name, value in (OFFLINE | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).items():
+        monkeypatch.setenv(name, value)
 
 
-def begin(plan):
-    shutil.rmtree("executions", ignore_errors=True)
-    Path("executions").mkdir()
-    Path("plan.json").write_text(json.dumps({"broken": "", "spoiler": "", "luck": {}, "flake": FLAKE} | plan))
+def repository(project, folder):
+    def git(*words):
+        subprocess.run(
+            ["git", "-c", "user.name=Dev", "-c", "user.email=dev@example.org", *words], cwd=folder, check=True
+        )
+
+    folder.mkdir(parents=True)
+    tests = {project.test_file: project.files[project.test_file] + "".join(map(project.test.format, TESTS))}
+    for name, text in (project.files | tests | {".gitignore": "reports\n__pycache__\nmarker\n"}).items():
+        (folder / name).write_text(text)
+    for side, start in (("base", ["init", "-qb", "main"]), ("change", ["checkout", "-qb", "change"])):
+        (folder / project.source[0]).write_text(project.source[1].format(side))
+        for words in (start, ["add", "-A"], ["commit", "-qm", "Work"]):
+            git(*words)
+    return folder
 
 
-def extra_executions():
-    return sum(file.stat().st_size for file in Path("executions").iterdir()) - len(TESTS)
+def plan_of(kind, number, runner):
+    """The files of $LUCK."""
+    chance = random.Random(f"{SEED} {runner} {kind} {number}")
+
+    def fates(*odds):
+        return "".join("01"[fails] for fails in islice(luck(chance, *odds), EXECUTIONS))
+
+    plan = {f"{side}/{name}": fates(*odds) for side in ("base", "change") for name, odds in FLAKES.items()}
+    victim = chance.choice(REACHED)
+    at, always = TESTS.index(victim), lambda fate: fate * EXECUTIONS
+    breaks = (
+        {f"change/{victim}": always("2")},
+        {f"change/{chance.choice(list(FLAKES))}": always("1")},
+        {f"change/{victim}": always("v"), f"change/{chance.choice(TESTS[:at])}": always("m")},
+        {f"change/{victim}": always("w"), f"change/{chance.choice(TESTS[at + 1 :])}": always("m")},
+        {"change/flaky30": "1" + fates(0.3), "leak": ""},
+    )
+    return (
+        plan
+        | {
+            INNOCENT: {},
+            FIRST_FLAKE: {f"change/{victim}": "1" + fates(0.003), f"base/{victim}": fates(0.003)},
+            BROKEN: breaks[number % len(BREAKS)],
+            SHOWN: {f"change/{victim}": "1" + fates(0.3)},
+            RECORDED: {f"change/{victim}": fates(0.3)},
+        }[kind]
+    )
 
 
-def plan_of(kind, number):
-    chance = random.Random(f"{SEED} {kind} {number}")
-    plan = {"luck": {name: luck(chance, *odds, 200) for name, odds in FLAKES.items()}}
-    if kind in BUGS:
-        among, message, is_spoiled = BUGS[kind]
-        broken = chance.choice([name for name in among if name != TESTS[0]])
-        spoiler = chance.choice(TESTS[: TESTS.index(broken)]) if is_spoiled else ""
-        plan |= {"broken": broken, "message": message, "spoiler": spoiler}
-    return plan
+def run(words, plan, folder):
+    """Returns the finished command and how many extra executions it took."""
+    shutil.rmtree(files := folder.parent / "luck", ignore_errors=True)
+    (folder / "marker").unlink(missing_ok=True)
+    for name in ("base", "change", "executions"):
+        (files / name).mkdir(parents=True)
+    for name, text in plan.items():
+        (files / name).write_text(text)
+    done = subprocess.run(words, cwd=folder, env=os.environ | {"LUCK": str(files)}, capture_output=True, text=True)
+    return done, sum(file.stat().st_size for file in (files / "executions").iterdir()) - len(TESTS)
 
 
-def test_a_green_run_takes_at_most_3_seconds_longer(project, warehouse, tmp_path):
-    def seconds(*words):
-        begin({})
+def gated(runner, warehouse, *flags):
+    words = [BIN / "flakypipe", "test", "--reports=reports", f"--warehouse={warehouse}", f"--variant={runner}"]
+    return [*words, "--base=main", *flags, "--", *PROJECTS[runner].command]
+
+
+def test_a_green_run_takes_at_most_3_seconds_longer(warehouses, tmp_path):
+    def seconds(words):
         started = time.perf_counter()
-        subprocess.run(words, check=True, capture_output=True)
+        assert run(words, {}, folder)[0].returncode == 0
         return time.perf_counter() - started
 
-    gate = [BIN / "flakypipe", "test", "--reports=reports", f"--warehouse={warehouse}", f"--source={tmp_path}/source"]
-    gate += ["--commit=c300", "--branch=change", "--changed=shop.py", "--"]
-    added = median(seconds(*gate, *PYTEST) - seconds(*PYTEST) for _ in range(7))
+    folder = repository(PROJECTS["pytest"], tmp_path / "shop")
+    words = gated("pytest", warehouses / "plain", f"--source={tmp_path}/source")
+    added = median(seconds(words) - seconds(PROJECTS["pytest"].command) for _ in range(7))
     print(f"\nA green run, with tables and an upload: {added:.2f} s more (median of 7)")
     assert added <= 3
 
 
-def test_no_bug_passes_and_nearly_every_other_run_does(project, warehouse, cli):
-    runs = [("clean", number) for number in range(CLEAN_RUNS)]
-    runs += [(kind, number) for kind in BUGS for number in range(RUNS_OF_EACH_BUG)]
-    random.Random(SEED).shuffle(runs)
-    passed, spent = defaultdict(Counter), defaultdict(Counter)
-    flags = ("--warehouse", warehouse, "--changed", "shop.py")
-
-    def score(gate, kind, code, executions):
-        passed[gate][kind] += code == 0
-        spent[gate][kind in BUGS] += executions
-
-    for kind, number in runs:
-        begin(plan := plan_of(kind, number))
-        result = cli("test", "--reports", "reports", *flags, "--", *PYTEST, "-qq", "--no-summary")
-        score("flakypipe test", kind, result.exit_code, extra_executions())
-        if (result.exit_code == 0) == (kind in BUGS):
-            print(f"\nWrong on {kind} {number}:\n{result.output}", flush=True)
-        # The reports of the first run are still there.
-        code = int("<failure" in Path("reports/unit.xml").read_text())
-        score("no gate", kind, code, 0)
-        score("flakypipe triage", kind, cli("triage", "reports", *flags, "--exit-code", code).exit_code, 0)
-        executions = 0
-        for retries in (2, 5):
-            # With the same luck, a run that passed with fewer retries would go just the same.
-            if code:
-                begin(plan)
-                words = [*PYTEST, "-p", "pytest_rerunfailures", f"--reruns={retries}"]
-                code, executions = subprocess.run(words, capture_output=True).returncode, extra_executions()
-            score(f"rerunfailures {retries}", kind, code, executions)
-
-    with_bugs = len(runs) - CLEAN_RUNS
-    print("\n| Gate | Runs with a bug that pass | Other runs that pass | Reruns in a clean run | In one with a bug |")
-    for gate, of_kind in passed.items():
-        slipped = {kind: count for kind, count in of_kind.items() if kind in BUGS and count}
-        print(
-            f"| {gate} | {sum(slipped.values())} of {with_bugs} | {of_kind['clean']} of {CLEAN_RUNS} | "
-            f"{spent[gate][False] / CLEAN_RUNS:.1f} | {spent[gate][True] / with_bugs:.1f} | {slipped or ''}"
+@pytest.mark.parametrize("runner", PROJECTS)
+def test_breaks_and_new_flakes_are_stopped_and_innocent_runs_pass(runner, warehouses, tmp_path):
+    def measure(kind, number):
+        folder, plan = (
+            repository(PROJECTS[runner], tmp_path / f"{len(kind)}-{number}/shop"),
+            plan_of(kind, number, runner),
         )
-    assert not any(passed["flakypipe test"][kind] for kind in BUGS)
-    assert passed["flakypipe test"]["clean"] >= 0.99 * CLEAN_RUNS
+        ours, executions = run(gated(runner, warehouses / ("recorded" if kind == RECORDED else "plain")), plan, folder)
+        if (ours.returncode == 0) != kind.startswith(INNOCENT):
+            print(f"\nWrong on {kind} {number}:\n{ours.stdout[-1500:]}\n{ours.stderr[-1500:]}", flush=True)
+        theirs, retries = run(PROJECTS[runner].with_retries, plan, folder)
+        counts = Counter(runs=1, ours=ours.returncode == 0, theirs=theirs.returncode == 0, retries=retries)
+        return kind, counts + Counter(executions=executions, starts=ours.stderr.count("flakypipe: Ran "))
+
+    scale, totals = SCALE * (2 if runner == "pytest" else 1), defaultdict(Counter)
+    runs = [(kind, number) for kind, count in RUNS.items() for number in range(round(scale * count))]
+    with ThreadPoolExecutor(2) as pool:
+        for kind, counts in pool.map(measure, *zip(*runs, strict=True)):
+            totals[kind].update(counts)
+    print(f"\n| {runner} | Runs | Pass | With 5 retries | Extra executions, in full runs | With 5 retries | Reruns |")
+    for kind, of in totals.items():
+        extra = (f"{of[name] / of['runs'] / len(TESTS):.2f}" for name in ("executions", "retries"))
+        print("", kind, of["runs"], of["ours"], of["theirs"], *extra, round(of["starts"] / of["runs"]), sep=" | ")
+    innocent, flaky = totals[INNOCENT] + totals[FIRST_FLAKE], totals[SHOWN] + totals[RECORDED]
+    assert totals[BROKEN]["ours"] == 0
+    assert innocent["ours"] >= 0.99 * innocent["runs"]
+    assert flaky["ours"] <= 0.05 * flaky["runs"]
+    assert runner != "pytest" or innocent["executions"] < 0.75 * innocent["runs"] * len(TESTS)
+
+
+# Each has the rate at the base, the rate at the change, what the tables say, and the least and most that may pass.
+CHANCES = {
+    "a steady test's first flake": (0.003, 0.003, {"flake_rate": 0}, 0.99, 1),
+    "a known 10% flake": (0.1, 0.1, {"flake_rate": 0.1, "longest": 2}, 0.99, 1),
+    "a known 30% flake": (0.3, 0.3, {"flake_rate": 0.3, "longest": 4}, 0.99, 1),
+    "a 10% flake, no tables": (0.1, 0.1, {}, 0.98, 1),
+    "a 30% flake, no tables": (0.3, 0.3, {}, 0.98, 1),
+    "steady to 30%": (0, 0.3, {"flake_rate": 0}, 0, 0.05),
+    "steady to 30%, no tables": (0, 0.3, {}, 0, 0.05),
+    "steady to 30%, dependencies recorded": (0, 0.3, {"flake_rate": 0, "is_reached": True}, 0, 0.05),
+    "steady to 10%": (0, 0.1, {"flake_rate": 0}, 0, 1),
+    "10% to 60%": (0.1, 0.6, {"flake_rate": 0.1, "longest": 2}, 0, 0.05),
+}
+
+
+@pytest.mark.parametrize("kind", CHANCES)
+def test_the_chance_of_passing_with_no_runner(kind):
+    """Real runners are too slow for enough runs to tell 99% from 98%."""
+    before, after, known, least, most = CHANCES[kind]
+    chance, trials = random.Random(f"{SEED} {kind}"), round(1000 * SCALE)
+    answers = [gate(with_rates(chance, before, after, shows="is_reached" not in known), **known) for _ in range(trials)]
+    share, reruns = sum(it.is_passed for it, _ in answers) / trials, sum(runs.total() for _, runs in answers) / trials
+    print(f"\n| {kind} | {share:.1%} | {reruns:.0f} |")
+    assert least <= share <= most

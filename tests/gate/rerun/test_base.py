@@ -57,7 +57,11 @@ def test_an_installed_copy_of_the_change_is_not_the_base(project, monkeypatch):
     assert "which is the change's" in project.evidence
 
 
-RACE = "import pathlib\ndef luck():\n    with open(os.environ['CALLS'], 'a') as file:\n        file.write('x\\n')\n        return file.tell() // 2\n"
+RACE = """def luck():
+    with open(os.environ["CALLS"], "a") as file:
+        file.write("x ")
+        return file.tell() // 2
+"""
 
 
 @pytest.mark.parametrize(("on_main", "label"), [(100, "new"), ("100 * (luck() % 3 != 1)", "new_flake+")])

@@ -99,7 +99,8 @@ def test_a_flake_that_needs_an_earlier_test_passes(project):
 UNKNOWN_RUNNER = """import os, sys
 open(os.environ["CALLS"], "a").write("flake\\n")
 fails = {}
-open("out.xml", "w").write(f'<testsuite><testcase classname="a" name="b">{{"<failure/>" * fails}}</testcase></testsuite>')
+case = f'<testcase classname="a" name="b">{{"<failure/>" * fails}}</testcase>'
+open("out.xml", "w").write(f"<testsuite>{{case}}</testsuite>")
 sys.exit({} * fails)
 """
 

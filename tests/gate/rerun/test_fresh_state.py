@@ -34,7 +34,7 @@ def untidy(project):
 
 
 def texts():
-    return {str(path): path.read_text() for path in Path().rglob("*.txt")}
+    return {str(path): path.read_text() for path in Path().rglob("*.txt") if ".git" not in path.parts}
 
 
 def test_reruns_find_and_leave_the_files_as_the_first_run_did(untidy, monkeypatch):
@@ -63,7 +63,9 @@ def test_a_break_on_every_fresh_machine_is_no_flake(project, monkeypatch, tmp_pa
 
 @slow
 def test_what_someone_else_writes_during_reruns_is_kept(project):
-    meanwhile = "    if calls() == 3:\n        pathlib.Path('notes.txt').write_text('edited'); open('new.txt', 'w').write('new')\n"
+    meanwhile = (
+        "    if calls() == 3:\n        open('notes.txt', 'w').write('edited'); open('new.txt', 'w').write('new')\n"
+    )
     project.files({"notes.txt": "mine"})
     project.write(test_a=FLAKE + meanwhile)
     assert project.passes(flags=PROSE)
@@ -95,9 +97,10 @@ def test_the_files_come_back_after_a_kill(untidy):
         while not Path("../rerunning").exists():
             assert gate.poll() is None
             time.sleep(0.05)
-        assert texts() == {"tracked.txt": "committed", "notes.txt": "mine"}
+        during = texts()
         os.killpg(gate.pid, signal.SIGKILL)
         gate.stderr.read()  # The process that moves them back holds it open.
+    assert during == {"tracked.txt": "committed", "notes.txt": "mine"}
     assert texts() == AS_FIRST_LEFT
     assert "<failure" in Path("reports/unit.xml").read_text()
 

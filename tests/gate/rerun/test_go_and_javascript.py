@@ -32,7 +32,7 @@ COMMANDS = {
 @pytest.fixture
 def go(project, monkeypatch):
     if not shutil.which("go") or not shutil.which("gotestsum"):
-        pytest.skip("needs go and gotestsum on PATH: make tools")
+        pytest.skip("needs go and gotestsum on PATH")
     for name, value in (OFFLINE | {"FLAKYPIPE_RERUN_MAX_ATTEMPTS": "2"}).items():
         monkeypatch.setenv(name, value)
     project.files({"go.mod": "module example.com/shop\ngo 1.21\n", "cart/cart_test.go": GO + LEAK_CHECK})

@@ -11,10 +11,10 @@ from flakypipe.core.signatures import withheld
 from flakypipe.tables.flakes import FLAKE_SIGNATURES
 from tests.readers.reports.test_event_streams import go
 from tests.readers.reports.test_retries import trx
+from tests.support import reports
 from tests.support.git import Repo
 from tests.support.histories import DAY, tables_of
 from tests.support.pipeline import publish_rows
-from tests.support import reports
 from tests.support.reports import bazel_build, bazel_result, bazel_summary, case, suite, zipped
 
 GRADLE = reports.GRADLE.replace("2026-03-01", str(DAY))
@@ -129,7 +129,8 @@ def test_a_flake_explains_no_exit_code_until_the_blind_spot_is_closed(held, monk
     [
         ("assert 99 == 100", "assert 99 == 100", "already_broken+"),
         ("assert 99 == 100", "assert 99 == 100\n + where 99 = pay()", "already_broken+"),
-        ("cart_test.go:12: boom", "cart_test.go:14: boom", "already_broken+"),
+        ("cart_test.go:12: boom", "cart_test.go:14: boom", "unknown"),
+        ("boom\n  at a.js:1\n  at b.js:2", "boom\n  at a.js:1\n  at c.js:3", "already_broken+"),
         ("assert 99 == 100", "assert 0 == 100", "unknown"),
         ("wrong\nexpected 1", "wrong\nexpected 2", "unknown"),
         ("wrong", "wrong\nand another error", "unknown"),
