@@ -29,8 +29,8 @@ class QualityError(FlakypipeError):
     """A blocking check failed, so nothing was published."""
 
 
-class SparkError(FlakypipeError):
-    """Spark could not start, or a job failed."""
+class EngineError(FlakypipeError):
+    """Spark could not start, or the engine could not finish a task or a query."""
 
 
 class OlderThanRelease(FlakypipeError):

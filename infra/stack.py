@@ -13,7 +13,7 @@ from pathlib import Path
 import boto3
 import click
 
-from flakypipe.pipeline.spark.session import java_home
+from flakypipe.pipeline.engines.spark_session import java_home
 from infra.airflow_variables import airflow_variables
 from infra.processes import HOST, running, wait_for_port
 

@@ -14,9 +14,9 @@ os.environ.update(LOOPBACK_ONLY)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker has Spark and the runs that tests share. The other takes the rest, a file at a time."""
+    """A worker takes a file at a time, so that the fixtures of a module are made once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("spark" if "spark" in item.fixturenames else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ INTERRUPTED, EXIT_CODE = "Interrupted.", 130
 
 @contextmanager
 def stopping_at_once() -> Iterator[None]:
-    """For commands that run Spark, whose bridge turns KeyboardInterrupt into tracebacks and whose threads carry on.
+    """For commands that run a night. Its threads would carry on, and Spark turns KeyboardInterrupt into tracebacks.
 
     Nothing needs unwinding, because a run may be killed at any point.
     """

@@ -32,6 +32,11 @@ class PipelineSettings(BaseModel):
         description="More tests than this are cut into parts by package. The judge and selection learn from each part "
         "by itself, so keep it large; lower it only if executors lack memory.",
     )
+    engine: Literal["auto", "embedded", "spark"] = Field(
+        "auto",
+        description="What `flakypipe run` computes with. `embedded` needs no Java. `auto` is `embedded`, unless "
+        "`spark_conf` sets `spark.master`. The Dags always use Spark.",
+    )
     spark_conf: dict[str, str | int | bool] = Field(
         {}, description="Spark properties, over those that flakypipe picks."
     )

@@ -101,6 +101,10 @@ class Timeline:
         blocks = self.layout.block_of(days.filter(pc.field("day") >= day))
         return np.isin(self.layout.block, blocks[blocks >= 0])
 
+    def results_by_day(self) -> pa.Table:
+        """Counts of `results` and their `duration_us`, several for each `day` and `outcome`."""
+        return pa.concat_tables(self._read(BLOCK_OUTCOMES, ["day", "outcome", "results", "duration_us"]))
+
     def most_tests(self) -> int:
         """How many tests the commits in view ran, at their busiest. It reads no test's rows."""
         rows = self.snapshot.read(BLOCK_VARIANTS, ["block", "tests"])

@@ -1,30 +1,23 @@
-"""What every stage is given, and how it runs plain Arrow code on the executors."""
+"""What every stage is given, and how it runs tasks on the engine."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeVar
-
-import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from flakypipe.config import Settings
 from flakypipe.core.packages import Part, cut
 from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.intake.listing import list_source
-from flakypipe.pipeline.spark.frames import Frames
-from flakypipe.pipeline.spark.session import is_submitted_or_running, start_spark
+from flakypipe.pipeline.engines import Engine, R, T, uses_spark
+from flakypipe.pipeline.engines.embedded import Embedded
 from flakypipe.storage import Entry, open_store
 from flakypipe.tables.store import ACTIVITY, INPUT_TABLES, STREAKS
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.release import DataFile
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 # As measured on Parquet. Other formats are bulkier, which errs toward more memory.
 _SOURCE_BYTES_PER_ROW = 700
@@ -60,9 +53,15 @@ class Context:
         recipe = self.draft.release.recipe
         return self.base if recipe and recipe == self.base.release.recipe else self.base.only(())
 
-    def spark(self, source_bytes: int = 0) -> SparkSession:
-        """Started on first use, so that a mistake in the arguments is reported without waiting for Java."""
-        return start_spark(self.expected_rows(source_bytes), self.settings.spark_conf, verbose=self.verbose)
+    def engine(self, source_bytes: int = 0) -> Engine:
+        """It is sized for what is stored and for the source bytes to be read. Spark starts on the first call."""
+        if not uses_spark(self.settings):
+            stored = (file.size for files in list(self.draft.release.tables.values()) for file in files)
+            return Embedded.sized_for(source_bytes + sum(stored))
+        from flakypipe.pipeline.engines.spark import Spark
+        from flakypipe.pipeline.engines.spark_session import start_spark
+
+        return Spark(start_spark(self.expected_rows(source_bytes), self.settings.spark_conf, verbose=self.verbose))
 
     def expected_rows(self, source_bytes: int = 0) -> int:
         """What the queries will read: the rows that exist, and those that `source_bytes` will add."""
@@ -75,20 +74,9 @@ class Context:
         known = draft.count(STREAKS) + draft.count(ACTIVITY) or streaks + tests
         return known + source_bytes // _SOURCE_BYTES_PER_ROW
 
-    def frames(self) -> Frames:
-        return Frames(self.spark(), self.draft)
-
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """One Spark task for each item."""
-        return (
-            self.spark().sparkContext.parallelize(items, len(items)).map(partial(_releasing, function)).collect()
-            if items
-            else []
-        )
-
-    def has_cluster(self) -> bool:
-        """It starts no Spark just to find out."""
-        return is_submitted_or_running() and not re.fullmatch(r"local(\[.*\])?", self.spark().sparkContext.master or "")
+        """Run one task for each item."""
+        return self.engine().map(function, items) if items else []
 
     def parts(self, history: Timeline | None = None) -> list[Part]:
         """The data decides how many, and never the cluster, so that the tables are the same on any."""
@@ -100,20 +88,12 @@ class Context:
 
     def run(self, tasks: Sequence[tuple[Callable[[Draft], R], Part]]) -> list[R]:
         """Each task gets the draft as its part sees it. The files that it adds there are added to ours, in order."""
-        # Another stage may add tables while Spark pickles this, so it gets a copy.
+        # Another stage may add tables while the engine pickles this, so it gets a copy.
         done = self.map(partial(_run, _copy(self.draft)), tasks)
         tables = self.draft.release.tables
         for added, _ in done:
             tables.update({name: [*tables.get(name, ()), *files] for name, files in added.items()})
         return [result for _, result in done]
-
-
-def _releasing(function: Callable[[T], R], item: T) -> R:
-    """A worker lives on, and Arrow would keep for itself what the next task's pandas needs."""
-    try:
-        return function(item)
-    finally:
-        pa.default_memory_pool().release_unused()
 
 
 def _run(draft: Draft, task: tuple[Callable[[Draft], R], Part]) -> tuple[dict[str, list[DataFile]], R]:

@@ -16,7 +16,7 @@ from flakypipe.core.privacy import mask_text
 from flakypipe.errors import ConfigError, FlakypipeError, InputError, OlderThanRelease, QualityError, WriteConflict
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.night import begin, is_idle, run_stage
-from flakypipe.pipeline.spark.session import start_spark
+from flakypipe.pipeline.engines.spark_session import start_spark
 from flakypipe.warehouse import Warehouse
 
 log = logging.getLogger("flakypipe")
@@ -62,7 +62,7 @@ def job_settings(config: Path | None, **flags: object) -> Settings:
         if file := os.environ.get("FLAKYPIPE_VARIABLES_FILE"):
             os.environ.update(json.loads(Path(file).read_text()))
         named = os.environ.get("FLAKYPIPE_CONFIG")
-        settings = load_settings(config or (Path(named) if named else None), **flags)
+        settings = load_settings(config or (Path(named) if named else None), engine="spark", **flags)
         return settings
     finally:
         # In cluster mode, YARN fails a driver that ends or takes 100 s without a SparkContext, and loses its exit code.

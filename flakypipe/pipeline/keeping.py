@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from flakypipe.tables.judged import FAILURES
 from flakypipe.warehouse import Snapshot
@@ -30,8 +28,3 @@ def files_of(months: Collection[str], files: Iterable[DataFile]) -> list[DataFil
 
 def files_but(months: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:
     return [file for file in files if not files_of(months, [file])]
-
-
-def filed(rows: DataFrame, month: str) -> DataFrame:
-    """To be written into files by that column."""
-    return rows.withColumn("piece", F.coalesce(month, F.lit(UNFIXED)))

@@ -1,6 +1,8 @@
 """The stages in order. `flakypipe run` goes through them in one process; Airflow gives each a job of its own."""
 
 import logging
+import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,11 +10,11 @@ from datetime import UTC, date, datetime
 from importlib import import_module
 
 from flakypipe.config import Settings
-from flakypipe.errors import OlderThanRelease, SparkError
+from flakypipe.errors import OlderThanRelease, EngineError
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.idle import has_nothing_new
 from flakypipe.pipeline.recipe import recipe_of
-from flakypipe.pipeline.spark.progress import reported
+from flakypipe.pipeline.engines import uses_spark
 from flakypipe.pipeline.stages import attribute, audit, classify, ingest, publish, schedule
 from flakypipe.tables.store import LEDGER
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
@@ -22,6 +24,7 @@ from flakypipe.warehouse.release import Release
 
 log = logging.getLogger("flakypipe")
 
+_HEARTBEAT_S = 15
 _SLOW_IMPORTS = ("flakypipe.pipeline.audit.files", "sklearn.linear_model")
 
 STAGES = {module.STAGE.name: module.STAGE for module in (ingest, classify, attribute, schedule, audit, publish)}
@@ -33,7 +36,7 @@ def run_night(source: str, settings: Settings, as_of: date | None = None, **flag
     if not is_idle(context):
         context.entries  # noqa: B018 (a wrong source should not wait for the imports)
         with ThreadPoolExecutor(1) as beside:
-            # These take seconds to import, and this process only waits while Java starts.
+            # These take seconds to import, and this process only waits while tasks run.
             loading = beside.submit(lambda: list(map(import_module, _SLOW_IMPORTS)))
             _take_in(context, current, as_of)
             run_stage("classify", context)
@@ -94,8 +97,25 @@ def run_stage(name: str, context: Context) -> None:
         release.is_audited = False
         if release.recipe != recipe_of(context.settings):  # It was changed between two jobs of one run.
             release.recipe = ""
-    with _naming_damage(context), reported(name):
+    with _naming_damage(context), _reporting(name, context):
         STAGES[name].run(context)
+
+
+@contextmanager
+def _reporting(stage: str, context: Context) -> Iterator[None]:
+    started, has_ended = time.monotonic(), threading.Event()
+
+    def beat() -> None:
+        while not has_ended.wait(_HEARTBEAT_S):
+            tasks = import_module("flakypipe.pipeline.engines.spark").progress() if uses_spark(context.settings) else ""
+            log.info("%-9s running for %.0f s%s", stage, time.monotonic() - started, tasks)
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+    log.info("%-9s done in %.1f s", stage, time.monotonic() - started)
 
 
 @contextmanager
@@ -103,7 +123,7 @@ def _naming_damage(context: Context) -> Iterator[None]:
     """Spark tells of a damaged file only somewhere in a stack trace."""
     try:
         yield
-    except SparkError as error:
+    except EngineError as error:
         trace = str(error.__cause__)
         for release in (context.base.release, context.draft.release):
             for file in (file for files in release.tables.values() for file in files):

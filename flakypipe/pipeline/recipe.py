@@ -12,7 +12,7 @@ from flakypipe.errors import FlakypipeError
 from flakypipe.pipeline.intake.task import key_id
 from flakypipe.readers.codeowners import CodeOwnersFile
 
-_NO_INGREDIENTS = {"source", "warehouse", "spark_conf", "notify_to", "notify_owners", "anonymization_key"}
+_NO_INGREDIENTS = {"source", "warehouse", "engine", "spark_conf", "notify_to", "notify_owners", "anonymization_key"}
 
 
 def recipe_of(settings: Settings) -> str:
@@ -31,7 +31,7 @@ def _code_digest() -> str:
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
     for each in sorted(folder.iterdir(), key=lambda each: each.name):
-        if each.name.endswith(".py"):
+        if each.name.endswith((".py", ".sql")):
             yield each.read_bytes()
         elif each.is_dir():
             yield from _sources(each)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from flakypipe.pipeline.standing.rates import DECIMALS, wilson_interval
 
-# Java and RE2 read it alike. A name such as `.gitignore` has no extension.
+# A name such as `.gitignore` has no extension.
 EXTENSION_PATTERN = r"[^/\\.]\.+(?<extension>[^/\\.]+)\z"
 NO_EXTENSION = "(none)"
 # Bands of a count, each with the most that it takes.

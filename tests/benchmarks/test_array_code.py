@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from flakypipe.config import Settings
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
+from flakypipe.pipeline.engines import Stored
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.summarise import summarise
 from flakypipe.tables.store import READ_RESULTS
@@ -32,13 +33,14 @@ def verdicts(results):
 
 def test_folding_on_arrays_beats_an_aggregate(spark, tmp_path):
     measure(sys.executable, shared("tools/simulate.py"), tmp_path, "--tests", 30_000)
-    context = run_pipeline(tmp_path / "source", tmp_path / "warehouse", until="ingest")
+    context = run_pipeline(tmp_path / "source", tmp_path / "warehouse", until="ingest", engine="spark")
+    stored = Stored(READ_RESULTS, context.draft.files(READ_RESULTS))
     consolidate(context.draft, Settings())
 
     started = time.perf_counter()
     summarise(context)
     folded = time.perf_counter()
-    verdicts(context.frames().read(READ_RESULTS)).write.format("noop").mode("overwrite").save()
+    verdicts(context.engine().read(context.draft.store, stored)).write.format("noop").mode("overwrite").save()
     on_arrays, as_frames = folded - started, time.perf_counter() - folded
 
     results = context.draft.count(READ_RESULTS)

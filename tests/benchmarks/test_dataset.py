@@ -24,7 +24,7 @@ HISTORIES = ["dask-distributed", "gap-packages"]
 
 
 @pytest.fixture(scope="module")
-def warehouse_of(spark, tmp_path_factory):
+def warehouse_of(tmp_path_factory):
     root = tmp_path_factory.mktemp("histories")
 
     def made(history):
@@ -113,7 +113,7 @@ def test_linkage_of_the_shareable_export(history, warehouse_of):
 
 
 @pytest.mark.parametrize("team", [None, 3])
-def test_a_small_team_keeps_its_failures_and_trains_the_example(spark, tmp_path, team):
+def test_a_small_team_keeps_its_failures_and_trains_the_example(tmp_path, team):
     source = shutil.copytree(
         shared("histories/gap-packages/source"), tmp_path / "source", copy_function=shutil.copyfile
     )

@@ -53,7 +53,7 @@ def forecasts(source, folder):
 
 
 @pytest.mark.parametrize("history", ["simulation", "gap-packages", "dask-distributed"])
-def test_p_green(spark, tmp_path, history):
+def test_p_green(tmp_path, history):
     rows = pd.DataFrame(forecasts(whole_source(history, tmp_path), tmp_path)).dropna(subset="p_green")
     rows.to_csv(tmp_path / "forecasts.csv")
     print(f"\n{history}\n{rows.groupby('state')['is_green'].agg(['size', 'mean']).round(3)}")

@@ -79,7 +79,7 @@ def describe(failures):
 
 
 @pytest.mark.parametrize("name", SIMULATIONS)
-def test_simulations(spark, tmp_path, name):
+def test_simulations(tmp_path, name):
     snapshot = run_pipeline(simulate(name, tmp_path) / "source", tmp_path / "warehouse", until="classify").draft
     failures = labelled_failures(snapshot, read_labels(tmp_path / "truth/failures.csv"))
     culprits = failures["is_culprit_right"].dropna().mean()
@@ -89,7 +89,7 @@ def test_simulations(spark, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", LEAST_F1_OF_REAL)
-def test_real_histories(spark, tmp_path, name):
+def test_real_histories(tmp_path, name):
     history = shared(f"histories/{name}")
     snapshot = run_pipeline(history / "source", tmp_path, until="classify").draft
     labels = read_labels(history / "truth/failures.csv")

@@ -34,7 +34,7 @@ def scores(snapshot, simulation):
 
 
 @pytest.mark.parametrize("seed", [31, 32])
-def test_eight_parts_against_one(spark, tmp_path, seed):
+def test_eight_parts_against_one(tmp_path, seed):
     flags = (f"--tests={TESTS}", "--days=60", f"--seed={seed}", "--set=break_rate=0.15")
     subprocess.run([sys.executable, shared("tools/simulate.py"), tmp_path, *flags], check=True)
     whole, in_parts = (

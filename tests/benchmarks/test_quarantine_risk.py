@@ -74,7 +74,7 @@ def quarantine_before(cases, snapshot, settings):
 
 
 @pytest.mark.parametrize("name", ["dask", *SIMULATIONS])
-def test_share_of_real_breakages_excused(name, spark, tmp_path):
+def test_share_of_real_breakages_excused(name, tmp_path):
     if name in SIMULATIONS:
         folder = tmp_path / "simulation"
         subprocess.run([sys.executable, shared("tools/simulate.py"), folder, *SIMULATIONS[name]], check=True)

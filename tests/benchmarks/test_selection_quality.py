@@ -45,7 +45,7 @@ def later_culprits_caught(snapshot, simulation, day):
     return mean(map(bool, caught)), sum(caught) / sum(broken)
 
 
-def test_a_tenth_of_the_time_catches_the_later_culprits_of_a_simulation(spark, tmp_path):
+def test_a_tenth_of_the_time_catches_the_later_culprits_of_a_simulation(tmp_path):
     subprocess.run([sys.executable, shared("tools/simulate.py"), tmp_path, "--days", "60"], check=True)
     snapshot = run_pipeline(tmp_path / "source", tmp_path / "warehouse", "2026-04-14").draft
     culprits, tests = later_culprits_caught(snapshot, tmp_path, date(2026, 4, 15))
@@ -56,7 +56,7 @@ def test_a_tenth_of_the_time_catches_the_later_culprits_of_a_simulation(spark, t
 @pytest.mark.parametrize(
     ("history", "budget", "figure"), [("gap-packages", 0.25, "commit_recall"), ("abb-iofrol", 1, "apfd")]
 )
-def test_the_backtest_of_a_real_history_beats_the_baselines(spark, tmp_path, history, budget, figure):
+def test_the_backtest_of_a_real_history_beats_the_baselines(tmp_path, history, budget, figure):
     snapshot = run_pipeline(shared(f"histories/{history}/source"), tmp_path).draft
     for breaks in ("judged", "repeated"):
         result = backtest(snapshot, Settings(backtest_budgets=[budget], backtest_breaks=breaks))
@@ -65,7 +65,7 @@ def test_the_backtest_of_a_real_history_beats_the_baselines(spark, tmp_path, his
         assert ours >= max(baselines)
 
 
-def test_gap_when_no_path_runs_everything(spark, tmp_path):
+def test_gap_when_no_path_runs_everything(tmp_path):
     snapshot = run_pipeline(shared("histories/gap-packages/source"), tmp_path).draft
     for breaks in ("judged", "repeated"):
         settings = Settings(backtest_budgets=[0.25], backtest_breaks=breaks, select_everything_paths=[])
@@ -75,7 +75,7 @@ def test_gap_when_no_path_runs_everything(spark, tmp_path):
         assert ours >= max(baselines)
 
 
-def test_how_much_of_the_lead_on_gap_is_luck(spark, tmp_path, monkeypatch):
+def test_how_much_of_the_lead_on_gap_is_luck(tmp_path, monkeypatch):
     """Ties are broken at random, and the last few catches depend on how."""
     snapshot = run_pipeline(shared("histories/gap-packages/source"), tmp_path).draft
     caught = defaultdict(list)

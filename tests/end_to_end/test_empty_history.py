@@ -12,7 +12,7 @@ from tests.support.pipeline import results_of, write_csv
         pytest.param({}, "2026-02-01", id="the day is before the first result"),
     ],
 )
-def test_empty_history(spark, cli, tmp_path, columns, as_of):
+def test_empty_history(cli, tmp_path, columns, as_of):
     write_csv(tmp_path / "source/results.csv", results_of({"a": "PFP"}, **columns))
     warehouse = ("--warehouse", tmp_path / "warehouse")
     run = cli("run", tmp_path / "source", "--as-of", as_of, *warehouse)

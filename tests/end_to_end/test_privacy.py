@@ -35,7 +35,7 @@ def decoded(file):
     return f"{file} {file.read_text()}"
 
 
-def test_no_address_reaches_the_warehouse_or_the_logs(spark, cli, source, tmp_path, monkeypatch, capfd, caplog):
+def test_no_address_reaches_the_warehouse_or_the_logs(cli, source, tmp_path, monkeypatch, capfd, caplog):
     monkeypatch.setenv("FLAKYPIPE_ANONYMIZATION_KEY", KEY)
     caplog.set_level(logging.INFO)
     warehouse = tmp_path / "warehouse"

@@ -119,7 +119,7 @@ def run_matrices(project):
 
 
 @pytest.fixture(scope="module")
-def night(spark, s3_endpoint, tmp_path_factory):
+def night(s3_endpoint, tmp_path_factory):
     folder, bucket = tmp_path_factory.mktemp("uploads"), f"uploads-{uuid.uuid4().hex[:12]}"
     with pytest.MonkeyPatch.context() as patch:
         leave_ci(patch)

@@ -22,7 +22,7 @@ def as_objects(history, draw):
 
 
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)])
-def test_any_arrival_gives_the_tables_of_one_run(spark, tmp_path, seed):
+def test_any_arrival_gives_the_tables_of_one_run(tmp_path, seed):
     draw = random.Random(seed)
     objects = as_objects(random_history(seed), draw)
     for name, rows in objects.items():

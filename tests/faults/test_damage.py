@@ -89,7 +89,7 @@ def test_a_rebuild_mends_all_but_stored_rows_with_no_source(local_run, warehouse
 
 
 @pytest.mark.parametrize("tables", [["read_results"], ["ledger", "spare_ledger"]])
-def test_stored_rows_come_back_from_the_source_or_are_given_up_knowingly(spark, tmp_path, tables):
+def test_stored_rows_come_back_from_the_source_or_are_given_up_knowingly(tmp_path, tables):
     source, warehouse = tmp_path / "source", tmp_path / "warehouse"
     for name in "ab":
         write_csv(source / name, results_of({name: "PP"}))

@@ -13,7 +13,7 @@ TEST = ("test_id", "variant")
 
 
 @pytest.fixture(scope="module", params=[1, 2, 3])
-def run(request, spark, tmp_path_factory):
+def run(request, tmp_path_factory):
     folder, history = tmp_path_factory.mktemp("random"), random_history(request.param, group_count=16)
     write_source(folder / "source", history)
     context = run_pipeline(folder / "source", folder / "warehouse", str(AS_OF), until="attribute", judge="rule")

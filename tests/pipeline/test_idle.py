@@ -20,7 +20,7 @@ from tests.support.s3_proxy import proxied
 
 
 @pytest.fixture(scope="module")
-def published(spark, tmp_path_factory):
+def published(tmp_path_factory):
     folder = tmp_path_factory.mktemp("idle")
     write_csv(folder / "source/results.csv", results_of({"a": "PFFP", "b": "PPPP"}))
     write_csv(
@@ -33,7 +33,7 @@ def published(spark, tmp_path_factory):
 
 @pytest.fixture
 def warehouse(published, tmp_path, monkeypatch):
-    monkeypatch.setattr(Context, "spark", lambda *_: pytest.fail("Spark was asked for."))
+    monkeypatch.setattr(Context, "engine", lambda *_: pytest.fail("An engine was asked for."))
     monkeypatch.setenv("FLAKYPIPE_ANONYMIZATION_KEY", KEY)
     return shutil.copytree(published / "warehouse", tmp_path / "warehouse")
 

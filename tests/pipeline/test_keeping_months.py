@@ -39,7 +39,7 @@ def histories():
 
 
 @pytest.fixture(scope="module")
-def nights(spark, tmp_path_factory):
+def nights(tmp_path_factory):
     """On 20 June, when April closes; on 7 July, when May has; and on 8 July."""
     folder = tmp_path_factory.mktemp("months")
     write_csv(folder / "source/results.csv", results_of(histories(), hours_apart=12, duration_s=1, file="t.py"))
@@ -92,7 +92,7 @@ def test_the_files_of_unchanged_months_are_kept_and_not_audited_again(nights, ta
     assert audited == {last.draft.count(table) - sum(file.rows for file in kept)}
 
 
-def test_only_new_commits_are_folded_and_a_late_result_opens_its_month_again(spark, tmp_path, caplog):
+def test_only_new_commits_are_folded_and_a_late_result_opens_its_month_again(tmp_path, caplog):
     def night(warehouse, day):
         caplog.clear()
         with caplog.at_level(logging.INFO, "flakypipe"):

@@ -15,7 +15,7 @@ PACKAGES = [f"app.area{number}" for number in range(12)]
 
 
 @pytest.fixture(scope="module")
-def runs(spark, tmp_path_factory):
+def runs(tmp_path_factory):
     """A change to `area3` on c40 breaks a suite in every package. Some run so seldom that they see it only later."""
     folder, histories = tmp_path_factory.mktemp("parts"), {}
     for number, package in enumerate(PACKAGES):

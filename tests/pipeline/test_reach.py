@@ -18,7 +18,7 @@ CULPRITS = {13: 1, 32: 2, 52: 4, 71: 5, 85: 1, 104: 2}
 
 
 @pytest.fixture(scope="module")
-def nights(spark, tmp_path_factory):
+def nights(tmp_path_factory):
     root = tmp_path_factory.mktemp("reach")
     marks = {f"t{n}": ["." if at % 3 else "P" for at in range(COMMITS + 1)] for n in range(MODULES)}
     for culprit, module in CULPRITS.items():

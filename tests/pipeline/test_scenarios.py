@@ -21,7 +21,7 @@ HISTORIES = {
 
 
 @pytest.fixture(scope="module")
-def tables(spark, tmp_path_factory):
+def tables(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenarios")
     rows = [
         *results_of(HISTORIES),

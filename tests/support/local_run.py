@@ -9,7 +9,7 @@ from tests.support.random_history import AS_OF, random_history, write_source
 
 
 @pytest.fixture(scope="session")
-def local_run(spark, tmp_path_factory):
+def local_run(tmp_path_factory):
     from click.testing import CliRunner
 
     from flakypipe.cli.main import main

@@ -14,8 +14,8 @@ OUTCOME_OF = {mark: str(outcome) for outcome, mark in MARKS.items()}
 
 @pytest.fixture(scope="session")
 def spark():
-    """One session for all tests; pipeline runs in this process use it too."""
-    from flakypipe.pipeline.spark.session import start_spark
+    """One session for the tests of Spark. Runs in this process with `engine="spark"` use it."""
+    from flakypipe.pipeline.engines.spark_session import start_spark
 
     # Every run compiles the same queries.
     session = start_spark(conf={"spark.driver.memory": "3g", "spark.sql.codegen.cache.maxEntries": 5000})
@@ -48,7 +48,7 @@ def write_csv(file, rows):
 
 
 def run_pipeline(source, warehouse, as_of=None, until="publish", flags=None, **settings):
-    """Takes several seconds, so share the result between tests. Ask for the `spark` fixture first.
+    """Takes a few seconds, so share the result between tests.
 
     Returns the run's context; with `until`, the later stages are left for the caller.
     """
@@ -64,7 +64,7 @@ def run_pipeline(source, warehouse, as_of=None, until="publish", flags=None, **s
 
 
 def in_process(draft, **settings):
-    """A context for stages that need no query: it runs their tasks here, with no Spark."""
+    """A context for running part of a stage on a draft that has no warehouse."""
     from flakypipe.config import Settings
     from flakypipe.pipeline.context import Context
 
@@ -134,7 +134,7 @@ def publish_rows(warehouse, as_of, tables):
 
 
 @pytest.fixture(scope="session")
-def demo(spark, tmp_path_factory):
+def demo(tmp_path_factory):
     """One run of `flakypipe demo` for any test to read, not to change: .source, .warehouse, .snapshot, .output."""
     from types import SimpleNamespace
 

@@ -58,7 +58,7 @@ def test_commands_read_it(stored, cli):
     assert not selection["runs_everything"]
 
 
-def test_the_next_night_carries_on_though_the_source_has_expired(spark, stored):
+def test_the_next_night_carries_on_though_the_source_has_expired(stored):
     write_csv(stored / "new/later.csv", results_of({"broken": "........P"}))
     snapshot = run_pipeline(stored / "new", stored / "warehouse").draft
     assert failures_of(snapshot) == FAILED - {("broken", "c4", None)} | {("broken", "c4", "c8")}
@@ -68,12 +68,12 @@ def test_the_next_night_carries_on_though_the_source_has_expired(spark, stored):
     ]
 
 
-def test_the_source_is_read_as_it_was(spark, stored):
+def test_the_source_is_read_as_it_was(stored):
     assert failures_of(run_pipeline(stored / "source", stored / "new", until="attribute").draft) == FAILED
 
 
 @pytest.mark.parametrize("has_expired", [False, True])
-def test_what_version_1_took_in_unchecked_is_mended(spark, tmp_path, has_expired):
+def test_what_version_1_took_in_unchecked_is_mended(tmp_path, has_expired):
     shutil.unpack_archive(ARCHIVES / "1-untidy.zip", tmp_path)
     source, warehouse = tmp_path / "source", tmp_path / "warehouse"
     assert "MadeUpWord" in stored_text(warehouse)

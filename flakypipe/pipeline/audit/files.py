@@ -13,6 +13,7 @@ from flakypipe.pipeline.audit.results import CheckResult
 from flakypipe.pipeline.audit.structure import key_digests, key_suite, misshapen_suite, structure_suite
 from flakypipe.pipeline.audit.validation import CheckSuite, validate
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.engines import is_submitted
 from flakypipe.storage import Store
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import Table
@@ -38,7 +39,8 @@ def check_new_files(context: Context) -> list[CheckResult]:
     new = [
         (name, file) for name, table in PUBLISHED.items() for file in context.draft.files(table) if file not in known
     ]
-    shares, check = _shares(new, fewest=2 if context.has_cluster() else 1), partial(_check, context.draft.store)
+    has_cluster = is_submitted() and context.engine().is_cluster
+    shares, check = _shares(new, fewest=2 if has_cluster else 1), partial(_check, context.draft.store)
     checked = context.map(check, shares) if shares[1:] else list(map(check, shares))
     keys: dict[str, list[Array]] = defaultdict(list)
     for name, digests in (item for each in checked for item in each.keys.items()):

@@ -2,14 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_type
-
 from flakypipe.history import HISTORY_TABLES
-from flakypipe.history.frames import HistoryFrames
 from flakypipe.history.months import Months
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline import method
@@ -17,13 +10,12 @@ from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.recording import record_events
 from flakypipe.pipeline.judge.judging import judge_by_model
 from flakypipe.pipeline.judge.trial import scorecard
-from flakypipe.pipeline.keeping import filed, files_but, files_of
+from flakypipe.pipeline.keeping import files_of
 from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.conclusions import conclude
 from flakypipe.pipeline.standing.projects import assess_projects
 from flakypipe.tables import flakes, judged
-from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.news import COMMIT_TITLES, EVENTS
@@ -47,9 +39,11 @@ def attribute(context: Context) -> None:
         draft.put(judged.SUSPECTS, draft.read(flakes.JUDGED_SUSPECTS))
         draft.put(judged.SCORECARD, scorecard(draft.read(flakes.JUDGED_TRIALS)))
     else:
-        _judge_by_rule(context, kept_months)
+        method.judge_by_rule(context, kept_months)
+        for table in _MODEL_ONLY:
+            draft.set_files(table, [])
     with ThreadPoolExecutor(1) as beside:
-        attributing = beside.submit(_attribute_blame, context)
+        attributing = beside.submit(method.attribute_blame, context)
         if is_by_model:
             conclude(context, kept_months)
         assess_projects(context)
@@ -64,42 +58,6 @@ def _keep_failures(context: Context, judged_from: int) -> set[str]:
     months = set(Months.of(draft, base).unchanged if base.has(judged.FAILURES) else ()).difference(judged_anew)
     draft.set_files(judged.FAILURES, files_of(months, base.files(judged.FAILURES)))
     return months
-
-
-def _judge_by_rule(context: Context, kept_months: set[str]) -> None:
-    frames = context.frames()
-    commits = HistoryFrames(frames.read).commits()
-    changed = frames.read(RULE_FAILURES, files=files_but(kept_months, context.draft.files(RULE_FAILURES)))
-    failures = filed(method.with_fixed_month(method.judge_by_rule(changed), commits), "fixed_month")
-    frames.add_all(
-        {
-            judged.FAILURES: _with_nulls(failures, judged.FAILURES),
-            judged.TESTS: _with_nulls(frames.read(judged.RULE_TESTS), judged.TESTS),
-            judged.SUSPECTS: method.even_suspects(method.judge_by_rule(frames.read(RULE_FAILURES)), commits),
-        }
-    )
-    for table in _MODEL_ONLY:
-        context.draft.set_files(table, [])
-
-
-def _attribute_blame(context: Context) -> None:
-    frames, anonymizer = context.frames(), context.settings.anonymizer
-    commits = HistoryFrames(frames.read).commits()
-    blamed = method.blamed_commits(commits, frames.read(judged.SUSPECTS), frames.read(AUTHORS))
-    # One query serves three tables. It has a row for each month and value, so the driver can share them out.
-    rates = method.breakage_rates(method.commit_traits(blamed, frames.read(CHANGES))).toArrow()
-    rates = rates.append_column("key_id", pa.repeat(anonymizer.key_id if anonymizer else "", len(rates)))
-    for table, traits, column in (
-        (judged.EXTENSION_ATTRIBUTION, ["extension"], "extension"),
-        (judged.AUTHOR_ATTRIBUTION, ["author"], "author"),
-        (judged.FILE_ATTRIBUTION, ["changes", "authors"], "value"),
-    ):
-        context.draft.put(table, rates.filter(pc.field("trait").isin(traits)).rename_columns({"value": column}))
-
-
-def _with_nulls(frame: DataFrame, table: Table) -> DataFrame:
-    absent = (column for column in table.columns if column.name not in frame.columns)
-    return frame.withColumns({column.name: F.lit(None).cast(from_arrow_type(column.type)) for column in absent})
 
 
 STAGE = Stage(

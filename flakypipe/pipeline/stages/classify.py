@@ -4,13 +4,10 @@ from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from flakypipe.config import Settings
 from flakypipe.core.packages import Part
 from flakypipe.history import CLOSED_TABLES, HISTORY_TABLES
-from flakypipe.history.frames import HistoryFrames
 from flakypipe.history.months import Months
 from flakypipe.history.presence import presence_of
 from flakypipe.history.summaries import matched_settings
@@ -21,7 +18,7 @@ from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.intake.marks import keep_marks
 from flakypipe.pipeline.judge.identity import departures_of, with_absences
-from flakypipe.pipeline.keeping import filed, files_but, files_of
+from flakypipe.pipeline.keeping import files_of
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
@@ -63,7 +60,7 @@ def classify(context: Context) -> None:
 
     months = Months.of(context.draft, context.reusable)
     _condense(context, months)
-    _apply_rules(context, months)
+    method.apply_rules(context, months.unchanged, months.read_from)
     context.draft.put(DEPARTURES, departures_of(context.draft))
     note_idle_settings(context.draft, context.settings)
 
@@ -91,35 +88,6 @@ def condense_part(draft: Draft, base: Snapshot, months: Months) -> None:
         quiet = quiet.append_column(name, pa.repeat(0, len(quiet)))
     for month in sorted(set(quiet["month"].unique().to_pylist()) - months.unchanged):
         draft.add(MONTHLY_TRANSITIONS, quiet.filter(pc.field("month") == month), (month,))
-
-
-def _apply_rules(context: Context, months: Months) -> None:
-    draft, base, frames, rules = context.draft, context.reusable, context.frames(), context.settings
-    history = HistoryFrames(frames.read)
-    commits = history.commits()
-
-    def changed(rows: DataFrame, month: str) -> DataFrame:
-        return filed(rows, month).where(~F.col("piece").isin(sorted(months.unchanged)))
-
-    with (
-        frames.cached(method.steps(frames.read(STREAKS))) as steps,
-        frames.cached(method.edges(steps, commits)) as edges,
-        frames.cached(method.window_patterns(edges, draft.release.window_start)) as patterns,
-    ):
-        failures = method.with_rule_cause(method.failures(steps, commits), edges, rules)
-        if months.read_from:
-            earlier = frames.read(RULE_FAILURES, files=files_but(months.unchanged, base.files(RULE_FAILURES)))
-            failures = method.with_settled_cause(failures, earlier.where(F.col("month") < months.read_from))
-        frames.add(EDGES, changed(edges, "month"))
-        frames.add_all(
-            {
-                RULE_FAILURES: changed(method.with_fixed_month(failures, commits), "fixed_month"),
-                RULE_TESTS: method.rule_tests(frames.read(ACTIVITY), patterns, rules),
-                MONTHLY_TRANSITIONS: changed(method.monthly_transitions(steps), "month"),
-                PATTERN_CLUSTERS: method.pattern_clusters(patterns),
-                OUTCOMES: method.outcomes(history.results_by_day()),
-            }
-        )
 
 
 def note_idle_settings(draft: Draft, settings: Settings) -> None:

@@ -82,7 +82,8 @@ def _has_another_key(ledger: pa.Table, current_key: str) -> bool:
 
 def _read(context: Context, source: Store, wanted: list[Wanted]) -> list[Harvest]:
     total = sum(entry.size + _BYTES_PER_OPEN for entry, _ in wanted)
-    bytes_per_task = min(_MOST_BYTES_PER_TASK, total // context.spark(total).sparkContext.defaultParallelism + 1)
+    engine = context.engine(total)
+    bytes_per_task = min(_MOST_BYTES_PER_TASK, total // engine.cores + 1)
     # Neighbouring keys tend to hold the same days, and so to fill the same files.
     tasks: dict[int, list[Wanted]] = {}
     offset = 0
@@ -91,7 +92,7 @@ def _read(context: Context, source: Store, wanted: list[Wanted]) -> list[Harvest
         tasks.setdefault((offset + weight // 2) // bytes_per_task, []).append((entry, earlier))
         offset += weight
     read = partial(read_objects, source=source, writer=context.draft.writer, settings=context.settings)
-    return context.map(read, list(tasks.values()))
+    return engine.map(read, list(tasks.values()))
 
 
 def _record(draft: Draft, before: Snapshot, harvests: list[Harvest], settings: Settings) -> None:

@@ -19,7 +19,7 @@ DAY = str(START.date())
 
 
 @pytest.fixture(scope="module")
-def night(spark, tmp_path_factory):
+def night(tmp_path_factory):
     root = tmp_path_factory.mktemp("reach")
     with pytest.MonkeyPatch.context() as patch:
         leave_ci(patch)

@@ -66,7 +66,7 @@ def write_source(source):
 
 
 @pytest.fixture(scope="session")
-def nights(spark, tmp_path_factory):
+def nights(tmp_path_factory):
     """.early, .later and .rotated are the warehouse after each night, to read or to copy."""
     root = tmp_path_factory.mktemp("nights")
     source, warehouse = root / "source", root / "warehouse"

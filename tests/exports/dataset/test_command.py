@@ -110,7 +110,7 @@ def test_a_folder_with_other_contents_is_refused(demo, version, cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_job_exports_a_short_history_with_no_commits_file(spark, tmp_path):
+def test_the_job_exports_a_short_history_with_no_commits_file(tmp_path):
     write_csv(tmp_path / "source/results.csv", results_of({"a": "PFFF"}))
     run_pipeline(tmp_path / "source", tmp_path / "warehouse", anonymization_key=None)
     log = python(PROJECT / "jobs/dataset.py", env={**os.environ, "FLAKYPIPE_WAREHOUSE": str(tmp_path / "warehouse")})
@@ -120,7 +120,7 @@ def test_the_job_exports_a_short_history_with_no_commits_file(spark, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_job_has_nothing_to_do_with_a_single_commit(spark, tmp_path):
+def test_the_job_has_nothing_to_do_with_a_single_commit(tmp_path):
     row = {"test_id": "a", "commit": "1", "timestamp": "2026-03-01", "outcome": "PASSED"}
     write_csv(tmp_path / "source/results.csv", [row])
     run_pipeline(tmp_path / "source", tmp_path / "warehouse")

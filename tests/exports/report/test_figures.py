@@ -117,7 +117,6 @@ def test_on_the_demo(demo, report, visit, tmp_path):
 @pytest.mark.slow
 def test_on_dask(request, report, visit, tmp_path):
     source = shared("histories/dask-distributed/source")
-    request.getfixturevalue("spark")
     run_pipeline(source, tmp_path / "warehouse")
     (tmp_path / "CODEOWNERS").write_text("* @dask/core\n/distributed/deploy/ @dask/deploy\n")
     page = visit(report("--codeowners", tmp_path / "CODEOWNERS", warehouse=tmp_path / "warehouse"))

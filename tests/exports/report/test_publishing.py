@@ -76,7 +76,7 @@ def test_the_demo_ends_by_pointing_at_a_report_of_its_story_with_no_author(demo)
     assert [name for name in (*pseudonyms, *authors) if name in file.read_text(encoding="utf-8")] == []
 
 
-def test_the_rule_judge_gets_a_report_too(spark, tmp_path, report):
+def test_the_rule_judge_gets_a_report_too(tmp_path, report):
     histories = {"broken": "PPPPPFF", "flips": "PFPFPPP", "retried": ["P", "FP", *"PPPPP"], "skipped": "SSSSSSS"}
     write_csv(tmp_path / "source" / "results.csv", results_of(histories))
     run_pipeline(tmp_path / "source", tmp_path / "warehouse", judge="rule")

@@ -5,7 +5,7 @@ from tests.support.story import write_story
 
 
 @pytest.fixture(scope="session")
-def story(spark, tmp_path_factory):
+def story(tmp_path_factory):
     """The published tables of `tests.support.story`."""
     folder = tmp_path_factory.mktemp("story")
     write_story(folder / "source")

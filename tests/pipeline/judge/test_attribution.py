@@ -1,12 +1,14 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from flakypipe.pipeline.method import breakage_rates, commit_traits
+from flakypipe.pipeline import method
 from flakypipe.pipeline.traits import extensions_of, flakes_by_file, flakes_by_trait
+from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, EXTENSION_ATTRIBUTION, FILE_ATTRIBUTION
+from tests.support.pipeline import in_process, publish_rows, rows_of
 
 
 def rates(story, table, *columns):
@@ -37,21 +39,25 @@ def test_the_blame_of_all_authors_adds_up_to_the_breakages(story):
     assert authors["blame"].sum() == pytest.approx(6)
 
 
-def test_extensions(spark):
+def test_extensions(tmp_path, monkeypatch):
     paths = ["a/B.PY", "a.tar.gz", ".gitignore", "a/.env.local", "v1.2/Makefile", "v1.2\\run", "end."]
     expected = ["py", "gz", "(none)", "local", "(none)", "(none)", "(none)"]
-    changes = spark.createDataFrame(pa.table({"commit": paths, "path": paths}))
-    blamed = changes.selectExpr("commit", "'2026-03' AS month", "0.0 AS blame", "'' AS author")
-    in_spark = dict(commit_traits(blamed, changes).where("trait = 'extension'").select("commit", "value").collect())
-    assert extensions_of(pa.array(paths)) == [in_spark[path] for path in paths] == expected
+    changes = [{"commit": path, "path": path} for path in paths]
+    draft = publish_rows(tmp_path, date(2026, 3, 1), {CHANGES: changes})
+    commits = pa.table({"commit": paths, "month": paths})
+    monkeypatch.setattr(method, "_commits", lambda _: commits)
+    method.attribute_blame(in_process(draft))
+    published = dict(rows_of(draft, EXTENSION_ATTRIBUTION, "month", "extension"))
+    assert extensions_of(pa.array(paths)) == [published[path] for path in paths] == expected
 
 
-def test_a_small_sample_is_shrunk_further_and_has_a_wider_interval_than_a_large_one_of_equal_rate(spark):
+def test_a_small_sample_is_shrunk_further_and_has_a_wider_interval_than_a_large_one_of_equal_rate(tmp_path):
     kinds = ["small"] * 2 + ["large"] * 200 + ["calm"] * 800
     commits = pd.DataFrame({"month": "2026-03", "blame": [0.5] * 202 + [0.01] * 800})
-    found = (
-        breakage_rates(spark.createDataFrame(commits.assign(trait="size", value=kinds))).toPandas().set_index("value")
-    )
+    draft = publish_rows(tmp_path, date(2026, 3, 1), {})
+    traits = {"commit_traits": pa.table(commits.assign(trait="changes", value=kinds))}
+    method.derive(in_process(draft), [FILE_ATTRIBUTION], traits)
+    found = draft.read(FILE_ATTRIBUTION).to_pandas().set_index("value")
     small, large, mean = found.loc["small"], found.loc["large"], commits["blame"].mean()
     assert small["rate"] == large["rate"] == 0.5
     assert mean < small["shrunk_rate"] < large["shrunk_rate"] < 0.5

@@ -16,7 +16,7 @@ def judged(snapshot):
     return [rows_of(snapshot, table) for table in (FAILURES, TESTS, QUARANTINE, MESSAGE_GROUPS, FLAKE_ATTRIBUTION)]
 
 
-def test_later_nights_reuse_a_closed_month_and_equal_one_run_on_shuffled_rows(spark, tmp_path):
+def test_later_nights_reuse_a_closed_month_and_equal_one_run_on_shuffled_rows(tmp_path):
     results, options = three_months(), {"judge_batch_failures": 1, "until": "attribute"}
     write_csv(tmp_path / "in-order/results.csv", results)
     write_csv(tmp_path / "shuffled/results.csv", random.Random(1).sample(results, len(results)))
@@ -32,7 +32,7 @@ def test_later_nights_reuse_a_closed_month_and_equal_one_run_on_shuffled_rows(sp
     assert judged(later) == judged(at_once)
 
 
-def test_a_history_without_failures_and_then_without_recent_results(spark, tmp_path):
+def test_a_history_without_failures_and_then_without_recent_results(tmp_path):
     write_csv(tmp_path / "source/results.csv", results_of({"a": "PPP", "b": "SSS"}))
 
     calm = run_pipeline(tmp_path / "source", tmp_path / "calm", until="attribute").draft
@@ -42,7 +42,7 @@ def test_a_history_without_failures_and_then_without_recent_results(spark, tmp_p
     assert rows_of(calm, QUARANTINE) == rows_of(calm, FAILURES) == rows_of(idle, TESTS) == set()
 
 
-def test_a_moved_file_keeps_its_quarantine_and_the_gate_knows_its_numbers(spark, tmp_path, cli):
+def test_a_moved_file_keeps_its_quarantine_and_the_gate_knows_its_numbers(tmp_path, cli):
     histories = {
         "t.test_old::test_a": "PPFPP" * 6,
         "t.test_new::test_a": "." * 30 + "PP",

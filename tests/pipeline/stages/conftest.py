@@ -10,7 +10,7 @@ def source(tmp_path):
 
 
 @pytest.fixture
-def night(spark, source, tmp_path):
+def night(source, tmp_path):
     """Run the first stages, and keep what they made for the next call."""
 
     def run(until="ingest", source=source, **settings):

@@ -31,7 +31,7 @@ def write_lines(file, rows):
 
 
 @pytest.fixture(scope="module")
-def night(spark, tmp_path_factory):
+def night(tmp_path_factory):
     chance, source = random.Random(1), tmp_path_factory.mktemp("source")
     names = ["a", "a\0", "a\0b", "a\0c", "\0", "\0a@b.c", *(odd(chance) for _ in range(150))]
     tests = dict.fromkeys((name, variant) for name in names for variant in ("", "\0" + odd(chance)))

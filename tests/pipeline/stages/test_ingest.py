@@ -89,7 +89,7 @@ def test_many_small_files_become_one(source, night):
     assert counted(draft) == "a" * (MOST_SMALL_FILES + 1)
 
 
-def test_a_warehouse_inside_the_source_is_not_read_as_input(spark, source):
+def test_a_warehouse_inside_the_source_is_not_read_as_input(source):
     write_csv(source / "a.csv", results_of({"a": "P"}))
     run_pipeline(source, source / "warehouse", until="ingest")
     assert rows_of(run_pipeline(source, source / "warehouse", until="ingest").draft, LEDGER, "path") == {("a.csv",)}

@@ -22,7 +22,7 @@ def mark(kind, days, **more):
 
 
 @pytest.mark.slow
-def test_a_run_sees_the_marks_of_its_time_though_they_expire_from_the_bucket(spark, tmp_path):
+def test_a_run_sees_the_marks_of_its_time_though_they_expire_from_the_bucket(tmp_path):
     source = open_store(str(tmp_path / "source"))
     rows = "".join(f"a,c{days},{START + timedelta(days)},PASSED\n" for days in (0, 2))
     source.write("results.csv", f"test_id,commit,timestamp,outcome\n{rows}".encode())

@@ -93,7 +93,7 @@ def test_the_pipeline_schedules_every_test(demo):
     assert rows_of(demo.snapshot, SCHEDULE, "rank") == {(rank + 1,) for rank in range(demo.snapshot.count(TESTS))}
 
 
-def test_the_rule_judge_gives_the_schedule_that_the_same_verdicts_give_directly(spark, tmp_path):
+def test_the_rule_judge_gives_the_schedule_that_the_same_verdicts_give_directly(tmp_path):
     histories = {"steady": "PPPPPP", "mended": "PFFPPP", "failing": "PP~PFF", "unbuilt": "PP.PPB", "skipped": "SS"}
     write_csv(tmp_path / "source/results.csv", results_of(histories, hours_apart=24))
     piped = run_pipeline(tmp_path / "source", tmp_path / "piped", until="schedule", judge="rule").draft

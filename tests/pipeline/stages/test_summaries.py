@@ -38,7 +38,7 @@ def test_a_failure_names_its_object_and_withdrawing_that_leaves_no_trace(source,
     assert rows_of(night(until="classify"), FAILED_ATTEMPTS, *columns) == {*others, leaked}
 
 
-def test_without_messages_none_is_published_and_idle_settings_are_named(spark, source, tmp_path):
+def test_without_messages_none_is_published_and_idle_settings_are_named(source, tmp_path):
     write_csv(source / "a.csv", results_of({"old": ["P", "FP"] * 5}, message="TELLTALE"))
     write_csv(source / "b.csv", results_of({"b": "PF"}, message="disk full"))
     settings = {

@@ -1,0 +1,103 @@
+"""The engine for one machine, which needs no Java. A pool of processes runs the tasks, and DuckDB runs the SQL."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import loky
+import psutil
+import pyarrow as pa
+
+from flakypipe.errors import EngineError
+from flakypipe.pipeline.engines import R, Script, Stored, T, run_task, write_result
+from flakypipe.tables.declaration import Table
+from flakypipe.warehouse.files import FileWriter, read_batches
+from flakypipe.warehouse.release import DataFile
+
+# Less data than this is done with sooner than a worker has started.
+SMALL_BYTES = 2 * 2**20
+# Tasks are cut so that each fits in this much memory. This process and DuckDB get as much again.
+_BYTES_PER_WORKER = 2 * 2**30
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_IDLE_S = 120
+# Each worker has one core, as under Spark.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Embedded:
+    # With one core, tasks run in this process.
+    cores: int = 1
+    is_cluster = False
+
+    @staticmethod
+    def sized_for(data_bytes: int) -> "Embedded":
+        workers = min(loky.cpu_count(), _memory() // _BYTES_PER_WORKER - 1)
+        return Embedded(max(workers, 1) if data_bytes >= SMALL_BYTES else 1)
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        if self.cores == 1:
+            return list(map(function, items))
+        pool = loky.get_reusable_executor(
+            self.cores, timeout=_IDLE_S, initializer=_end_with, initargs=(os.getpid(),), env=os.environ | _ONE_THREAD
+        )
+        try:
+            return list(pool.map(partial(run_task, function), items))
+        except BrokenProcessPool as error:
+            raise EngineError(
+                "A worker process died, most likely for lack of memory. Free some, or lower tests_per_task."
+            ) from error
+
+    def run_sql(self, script: Script, writer: FileWriter) -> dict[Table, list[DataFile]]:
+        import duckdb  # Workers have no use for it.
+
+        limits = {"threads": self.cores, "memory_limit": f"{_BYTES_PER_WORKER * self.cores}B"}
+        try:
+            with (
+                tempfile.TemporaryDirectory(prefix="flakypipe-") as spill,
+                duckdb.connect(config={**limits, "temp_directory": spill, "autoinstall_known_extensions": False}) as db,
+            ):
+                db.execute("SET enable_progress_bar = false")
+                for name, rows in script.inputs.items():
+                    db.register(name, _read(writer, rows) if isinstance(rows, Stored) else rows)
+                for view in script.views:
+                    kind = "TABLE" if view.is_reused else "VIEW"
+                    db.execute(f"CREATE {kind} {view.name} AS {view.query.sql('duckdb', identify=True)}")
+                return {
+                    table: write_result(writer, table, db.sql(query.sql("duckdb")).to_arrow_table().to_batches())
+                    for table, query in script.results.items()
+                }
+        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+            raise EngineError(f"DuckDB ran out of memory or disk: {str(error).splitlines()[0]}") from error
+
+
+def _read(writer: FileWriter, stored: Stored) -> pa.Table:
+    keys, schema = writer.store.expecting(file.key for file in stored.files), stored.table.schema
+    return pa.Table.from_batches((batch for key in keys for batch in read_batches(writer.store, key, schema)), schema)
+
+
+def _memory() -> int:
+    """The machine's, or its container's if that is less."""
+    limits = [psutil.virtual_memory().total]
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return min(limits)
+
+
+def _end_with(parent: int) -> None:
+    """A run may be killed at any point, and must leave no worker behind."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,1 +1,0 @@
-"""Finding Java, starting Spark and explaining its failures."""
