@@ -10,14 +10,13 @@ from flakypipe.config import Settings
 from flakypipe.core.packages import Part, cut
 from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.intake.listing import list_source
 from flakypipe.pipeline.engines import Engine, R, T, uses_spark
 from flakypipe.pipeline.engines.embedded import Embedded
+from flakypipe.pipeline.intake.listing import list_source
 from flakypipe.storage import Entry, open_store
 from flakypipe.tables.store import ACTIVITY, INPUT_TABLES, STREAKS
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.release import DataFile
-
 
 # As measured on Parquet. Other formats are bulkier, which errs toward more memory.
 _SOURCE_BYTES_PER_ROW = 700

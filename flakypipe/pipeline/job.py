@@ -15,8 +15,8 @@ from flakypipe.config import Settings, load_settings
 from flakypipe.core.privacy import mask_text
 from flakypipe.errors import ConfigError, FlakypipeError, InputError, OlderThanRelease, QualityError, WriteConflict
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.night import begin, is_idle, run_stage
 from flakypipe.pipeline.engines.spark_session import start_spark
+from flakypipe.pipeline.night import begin, is_idle, run_stage
 from flakypipe.warehouse import Warehouse
 
 log = logging.getLogger("flakypipe")

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,7 +60,8 @@ def attribute_blame(context: Context) -> None:
     paths = changes["path"].unique()
     extensions = pa.array(extensions_of(paths), pa.string()).take(pc.index_in(changes["path"], paths))
     bands = [
-        {"band": band, "fewest": below + 1.0, "most": float(most)} for (_, below), (band, most) in pairwise(BANDS.items())
+        {"band": band, "fewest": below + 1.0, "most": float(most)}
+        for (_, below), (band, most) in pairwise(BANDS.items())
     ]
     inputs = {
         **_stored(draft, judged.SUSPECTS, AUTHORS),
@@ -78,7 +80,7 @@ def derive(
     first_month_read: str = "",
 ) -> None:
     """Add the rows of each table's view to it, except those of kept months."""
-    values = context.settings.only(RuleSettings).model_dump() | {
+    values: dict[str, Any] = context.settings.only(RuleSettings).model_dump() | {
         "first_month_read": first_month_read,
         "key_id": key_id(context.settings),
         "least_spread": _LEAST_SPREAD,
@@ -106,7 +108,9 @@ def views_for(results: Collection[str], inputs: Collection[str], values: Mapping
 def _views() -> list[View]:
     statements = sqlglot.parse(files("flakypipe.pipeline").joinpath("method.sql").read_text("utf-8"), "spark")
     return [
-        View(each.this.name, each.expression, each.kind == "TABLE") for each in statements if isinstance(each, exp.Create)
+        View(each.this.name, each.expression, each.kind == "TABLE")
+        for each in statements
+        if isinstance(each, exp.Create)
     ]
 
 

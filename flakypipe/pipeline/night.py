@@ -10,11 +10,11 @@ from datetime import UTC, date, datetime
 from importlib import import_module
 
 from flakypipe.config import Settings
-from flakypipe.errors import OlderThanRelease, EngineError
+from flakypipe.errors import EngineError, OlderThanRelease
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.engines import uses_spark
 from flakypipe.pipeline.idle import has_nothing_new
 from flakypipe.pipeline.recipe import recipe_of
-from flakypipe.pipeline.engines import uses_spark
 from flakypipe.pipeline.stages import attribute, audit, classify, ingest, publish, schedule
 from flakypipe.tables.store import LEDGER
 from flakypipe.warehouse import Draft, Snapshot, Warehouse

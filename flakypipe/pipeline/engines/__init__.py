@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +29,7 @@ class Stored:
     files: Sequence[DataFile]
 
 
-Input = Stored | pa.Table
+Input: TypeAlias = Stored | pa.Table
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import loky
 import psutil
@@ -58,7 +59,7 @@ class Embedded:
     def run_sql(self, script: Script, writer: FileWriter) -> dict[Table, list[DataFile]]:
         import duckdb  # Workers have no use for it.
 
-        limits = {"threads": self.cores, "memory_limit": f"{_BYTES_PER_WORKER * self.cores}B"}
+        limits: dict[str, Any] = {"threads": self.cores, "memory_limit": f"{_BYTES_PER_WORKER * self.cores}B"}
         try:
             with (
                 tempfile.TemporaryDirectory(prefix="flakypipe-") as spill,

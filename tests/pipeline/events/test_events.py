@@ -108,9 +108,7 @@ def test_only_a_mute_that_will_run_out_soon_is_announced(events):
 
 
 @pytest.mark.slow
-def test_from_github_to_one_message_for_five_broken_tests_and_none_the_next_night(
-    cli, tmp_path, webhook, monkeypatch
-):
+def test_from_github_to_one_message_for_five_broken_tests_and_none_the_next_night(cli, tmp_path, webhook, monkeypatch):
     source, warehouse = tmp_path / "source", tmp_path / "warehouse"
     (tmp_path / "CODEOWNERS").write_text("/tests/test_tax.py @shop/tax\n")
     (tmp_path / "flakypipe.toml").write_text(f'[notify_owners]\n"@shop/tax" = "{webhook.url}/tax"')
