@@ -4,14 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from flakypipe.core.identity import split_id
 from flakypipe.core.signatures import hint
 from flakypipe.core.text import counted
 from flakypipe.experiments.runs import Experiment, Run, Scope, Test
 from flakypipe.gate.evidence import Evidence, Record, TestResults, failed_in_a_row, has_passed
 from flakypipe.gate.excuses import what_it_stopped, withheld
 from flakypipe.gate.findings import Finding, Label, Triage
-from flakypipe.gate.messages import are_among, messages_of, signatures_of
+from flakypipe.gate.messages import are_among, mentions, messages_of, signatures_of
 from flakypipe.gate.rates import odds_of_worse
 
 _SAMPLE = 10
@@ -244,7 +243,7 @@ def _turn_of_skipped(
     if untried := [test for test in never_ran if not any(test in run.experiment.tests for run in runs[1:])]:
         return Experiment(Scope.ALONE, untried)
     for test, cause in ((test, cause) for test in never_ran for cause in steady):
-        if re.search(rf"\b{re.escape(split_id(cause[0])[1] or cause[0])}(?!\w)", proof.results.cases[test].message):
+        if mentions(proof.results.cases[test].message, cause[0]):
             return f"{test[0]} did not run, because {cause[0]} failed. Fix that, or mute both."
     return None
 

@@ -62,6 +62,9 @@ class KnownTests:
     def never_runs(self, test: Test) -> bool:
         return any(self._rows.get(key, {}).get("rule_label") == "no_verdict" for key in self._keys(test))
 
+    def usually_runs(self, test: Test) -> bool:
+        return not self.never_runs(test) and not self._rows.keys().isdisjoint(self._keys(test))
+
     def notice_of_missing(self, skipped: Collection[Test], left_out: Collection[str] = ()) -> str:
         """`left_out` are the ids that a selection skips."""
         ran = {key for test in self._cases.keys() - skipped for key in self._keys(test)}

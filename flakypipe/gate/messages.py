@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
+from flakypipe.core.identity import split_id
 from flakypipe.core.outcomes import NO_FAILURE
 from flakypipe.core.signatures import as_stored, is_withheld, signature, wording
 from flakypipe.readers.reports.folding import FoldedTest
@@ -20,6 +21,11 @@ def messages_of(test: FoldedTest) -> list[str]:
 
 def signatures_of(tests: Iterable[FoldedTest]) -> set[str]:
     return {signature(text) for test in tests for text in messages_of(test)}
+
+
+def mentions(message: str, test_id: str) -> bool:
+    """As the reason for a skip does, where one test depends on another."""
+    return bool(re.search(rf"(?<!\w){re.escape(split_id(test_id)[1] or test_id)}(?!\w)", message))
 
 
 def are_among(messages: Iterable[str], at_base: Collection[str]) -> bool:

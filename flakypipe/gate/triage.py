@@ -15,6 +15,7 @@ from flakypipe.gate.evidence import Evidence
 from flakypipe.gate.findings import Triage
 from flakypipe.gate.history import History
 from flakypipe.gate.known_tests import KnownTests
+from flakypipe.gate.messages import mentions
 from flakypipe.readers.reports import Report
 from flakypipe.readers.reports.files import ReportFile, find_reports
 from flakypipe.readers.reports.values import in_utc
@@ -52,12 +53,22 @@ def triage(
     problems += unexplained_exits(results, exit_codes, settings)
     history = History(settings, day, find_change, can_run=False)
     records = dict(zip(results.failures, history.records(list(results.failures.values())), strict=True))
-    notices = history.notices.copy()
-    doubt = records and (_age(files, results.reports, day) or _blind_spot(results.reports, exit_codes, settings))
-    answer = decide(Evidence(settings, [Run(Experiment(Scope.WHOLE), results, problems, doubt or "")], records))
+    notices, known, doubt = history.notices.copy(), KnownTests(history, results.cases, variant), ""
+    if records:
+        doubt = _age(files, results.reports, day) or _blind_spot(results.reports, exit_codes, settings)
+        doubt = doubt or _skip(results, known, history)
+    answer = decide(Evidence(settings, [Run(Experiment(Scope.WHOLE), results, problems, doubt)], records))
     assert isinstance(answer, Triage)
-    missing = KnownTests(history, results.cases, variant).notice_of_missing(results.skipped)
+    missing = known.notice_of_missing(results.skipped)
     return replace(answer, notices=notices + [missing] * bool(missing))
+
+
+def _skip(results: Results, known: KnownTests, history: History) -> str:
+    for test in (test for test in results.skipped if not history.mute_of(test)):
+        reason = results.cases[test].message
+        if known.usually_runs(test) or any(mentions(reason, failed) for failed, _ in results.failures):
+            return f"{test[0]} was skipped, perhaps because of a failure"
+    return ""
 
 
 def _blind_spot(reports: Sequence[Report], exit_codes: Sequence[int], settings: Settings) -> str:

@@ -9,6 +9,7 @@ from flakypipe.core.privacy import mask_id, mask_text
 from flakypipe.core.text import counted, printable
 from flakypipe.errors import ConfigError, FlakypipeError
 from flakypipe.gate.findings import Finding
+from flakypipe.gate.messages import mentions
 from flakypipe.pytest_plugin.judging import Judge
 
 
@@ -35,6 +36,12 @@ class Excusing:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed or str(report.outcome) == "rerun":
             self.failing[report.nodeid].append(report)
+        elif report.skipped:
+            reason = getattr(report, "wasxfail", "") or str(report.longrepr).rpartition("Skipped: ")[2]
+            excused = (finding for _, finding in self.findings if finding.is_excused)
+            if any(mentions(reason, finding.test.test_id) for finding in excused):
+                self.notices.append(f"{report.nodeid} did not run because an excused test failed, so the run fails.")
+                self.session.testsfailed += 1
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         reports = self.failing.get(nodeid, [])

@@ -17,7 +17,7 @@ from flakypipe.errors import StorageError, UnreadableObject
 from flakypipe.storage import Store
 from flakypipe.storage.store import PartialCopy
 from flakypipe.tables.declaration import Table
-from flakypipe.warehouse.layout import new_data_key
+from flakypipe.warehouse.keys import new_data_key
 from flakypipe.warehouse.release import DataFile
 
 if TYPE_CHECKING:

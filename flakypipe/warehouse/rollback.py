@@ -9,7 +9,7 @@ from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import AUTHORS, INPUT_TABLES
-from flakypipe.warehouse.layout import CURRENT, record_key
+from flakypipe.warehouse.keys import CURRENT, record_key
 from flakypipe.warehouse.release import DamagedRecord, Release
 from flakypipe.warehouse.snapshot import Draft
 from flakypipe.warehouse.warehouse import Warehouse

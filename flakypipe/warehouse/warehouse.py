@@ -6,7 +6,7 @@ from contextlib import suppress
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
 from flakypipe.storage import FolderStore, open_store
 from flakypipe.tables.published import OUTCOMES
-from flakypipe.warehouse.layout import CURRENT, RECORDS, draft_key, record_key, release_id_of, table_folder_of
+from flakypipe.warehouse.keys import CURRENT, RECORDS, draft_key, record_key, release_id_of, table_folder_of
 from flakypipe.warehouse.release import DamagedRecord, Release
 from flakypipe.warehouse.snapshot import Draft, Snapshot
 

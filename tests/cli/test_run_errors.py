@@ -100,7 +100,7 @@ def test_a_day_older_than_the_release_publishes_nothing_and_says_so(cli, source,
 
 def test_a_newer_format_is_refused(cli, source, tmp_path):
     (tmp_path / "warehouse").mkdir()
-    (tmp_path / "warehouse/release.json").write_text('{"format_version": 999}')
+    (tmp_path / "warehouse/release.json").write_text('{"format_version": 999, "release_id": "r"}')
     for command in (("run", source), ("table", "tests"), ("clean",)):
         result = cli(*command, "--warehouse", tmp_path / "warehouse")
         assert result.exit_code == 1

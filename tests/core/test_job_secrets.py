@@ -4,10 +4,10 @@ import json
 from urllib.parse import quote, quote_plus
 
 import pytest
-from flakypipe.history.lookup import same_as
 
 from flakypipe.core.identity import are_normal, normalise
 from flakypipe.core.job_secrets import masking_secrets_of, secrets_of, without
+from flakypipe.core.lookup import same_as
 from flakypipe.core.privacy import mask_id, mask_text
 
 WORD = "Made" + "UpWord77"

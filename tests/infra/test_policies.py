@@ -70,7 +70,9 @@ def test_an_uploader_can_upload_twice_or_after_a_withdrawal_and_read_nothing(act
 
 
 def test_only_a_marker_can_mute_and_a_reader_sees_it(acting_as, bucket, cli, tmp_path):
-    (tmp_path / "report.xml").write_text('<testsuite><testcase name="a"><failure/></testcase></testsuite>')
+    (tmp_path / "report.xml").write_text(
+        '<testsuite name="pytest"><testcase name="a"><failure/></testcase></testsuite>'
+    )
     places = ("--source", f"{bucket}/source", "--warehouse", f"{bucket}/warehouse")
     for role, code in (("uploader", 1), ("marker", 0)):
         with acting_as(role):

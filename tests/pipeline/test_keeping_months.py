@@ -14,7 +14,7 @@ from flakypipe.tables.judged import FAILURES
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS
 from flakypipe.tables.store import ACTIVITY, STREAKS
 from flakypipe.warehouse import Draft
-from flakypipe.warehouse.layout import validation_key
+from flakypipe.warehouse.keys import validation_key
 from flakypipe.warehouse.release import Release
 from tests.support.pipeline import START, published_tables, results_of, rows_of, run_pipeline, write_csv
 

@@ -161,3 +161,10 @@ def test_workers_that_report_before_any_finishes_each_count_as_a_run(monkeypatch
     for _ in "abc":
         plugin.pytest_runtest_logfinish("test")
     assert counted_runs == [3]
+
+
+def test_an_excused_failure_hides_no_test_that_depends_on_it(run, tmp_path):
+    (tmp_path / "test_z.py").write_text("import pytest\ndef test_later():\n    pytest.skip('depends on test_flaky')\n")
+    done = run(f"{QUARANTINE} {EXCUSABLE}")
+    assert done.returncode == 1
+    assert "test_later did not run because an excused test failed" in done.stdout

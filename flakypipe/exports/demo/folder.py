@@ -10,7 +10,7 @@ from flakypipe.errors import ConfigError
 from flakypipe.exports.backtest.result import BACKTEST_KEY
 from flakypipe.storage import FolderStore
 from flakypipe.warehouse import Warehouse
-from flakypipe.warehouse.layout import CURRENT
+from flakypipe.warehouse.keys import CURRENT
 from flakypipe.warehouse.retention import clean
 
 _MARKER = "SIMULATED.txt"

@@ -11,7 +11,7 @@ from flakypipe.exports.report.scan import Row, first_of_each, parts, with_column
 from flakypipe.pipeline.audit.results import CheckResult, CheckResults
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.warehouse import Snapshot
-from flakypipe.warehouse.layout import validation_key
+from flakypipe.warehouse.keys import validation_key
 
 log = logging.getLogger("flakypipe")
 

@@ -7,7 +7,7 @@ from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.stages import Stage
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.store import INPUT_TABLES
-from flakypipe.warehouse.layout import validation_key
+from flakypipe.warehouse.keys import validation_key
 
 
 def audit(context: Context) -> None:

@@ -5,7 +5,7 @@ from flakypipe.pipeline.audit.results import CheckResult, CheckResults
 from flakypipe.tables.flakes import NEXT_RUNS, QUARANTINE
 from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, PROJECT_STATUS, SCORECARD, SUSPECTS, TESTS
 from flakypipe.tables.published import MONTHLY_TRANSITIONS, OUTCOMES, REJECTED_INPUTS
-from flakypipe.warehouse.layout import validation_key
+from flakypipe.warehouse.keys import validation_key
 from tests.support.releases import AS_OF, STEADY, publish_histories
 
 # The last seven marks are the week of the first screen.

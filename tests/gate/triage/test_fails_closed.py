@@ -155,6 +155,14 @@ def test_last_weeks_report_excuses_nothing(held, told_by):
     assert "is from an earlier run" in failure["evidence"]
 
 
+@pytest.mark.parametrize(
+    ("name", "reason", "is_passed"), [("u", "", False), ("v", "depends on t", False), ("v", "not on Linux", True)]
+)
+def test_a_flake_is_not_excused_if_it_may_have_made_a_test_skip(held, name, reason, is_passed):
+    report = suite(case("t", KNOWN), case(name, f'<skipped message="{reason}"/>'), header='name="pytest"')
+    assert triage(held, report, "--exit-code", 1)["is_passed"] == is_passed
+
+
 def test_known_tests_that_are_missing_are_counted(held):
     assert triage(held, suite(case("t")))["notices"] == [
         "This run lacks or skips 4 tests that ran on main, such as a.B t."
@@ -206,7 +214,9 @@ def test_a_flake_in_this_mornings_upload_is_no_break(gate, monkeypatch):
 @pytest.mark.parametrize(("given", "shown"), [("", "net8.0"), ("linux", "linux/net8.0"), ("net8.0", "net8.0")])
 def test_history_is_kept_when_the_report_names_a_variant(gate, given, shown):
     gate.publish({"N.C::M": "P~P"}, quarantined={"N.C::M": {"": 1}}, variant=given)
-    (failure,) = triage(gate, trx("Failed"), "--variant", given, "--exit-code", 0)["failures"]
+    (failure,) = triage(gate, trx("Failed").replace("2026-03-10", str(DAY)), "--variant", given, "--exit-code", 0)[
+        "failures"
+    ]
     assert (failure["variant"], failure["is_excused"]) == (shown, True)
 
 

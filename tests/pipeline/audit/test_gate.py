@@ -18,7 +18,7 @@ from flakypipe.pipeline.stages.publish import publish
 from flakypipe.tables import judged, published, store
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.warehouse import Draft, Warehouse
-from flakypipe.warehouse.layout import validation_key
+from flakypipe.warehouse.keys import validation_key
 from flakypipe.warehouse.release import Release
 from tests.support.pipeline import published_tables
 
