@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from pydantic import BaseModel, ValidationError
 
 from flakypipe.errors import StorageError
-from flakypipe.warehouse.layout import new_release_id
+from flakypipe.warehouse.keys import new_release_id
 
 FORMAT_VERSION = 1
 

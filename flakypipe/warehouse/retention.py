@@ -10,36 +10,40 @@ from datetime import UTC, datetime, timedelta
 from flakypipe.storage import Entry
 from flakypipe.storage.folder import UNFINISHED
 from flakypipe.tables.catalog import DECLARED
-from flakypipe.warehouse import keys as warehouse_keys
+from flakypipe.warehouse.keys import (
+    DATA_FOLDERS,
+    DRAFTS,
+    RECORDS,
+    may_be_draft,
+    record_key,
+    release_id_of,
+    table_folder_of,
+)
 from flakypipe.warehouse.release import Release
 from flakypipe.warehouse.warehouse import Warehouse
 
-CLEANED_FOLDERS = (*warehouse_keys.DATA_FOLDERS, warehouse_keys.RECORDS, warehouse_keys.DRAFTS)
+CLEANED_FOLDERS = (*DATA_FOLDERS, RECORDS, DRAFTS)
 
 
 def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[Entry]:
     """Return what was deleted. Bring the Delta logs in line first, or they may list deleted files."""
     store, cutoff = warehouse.store, datetime.now(UTC) - grace
-    records = [entry for entry in store.own_entries(warehouse_keys.RECORDS) if warehouse_keys.release_id_of(entry.key)]
+    records = [entry for entry in store.own_entries(RECORDS) if release_id_of(entry.key)]
     drafts = _drafts(warehouse)
     kept = _kept_releases(warehouse, keep_releases, {entry.key for entry in records if entry.modified_at > cutoff})
     running = (draft for entry, draft in drafts.items() if draft and entry.modified_at > cutoff)
     needed, kept_ids = _keys_in([*kept, *running]), {release.release_id for release in kept}
 
-    old_records = [entry for entry in records if warehouse_keys.release_id_of(entry.key) not in kept_ids]
+    old_records = [entry for entry in records if release_id_of(entry.key) not in kept_ids]
     readable = (entry.key for entry in old_records if entry.key.endswith("/release.json") and not entry.problem)
     old_releases = filter(None, map(warehouse.load_if_whole, readable))
     # The records name the tables that only an earlier version of flakypipe declared.
-    folders = {table.folder for table in DECLARED} | set(
-        map(warehouse_keys.table_folder_of, _keys_in([*kept, *old_releases]))
-    )
+    folders = {table.folder for table in DECLARED} | set(map(table_folder_of, _keys_in([*kept, *old_releases])))
     data = [
         entry
-        for folder in warehouse_keys.DATA_FOLDERS
+        for folder in DATA_FOLDERS
         for entry in store.own_entries(folder)
-        if (table_folder := warehouse_keys.table_folder_of(entry.key))
-        and table_folder in folders
-        and entry.key not in needed
+        if (table_folder := table_folder_of(entry.key)) and table_folder in folders and entry.key not in needed
     ]
     deleted = []
     # Records go first, so that a release that can be opened is never short of a file.
@@ -52,9 +56,7 @@ def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[En
 
 def _drafts(warehouse: Warehouse) -> dict[Entry, Release | None]:
     """A draft that was never written to its end has no release."""
-    entries = (
-        entry for entry in warehouse.store.own_entries(warehouse_keys.DRAFTS) if warehouse_keys.may_be_draft(entry.key)
-    )
+    entries = (entry for entry in warehouse.store.own_entries(DRAFTS) if may_be_draft(entry.key))
     loaded = {entry: warehouse.load_if_whole(entry.key) for entry in entries if not entry.problem}
     return {entry: draft for entry, draft in loaded.items() if draft or entry.key.endswith(UNFINISHED)}
 
@@ -62,7 +64,7 @@ def _drafts(warehouse: Warehouse) -> dict[Entry, Release | None]:
 def _kept_releases(warehouse: Warehouse, count: int, recent_records: set[str]) -> list[Release]:
     kept: list[Release] = []
     for release in warehouse.releases():
-        was_current_lately = bool(kept) and warehouse_keys.record_key(kept[-1].release_id) in recent_records
+        was_current_lately = bool(kept) and record_key(kept[-1].release_id) in recent_records
         if len(kept) >= count and not was_current_lately:
             break
         kept.append(release)

@@ -92,9 +92,28 @@ def command(
         tables.update([file] * is_dependency_table(file))
         return file in tables
 
-    found = find_reports(files, warn, lists_dependencies)
-    reports, dependencies = ([file for file in found if (file.path in tables) == each] for each in (False, True))
-    send(store, reports, stated, settings.main_branch, missing_as, strict, dependencies)
+    refused: list[str] = []
+    found = find_reports(files, warn, lists_dependencies, refused.append)
+    dependencies = [file for file in found if file.path in tables]
+    reports = [file for file in found if file.path not in tables and _is_readable(file, refused.append)]
+    if reports or dependencies or missing_as or not refused:
+        send(store, reports, stated, settings.main_branch, missing_as, strict, dependencies)
+    if refused:
+        raise InputError(" ".join(refused))
+
+
+def _is_readable(file: "ReportFile", refuse: Callable[[str], None]) -> bool:
+    """Otherwise the night would reject it, long after this job has passed. A report that is cut short still counts."""
+    from flakypipe.readers.reports import read_reports
+
+    try:
+        reports = list(read_reports(file.path, file.name))
+        if all(report.problem and not report.cases for report in reports):
+            raise InputError(reports[0].problem)
+    except InputError as error:
+        refuse(f"{file.name} is left out: {error}")
+        return False
+    return True
 
 
 def send(

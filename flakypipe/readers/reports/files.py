@@ -23,13 +23,17 @@ class ReportFile:
 
 
 def find_reports(
-    patterns: Iterable[str], warn: Callable[[str], None], is_also_wanted: Callable[[Path], bool] = lambda _: False
+    patterns: Iterable[str],
+    warn: Callable[[str], None],
+    is_also_wanted: Callable[[Path], bool] = lambda _: False,
+    refuse: Callable[[str], None] | None = None,
 ) -> list[ReportFile]:
     """Search files, folders and wildcards. Only reports leave the machine, whatever else lies beside them.
 
-    `warn` hears of each pattern with no report, and of each file that may hold results and cannot be read.
+    `warn` hears of each pattern with no report. `refuse`, or else `warn`, hears of each file that may hold results and
+    cannot be read.
     """
-    search = _Search(warn)
+    search = _Search(refuse or warn)
     for pattern in patterns:
         files = files_matching(pattern, warn)
         if not [file for file in files if search.add(file, is_also_wanted)] and not allure.is_side_file(pattern):
