@@ -56,6 +56,8 @@ def _keys_of_path(text: str) -> Iterator[Key]:
     yield from (("bazel", str(folder)) for folder in path.parents[:-1] or path.parents)
     if path.name.endswith("_test.go"):
         yield from (("go", path.parent.name), ("go", "/"))
+    elif path.suffix == ".go":
+        return  # A package often has a file of its own name, and that holds no tests.
     elif path.suffix == ".rs":
         yield "rust", path.parent.name if path.stem in ("mod", "main", "test", "tests") else path.stem
         if path.stem in ("lib", "main"):

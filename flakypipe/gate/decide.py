@@ -102,7 +102,9 @@ def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | A
     # It flakes. That is the change's doing if the test is new, or if its rate is worse than it was.
     if test.test in evidence.new_tests and not record.is_flaky:
         return blocks(Label.NEW, f"It is new or edited, and it flakes: it failed {_share(test)}.")
-    if not evidence.is_only_prose and (answer := _compare_rates(test, record, evidence)):
+    # Reruns for one flake bring out others. Measuring each known one would never end.
+    is_incidental = record.is_flaky and not test.at_change[0].failure
+    if not evidence.is_only_prose and not is_incidental and (answer := _compare_rates(test, record, evidence)):
         return answer
     if not any(failure.failure for failure in test.failures):
         return None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, takewhile
+from itertools import accumulate, dropwhile, takewhile
 
 from flakypipe.config import Settings
 from flakypipe.experiments.runs import Run, Scope, Test
@@ -14,7 +14,7 @@ from flakypipe.gate.rates import Tally
 from flakypipe.readers.reports.folding import FoldedTest
 
 # Below this chance, failures that all came in order did not do so by luck.
-_BY_LUCK = 0.2
+_BY_LUCK, _BY_LUCK_IF_FLAKY = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,11 @@ class TestResults:
     def _fails_only_in_order(self) -> bool:
         """The first failure is why it is rerun at all, so only the later ones count."""
         runs = in_order = failures = 0
-        for result in takewhile(lambda result: not (result.is_alone and result.failure), self._at_change[1:]):
+        later = list(dropwhile(lambda result: not result.failure, self._at_change))[1:]
+        by_luck = _BY_LUCK_IF_FLAKY if self._record and self._record.is_flaky else _BY_LUCK
+        for result in takewhile(lambda result: not (result.is_alone and result.failure), later):
             runs, in_order, failures = runs + 1, in_order + (not result.is_alone), failures + bool(result.failure)
-            if math.comb(in_order, failures) < _BY_LUCK * math.comb(runs, failures):
+            if math.comb(in_order, failures) < by_luck * math.comb(runs, failures):
                 return True
         return False
 

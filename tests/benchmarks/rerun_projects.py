@@ -115,6 +115,6 @@ func TestMain(m *testing.M) {{
         "example.com/shop::Test_{}",
         ["go", "test", "-trimpath", "-vet=off", "-count=1", "./..."],
         ["gotestsum", "--rerun-fails=5", "--packages=./...", "--", "-trimpath", "-vet=off", "-count=1"],
-        f"shop_test.go:13: {FLAKE}",
+        f"shop_test.go:12: {FLAKE}",
     ),
 }

@@ -15,7 +15,7 @@ from flakypipe.core.edits import Edits
         ("Sizes/CartTest::Adds/0", "", "shop/cart_test.cc", "shop/cart.cc"),
         ("CartTest::Adds", "", "shop/cart_unittest.cc", "shop/pay_unittest.cc"),
         ("example.com/shop/cart::TestAdd/empty", "", "cart/add_test.go", "pay/add_test.go"),
-        ("example.com/shop::TestAdd", "", "add_test.go", "add.go"),
+        ("example.com/shop::TestAdd", "", "add_test.go", "shop.go"),
         ("//shop/cart:cart_test", "", "shop/cart/BUILD", "shop/cartography/BUILD"),
         ("cart.spec.ts › checkout › pays", "", "e2e/cart.spec.ts", "e2e/minicart.spec.ts"),
         ("shop::cart adds", "", "tests/cart.rs", "tests/pay.rs"),

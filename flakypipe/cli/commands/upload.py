@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 to_option = click.option("--to", metavar="SOURCE", help="The folder or s3:// prefix that the nightly run reads.")
 strict_option = click.option("--strict", is_flag=True, help="Fail when the source cannot be written. Default: warn.")
 
+_IF_IT_DIED = "To record a job that died without a report, add --missing-as."
 _NAMES = ("job", "shard", "variant")
 _DEATHS = [Outcome.INTERNAL_ERROR, Outcome.ABORTED_BY_TOOL, Outcome.FAILED_TO_BUILD, Outcome.PENDING]
 
@@ -98,8 +99,9 @@ def command(
     reports = [file for file in found if file.path not in tables and _is_readable(file, refused.append)]
     if reports or dependencies or missing_as or not refused:
         send(store, reports, stated, settings.main_branch, missing_as, strict, dependencies)
-    if refused:
-        raise InputError(" ".join(refused))
+    # A job that died may leave a damaged report, and --missing-as has just recorded that.
+    if refused and (reports or not missing_as):
+        raise InputError(" ".join(refused) + f" {_IF_IT_DIED}" * (not reports))
 
 
 def _is_readable(file: "ReportFile", refuse: Callable[[str], None]) -> bool:
@@ -136,7 +138,7 @@ def send(
     from flakypipe.ci.upload.work_tree import as_tested
 
     if not (reports or missing_as or dependencies):
-        raise InputError("There is no test report to upload. To record a job that died without one, add --missing-as.")
+        raise InputError(f"There is no test report to upload. {_IF_IT_DIED}")
     facts: dict[str, Any] = {name: fact.strip() if isinstance(fact, str) else fact for name, fact in stated.items()}
     given, ci, repository = Given(**facts), detect_job(os.environ), Repository(Path.cwd())
     run = describe_run(given, ci, repository, main_branch, datetime.now(UTC), warn)

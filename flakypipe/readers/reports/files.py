@@ -50,10 +50,6 @@ def reports_among(files: Iterable[Path], warn: Callable[[str], None]) -> list[Re
     return search.finish()
 
 
-def is_report_file(file: Path, warn: Callable[[str], None]) -> bool:
-    return bool(reports_among([file], warn))
-
-
 class _Search:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
