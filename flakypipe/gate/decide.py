@@ -94,7 +94,7 @@ def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | A
     if test.at_change[-1].failure or not has_passed(test.in_order):
         if not test.needs_order and (has_passed(test.in_order) or not has_passed(test.alone)):
             return Ask(Scope.ALONE)
-        is_plain = test.alone and not has_passed(test.alone) and not test.fails_otherwise_alone and not record.is_flaky
+        is_plain = test.alone and not has_passed(test.alone) and not test.fails_otherwise_alone
         if failed_in_a_row(test.in_order) <= (min(record.reruns, _RERUNS_IN_ORDER) if is_plain else record.reruns):
             return Ask(Scope.IN_ORDER)
         return _compare_with_base(test, record, evidence)

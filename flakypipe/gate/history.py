@@ -27,10 +27,10 @@ from flakypipe.warehouse import Snapshot
 
 T = TypeVar("T")
 
-_COLUMNS = ["status", "rule_label", "reason", "file", "flakes", "flake_rate", "flake_rate_high"]
-# The chance that a flake which has just failed fails again: the least that is assumed, and where nothing is known.
-_LEAST_PERSISTENCE, _UNKNOWN_PERSISTENCE = 0.3, 0.4
-_MOST_PERSISTENCE = 0.95
+_COLUMNS = ["status", "rule_label", "reason", "file", "flakes", "flake_rate"]
+# The chance that a flake which has just failed fails again. The tables understate it for a known flake, because the
+# night takes a long streak for a breakage.
+_PERSISTENCE_IF_STEADY, _PERSISTENCE_IF_UNKNOWN, _PERSISTENCE_IF_FLAKY = 0.3, 0.4, 0.7
 # The share of changes that are taken to break a given test.
 _BREAK_RATE = 0.01
 # Rates drift, so history counts as at most so many runs. A test with none counts as having passed the least.
@@ -123,9 +123,7 @@ class History:
         for test in () if records else failures:
             unknown = Finding(test, Label.UNKNOWN, "There are no fresh tables to judge it by.")
             veto = Vetoes(self.change, is_base_placed=False).of(test) if self._can_run else ""
-            records.append(
-                Record(unknown, veto, reruns=reruns_needed({}, [], self.settings), history=runs_in_history({}))
-            )
+            records.append(Record(unknown, veto, reruns=reruns_needed({}, self.settings), history=runs_in_history({})))
         return [replace(it, finding=self.muted(it.finding.test) or it.finding) for it in records]
 
     def _records(
@@ -182,7 +180,7 @@ class History:
         fix = latest_mark(self.marks, [Kind.FIXED], test.test_id, test.variant)
         is_fixed = fix and all(flake["last_seen_at"] and flake["last_seen_at"] <= fix.marked_at for flake in flakes)
         is_known = is_flaky and is_alike and not is_fixed
-        reruns = reruns_needed(row, flakes, self.settings)
+        reruns = reruns_needed(row, self.settings, is_known_flake=is_known)
         return Record(
             finding, "", is_flaky, is_known, "", reruns, runs_in_history(row if is_known or not is_flaky else {})
         )
@@ -208,19 +206,15 @@ class History:
         return at_base
 
 
-def reruns_needed(row: Row, flakes: Sequence[Row], settings: Settings) -> int:
-    """From a test's rows in `tests` and `flake_signatures`. docs/reruns.md derives it."""
-    lengths = (flake[name] or 0 for flake in flakes for name in ("longest_failed_attempts", "longest_failed_commits"))
-    longest, count = max(lengths, default=0), sum(flake["flakes"] for flake in flakes)
-    persistence = max(
-        _LEAST_PERSISTENCE if row else _UNKNOWN_PERSISTENCE,
-        (row.get("flake_rate_high") or 0) * bool(flakes or has_flaked(row)),
-        (count + 2) ** (-1 / longest) if longest else 0,
+def reruns_needed(row: Row, settings: Settings, *, is_known_flake: bool = False) -> int:
+    """From a test's row in `tests`. docs/reruns.md derives it."""
+    persistence = (
+        _PERSISTENCE_IF_FLAKY if is_known_flake else _PERSISTENCE_IF_STEADY if row else _PERSISTENCE_IF_UNKNOWN
     )
     odds = max((row.get("flake_rate") or 0) / _BREAK_RATE, 1)
     risk = settings.rerun_flake_risk
-    needed = math.log(risk / (1 - risk) / odds) / math.log(min(persistence, _MOST_PERSISTENCE))
-    return min(max(math.ceil(needed), longest, 1), settings.rerun_max_attempts)
+    needed = math.log(risk / (1 - risk) / odds) / math.log(persistence)
+    return min(max(math.ceil(needed), 1), settings.rerun_max_attempts)
 
 
 def runs_in_history(row: Row) -> Tally:

@@ -33,7 +33,6 @@ class Quarantine:
             "template",
             "flakes",
             "longest_failed_attempts",
-            "longest_failed_commits",
             "last_seen_at",
         ]
         ids = {name for name, _ in held} if test_ids is None else test_ids

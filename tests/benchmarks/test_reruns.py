@@ -184,15 +184,15 @@ def test_breaks_and_new_flakes_are_stopped_and_innocent_runs_pass(runner, wareho
 # Each has the rate at the base, the rate at the change, what the tables say, and the least and most that may pass.
 CHANCES = {
     "a steady test's first flake": (0.003, 0.003, {"flake_rate": 0}, 0.99, 1),
-    "a known 10% flake": (0.1, 0.1, {"flake_rate": 0.1, "longest": 2}, 0.99, 1),
-    "a known 30% flake": (0.3, 0.3, {"flake_rate": 0.3, "longest": 4}, 0.99, 1),
+    "a known 10% flake": (0.1, 0.1, {"flake_rate": 0.1}, 0.99, 1),
+    "a known 30% flake": (0.3, 0.3, {"flake_rate": 0.3}, 0.99, 1),
     "a 10% flake, no tables": (0.1, 0.1, {}, 0.98, 1),
     "a 30% flake, no tables": (0.3, 0.3, {}, 0.98, 1),
     "steady to 30%": (0, 0.3, {"flake_rate": 0}, 0, 0.05),
     "steady to 30%, no tables": (0, 0.3, {}, 0, 0.05),
     "steady to 30%, dependencies recorded": (0, 0.3, {"flake_rate": 0, "is_reached": True}, 0, 0.05),
     "steady to 10%": (0, 0.1, {"flake_rate": 0}, 0, 1),
-    "10% to 60%": (0.1, 0.6, {"flake_rate": 0.1, "longest": 2}, 0, 0.05),
+    "10% to 60%": (0.1, 0.6, {"flake_rate": 0.1}, 0, 0.05),
 }
 
 

@@ -20,7 +20,7 @@ def share_passed(before, after, trials, **known):
 
 @pytest.mark.parametrize(("rate", "on_record"), [(0.005, 0), (0.02, None), (0.1, 0.1), (0.3, 0.3)])
 def test_an_innocent_flake_passes(rate, on_record):
-    assert share_passed(rate, rate, 200, flake_rate=on_record, longest=4) >= 0.99
+    assert share_passed(rate, rate, 200, flake_rate=on_record) >= 0.99
 
 
 @pytest.mark.parametrize("known", [{}, {"flake_rate": 0}, {"flake_rate": 0, "is_reached": True}])

@@ -24,23 +24,24 @@ def luck(chance, rate, persistence=None):
         fails = chance.random() < (persistence if fails else onset)
 
 
-def gate(fails, *, flake_rate=None, is_reached=False, longest=1):
+def gate(fails, *, flake_rate=None, is_reached=False):
     """Returns the answer, and how many runs of each scope it took. `fails` says of an experiment whether the test does.
 
     `flake_rate` is what the tables say, and None stands for no tables.
     """
     row = {} if flake_rate is None else {"flake_rate": flake_rate, "flakes": 100 * flake_rate}
-    row |= {"flake_rate_high": flake_rate + 0.08} if flake_rate else {}
-    lengths = {"longest_failed_attempts": 1, "longest_failed_commits": longest}
-    flakes = [lengths | {"flakes": row["flakes"]}] if flake_rate else []
+    is_known = bool(flake_rate)
     runs, records, step = [], {}, Experiment(Scope.WHOLE)
     evidence = Evidence(SETTINGS, runs, records, can_run=True, repeats=[TEST] * is_reached, can_run_alone=True)
     while isinstance(step, Experiment):
         case = Case(TEST[0], Outcome.FAILED, message="boom") if fails(step) else Case(TEST[0], Outcome.PASSED)
         runs.append(Run(step, results := Results.of([Report("unit.xml", "pytest", [case])], "", SETTINGS)))
         if results.failures and not records:
-            finding, reruns = Finding(results.failures[TEST], Label.UNKNOWN, ""), reruns_needed(row, flakes, SETTINGS)
-            records[TEST] = Record(finding, "", bool(flakes), bool(flakes), "", reruns, runs_in_history(row))
+            finding, reruns = (
+                Finding(results.failures[TEST], Label.UNKNOWN, ""),
+                reruns_needed(row, SETTINGS, is_known_flake=is_known),
+            )
+            records[TEST] = Record(finding, "", is_known, is_known, "", reruns, runs_in_history(row))
         step = decide(evidence)
     return step, Counter(run.experiment.scope for run in runs[1:])
 

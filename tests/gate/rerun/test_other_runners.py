@@ -174,10 +174,8 @@ def test_a_reruns_report_is_a_retry_by_the_one_rule(name):
 
 
 @pytest.mark.parametrize(
-    ("rate", "flakes", "longest", "reruns"),
-    [(None, 0, 0, 6), (0, 0, 0, 4), (0.1, 30, 2, 6), (0.1, 30, 8, 16), (0.1, 1, 9, 20)],
+    ("rate", "is_known", "reruns"),
+    [(None, False, 6), (0, False, 4), (0.1, False, 6), (0.01, True, 13), (0.1, True, 20)],
 )
-def test_reruns_follow_the_record(rate, flakes, longest, reruns):
-    row = {} if rate is None else {"flake_rate": rate, "flake_rate_high": rate + 0.04}
-    rows = [{"flakes": flakes, "longest_failed_attempts": 1, "longest_failed_commits": longest}] * bool(flakes)
-    assert reruns_needed(row, rows, Settings()) == reruns
+def test_reruns_follow_the_record(rate, is_known, reruns):
+    assert reruns_needed({} if rate is None else {"flake_rate": rate}, Settings(), is_known_flake=is_known) == reruns
