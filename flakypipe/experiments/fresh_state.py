@@ -133,7 +133,7 @@ class FreshState:
         """Nothing tells a rerun's file from one that a person or another step wrote meanwhile."""
         kept = set()
         for path, place in self._displaced:
-            if path in outputs or ".pytest_cache" in path.parts:
+            if path in outputs or ".pytest_cache" in path.parts or path.name.startswith(".coverage."):
                 continue
             if path in snapshot.stamps and self._times[path] == 1 and place.is_file() and not path.is_dir():
                 place.replace(path)  # A test would have edited it in each rerun.

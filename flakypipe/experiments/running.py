@@ -170,14 +170,17 @@ class Experiments:
             problems.append("pytest saw a test fail, and the reports hold no failure.")
         if run.experiment.scope is not Scope.WHOLE:
             return replace(run, problems=problems, doubt=f"It exited with {code}" if code and is_spared else "")
-        if code and is_spared and not (failures and observed.stopped_early):
-            why = "although failed tests were kept out of that" if failures else "and the reports hold no failure"
-            problems.append(f"The command exited with {code}, {why}. Something else went wrong.")
+        if code and not failures:
+            problems.append(f"The command exited with {code}, and the reports hold no failure to explain it.")
         is_trusted = runner.can_be_trusted and not unexplained_exits(run.results, [code], self._settings)
         is_trusted &= {report.runner for report in run.results.reports} <= {*self._settings.trusted_runners}
-        hidden = f"The command exited with {code}, and failed tests may hide another cause"
+        why = "although failed tests were kept out of that" if is_spared else "and failed tests may hide another cause"
+        hidden = f"The command exited with {code}, {why}"
+        if not runner.can_spare_excused:
+            hidden += ". This runner cannot be told to leave excused tests out; see trusted_runners"
         doubt = observed.stopped_early or self._lost_tests(run) or (hidden if code and not is_trusted else "")
-        return replace(run, problems=problems, doubt=doubt, needs_all_to_pass=not runner.can_spare_excused)
+        is_final = not runner.can_spare_excused or (is_spared and not observed.stopped_early)
+        return replace(run, problems=problems, doubt=doubt, is_final=is_final)
 
     def _lost_tests(self, run: Run) -> str:
         """An id may differ from run to run, so a new one makes up for a lost one."""

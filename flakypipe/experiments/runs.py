@@ -81,8 +81,8 @@ class Run:
     # Why it does not show that every test had its turn and that only tests failed.
     # At the base: why it does not show that the base's code ran.
     doubt: str = ""
-    # No run of this command can end without doubt while a test fails.
-    needs_all_to_pass: bool = False
+    # Another run in which the same tests fail would leave the same doubt.
+    is_final: bool = False
     # None where only the reports, which a runner may sort, agree with those of the first run.
     holds_order: bool | None = True
     # The tests that are marked to be skipped, whatever happens before them.

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import accumulate, dropwhile, takewhile
 
 from flakypipe.config import Settings
+from flakypipe.core.text import counted
 from flakypipe.experiments.runs import Run, Scope, Test
 from flakypipe.gate.findings import Finding
 from flakypipe.gate.messages import signatures_of
@@ -50,6 +51,15 @@ class Evidence:
     # The tests that nobody misses: main skips them too, or they are muted.
     may_be_skipped: frozenset[Test] = frozenset()
     is_only_prose: bool = False
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A run that one test needs."""
+
+    scope: Scope
+    at_base: bool = False
+    is_for_rate: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +120,11 @@ class TestResults:
     @cached_property
     def failures(self) -> list[FoldedTest]:
         return [result.failure for result in self.at_change if result.failure]
+
+    @property
+    def share(self) -> str:
+        """How often it failed, for people to read."""
+        return f"{len(self.failures):,} of {counted(len(self.at_change), 'run')}"
 
     @property
     def scope(self) -> Scope:

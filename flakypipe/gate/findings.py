@@ -31,6 +31,11 @@ class Finding:
     line: int | None = None
 
     @property
+    def is_steady(self) -> bool:
+        """It is expected to fail in every run."""
+        return self.label in (Label.MUTED, Label.ALREADY_BROKEN)
+
+    @property
     def rank(self) -> tuple[bool, int, str, str]:
         return self.is_excused, list(Label).index(self.label), self.test.test_id, self.test.variant
 

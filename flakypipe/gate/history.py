@@ -180,7 +180,9 @@ class History:
         fix = latest_mark(self.marks, [Kind.FIXED], test.test_id, test.variant)
         is_fixed = fix and all(flake["last_seen_at"] and flake["last_seen_at"] <= fix.marked_at for flake in flakes)
         is_known = is_flaky and is_alike and not is_fixed
-        reruns = reruns_needed(row, self.settings, is_known_flake=is_known)
+        # The night may have taken every streak of a test that flips often for a breakage.
+        flips_often = row.get("rule_label") == "flaky" and not flakes
+        reruns = reruns_needed(row, self.settings, is_known_flake=is_known or flips_often)
         return Record(
             finding, "", is_flaky, is_known, "", reruns, runs_in_history(row if is_known or not is_flaky else {})
         )

@@ -42,6 +42,11 @@ def test_a_plain_break_is_mostly_rerun_alone():
     assert runs == {Scope.ALONE: 4, Scope.IN_ORDER: 3}
 
 
+def test_a_long_streak_of_a_test_that_has_passed_in_order_is_no_break():
+    fails = iter([True] * 6 + [False] * 3 + [True] * 8 + [False] * 99)
+    assert gate(lambda it: not it.at_base and next(fails), flake_rate=0)[0].is_passed
+
+
 def test_a_race_that_shows_only_in_order_is_measured_in_order():
     in_order = iter([True, True, False] * 100)
     answer, _ = gate(lambda it: not it.at_base and it.scope is not Scope.ALONE and next(in_order), flake_rate=0)

@@ -60,6 +60,19 @@ def test_a_flake_hides_no_coverage_threshold(project, threshold, passes):
     assert project.passes(*cover) == passes, project.evidence
 
 
+def test_a_flake_that_cost_the_run_its_coverage_passes(project):
+    project.write(test_a=f"{FLAKE}    import shop\n")
+    project.files({"shop.py": "PRICE = 1\n"})
+    assert project.passes("-p", "pytest_cov.plugin", "--cov=shop", "--cov-fail-under=100"), project.evidence
+
+
+def test_a_mute_hides_no_error_at_the_end_of_the_session(project):
+    project.write(test_a=OLD + STEADY + "    os.environ['LEAKED'] = '1'\n", conftest=LEAK)
+    project.mute("test_a::test_old")
+    assert not project.passes()
+    assert project.calls == {"test_steady": 1}
+
+
 @pytest.mark.parametrize(("check", "passes"), [("True", True), ("False", False)])
 def test_a_test_that_a_flake_made_skip_gets_its_turn(project, check, passes):
     later = f"def test_later():\n    if not DONE:\n        pytest.skip()\n    assert {check}\n"

@@ -1,5 +1,6 @@
 """What a flake or a mute can hide under Go, Jest and Vitest, and the order of their reruns."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -105,6 +106,16 @@ def test_a_muted_failure_hides_no_file_after_a_bail(project, command, passes):
     project.gate(*command, "-t", "old", reports="junit.xml")
     project.mute(project.answer["failures"][0]["test_id"])
     assert project.gate(*command, "--bail=1", reports="junit.xml") == passes, project.evidence
+
+
+def test_a_script_in_package_json_is_understood(project, command):
+    program, *flags = map(str, command[1:])
+    (Path("node_modules/.bin")).mkdir(parents=True)
+    Path("node_modules/.bin", Path(program).stem).symlink_to(program)
+    project.files({"package.json": json.dumps({"scripts": {"test": " ".join([Path(program).stem, *flags])}})})
+    project.files({"a.test.js": f'{CALLS}test("pays", () => expect(calls("flake")).not.toBe(1));'})
+    assert project.gate("npm", "test", "--no-update-notifier", reports="junit.xml"), project.evidence
+    assert "pays alone: 1 passed" in project.said
 
 
 def test_javascript_is_run_at_the_base(project, command):

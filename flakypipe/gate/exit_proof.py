@@ -1,0 +1,65 @@
+"""The proof that excused failures hid nothing: no other error, and no test that missed its turn."""
+
+from collections.abc import Mapping, Sequence
+
+from flakypipe.experiments.runs import Experiment, Run, Scope, Test
+from flakypipe.gate.evidence import Evidence
+from flakypipe.gate.findings import Finding
+from flakypipe.gate.messages import mentions
+
+_MOST_WHOLE_RUNS = 20
+
+
+def prove_exit(findings: Mapping[Test, Finding], evidence: Evidence) -> Experiment | str | None:
+    """None once a run of the whole command shows that only excused tests failed, and that each test had its turn."""
+    runs = [run for run in evidence.runs if not run.experiment.at_base]
+    whole = [run for run in runs if run.experiment.scope is Scope.WHOLE]
+    # An error came after these passed in a part of the tests. Only a whole run in which they pass can clear them.
+    parts = (run for run in runs if run.doubt and run.experiment.scope is not Scope.WHOLE)
+    suspects = {test for run in parts for test in findings if run.results.passed[test]}
+    for run in whole:
+        if not run.doubt and all(run.results.passed[test] and test not in run.results.failures for test in suspects):
+            return _turn_of_skipped(run, runs, findings, evidence)
+    steady = {test for test, finding in findings.items() if finding.is_steady}
+    if (
+        whole[-1].doubt
+        and whole[-1].is_final
+        and whole[-1].results.failures
+        and steady >= {*whole[-1].results.failures}
+    ):
+        return f"{whole[-1].doubt}."
+    is_same_again = len(whole) > 2 and not whole[-1].results.failures and not whole[-2].results.failures
+    if is_same_again or sum(not run.experiment.tests for run in whole) > _MOST_WHOLE_RUNS:
+        return f"{whole[-1].doubt or 'A rerun ended with an error'}. No run of the whole command ruled that out."
+    return Experiment(Scope.WHOLE, excused=[test for test in findings if test not in suspects])
+
+
+def _turn_of_skipped(
+    proof: Run, runs: Sequence[Run], findings: Mapping[Test, Finding], evidence: Evidence
+) -> Experiment | str | None:
+    """A test may have been skipped because another one failed. It must run, or be skipped though that one passes."""
+    excused = [test for test in findings if test in proof.results.failures or test in proof.experiment.excused]
+    flakes = [test for test in excused if not findings[test].is_steady]
+    never_ran = [
+        test
+        for test in (proof.results.skipped if excused else ())
+        if test not in proof.marked_skips and test not in evidence.may_be_skipped
+        if not any(run.results.passed[test] or test in run.results.failures for run in runs)
+    ]
+    in_order = [run for run in runs if run.experiment.scope is not Scope.ALONE]
+    for flake in flakes:
+        passing = [
+            run.results.cases for run in in_order if run.results.passed[flake] and flake not in run.results.failures
+        ]
+        if waiting := [test for test in never_ran if not any(test in cases for cases in passing)]:
+            if sum(waiting[0] in run.experiment.tests for run in runs) > evidence.records[flake].reruns:
+                return f"{waiting[0][0]} was skipped, and no run showed whether that was because {flake[0]} failed."
+            return Experiment(Scope.IN_ORDER, [*waiting, flake])
+    if not (steady := [test for test in excused if test not in flakes]):
+        return None
+    if untried := [test for test in never_ran if not any(test in run.experiment.tests for run in runs[1:])]:
+        return Experiment(Scope.ALONE, untried)
+    for test, cause in ((test, cause) for test in never_ran for cause in steady):
+        if mentions(proof.results.cases[test].message, cause[0]):
+            return f"{test[0]} did not run, because {cause[0]} failed. Fix that, or mute both."
+    return None
