@@ -3,6 +3,8 @@
 Each archive holds a source and the warehouse that one run made of it, as of 2026-03-01 with the key of the tests. The
 source has this history in a CSV file, a commits and a changes file, and on c7 an upload in which `uploaded` fails.
 
+`1-with-marks.zip` is from a later release, with more tables and a mute.
+
 `1-untidy.zip` has what version 1 took in unchecked: a password, a time in 1970, reports with no time of their own, and
 a commit that a force-push abandoned.
 """
@@ -18,6 +20,7 @@ from flakypipe import read_table
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, FAILURES
+from flakypipe.tables.marks import MARKS
 from flakypipe.tables.published import OUTCOMES, REJECTED_INPUTS
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.counted import counted_commits
@@ -30,7 +33,7 @@ HISTORY = {"steady": "PPPPPPPP", "broken": "PPPPFFFF", "flaky": ["P", "FP", "P",
 FAILED = {("broken", "c4", None), ("flaky", "c3", "c4"), ("uploaded", "c7", None)}
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[*range(1, FORMAT_VERSION + 1), "1-with-marks"])
 def stored(request, tmp_path):
     shutil.unpack_archive(ARCHIVES / f"{request.param}.zip", tmp_path)
     return tmp_path
@@ -66,6 +69,13 @@ def test_the_next_night_carries_on_though_the_source_has_expired(stored):
     assert [len(delta_rows(snapshot.store, table)) for table in PUBLISHED.values()] == [
         snapshot.count(table) for table in PUBLISHED.values()
     ]
+
+
+def test_a_stored_mark_outlasts_its_source(tmp_path):
+    shutil.unpack_archive(ARCHIVES / "1-with-marks.zip", tmp_path)
+    write_csv(tmp_path / "new/later.csv", results_of({"broken": "........P"}))
+    snapshot = run_pipeline(tmp_path / "new", tmp_path / "warehouse").draft
+    assert rows_of(snapshot, MARKS, "kind", "test_id") == {("muted", "flaky")}
 
 
 def test_the_source_is_read_as_it_was(stored):
