@@ -17,9 +17,9 @@ from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.errors import ConfigError, StorageError
 from flakypipe.history.breakages import Breakage, Breakages, running_tests, troubled_runs
+from flakypipe.history.formatting import listed, message_of, told, told_mark
 from flakypipe.history.owners import Owners
 from flakypipe.history.record import Record, Row
-from flakypipe.history.telling import listed, message_of, told, told_mark
 from flakypipe.history.timeline import Timeline
 from flakypipe.warehouse.release import Release
 

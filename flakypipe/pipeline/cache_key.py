@@ -12,21 +12,42 @@ from flakypipe.errors import FlakypipeError
 from flakypipe.pipeline.intake.task import key_id
 from flakypipe.readers.codeowners import CodeOwnersFile
 
-_NO_INGREDIENTS = {"source", "warehouse", "engine", "spark_conf", "notify_to", "notify_owners", "anonymization_key"}
+# The layers in pyproject.toml keep the night from importing any other package.
+_NIGHT = (
+    "pipeline",
+    "ranking",
+    "history",
+    "warehouse",
+    "readers",
+    "storage",
+    "tables",
+    "config",
+    "core",
+)
+_NO_EFFECT = {
+    "source",
+    "warehouse",
+    "engine",
+    "spark_conf",
+    "notify_to",
+    "notify_owners",
+    "anonymization_key",
+}
 
 
-def recipe_of(settings: Settings) -> str:
+def cache_key_of(settings: Settings) -> str:
     owners = None
     with suppress(FlakypipeError):  # The events say what is wrong with it.
         owners = settings.codeowners and CodeOwnersFile(settings.codeowners).lines
-    ingredients = _code_digest(), settings.model_dump_json(exclude=_NO_INGREDIENTS), key_id(settings), owners
-    return hashlib.sha256(repr(ingredients).encode()).hexdigest()[:32]
+    inputs = _code_digest(), settings.model_dump_json(exclude=_NO_EFFECT), key_id(settings), owners
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
 
 
 @cache
 def _code_digest() -> str:
     """Unlike a version number, it cannot be forgotten when a rule is mended."""
-    return hashlib.sha256(b"".join(_sources(files("flakypipe")))).hexdigest()
+    packages = (files("flakypipe") / name for name in _NIGHT)
+    return hashlib.sha256(b"".join(source for package in packages for source in _sources(package))).hexdigest()
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:

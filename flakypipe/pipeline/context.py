@@ -49,8 +49,8 @@ class Context:
     @property
     def reusable(self) -> Snapshot:
         """The release before, if the same code and settings made it; else an empty one."""
-        recipe = self.draft.release.recipe
-        return self.base if recipe and recipe == self.base.release.recipe else self.base.only(())
+        key = self.draft.release.recipe
+        return self.base if key and key == self.base.release.recipe else self.base.only(())
 
     def engine(self, source_bytes: int = 0) -> Engine:
         """It is sized for what is stored and for the source bytes to be read. Spark starts on the first call."""

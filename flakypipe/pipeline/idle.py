@@ -15,7 +15,7 @@ from flakypipe.warehouse.counted import newest_day
 
 
 def has_nothing_new(context: Context, current: Snapshot, as_of: date | None) -> bool:
-    """The tables follow from the input, the recipe and the day. A later day is news too, since the window moves."""
+    """The tables follow from the input, the cache key and the day. A later day is news too, since the window moves."""
     release, settings = current.release, context.settings
     if context.rebuild or not release.is_audited or release.recipe != context.draft.release.recipe:
         return False

@@ -41,7 +41,7 @@ class Release(BaseModel):
     masking: int = 0
     # A hash of the address of the source last read.
     source_digest: str = ""
-    # A hash of the code and the settings that made the tables. Under another, or none, no table is kept as it is.
+    # The cache key of the code and settings that made the tables. Under another, or none, no table is kept as it is.
     recipe: str = ""
 
     @staticmethod

@@ -8,8 +8,8 @@ import pytest
 
 from flakypipe.history.months import Months
 from flakypipe.pipeline.audit.results import CheckResults
+from flakypipe.pipeline.cache_key import cache_key_of
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.recipe import recipe_of
 from flakypipe.tables.judged import FAILURES
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS
 from flakypipe.tables.store import ACTIVITY, STREAKS
@@ -69,7 +69,7 @@ def test_spark_is_sized_for_closed_months_only_if_it_will_read_them(nights, chan
     _, (first, *_) = nights
     settings = first.settings.model_copy(update=changed)
     release = Release.following(first.draft.release, date(2026, 6, 21), settings.window_days)
-    release.recipe = recipe_of(settings)
+    release.recipe = cache_key_of(settings)
     tonight = Context(settings, first.warehouse, Draft(first.draft.store, release))
     tonight.base = first.draft
     tests, streaks = first.draft.count(ACTIVITY), first.draft.count(STREAKS)

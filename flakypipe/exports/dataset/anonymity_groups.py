@@ -1,10 +1,10 @@
-"""Put commits in crowds, of which no person wrote more than one in `k`.
+"""Put commits in anonymity groups, of which no person wrote more than one in `k`.
 
-Whatever is guessed of a crowd's authors is then right for at most one in `k` of its commits, even for someone who has
-the repository and this code. A split starts as one crowd, less the commits that its busiest authors have too many of.
-Each trait is then shown on as many commits as leave both them and the rest a crowd.
+Whatever is guessed of a group's authors is then right for at most one in `k` of its commits, even for someone who has
+the repository and this code. A split starts as one group, less the commits that its busiest authors have too many of.
+Each trait is then shown on as many commits as leave both them and the rest a group.
 
-A bot's commits have no person. They join the crowds that people's commits have formed, and count for nothing there: a
+A bot's commits have no person. They join the groups that people's commits have formed, and count for nothing there: a
 reader can often tell which they are.
 """
 
@@ -16,43 +16,43 @@ import pandas as pd
 from flakypipe.exports.dataset.clock import Array
 
 
-def form_crowds(commits: pd.DataFrame, traits: Sequence[str], k: int) -> pd.DataFrame:
+def form_groups(commits: pd.DataFrame, traits: Sequence[str], k: int) -> pd.DataFrame:
     """For each commit that can be hidden, whether each trait may be shown. Earlier rows are preferred."""
     person = pd.factorize(commits["person"])[0]
     splits = (np.flatnonzero(commits["split"] == split) for split in commits["split"].unique())
-    crowds = [rows[_with_bots(person[rows], k)] for rows in splits]
-    kept = np.concatenate([np.empty(0, int), *crowds])
+    groups = [rows[_with_bots(person[rows], k)] for rows in splits]
+    kept = np.concatenate([np.empty(0, int), *groups])
     shown = {}
     for trait in traits:
         value, shown[trait] = pd.factorize(commits[trait], sort=True)[0], np.zeros(len(commits), bool)
-        parts = [part for crowd in crowds for part in _divide(crowd, person, value, k)]
+        parts = [part for group in groups for part in _divide(group, person, value, k)]
         for rows, is_shown in parts:
             shown[trait][rows] = is_shown
-        crowds = [rows for rows, _ in parts]
+        groups = [rows for rows, _ in parts]
     return pd.DataFrame(shown, commits.index).iloc[kept]
 
 
-def _divide(crowd: Array, person: Array, value: Array, k: int) -> Iterator[tuple[Array, bool]]:
-    """A crowd for each value that can have one, commonest first, then the rest. A value of -1 is unknown."""
-    values, counts = np.unique(value[crowd], return_counts=True)
+def _divide(group: Array, person: Array, value: Array, k: int) -> Iterator[tuple[Array, bool]]:
+    """A group for each value that can have one, commonest first, then the rest. A value of -1 is unknown."""
+    values, counts = np.unique(value[group], return_counts=True)
     for index in np.argsort(-counts, kind="stable"):
         if values[index] >= 0 and counts[index] >= k:
-            leaves = _with_bots(person[crowd], k, among=value[crowd] == values[index])
-            yield crowd[leaves], True
-            crowd = crowd[~leaves]
-    yield crowd, False
+            leaves = _with_bots(person[group], k, among=value[group] == values[index])
+            yield group[leaves], True
+            group = group[~leaves]
+    yield group, False
 
 
 def _with_bots(person: Array, k: int, among: Array | None = None) -> Array:
     is_person = person >= 0
     chosen = np.zeros(len(person), bool)
-    chosen[is_person] = _largest_crowd(person[is_person], k, None if among is None else among[is_person])
+    chosen[is_person] = _largest_group(person[is_person], k, None if among is None else among[is_person])
     joins = ~is_person if among is None else ~is_person & among & chosen.any()
     return np.asarray(chosen | joins)
 
 
-def _largest_crowd(person: Array, k: int, among: Array | None = None) -> Array:
-    """Which commits make the largest crowd. If they are picked from `among` some, the others must stay one too."""
+def _largest_group(person: Array, k: int, among: Array | None = None) -> Array:
+    """Which commits make the largest group. If they are picked from `among` some, the others must stay one too."""
     _, person = np.unique(person, return_inverse=True)
     candidates = np.arange(len(person)) if among is None else np.flatnonzero(among)
     written = np.bincount(person)

@@ -29,8 +29,8 @@ def export_suites(export: Export) -> Iterator[CheckSuite]:
     is_told_once = gxe.ExpectColumnValuesToBeUnique(column="commit")
     yield CheckSuite("commits", commits, [Check("a commit has one split and one set of traits", is_told_once)])
     yield _gaps(export, commits)
-    if is_shareable and export.has_crowds:
-        yield _crowds(commits, export.min_authors)
+    if is_shareable and export.has_groups:
+        yield _groups(commits, export.min_authors)
         yield _extensions(export, commits)
     elif is_shareable:
         checks = [Check(f"{name} is not shown", gxe.ExpectColumnValuesToBeNull(column=name)) for name in TRAIT_NAMES]
@@ -68,11 +68,11 @@ def _gaps(export: Export, commits: pd.DataFrame) -> CheckSuite:
     return CheckSuite("splits", rows, [Check("each split begins a gap after the one before", is_apart)])
 
 
-def _crowds(commits: pd.DataFrame, k: int) -> CheckSuite:
+def _groups(commits: pd.DataFrame, k: int) -> CheckSuite:
     commits = commits[~commits["is_by_bot"]]
-    crowd = commits.groupby(["split", *TRAIT_NAMES], dropna=False).ngroup()
-    by_same_person = commits.groupby([crowd, "person"], dropna=False)["commit"].transform("size")
-    rows = commits[["person"]].assign(one_in=crowd.map(crowd.value_counts()) / by_same_person)
+    group = commits.groupby(["split", *TRAIT_NAMES], dropna=False).ngroup()
+    by_same_person = commits.groupby([group, "person"], dropna=False)["commit"].transform("size")
+    rows = commits[["person"]].assign(one_in=group.map(group.value_counts()) / by_same_person)
     is_hidden = gxe.ExpectColumnValuesToBeBetween(column="one_in", min_value=k)
     checks = [
         Check("every commit's author is known", gxe.ExpectColumnValuesToNotBeNull(column="person")),

@@ -27,7 +27,7 @@ class Export:
     tables: dict[str, dict[str, pa.Table]]
     gap: timedelta
     min_authors: int
-    has_crowds: bool
+    has_groups: bool
     linkage: Linkage | None
     notices: list[str]
     # Never written; the gate checks the tables against them. By exported id: `committed_at`, `person` and `is_by_bot`.
@@ -45,13 +45,13 @@ def build_export(snapshot: Snapshot, settings: Settings) -> Export:
     if profile == "internal":
         extensions = history["extension_set"].dropna().map(lambda each: ",".join(sorted(each)))
         history = history.assign(author=None, person=None, is_by_bot=False, extensions=extensions)
-        commits, has_crowds, notices = history.dropna(subset="split"), False, []
+        commits, has_groups, notices = history.dropna(subset="split"), False, []
         ids = commits["commit"]
     else:
         authors = snapshot.read(AUTHORS).to_pandas().set_index("commit")
         history = history.join(authors[~authors["author"].isin(settings.erased_authors)], "commit")
         hidden = hide_authors(history.astype({"author": object}), settings)
-        commits, has_crowds, notices = hidden.commits, hidden.has_crowds, hidden.notices
+        commits, has_groups, notices = hidden.commits, hidden.has_groups, hidden.notices
         ids = _pseudonyms(commits["commit"], "commit", key)
 
     tables = {}
@@ -65,7 +65,7 @@ def build_export(snapshot: Snapshot, settings: Settings) -> Export:
         tables,
         examples.gap,
         settings.dataset_min_authors,
-        has_crowds,
+        has_groups,
         linkage_of(commits) if profile == "shareable" else None,
         notices,
         commits[["committed_at", "person", "is_by_bot"]].set_index(ids),

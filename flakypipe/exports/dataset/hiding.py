@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from flakypipe.config import Settings
 from flakypipe.core.text import counted
-from flakypipe.exports.dataset.crowds import form_crowds
+from flakypipe.exports.dataset.anonymity_groups import form_groups
 from flakypipe.tables.dataset import RARE, SPLITS, TRAIT_NAMES
 
 # An author's pool is that of the highest of these that their earlier commits reach.
@@ -31,7 +31,7 @@ class Linkage(BaseModel):
 class Hidden:
     commits: pd.DataFrame
     # False where no trait is shown.
-    has_crowds: bool
+    has_groups: bool
     notices: list[str]
 
 
@@ -51,7 +51,7 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
     # This order is unknown to those without the warehouse, yet the same each night: new draws would add up.
     known = coarse.dropna(subset="author")
     lots = [hashlib.sha256(f"{row.author}{row.commit}".encode()).hexdigest() for row in known.itertuples()]
-    shown = form_crowds(known.iloc[np.argsort(lots)], TRAIT_NAMES, k)
+    shown = form_groups(known.iloc[np.argsort(lots)], TRAIT_NAMES, k)
     kept = coarse.loc[shown.index]
     if cause := _why_no_traits(possible, kept, settings):
         notice = f"{cause}, so the export keeps every commit and tells nothing of one but its split."
@@ -73,8 +73,8 @@ def linkage_of(commits: pd.DataFrame) -> Linkage | None:
     people = commits.dropna(subset="person")
     if people.empty:
         return None
-    crowd = people.groupby(["split", *TRAIT_NAMES], dropna=False).ngroup()
-    right = people.groupby([crowd, "person"]).size().groupby(level=0).max().sum()
+    group = people.groupby(["split", *TRAIT_NAMES], dropna=False).ngroup()
+    right = people.groupby([group, "person"]).size().groupby(level=0).max().sum()
     busiest = people["person"].value_counts().max()
     return Linkage(with_export=round(right / len(people), 3), by_busiest_author=round(busiest / len(people), 3))
 

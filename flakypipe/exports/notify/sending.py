@@ -15,7 +15,7 @@ from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
 from flakypipe.errors import ConfigError, WriteConflict
 from flakypipe.exports.notify.receipts import Receipts
-from flakypipe.history.telling import listed
+from flakypipe.history.formatting import listed
 from flakypipe.tables.news import EVENTS, EventKind
 from flakypipe.warehouse import Warehouse
 

@@ -14,7 +14,7 @@ from flakypipe.exports.report.listing import STATUSES
 from flakypipe.exports.report.scan import Row
 from flakypipe.exports.report.wording import day, duration, masked, percent, shown
 from flakypipe.history.breakages import troubled_runs
-from flakypipe.history.telling import told_mark
+from flakypipe.history.formatting import told_mark
 
 _RUNS_SHOWN, _VARIANTS_SHOWN, _MARKS_SHOWN = 3, 40, 5
 

@@ -23,7 +23,7 @@ STATUSES = ("broken", "blocked", "flaky", "stopped", "unknown", "healthy")
 _COUNTED = (*STATUSES, "quarantined", "all")
 _SUMMED = ("red_runs", "rerun_s", "flakes", "transitions", "spells")
 # Places are dealt in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
-_SHARES = {"new": 2, "calmed": 1, "witness": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
+_SHARES = {"new": 2, "calmed": 1, "example": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
 _PLACES_OF_AN_OWNER = 5
 
 
@@ -72,8 +72,8 @@ class Listing:
 def read_listing(
     standings: pa.Table, breakages: ShownBreakages, owners: Owners | None, marks: Sequence[Mark], limit: int
 ) -> Listing:
-    witnesses = [test["test_id"] for each in breakages.shown for test in breakages.examples(each)]
-    rows = _across_variants(standings, [*witnesses, *filter(None, (mark.test_id for mark in marks))])
+    examples = [test["test_id"] for each in breakages.shown for test in breakages.examples(each)]
+    rows = _across_variants(standings, [*examples, *filter(None, (mark.test_id for mark in marks))])
     ids, kinds = rows["test_id"].to_pylist(), rows["kind"].to_pylist()
     owned: dict[str, Sequence[str]] = {}
     by_owner = defaultdict(list)
@@ -113,7 +113,7 @@ def read_listing(
     )
 
 
-def _across_variants(standings: pa.Table, witnesses: list[str]) -> pa.Table:
+def _across_variants(standings: pa.Table, examples: list[str]) -> pa.Table:
     """Costliest first. Each name in _COUNTED is a column that counts its variants."""
     is_so = {name: pc.equal(standings["status"], name) for name in STATUSES}
     is_so |= {"quarantined": standings["held_since"].is_valid(), "all": standings["key"].is_valid()}
@@ -132,7 +132,7 @@ def _across_variants(standings: pa.Table, witnesses: list[str]) -> pa.Table:
         "quiet",
         new=pc.and_not(has["flaky"], rows["flaked_before"]),
         calmed=pc.and_(has["flaky"], pc.equal(rows["calmed"], rows["flaky"])),
-        witness=pc.is_in(rows["test_id"], pa.array(witnesses, pa.string())),
+        example=pc.is_in(rows["test_id"], pa.array(examples, pa.string())),
         **{name: has[name] for name in ("broken", "blocked", "flaky")},
         moved=pc.or_(pc.or_(has["transitions"], has["quarantined"]), has["stopped"]),
     )

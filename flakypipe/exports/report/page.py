@@ -19,7 +19,7 @@ from flakypipe.exports.report.grid import grid_bands
 from flakypipe.exports.report.histories import EVENTS_SHOWN, Mark
 from flakypipe.exports.report.listing import UNOWNED
 from flakypipe.exports.report.scan import Row
-from flakypipe.history.telling import told_mark
+from flakypipe.history.formatting import told_mark
 from flakypipe.storage import open_store
 from flakypipe.warehouse import Snapshot, Warehouse
 

@@ -20,8 +20,8 @@ from flakypipe.history.breakages import (
     failures_with_cause,
     troubled_runs,
 )
+from flakypipe.history.formatting import listed, message_of, told
 from flakypipe.history.numbering import in_large_pieces
-from flakypipe.history.telling import listed, message_of, told
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.event import Event
 from flakypipe.tables.declaration import TEST

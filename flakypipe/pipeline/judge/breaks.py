@@ -7,8 +7,8 @@ import numpy as np
 from flakypipe.history.arrays import TINY, Array, extreme_by, normalised
 from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.cohorts import Cohorts
+from flakypipe.pipeline.judge.hierarchy import Touches
 from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.kinship import Touches
 from flakypipe.pipeline.judge.priors import BreakPriors, Rate
 
 

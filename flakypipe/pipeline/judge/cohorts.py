@@ -6,8 +6,8 @@ import numpy as np
 
 from flakypipe.history.arrays import Array, extreme_by, pair
 from flakypipe.pipeline.judge.episodes import Episodes
+from flakypipe.pipeline.judge.hierarchy import CASE, Hierarchy
 from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.kinship import CASE, Kinship
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class Cohorts:
         return np.asarray(self.group_of_test[self.test])
 
 
-def gather_cohorts(history: History, episodes: Episodes, kinship: Kinship, window: Array) -> list[Cohorts]:
+def gather_cohorts(history: History, episodes: Episodes, hierarchy: Hierarchy, window: Array) -> list[Cohorts]:
     """Cohorts of cases, suites, packages and of all tests."""
     levels: list[Cohorts] = []
-    for group_of_test in (*kinship.groups[CASE:], np.zeros(len(history.tests), np.int64)):
+    for group_of_test in (*hierarchy.groups[CASE:], np.zeros(len(history.tests), np.int64)):
         levels.append(_gather(history, episodes, window, group_of_test, levels[-1] if levels else None))
     return levels
 

@@ -10,8 +10,8 @@ from flakypipe.core.edits import plain_path
 from flakypipe.history.arrays import Array, best_by, extreme_by, look_up, pair, spread, sum_by
 from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.episodes import Bounds
+from flakypipe.pipeline.judge.hierarchy import PACKAGE, Hierarchy
 from flakypipe.pipeline.judge.history import Scene
-from flakypipe.pipeline.judge.kinship import PACKAGE, Kinship
 from flakypipe.pipeline.judge.priors import BlamePriors
 from flakypipe.ranking.reach import Link, Reach
 
@@ -40,7 +40,7 @@ class Culprits:
 def find_culprits(
     scene: Scene,
     episodes: Bounds,
-    kinship: Kinship,
+    hierarchy: Hierarchy,
     window: Array,
     rates: BreakRates,
     is_real: Array,
@@ -50,7 +50,7 @@ def find_culprits(
     culprit = np.where(episodes.passed >= 0, episodes.first, -1)
     is_touched = np.zeros(len(episodes), bool)
     for kind in np.argsort(rates.per_touch):
-        touches = kinship.touches[kind]
+        touches = hierarchy.touches[kind]
         start, stop = touches.bounds(episodes.test, episodes.passed, episodes.first)
         rows = np.flatnonzero((stop > start) & (episodes.passed >= 0))
         culprit[rows] = touches.positions(stop[rows] - 1)
@@ -61,10 +61,10 @@ def find_culprits(
     real = np.flatnonzero(is_real & ~is_outside & ~is_marked & (episodes.passed >= 0))
     suspects = pd.DataFrame({"culprit": real[:0], "position": real[:0], "blame": np.zeros(0)})
     if len(real):
-        culprit[real], suspects = _blame(scene, episodes, kinship, window[real], rates, real, priors)
+        culprit[real], suspects = _blame(scene, episodes, hierarchy, window[real], rates, real, priors)
     if is_marked.any():
         culprit, suspects = _as_marked(episodes, window, culprit, suspects, real)
-    for touches in kinship.touches:
+    for touches in hierarchy.touches:
         is_touched |= (culprit >= 0) & (touches.count(episodes.test, culprit.clip(0) - 1, culprit.clip(0)) > 0)
     return Culprits(culprit, is_touched, is_outside, suspects)
 
@@ -84,20 +84,26 @@ def _as_marked(
 
 
 def _blame(
-    scene: Scene, episodes: Bounds, kinship: Kinship, window: Array, rates: BreakRates, real: Array, priors: BlamePriors
+    scene: Scene,
+    episodes: Bounds,
+    hierarchy: Hierarchy,
+    window: Array,
+    rates: BreakRates,
+    real: Array,
+    priors: BlamePriors,
 ) -> tuple[Array, pd.DataFrame]:
     test, passed, first = episodes.test[real], episodes.passed[real], episodes.first[real]
 
     # Failures of one window have one cause, except that a package which was itself changed answers for its own.
-    package = np.unique(pair(window, kinship.groups[PACKAGE][test]), return_inverse=True)[1]
+    package = np.unique(pair(window, hierarchy.groups[PACKAGE][test]), return_inverse=True)[1]
     after, until = (bound[package] for bound in _overlap(package, passed, first))
-    was_changed = np.bincount(package, sum(touches.count(test, after, until) for touches in kinship.touches)) > 0
+    was_changed = np.bincount(package, sum(touches.count(test, after, until) for touches in hierarchy.touches)) > 0
     units, unit = np.unique(pair(window, (package + 1) * was_changed[package]), return_inverse=True)
     after, until = _overlap(unit, passed, first)
     row_unit, position = spread(after + 1, until + 1)
 
     touched = np.zeros(len(position))
-    for touches, rate in zip(kinship.touches, rates.per_touch, strict=True):
+    for touches, rate in zip(hierarchy.touches, rates.per_touch, strict=True):
         one_per_name = np.unique(pair(unit, touches.name_of_test[test]), return_index=True)[1]
         named = unit[one_per_name]
         row, at = spread(*touches.bounds(test[one_per_name], after[named], until[named]))

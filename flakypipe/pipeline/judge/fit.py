@@ -11,8 +11,8 @@ from flakypipe.pipeline.judge.cohorts import Cohorts, gather_cohorts
 from flakypipe.pipeline.judge.culprits import BreakRates
 from flakypipe.pipeline.judge.episodes import Episodes
 from flakypipe.pipeline.judge.events import BREAK, OUTAGE, PASSING_BREAK, SHARED_FLAKE, Beliefs, Chances, weigh
+from flakypipe.pipeline.judge.hierarchy import Hierarchy, Touches
 from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.kinship import Kinship, Touches
 from flakypipe.pipeline.judge.messages import MessageChances, Messages
 from flakypipe.pipeline.judge.onsets import LocalOnsets, WideOnsets
 from flakypipe.pipeline.judge.outages import Strikes, find_strikes
@@ -36,8 +36,8 @@ class Fit:
     rates: BreakRates
 
 
-def fit(history: History, episodes: Episodes, kinship: Kinship, changes: Changes, priors: Priors) -> Fit:
-    levels = gather_cohorts(history, episodes, kinship, assign_windows(episodes, kinship, priors.reach))
+def fit(history: History, episodes: Episodes, hierarchy: Hierarchy, changes: Changes, priors: Priors) -> Fit:
+    levels = gather_cohorts(history, episodes, hierarchy, assign_windows(episodes, hierarchy, priors.reach))
     cases, _, packages, root = levels
     strikes = find_strikes(history, episodes, root, priors.outages)
     own, messages = OwnFlakes(history, episodes, cases, priors.own), Messages(episodes, cases, priors.messages)
@@ -51,7 +51,7 @@ def fit(history: History, episodes: Episodes, kinship: Kinship, changes: Changes
 
     # A package answers only to its own name, and the root to none.
     local = [
-        LocalOnsets(*parts(cohorts, kinship.touches[-1:] if cohorts is packages else kinship.touches))
+        LocalOnsets(*parts(cohorts, hierarchy.touches[-1:] if cohorts is packages else hierarchy.touches))
         for cohorts in levels[:-1]
     ]
     wide = WideOnsets(*parts(root, ()))

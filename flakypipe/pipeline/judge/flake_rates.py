@@ -26,7 +26,7 @@ class Tracks:
         self.clean_after = np.maximum(clean_in_all[self.owners] - counted, 0)
 
 
-class Habits:
+class FlakeRates:
     def __init__(self, rates: Array, prior: Array, change: float) -> None:
         """`change` is the chance per run that the rate is drawn anew."""
         self.prior = prior

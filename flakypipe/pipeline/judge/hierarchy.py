@@ -36,7 +36,7 @@ class Touches:
 
 
 @dataclass(frozen=True)
-class Kinship:
+class Hierarchy:
     # For each level, the group of every test. Groups nest.
     groups: tuple[Array, ...]
     # By the name of the suite, of the test's file, and of the package.
@@ -49,7 +49,7 @@ def cases_and_suites(test_ids: pa.Array) -> tuple[Array, Array, pa.Array]:
     return case, *distinct(parent(cases))
 
 
-def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Kinship:
+def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Hierarchy:
     """Both are as in `History`."""
     case, suite, suites = cases_and_suites(pa.array(tests["known_as"], pa.large_string()))
     stems = strip(suites, SOURCE_EXTENSION)
@@ -68,7 +68,7 @@ def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Kinship:
         found = pc.index_in(_last_name(text), names).fill_null(len(names))
         return Touches(found.to_numpy()[of_test], keys)
 
-    return Kinship(
+    return Hierarchy(
         groups,
         (touches(stems, groups[SUITE]), touches(strip(files, r"\.\w+$"), file), touches(packages, groups[PACKAGE])),
     )

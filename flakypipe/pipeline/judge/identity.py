@@ -12,7 +12,7 @@ from flakypipe.core.packages import buckets_of
 from flakypipe.history.arrays import Array, extreme_by, look_up, pair
 from flakypipe.history.names import carried_on
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.judge.kinship import cases_and_suites
+from flakypipe.pipeline.judge.hierarchy import cases_and_suites
 from flakypipe.pipeline.judge.priors import PRIORS
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import DEPARTURES

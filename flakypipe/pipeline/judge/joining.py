@@ -14,9 +14,9 @@ from flakypipe.pipeline.judge.batches import Batch
 from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.culprits import BreakRates, Culprits, find_culprits
 from flakypipe.pipeline.judge.episodes import Bounds
+from flakypipe.pipeline.judge.hierarchy import relate
 from flakypipe.pipeline.judge.history import Scene
 from flakypipe.pipeline.judge.judgement import RealFailures
-from flakypipe.pipeline.judge.kinship import relate
 from flakypipe.pipeline.judge.priors import PRIORS
 from flakypipe.pipeline.judge.stored import scene_of
 from flakypipe.pipeline.judge.verdicts import named_breakages
@@ -54,11 +54,11 @@ def blame_together(draft: Draft, batch: Batch, parts: Sequence[Findings]) -> Non
 def _culprits(scene: Scene, real: pd.DataFrame, rates: list[BreakRates]) -> Culprits:
     real = real.assign(test=Names(pa.table(real[list(TEST)])).of_rows)
     bounds = Bounds(**{field.name: real[field.name].to_numpy() for field in fields(Bounds)})
-    kinship = relate(scene.tests, Changes(scene).of_code)
+    hierarchy = relate(scene.tests, Changes(scene).of_code)
     per_commit, per_touch = (np.mean(each, axis=0) for each in zip(*rates, strict=True))
-    window, everything = assign_windows(bounds, kinship, PRIORS.reach), np.ones(len(real), bool)
+    window, everything = assign_windows(bounds, hierarchy, PRIORS.reach), np.ones(len(real), bool)
     mean = BreakRates(per_commit, per_touch)
-    return find_culprits(scene, bounds, kinship, window, mean, everything, ~everything, PRIORS.blame)
+    return find_culprits(scene, bounds, hierarchy, window, mean, everything, ~everything, PRIORS.blame)
 
 
 def _with_blame(verdicts: pa.Table, blamed: pd.DataFrame) -> pa.Table:

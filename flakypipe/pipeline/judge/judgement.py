@@ -10,8 +10,8 @@ from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.culprits import BreakRates, find_culprits
 from flakypipe.pipeline.judge.episodes import Bounds, Episodes
 from flakypipe.pipeline.judge.fit import fit
+from flakypipe.pipeline.judge.hierarchy import relate
 from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.kinship import relate
 from flakypipe.pipeline.judge.priors import Priors
 
 # Linear algebra libraries differ in their last bits.
@@ -41,13 +41,13 @@ def judge(history: History, episodes: Episodes, priors: Priors) -> Judgement:
         nothing = pd.DataFrame(columns=["cause", "p_breakage", "culprit", "is_from_outside", "reason"])
         return Judgement(nothing, pd.DataFrame(columns=["culprit", "position", "blame"], dtype=int))
     changes = Changes(history)
-    kinship = relate(history.tests, changes.of_code)
-    fitted = fit(history, episodes, kinship, changes, priors)
+    hierarchy = relate(history.tests, changes.of_code)
+    fitted = fit(history, episodes, hierarchy, changes, priors)
     cause = decide(history, episodes, fitted, priors.decision)
     is_real = cause == "breakage"
     is_outside = is_real & from_outside(episodes, fitted, changes)
     window = fitted.levels[-1].of_episode
-    culprits = find_culprits(history, episodes, kinship, window, fitted.rates, is_real, is_outside, priors.blame)
+    culprits = find_culprits(history, episodes, hierarchy, window, fitted.rates, is_real, is_outside, priors.blame)
     judged = {
         "cause": cause,
         "p_breakage": np.round(fitted.broken, DECIMALS),

@@ -5,7 +5,7 @@ import numpy as np
 from flakypipe.history.arrays import Array, normalised
 from flakypipe.pipeline.judge.cohorts import Cohorts
 from flakypipe.pipeline.judge.episodes import Episodes
-from flakypipe.pipeline.judge.habits import Habits, Tracks
+from flakypipe.pipeline.judge.flake_rates import FlakeRates, Tracks
 from flakypipe.pipeline.judge.history import History
 from flakypipe.pipeline.judge.priors import OwnFlakePriors
 
@@ -57,20 +57,20 @@ class OwnFlakes:
         """Take in how likely each episode is, all things considered, to be an own flake."""
         as_own = self._likelihood() * (p_own / self.chance)[:, None]
         self._learn_repetition(self._given_others * as_own, p_own)
-        states = self._states_now.sum(axis=0) + self._habits.total_of_spotless(self._tracks.spotless_runs)
+        states = self._states_now.sum(axis=0) + self._rate_model.total_of_spotless(self._tracks.spotless_runs)
         self._rate_shares = normalised(
             states.reshape(len(self._rate_shares), -1).sum(axis=1) + self._prior_counts(self._priors.rate_shares)
         )
         self._update(as_own + np.maximum(p_other, 1e-12)[:, None])
 
     def _update(self, likelihood: Array) -> None:
-        self._habits = Habits(
+        self._rate_model = FlakeRates(
             self._rate, np.outer(self._rate_shares, self._kind_shares).ravel(), self._priors.rate_changes
         )
-        start = normalised(self._habits.prior * self._side_evidence)
-        self._given_others, self._states_now = self._habits.beliefs(self._tracks, likelihood, start)
+        start = normalised(self._rate_model.prior * self._side_evidence)
+        self._given_others, self._states_now = self._rate_model.beliefs(self._tracks, likelihood, start)
         if self._case_tracks:
-            given_case, _ = self._habits.beliefs(self._case_tracks, likelihood[self._pooled])
+            given_case, _ = self._rate_model.beliefs(self._case_tracks, likelihood[self._pooled])
             self._given_others[self._pooled] += self._priors.weight_of_case * (
                 given_case - self._given_others[self._pooled]
             )

@@ -1,11 +1,11 @@
-"""The third explanation: the tests of a group flaked together, as some groups do by habit."""
+"""The third explanation: the tests of a group flaked together, as some groups often do."""
 
 import numpy as np
 
 from flakypipe.history.arrays import Array, normalised
 from flakypipe.pipeline.judge.breaks import runs_of_groups
 from flakypipe.pipeline.judge.cohorts import Cohorts
-from flakypipe.pipeline.judge.habits import Habits, Tracks
+from flakypipe.pipeline.judge.flake_rates import FlakeRates, Tracks
 from flakypipe.pipeline.judge.history import History
 from flakypipe.pipeline.judge.priors import Priors
 
@@ -36,8 +36,8 @@ class SharedFlakes:
         self._update((1 - p_shared)[:, None] + np.outer(p_shared / self._rate, self._rates))
 
     def _update(self, likelihood: Array) -> None:
-        habits = Habits(self._rates, self._shares, self._change)
-        given_others, now = habits.beliefs(self._tracks, likelihood)
+        rate_model = FlakeRates(self._rates, self._shares, self._change)
+        given_others, now = rate_model.beliefs(self._tracks, likelihood)
         self._rate = given_others @ self._rates
-        states = now.sum(axis=0) + habits.total_of_spotless(self._tracks.spotless_runs)
+        states = now.sum(axis=0) + rate_model.total_of_spotless(self._tracks.spotless_runs)
         self._shares = normalised(states + self._priors.weight * np.array(self._priors.rate_shares))

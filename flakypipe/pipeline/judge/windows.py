@@ -8,13 +8,13 @@ import numpy as np
 
 from flakypipe.history.arrays import Array, best_by, pair, spread
 from flakypipe.pipeline.judge.episodes import Bounds
-from flakypipe.pipeline.judge.kinship import CASE, Kinship
+from flakypipe.pipeline.judge.hierarchy import CASE, Hierarchy
 from flakypipe.pipeline.judge.priors import ReachPriors
 
 _CANDIDATES = 5
 
 
-def assign_windows(episodes: Bounds, kinship: Kinship, priors: ReachPriors) -> Array:
+def assign_windows(episodes: Bounds, hierarchy: Hierarchy, priors: ReachPriors) -> Array:
     starts, ends = np.unique(episodes.first), np.unique(episodes.fixed)
     start_stop = np.searchsorted(starts, episodes.first, "right")
     start_from = np.where(episodes.passed < 0, start_stop - 1, np.searchsorted(starts, episodes.passed, "right"))
@@ -29,7 +29,7 @@ def assign_windows(episodes: Bounds, kinship: Kinship, priors: ReachPriors) -> A
 
     _, window, sharers = np.unique(pair(start, end), return_inverse=True, return_counts=True)
     score = priors.weight_of_strangers * np.log(sharers[window])
-    for group in kinship.groups[CASE:]:
+    for group in hierarchy.groups[CASE:]:
         _, node, sharers = np.unique(
             pair(group[episodes.test[episode]], window), return_inverse=True, return_counts=True
         )

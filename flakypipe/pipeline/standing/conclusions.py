@@ -99,14 +99,14 @@ def message_groups(rows: pa.Table) -> pa.Table:
     return _aggregate(rows, ["signature", "hint"], **sums, example_test_id=("example_test_id", "min"))
 
 
-def witnesses(candidates: pd.DataFrame) -> pd.DataFrame:
+def bisection_tests(candidates: pd.DataFrame) -> pd.DataFrame:
     """For each `breakage_id`, the steadiest and then the quickest test."""
     return candidates.sort_values(_PREFERENCE).drop_duplicates("breakage_id")
 
 
-def next_runs(witnesses: pd.DataFrame, suspects: pd.DataFrame, commits: pd.DataFrame) -> pd.DataFrame:
+def next_runs(bisection_tests: pd.DataFrame, suspects: pd.DataFrame, commits: pd.DataFrame) -> pd.DataFrame:
     """One step of a bisection weighted by blame. The last suspect is known to fail, so it is never the one to try."""
-    splits = suspects.merge(witnesses, on="breakage_id").merge(commits[["commit", "position"]], on="commit")
+    splits = suspects.merge(bisection_tests, on="breakage_id").merge(commits[["commit", "position"]], on="commit")
     blame = splits.sort_values("position").groupby("breakage_id")["blame"]
     splits = splits.assign(p_fails=blame.cumsum().round(DECIMALS), suspects=blame.transform("size"))
     splits = splits[splits["position"] < splits.groupby("breakage_id")["position"].transform("max")]
@@ -125,7 +125,7 @@ class _Shared:
 
     applicants: Applicants
     messages: pa.Table
-    witnesses: pd.DataFrame
+    bisection_tests: pd.DataFrame
     flakes_by_file: pa.Table
 
 
@@ -135,7 +135,7 @@ def conclude(context: Context, kept_months: Collection[str] = ()) -> None:
     for table in (judged.TESTS, flakes.FLAKE_SIGNATURES):
         draft.set_files(table, [])
     parts, commits = context.in_parts(partial(_conclude_part, rules=rules, kept_months=kept_months)), _commits(draft)
-    candidates = witnesses(pd.concat(part.witnesses for part in parts))
+    candidates = bisection_tests(pd.concat(part.bisection_tests for part in parts))
     by_file = pa.concat_tables(part.flakes_by_file for part in parts)
     for table, rows in {
         flakes.QUARANTINE: quarantine([part.applicants for part in parts], commits, draft.release.as_of, rules),
@@ -168,7 +168,7 @@ def _conclude_part(draft: Draft, rules: JudgingSettings, kept_months: Collection
     return _Shared(
         applicants(tests, held, rules),
         message_groups(messages_of_tests(verdicts, since)),
-        witnesses(candidates.to_pandas()),
+        bisection_tests(candidates.to_pandas()),
         flakes_by_file(tests),
     )
 

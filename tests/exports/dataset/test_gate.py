@@ -74,7 +74,7 @@ PLANTED = {
     ),
     **{
         ("traits", f"{name} is not shown"): lambda export, name=name: replace(
-            with_values(export, "failures", **{name: "1"}), has_crowds=False
+            with_values(export, "failures", **{name: "1"}), has_groups=False
         )
         for name in TRAIT_NAMES
     },
@@ -88,7 +88,7 @@ def test_a_planted_fault_trips_its_check(sound, suite, check):
 
 def test_every_check_across_tasks_has_a_planted_fault(sound):
     assert all(finding.success for finding in validate(export_suites(sound)))
-    suites = [*export_suites(sound), *export_suites(replace(sound, has_crowds=False))]
+    suites = [*export_suites(sound), *export_suites(replace(sound, has_groups=False))]
     across = {(suite.name, check.name) for suite in suites if suite.name not in sound.tables for check in suite.checks}
     assert across == set(PLANTED)
 

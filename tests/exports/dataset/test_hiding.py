@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from flakypipe.config import Settings
 from flakypipe.core.privacy import is_bot
-from flakypipe.exports.dataset.crowds import form_crowds
+from flakypipe.exports.dataset.anonymity_groups import form_groups
 from flakypipe.exports.dataset.hiding import band, hide_authors, linkage_of
 from flakypipe.tables.dataset import SPLITS, TASKS, TRAIT_NAMES
 
@@ -36,7 +36,7 @@ def hide(authors, extensions=None, **choices):
 )
 def test_no_person_has_more_than_their_share_of_any_crowd(rows, k):
     commits = pd.DataFrame(rows, columns=["person", "split", "size", "kind"])
-    shown = form_crowds(commits, ["size", "kind"], k)
+    shown = form_groups(commits, ["size", "kind"], k)
     kept = commits.loc[shown.index]
     told = kept.assign(size=kept["size"].where(shown["size"]), kind=kept["kind"].where(shown["kind"]))
     for _, crowd in told.groupby(["split", "size", "kind"], dropna=False):
@@ -55,11 +55,11 @@ def test_a_busy_author_loses_commits_and_the_others_none():
 
 def test_a_bot_needs_no_hiding():
     for hidden in (hide("B" * 20 + "acdef"), hide([BOT] * 20 + [*"acdef"], dataset_bots=[BOT])):
-        assert (len(hidden.commits), hidden.has_crowds) == (75, True)
+        assert (len(hidden.commits), hidden.has_groups) == (75, True)
 
 
 def test_a_bot_hides_nobody_and_is_in_no_group_of_its_own():
-    assert not hide("B" * 20 + "a" * 5).has_crowds
+    assert not hide("B" * 20 + "a" * 5).has_groups
     commits = hide("B" * 20 + "abcde", ["lock"] * 20 + ["py"] * 5).commits
     assert commits.loc[commits["is_by_bot"] & commits["person"].isna(), "extensions"].isna().all()
 

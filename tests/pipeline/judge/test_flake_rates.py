@@ -1,6 +1,6 @@
 import numpy as np
 
-from flakypipe.pipeline.judge.habits import Habits, Tracks
+from flakypipe.pipeline.judge.flake_rates import FlakeRates, Tracks
 
 RATES, PRIOR = np.array([0, 0.01, 0.2]), np.array([0.8, 0.15, 0.05])
 CHANGE = 0.001
@@ -14,6 +14,6 @@ def test_crossing_clean_runs_in_one_step_equals_taking_them_one_by_one():
     second = (PRIOR @ before * likelihood[0]) @ between * after.sum(axis=1)
 
     tracks = Tracks(np.array([0, 0]), np.array([5, 41]), np.array([5, 40]), np.array([100]))
-    given_others, _ = Habits(RATES, PRIOR, CHANGE).beliefs(tracks, likelihood)
+    given_others, _ = FlakeRates(RATES, PRIOR, CHANGE).beliefs(tracks, likelihood)
 
     np.testing.assert_allclose(given_others, [first / first.sum(), second / second.sum()], rtol=1e-6)

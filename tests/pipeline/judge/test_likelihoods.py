@@ -11,7 +11,7 @@ from flakypipe.pipeline.judge.changes import Changes
 from flakypipe.pipeline.judge.cohorts import gather_cohorts
 from flakypipe.pipeline.judge.episodes import find_episodes
 from flakypipe.pipeline.judge.events import BREAK, CAUSES, LOCAL, OUTAGE, Chances, weigh
-from flakypipe.pipeline.judge.kinship import relate
+from flakypipe.pipeline.judge.hierarchy import relate
 from flakypipe.pipeline.judge.messages import Messages, log_of_repeats, symptom_odds
 from flakypipe.pipeline.judge.outages import ALL, FEW, SOME, UNTOLD, chance_of_course, find_strikes, spread_of
 from flakypipe.pipeline.judge.own_flakes import OwnFlakes, chance_of_retries
@@ -30,11 +30,11 @@ def project(tmp_path):
 
 def parts_of(project):
     history = project.history()
-    episodes, kinship = find_episodes(history)[0], relate(history.tests, history.changes)
+    episodes, hierarchy = find_episodes(history)[0], relate(history.tests, history.changes)
     return (
         history,
         episodes,
-        gather_cohorts(history, episodes, kinship, assign_windows(episodes, kinship, PRIORS.reach)),
+        gather_cohorts(history, episodes, hierarchy, assign_windows(episodes, hierarchy, PRIORS.reach)),
     )
 
 
