@@ -52,6 +52,12 @@ def buckets_of(test_ids: pa.Array | pa.ChunkedArray) -> Ints:
     return buckets[package[suite]]
 
 
+def cases_and_suites(test_ids: pa.Array) -> tuple[Ints, Ints, pa.Array]:
+    """Return the case of each id, the suite of each case, and the names of the suites."""
+    case, cases = distinct(without_parameters(test_ids))
+    return case, *distinct(parent(cases))
+
+
 def without_parameters(names: pa.Array) -> pa.Array:
     return strip(names, r"(?s)(.)[\[(].*", r"\1")
 

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from flakypipe.config import Settings
+from flakypipe.config.night import RuleSettings
 from flakypipe.errors import FlakypipeError
-from flakypipe.pipeline.judge.batches import batches_of
-from flakypipe.pipeline.judge.history import History
-from flakypipe.pipeline.judge.messages import OTHER
-from flakypipe.pipeline.judge.priors import PRIORS, Priors, Rate
-from flakypipe.pipeline.judge.stored import assemble
-from flakypipe.pipeline.judge.trial import by_rule, first_attempts, judged, labelled, scores
+from flakypipe.judge.evidence.messages import OTHER
+from flakypipe.judge.history import History
+from flakypipe.judge.priors import PRIORS, Priors, Rate
+from flakypipe.pipeline.judging.batches import batches_of
+from flakypipe.pipeline.judging.loading import assemble
+from flakypipe.pipeline.judging.scorecard import by_rule, first_attempts, judged, labelled, scores
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import CAUSES
 from flakypipe.warehouse import Snapshot
@@ -53,7 +54,7 @@ ABLATIONS: dict[str, Ablation] = {
     "without a case's other tests": _assuming("own", weight_of_case=0),
     "without tests that mostly fail": _assuming("own", mostly_failing_is_broken=False),
     "without doubt of a long flake": _assuming("decision", longest_flake=np.inf),
-    "without doubt of a new message": _assuming("decision", new_way=0),
+    "without doubt of a new message": _assuming("messages", seldom_new=0),
     "without doubt of a first failure": _assuming("decision", needs_precedent=False),
 }
 
@@ -109,7 +110,7 @@ def _judgements(history: History, settings: Settings) -> Iterator[tuple[str, pd.
     for name, changed in ABLATIONS.items():
         yield name, judged(*changed(history))
     for name, is_real in (
-        ("transition rule", by_rule(history, settings)),
+        ("transition rule", by_rule(history, settings.only(RuleSettings))),
         ("two in a row", history.failures["length"] > 1),
     ):
         yield (

@@ -84,19 +84,7 @@ class _Span:
         return _table(CLOSED_TOTALS, self._tests, columns)
 
     def streaks(self) -> pa.Table:
-        months = self._history.commits["month"].combine_chunks().dictionary_encode()
-        month = numbers(months.indices).astype(np.int64)
-        test, first, last, length, is_failing = self._verdicts.streaks(month)
-        flaked, flaked_at = self._verdicts.having("flaky").each()
-        columns = {
-            "month": months.dictionary.take(month[first]),
-            "is_failing": is_failing,
-            "length": length,
-            "first_position": first,
-            "last_position": last,
-            "has_flaked": np.isin(pair(test, month[first]), pair(flaked, month[flaked_at])),
-        }
-        return _table(STREAKS, self._tests.take(test), columns)
+        return streaks_of(self._verdicts, self._tests, self._history.commits["month"].combine_chunks())
 
     def activity(self, since: datetime) -> pa.Table:
         def is_recent(rows: pa.Table, kind: str) -> Flags:
@@ -124,6 +112,22 @@ class _Span:
             },
         }
         return _table(ACTIVITY, self._tests.take(tests), columns)
+
+
+def streaks_of(verdicts: Verdicts, tests: pa.Table, month_of_commit: pa.Array) -> pa.Table:
+    months = month_of_commit.dictionary_encode()
+    month = numbers(months.indices).astype(np.int64)
+    test, first, last, length, is_failing = verdicts.streaks(month)
+    flaked, flaked_at = verdicts.having("flaky").each()
+    columns = {
+        "month": months.dictionary.take(month[first]),
+        "is_failing": is_failing,
+        "length": length,
+        "first_position": first,
+        "last_position": last,
+        "has_flaked": np.isin(pair(test, month[first]), pair(flaked, month[flaked_at])),
+    }
+    return _table(STREAKS, tests.take(test), columns)
 
 
 def _merged(earlier: pa.Table, later: pa.Table) -> pa.Table:

@@ -16,6 +16,7 @@ from flakypipe.core.outcomes import OWNERS
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.engines import PARTITION, Input, Script, Stored, View
+from flakypipe.pipeline.engines.embedded import Embedded
 from flakypipe.pipeline.intake.task import key_id
 from flakypipe.pipeline.keeping import UNFIXED, files_but
 from flakypipe.pipeline.standing.rates import DECIMALS, Z_95
@@ -91,6 +92,12 @@ def derive(
     script = Script(inputs, views, {table: _rows_to_write(table, kept_months) for table in tables})
     for table, written in context.engine().run_sql(script, context.draft.writer).items():
         context.draft.set_files(table, [*context.draft.files(table), *written])
+
+
+def query(view: str, inputs: Mapping[str, pa.Table], rules: RuleSettings) -> pa.Table:
+    """Compute one view within a task, from rows that are in memory."""
+    with Embedded().database(inputs, views_for([view], inputs, rules.model_dump())) as db:
+        return db.table(view).to_arrow_table()
 
 
 def views_for(results: Collection[str], inputs: Collection[str], values: Mapping[str, str | float]) -> list[View]:

@@ -9,9 +9,9 @@ import pytest
 from flakypipe.config import Settings
 from flakypipe.exports.ablation import ablation, read_labels, scores_of, with_labels
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.judge.batches import Batch
-from flakypipe.pipeline.judge.stored import assemble
-from flakypipe.pipeline.judge.trial import judged, labelled
+from flakypipe.pipeline.judging.batches import Batch
+from flakypipe.pipeline.judging.loading import assemble
+from flakypipe.pipeline.judging.scorecard import judged, labelled
 from tests.support.environment import BIN, shared
 from tests.support.measure import measure
 from tests.support.pipeline import run_pipeline

@@ -9,10 +9,10 @@ from flakypipe.core.outcomes import MARKS as LETTERS
 from flakypipe.core.outcomes import fold
 from flakypipe.history.months import Months
 from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, INCIDENTS, TIMELINE, VERDICT_BITS
-from flakypipe.pipeline.judge.batches import Batch
-from flakypipe.pipeline.judge.identity import departures_of
-from flakypipe.pipeline.judge.stored import assemble
-from flakypipe.pipeline.judge.verdicts import judge_verdicts
+from flakypipe.history.renames import departures_of
+from flakypipe.pipeline.judging.batches import Batch
+from flakypipe.pipeline.judging.loading import assemble
+from flakypipe.pipeline.judging.storing import judge_verdicts
 from flakypipe.pipeline.stages.classify import condense_part
 from flakypipe.tables.flakes import DEPARTURES
 from flakypipe.tables.inputs import CHANGES

@@ -4,23 +4,26 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import loky
 import psutil
 import pyarrow as pa
 
 from flakypipe.errors import EngineError
-from flakypipe.pipeline.engines import R, Script, Stored, T, run_task, write_result
+from flakypipe.pipeline.engines import R, Script, Stored, T, View, run_task, write_result
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.files import FileWriter, read_batches
 from flakypipe.warehouse.release import DataFile
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 # Less data than this is done with sooner than a worker has started.
 SMALL_BYTES = 2 * 2**20
@@ -57,7 +60,18 @@ class Embedded:
             ) from error
 
     def run_sql(self, script: Script, writer: FileWriter) -> dict[Table, list[DataFile]]:
-        import duckdb  # Workers have no use for it.
+        inputs = {
+            name: _read(writer, each) if isinstance(each, Stored) else each for name, each in script.inputs.items()
+        }
+        with self.database(inputs, script.views) as db:
+            return {
+                table: write_result(writer, table, db.sql(query.sql("duckdb")).to_arrow_table().to_batches())
+                for table, query in script.results.items()
+            }
+
+    @contextmanager
+    def database(self, inputs: Mapping[str, pa.Table], views: Sequence[View]) -> Iterator["DuckDBPyConnection"]:
+        import duckdb  # Most workers have no use for it.
 
         limits: dict[str, Any] = {"threads": self.cores, "memory_limit": f"{_BYTES_PER_WORKER * self.cores}B"}
         try:
@@ -66,15 +80,12 @@ class Embedded:
                 duckdb.connect(config={**limits, "temp_directory": spill, "autoinstall_known_extensions": False}) as db,
             ):
                 db.execute("SET enable_progress_bar = false")
-                for name, rows in script.inputs.items():
-                    db.register(name, _read(writer, rows) if isinstance(rows, Stored) else rows)
-                for view in script.views:
+                for name, rows in inputs.items():
+                    db.register(name, rows)
+                for view in views:
                     kind = "TABLE" if view.is_reused else "VIEW"
                     db.execute(f"CREATE {kind} {view.name} AS {view.query.sql('duckdb', identify=True)}")
-                return {
-                    table: write_result(writer, table, db.sql(query.sql("duckdb")).to_arrow_table().to_batches())
-                    for table, query in script.results.items()
-                }
+                yield db
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             raise EngineError(f"DuckDB ran out of memory or disk: {str(error).splitlines()[0]}") from error
 

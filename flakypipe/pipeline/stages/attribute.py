@@ -8,8 +8,8 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.recording import record_events
-from flakypipe.pipeline.judge.judging import judge_by_model
-from flakypipe.pipeline.judge.trial import scorecard
+from flakypipe.pipeline.judging.scorecard import scorecard
+from flakypipe.pipeline.judging.tasks import judge_by_model
 from flakypipe.pipeline.keeping import files_of
 from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage

@@ -10,6 +10,7 @@ from flakypipe.core.packages import Part
 from flakypipe.history import CLOSED_TABLES, HISTORY_TABLES
 from flakypipe.history.months import Months
 from flakypipe.history.presence import presence_of
+from flakypipe.history.renames import departures_of, with_absences
 from flakypipe.history.summaries import matched_settings
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.totals import condense
@@ -17,7 +18,6 @@ from flakypipe.pipeline import method
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.intake.marks import keep_marks
-from flakypipe.pipeline.judge.identity import departures_of, with_absences
 from flakypipe.pipeline.keeping import files_of
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.quarantine import listed_among

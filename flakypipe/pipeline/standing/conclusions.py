@@ -19,10 +19,10 @@ from flakypipe.core.privacy import mask_text
 from flakypipe.core.templates import templates
 from flakypipe.history.arrays import distinct_rows
 from flakypipe.history.names import Names
+from flakypipe.history.renames import moves_of, own_rows, with_former_ids
 from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.judge.identity import moves_of, own_rows, with_former_ids
 from flakypipe.pipeline.keeping import UNFIXED, files_but
 from flakypipe.pipeline.standing.health import with_health
 from flakypipe.pipeline.standing.quarantine import (

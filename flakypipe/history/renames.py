@@ -1,0 +1,166 @@
+"""Test ids that will not be reported again, and the ids that carry on the history of those that were moved."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.edits import Edits
+from flakypipe.core.packages import buckets_of, cases_and_suites
+from flakypipe.history.arrays import Array, extreme_by, look_up, pair
+from flakypipe.history.names import carried_on
+from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.flakes import DEPARTURES
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import PRESENCE
+from flakypipe.warehouse import Snapshot
+
+# A failing test is gone once it has missed so many runs, and would have missed them this seldom by chance.
+_FEWEST_MISSED, _BY_CHANCE = 3, 0.0001
+# Ids are made up if like ones were each seen once, on so many commits, and are this share of their kind.
+_FEWEST_MADE_UP, _MADE_UP_SHARE = 3, 0.8
+# Not every test runs on every commit, so the new id may be first seen some runs after the old.
+_MOST_RUNS_IN_A_MOVE = 5
+# Fewer equal names may be a coincidence, unless the changes show the old file too.
+_FEWEST_IN_A_MOVE = 3
+# Two tests are one if they alone share one of these, tried in order.
+_LIKENESSES = (["name", "siblings", "holder"], ["name", "siblings"], ["name", "holder"], ["name"])
+
+
+def departures_of(snapshot: Snapshot) -> pa.Table:
+    """A test may move to any package, so those that ended just before others began are looked at together."""
+    born, ended = np.zeros((2, 0), np.int64)
+    for rows in snapshot.batches(PRESENCE, ["first_run", "last_run", "missed"]):
+        born = np.union1d(born, rows["first_run"])
+        ended = np.union1d(ended, rows.filter(pc.field("missed") > 0)["last_run"])
+    gaps = np.arange(1, _MOST_RUNS_IN_A_MOVE + 1)
+    may_be_heir = pc.field("first_run").isin(np.add.outer(ended, gaps).ravel())
+    may_have_moved = pc.field("last_run").isin(np.subtract.outer(born, gaps).ravel()) & (pc.field("missed") > 0)
+    is_gone = pc.field("is_made_up") | pc.field("is_dropped")
+    found = snapshot.read_where(PRESENCE, PRESENCE.names, is_gone | may_be_heir | may_have_moved)
+    if not len(found):
+        return DEPARTURES.schema.empty_table()
+    tests = found.sort_by([(name, "ascending") for name in TEST]).to_pandas()
+
+    paths = snapshot.read(CHANGES)
+    position = pc.index_in(paths["commit"], Timeline.of(snapshot).commits["commit"].combine_chunks())
+    changes = pa.table({"position": position, "path": paths["path"]}).drop_null().to_pandas()
+    case, suite, suites = cases_and_suites(pa.array(tests["test_id"], pa.large_string()))
+    heir = _heirs(tests.assign(suite=suite[case])[~tests["is_made_up"]], suites, changes).reindex(tests.index)
+    gone = tests.assign(heir=heir)[tests["is_made_up"] | tests["is_dropped"] | heir.notna()]
+    return pa.Table.from_pandas(gone, DEPARTURES.schema, preserve_index=False)
+
+
+def moves_of(snapshot: Snapshot) -> pa.Table:
+    return snapshot.read(DEPARTURES).filter(pc.field("heir").is_valid())
+
+
+def with_former_ids(snapshot: Snapshot) -> tuple[Snapshot, pa.Table]:
+    """A part, with the rows that its tests have under the ids that they were moved from; and all moves."""
+    moves, part = moves_of(snapshot), snapshot.part
+    if part:
+        former = moves["test_id"].filter(part.holds(buckets_of(moves["heir"])))
+        snapshot = snapshot.of_part(replace(part, guests=frozenset(former.to_pylist())))
+    return snapshot, moves
+
+
+def own_rows(snapshot: Snapshot, rows: pa.Table, moves: pa.Table) -> pa.Table:
+    """Under their ids of today, and without those that this puts in another part."""
+    rows = carried_on(rows, moves)
+    return rows.filter(snapshot.part.holds(buckets_of(rows["test_id"]))) if snapshot.part and len(moves) else rows
+
+
+def with_absences(tests: pd.DataFrame) -> pd.DataFrame:
+    """Adds `is_made_up` and `is_dropped` to whole packages' rows, as `presence_of` gives them."""
+    if tests.empty:
+        return tests.assign(is_made_up=False, is_dropped=False)
+    ids = pa.array(tests["test_id"], pa.large_string())
+    case, suite, suites = cases_and_suites(ids)
+    variant, suite = pd.factorize(tests["variant"])[0], suite[case]
+
+    # A module that cannot be loaded is listed under its own name, which is the suite of its tests.
+    jobs, job = np.unique(pair(suite, variant), return_inverse=True)
+    newest = extreme_by(np.maximum, job, tests["last"].to_numpy(), len(jobs))
+    as_suite = pc.index_in(ids, suites).fill_null(len(suites)).to_numpy()
+    has_suite_run = np.maximum(newest[job], look_up(jobs, newest, pair(as_suite, variant))) > tests["last"]
+    attendance = (tests["commits"] + 1) / (tests["last_run"] - tests["first_run"] + 3)
+    is_overdue = (tests["missed"] >= _FEWEST_MISSED) & ((1 - attendance) ** tests["missed"] < _BY_CHANCE)
+    # One that passed last time may only have been left out by selection, and a failing one never is.
+    is_dropped = tests["ended_badly"] & (is_overdue | (has_suite_run & ~tests["has_passed"]))
+    return tests.assign(is_made_up=_is_made_up(tests, variant), is_dropped=is_dropped)
+
+
+def _is_made_up(tests: pd.DataFrame, variant: Array) -> Array:
+    """Ids that differ only in their parameters or numbers, of which commit after commit has new ones."""
+    is_once = (tests["commits"] == 1).to_numpy()
+    if is_once.sum() < _FEWEST_MADE_UP:
+        return np.zeros(len(tests), bool)
+    pattern = pc.replace_substring_regex(pa.array(tests["test_id"]), r"(?s)[\[(].*|[0-9a-fA-F-]*\d[0-9a-fA-F-]*", "#")
+    family = np.unique(pair(pd.factorize(pattern.to_pandas())[0], variant), return_inverse=True)[1]
+    commits = np.bincount(np.unique(pair(family, tests["first"].to_numpy())[is_once]) >> 32, minlength=family.max() + 1)
+    share = np.bincount(family, is_once) / np.bincount(family)
+    return np.asarray(is_once & ((commits >= _FEWEST_MADE_UP) & (share >= _MADE_UP_SHARE))[family])
+
+
+def _heirs(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "pd.Series[str]":
+    """By row of `tests`, for those that were moved: the id that they have now."""
+    ended, gaps = tests[tests["missed"] > 0], range(1, _MOST_RUNS_IN_A_MOVE + 1)
+    # Runs are numbered through all variants, so equal numbers are of one variant.
+    next_runs = np.unique(np.concatenate([(ended["last_run"] + gap)[ended["missed"] >= gap] for gap in gaps]))
+    born = tests[tests["first_run"].isin(next_runs)]
+    ended = ended[np.isin(ended["last_run"], np.subtract.outer(born["first_run"].unique(), gaps))]
+    if ended.empty:
+        return pd.Series(dtype=object)
+    ended, born = (_with_names(each, suites) for each in (ended, born))
+    ended, born = ended[ended["name"].isin(born["name"])], born[born["name"].isin(ended["name"])]
+
+    heir: dict[int, int] = {}
+    for first, new in born.groupby("first"):
+        old = ended[np.isin(ended["last_run"], np.subtract.outer(new["first_run"].unique(), gaps))]
+        old = old[old["name"].isin(new["name"]) & ~old.index.isin(heir)]
+        if len(old):
+            paths = changes["path"][(changes["position"] > old["last"].min()) & (changes["position"] <= first)]
+            heir |= _moved(old, new, list(paths))
+    # Later births come last, so going back finds each chain's end already known.
+    for row in reversed(heir):
+        heir[row] = heir.get(heir[row], heir[row])
+    return pd.Series(tests["test_id"].loc[list(heir.values())].to_numpy(object), list(heir), object)
+
+
+def _with_names(tests: pd.DataFrame, suites: pa.Array) -> pd.DataFrame:
+    """Adds its `name` in its suite, and of that suite the last word (`holder`), a digest (`siblings`) and `size`."""
+    suite = pd.Series(suites.take(tests["suite"].to_numpy()).to_pylist(), tests.index, object)
+    tests = tests.assign(
+        name=pd.Series(
+            [id_[len(start) :] for id_, start in zip(tests["test_id"], suite, strict=True)], tests.index, object
+        ),
+        holder=suite.str.replace(r"(?s)^.*\W", "", regex=True),
+    )
+    digests = (pd.util.hash_pandas_object(tests["name"], index=False) % 2**32).groupby(
+        [tests["suite"], tests["variant"]]
+    )
+    return tests.assign(siblings=digests.transform("sum"), size=digests.transform("size"))[tests["name"] != ""]
+
+
+def _moved(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> dict[int, int]:
+    """Both files must be among the changes. A whole suite that keeps its names needs only the new, if any are known."""
+    edits = Edits(paths)
+    old, new = (
+        each.assign(
+            row=each.index,
+            is_edited=[bool(edits.editing_path(*test)) for test in zip(each["test_id"], each["file"], strict=True)],
+        )
+        for each in (old, new)
+    )
+    heir: dict[int, int] = {}
+    for likeness in _LIKENESSES:
+        key = ["variant", *likeness]
+        left, right = old[~old.index.isin(heir)], new[~new.index.isin(heir.values()) & (new["is_edited"] | (not paths))]
+        pairs = left.drop_duplicates(key, keep=False).merge(right.drop_duplicates(key, keep=False), on=key)
+        is_whole = ("siblings" in likeness) & (pairs["size_x"] >= _FEWEST_IN_A_MOVE)
+        pairs = pairs[pairs["is_edited_x"] | is_whole]
+        heir |= dict(zip(pairs["row_x"], pairs["row_y"], strict=True))
+    return heir

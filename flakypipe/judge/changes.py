@@ -1,0 +1,61 @@
+"""What the commits before a failure, and those that ended it, say of its cause."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from flakypipe.history.arrays import Array, spread
+from flakypipe.judge.history import Codebase
+
+_PROSE = (
+    r"(?i)\.(?:md|markdown|rst|adoc)$|(?:^|/)(?:readme|licen[cs]e|changelog|authors|notice)(?:\.txt)?$"
+    r"|(?:^|/)docs?/.*\.(?:png|jpe?g|gif|svg)$"
+)
+# There, a page may be what a test reads.
+_TEST_DATA = r"(?i)(?:^|/|_)(?:tests?|specs?|testdata|fixtures?|snapshots?)(?:__)?/"
+
+
+class Changes:
+    def __init__(self, codebase: Codebase) -> None:
+        path, paths = pd.factorize(codebase.changes["path"].astype(str))
+        is_prose = np.asarray(paths.str.contains(_PROSE) & ~paths.str.contains(_TEST_DATA))
+        if is_prose.any():
+            # A page whose examples are run is a test.
+            holders = pd.concat([codebase.tests["file"], codebase.tests["test_id"].str.replace("::.*", "", regex=True)])
+            is_prose = is_prose & ~paths.isin(holders.unique())
+        position, self._commits = codebase.changes["position"].to_numpy(), len(codebase.commits)
+        is_code = ~is_prose[path]
+        self.of_code = codebase.changes[is_code]
+        self._files = csr_array(
+            (np.ones(is_code.sum()), (position[is_code], path[is_code])), (self._commits, len(paths))
+        )
+        # A commit whose changes are unknown may have changed anything.
+        is_harmless = np.zeros(self._commits, bool)
+        is_harmless[np.setdiff1d(position, position[is_code])] = True
+        self._known_before = np.concatenate([[0], np.cumsum(np.isin(np.arange(self._commits), position))])
+        self._risky_before = np.concatenate([[0], np.cumsum(~is_harmless)])
+
+    def risky(self, after: Array, until: Array) -> Array:
+        """How many commits of each range may have changed more than prose."""
+        return np.asarray(self._risky_before[until + 1] - self._risky_before[after + 1])
+
+    def are_known(self, after: Array, until: Array) -> Array:
+        """Whether the changes of every commit in each range are known. Those of a commit yet to come are not."""
+        return np.asarray(
+            self._known_before[(until + 1).clip(max=self._commits)] - self._known_before[after + 1] == until - after
+        )
+
+    def undone(self, passed: Array, first: Array, last: Array, fixed: Array) -> tuple[Array, Array]:
+        """Whether a commit that ended the failure changed a file of its suspects; and the share of commits that do."""
+        is_bounded = (passed >= 0) & (fixed < self._commits)
+        suspected, mended = (
+            self._files_of(after, np.where(is_bounded, until, after))
+            for after, until in ((passed, first), (last, fixed))
+        )
+        by_chance = suspected @ self._files.sum(axis=0) / self._commits
+        return np.asarray((suspected * mended).sum(axis=1) > 0), np.asarray(by_chance.clip(max=1))
+
+    def _files_of(self, after: Array, until: Array) -> csr_array:
+        row, position = spread(after + 1, until + 1)
+        ranges = csr_array((np.ones(len(row)), (row, position)), (len(after), self._commits))
+        return (ranges @ self._files).sign()

@@ -1,0 +1,112 @@
+"""Learn the model from the history it judges, by expectation and maximisation. No labels are needed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flakypipe.history.arrays import Array
+from flakypipe.judge.blame import BreakRates
+from flakypipe.judge.breaks import Breaks, Clues, TimeToFix
+from flakypipe.judge.changes import Changes
+from flakypipe.judge.cohorts import Cohorts, assign_windows, gather_cohorts
+from flakypipe.judge.episodes import Episodes
+from flakypipe.judge.events import LocalEvents, WideEvents
+from flakypipe.judge.evidence import Evidence
+from flakypipe.judge.evidence.messages import Messages, others_with_its_message, symptom_shares
+from flakypipe.judge.evidence.retries import Retries
+from flakypipe.judge.flakes import OwnFlakes
+from flakypipe.judge.hierarchy import Hierarchy, Touches
+from flakypipe.judge.history import History
+from flakypipe.judge.outages import HitVariants, find_hit_variants
+from flakypipe.judge.priors import Priors
+from flakypipe.judge.score import BREAK, OUTAGE, PASSING_BREAK, SHARED_FLAKE, Beliefs, Chances, weigh
+
+EVIDENCE: tuple[type[Evidence], ...] = (Messages, Retries)
+
+
+@dataclass(frozen=True)
+class Fit:
+    levels: list[Cohorts]
+    hit_variants: HitVariants
+    evidence: list[Evidence]
+    # By episode: the probability of each explanation, and the part of `broken` that is a test failing most of the time.
+    broken: Array
+    passing_break: Array
+    own_flake: Array
+    shared_flake: Array
+    outage: Array
+    mostly_failing: Array
+    rates: BreakRates
+
+
+def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, changes: Changes, priors: Priors) -> Fit:
+    levels = gather_cohorts(history, episodes, hierarchy, assign_windows(episodes, hierarchy, priors.reach))
+    cases, _, packages, root = levels
+    hit_variants = find_hit_variants(history, episodes, root, priors.outages)
+    own = OwnFlakes(history, episodes, cases, priors.own)
+    evidence = [kind(history, episodes, levels, priors) for kind in EVIDENCE]
+    time_to_fix, undone = TimeToFix(priors.breaks), changes.undone(root.passed, root.first, root.last, root.fixed)
+
+    def parts(
+        cohorts: Cohorts, touches: tuple[Touches, ...]
+    ) -> tuple[History, Cohorts, Breaks, Array, HitVariants, Priors]:
+        breaks = Breaks(history, cohorts, Clues(changes, touches, *undone), time_to_fix, priors.breaks)
+        return history, cohorts, breaks, symptom_shares(episodes, cohorts), hit_variants, priors
+
+    # A package answers only to its own name, and the root to none.
+    local = [
+        LocalEvents(*parts(cohorts, hierarchy.touches[-1:] if cohorts is packages else hierarchy.touches))
+        for cohorts in levels[:-1]
+    ]
+    wide = WideEvents(*parts(root, ()))
+
+    def believe(p_own: Array, p_flake: Array) -> Beliefs:
+        if_break, if_shared_flake, if_outage = np.prod([each.weigh(p_own, p_flake) for each in evidence], axis=0)
+        scattered, picking_suites = wide.chances()
+        chances = Chances(
+            own=own.chance,
+            if_steady=if_break,
+            if_intermittent=if_shared_flake,
+            if_scattered=if_outage,
+            local=[level.chances() for level in local],
+            scattered=scattered,
+            wide=picking_suites,
+        )
+        return _with_certainties(weigh(levels, hit_variants, chances, priors.reach), episodes)
+
+    # At first, what is brief and alone in its window with its message is taken for a flake.
+    guess = np.where(episodes.is_flaky, 1, episodes.length**-2.0) / (1 + others_with_its_message(episodes, root))
+    beliefs = believe(guess, guess)
+    for _ in range(priors.rounds):
+        own.learn(beliefs.own, beliefs.caused.sum(axis=0))
+        durations = [level.learn(events) for level, events in zip(local, beliefs.local, strict=True)]
+        time_to_fix.learn(np.sum([*durations, wide.learn(beliefs.root)], axis=0))
+        beliefs = believe(beliefs.own, beliefs.own + beliefs.caused[SHARED_FLAKE])
+
+    mostly_failing = beliefs.own * own.share_mostly_failing() * ~episodes.is_flaky
+    per_touch = local[0].breaks.per_touch + local[1].breaks.per_touch
+    per_touch[-1:] += local[2].breaks.per_touch
+    return Fit(
+        levels=levels,
+        hit_variants=hit_variants,
+        evidence=evidence,
+        broken=(beliefs.caused[BREAK] + mostly_failing).clip(0, 1),
+        passing_break=beliefs.caused[PASSING_BREAK],
+        own_flake=beliefs.own - mostly_failing,
+        shared_flake=beliefs.caused[SHARED_FLAKE],
+        outage=beliefs.caused[OUTAGE],
+        mostly_failing=mostly_failing,
+        rates=BreakRates(sum(level.breaks.per_commit for level in local), per_touch),
+    )
+
+
+def _with_certainties(beliefs: Beliefs, episodes: Episodes) -> Beliefs:
+    """What a person has marked is so, and a break under which a retry passed was a passing one."""
+    caused = beliefs.caused.copy()
+    caused[PASSING_BREAK] += caused[BREAK] * episodes.is_flaky
+    caused[BREAK] *= ~episodes.is_flaky
+    is_blamed = episodes.marked_culprit >= 0
+    is_marked = is_blamed | episodes.is_marked_outage
+    caused[:, is_marked] = 0
+    caused[np.where(is_blamed, BREAK, OUTAGE)[is_marked], is_marked] = 1
+    return replace(beliefs, own=beliefs.own * ~is_marked, caused=caused)

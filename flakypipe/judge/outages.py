@@ -1,0 +1,68 @@
+"""In an outage, a machine, a device or a service was down, for one run or for several."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flakypipe.history.arrays import Array, extreme_by, pair, sum_by
+from flakypipe.judge.cohorts import Cohorts
+from flakypipe.judge.episodes import Episodes
+from flakypipe.judge.history import History
+from flakypipe.judge.priors import OutagePriors
+
+# Places in a `BySpread`, and a fourth for tests that have no other variant to be compared with.
+FEW, SOME, ALL, UNTOLD = range(4)
+# Where those classes part, in the share of the failing tests' runs that passed on other variants.
+_MOSTLY_SPARED, _HARDLY_SPARED = 0.75, 0.3
+# A variant with a handful of tests must not set the standard for the others.
+_UNSEEN_PASSES = 5
+
+
+@dataclass(frozen=True)
+class HitVariants:
+    """The variants that bore the brunt of each window."""
+
+    # By episode: it is on one of them, and on how many other variants its test passed as it began.
+    is_hit: Array
+    passes_elsewhere: Array
+    # By window: how many they are, and their episodes and passes.
+    variants: Array
+    episodes: Array
+    passes: Array
+
+    @property
+    def share(self) -> Array:
+        return np.asarray(self.episodes / (self.episodes + self.passes))
+
+
+def find_hit_variants(history: History, episodes: Episodes, root: Cohorts, priors: OutagePriors) -> HitVariants:
+    variant = history.variant_of_test
+    jobs, job, failed = np.unique(
+        pair(root.of_episode, variant[episodes.test]), return_inverse=True, return_counts=True
+    )
+    window, passes, elsewhere = jobs >> 32, root.passes, np.zeros(len(episodes))
+    if variant.any():
+        passes = history.passes(variant, jobs & 0xFFFFFFFF, extreme_by(np.minimum, job, episodes.first, len(jobs)))[0]
+        elsewhere = history.passes(history.id_of_test, history.id_of_test[episodes.test], episodes.first)[0]
+    share = failed / (failed + passes + _UNSEEN_PASSES)
+    is_hit = share >= priors.struck * extreme_by(np.maximum, window, share, len(root))[window]
+    totals = (sum_by(window, is_hit * values, len(root)) for values in (1, failed, passes))
+    return HitVariants(is_hit[job], elsewhere, *totals)
+
+
+def spread_of(cohorts: Cohorts, variants: Array, hit_variants: HitVariants) -> Array:
+    """By cohort, given how many variants it struck."""
+    passed = sum_by(cohorts.of_episode, hit_variants.passes_elsewhere, len(cohorts)) / cohorts.episodes
+    spared = passed / (passed + variants)
+    is_few = (spared >= _MOSTLY_SPARED) | ((variants == 1) & (spared >= _HARDLY_SPARED))
+    return np.select([is_few, spared >= _HARDLY_SPARED, variants > 1], [FEW, SOME, ALL], UNTOLD)
+
+
+def chance_of_course(runs: Array, is_over: Array, share: Array, is_named: Array, priors: OutagePriors) -> Array:
+    """That an outage lasts so many runs, and fails the same tests in each.
+
+    It hits a `share` of its machine's tests at random. As far as the messages name what is missing, it hits those that
+    need it.
+    """
+    lasts = runs**-priors.decay - is_over * (runs + 1.0) ** -priors.decay
+    return np.asarray(lasts * (is_named + (1 - is_named) * np.where(runs > 1, share**priors.same_tests_again, 1)))

@@ -1,0 +1,171 @@
+"""Weigh all explanations of a window's episodes against each other, on the tree of its cohorts.
+
+An event happens to one cohort and hits each test below it with some chance, its reach. A state is a shape of event
+with a reach. Evidence for each state is passed up the tree as log odds against "no event", and beliefs come back down.
+Several causes can give an event one shape, and they share its belief by their chances.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flakypipe.history.arrays import TINY, Array, normalised, sum_by
+from flakypipe.judge.cohorts import Cohorts
+from flakypipe.judge.outages import HitVariants
+from flakypipe.judge.priors import ReachPriors
+
+# The causes of an event. A passing break is one that is gone by the next run with no fix.
+BREAK, PASSING_BREAK, OUTAGE, SHARED_FLAKE = CAUSES = range(4)
+
+# These are the shapes. A steady event fails every attempt, in one group, and an intermittent one may let a retry pass.
+# A scattered event hits the tests of some variants at random. A wide one picks suites, and is a steady event in each.
+EVERYWHERE, ON_VARIANTS, INTERMITTENT, SCATTERED, WIDE = (
+    slice(0, 5),
+    slice(5, 8),
+    slice(8, 11),
+    slice(11, 15),
+    slice(15, 19),
+)
+STEADY, LOCAL, _ON_FAILING_VARIANTS, _HITS_TESTS = slice(0, 8), slice(0, 11), slice(5, 11), slice(0, 15)
+_SUITES = 1
+
+
+@dataclass(frozen=True)
+class Chances:
+    """What the explanations would have predicted."""
+
+    # By episode: that it is an own flake, and that its retries and message are as they are under each shape.
+    own: Array
+    if_steady: Array
+    if_intermittent: Array
+    if_scattered: Array
+    # For each level, by cause, cohort and local state: that an event begins there and shows.
+    local: list[Array]
+    # By cause and window.
+    scattered: Array
+    wide: Array
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    # By episode, and by cause and episode.
+    own: Array
+    caused: Array
+    # As in `Chances`. The last is by cause and window, for events of either shape that begin at the root.
+    local: list[Array]
+    root: Array
+
+
+def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, priors: ReachPriors) -> Beliefs:
+    *lower, root = levels
+    explained = np.array(priors.explained)
+    local_reach = np.array([*priors.everywhere, *priors.on_failing_variants, *priors.on_failing_variants])
+    scattered_reach = np.outer(hit_variants.share, explained)
+    wide_reach, quiet_suites = _wide_reach(levels, explained)
+
+    reach = np.hstack(
+        [np.tile(local_reach, (len(chances.own), 1)), scattered_reach[root.of_episode] * hit_variants.is_hit[:, None]]
+    )
+    by_shape = (
+        np.column_stack([chances.if_steady, chances.if_intermittent, chances.if_scattered]) / chances.own[:, None]
+    )
+    hit = reach * np.repeat(by_shape, [shape.stop - shape.start for shape in (STEADY, INTERMITTENT, SCATTERED)], axis=1)
+    odds = hit + 1 - reach
+    message = np.pad(np.log(odds), ((0, 0), (0, len(explained))))
+
+    steps, passes_below = [], np.zeros((len(odds), len(local_reach)))
+    for level, (cohorts, by_cause) in enumerate(zip(lower, chances.local, strict=True)):
+        local, evidence = by_cause.sum(axis=0) + TINY, sum_by(cohorts.of_child, message, len(cohorts))
+        passes = np.repeat(cohorts.passes_meanwhile[:, None], len(local_reach), axis=1)
+        passes[:, _ON_FAILING_VARIANTS] = cohorts.passes_on_variants[:, None]
+        own_passes = np.maximum(passes - sum_by(cohorts.of_child, passes_below, len(cohorts)), 0)
+        evidence[:, LOCAL] += own_passes * np.log1p(-local_reach)
+        passes_below = passes
+        shown = _given_a_hit(evidence[:, LOCAL], (cohorts.episodes[:, None] + passes) * np.log1p(-local_reach))
+        event, which = _log_sum(shown + np.log(local))
+        without = np.logaddexp(0, event)[:, None]
+        message = np.logaddexp(evidence, event[:, None])
+        step = _Step(np.exp(evidence - message), np.exp(-without[:, 0]), which * (by_cause / local))
+        if level == _SUITES:
+            broken, step.wide_reach = _log_sum(shown[:, STEADY] + np.log(normalised(local[:, STEADY])))
+            picked = broken[:, None] + np.log(wide_reach[cohorts.window])
+            message[:, WIDE] = np.logaddexp(picked, without + np.log1p(-wide_reach[cohorts.window]))
+            step.picked = np.exp(picked - message[:, WIDE])
+        message -= without
+        steps.append(step)
+
+    evidence = sum_by(root.of_child, message, len(root))
+    evidence[:, SCATTERED] += hit_variants.passes[:, None] * np.log1p(-scattered_reach)
+    evidence[:, WIDE] += quiet_suites[:, None] * np.log1p(-wide_reach)
+    has_unrelated = np.outer(np.bincount(lower[_SUITES].window), explained) >= priors.fewest_unrelated
+    is_most = (scattered_reach > 0.5) & (root.cases >= priors.fewest_in_one_suite)[:, None]
+    possible = normalised(has_unrelated | is_most)
+    prior = np.zeros((len(CAUSES), *evidence.shape))
+    prior[..., SCATTERED], prior[..., WIDE] = (
+        chances.scattered[..., None] * possible,
+        chances.wide[..., None] * possible,
+    )
+    with np.errstate(divide="ignore"):
+        _, belief = _log_sum(np.column_stack([evidence + np.log(prior.sum(axis=0)), np.zeros(len(root))]))
+    state, calm = belief[:, :-1] * (prior / prior.sum(axis=0).clip(TINY)), belief[:, -1]
+
+    root_events, local_events = state.sum(axis=2), []
+    for parents, step in zip(levels[:0:-1], steps[::-1], strict=True):
+        state, calm, events = step.down(state[:, parents.of_child], calm[parents.of_child])
+        local_events.append(events)
+    case = lower[0].of_child
+    caused = np.stack([np.einsum("es,es->e", of_cause[case, _HITS_TESTS], hit / odds) for of_cause in state])
+    own = calm[case] + np.einsum("es,es->e", state.sum(axis=0)[case, _HITS_TESTS], (1 - reach) / odds)
+    return Beliefs(own, caused, local_events[::-1], root_events)
+
+
+@dataclass
+class _Step:
+    """What the way up found out about one level, kept for the way down."""
+
+    # That a cohort takes its parent's state, and that it stays calm under a calm parent.
+    inherits: Array
+    stays_calm: Array
+    # The cause and state of an event of its own, if it has one.
+    which: Array
+    # For suites under a wide event: that it was picked, and with what reach.
+    picked: Array | None = None
+    wide_reach: Array | None = None
+
+    def down(self, state: Array, calm: Array) -> tuple[Array, Array, Array]:
+        picked = np.zeros(state.shape[:2])
+        if self.picked is not None:
+            picked = (state[..., WIDE] * self.picked).sum(axis=2)
+            calm = calm + (state[..., WIDE].sum(axis=0) * (1 - self.picked)).sum(axis=1)
+            state[..., WIDE] = 0
+        has_event = calm * (1 - self.stays_calm) + (state.sum(axis=0) * (1 - self.inherits)).sum(axis=1)
+        events = has_event[:, None] * self.which
+        state *= self.inherits
+        state[..., LOCAL] += events
+        if self.wide_reach is not None:
+            state[..., STEADY] += picked[..., None] * self.wide_reach
+        return state, calm * self.stays_calm, events
+
+
+def _wide_reach(levels: list[Cohorts], explained: Array) -> tuple[Array, Array]:
+    """By window: the shares of suites that a wide event may have picked, and how many suites stayed quiet."""
+    suites, root = levels[_SUITES], levels[-1]
+    failing_suites = np.bincount(suites.window)
+    # Large suites fail more often, which the harmonic mean undoes.
+    tests_per_suite = 1 / np.mean(1 / (suites.episodes + suites.passes))
+    quiet_suites = np.maximum(root.passes - sum_by(suites.window, suites.passes, len(root)), 0) / tests_per_suite
+    return np.outer(failing_suites / (failing_suites + quiet_suites), explained), quiet_suites
+
+
+def _given_a_hit(evidence: Array, log_of_no_hit: Array) -> Array:
+    """An event that hits no test is no event."""
+    shown = np.expm1(np.minimum(log_of_no_hit - evidence, -TINY)) / np.expm1(log_of_no_hit)
+    return np.asarray(evidence + np.log(shown))
+
+
+def _log_sum(logs: Array) -> tuple[Array, Array]:
+    """The log of each row's sum, and each term's share of it."""
+    largest = logs.max(axis=1, keepdims=True)
+    terms = np.exp(logs - largest)
+    total = terms.sum(axis=1, keepdims=True)
+    return (largest + np.log(total))[:, 0], terms / total

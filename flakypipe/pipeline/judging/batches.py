@@ -1,0 +1,104 @@
+"""Cut a long history into batches of months, so that a night judges only what is new.
+
+A batch is judged with some commits on each side in view. Once those are in, nothing later can change its judgement.
+"""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from flakypipe.config import Settings
+from flakypipe.core.marks import Kind, Mark
+from flakypipe.core.privacy import MASKING_VERSION
+from flakypipe.history.renames import moves_of
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.updating import to_frame
+from flakypipe.pipeline.records import Records
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.marks import MARKS
+from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.warehouse import Snapshot
+
+# Raise this whenever the same history would be judged differently.
+_VERSION = 4
+_RUNS_BEFORE, _RUNS_AFTER = 150, 60
+
+
+@dataclass(frozen=True)
+class Batch:
+    # The positions that it judges, and those that it sees.
+    judged: range
+    seen: range
+    # The positions of the commits outside the history, such as those of pull requests, in its months.
+    others: Sequence[int]
+    fingerprint: str
+    # The last records of dependencies that it sees.
+    records: Records | None = field(default=None, compare=False)
+
+
+def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
+    failures: Counter[str] = Counter()
+    for rows in snapshot.batches(RULE_FAILURES, ["month"]):
+        failures.update({each["values"]: each["counts"] for each in pc.value_counts(rows["month"]).to_pylist()})
+    timeline, moves = Timeline.of(snapshot, with_others=True), moves_of(snapshot)
+    moves = moves.drop_columns("missed").append_column("commit", timeline.commits["commit"].take(moves["last"]))
+    digests = pd.concat(
+        (pd.util.hash_pandas_object(rows, index=False) % 2**32).set_axis(rows["commit"])
+        for rows in (snapshot.read(CHANGES).to_pandas(), moves.to_pandas())
+    )
+    marks = [(mark.kind, mark.run_id, mark.commit, mark.test_id, mark.variant) for mark in judged_marks(snapshot)]
+    given = repr((marks, settings.flaky_transitions, settings.shared_cause_tests, settings.tests_per_task))
+    changes, records = digests.groupby(level=0).sum(), Records.of(snapshot, settings)
+    return list(_planned(timeline, changes, failures, settings.judge_batch_failures, given, records))
+
+
+def judged_marks(snapshot: Snapshot) -> list[Mark]:
+    """Return the outages and culprits that people have marked, oldest first."""
+    rows = snapshot.read(MARKS).filter(pc.field("kind").isin([Kind.OUTAGE.value, Kind.CULPRIT.value]))
+    return sorted((Mark(**row) for row in rows.to_pylist()), key=lambda mark: (mark.marked_at, repr(mark)))
+
+
+def _planned(
+    timeline: Timeline,
+    changes: "pd.Series[int]",
+    failures_by_month: Mapping[str, int],
+    size: int,
+    given: str,
+    records: Records,
+) -> Iterator[Batch]:
+    """`changes` has, by commit, a number that stands for its paths and moves. `given` is all else that counts."""
+    commits = to_frame(timeline.commits.append_column("revision", timeline.revisions)).astype({"position": "int64"})
+    commits["changes"] = commits["commit"].map(changes).fillna(0).astype(int)
+    history, side = commits[timeline.is_history], commits[~timeline.is_history & timeline.is_tested]
+    positions = np.flatnonzero(timeline.is_history & timeline.is_tested)
+    row_hashes = pd.util.hash_pandas_object(history[["commit", "revision", "changes"]], index=False).to_numpy()
+
+    start = failures = 0
+    month_ends = history.groupby("month")["position"].max() + 1
+    for month, stop in month_ends.items():
+        failures += failures_by_month.get(str(month), 0)
+        if failures < size and stop < len(history):
+            continue
+        first_run, end_run = np.searchsorted(positions, [start, stop])
+        if first_run < end_run:
+            first_seen = positions[max(first_run - _RUNS_BEFORE, 0)]
+            last_seen = positions[min(end_run + _RUNS_AFTER, len(positions)) - 1]
+            seen = timeline.widened(first_seen, last_seen)
+            in_months = (side["month"] >= history["month"].iloc[start]) & (
+                (side["month"] <= month) | (stop == len(history))
+            )
+            revisions = tuple(map(int, side.loc[in_months, "revision"].unique()))
+            is_last = last_seen == positions[-1]
+            known = records.newest(math.inf if is_last else history["time"].iloc[last_seen].timestamp())
+            digest = hashlib.sha256(
+                repr((_VERSION, MASKING_VERSION, given, known.fingerprint, start, stop, revisions)).encode()
+                + row_hashes[: seen.stop].tobytes()
+            )
+            yield Batch(range(start, stop), seen, side.index[in_months].tolist(), digest.hexdigest()[:32], known)
+        start, failures = stop, 0

@@ -1,0 +1,126 @@
+"""From the stored summaries of a batch to the judge's `History`."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.hashes import full_names
+from flakypipe.core.marks import Kind, Mark
+from flakypipe.core.outcomes import Outcome
+from flakypipe.history.arrays import Array, pair
+from flakypipe.history.names import Names, all_verdicts, carried_on
+from flakypipe.history.renames import moves_of
+from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import Verdicts
+from flakypipe.judge.evidence.messages import read_messages
+from flakypipe.judge.history import Codebase, History
+from flakypipe.judge.priors import PRIORS
+from flakypipe.pipeline.judging.attempts import read_attempts
+from flakypipe.pipeline.judging.batches import Batch, judged_marks
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.warehouse import Snapshot
+
+
+def assemble(snapshot: Snapshot, batch: Batch) -> History:
+    """Its incidents also have `last_result_at`."""
+    timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
+    names, tests, verdicts = _tests(
+        timeline.only([*seen, *batch.others]), moves_of(snapshot).filter(pc.field("last") < seen.stop)
+    )
+    codebase, marks = codebase_of(snapshot, batch, tests), judged_marks(snapshot)
+
+    columns = ("attempts", "run_ids", "message", "last_result_at")
+    rows = pa.concat_tables(timeline.only(seen).incidents(*columns, verdicts=[Outcome.FAILED, Outcome.FLAKY]))
+    facts = [
+        rows.select(["position", "last_result_at", "message", "attempts"]).to_pandas(),
+        read_attempts(rows, marked_outages(marks)),
+    ]
+    incidents = pd.concat(facts, axis=1).assign(
+        test=names.number(rows), is_flaky=pc.equal(rows["verdict"], Outcome.FLAKY).to_numpy()
+    )
+    incidents = incidents.sort_values(["test", "position"], ignore_index=True)
+    incidents = read_messages(incidents, pd.factorize(tests["known_as"])[0], PRIORS.messages)
+    failures, incidents["failure"] = _failures(_overlapping(snapshot, seen), names, incidents, seen)
+    failures["marked_culprit"] = marked_culprits(marks, failures, tests, codebase.commits["commit"])
+    return History(**vars(codebase), verdicts=verdicts, failures=failures, incidents=incidents)
+
+
+def codebase_of(snapshot: Snapshot, batch: Batch, tests: pd.DataFrame) -> Codebase:
+    commits = Timeline.of(snapshot).commits.select(["commit", "time", "month", "is_tested"])
+    commits = commits[: batch.seen.stop].to_pandas()
+    commits["is_tested"] &= commits.index >= batch.seen.start
+    paths = snapshot.read(CHANGES)
+    changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
+    changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]
+    reach = batch.records.reach(snapshot, pa.table(tests[[*TEST, "file"]])) if batch.records else None
+    return Codebase(tests, commits, changes, reach)
+
+
+def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Verdicts]:
+    names, verdicts = all_verdicts(timeline)
+    own, side = verdicts.on(timeline.is_history), verdicts.on(~timeline.is_history)
+    # Whether a failing test passed on its other variants is worth knowing exactly.
+    has_trouble = np.bincount(names.id_number, own.having("flaky", "failed").count())[names.id_number] > 0
+    tests = names.frame()
+    tests = tests.assign(
+        known_as=pd.arrays.ArrowExtensionArray(carried_on(pa.table(tests), moves)["test_id"]),
+        file=pd.arrays.ArrowExtensionArray(own.latest_text("file")),
+        has_trouble=has_trouble,
+        steps=own.steps.count(),
+        side_steps=side.having("passing").count(),
+        side_flakes=side.having("flaky").count(),
+    )
+    return names, tests, own.of(has_trouble)
+
+
+def _overlapping(snapshot: Snapshot, seen: range) -> pa.Table:
+    columns = [*TEST, *(name for name in RULE_FAILURES.names if name.endswith("_position"))]
+    overlaps = (pc.field("first_failed_position") < seen.stop) & (pc.field("last_failed_position") >= seen.start)
+    return snapshot.read_where(RULE_FAILURES, columns, overlaps)
+
+
+def _failures(rows: pa.Table, names: Names, incidents: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:
+    """The failures as far as the batch sees them, and each incident's."""
+    known = pd.DataFrame(
+        {
+            "test": names.number(rows),
+            "began": rows["first_failed_position"].to_numpy(),
+            "passed": rows["last_passed_position"].fill_null(-1).to_numpy(),
+            "fixed": rows["fixed_position"].fill_null(seen.stop).to_numpy().clip(max=seen.stop),
+        }
+    )
+    known = known[known["test"] >= 0].sort_values(["test", "began"])
+    is_failed = ~incidents["is_flaky"].to_numpy()
+    test, position = (incidents[name].to_numpy()[is_failed] for name in ("test", "position"))
+    row = np.searchsorted(pair(known["test"].to_numpy(), known["began"].to_numpy()), pair(test, position), "right") - 1
+    row, first, failure, length = np.unique(row, return_index=True, return_inverse=True, return_counts=True)
+    failures = known.iloc[row].assign(first=position[first], last=position[first + length - 1], length=length)
+    failures.loc[failures["began"] < seen.start, "passed"] = -1
+    of_incident = np.full(len(incidents), -1)
+    of_incident[is_failed] = failure
+    return failures.reset_index(drop=True), of_incident
+
+
+def marked_outages(marks: list[Mark]) -> set[str]:
+    return {mark.run_id for mark in marks if mark.kind == Kind.OUTAGE and mark.run_id}
+
+
+def marked_culprits(marks: list[Mark], failures: pd.DataFrame, tests: pd.DataFrame, commits: "pd.Series[str]") -> Array:
+    """By failure: the position of the suspect that the latest mark of its test names, or -1."""
+    culprit = np.full(len(failures), -1)
+    named = [(mark, mark.commit) for mark in marks if mark.kind == Kind.CULPRIT and mark.commit]
+    if not named:
+        return culprit
+    whole = full_names([*commits, *(commit for _, commit in named)])
+    positions = {whole.get(commit, commit): position for position, commit in enumerate(commits)}
+    of_failure = tests.iloc[failures["test"]].reset_index(drop=True)
+    for mark, commit in named:
+        at = positions.get(whole.get(commit, commit), -1)
+        is_suspect = ((failures["passed"] >= 0) & (failures["passed"] < at) & (failures["first"] >= at)).to_numpy()
+        for row, test in of_failure[is_suspect & (of_failure["test_id"] == mark.test_id)].iterrows():
+            if mark.covers(test["test_id"], test["variant"]):
+                culprit[row] = at  # type: ignore[call-overload]
+    return culprit

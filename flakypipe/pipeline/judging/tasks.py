@@ -1,0 +1,117 @@
+"""Run the model judge: one task for each part of the tests, in each batch of months that is new or has changed.
+
+A part is a sample of whole packages, large enough to learn the model from and to show an outage. Blame needs all
+parts, since one commit can break tests in each, so their real failures are then blamed together.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.config.night import RuleSettings
+from flakypipe.core.packages import Part
+from flakypipe.history.names import Names
+from flakypipe.history.timeline import Timeline
+from flakypipe.judge import RealFailures
+from flakypipe.judge.blame import BreakRates, Culprits, find_culprits
+from flakypipe.judge.changes import Changes
+from flakypipe.judge.cohorts import assign_windows
+from flakypipe.judge.episodes import Bounds
+from flakypipe.judge.hierarchy import relate
+from flakypipe.judge.history import Codebase
+from flakypipe.judge.priors import PRIORS
+from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.judging.batches import Batch, batches_of
+from flakypipe.pipeline.judging.loading import assemble, codebase_of
+from flakypipe.pipeline.judging.scorecard import trial_of
+from flakypipe.pipeline.judging.storing import judge_verdicts, named_breakages
+from flakypipe.pipeline.keeping import files_of
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_TRIALS, JUDGED_VERDICTS
+from flakypipe.warehouse import Draft
+from flakypipe.warehouse.release import DataFile
+
+
+@dataclass(frozen=True)
+class ShardVerdicts:
+    part: Part
+    # Its rows of `judged_verdicts`, with the culprits that it would name alone.
+    files: list[DataFile]
+    real: RealFailures | None
+
+
+def judge_by_model(context: Context) -> int:
+    """Returns the first position that was judged anew."""
+    draft, history = context.draft, Timeline.of(context.draft)
+    batches = batches_of(draft, context.settings)
+    reused = {batch.fingerprint for batch in batches} & {
+        piece for file in context.base.files(JUDGED_VERDICTS) for piece in file.pieces
+    }
+    for table in (JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS):
+        draft.set_files(table, files_of(reused, context.base.files(table)))
+
+    new = [(batch, context.parts(history.only(batch.seen))) for batch in batches if batch.fingerprint not in reused]
+    judge = partial(_judge, rules=context.settings.only(RuleSettings))
+    found = iter(context.run([(partial(judge, batch=batch), part) for batch, parts in new for part in parts]))
+    of_batches = [(batch, list(filter(None, islice(found, len(parts))))) for batch, parts in new]
+    context.run([(partial(blame_together, batch=batch, parts=each), Part()) for batch, each in of_batches if each])
+    return min((batch.judged.start for batch, _ in new), default=len(history))
+
+
+def _judge(draft: Draft, batch: Batch, rules: RuleSettings) -> ShardVerdicts | None:
+    """Only a part of the tests has findings to hand on. Its verdicts wait in a file that the draft does not list."""
+    history, pieces = assemble(draft, batch), (batch.fingerprint,)
+    verdicts, suspects, real = judge_verdicts(history, batch.judged)
+    draft.add(JUDGED_TRIALS, trial_of(history, batch.judged, rules), pieces)
+    if draft.part:
+        return ShardVerdicts(draft.part, draft.writer.write(JUDGED_VERDICTS, [verdicts]), real)
+    draft.add(JUDGED_VERDICTS, verdicts, pieces)
+    draft.add(JUDGED_SUSPECTS, suspects, pieces)
+    return None
+
+
+def blame_together(draft: Draft, batch: Batch, parts: Sequence[ShardVerdicts]) -> None:
+    pieces, blamed = (batch.fingerprint,), None
+    if found := [each.real for each in parts if each.real and len(each.real.rows)]:
+        real = pd.concat(each.rows for each in found).sort_values([*TEST, "first"], ignore_index=True)
+        codebase = codebase_of(draft, batch, real.drop_duplicates(list(TEST), ignore_index=True))
+        culprits = _culprits(codebase, real, [each.rates for each in found])
+        is_judged = real["first"].between(batch.judged.start, batch.judged.stop - 1).to_numpy()
+        ids, suspects = named_breakages(codebase, batch.judged, culprits.culprit[is_judged], culprits.suspects)
+        commits = codebase.commits["commit"].to_numpy()[culprits.culprit[is_judged]]
+        blamed = real.loc[is_judged, [*TEST, "first"]].assign(breakage_id=ids, culprit=commits)
+        draft.add(JUDGED_SUSPECTS, suspects, pieces)
+    for each in parts:
+        rows = pa.Table.from_batches(draft.batches(JUDGED_VERDICTS, files=each.files), JUDGED_VERDICTS.schema)
+        draft.of_part(each.part).add(JUDGED_VERDICTS, rows if blamed is None else _with_blame(rows, blamed), pieces)
+
+
+def _culprits(codebase: Codebase, real: pd.DataFrame, rates: list[BreakRates]) -> Culprits:
+    real = real.assign(test=Names(pa.table(real[list(TEST)])).of_rows)
+    bounds = Bounds(**{field.name: real[field.name].to_numpy() for field in fields(Bounds)})
+    hierarchy = relate(codebase.tests, Changes(codebase).of_code)
+    per_commit, per_touch = (np.mean(each, axis=0) for each in zip(*rates, strict=True))
+    window, everything = assign_windows(bounds, hierarchy, PRIORS.reach), np.ones(len(real), bool)
+    mean = BreakRates(per_commit, per_touch)
+    return find_culprits(codebase, bounds, hierarchy, window, mean, everything, ~everything, PRIORS.blame)
+
+
+def _with_blame(verdicts: pa.Table, blamed: pd.DataFrame) -> pa.Table:
+    """Those that open a breakage get its id and its culprit anew."""
+    opens = verdicts["breakage_id"].is_valid()
+    keys = verdicts.filter(opens).select([*TEST, "position"]).to_pandas()
+    found = keys.merge(
+        blamed.astype(dict.fromkeys(TEST, object)), "left", left_on=list(keys), right_on=[*TEST, "first"]
+    )
+    for name in ("breakage_id", "culprit"):
+        column = pc.replace_with_mask(
+            verdicts[name].combine_chunks(), opens.combine_chunks(), pa.array(found[name], pa.string())
+        )
+        verdicts = verdicts.set_column(verdicts.column_names.index(name), name, column)
+    return verdicts
