@@ -1,40 +1,36 @@
-"""Which months a night must compute again. A month's tables follow from it and the months before, and no later one."""
+"""What each month's tables follow from: its own commits and results, those of the months before, and no later ones."""
 
-from collections import defaultdict
+import hashlib
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import groupby
 
 import pyarrow.compute as pc
 
-from flakypipe.history.packing import CLOSED_TOTALS
 from flakypipe.history.timeline import Timeline
-from flakypipe.warehouse import Snapshot
 
 
 @dataclass(frozen=True)
 class Months:
-    # Those that, with all before them, have the same commits and results as last night.
+    # These have kept last night's files.
     unchanged: frozenset[str]
-    # Tonight's first month with a part in the window. Of the earlier, closed ones, a total for each test is kept.
+    # This is the first month with a part in the window. Of the earlier, closed ones, a total for each test is kept.
     open_from: str
-    # Last night's `open_from` if its totals still hold; else empty, and all months are read.
+    # This is last night's `open_from` if its totals still hold. Otherwise it is empty, and all months are read.
     read_from: str
 
-    @staticmethod
-    def of(draft: Snapshot, base: Snapshot) -> "Months":
-        history, window_start = Timeline.of(draft), draft.release.window_start
-        now, before = _commits(history), _commits(Timeline.of(base))
-        unchanged = frozenset(takewhile(lambda month: now.get(month) == before.get(month), sorted({*now, *before})))
-        in_window = history.commits["month"].filter(history.has_results_since(window_start))
-        open_from = min(filter(None, [f"{window_start:%Y-%m}", pc.min(in_window).as_py()]))
-        closed = next((file.pieces[0] for file in base.files(CLOSED_TOTALS)), "")
-        holds = closed <= open_from and unchanged.issuperset(month for month in (*now, *before) if month < closed)
-        return Months(unchanged, open_from, closed if holds else "")
 
-
-def _commits(history: Timeline) -> dict[str, list[object]]:
-    commits, listed = history.commits, defaultdict[str, list[object]](list)
+def month_digests(history: Timeline) -> dict[str, str]:
+    """Return, in order, a hash for each month of all that has happened up to its end."""
+    commits, so_far, digests = history.commits, hashlib.sha256(), {}
     columns = (commits["month"], commits["commit"], commits["time"].cast("int64"), history.revisions)
-    for month, *commit in zip(*(column.to_pylist() for column in columns), strict=True):
-        listed[month].append(commit)
-    return listed
+    for month, rows in groupby(zip(*(column.to_pylist() for column in columns), strict=True), lambda row: row[0]):
+        so_far.update(repr(list(rows)).encode())
+        digests[month] = so_far.hexdigest()
+    return digests
+
+
+def first_open_month(history: Timeline) -> str:
+    """A month stays open while the window holds any of its days, or a result on any of its commits."""
+    window_start = history.snapshot.release.window_start
+    in_window = history.commits["month"].filter(history.has_results_since(window_start))
+    return min(filter(None, [f"{window_start:%Y-%m}", pc.min(in_window).as_py()]))

@@ -46,12 +46,6 @@ class Context:
         base = self.warehouse.base_of(self.draft.release)
         return base.only(INPUT_TABLES) if self.rebuild else base
 
-    @property
-    def reusable(self) -> Snapshot:
-        """The release before, if the same code and settings made it; else an empty one."""
-        key = self.draft.release.recipe
-        return self.base if key and key == self.base.release.recipe else self.base.only(())
-
     def engine(self, source_bytes: int = 0) -> Engine:
         """It is sized for what is stored and for the source bytes to be read. Spark starts on the first call."""
         if not uses_spark(self.settings):
@@ -66,9 +60,9 @@ class Context:
         """What the queries will read: the rows that exist, and those that `source_bytes` will add."""
         draft, base = (Snapshot(each.store, each.release) for each in (self.draft, self.base))
         tests, streaks = base.count(ACTIVITY), base.count(STREAKS)
-        # The last run may have read closed months. This one will only if their results changed, which `Months`
-        # can tell no sooner than Spark has started.
-        if any(map(self.reusable.count, CLOSED_TABLES)):
+        # The last run may have read closed months. This one will only if their results changed, which is
+        # known no sooner than Spark has started.
+        if draft.release.cache_key == base.release.cache_key and any(map(base.count, CLOSED_TABLES)):
             streaks = min(streaks, _OPEN_MONTHS * tests)
         known = draft.count(STREAKS) + draft.count(ACTIVITY) or streaks + tests
         return known + source_bytes // _SOURCE_BYTES_PER_ROW

@@ -1,23 +1,79 @@
-"""A night with nothing new would publish what is published already. It is known in a few requests, with no Spark."""
+"""A night with nothing new would publish what is published already. It is known in a few requests."""
 
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, date, datetime
+from functools import cache
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 import pyarrow.compute as pc
 
+from flakypipe.config import Settings
 from flakypipe.core.run import MOST_AHEAD
+from flakypipe.errors import FlakypipeError
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.listing import tried_in_vain, wanted_objects
-from flakypipe.pipeline.intake.task import digest, reading_digest
+from flakypipe.pipeline.intake.task import digest, key_id, reading_digest
+from flakypipe.readers.codeowners import CodeOwnersFile
 from flakypipe.storage import open_store
 from flakypipe.tables.store import BATCHES, LEDGER, READ_COMMITS, UNREAD_OBJECTS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.counted import newest_day
 
+# The layers in pyproject.toml keep the night from importing any other package.
+_NIGHT = (
+    "pipeline",
+    "judge",
+    "ranking",
+    "history",
+    "warehouse",
+    "readers",
+    "storage",
+    "tables",
+    "config",
+    "core",
+)
+_NO_EFFECT = {
+    "source",
+    "warehouse",
+    "engine",
+    "spark_conf",
+    "notify_to",
+    "notify_owners",
+    "anonymization_key",
+}
+
+
+def cache_key_of(settings: Settings) -> str:
+    """Return a hash of all that makes the tables from the input."""
+    owners = None
+    with suppress(FlakypipeError):  # The events say what is wrong with it.
+        owners = settings.codeowners and CodeOwnersFile(settings.codeowners).lines
+    inputs = _code_digest(), settings.model_dump_json(exclude=_NO_EFFECT), key_id(settings), owners
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
+
+
+@cache
+def _code_digest() -> str:
+    """Unlike a version number, it cannot be forgotten when a rule is mended."""
+    packages = (files("flakypipe") / name for name in _NIGHT)
+    return hashlib.sha256(b"".join(source for package in packages for source in _sources(package))).hexdigest()
+
+
+def _sources(folder: Traversable) -> Iterator[bytes]:
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.name.endswith((".py", ".sql")):
+            yield each.read_bytes()
+        elif each.is_dir():
+            yield from _sources(each)
+
 
 def has_nothing_new(context: Context, current: Snapshot, as_of: date | None) -> bool:
     """The tables follow from the input, the cache key and the day. A later day is news too, since the window moves."""
     release, settings = current.release, context.settings
-    if context.rebuild or not release.is_audited or release.recipe != context.draft.release.recipe:
+    if context.rebuild or not release.is_audited or release.cache_key != context.draft.release.cache_key:
         return False
     if release.source_digest != digest(open_store(context.source).uri) or as_of not in (None, release.as_of):
         return False

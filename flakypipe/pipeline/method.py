@@ -14,16 +14,17 @@ from sqlglot import exp
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.outcomes import OWNERS
 from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.checkpoints import files_but
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.engines import PARTITION, Input, Script, Stored, View
 from flakypipe.pipeline.engines.embedded import Embedded
 from flakypipe.pipeline.intake.task import key_id
-from flakypipe.pipeline.keeping import UNFIXED, files_but
 from flakypipe.pipeline.standing.rates import DECIMALS, Z_95
 from flakypipe.pipeline.traits import BANDS, extensions_of
 from flakypipe.tables import judged
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.judged import UNFIXED
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES, PATTERN_CLUSTERS
 from flakypipe.tables.store import ACTIVITY, AUTHORS, RULE_FAILURES, STREAKS
 from flakypipe.warehouse import Snapshot
@@ -37,7 +38,7 @@ _MONTH_OF = {EDGES: "month", MONTHLY_TRANSITIONS: "month", RULE_FAILURES: "fixed
 def apply_rules(context: Context, kept_months: Collection[str], first_month_read: str) -> None:
     """Rules 4 to 7."""
     draft = context.draft
-    earlier = files_but(kept_months, context.reusable.files(RULE_FAILURES)) if first_month_read else []
+    earlier = files_but(kept_months, context.base.files(RULE_FAILURES)) if first_month_read else []
     inputs = {
         **_stored(draft, STREAKS, ACTIVITY),
         "commits": _commits(draft),

@@ -11,10 +11,9 @@ from importlib import import_module
 
 from flakypipe.config import Settings
 from flakypipe.errors import EngineError, OlderThanRelease
-from flakypipe.pipeline.cache_key import cache_key_of
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.engines import uses_spark
-from flakypipe.pipeline.idle import has_nothing_new
+from flakypipe.pipeline.idle import cache_key_of, has_nothing_new
 from flakypipe.pipeline.stages import attribute, audit, classify, ingest, publish, schedule
 from flakypipe.tables.store import LEDGER
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
@@ -65,7 +64,7 @@ def _open_draft(source: str, settings: Settings, as_of: date | None, **flags: bo
     if as_of:
         _refuse_older(as_of, current)
     release = Release.following(current.release if current else None, as_of or today, settings.window_days)
-    release.recipe = cache_key_of(settings)
+    release.cache_key = cache_key_of(settings)
     context = Context(settings, warehouse, Draft(warehouse.store, release), source, **flags)
     if current and has_nothing_new(context, current, as_of):
         log.info("Nothing is new since release %s, so it stays.", current.release.release_id)
@@ -95,8 +94,8 @@ def run_stage(name: str, context: Context) -> None:
         if is_idle(context):
             return
         release.is_audited = False
-        if release.recipe != cache_key_of(context.settings):  # It was changed between two jobs of one run.
-            release.recipe = ""
+        if release.cache_key != cache_key_of(context.settings):  # It was changed between two jobs of one run.
+            release.cache_key = ""
     with _naming_damage(context), _reporting(name, context):
         STAGES[name].run(context)
 

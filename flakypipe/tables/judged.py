@@ -68,6 +68,9 @@ HINT = Column("hint", TEXT, "The usual cause of flakes that the message points t
 
 BREAKAGE_ID = Column("breakage_id", TEXT, "A hash that names the breakage; it may change between releases.")
 
+# A failure is filed under the month of its fix, since it can change until then. Before, it is filed under this.
+UNFIXED = "unfixed"
+
 FAILURES = Table(
     "failures",
     "unbroken run of one test's failing verdicts, over all history",

@@ -41,8 +41,10 @@ class Release(BaseModel):
     masking: int = 0
     # A hash of the address of the source last read.
     source_digest: str = ""
-    # The cache key of the code and settings that made the tables. Under another, or none, no table is kept as it is.
-    recipe: str = ""
+    # This is a hash of the code and the settings. Under the same one, a night with no new input has nothing to do.
+    cache_key: str = ""
+    # These are the cache keys of the partitions that a later night may keep, by step and partition.
+    checkpoints: dict[str, dict[str, str]] = {}
 
     @staticmethod
     def following(previous: "Release | None", as_of: date, window_days: int) -> "Release":

@@ -71,7 +71,7 @@ class Snapshot:
     def only(self, tables: Iterable[Table]) -> "Snapshot":
         """Return a copy that has only these tables."""
         files = {table.name: self.files(table) for table in tables if self.has(table)}
-        return Snapshot(self.store, self.release.model_copy(update={"tables": files}))
+        return Snapshot(self.store, self.release.model_copy(update={"tables": files, "checkpoints": {}}))
 
     def of_part(self, part: "Part") -> Self:
         narrowed = copy(self)

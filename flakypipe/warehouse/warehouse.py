@@ -63,7 +63,7 @@ class Warehouse:
         current = self.current()
         if (current and current.release.release_id) != release.previous_id:
             raise self._lost_race()
-        return current or Snapshot(self.store, release.model_copy(update={"tables": {}}))
+        return current or Snapshot(self.store, release).only(())
 
     def save_draft(self, run_id: str, draft: Draft) -> None:
         self.store.write(draft_key(run_id), draft.release.to_json())

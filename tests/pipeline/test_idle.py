@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from flakypipe.config import Settings
-from flakypipe.pipeline import cache_key, idle
+from flakypipe.pipeline import idle
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.job import stage_job
 from flakypipe.pipeline.night import STAGES
@@ -69,7 +69,7 @@ NEWS = {
     "a setting": {"settings": {"flaky_transitions": 2}},
     "another key": {"settings": {"anonymization_key": "another"}},
     "a rebuild": {"rebuild": True},
-    "an upgrade": {"patch": (cache_key, "_code_digest", lambda: "newer")},
+    "an upgrade": {"patch": (idle, "_code_digest", lambda: "newer")},
     "a date that has come": {"patch": (idle, "MOST_AHEAD", timedelta(days=40))},
     "an object": {"object": "more.csv"},
     "a lost file": {"lost": "tables/tests/*.parquet"},
@@ -88,7 +88,7 @@ def test_what_counts_as_new(published, warehouse, monkeypatch, request, news):
         next(warehouse.glob(pattern)).unlink()
     settings, current = Settings(**given.get("settings", {})), house.published()
     release = Release.following(current.release, current.release.as_of, settings.window_days)
-    release.recipe = cache_key.cache_key_of(settings)
+    release.cache_key = idle.cache_key_of(settings)
     context = Context(
         settings, house, Draft(house.store, release), str(published / "source"), rebuild="rebuild" in given
     )

@@ -1,22 +1,29 @@
 """A night computes what it brought, keeps the rest, and publishes what a rebuild would."""
 
+import hashlib
 import logging
 import random
 from datetime import date, timedelta
 
 import pytest
 
+from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.months import Months
+from flakypipe.pipeline import checkpoints
 from flakypipe.pipeline.audit.results import CheckResults
-from flakypipe.pipeline.cache_key import cache_key_of
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.idle import cache_key_of
+from flakypipe.pipeline.night import run_stage
+from flakypipe.pipeline.stages.classify import _restore_months
+from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
+from flakypipe.tables.news import EVENTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS
-from flakypipe.tables.store import ACTIVITY, STREAKS
+from flakypipe.tables.store import ACTIVITY, RULE_FAILURES, STREAKS
 from flakypipe.warehouse import Draft
 from flakypipe.warehouse.keys import validation_key
 from flakypipe.warehouse.release import Release
-from tests.support.pipeline import START, published_tables, results_of, rows_of, run_pipeline, write_csv
+from tests.support.pipeline import START, draft_on, published_tables, results_of, rows_of, run_pipeline, write_csv
 
 # Two commits a day, from 1 March to 8 July.
 COMMITS, SETTINGS = 260, {"judge_batch_failures": 1, "tests_per_task": 6}
@@ -60,8 +67,45 @@ def test_the_nights_publish_what_one_run_does(nights):
 
 def test_closed_months_are_not_read_again(nights):
     _, (first, second, last) = nights
-    assert Months.of(second.draft, first.draft) == Months({"2026-03", "2026-04", "2026-05"}, "2026-06", "2026-05")
-    assert Months.of(last.draft, second.draft).read_from == "2026-06"
+    assert _restore_months(again(second, first)) == Months({"2026-03", "2026-04", "2026-05"}, "2026-06", "2026-05")
+    assert _restore_months(again(last, second)).read_from == "2026-06"
+
+
+def again(night, before, **settings):
+    """The same night, on a draft that may be written to."""
+    context = Context(night.settings.model_copy(update=settings), night.warehouse, draft_on(night.draft))
+    context.base = before.draft
+    return context
+
+
+@pytest.mark.parametrize(
+    ("settings", "versions", "months"),
+    [({"max_skip_days": 3}, {}, 4), ({}, {"judge": 0}, 4), ({"flaky_transitions": 2}, {}, 0), ({}, {"rules": 0}, 0)],
+)
+def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monkeypatch, settings, versions, months):
+    monkeypatch.setattr(checkpoints, "VERSIONS", checkpoints.VERSIONS | versions)
+    found = _restore_months(again(nights[1][2], nights[1][1], **settings))
+    assert (len(found.unchanged), found.read_from) == (months, "2026-06" if months else "")
+
+
+@pytest.mark.parametrize(
+    ("step", "tables", "version", "digest"),
+    [
+        ("rules", (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), 1, "7c54e75f3de2"),
+        ("totals", CLOSED_TABLES, 1, "5d0e251f1282"),
+        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 4, "3d1e79651cfe"),
+        ("failures", (FAILURES,), 1, "bb4a7195243a"),
+        ("events", (EVENTS,), 1, "ac5af964b543"),
+    ],
+)
+def test_a_step_whose_rows_change_has_a_new_version(nights, step, tables, version, digest):
+    """If this fails, raise the step's version, or warehouses will keep its old rows. Then note the new pair here."""
+    rows = [
+        sorted(repr([round(it, 3) if isinstance(it, float) else str(it) for it in row.values()]) for row in found)
+        for found in (nights[1][-1].draft.read(table).to_pylist() for table in tables)
+    ]
+    assert all(rows)
+    assert (checkpoints.VERSIONS[step], hashlib.sha256(repr(rows).encode()).hexdigest()[:12]) == (version, digest)
 
 
 @pytest.mark.parametrize(("changed", "reads_all"), [({}, False), ({"window_days": 31}, True)])
@@ -69,9 +113,9 @@ def test_spark_is_sized_for_closed_months_only_if_it_will_read_them(nights, chan
     _, (first, *_) = nights
     settings = first.settings.model_copy(update=changed)
     release = Release.following(first.draft.release, date(2026, 6, 21), settings.window_days)
-    release.recipe = cache_key_of(settings)
+    release.cache_key = cache_key_of(settings)
     tonight = Context(settings, first.warehouse, Draft(first.draft.store, release))
-    tonight.base = first.draft
+    tobefore.draft = first.draft
     tests, streaks = first.draft.count(ACTIVITY), first.draft.count(STREAKS)
     assert streaks > 2 * tests
     assert tonight.expected_rows() == tests + (streaks if reads_all else 2 * tests)
@@ -90,6 +134,13 @@ def test_the_files_of_unchanged_months_are_kept_and_not_audited_again(nights, ta
     findings = CheckResults.validate_json(last.draft.store.read(validation_key(last.draft.release.release_id)))
     audited = {finding.rows for finding in findings if finding.suite == table.name}
     assert audited == {last.draft.count(table) - sum(file.rows for file in kept)}
+
+
+def test_a_stage_that_runs_twice_on_the_first_night_keeps_nothing_of_its_own(tmp_path):
+    write_csv(tmp_path / "source/results.csv", results_of({"a": "PF"}))
+    context = run_pipeline(tmp_path / "source", tmp_path / "warehouse", until="classify")
+    run_stage("classify", Context(context.settings, context.warehouse, context.draft))
+    assert rows_of(context.draft, EDGES, "commit", "edge") == {("c1", "negative")}
 
 
 def test_only_new_commits_are_folded_and_a_late_result_opens_its_month_again(tmp_path, caplog):

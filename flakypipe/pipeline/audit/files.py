@@ -34,7 +34,7 @@ class _Checked:
 
 
 def check_new_files(context: Context) -> list[CheckResult]:
-    base = context.reusable
+    base = context.base
     known = {file for table in PUBLISHED.values() for file in base.files(table) if base.release.is_audited}
     new = [
         (name, file) for name, table in PUBLISHED.items() for file in context.draft.files(table) if file not in known

@@ -16,11 +16,12 @@ from flakypipe.config import Settings
 from flakypipe.config.night import JudgingSettings
 from flakypipe.core.arrow import texts
 from flakypipe.core.marks import Mark
-from flakypipe.core.privacy import mask_text
+from flakypipe.core.privacy import MASKING_VERSION, mask_text
 from flakypipe.core.text import printable
 from flakypipe.errors import ConfigError, StorageError
 from flakypipe.history.owners import Owners
 from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.event import Event
 from flakypipe.pipeline.events.holds import mute_events, quarantine_events, stays_of_part
@@ -39,14 +40,11 @@ def record_events(context: Context) -> None:
     for event_id, event in sorted(events.items()):
         owners = sorted({owner for each in event.test_ids for owner in owners_of(each)})
         by_month[f"{event.day:%Y-%m}"].append(vars(event) | {"event_id": event_id, "owners": owners})
-    earlier = {file.pieces: file for file in context.reusable.files(EVENTS)}
-    draft.set_files(EVENTS, [])
-    for month, rows in by_month.items():
-        pieces = month, hashlib.sha256(repr(rows).encode()).hexdigest()[:32]
-        if pieces in earlier:
-            draft.set_files(EVENTS, [*draft.files(EVENTS), earlier[pieces]])
-        else:
-            draft.add(EVENTS, pa.Table.from_pylist(list(map(_masked, rows)), EVENTS.schema), pieces)
+    kept = Checkpoints(context, "events").restore(
+        [EVENTS], {month: (rows, MASKING_VERSION) for month, rows in by_month.items()}
+    )
+    for month in sorted(by_month.keys() - kept):
+        draft.add(EVENTS, pa.Table.from_pylist(list(map(_masked, by_month[month])), EVENTS.schema), (month,))
 
 
 def _gather(context: Context) -> dict[str, Event]:

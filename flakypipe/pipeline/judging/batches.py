@@ -25,8 +25,6 @@ from flakypipe.tables.marks import MARKS
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
 
-# Raise this whenever the same history would be judged differently.
-_VERSION = 4
 _RUNS_BEFORE, _RUNS_AFTER = 150, 60
 
 
@@ -37,7 +35,10 @@ class Batch:
     seen: range
     # The positions of the commits outside the history, such as those of pull requests, in its months.
     others: Sequence[int]
+    # This is a hash of all that its judgement follows from.
     fingerprint: str
+    # Its files are listed under its first month.
+    month: str = ""
     # The last records of dependencies that it sees.
     records: Records | None = field(default=None, compare=False)
 
@@ -97,8 +98,9 @@ def _planned(
             is_last = last_seen == positions[-1]
             known = records.newest(math.inf if is_last else history["time"].iloc[last_seen].timestamp())
             digest = hashlib.sha256(
-                repr((_VERSION, MASKING_VERSION, given, known.fingerprint, start, stop, revisions)).encode()
+                repr((MASKING_VERSION, given, known.fingerprint, start, stop, revisions)).encode()
                 + row_hashes[: seen.stop].tobytes()
             )
-            yield Batch(range(start, stop), seen, side.index[in_months].tolist(), digest.hexdigest()[:32], known)
+            others, first_month = side.index[in_months].tolist(), history["month"].iloc[start]
+            yield Batch(range(start, stop), seen, others, digest.hexdigest(), first_month, known)
         start, failures = stop, 0

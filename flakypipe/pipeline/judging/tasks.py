@@ -26,12 +26,12 @@ from flakypipe.judge.episodes import Bounds
 from flakypipe.judge.hierarchy import relate
 from flakypipe.judge.history import Codebase
 from flakypipe.judge.priors import PRIORS
+from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.judging.batches import Batch, batches_of
 from flakypipe.pipeline.judging.loading import assemble, codebase_of
 from flakypipe.pipeline.judging.scorecard import trial_of
 from flakypipe.pipeline.judging.storing import judge_verdicts, named_breakages
-from flakypipe.pipeline.keeping import files_of
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_TRIALS, JUDGED_VERDICTS
 from flakypipe.warehouse import Draft
@@ -46,27 +46,24 @@ class ShardVerdicts:
     real: RealFailures | None
 
 
-def judge_by_model(context: Context) -> int:
-    """Returns the first position that was judged anew."""
-    draft, history = context.draft, Timeline.of(context.draft)
-    batches = batches_of(draft, context.settings)
-    reused = {batch.fingerprint for batch in batches} & {
-        piece for file in context.base.files(JUDGED_VERDICTS) for piece in file.pieces
-    }
-    for table in (JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS):
-        draft.set_files(table, files_of(reused, context.base.files(table)))
+def judge_by_model(context: Context) -> dict[str, str]:
+    """Return the cache key of each batch, by its first month."""
+    history, checkpoints = Timeline.of(context.draft), Checkpoints(context, "judge")
+    batches = batches_of(context.draft, context.settings)
+    tables = JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS
+    kept = checkpoints.restore(tables, {batch.month: batch.fingerprint for batch in batches})
 
-    new = [(batch, context.parts(history.only(batch.seen))) for batch in batches if batch.fingerprint not in reused]
+    new = [(batch, context.parts(history.only(batch.seen))) for batch in batches if batch.month not in kept]
     judge = partial(_judge, rules=context.settings.only(RuleSettings))
     found = iter(context.run([(partial(judge, batch=batch), part) for batch, parts in new for part in parts]))
     of_batches = [(batch, list(filter(None, islice(found, len(parts))))) for batch, parts in new]
     context.run([(partial(blame_together, batch=batch, parts=each), Part()) for batch, each in of_batches if each])
-    return min((batch.judged.start for batch, _ in new), default=len(history))
+    return checkpoints.keys
 
 
 def _judge(draft: Draft, batch: Batch, rules: RuleSettings) -> ShardVerdicts | None:
     """Only a part of the tests has findings to hand on. Its verdicts wait in a file that the draft does not list."""
-    history, pieces = assemble(draft, batch), (batch.fingerprint,)
+    history, pieces = assemble(draft, batch), (batch.month,)
     verdicts, suspects, real = judge_verdicts(history, batch.judged)
     draft.add(JUDGED_TRIALS, trial_of(history, batch.judged, rules), pieces)
     if draft.part:
@@ -77,7 +74,7 @@ def _judge(draft: Draft, batch: Batch, rules: RuleSettings) -> ShardVerdicts | N
 
 
 def blame_together(draft: Draft, batch: Batch, parts: Sequence[ShardVerdicts]) -> None:
-    pieces, blamed = (batch.fingerprint,), None
+    pieces, blamed = (batch.month,), None
     if found := [each.real for each in parts if each.real and len(each.real.rows)]:
         real = pd.concat(each.rows for each in found).sort_values([*TEST, "first"], ignore_index=True)
         codebase = codebase_of(draft, batch, real.drop_duplicates(list(TEST), ignore_index=True))

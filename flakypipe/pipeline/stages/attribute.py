@@ -3,14 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from flakypipe.history import HISTORY_TABLES
-from flakypipe.history.months import Months
-from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline import method
+from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.recording import record_events
 from flakypipe.pipeline.judging.scorecard import scorecard
 from flakypipe.pipeline.judging.tasks import judge_by_model
-from flakypipe.pipeline.keeping import files_of
 from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.conclusions import conclude
@@ -34,7 +32,7 @@ _MODEL_ONLY = (
 def attribute(context: Context) -> None:
     draft = context.draft
     is_by_model = context.settings.judge == "model"
-    kept_months = _keep_failures(context, judge_by_model(context) if is_by_model else len(Timeline.of(draft)))
+    kept_months = _restore_failures(context, judge_by_model(context) if is_by_model else {})
     if is_by_model:
         draft.put(judged.SUSPECTS, draft.read(flakes.JUDGED_SUSPECTS))
         draft.put(judged.SCORECARD, scorecard(draft.read(flakes.JUDGED_TRIALS)))
@@ -51,13 +49,13 @@ def attribute(context: Context) -> None:
         attributing.result()
 
 
-def _keep_failures(context: Context, judged_from: int) -> set[str]:
-    """Those that were fixed in a month which did not change, before the first position that was judged anew."""
-    draft, base = context.draft, context.reusable
-    judged_anew = Timeline.of(draft).commits["month"][judged_from:].unique().to_pylist()
-    months = set(Months.of(draft, base).unchanged if base.has(judged.FAILURES) else ()).difference(judged_anew)
-    draft.set_files(judged.FAILURES, files_of(months, base.files(judged.FAILURES)))
-    return months
+def _restore_failures(context: Context, batches: dict[str, str]) -> set[str]:
+    """The failures that were fixed in a month follow from its rules' tables, and from the batches judged until then."""
+    inputs = {
+        month: (key, [batch for first_month, batch in batches.items() if first_month <= month])
+        for month, key in Checkpoints(context, "rules").keys.items()
+    }
+    return Checkpoints(context, "failures").restore([judged.FAILURES], inputs)
 
 
 STAGE = Stage(

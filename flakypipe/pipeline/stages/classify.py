@@ -6,19 +6,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.config.night import RuleSettings
 from flakypipe.core.packages import Part
 from flakypipe.history import CLOSED_TABLES, HISTORY_TABLES
-from flakypipe.history.months import Months
+from flakypipe.history.months import Months, first_open_month, month_digests
 from flakypipe.history.presence import presence_of
 from flakypipe.history.renames import departures_of, with_absences
 from flakypipe.history.summaries import matched_settings
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.totals import condense
 from flakypipe.pipeline import method
+from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.pipeline.intake.marks import keep_marks
-from flakypipe.pipeline.keeping import files_of
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.standing.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
@@ -58,20 +59,38 @@ def classify(context: Context) -> None:
     keep_marks(context.draft, context.settings)
     summarise(context)
 
-    months = Months.of(context.draft, context.reusable)
-    _condense(context, months)
+    months = _restore_months(context)
+    context.in_parts(partial(condense_part, base=context.base.only(CLOSED_TABLES), months=months))
     method.apply_rules(context, months.unchanged, months.read_from)
     context.draft.put(DEPARTURES, departures_of(context.draft))
     note_idle_settings(context.draft, context.settings)
 
 
-def _condense(context: Context, months: Months) -> None:
-    base = context.reusable.only(CLOSED_TABLES)
-    for table in CLOSED_TABLES:
-        context.draft.set_files(table, base.files(table) if months.read_from == months.open_from else [])
-    for table in (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES):
-        context.draft.set_files(table, files_of(months.unchanged, context.reusable.files(table)))
-    context.in_parts(partial(condense_part, base=base, months=months))
+def _restore_months(context: Context) -> Months:
+    history, rules = Timeline.of(context.draft), context.settings.only(RuleSettings)
+    inputs, open_from = (
+        {month: (digest, rules) for month, digest in month_digests(history).items()},
+        first_open_month(history),
+    )
+    unchanged = Checkpoints(context, "rules").restore((EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), inputs)
+
+    def before(month: str) -> object:
+        return [given for earlier, given in inputs.items() if earlier < month]
+
+    # Totals that end earlier than tonight's still spare the reading of their months, if those kept their rows.
+    totals = Checkpoints(context, "totals")
+    totals.restore(CLOSED_TABLES, {open_from: before(open_from)})
+    usable = (
+        month
+        for month in context.base.release.checkpoints.get(totals.step, ())
+        if month <= open_from
+        and totals.holds(month, before(month))
+        and unchanged.issuperset(earlier for earlier in inputs if earlier < month)
+    )
+    if (read_from := next(usable, "")) != open_from:
+        for table in CLOSED_TABLES:
+            context.draft.set_files(table, [])
+    return Months(frozenset(unchanged), open_from, read_from)
 
 
 def condense_part(draft: Draft, base: Snapshot, months: Months) -> None:

@@ -4,7 +4,7 @@ Those are few beside the results, so these are plain Arrow code: a task for each
 Spark queries they took longer to plan than to run.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -22,8 +22,8 @@ from flakypipe.history.names import Names
 from flakypipe.history.renames import moves_of, own_rows, with_former_ids
 from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.checkpoints import files_but
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.keeping import UNFIXED, files_but
 from flakypipe.pipeline.standing.health import with_health
 from flakypipe.pipeline.standing.quarantine import (
     IS_SETTLED_FLAKE,
@@ -39,6 +39,7 @@ from flakypipe.pipeline.traits import flakes_by_file, flakes_by_trait
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.judged import UNFIXED
 from flakypipe.tables.marks import MARKS
 from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 from flakypipe.warehouse import Draft, Snapshot
@@ -56,6 +57,15 @@ def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
     judged = judged.append_column("signature", pc.if_else(pc.equal(first["signature"], ""), None, first["signature"]))
     # A left join, so that the audit sees a failure that the judge missed.
     return rule_failures.join(judged, [*TEST, "first_failed_position"], [*TEST, "position"], "left outer")
+
+
+def current_failures(snapshot: Snapshot, columns: Sequence[str]) -> pa.Table:
+    """Return those that last, or that began in the window. The files of earlier months hold neither."""
+    since, columns = snapshot.release.window_starts_at, [*columns, "first_failed_at", "fixed_commit"]
+    files = snapshot.files(judged.FAILURES)
+    earlier = {month for file in files for month in file.pieces if month != UNFIXED and month < f"{since:%Y-%m}"}
+    is_current = (pc.field("first_failed_at") >= since) | pc.field("fixed_commit").is_null()
+    return snapshot.read_where(judged.FAILURES, columns, is_current, files_but(earlier, files))
 
 
 def flake_signatures(verdicts: pa.Table, since: datetime) -> pa.Table:

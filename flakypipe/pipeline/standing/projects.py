@@ -16,7 +16,7 @@ from flakypipe.core.text import counted
 from flakypipe.history.latest_runs import latest_runs
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.keeping import current_failures
+from flakypipe.pipeline.standing.conclusions import current_failures
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from flakypipe.warehouse import Snapshot

@@ -1,0 +1,53 @@
+"""How a night keeps what did not change.
+
+A step writes its tables in partitions, such as months, and gives each a cache key: a hash of the partition's input and
+of the step's version. The release records the keys. A partition whose key is last night's keeps last night's files.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from flakypipe.pipeline.context import Context
+from flakypipe.tables.declaration import Table
+from flakypipe.warehouse.release import DataFile
+
+# Raise a step's version when the same input would give other rows. A test fails if that is forgotten.
+VERSIONS = {"rules": 1, "totals": 1, "judge": 4, "failures": 1, "events": 1}
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """A partition's input may be any value whose `repr` stands for it."""
+
+    context: Context
+    step: str
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """Return the keys that the step gave its partitions tonight."""
+        return self.context.draft.release.checkpoints[self.step]
+
+    def holds(self, partition: str, given: object) -> bool:
+        return self.context.base.release.checkpoints.get(self.step, {}).get(partition) == self._key(given)
+
+    def restore(self, tables: Iterable[Table], inputs: Mapping[str, object]) -> set[str]:
+        """Start the tables with last night's files of the partitions that still hold, and return those partitions."""
+        draft, kept = self.context.draft, {name for name, given in inputs.items() if self.holds(name, given)}
+        for table in tables:
+            draft.set_files(table, files_of(kept, self.context.base.files(table)))
+        keys = {name: self._key(given) for name, given in inputs.items()}
+        # Another stage may be pickling the old dictionary.
+        draft.release.checkpoints = draft.release.checkpoints | {self.step: keys}
+        return kept
+
+    def _key(self, given: object) -> str:
+        return hashlib.sha256(repr((VERSIONS[self.step], given)).encode()).hexdigest()[:32]
+
+
+def files_of(partitions: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:
+    return [file for file in files if file.pieces and file.pieces[0] in partitions]
+
+
+def files_but(partitions: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:
+    return [file for file in files if not files_of(partitions, [file])]
