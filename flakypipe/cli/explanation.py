@@ -6,7 +6,7 @@ from itertools import chain
 
 import pyarrow.compute as pc
 
-from flakypipe.ci.marks import current_marks, published_marks
+from flakypipe.ci.marking import current_marks, published_marks
 from flakypipe.cli.output import notice
 from flakypipe.config import Settings
 from flakypipe.core.arrow import texts
@@ -46,7 +46,7 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
         yield named(record.test_id, record.variant)
         still_runs = len(running.filter(pc.is_in(running, texts([f"{test_id}\0{record.variant}"])))) > 0
         sections = (
-            _standing(record, release, still_runs),
+            _status(record, release, still_runs),
             _people(record, marks, history, settings),
             _strip(record, last),
             _failures(record),
@@ -62,8 +62,8 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
     yield f"As of {release.as_of}. Marks, oldest first: {legend}."
 
 
-def _standing(record: Record, release: Release, still_runs: bool) -> Iterator[str]:
-    test = record.standing
+def _status(record: Record, release: Release, still_runs: bool) -> Iterator[str]:
+    test = record.status_row
     if test is None:
         yield f"No result in the last {counted(release.window_days, 'day')}, so no status."
         return
@@ -84,7 +84,7 @@ def _standing(record: Record, release: Release, still_runs: bool) -> Iterator[st
 
 def _people(record: Record, marks: list[Mark], history: Timeline, settings: Settings) -> Iterator[str]:
     if settings.codeowners:
-        test = record.standing or {}
+        test = record.status_row or {}
         try:
             owners = Owners(settings.codeowners, history.snapshot).of(
                 record.test_id, test.get("file"), test.get("runner")
@@ -124,10 +124,10 @@ def _call(failure: Row) -> str:
 
 def _last_message(record: Record, settings: Settings, told_of: set[tuple[str, str, str]]) -> Iterator[str]:
     if record.last_message:
-        time, commit, incident = record.last_message
-        lines = message_of(incident["message"], settings, _MESSAGE_LINES)
-        if lines and (record.test_id, record.variant, incident["message"]) not in told_of:
-            runs = (f", run {settings.run_link(run, commit) or run}" for run in troubled_runs(incident)[:1] if run)
+        time, commit, verdict = record.last_message
+        lines = message_of(verdict["message"], settings, _MESSAGE_LINES)
+        if lines and (record.test_id, record.variant, verdict["message"]) not in told_of:
+            runs = (f", run {settings.run_link(run, commit) or run}" for run in troubled_runs(verdict)[:1] if run)
             yield from (f"Message     {time:%Y-%m-%d}, commit {short(commit)}{''.join(runs)}", *lines)
 
 

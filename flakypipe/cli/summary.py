@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from flakypipe.cli.output import notice
 from flakypipe.core.text import counted, counted_tests, named, printable
 from flakypipe.history.breakages import STILL_RUNS_WITHIN, count_tests, keys_of, running_tests
-from flakypipe.pipeline.standing.conclusions import current_failures
+from flakypipe.pipeline.status.conclusions import current_failures
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import TESTS

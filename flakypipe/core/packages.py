@@ -1,4 +1,4 @@
-"""A test's case, suite and package, as far as its name tells, and the parts that work is cut into by package."""
+"""A test's case, suite and package, as far as its name tells, and the shards that work is cut into by package."""
 
 import hashlib
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ BUCKETS = 1024
 
 
 @dataclass(frozen=True)
-class Part:
+class Shard:
     """The tests whose packages hash to some buckets."""
 
     buckets: range = range(BUCKETS)
-    # Ids from other parts that come along, such as those that were moved into this one.
-    guests: frozenset[str] = frozenset()
+    # Ids from other shards that come along, such as those that were moved into this one.
+    moved_in: frozenset[str] = frozenset()
 
     @property
     def is_whole(self) -> bool:
@@ -33,9 +33,9 @@ class Part:
         return (bucket >= self.buckets.start) & (bucket < self.buckets.stop)
 
 
-def cut(count: int) -> list[Part]:
+def make_shards(count: int) -> list[Shard]:
     bounds = np.linspace(0, BUCKETS, min(max(count, 1), BUCKETS) + 1).astype(int).tolist()
-    return [Part(range(start, stop)) for start, stop in pairwise(bounds)]
+    return [Shard(range(start, stop)) for start, stop in pairwise(bounds)]
 
 
 def buckets_of(test_ids: pa.Array | pa.ChunkedArray) -> Ints:

@@ -38,8 +38,8 @@ def _assuming(part: str, **values: Any) -> Ablation:
 
 ABLATIONS: dict[str, Ablation] = {
     "the whole model": lambda history: (history, PRIORS),
-    "without messages": _hiding("incidents", text=-1, template=-1, symptom=OTHER),
-    "without their symptoms": _hiding("incidents", symptom=OTHER),
+    "without messages": _hiding("non_passing", text=-1, template=-1, symptom=OTHER),
+    "without their symptoms": _hiding("non_passing", symptom=OTHER),
     "without variants": _hiding(
         "tests",
         known_as=lambda tests: pd.factorize(tests["variant"])[0].astype(str) + tests["known_as"].astype(str),
@@ -89,11 +89,11 @@ def ablation(snapshot: Snapshot, settings: Settings, labels: pd.DataFrame | None
 
 
 def with_labels(history: History, labels: pd.DataFrame) -> History:
-    incidents = history.incidents
-    named = history.tests[list(TEST)].astype(str).iloc[incidents["test"]]
-    named = named.assign(commit=history.commits["commit"].to_numpy()[incidents["position"]])
+    non_passing = history.non_passing
+    named = history.tests[list(TEST)].astype(str).iloc[non_passing["test"]]
+    named = named.assign(commit=history.commits["commit"].to_numpy()[non_passing["position"]])
     found = named.merge(labels.drop_duplicates([*TEST, "commit"]), how="left", on=[*TEST, "commit"])
-    return replace(history, incidents=incidents.assign(label=found["cause"].fillna("").to_numpy()))
+    return replace(history, non_passing=non_passing.assign(label=found["cause"].fillna("").to_numpy()))
 
 
 def scores_of(rows: pd.DataFrame) -> dict[str, Any]:

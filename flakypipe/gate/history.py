@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from flakypipe.ci.change import Change
-from flakypipe.ci.marks import current_marks, published_marks
+from flakypipe.ci.marking import current_marks, published_marks
 from flakypipe.config import Settings
 from flakypipe.core.marks import Kind, Mark, latest_mark, mute_of
 from flakypipe.errors import StorageError

@@ -109,21 +109,22 @@ class MainLine:
         if self._base is None:
             return {}
         ids = {name for name, _ in tests}
-        incidents: dict[Test, list[Row]] = {}
-        for part in self._history.incidents("attempts", "message", "run_ids", test_ids=ids):
+        non_passing: dict[Test, list[Row]] = {}
+        for part in self._history.non_passing("attempts", "message", "run_ids", test_ids=ids):
             for row in part.to_pylist():
                 row["commit"] = self._commits[row["position"]]
-                incidents.setdefault((row["test_id"], row["variant"]), []).append(row)
+                non_passing.setdefault((row["test_id"], row["variant"]), []).append(row)
         columns = ["last_passed_commit", "first_failed_commit", "fixed_commit", "culprit", "cause"]
         failures = rows_by_test(self._snapshot, FAILURES, columns, ids)
         last_run = max((at for at in self._tested if at <= self._base), default=-1)
         found = {
-            test: self._failing(self._base, last_run, incidents.get(test, []), failures.get(test, [])) for test in tests
+            test: self._failing(self._base, last_run, non_passing.get(test, []), failures.get(test, []))
+            for test in tests
         }
         return {test: verdict for test, verdict in found.items() if verdict}
 
-    def _failing(self, base: int, last_run: int, incidents: list[Row], failures: list[Row]) -> BaseVerdict | None:
-        earlier = [row for row in incidents if row["position"] <= base and row["verdict"] in _CONCLUSIVE]
+    def _failing(self, base: int, last_run: int, non_passing: list[Row], failures: list[Row]) -> BaseVerdict | None:
+        earlier = [row for row in non_passing if row["position"] <= base and row["verdict"] in _CONCLUSIVE]
         if not earlier:
             return None
         latest = max(earlier, key=lambda row: row["position"])
@@ -152,7 +153,9 @@ class MainLine:
                 lasted = failure["last_passed_commit"] is not None or position == last_run
             else:
                 # Between its last failure and its next pass, the fix may have landed on either side of the base.
-                lasted = any(base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in incidents)
+                lasted = any(
+                    base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in non_passing
+                )
             if lasted:
                 return BaseVerdict(
                     latest["commit"],

@@ -62,7 +62,7 @@ class Suspect:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class FailedVerdict:
     """One of the failing verdicts of a breakage."""
 
     time: datetime
@@ -87,7 +87,7 @@ class Breakage:
     fixed_at: datetime | None
     # These two are filled by `Breakages.describe`. Likeliest first, and earliest first.
     suspects: list[Suspect] = field(default_factory=list)
-    sightings: list[Sighting] = field(default_factory=list)
+    failed_verdicts: list[FailedVerdict] = field(default_factory=list)
 
     @cached_property
     def failing(self) -> pa.Table:
@@ -111,14 +111,14 @@ class Breakage:
         return count_tests(self.failing)
 
     @property
-    def example(self) -> Sighting | None:
+    def example(self) -> FailedVerdict | None:
         """The first with a message."""
-        return next((each for each in self.sightings if each.message), None)
+        return next((each for each in self.failed_verdicts if each.message), None)
 
     @property
     def runs(self) -> list[tuple[str, str]]:
         """The id and the commit of its failing runs, earliest first."""
-        return list({run: each.commit for each in self.sightings for run in each.run_ids if run}.items())
+        return list({run: each.commit for each in self.failed_verdicts for run in each.run_ids if run}.items())
 
 
 def count_tests(rows: pa.Table) -> tuple[int, int]:
@@ -126,8 +126,8 @@ def count_tests(rows: pa.Table) -> tuple[int, int]:
     return len(rows["test_id"].unique()), len(keys_of(rows).unique())
 
 
-def troubled_runs(incident: Row) -> tuple[str, ...]:
-    attempts = zip(incident["attempts"] or "", incident["run_ids"] or (), strict=False)
+def troubled_runs(verdict: Row) -> tuple[str, ...]:
+    attempts = zip(verdict["attempts"] or "", verdict["run_ids"] or (), strict=False)
     return tuple(dict.fromkeys(run for mark, run in attempts if mark not in _UNTROUBLED))
 
 
@@ -191,16 +191,18 @@ class Breakages:
         blamed = _having(self._snapshot, SUSPECTS, SUSPECTS.names, "breakage_id", [each.name for each in breakages])
         titled = _having(self._snapshot, COMMIT_TITLES, COMMIT_TITLES.names, "commit", blamed["commit"].to_pylist())
         titles = {row["commit"]: (row["title"], row["pull_request"]) for row in titled.to_pylist()}
-        suspects, sightings = defaultdict(list), defaultdict(list)
+        suspects, failed_verdicts = defaultdict(list), defaultdict(list)
         for row in blamed.to_pylist():
             suspect = Suspect(row["commit"], row["blame"], *titles.get(row["commit"], ("", None)))
             suspects[row["breakage_id"]].append(suspect)
-        for name, sighting in self._sightings(breakages):
-            sightings[name].append(sighting)
+        for name, failed in self._failed_verdicts(breakages):
+            failed_verdicts[name].append(failed)
         for each in breakages:
             culprit = each.first_commit  # Of equals, as under the rule judge.
             each.suspects = sorted(suspects[each.name], key=lambda it: (-it.blame, it.commit != culprit, it.commit))
-            each.sightings = sorted(sightings[each.name], key=lambda it: (it.time, it.test_id, it.variant, it.commit))
+            each.failed_verdicts = sorted(
+                failed_verdicts[each.name], key=lambda it: (it.time, it.test_id, it.variant, it.commit)
+            )
 
     def _of_failures(self) -> pa.Table:
         rows = failures_with_cause(self._history, "breakage")
@@ -231,14 +233,14 @@ class Breakages:
         fix = (self._commits[end], self._times[end]) if end >= 0 else (None, None)
         return Breakage(name, name.startswith("outside-"), failures, self._commits[first], self._times[first], *fix)
 
-    def _sightings(self, breakages: Sequence[Breakage]) -> Iterator[tuple[str, Sighting]]:
+    def _failed_verdicts(self, breakages: Sequence[Breakage]) -> Iterator[tuple[str, FailedVerdict]]:
         """The earliest of each commit and variant."""
         if not breakages:
             return
         failures = pa.concat_tables(each.failures for each in breakages).combine_chunks()
         spans, columns = Spans(failures), ("first_result_at", "message", "attempts", "run_ids")
         verdicts = [Outcome.FAILED, Outcome.FLAKY]
-        for part in self._history.incidents(*columns, verdicts=verdicts, test_ids=spans.test_ids):
+        for part in self._history.non_passing(*columns, verdicts=verdicts, test_ids=spans.test_ids):
             row = spans.row_of(part)
             rows = kept(part, row >= 0).append_column("name", failures["name"].take(longs(row[row >= 0])))
             rows = rows.sort_by([("first_result_at", "ascending"), ("test_id", "ascending")])
@@ -248,7 +250,7 @@ class Breakages:
             for each in rows.take(longs(np.unique(_places(cell, cell, 0)))).to_pylist():
                 commit, time = self._commits[each["position"]], each["first_result_at"] or self._times[each["position"]]
                 test = (each["test_id"], each["variant"])
-                yield each["name"], Sighting(time, commit, *test, each["message"] or "", troubled_runs(each))
+                yield each["name"], FailedVerdict(time, commit, *test, each["message"] or "", troubled_runs(each))
 
 
 def _outside_name(commits: pa.ChunkedArray) -> pa.ChunkedArray:

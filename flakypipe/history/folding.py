@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Ints
 from flakypipe.core.outcomes import Outcome
-from flakypipe.history.incidents import incidents
 from flakypipe.history.interpretation import OUTCOME_NAMES, is_among
+from flakypipe.history.non_passing import non_passing
 from flakypipe.history.numbering import Numbering
-from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_VARIANTS, INCIDENTS, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_VARIANTS, NON_PASSING, VERDICT_BITS
 from flakypipe.tables.declaration import DAY, LONG, TIME, Table
 
 _NEVER = -1
@@ -34,7 +34,7 @@ class Fold:
         self._cells = Numbering(LONG)
         self._counts: dict[str, Ints] = defaultdict(lambda: np.zeros(0, np.int64))
         self._origins = pa.schema(dict.fromkeys(["cell", *_ORIGINS, "at"], LONG)).empty_table()
-        self._incidents: list[pa.Table] = []
+        self._non_passing: list[pa.Table] = []
         self._outcomes: list[pa.Table] = []
 
     def add(self, results: pa.Table) -> None:
@@ -64,7 +64,7 @@ class Fold:
         is_eventful = ~has_passed & (~is_skipped | results["is_later_day"].to_numpy())
         if is_eventful.any():
             self._count("eventful", np.bitwise_or, cell[is_eventful], bit[is_eventful])
-            self._add_incidents(incidents(results.filter(self._count_of("eventful")[cell] & bit != 0)))
+            self._add_non_passing(non_passing(results.filter(self._count_of("eventful")[cell] & bit != 0)))
 
     def carry_on(self, rows: pa.Table, block_number: int) -> None:
         """Take in the `verdict_bits` of a block's first commits. Results of the later ones only move its counters."""
@@ -88,7 +88,7 @@ class Fold:
         counts = {name: self._count_of(name) for name in VERDICT_BITS.names if name not in (*named, *_ORIGINS)}
         counts["passing"] = (self._count_of("passed") | counts["flaky"]) & ~self._count_of("collided")
         times = {name: pa.array(at, TIME, mask=at == _NEVER) for name, at in counts.items() if name.endswith("_at")}
-        folded = pa.concat_tables(self._incidents) if self._incidents else None
+        folded = pa.concat_tables(self._non_passing) if self._non_passing else None
         outcomes = _totals(pa.concat_tables(self._outcomes))
         lanes, lane = np.unique(keys & 0xFFFFFFFF, return_inverse=True)
         ran = np.zeros(len(lanes), np.int64)
@@ -100,7 +100,7 @@ class Fold:
         return {
             BLOCK_VARIANTS: pa.table([*of_lanes, ran, np.bincount(lane)], BLOCK_VARIANTS.names),
             VERDICT_BITS: pa.table(named | counts | times | {name: self._newest(name) for name in _ORIGINS}),
-            INCIDENTS: _with(folded, named) if folded else INCIDENTS.schema.empty_table(),
+            NON_PASSING: _with(folded, named) if folded else NON_PASSING.schema.empty_table(),
             BLOCK_OUTCOMES: outcomes.append_column(
                 "block", [self._blocks[outcomes["block_number"].to_numpy()]]
             ).append_column("outcome", OUTCOME_NAMES.take(outcomes["rank"])),
@@ -110,8 +110,8 @@ class Fold:
         lane = self._text["variant"].of(rows["variant"]) * len(self._blocks) + block_number
         return self._cells.of(pa.chunked_array([self._text["test_id"].of(rows["test_id"]) << 32 | lane]))
 
-    def _add_incidents(self, folded: pa.Table) -> None:
-        self._incidents.append(folded)
+    def _add_non_passing(self, folded: pa.Table) -> None:
+        self._non_passing.append(folded)
         cell, rank, at = folded["cell"].to_numpy(), folded["rank"].to_numpy(), _microseconds(folded["last_result_at"])
         for kind, is_so in {
             "passed": is_among(rank, Outcome.PASSED),

@@ -36,12 +36,12 @@ def latest_runs(history: Timeline, tests: pa.Table, failures: pa.Table) -> tuple
     span = history.widened(newest[0], newest[-1]) if len(newest) else range(0)
     recent = history.only(span)
     rows = pa.concat_tables(recent.summaries(*TEST, "ran", "passing", "failed"))
-    incidents = pa.concat_tables(recent.incidents(verdicts=[*UNFINISHED, *_NOT_STARTED]))
-    of_rows, test, of_failures = rows_in(tests, rows, incidents, failures)
-    verdicts, position = Verdicts.among(recent, rows, of_rows, len(tests)), incidents["position"].to_numpy()
+    non_passing = pa.concat_tables(recent.non_passing(verdicts=[*UNFINISHED, *_NOT_STARTED]))
+    of_rows, test, of_failures = rows_in(tests, rows, non_passing, failures)
+    verdicts, position = Verdicts.among(recent, rows, of_rows, len(tests)), non_passing["position"].to_numpy()
 
     def latest(kinds: list[Outcome]) -> Ints:
-        is_so = pc.is_in(incidents["verdict"], pa.array(kinds, pa.string())).to_numpy() & (test >= 0)
+        is_so = pc.is_in(non_passing["verdict"], pa.array(kinds, pa.string())).to_numpy() & (test >= 0)
         return extreme_by(np.maximum, test[is_so], position[is_so] + 1, len(tests)) - 1
 
     ran, stepped = verdicts.having("ran").latest(), verdicts.steps.latest()

@@ -12,6 +12,7 @@ from flakypipe.history.arrays import Array, pair
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
+from flakypipe.tables.flakes import NEW_ID
 
 
 class Names:
@@ -43,14 +44,14 @@ class Names:
         return np.asarray(self._keys.get_indexer(pd.Index(pair(ids, variants))))
 
 
-def carried_on(rows: pa.Table, moves: pa.Table) -> pa.Table:
-    """The rows of tests that were moved take the id of their `heir`."""
+def under_new_ids(rows: pa.Table, moves: pa.Table) -> pa.Table:
+    """The rows of tests that were moved take their new id."""
     if not len(moves) or not len(rows):
         return rows
     moved = Names(moves)
     row = moved.number(rows)
-    heir = moves["heir"].take(np.argsort(moved.of_rows)).take(pa.array(row, mask=row < 0)).cast(rows["test_id"].type)
-    return rows.set_column(rows.column_names.index("test_id"), "test_id", pc.coalesce(heir, rows["test_id"]))
+    new_id = moves[NEW_ID].take(np.argsort(moved.of_rows)).take(pa.array(row, mask=row < 0)).cast(rows["test_id"].type)
+    return rows.set_column(rows.column_names.index("test_id"), "test_id", pc.coalesce(new_id, rows["test_id"]))
 
 
 def all_verdicts(timeline: Timeline) -> tuple[Names, Verdicts]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Ints
 
-_ROWS_PER_PIECE = 3_000_000
+_ROWS_PER_CHUNK = 3_000_000
 
 
 class Numbering:
@@ -40,12 +40,12 @@ def rows_in(tests: pa.Table, *others: pa.Table) -> list[Ints]:
     return np.split(found, np.cumsum([len(rows) for rows in others])[:-1])
 
 
-def in_large_pieces(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def in_large_chunks(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Each look-up hashes all the values known so far, so it should be for many rows."""
     held, size = [], 0
     for part in filter(len, parts):
         held.append(part)
-        if (size := size + len(part)) >= _ROWS_PER_PIECE:
+        if (size := size + len(part)) >= _ROWS_PER_CHUNK:
             yield pa.concat_tables(held)
             held, size = [], 0
     if held:

@@ -63,10 +63,10 @@ VERDICT_BITS = stored(
         Column(f"last_{kind}_at", TIME, f"The time of the newest result of a {kind} verdict.").optional()
         for kind in ("passed", "flaky", "failed", "collided")
     ),
-    is_cut=True,
+    is_sharded=True,
 )
 
-INCIDENTS = stored(
+NON_PASSING = stored(
     "incidents",
     "verdict with a result other than PASSED or SKIPPED",
     TEST_ID,
@@ -81,7 +81,7 @@ INCIDENTS = stored(
     count("rerun_us", "Time spent on attempts after the first of each run and job."),
     Column("first_result_at", TIME, "The time of its first result."),
     Column("last_result_at", TIME, "The time of its newest result."),
-    is_cut=True,
+    is_sharded=True,
 )
 
 BLOCK_VARIANTS = stored(
@@ -124,12 +124,12 @@ CLOSED_TOTALS = stored(
     Column("last_bad", LONG, "The position at which it last failed or did not finish; else -1."),
     Column("last_step", LONG, "As in `presence`."),
     Column("last_step_us", LONG, "Likewise."),
-    is_cut=True,
+    is_sharded=True,
 )
 
 CLOSED_STREAKS = replace(
-    STREAKS, name="closed_streaks", grain="streak that a test's closed months end with", is_cut=True
+    STREAKS, name="closed_streaks", grain="streak that a test's closed months end with", is_sharded=True
 )
 
-HISTORY_TABLES = (TIMELINE, VERDICT_BITS, INCIDENTS, BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)
+HISTORY_TABLES = (TIMELINE, VERDICT_BITS, NON_PASSING, BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)
 CLOSED_TABLES = (CLOSED_TOTALS, CLOSED_STREAKS)

@@ -29,12 +29,12 @@ class Record:
     # The time and the verdict, for each commit of the history that ran it, oldest first.
     verdicts: list[tuple[datetime, Outcome]]
     # Its row in `tests`, unless it has no result in the window, and in `quarantine`.
-    standing: Row | None
+    status_row: Row | None
     quarantine: Row | None
     failures: list[Row]
     signatures: list[Row]
     next_run: Row | None
-    # The time, the commit and the incident of its newest verdict that has a message.
+    # The time, the commit and the row of its newest verdict that has a message.
     last_message: tuple[datetime, str, Row] | None
 
 
@@ -64,15 +64,17 @@ def read_records(history: Timeline, test_id: str, variant: str | None = None) ->
     if variant is not None and variant not in variants:
         raise FlakypipeError(f"{test_id} has no variant {variant!r}. It has {', '.join(map(repr, variants))}.")
 
-    standing, held = ({row["variant"]: row for row in rows(table)} for table in (TESTS, QUARANTINE))
+    status_row, held = ({row["variant"]: row for row in rows(table)} for table in (TESTS, QUARANTINE))
     failures = sorted(rows(FAILURES), key=lambda row: row["first_failed_at"], reverse=True)
     signatures = sorted(rows(FLAKE_SIGNATURES), key=lambda row: (-row["flakes"], row["signature"]))
     next_runs = {row["breakage_id"]: row for row in snapshot.read(NEXT_RUNS).to_pylist()}
 
-    incidents = pa.concat_tables(history.incidents("message", "attempts", "run_ids", test_ids=[test_id])).to_pylist()
+    non_passing = pa.concat_tables(
+        history.non_passing("message", "attempts", "run_ids", test_ids=[test_id])
+    ).to_pylist()
     last_messages = {
         row["variant"]: (*(history.commits[name][row["position"]].as_py() for name in ("time", "commit")), row)
-        for row in sorted(incidents, key=lambda row: row["position"])
+        for row in sorted(non_passing, key=lambda row: row["position"])
         if row["message"]
     }
 
@@ -84,7 +86,7 @@ def read_records(history: Timeline, test_id: str, variant: str | None = None) ->
             test_id,
             name,
             verdicts[name],
-            standing.get(name),
+            status_row.get(name),
             held.get(name),
             own_failures,
             own_signatures,
@@ -104,7 +106,7 @@ def _verdicts(history: Timeline, test_id: str) -> dict[str, list[tuple[datetime,
     for verdict, each in ((Outcome.SKIPPED, stored.having("ran")), (Outcome.PASSED, stored.having("passing"))):
         for number, position in np.transpose(each.each()).tolist():
             found[variants[number]][position] = verdict
-    for row in pa.concat_tables(history.incidents(test_ids=[test_id])).to_pylist():
+    for row in pa.concat_tables(history.non_passing(test_ids=[test_id])).to_pylist():
         found[row["variant"]][row["position"]] = Outcome(row["verdict"])
     times = history.commits["time"].to_pylist()
     return {name: [(times[at], verdict) for at, verdict in sorted(own.items())] for name, own in found.items()}

@@ -7,13 +7,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.core.arrow import numbers
 from flakypipe.core.edits import Edits
 from flakypipe.core.packages import buckets_of, cases_and_suites
 from flakypipe.history.arrays import Array, extreme_by, look_up, pair
-from flakypipe.history.names import carried_on
+from flakypipe.history.names import under_new_ids
 from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.flakes import DEPARTURES
+from flakypipe.tables.flakes import NEW_ID, REMOVED_TESTS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import PRESENCE
 from flakypipe.warehouse import Snapshot
@@ -30,47 +31,47 @@ _FEWEST_IN_A_MOVE = 3
 _LIKENESSES = (["name", "siblings", "holder"], ["name", "siblings"], ["name", "holder"], ["name"])
 
 
-def departures_of(snapshot: Snapshot) -> pa.Table:
+def removed_tests(snapshot: Snapshot) -> pa.Table:
     """A test may move to any package, so those that ended just before others began are looked at together."""
     born, ended = np.zeros((2, 0), np.int64)
     for rows in snapshot.batches(PRESENCE, ["first_run", "last_run", "missed"]):
         born = np.union1d(born, rows["first_run"])
         ended = np.union1d(ended, rows.filter(pc.field("missed") > 0)["last_run"])
     gaps = np.arange(1, _MOST_RUNS_IN_A_MOVE + 1)
-    may_be_heir = pc.field("first_run").isin(np.add.outer(ended, gaps).ravel())
+    may_be_new_id = pc.field("first_run").isin(np.add.outer(ended, gaps).ravel())
     may_have_moved = pc.field("last_run").isin(np.subtract.outer(born, gaps).ravel()) & (pc.field("missed") > 0)
     is_gone = pc.field("is_made_up") | pc.field("is_dropped")
-    found = snapshot.read_where(PRESENCE, PRESENCE.names, is_gone | may_be_heir | may_have_moved)
+    found = snapshot.read_where(PRESENCE, PRESENCE.names, is_gone | may_be_new_id | may_have_moved)
     if not len(found):
-        return DEPARTURES.schema.empty_table()
+        return REMOVED_TESTS.schema.empty_table()
     tests = found.sort_by([(name, "ascending") for name in TEST]).to_pandas()
 
     paths = snapshot.read(CHANGES)
     position = pc.index_in(paths["commit"], Timeline.of(snapshot).commits["commit"].combine_chunks())
     changes = pa.table({"position": position, "path": paths["path"]}).drop_null().to_pandas()
     case, suite, suites = cases_and_suites(pa.array(tests["test_id"], pa.large_string()))
-    heir = _heirs(tests.assign(suite=suite[case])[~tests["is_made_up"]], suites, changes).reindex(tests.index)
-    gone = tests.assign(heir=heir)[tests["is_made_up"] | tests["is_dropped"] | heir.notna()]
-    return pa.Table.from_pandas(gone, DEPARTURES.schema, preserve_index=False)
+    new_id = _new_ids(tests.assign(suite=suite[case])[~tests["is_made_up"]], suites, changes).reindex(tests.index)
+    gone = tests.assign(**{NEW_ID: new_id})[tests["is_made_up"] | tests["is_dropped"] | new_id.notna()]
+    return pa.Table.from_pandas(gone, REMOVED_TESTS.schema, preserve_index=False)
 
 
 def moves_of(snapshot: Snapshot) -> pa.Table:
-    return snapshot.read(DEPARTURES).filter(pc.field("heir").is_valid())
+    return snapshot.read(REMOVED_TESTS).filter(pc.field(NEW_ID).is_valid())
 
 
 def with_former_ids(snapshot: Snapshot) -> tuple[Snapshot, pa.Table]:
-    """A part, with the rows that its tests have under the ids that they were moved from; and all moves."""
-    moves, part = moves_of(snapshot), snapshot.part
-    if part:
-        former = moves["test_id"].filter(part.holds(buckets_of(moves["heir"])))
-        snapshot = snapshot.of_part(replace(part, guests=frozenset(former.to_pylist())))
+    """A shard, with the rows that its tests have under the ids that they were moved from; and all moves."""
+    moves, shard = moves_of(snapshot), snapshot.shard
+    if shard:
+        former = moves["test_id"].filter(shard.holds(buckets_of(moves[NEW_ID])))
+        snapshot = snapshot.of_shard(replace(shard, moved_in=frozenset(former.to_pylist())))
     return snapshot, moves
 
 
 def own_rows(snapshot: Snapshot, rows: pa.Table, moves: pa.Table) -> pa.Table:
-    """Under their ids of today, and without those that this puts in another part."""
-    rows = carried_on(rows, moves)
-    return rows.filter(snapshot.part.holds(buckets_of(rows["test_id"]))) if snapshot.part and len(moves) else rows
+    """Under their ids of today, and without those that this puts in another shard."""
+    rows = under_new_ids(rows, moves)
+    return rows.filter(snapshot.shard.holds(buckets_of(rows["test_id"]))) if snapshot.shard and len(moves) else rows
 
 
 def with_absences(tests: pd.DataFrame) -> pd.DataFrame:
@@ -105,7 +106,7 @@ def _is_made_up(tests: pd.DataFrame, variant: Array) -> Array:
     return np.asarray(is_once & ((commits >= _FEWEST_MADE_UP) & (share >= _MADE_UP_SHARE))[family])
 
 
-def _heirs(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "pd.Series[str]":
+def _new_ids(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "pd.Series[str]":
     """By row of `tests`, for those that were moved: the id that they have now."""
     ended, gaps = tests[tests["missed"] > 0], range(1, _MOST_RUNS_IN_A_MOVE + 1)
     # Runs are numbered through all variants, so equal numbers are of one variant.
@@ -117,17 +118,17 @@ def _heirs(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "pd.
     ended, born = (_with_names(each, suites) for each in (ended, born))
     ended, born = ended[ended["name"].isin(born["name"])], born[born["name"].isin(ended["name"])]
 
-    heir: dict[int, int] = {}
+    new_id: dict[int, int] = {}
     for first, new in born.groupby("first"):
         old = ended[np.isin(ended["last_run"], np.subtract.outer(new["first_run"].unique(), gaps))]
-        old = old[old["name"].isin(new["name"]) & ~old.index.isin(heir)]
+        old = old[old["name"].isin(new["name"]) & ~old.index.isin(new_id)]
         if len(old):
             paths = changes["path"][(changes["position"] > old["last"].min()) & (changes["position"] <= first)]
-            heir |= _moved(old, new, list(paths))
+            new_id |= _moved(old, new, list(paths))
     # Later births come last, so going back finds each chain's end already known.
-    for row in reversed(heir):
-        heir[row] = heir.get(heir[row], heir[row])
-    return pd.Series(tests["test_id"].loc[list(heir.values())].to_numpy(object), list(heir), object)
+    for row in reversed(new_id):
+        new_id[row] = new_id.get(new_id[row], new_id[row])
+    return pd.Series(tests["test_id"].loc[list(new_id.values())].to_numpy(object), list(new_id), object)
 
 
 def _with_names(tests: pd.DataFrame, suites: pa.Array) -> pd.DataFrame:
@@ -155,12 +156,36 @@ def _moved(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> dict[int, 
         )
         for each in (old, new)
     )
-    heir: dict[int, int] = {}
+    new_id: dict[int, int] = {}
     for likeness in _LIKENESSES:
         key = ["variant", *likeness]
-        left, right = old[~old.index.isin(heir)], new[~new.index.isin(heir.values()) & (new["is_edited"] | (not paths))]
+        left, right = (
+            old[~old.index.isin(new_id)],
+            new[~new.index.isin(new_id.values()) & (new["is_edited"] | (not paths))],
+        )
         pairs = left.drop_duplicates(key, keep=False).merge(right.drop_duplicates(key, keep=False), on=key)
         is_whole = ("siblings" in likeness) & (pairs["size_x"] >= _FEWEST_IN_A_MOVE)
         pairs = pairs[pairs["is_edited_x"] | is_whole]
-        heir |= dict(zip(pairs["row_x"], pairs["row_y"], strict=True))
-    return heir
+        new_id |= dict(zip(pairs["row_x"], pairs["row_y"], strict=True))
+    return new_id
+
+
+def presence_of(history: Timeline, totals: pa.Table) -> pd.DataFrame:
+    """`totals`, with `has_passed` and `ended_badly`.
+
+    `first_run` and `last_run` count the commits that its variant ran on, and `missed` those since.
+    """
+    variants, of_runs, positions = history.runs_of_variants()
+    keys, variant = np.unique(pair(of_runs, positions)), numbers(pc.index_in(totals["variant"], variants))
+    first, last = numbers(totals["first"]), numbers(totals["last"])
+    first_run, last_run, end = (
+        np.searchsorted(keys, pair(variant, at)) for at in (first, last, 0 * last + len(history))
+    )
+    tests: pd.DataFrame = totals.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get)
+    return tests.assign(
+        has_passed=tests["passes"] > 0,
+        ended_badly=tests["last_bad"] == last,
+        first_run=first_run,
+        last_run=last_run,
+        missed=end - last_run - 1,
+    )

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Floats, Ints, numbers
 from flakypipe.core.outcomes import UNFINISHED
-from flakypipe.history.numbering import Numbering, in_large_pieces
+from flakypipe.history.numbering import Numbering, in_large_chunks
 from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import TEST
 
@@ -88,9 +88,9 @@ class Runs:
         self._last_of_block = dict(zip(layout.block[positions].tolist(), positions.tolist(), strict=True))
         names = {name: Numbering(pa.string()) for name in NAMES}
 
-        def by_block(pieces: Iterable[pa.Table]) -> dict[int, pa.Table]:
+        def by_block(chunks: Iterable[pa.Table]) -> dict[int, pa.Table]:
             parts = defaultdict(list)
-            for rows in in_large_pieces(pieces):
+            for rows in in_large_chunks(chunks):
                 coded = _coded(rows, names)
                 for block in pc.unique(coded["block"]).to_pylist():
                     parts[block].append(coded.filter(pc.equal(coded["block"], block)).drop_columns("block"))
@@ -99,7 +99,7 @@ class Runs:
         stored = by_block(timeline.summaries(*NAMES, "passing", "flaky", "failed", "timed_results", "duration_us"))
         unfinished = by_block(
             rows.append_column("block", [layout.block[numbers(rows["position"])]])
-            for rows in timeline.incidents(verdicts=UNFINISHED)
+            for rows in timeline.non_passing(verdicts=UNFINISHED)
         )
         today = [] if current is None else [_coded(current.select(NAMES), names)]
         ids, variants = (numbers(pc.rank(names[name].values)).astype(np.int64) - 1 for name in TEST)

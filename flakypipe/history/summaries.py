@@ -13,12 +13,12 @@ from flakypipe.core.infrastructure import is_infrastructure
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.signatures import withheld
 from flakypipe.history.folding import Fold
-from flakypipe.history.heirs import inherited
 from flakypipe.history.interpretation import OUTCOME_NAMES, RANK, interpret, is_among
-from flakypipe.history.packing import BLOCK_OUTCOMES, INCIDENTS, SETTING_MATCHES, VERDICT_BITS
+from flakypipe.history.new_variants import inherited
+from flakypipe.history.packing import BLOCK_OUTCOMES, NON_PASSING, SETTING_MATCHES, VERDICT_BITS
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.published import FAILED_ATTEMPTS
-from flakypipe.tables.store import HEIRS, READ_RESULTS
+from flakypipe.tables.store import NEW_VARIANTS, READ_RESULTS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected, read_batches
 
@@ -30,7 +30,7 @@ _READ = projected(READ_RESULTS, ["batch_id", *TEST, "outcome", "message", "durat
 
 
 @dataclass(frozen=True)
-class Meaning:
+class FoldSettings:
     """The settings that summaries depend on."""
 
     aliases: Mapping[str, str]
@@ -39,7 +39,7 @@ class Meaning:
 
 
 def fold_blocks(
-    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, meaning: Meaning
+    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, meaning: FoldSettings
 ) -> dict[Table, pa.Table]:
     """`placed` are the batches to fold. `carried` are the blocks' other commits, whose summaries `base` has."""
     block_number, blocks = pd.factorize(placed["block"].to_numpy(np.int64))
@@ -47,11 +47,11 @@ def fold_blocks(
         placed.assign(block_number=block_number).astype({"block_number": "int32", "slot": "int32"}).sort_values("time")
     )
     commit = placed.groupby(["block", "slot"], sort=False).ngroup()
-    fold, heirs = Fold(blocks), snapshot.read(HEIRS)
+    fold, new_variants = Fold(blocks), snapshot.read(NEW_VARIANTS)
     parts: dict[Table, list[pa.Table]] = defaultdict(list)
     matches: set[tuple[int, str, str]] = set()
     for _, batches in placed.groupby(commit.map(shares(placed.groupby(commit)["rows"].sum(), _RESULTS_IN_MEMORY))):
-        stored = inherited(_results(snapshot, batches), heirs)
+        stored = inherited(_results(snapshot, batches), new_variants)
         results = interpret(stored, meaning.aliases, meaning.patterns)
         matches.update(_matches(stored, results, meaning))
         parts[FAILED_ATTEMPTS].append(_failed_attempts(results, batches, meaning.has_messages))
@@ -61,7 +61,7 @@ def fold_blocks(
 
     for block, commits in carried.groupby("block"):
         fold.carry_on(_carried(base, VERDICT_BITS, commits), blocks.tolist().index(block))
-        for table in (INCIDENTS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES):
+        for table in (NON_PASSING, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES):
             parts[table].append(_carried(base, table, commits))
     for table, rows in fold.summaries().items():
         parts[table].append(rows.select(table.names).cast(table.schema))
@@ -71,7 +71,7 @@ def fold_blocks(
 def _carried(base: Snapshot, table: Table, commits: pd.DataFrame) -> pa.Table:
     """The rows that one block's first commits had, under the block's new name."""
     before, now = (int(commits[name].iloc[0]) for name in ("carried_from", "block"))
-    files = [file for file in base.files(table) if str(before) in file.pieces]
+    files = [file for file in base.files(table) if str(before) in file.partitions]
     rows = rows_of_blocks(table, base.batches(table, files=files), commits.assign(block=before))
     if "block" in table.names:
         return rows.set_column(table.names.index("block"), "block", pa.repeat(now, len(rows)))
@@ -110,7 +110,7 @@ def _without_messages(results: pa.Table) -> pa.Table:
     )
 
 
-def _matches(stored: pa.Table, interpreted: pa.Table, meaning: Meaning) -> Iterator[tuple[int, str, str]]:
+def _matches(stored: pa.Table, interpreted: pa.Table, meaning: FoldSettings) -> Iterator[tuple[int, str, str]]:
     def distinct(rows: pa.Table, column: str, is_wanted: pc.Expression) -> Iterator[tuple[int, str]]:
         found = rows.filter(is_wanted).group_by(["block_number", column]).aggregate([])
         return zip(found["block_number"].to_pylist(), found[column].to_pylist(), strict=True)

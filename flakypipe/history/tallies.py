@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import numbers
 from flakypipe.core.outcomes import Outcome
 from flakypipe.history.arrays import pair
-from flakypipe.history.names import Names, carried_on
-from flakypipe.history.numbering import in_large_pieces
+from flakypipe.history.names import Names, under_new_ids
+from flakypipe.history.numbering import in_large_chunks
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
@@ -38,11 +38,11 @@ class Tallies:
         self.last_step, self.last_blocker = np.full((2, len(names)), -1)
 
         def verdicts_in(view: Timeline, test_ids: Collection[str] | None = None) -> Iterator[Verdicts]:
-            for rows in in_large_pieces(view.summaries(*TEST, "passing", "flaky", test_ids=test_ids)):
-                yield Verdicts.among(view, rows, names.number(carried_on(rows, moves)), len(names))
+            for rows in in_large_chunks(view.summaries(*TEST, "passing", "flaky", test_ids=test_ids)):
+                yield Verdicts.among(view, rows, names.number(under_new_ids(rows, moves)), len(names))
 
         present = timeline.snapshot.read(PRESENCE, [*TEST, "last_step", "last_step_us"])
-        test = names.number(carried_on(present, moves))
+        test = names.number(under_new_ids(present, moves))
         np.maximum.at(self.last_step, test[test >= 0], numbers(present["last_step"])[test >= 0])
         np.maximum.at(self.last_ran_us, test[test >= 0], numbers(present["last_step_us"])[test >= 0])
 
@@ -59,7 +59,7 @@ class Tallies:
             self.clean_in_all += verdicts.clean_passes.count()[flaked]
 
         recent = timeline.only(np.flatnonzero(timeline.has_results_since(since.date())))
-        for part in in_large_pieces(recent.incidents("rerun_us", "last_result_at")):
+        for part in in_large_chunks(recent.non_passing("rerun_us", "last_result_at")):
             rows = part.filter(pc.field("last_result_at") >= since)
             test, position = names.number(rows), rows["position"].to_numpy()
             np.add.at(self.rerun_us, test[test >= 0], rows["rerun_us"].to_numpy()[test >= 0])

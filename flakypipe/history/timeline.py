@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Ints, flags, kept, longs, numbers, texts
 from flakypipe.core.outcomes import Outcome
-from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_SIZE, BLOCK_VARIANTS, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_SIZE, BLOCK_VARIANTS, NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected
@@ -28,7 +28,7 @@ class Layout:
     def __init__(self, stored: pa.Table, in_view: Flags) -> None:
         rows = kept(stored, in_view)
         self._names = pc.unique(rows["block"])
-        self.pieces = set(map(str, self._names.to_pylist()))
+        self.partitions = set(map(str, self._names.to_pylist()))
         # By position; -1 for a commit that is not in view.
         self.block, self.slot = np.full((2, len(stored)), -1)
         self.block[in_view], self.slot[in_view] = self.block_of(rows), numbers(rows["slot"])
@@ -83,11 +83,11 @@ class Timeline:
         """For each tested commit, a number that changes whenever its verdicts may have."""
         return self._stored["block"]
 
-    def incidents(
+    def non_passing(
         self, *columns: str, verdicts: Collection[Outcome] | None = None, test_ids: Collection[str] | None = None
     ) -> Iterator[pa.Table]:
         """The verdicts in view that are more than a plain pass or skip: test, `position`, `verdict` and `columns`."""
-        for rows in self._read(INCIDENTS, [*TEST, "slot", "verdict", *columns], verdict=verdicts, test_id=test_ids):
+        for rows in self._read(NON_PASSING, [*TEST, "slot", "verdict", *columns], verdict=verdicts, test_id=test_ids):
             position = self.layout.position[numbers(rows["block"]), numbers(rows["slot"])]
             yield kept(rows.drop_columns(["block", "slot"]).append_column("position", longs(position)), position >= 0)
 
@@ -124,9 +124,13 @@ class Timeline:
 
     def _read(self, table: Table, columns: Sequence[str], **among: Collection[str] | None) -> Iterator[pa.Table]:
         """In parts, with `block` as its number. The first is empty, so that a table with no rows still has columns."""
-        schema, pieces = projected(table, ["block", *columns]), self.layout.pieces
+        schema, partitions = projected(table, ["block", *columns]), self.layout.partitions
         wanted = {name: texts(values) for name, values in among.items() if values is not None}
-        files = (file for file in self.snapshot.files(table) if not file.pieces or pieces.intersection(file.pieces))
+        files = (
+            file
+            for file in self.snapshot.files(table)
+            if not file.partitions or partitions.intersection(file.partitions)
+        )
         batches = ([batch] for batch in self.snapshot.batches(table, schema.names, files))
         empty = pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
         for part in chain([[empty]], batches):

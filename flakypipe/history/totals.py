@@ -69,7 +69,7 @@ class _Span:
     def totals(self) -> pa.Table:
         verdicts, listed = self._verdicts, self._verdicts.having("ran")
         last_bad = verdicts.having("failed").latest()
-        stopped = pa.concat_tables(self._history.incidents(verdicts=UNFINISHED))
+        stopped = pa.concat_tables(self._history.non_passing(verdicts=UNFINISHED))
         np.maximum.at(last_bad, self._names.number(stopped), numbers(stopped["position"]))
         columns = {
             "file": listed.latest_text("file"),

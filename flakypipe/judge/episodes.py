@@ -52,11 +52,11 @@ class Episodes(Bounds):
 def find_episodes(history: History) -> tuple[Episodes, pd.DataFrame]:
     """The episodes, and apart from them the FLAKY verdicts that are no evidence of flakiness.
 
-    On such a commit a failure began or ended between two runs. They are rows of the incidents, with `is_open`, and with
+    On such a commit a failure began or ended between two runs. They are rows of `non_passing` with `is_open`, and with
     `edge_of`: the first position of the failure that they adjoin, or -1.
     """
     failures = _failures(history)
-    flaky = history.incidents[history.incidents["is_flaky"]]
+    flaky = history.non_passing[history.non_passing["is_flaky"]]
     test, position, later = (flaky[name].to_numpy() for name in ("test", "position", "failed_later_runs"))
     step = history.steps_before(test, position)
 
@@ -99,7 +99,7 @@ def find_episodes(history: History) -> tuple[Episodes, pd.DataFrame]:
 
 def _failures(history: History) -> pd.DataFrame:
     """With what their verdicts add. A failure's usual message is its commonest, and of equals the latest."""
-    failures, failed = history.failures, history.incidents[~history.incidents["is_flaky"]]
+    failures, failed = history.failures, history.non_passing[~history.non_passing["is_flaky"]]
     failure = failed["failure"].to_numpy()
     times_said = failed.groupby(["failure", "template"])["test"].transform("size") * (failed["template"] >= 0)
     usual = failed.iloc[np.lexsort((failed["position"], times_said, failure))].drop_duplicates("failure", keep="last")

@@ -45,7 +45,7 @@ class History(Codebase):
     # test, position, is_flaky, failure, attempts, and what `read_attempts` and `read_messages` give: FAILED and FLAKY
     # verdicts, in the same order. `failure` is a row of `failures`, or -1.
     # `failed_later_runs` is above 0 only if the test passed at first, and then failed on every later run.
-    incidents: pd.DataFrame
+    non_passing: pd.DataFrame
 
     @cached_property
     def variant_of_test(self) -> Array:

@@ -46,7 +46,7 @@ class Checkpoints:
 
 
 def files_of(partitions: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:
-    return [file for file in files if file.pieces and file.pieces[0] in partitions]
+    return [file for file in files if file.partitions and file.partitions[0] in partitions]
 
 
 def files_but(partitions: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from flakypipe.config import Settings
-from flakypipe.core.packages import Part, cut
+from flakypipe.core.packages import Shard, make_shards
 from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.engines import Engine, R, T, uses_spark
@@ -71,16 +71,16 @@ class Context:
         """Run one task for each item."""
         return self.engine().map(function, items) if items else []
 
-    def parts(self, history: Timeline | None = None) -> list[Part]:
+    def shards(self, history: Timeline | None = None) -> list[Shard]:
         """The data decides how many, and never the cluster, so that the tables are the same on any."""
         tests = (Timeline.of(self.draft) if history is None else history).most_tests()
-        return cut(math.ceil(tests / self.settings.tests_per_task))
+        return make_shards(math.ceil(tests / self.settings.tests_per_task))
 
-    def in_parts(self, work: Callable[[Draft], R]) -> list[R]:
-        return self.run([(work, part) for part in self.parts()])
+    def in_shards(self, work: Callable[[Draft], R]) -> list[R]:
+        return self.run([(work, shard) for shard in self.shards()])
 
-    def run(self, tasks: Sequence[tuple[Callable[[Draft], R], Part]]) -> list[R]:
-        """Each task gets the draft as its part sees it. The files that it adds there are added to ours, in order."""
+    def run(self, tasks: Sequence[tuple[Callable[[Draft], R], Shard]]) -> list[R]:
+        """Each task gets the draft as its shard sees it. The files that it adds there are added to ours, in order."""
         # Another stage may add tables while the engine pickles this, so it gets a copy.
         done = self.map(partial(_run, _copy(self.draft)), tasks)
         tables = self.draft.release.tables
@@ -89,9 +89,9 @@ class Context:
         return [result for _, result in done]
 
 
-def _run(draft: Draft, task: tuple[Callable[[Draft], R], Part]) -> tuple[dict[str, list[DataFile]], R]:
-    (work, part), own, before = task, _copy(draft), draft.release.tables
-    result = work(own.of_part(part))
+def _run(draft: Draft, task: tuple[Callable[[Draft], R], Shard]) -> tuple[dict[str, list[DataFile]], R]:
+    (work, shard), own, before = task, _copy(draft), draft.release.tables
+    result = work(own.of_shard(shard))
     changed = {name: files for name, files in own.release.tables.items() if files is not before.get(name)}
     return {
         name: [file for file in files if file not in before.get(name, ())] for name, files in changed.items()

@@ -19,7 +19,7 @@ from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.engines import PARTITION, Input, Script, Stored, View
 from flakypipe.pipeline.engines.embedded import Embedded
 from flakypipe.pipeline.intake.task import key_id
-from flakypipe.pipeline.standing.rates import DECIMALS, Z_95
+from flakypipe.pipeline.status.rates import DECIMALS, Z_95
 from flakypipe.pipeline.traits import BANDS, extensions_of
 from flakypipe.tables import judged
 from flakypipe.tables.declaration import Table

@@ -9,15 +9,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.core.packages import Part, cut
+from flakypipe.core.packages import Shard, make_shards
 from flakypipe.core.text import counted
-from flakypipe.history.heirs import find_heirs, merged_sightings
+from flakypipe.history.new_variants import find_new_variants, first_and_last_seen
 from flakypipe.history.ordering import visible_batches
-from flakypipe.history.summaries import Meaning
+from flakypipe.history.summaries import FoldSettings
 from flakypipe.history.updating import plan_update, to_frame
 from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.store import HEIRS, READ_RESULTS, SIGHTED_BATCHES, SIGHTINGS
+from flakypipe.tables.store import FIRST_AND_LAST_SEEN, NEW_VARIANTS, READ_RESULTS, SEEN_BATCHES
 from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.counted import counted_batches, counted_commits
 from flakypipe.warehouse.files import projected, read_batches
@@ -25,43 +25,48 @@ from flakypipe.warehouse.files import projected, read_batches
 log = logging.getLogger("flakypipe")
 
 
-def update_heirs(context: Context, batches: pd.DataFrame) -> pa.Table:
+def update_new_variants(context: Context, batches: pd.DataFrame) -> pa.Table:
     draft, base = context.draft, context.base
     of_reports = batches.loc[batches["is_history"] & batches["is_report"], ["batch_id", "commit", "file"]]
-    covered = base.read(SIGHTED_BATCHES)
-    is_covered = of_reports.set_index(SIGHTED_BATCHES.names).index.isin(
+    covered = base.read(SEEN_BATCHES)
+    is_covered = of_reports.set_index(SEEN_BATCHES.names).index.isin(
         list(zip(*covered.to_pydict().values(), strict=True))
     )
     holds = is_covered.sum() == len(covered)  # Otherwise some no longer count, and all are read again.
-    draft.put(SIGHTED_BATCHES, _to_arrow(of_reports))
-    for table in (SIGHTINGS, HEIRS):
+    draft.put(SEEN_BATCHES, _to_arrow(of_reports))
+    for table in (FIRST_AND_LAST_SEEN, NEW_VARIANTS):
         draft.set_files(table, base.files(table) if holds else [])
     if len(unread := of_reports[~is_covered] if holds else of_reports):
-        context.run([(partial(_sight, str(key), _to_arrow(rows)), Part()) for key, rows in unread.groupby("file")])
-        sighted = draft.only([SIGHTINGS])
-        for table in (SIGHTINGS, HEIRS):
+        context.run(
+            [
+                (partial(_note_first_and_last, str(key), _to_arrow(rows)), Shard())
+                for key, rows in unread.groupby("file")
+            ]
+        )
+        seen = draft.only([FIRST_AND_LAST_SEEN])
+        for table in (FIRST_AND_LAST_SEEN, NEW_VARIANTS):
             draft.set_files(table, [])
-        parts = cut(math.ceil(sighted.count(SIGHTINGS) / context.settings.tests_per_task))
-        context.run([(partial(_find_heirs, sighted.of_part(part)), part) for part in parts])
-    return draft.read(HEIRS).sort_by([(name, "ascending") for name in HEIRS.names])
+        shards = make_shards(math.ceil(seen.count(FIRST_AND_LAST_SEEN) / context.settings.tests_per_task))
+        context.run([(partial(_find_new_variants, seen.of_shard(shard)), shard) for shard in shards])
+    return draft.read(NEW_VARIANTS).sort_by([(name, "ascending") for name in NEW_VARIANTS.names])
 
 
 def _to_arrow(batches: pd.DataFrame) -> pa.Table:
-    return pa.Table.from_pandas(batches[SIGHTED_BATCHES.names], SIGHTED_BATCHES.schema, preserve_index=False)
+    return pa.Table.from_pandas(batches[SEEN_BATCHES.names], SEEN_BATCHES.schema, preserve_index=False)
 
 
-def _sight(key: str, batches: pa.Table, draft: Draft) -> None:
+def _note_first_and_last(key: str, batches: pa.Table, draft: Draft) -> None:
     schema = projected(READ_RESULTS, ["batch_id", *TEST, "timestamp"])
     rows = pa.Table.from_batches(read_batches(draft.store, key, schema), schema)
     commit = batches["commit"].take(pc.index_in(rows["batch_id"], batches["batch_id"]))
-    seen = pa.table([*rows.select(TEST).columns, *[rows["timestamp"], commit] * 2], schema=SIGHTINGS.schema)
-    draft.add(SIGHTINGS, merged_sightings(seen.drop_null()))
+    seen = pa.table([*rows.select(TEST).columns, *[rows["timestamp"], commit] * 2], schema=FIRST_AND_LAST_SEEN.schema)
+    draft.add(FIRST_AND_LAST_SEEN, first_and_last_seen(seen.drop_null()))
 
 
-def _find_heirs(sighted: Snapshot, draft: Draft) -> None:
-    sightings = merged_sightings(sighted.read(SIGHTINGS))
-    draft.add(SIGHTINGS, sightings)
-    draft.add(HEIRS, find_heirs(sightings))
+def _find_new_variants(seen: Snapshot, draft: Draft) -> None:
+    ends = first_and_last_seen(seen.read(FIRST_AND_LAST_SEEN))
+    draft.add(FIRST_AND_LAST_SEEN, ends)
+    draft.add(NEW_VARIANTS, find_new_variants(ends))
 
 
 def summarise(context: Context) -> None:
@@ -72,8 +77,8 @@ def summarise(context: Context) -> None:
     if len(batches) and not batches["is_history"].any():
         busiest = batches.groupby("branch")["rows"].sum().idxmax()
         draft.note(f"No result is on branch {settings.main_branch}. If {busiest} is the main line, set main_branch.")
-    meaning = Meaning(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
-    update = plan_update(context.base, draft, batches, commits, update_heirs(context, batches), meaning)
+    meaning = FoldSettings(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
+    update = plan_update(context.base, draft, batches, commits, update_new_variants(context, batches), meaning)
     log.info("%-9s %s to fold", "classify", counted(update.results_to_fold, "result"))
     written = context.map(operator.call, update.tasks)
     for table, kept in update.kept.items():

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.pipeline.standing.rates import DECIMALS, wilson_interval
+from flakypipe.pipeline.status.rates import DECIMALS, wilson_interval
 
 # A name such as `.gitignore` has no extension.
 EXTENSION_PATTERN = r"[^/\\.]\.+(?<extension>[^/\\.]+)\z"

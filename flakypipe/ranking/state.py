@@ -63,7 +63,7 @@ class State:
 
 def store_learned(draft: Draft, names: pa.Table, learned: Learned) -> None:
     """A part's arrays have names of their own, so that an earlier `select` cannot take one part for all."""
-    root = f"{_VERSION}-{draft.part.buckets.start}" if draft.part else _VERSION
+    root = f"{_VERSION}-{draft.shard.buckets.start}" if draft.shard else _VERSION
     draft.add(SELECTION_TESTS, names)
     arrays = (
         rows.select(SELECTION_ARRAYS.names).cast(SELECTION_ARRAYS.schema)

@@ -14,15 +14,15 @@ from flakypipe.config import Settings
 from flakypipe.config.key_pattern import match_key
 from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError
-from flakypipe.readers.marks import FOLDER, is_mark, read_mark
-from flakypipe.readers.pieces import Piece, Rows, SourceObject, Tally, report_pieces
+from flakypipe.readers.chunks import Chunk, Rows, SourceObject, Tally, report_chunks
+from flakypipe.readers.mark_files import FOLDER, is_mark, read_mark
 from flakypipe.readers.reports import is_report, read_reports
 from flakypipe.readers.reports.formats import allure
 from flakypipe.readers.reports.retries import work_of
 from flakypipe.readers.tabular import read_table
+from flakypipe.readers.uploads.chunks import upload_chunks
 from flakypipe.readers.uploads.envelope import is_upload
-from flakypipe.readers.uploads.pieces import upload_pieces
-from flakypipe.tables.marks import MARKS
+from flakypipe.tables.inputs import MARKS
 
 # Raise it when the same object would be read differently: objects still in the source are then read again.
 READER_VERSION: int = 4
@@ -33,13 +33,13 @@ _LITTER_STARTS = ("._", "~$", ".~lock.", "_success", "_started_", "_committed_")
 _WORKBOOK_MARKS = (b"xl/workbook.xml", b"xl/worksheets/", b"xl/_rels/", b"opendocument.spreadsheet")
 
 
-def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Piece]:
+def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Chunk]:
     """Raises InputError if the object as a whole cannot be read; what was yielded before is then void."""
     content = source_object.content
     if _is_litter(source_object.key) or (content.is_whole and not content.size):
         yield Tally(_fingerprint("nothing", source_object.key), 0)
     elif is_upload(content.head):
-        yield from upload_pieces(content, settings)
+        yield from upload_chunks(content, settings)
     elif is_mark(content.head):
         if not source_object.key.startswith(f"{FOLDER}/"):
             raise InputError(f"It is a mark, and marks count only under {FOLDER}/.")
@@ -49,7 +49,7 @@ def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Pie
         raise InputError("It is a spreadsheet workbook. Save the sheet as CSV.")
     elif not content.head.startswith(b"PAR1") and is_report(content.head):
         run = _run_from_key(source_object, settings.key_pattern)
-        rows_read = yield from report_pieces(
+        rows_read = yield from report_chunks(
             read_reports(content.path, source_object.key), _as_own_job(run, source_object.key)
         )
         yield Tally(_report_fingerprint(source_object, run), rows_read)

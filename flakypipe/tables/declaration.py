@@ -45,7 +45,7 @@ class Table:
     is_published: bool = True
     is_private: bool = False
     # A task that works on some packages sees only their tests' rows.
-    is_cut: bool = False
+    is_sharded: bool = False
 
     @property
     def names(self) -> list[str]:

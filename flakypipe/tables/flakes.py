@@ -127,7 +127,7 @@ JUDGED_VERDICTS = Table(
         count("red_runs", "CI runs in which it failed and never passed."),
     ),
     is_published=False,
-    is_cut=True,
+    is_sharded=True,
 )
 
 JUDGED_SUSPECTS = replace(SUSPECTS, name="judged_suspects", is_published=False)
@@ -145,13 +145,16 @@ JUDGED_TRIALS = Table(
     is_published=False,
 )
 
-DEPARTURES = Table(
+# Stored tables keep the names that format version 1 gave them.
+NEW_ID = "heir"
+
+REMOVED_TESTS = Table(
     "departures",
     "test whose id will not be reported again, under either judge",
     (
         TEST_ID,
         VARIANT,
-        Column("heir", TEXT, "The id that it has had since its file was moved.").optional(),
+        Column(NEW_ID, TEXT, "The id that it has had since its file was moved.").optional(),
         Column("last", LONG, "The position of its last commit."),
         count("missed", "The commits that its variant has run on since."),
     ),

@@ -39,7 +39,7 @@ RULE_TESTS = Table(
         Column("runner", TEXT, "The runner that reported it, where known.").optional(),
     ),
     is_published=False,
-    is_cut=True,
+    is_sharded=True,
 )
 
 # Null under the rule judge.
@@ -60,7 +60,7 @@ HEALTH_COLUMNS = tuple(
 )
 
 TESTS = Table(
-    "tests", "test with a result in the window", (*RULE_TESTS.columns, *HEALTH_COLUMNS), key=TEST, is_cut=True
+    "tests", "test with a result in the window", (*RULE_TESTS.columns, *HEALTH_COLUMNS), key=TEST, is_sharded=True
 )
 
 SIGNATURE = Column("signature", TEXT, "The message's first line, with numbers and ids masked.", is_free_text=True)
@@ -93,7 +93,7 @@ FAILURES = Table(
         HINT,
     ),
     key=(*TEST, "first_failed_commit"),
-    is_cut=True,
+    is_sharded=True,
 )
 
 SUSPECTS = Table(

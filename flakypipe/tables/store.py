@@ -16,16 +16,15 @@ from flakypipe.tables.declaration import (
     Table,
     count,
 )
-from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, RESULTS
-from flakypipe.tables.marks import MARKS
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, MARKS, RESULTS
 from flakypipe.tables.published import REJECTED_INPUTS
 
 _READ_ID = Column("read_id", LONG, "Names one reading of one object.")
 _BATCH_ID = Column("batch_id", LONG, "Names a batch.")
 
 
-def stored(name: str, grain: str, *columns: Column, is_cut: bool = False) -> Table:
-    return Table(name, grain, columns, is_published=False, is_cut=is_cut)
+def stored(name: str, grain: str, *columns: Column, is_sharded: bool = False) -> Table:
+    return Table(name, grain, columns, is_published=False, is_sharded=is_sharded)
 
 
 LEDGER = stored(
@@ -99,7 +98,10 @@ COMMIT_NAMES = stored(
 
 ABANDONED_COMMITS = stored("abandoned_commits", "commit that a force-push took off the main line", COMMIT)
 
-SIGHTINGS = stored(
+# Stored tables keep the names that format version 1 gave them.
+NEW_VARIANT = "heir"
+
+FIRST_AND_LAST_SEEN = stored(
     "sightings",
     "test that the history's reports name",
     TEST_ID,
@@ -108,17 +110,17 @@ SIGHTINGS = stored(
     Column("first_commit", TEXT, "That result's commit."),
     Column("last_at", TIME, "The time of its newest result."),
     Column("last_commit", TEXT, "That result's commit."),
-    is_cut=True,
+    is_sharded=True,
 )
 
-SIGHTED_BATCHES = stored("sighted_batches", "batch that `sightings` covers", _BATCH_ID, COMMIT)
+SEEN_BATCHES = stored("sighted_batches", "batch that those first and last results cover", _BATCH_ID, COMMIT)
 
-HEIRS = stored(
+NEW_VARIANTS = stored(
     "heirs",
     "test whose variant became known, and variant that carries its history on",
     TEST_ID,
     VARIANT,
-    Column("heir", TEXT, "The variant that it has had since."),
+    Column(NEW_VARIANT, TEXT, "The variant that it has had since."),
 )
 
 AUTHORS = Table(
@@ -177,7 +179,7 @@ PRESENCE = stored(
     Column("last_step_us", LONG, "The time of the newest result of such a verdict; else 0."),
     Column("is_made_up", FLAG, "Its id was made up for one run."),
     Column("is_dropped", FLAG, "It ended badly, and is no longer reported."),
-    is_cut=True,
+    is_sharded=True,
 )
 
 RULE_FAILURES = stored(
@@ -197,5 +199,5 @@ RULE_FAILURES = stored(
     count("length", "As in `failures`."),
     Column("rule_cause", TEXT, "As in `failures`."),
     Column("rule_reason", TEXT, "Which clause of the rule decided."),
-    is_cut=True,
+    is_sharded=True,
 )

@@ -21,7 +21,7 @@ from flakypipe.warehouse.keys import new_data_key
 from flakypipe.warehouse.release import DataFile
 
 if TYPE_CHECKING:
-    from flakypipe.core.packages import Part
+    from flakypipe.core.packages import Shard
 
 _COUNTERS = ("sequence",)
 # The last column of a stored table that is cut. Published files have only the columns that are declared.
@@ -45,7 +45,7 @@ class FileWriter:
     def write(self, table: Table, parts: Iterable[pa.Table], partition: str = "", **labels: Any) -> list[DataFile]:
         """Write one file, or none if there are no rows. The labels are fields of `DataFile`."""
         filled = (part.select(table.names).cast(table.schema) for part in parts if part.num_rows)
-        is_sorted = table.is_cut and not table.is_published
+        is_sorted = table.is_sharded and not table.is_published
         groups = _by_bucket(list(filled)) if is_sorted else filled
         first = next(groups, None)
         if first is None:
@@ -81,37 +81,37 @@ def _by_bucket(parts: list[pa.Table]) -> Iterator[pa.Table]:
             yield rows.take(longs(order[start : start + _ROWS_PER_GROUP]))
 
 
-def read_batches(store: Store, key: str, schema: pa.Schema, part: "Part | None" = None) -> Iterator[pa.RecordBatch]:
-    """From a distant store, only these columns are fetched, and only the row groups that `part` has tests in."""
+def read_batches(store: Store, key: str, schema: pa.Schema, shard: "Shard | None" = None) -> Iterator[pa.RecordBatch]:
+    """From a distant store, only these columns are fetched, and only the row groups that `shard` has tests in."""
     with _opened(store, key) as (file, copy):
         held = file.schema_arrow.names
         groups, columns = [file.metadata.row_group(number) for number in range(file.num_row_groups)], set(schema.names)
         wanted = list(range(len(groups)))
-        if part:
-            columns |= {_BUCKET, "test_id"} if part.guests or _BUCKET not in held else {_BUCKET}
-            wanted = _groups_of(part, groups) if _BUCKET in held else wanted
+        if shard:
+            columns |= {_BUCKET, "test_id"} if shard.moved_in or _BUCKET not in held else {_BUCKET}
+            wanted = _groups_of(shard, groups) if _BUCKET in held else wanted
         copy.fetch(_bytes_of([groups[number] for number in wanted], columns))
         for batch in file.iter_batches(_ROWS_PER_BATCH, wanted, [name for name in held if name in columns]):
-            yield _conformed(_rows_of(part, batch) if part else batch, schema)
+            yield _conformed(_rows_of(shard, batch) if shard else batch, schema)
 
 
-def _groups_of(part: "Part", groups: list[pq.RowGroupMetaData]) -> list[int]:
+def _groups_of(shard: "Shard", groups: list[pq.RowGroupMetaData]) -> list[int]:
     from flakypipe.core.packages import buckets_of
 
-    buckets = np.union1d(part.buckets, buckets_of(texts(part.guests)))
+    buckets = np.union1d(shard.buckets, buckets_of(texts(shard.moved_in)))
     bounds = (group.column(group.num_columns - 1).statistics for group in groups)
     return [number for number, each in enumerate(bounds) if ((buckets >= each.min) & (buckets <= each.max)).any()]
 
 
-def _rows_of(part: "Part", batch: pa.RecordBatch) -> pa.RecordBatch:
+def _rows_of(shard: "Shard", batch: pa.RecordBatch) -> pa.RecordBatch:
     import pyarrow.compute as pc
 
     from flakypipe.core.packages import buckets_of
 
     bucket = numbers(batch[_BUCKET]) if _BUCKET in batch.schema.names else buckets_of(batch["test_id"])
-    is_wanted = part.holds(bucket)
-    if part.guests:
-        is_wanted |= flags(pc.is_in(batch["test_id"], texts(part.guests)))
+    is_wanted = shard.holds(bucket)
+    if shard.moved_in:
+        is_wanted |= flags(pc.is_in(batch["test_id"], texts(shard.moved_in)))
     return kept(batch, is_wanted)
 
 

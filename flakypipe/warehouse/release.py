@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, date, datetime, time, timedelta
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from flakypipe.errors import StorageError
 from flakypipe.warehouse.keys import new_release_id
@@ -15,14 +15,14 @@ class DamagedRecord(StorageError):
     """A release record that cannot be parsed."""
 
 
-class DataFile(BaseModel, frozen=True):
+class DataFile(BaseModel, frozen=True, populate_by_name=True):
     key: str
     rows: int
     size: int
     written_by: str
     # What its rows are of, such as blocks or a month, so that it can be kept, or passed over unread. Empty if unknown.
-    pieces: tuple[str, ...] = ()
-    # If it was written for a part of the tests: that part's first bucket, and the one after its last.
+    partitions: tuple[str, ...] = Field((), alias="pieces")
+    # If it was written for a shard: that shard's first bucket, and the one after its last.
     buckets: tuple[int, int] | None = None
 
 
@@ -68,7 +68,7 @@ class Release(BaseModel):
         return datetime.combine(self.window_start, time(), UTC)
 
     def to_json(self) -> bytes:
-        return self.model_dump_json(indent=1).encode()
+        return self.model_dump_json(indent=1, by_alias=True).encode()
 
     @staticmethod
     def from_json(data: bytes, uri: str) -> "Release":

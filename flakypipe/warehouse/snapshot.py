@@ -17,12 +17,12 @@ from flakypipe.warehouse.release import DataFile, Release
 if TYPE_CHECKING:
     import pyarrow.compute as pc
 
-    from flakypipe.core.packages import Part
+    from flakypipe.core.packages import Shard
 
 
 class Snapshot:
-    # If set, tables that are cut show only these tests' rows.
-    part: "Part | None" = None
+    # If set, sharded tables show only these tests' rows.
+    shard: "Shard | None" = None
 
     def __init__(self, store: Store, release: Release) -> None:
         self.store = store
@@ -41,11 +41,11 @@ class Snapshot:
         self, table: Table, columns: Sequence[str] | None = None, files: Iterable[DataFile] | None = None
     ) -> Iterator[pa.RecordBatch]:
         """Read the table's files, or only those given."""
-        schema, part = projected(table, columns), self.part if table.is_cut else None
-        by_key = {file.key: file for file in (self.files(table) if files is None else files) if _may_hold(file, part)}
+        schema, shard = projected(table, columns), self.shard if table.is_sharded else None
+        by_key = {file.key: file for file in (self.files(table) if files is None else files) if _may_hold(file, shard)}
         for key in self.store.expecting(by_key):
-            is_all_wanted = part is None or by_key[key].buckets == (part.buckets.start, part.buckets.stop)
-            yield from read_batches(self.store, key, schema, None if is_all_wanted else part)
+            is_all_wanted = shard is None or by_key[key].buckets == (shard.buckets.start, shard.buckets.stop)
+            yield from read_batches(self.store, key, schema, None if is_all_wanted else shard)
 
     def read(self, table: Table, /, columns: Sequence[str] | None = None, **equal_to: object) -> pa.Table:
         """Read the whole table, or the rows in which some of the columns read have the given values."""
@@ -55,8 +55,8 @@ class Snapshot:
         return pa.Table.from_batches(batches, projected(table, columns))
 
     def read_own(self, table: Table) -> pa.Table:
-        """What this part added, in the order that it did; for all tests, what each part added in turn."""
-        files = (file for file in self.files(table) if _may_hold(file, self.part))
+        """What this shard added, in the order that it did; for all tests, what each shard added in turn."""
+        files = (file for file in self.files(table) if _may_hold(file, self.shard))
         return pa.Table.from_batches(self.batches(table, files=files), table.schema)
 
     def read_where(
@@ -73,9 +73,9 @@ class Snapshot:
         files = {table.name: self.files(table) for table in tables if self.has(table)}
         return Snapshot(self.store, self.release.model_copy(update={"tables": files, "checkpoints": {}}))
 
-    def of_part(self, part: "Part") -> Self:
+    def of_shard(self, shard: "Shard") -> Self:
         narrowed = copy(self)
-        narrowed.part = None if part.is_whole else part
+        narrowed.shard = None if shard.is_whole else shard
         return narrowed
 
     def is_stale(self, day: date, after_days: int) -> bool:
@@ -115,20 +115,22 @@ class Draft(Snapshot):
     def put(self, table: Table, rows: pa.Table) -> None:
         self.set_files(table, self.writer.write(table, [rows]))
 
-    def add(self, table: Table, rows: pa.Table, pieces: tuple[str, ...] = ()) -> None:
+    def add(self, table: Table, rows: pa.Table, partitions: tuple[str, ...] = ()) -> None:
         """Add the rows to the table as a new file, and keep its other files."""
-        buckets = self.part and (self.part.buckets.start, self.part.buckets.stop)
-        self.set_files(table, [*self.files(table), *self.writer.write(table, [rows], pieces=pieces, buckets=buckets)])
+        buckets = self.shard and (self.shard.buckets.start, self.shard.buckets.stop)
+        self.set_files(
+            table, [*self.files(table), *self.writer.write(table, [rows], partitions=partitions, buckets=buckets)]
+        )
 
     def note(self, text: str) -> None:
         if text not in self.release.notices:
             self.release.notices.append(text)
 
 
-def _may_hold(file: DataFile, part: "Part | None") -> bool:
-    if part is None or part.guests or file.buckets is None:
+def _may_hold(file: DataFile, shard: "Shard | None") -> bool:
+    if shard is None or shard.moved_in or file.buckets is None:
         return True
-    return file.buckets[0] < part.buckets.stop and part.buckets.start < file.buckets[1]
+    return file.buckets[0] < shard.buckets.stop and shard.buckets.start < file.buckets[1]
 
 
 def _matching(batch: pa.RecordBatch, equal_to: dict[str, object]) -> pa.RecordBatch:

@@ -19,6 +19,7 @@ from flakypipe.tables.dataset import SPLITS, TRAIT_NAMES
 from flakypipe.warehouse import Warehouse
 from tests.support.environment import PROJECT, shared
 from tests.support.pipeline import KEY, run_pipeline
+from tests.support.targets import above, at_most
 
 HISTORIES = ["dask-distributed", "gap-packages"]
 
@@ -67,8 +68,8 @@ def best_guesses(commits, columns):
 
 
 def report(name, confidence):
-    above = (confidence > 0.2 + 1e-9).mean()
-    print(f"{name}: {len(confidence):,} commits, best guess right {confidence.mean():.1%}, above 1 in 5 {above:.1%}")
+    over = (confidence > 0.2 + 1e-9).mean()
+    print(f"{name}: {len(confidence):,} commits, best guess right {confidence.mean():.1%}, above 1 in 5 {over:.1%}")
 
 
 @pytest.mark.parametrize("history", HISTORIES)
@@ -108,8 +109,12 @@ def test_linkage_of_the_shareable_export(history, warehouse_of):
     print(f"\n{history}: {len(told):,} commits. {' '.join(export.notices)}")
     print(f"shown: {told[TRAIT_NAMES].notna().mean().round(2).to_dict()}")
     print(f"linking to the repository names {is_right.mean():.1%} of the authors; the busiest wrote {busiest:.1%}")
-    report("knowing who is in each crowd", confidence := best_guesses(told, ["split", *TRAIT_NAMES]))
-    assert max(confidence.mean(), is_right.mean()) <= max(0.2, best_guesses(told, ["split"]).mean()) + 1e-9
+    report("knowing who is in each anonymity group", confidence := best_guesses(told, ["split", *TRAIT_NAMES]))
+    # In a group that shows nothing, the busiest author has the share that the repository already tells anyone.
+    shows_something = told[TRAIT_NAMES].notna().any(axis=1)
+    at_most("the best guess in the worst group that shows a trait", confidence[shows_something].max(), 0.2 + 1e-9, 9)
+    at_most("the best guess in the worst group", confidence.max(), 0.2 + 1e-9, 9)
+    at_most("the share of authors named by linking", is_right.mean(), 0.2, 9)
 
 
 @pytest.mark.parametrize("team", [None, 3])
@@ -147,9 +152,10 @@ def test_baselines_within_and_across_projects(warehouse_of):
         assert pd.read_csv(io.StringIO(printed)).set_index(["task", "guess"])["roc_auc"]["failures", "model"] > 0.5
 
 
-def test_the_example_beats_the_majority_on_dask(warehouse_of):
+def test_the_example_beats_both_baselines_on_dask(warehouse_of):
     version = export_dataset(Settings(warehouse=warehouse_of("dask-distributed")))
     printed = example("train_failures", version)
     print(f"\n{printed}")
     scores = pd.read_csv(io.StringIO(printed)).set_index(["rows", "guess"]).loc["all failures", ["accuracy", "f1"]]
-    assert (scores.loc["model"] > scores.loc["majority"]).all()
+    for score, so_far in {"accuracy": 0, "f1": 0}.items():
+        above(f"the model's {score}", scores.loc["model", score], scores.drop("model")[score].max(), so_far)

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.tables.judged import FAILURES
 from flakypipe.tables.store import BATCHES, LEDGER, READ_RESULTS
 from flakypipe.warehouse import Draft, Warehouse
@@ -56,7 +56,9 @@ def write_warehouse(uri):
     passing = bits ^ (2**COMMITS - 1)
     draft.put(VERDICT_BITS, filled(VERDICT_BITS, TESTS, test_id=names, block=1, failed=bits, passing=passing))
     slot, test = np.nonzero(failed)
-    draft.put(INCIDENTS, filled(INCIDENTS, len(test), test_id=names.take(test), block=1, slot=slot, verdict="FAILED"))
+    draft.put(
+        NON_PASSING, filled(NON_PASSING, len(test), test_id=names.take(test), block=1, slot=slot, verdict="FAILED")
+    )
     judged = {"cause": "breakage", "rule_cause": "breakage", "p_breakage": 1, "first_failed_commit": ids.take(slot)}
     draft.put(FAILURES, filled(FAILURES, len(test), test_id=names.take(test), **judged))
     house.publish(draft.release)

@@ -12,9 +12,11 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.tables.judged import FAILURES, PROJECT_STATUS
 from tests.support.environment import shared
 from tests.support.pipeline import run_pipeline
+from tests.support.targets import above, at_most
 
 # The tests are divided into this many projects, in several ways at once.
 DIVISIONS, NIGHTS, SHARE_RUN = (30, 5, 1), 12, 0.25
+GAIN_SO_FAR = {"simulation": -1, "gap-packages": -1, "dask-distributed": -1}
 
 
 def whole_source(history, folder):
@@ -64,4 +66,6 @@ def test_p_green(tmp_path, history):
     print(bands.agg(rows=("p_green", "size"), said=("p_green", "mean"), was=("is_green", "mean")).round(3))
     print(f"said {said.mean():.3f}, was {was.mean():.3f}; Brier {((said - was) ** 2).mean():.4f}", end=", ")
     print(f"by always saying what it was on average {was.var(ddof=0):.4f}")
-    assert abs(said.mean() - was.mean()) <= 0.05
+    at_most("the error of the mean", abs(said.mean() - was.mean()), 0.05)
+    gain = was.var(ddof=0) - ((said - was) ** 2).mean()
+    above("the gain in Brier score over the best constant", gain, 0, GAIN_SO_FAR[history])

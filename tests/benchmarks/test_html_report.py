@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pytest
 
 from flakypipe.exports.report.page import MOST_BYTES
-from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_SIZE, NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, TESTS
 from flakypipe.tables.published import MONTHLY_TRANSITIONS
@@ -72,7 +72,7 @@ def publish_large(warehouse, tests, broken):
         columns |= dict.fromkeys(("message", "reason"), "TimeoutError: the shipment was not split in time. " * 2)
         columns |= {"first_failed_commit": named("c", position)}
         columns |= {"breakage_id": "b"} if cause == "breakage" else {"fixed_commit": named("c", position + 1)}
-        for table in (INCIDENTS, JUDGED_VERDICTS, FAILURES):
+        for table in (NON_PASSING, JUDGED_VERDICTS, FAILURES):
             parts.setdefault(table, []).append(filled(table, len(names), **columns))
     for table, rows in parts.items():
         draft.set_files(table, draft.writer.write(table, rows))

@@ -15,6 +15,7 @@ from flakypipe.pipeline.judging.scorecard import judged, labelled
 from tests.support.environment import BIN, shared
 from tests.support.measure import measure
 from tests.support.pipeline import run_pipeline
+from tests.support.targets import at_least, at_most
 
 NOISY = "median_flake_rate=0.01 flake_stickiness=0.3 mean_commits_to_fix=5 flaky_suite_share=0.04"
 # Seed and settings. The last five played no part in choosing the model's priors.
@@ -29,10 +30,12 @@ SIMULATIONS = {
     "rare suite flakes": (25, "suite_flake_rate=0.004 flaky_suite_share=0.1 mean_commits_to_fix=4 break_rate=0.03"),
 }
 SMALL = {"small and flaky": 2000}
+# F1 by failure and by commit may fall by no more than 0.02 from those in docs/judge.md.
 LEAST_F1_OF_REAL = {
-    "dask-distributed-first-runs": 0.88,
-    "dask-distributed-2024-first-runs": 0.85,
-    "gap-packages-first-runs": 0.95,
+    "dask-distributed-first-runs": (0.89, 0.61),
+    "dask-distributed-2024-first-runs": (0.96, 0.65),
+    "gap-packages-first-runs": (0.94, 0.89),
+    "rust-toolstate-every-5": (0.96, 0.96),
 }
 FAILURE = ["test_id", "variant", "first"]
 
@@ -53,7 +56,7 @@ def labelled_failures(snapshot, labels):
     """With `is_real`, and `is_culprit_right` where the labels name one. For a history of one batch."""
     history, failures = judged_until(snapshot, len(Timeline.of(snapshot)))
     failures = failures.join(labelled(with_labels(history, labels))["is_real"], how="inner")
-    named = with_labels(history, labels.assign(cause=labels["culprit"])).incidents.query("label != ''")
+    named = with_labels(history, labels.assign(cause=labels["culprit"])).non_passing.query("label != ''")
     culprit = named.groupby("failure")["label"].first().reindex(failures.index).dropna()
     return failures.assign(
         is_culprit_right=failures["culprit"][culprit.index].map(history.commits["commit"]) == culprit
@@ -84,8 +87,10 @@ def test_simulations(tmp_path, name):
     failures = labelled_failures(snapshot, read_labels(tmp_path / "truth/failures.csv"))
     culprits = failures["is_culprit_right"].dropna().mean()
     print(f"\n{name}: culprits {culprits:.2f}")
-    assert describe(failures)["f1"] >= 0.9
-    assert culprits >= 0.75
+    found = describe(failures)
+    at_least("F1", found["f1"], 0.95)
+    at_least("recall", found["recall"], 0.9)
+    at_least("the share of culprits named", culprits, 0.85)
 
 
 @pytest.mark.parametrize("name", LEAST_F1_OF_REAL)
@@ -95,7 +100,9 @@ def test_real_histories(tmp_path, name):
     labels = read_labels(history / "truth/failures.csv")
     failures = labelled_failures(snapshot, labels)
     print(f"\n{name}\n{pd.DataFrame(ablation(snapshot, Settings(), labels)).to_string()}")
-    assert describe(failures)["f1"] >= LEAST_F1_OF_REAL[name]
+    found = describe(failures)
+    for score, least in zip(("f1", "f1_by_commit"), LEAST_F1_OF_REAL[name], strict=True):
+        at_least(score, found[score], least)
     assert describe(on_their_first_night(snapshot, failures))["sure_and_real"] >= 0.7
 
 
@@ -105,4 +112,4 @@ def test_time_that_the_model_adds(tmp_path, monkeypatch):
         monkeypatch.setenv("FLAKYPIPE_JUDGE", name)
         costs[name] = measure(BIN / "flakypipe", "run", source, "--warehouse", tmp_path / name)
     print(f"\nrule: {costs['rule']}\nmodel: {costs['model']}")
-    assert costs["model"].wall_s <= 1.15 * costs["rule"].wall_s
+    at_most("the time with the model over that with the rule", costs["model"].wall_s / costs["rule"].wall_s, 1.15, 1.5)

@@ -16,9 +16,9 @@ import pytest
 
 from flakypipe.core.outcomes import Outcome
 from flakypipe.gate.quarantine import Quarantine
-from flakypipe.history.packing import INCIDENTS, TIMELINE, VERDICT_BITS
-from flakypipe.pipeline.standing.conclusions import flake_signatures
-from flakypipe.pipeline.standing.quarantine import evidence_among, held_on_evidence
+from flakypipe.history.packing import NON_PASSING, TIMELINE, VERDICT_BITS
+from flakypipe.pipeline.status.conclusions import flake_signatures
+from flakypipe.pipeline.status.quarantine import evidence_among, held_on_evidence
 from flakypipe.readers.reports import Case
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.declaration import TEST
@@ -38,7 +38,7 @@ def first_failures(snapshot, truth):
     labels["variant"] = labels.get("variant", "")
     firsts = snapshot.read(RULE_FAILURES, [*TEST, "first_failed_commit"]).to_pandas()
     cases = labels.merge(firsts.rename(columns={"first_failed_commit": "commit"})).merge(commits)
-    cases = cases.merge(snapshot.read(INCIDENTS).to_pandas(), on=[*TEST, "block", "slot"])
+    cases = cases.merge(snapshot.read(NON_PASSING).to_pandas(), on=[*TEST, "block", "slot"])
     return cases.assign(case=cases.index.astype(str))
 
 
@@ -69,8 +69,8 @@ def quarantine_before(cases, snapshot, settings):
     signatures = {}
     for row in flake_signatures(recent, datetime(1970, 1, 1, tzinfo=UTC)).to_pylist():
         signatures.setdefault((row["test_id"], row["variant"]), []).append(row)
-    standing = [{"since": "", "is_forced": False}]
-    return Quarantine({(row.test_id, row.case): standing for row in held.itertuples()}, signatures)
+    test_rows = [{"since": "", "is_forced": False}]
+    return Quarantine({(row.test_id, row.case): test_rows for row in held.itertuples()}, signatures)
 
 
 @pytest.mark.parametrize("name", ["dask", *SIMULATIONS])

@@ -20,6 +20,7 @@ from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.state import State
 from tests.support.environment import shared
 from tests.support.pipeline import run_pipeline
+from tests.support.targets import above
 
 
 def later_culprits_caught(snapshot, simulation, day):
@@ -62,7 +63,7 @@ def test_the_backtest_of_a_real_history_beats_the_baselines(tmp_path, history, b
         result = backtest(snapshot, Settings(backtest_budgets=[budget], backtest_breaks=breaks))
         print(f"\n{history}\n{describe(result)}")
         ours, *baselines = (getattr(score, figure).value for score in result.scores)
-        assert ours >= max(baselines)
+        above(f"our lead in {figure}, on {breaks} breaks", ours - max(baselines), 0, so_far=0)
 
 
 def test_gap_when_no_path_runs_everything(tmp_path):
@@ -72,7 +73,7 @@ def test_gap_when_no_path_runs_everything(tmp_path):
         result = backtest(snapshot, settings)
         print(f"\n{describe(result)}")
         ours, *baselines = (score.breaking_commits_caught for score in result.scores)
-        assert ours >= max(baselines)
+        above(f"our lead in commits caught, on {breaks} breaks", ours - max(baselines), 0, so_far=0)
 
 
 def test_how_much_of_the_lead_on_gap_is_luck(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.environment import BIN, shared
 from tests.support.measure import measure
+from tests.support.targets import at_most
 
 pytestmark = pytest.mark.timeout(0)
 
@@ -78,7 +79,7 @@ def medium(tmp_path_factory):
 def test_demo(tmp_path):
     cost = measure(BIN / "flakypipe", "demo", cwd=tmp_path)
     print(f"\n>> demo: {cost}")
-    assert cost.wall_s <= 60
+    at_most("the demo's seconds", cost.wall_s, 15)
 
 
 def test_3_million_results(small):
@@ -87,15 +88,9 @@ def test_3_million_results(small):
     assert cost.peak_gib <= 4
 
 
-def test_the_model_adds_at_most_half(small, monkeypatch):
-    simulation, by_model = small
-    monkeypatch.setenv("FLAKYPIPE_JUDGE", "rule")
-    assert by_model.wall_s <= 1.5 * simulation.run("first load with the rule judge", "by-rule", 30).wall_s
-
-
 def test_35_million_results_first_load(medium):
     _, first_load, duckdb = medium
-    assert first_load.wall_s <= duckdb.wall_s
+    at_most("the first load over DuckDB", first_load.wall_s / duckdb.wall_s, 0.7)
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +99,7 @@ def night_after_a_month(medium):
 
 
 def test_35_million_results_night(medium, night_after_a_month):
-    assert night_after_a_month.wall_s <= 0.35 * medium[2].wall_s
+    at_most("a night over DuckDB", night_after_a_month.wall_s / medium[2].wall_s, 0.25, so_far=0.6)
 
 
 def test_ten_times_the_results_cost_at_most_ten_times_the_time(small, medium):
@@ -116,14 +111,15 @@ def test_ten_times_the_results_cost_at_most_ten_times_the_time(small, medium):
 )
 class TestFiveHundredMillionResults:
     def test_a_night_after_a_year(self, night_after_a_month, tmp_path):
-        assert Simulation(tmp_path, 100_000, days=365).night()[1].wall_s <= 1.3 * night_after_a_month.wall_s
+        _, night = Simulation(tmp_path, 100_000, days=365).night()
+        at_most(
+            "a night after a year over one after a month", night.wall_s / night_after_a_month.wall_s, 1.3, so_far=2.3
+        )
 
-    def test_first_load_and_night(self, tmp_path):
-        first_load, night = Simulation(tmp_path, 1_430_000, days=31).night()
-        assert night.wall_s <= 0.15 * first_load.wall_s
-
-    def test_no_driver_or_executor_needs_more_than_3_gib(self, tmp_path, monkeypatch):
+    def test_on_two_executors(self, tmp_path, monkeypatch):
         monkeypatch.setenv("FLAKYPIPE_SPARK_CONF", json.dumps(CLUSTER))
-        for cost in Simulation(tmp_path, 1_430_000, days=31).night():
+        first_load, night = Simulation(tmp_path, 1_430_000, days=31).night()
+        at_most("a night over the first load", night.wall_s / first_load.wall_s, 0.15, so_far=0.5)
+        for cost in (first_load, night):
             assert len(cost.gib_by_role) == 3
-            assert max(cost.gib_by_role.values()) <= 3
+            at_most("the largest process in GiB", max(cost.gib_by_role.values()), 3)

@@ -9,8 +9,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from flakypipe.config import Settings
+from flakypipe.readers.chunks import Rows, SourceObject
 from flakypipe.readers.objects import read_object
-from flakypipe.readers.pieces import Rows, SourceObject
 
 TESTS = 10_000
 
@@ -37,8 +37,8 @@ def measure(name, count, read):
 
 
 def rows_in(file):
-    pieces = read_object(SourceObject(file.name, datetime.now(UTC), file), Settings())
-    return sum(len(piece.rows) for piece in pieces if isinstance(piece, Rows))
+    chunks = read_object(SourceObject(file.name, datetime.now(UTC), file), Settings())
+    return sum(len(chunk.rows) for chunk in chunks if isinstance(chunk, Rows))
 
 
 def test_speed_of_each_format(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from flakypipe.history.packing import TIMELINE, VERDICT_BITS
-from flakypipe.pipeline.standing.projects import assess_projects
+from flakypipe.pipeline.status.projects import assess_projects
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from tests.support.histories import DAY, tables_of
 from tests.support.pipeline import START, in_process, publish_rows

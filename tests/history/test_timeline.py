@@ -41,7 +41,7 @@ def test_answers_equal_those_of_the_spelled_out_history(history, view):
 
 
 def test_incidents_come_by_position(history):
-    parts = history.only(range(60, 70)).incidents(test_ids=["t1"])
+    parts = history.only(range(60, 70)).non_passing(test_ids=["t1"])
     found = {row["position"]: row["verdict"] for part in parts for row in part.to_pylist()}
     assert found == {at: OUTCOME_OF[MARKS[1, at]] for at in range(60, 70) if MARKS[1, at] in "F~T"} != {}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from flakypipe.pipeline.judging.attempts import describe
+from flakypipe.pipeline.judging.loading import describe
 from flakypipe.tables.flakes import NEXT_RUNS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from tests.support.pipeline import rows_of

@@ -1,6 +1,6 @@
 import pytest
 
-from flakypipe.tables.flakes import DEPARTURES
+from flakypipe.tables.flakes import NEW_ID, REMOVED_TESTS
 from tests.support.judging import Project, lasting
 
 OLD, NEW = "tests.test_old", "tests.web.test_new"
@@ -13,8 +13,8 @@ def project(tmp_path):
     return project
 
 
-def departures(project):
-    return {row["test_id"]: row["heir"] for row in project.store().read(DEPARTURES).to_pylist()}
+def removed_tests(project):
+    return {row["test_id"]: row[NEW_ID] for row in project.store().read(REMOVED_TESTS).to_pylist()}
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_a_move_is_found_from_the_changes_and_the_names(project, names, changed,
         project.add(f"{OLD}::test_{name}", on=range(20))
         project.add(f"{NEW}::test_{name}", on=range(20, 30))
     project.changed[20] = changed
-    assert departures(project) == {f"{OLD}::test_{name}": f"{NEW}::test_{name}" for name in names if is_moved}
+    assert removed_tests(project) == {f"{OLD}::test_{name}": f"{NEW}::test_{name}" for name in names if is_moved}
 
 
 def test_files_that_move_together_and_move_again_keep_their_own_tests(project):
@@ -43,7 +43,7 @@ def test_files_that_move_together_and_move_again_keep_their_own_tests(project):
     project.changed = {
         at: [f"{to}/test_{file}.py" for to in ends for file in "xy"] for at, ends in ((10, "ab"), (20, "bc"))
     }
-    assert departures(project) == {
+    assert removed_tests(project) == {
         f"{old}.test_{file}::test_init": f"c.test_{file}::test_init" for old in "ab" for file in "xy"
     }
 
@@ -52,7 +52,7 @@ def test_a_copy_is_no_move(project):
     project.add(f"{OLD}::test_a")
     project.add(f"{NEW}::test_a", on=range(20, 30))
     project.changed[20] = ["tests/test_old.py", "tests/web/test_new.py"]
-    assert departures(project) == {}
+    assert removed_tests(project) == {}
 
 
 def test_ids_that_will_not_come_back(project):
@@ -64,7 +64,7 @@ def test_ids_that_will_not_come_back(project):
     made_up = [f"tests.test_keys::test_key[{at * 7919:x}]" for at in range(30)]
     for at, test in enumerate(made_up):
         project.add(test, on=[at])
-    assert set(departures(project)) == {
+    assert set(removed_tests(project)) == {
         "app.PoolTest::classMethod",
         "tests.test_load",
         "tests.test_gone::test_deleted",
@@ -79,4 +79,4 @@ def test_ids_that_may(project):
     project.add("tests.test_c::test_skipped", {10: "boom"} | lasting(11, 19, ("S", "")))
     for size in range(5):
         project.add(f"tests.test_d::test_added[{size}]", on=[29])
-    assert departures(project) == {}
+    assert removed_tests(project) == {}

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from flakypipe.config.night import JudgingSettings
-from flakypipe.pipeline.standing.conclusions import conclude
-from flakypipe.pipeline.standing.quarantine import held_on_evidence
+from flakypipe.pipeline.status.conclusions import conclude
+from flakypipe.pipeline.status.quarantine import held_on_evidence
 from flakypipe.tables.flakes import QUARANTINE
 from tests.support.pipeline import draft_on, in_process
 

@@ -57,7 +57,7 @@ def nights(tmp_path_factory):
 def test_the_nights_publish_what_one_run_does(nights):
     folder, (*_, last) = nights
     at_once = run_pipeline(folder / "source", folder / "at-once", "2026-07-08", until="schedule", **SETTINGS)
-    assert len(last.parts()) == 2
+    assert len(last.shards()) == 2
     assert published_tables(last.draft) == published_tables(at_once.draft)
     failures = last.draft.read(FAILURES, test_id="b.T::fixed_tonight", length=254)
     assert failures.select(["fixed_commit", "rule_cause"]).to_pylist() == [
@@ -115,7 +115,7 @@ def test_spark_is_sized_for_closed_months_only_if_it_will_read_them(nights, chan
     release = Release.following(first.draft.release, date(2026, 6, 21), settings.window_days)
     release.cache_key = cache_key_of(settings)
     tonight = Context(settings, first.warehouse, Draft(first.draft.store, release))
-    tobefore.draft = first.draft
+    tonight.base = first.draft
     tests, streaks = first.draft.count(ACTIVITY), first.draft.count(STREAKS)
     assert streaks > 2 * tests
     assert tonight.expected_rows() == tests + (streaks if reads_all else 2 * tests)
@@ -130,7 +130,7 @@ def test_the_files_of_unchanged_months_are_kept_and_not_audited_again(nights, ta
     """The judge still has July's first commits in view when it judges June."""
     _, (_, before, last) = nights
     kept = [file for file in last.draft.files(table) if file in before.draft.files(table)]
-    assert {file.pieces for file in kept} == {(f"2026-0{month}",) for month in months}
+    assert {file.partitions for file in kept} == {(f"2026-0{month}",) for month in months}
     findings = CheckResults.validate_json(last.draft.store.read(validation_key(last.draft.release.release_id)))
     audited = {finding.rows for finding in findings if finding.suite == table.name}
     assert audited == {last.draft.count(table) - sum(file.rows for file in kept)}

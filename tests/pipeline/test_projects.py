@@ -5,7 +5,7 @@ import pytest
 
 from flakypipe.config import load_settings
 from flakypipe.errors import ConfigError
-from flakypipe.pipeline.standing.projects import assess_projects
+from flakypipe.pipeline.status.projects import assess_projects
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from tests.support.histories import DAY, tables_of
 from tests.support.pipeline import in_process, publish_rows
@@ -50,7 +50,7 @@ def test_with_no_projects_all_tests_are_one(status, marks, state, not_run):
 def test_one_projects_failures_do_not_hold_another(status):
     projects = {"cart": "cart.*", "pay": ["pay*::a", "pay*::b", "!*.slow::*"], "web": "web/*", "typo": "crat.*"}
     histories = {"cart.x::a": "PFF", "pay.x::a": "PPP", "pay.slow::b": "PFF", "x": "PPP"}
-    found = status(histories, projects, standing={"x": {"file": "web/x.ts"}})
+    found = status(histories, projects, test_rows={"x": {"file": "web/x.ts"}})
     assert {name: (row.state, row.p_green, row.tests) for name, row in found.items()} == {
         "cart": ("red", 0, 1),
         "pay": ("green", 1, 1),

@@ -32,7 +32,7 @@ def test_the_name_does_not_decide_the_kind():
     [("a/.DS_Store", b"\0\0\0\1Bud1"), ("_SUCCESS", "{}"), (".part-0.crc", b"crc\0"), ("a.csv", ""), ("a.csv", "\n")],
 )
 def test_litter_and_empty_objects_yield_only_a_tally(key, data):
-    assert len(read(data, key).pieces) == 1
+    assert len(read(data, key).chunks) == 1
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import pytest
 
-from flakypipe.core.packages import Part, buckets_of, cut
+from flakypipe.core.packages import Shard, buckets_of, cut
 from flakypipe.errors import UnreadableObject
 from flakypipe.storage import Entry, open_store, s3
 from flakypipe.tables.judged import RULE_TESTS
@@ -103,11 +103,11 @@ def test_only_the_wanted_columns_and_row_groups_are_fetched(large, behind):
         snapshot.store.client.meta.events.register(
             "after-call", lambda parsed, **_: sizes.append(parsed["ContentLength"])
         )
-        return snapshot.of_part(part).read(RULE_TESTS, columns), sum(sizes) / large.files(RULE_TESTS)[0].size
+        return snapshot.of_shard(part).read(RULE_TESTS, columns), sum(sizes) / large.files(RULE_TESTS)[0].size
 
     (whole, _), (names, of_names), (tenth, of_tenth) = (
-        read(None, Part()),
-        read(["test_id"], Part()),
+        read(None, Shard()),
+        read(["test_id"], Shard()),
         read(None, cut(10)[3]),
     )
     assert names["test_id"] == whole["test_id"]

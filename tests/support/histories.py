@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from flakypipe.core.signatures import signature
-from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_SIZE, NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
 from tests.support.pipeline import OUTCOME_OF, START
@@ -12,13 +12,15 @@ from tests.support.pipeline import OUTCOME_OF, START
 DAY = START.date() + timedelta(days=10)
 
 
-def tables_of(histories, *, quarantined=None, standing=None, causes=None, commits=None, message="boom", variant=""):
+def tables_of(histories, *, quarantined=None, test_rows=None, causes=None, commits=None, message="boom", variant=""):
     """`quarantined` gives tests their flakes as {message: attempts}; with none, a test is on the manual list.
 
-    `standing` adds columns to a test's row in `tests`. `causes` gives (cause, p_breakage); the default is a breakage.
+    `test_rows` adds columns to a test's row in `tests`. `causes` gives (cause, p_breakage); the default is a breakage.
     """
     commits = commits or [f"c{number}" for number in range(max(map(len, histories.values())))]
-    tables = {table: [] for table in (TIMELINE, TESTS, FAILURES, INCIDENTS, VERDICT_BITS, QUARANTINE, FLAKE_SIGNATURES)}
+    tables = {
+        table: [] for table in (TIMELINE, TESTS, FAILURES, NON_PASSING, VERDICT_BITS, QUARANTINE, FLAKE_SIGNATURES)
+    }
 
     def place(at):
         return dict(zip(("block", "slot"), divmod(at, BLOCK_SIZE), strict=True))
@@ -33,7 +35,7 @@ def tables_of(histories, *, quarantined=None, standing=None, causes=None, commit
     for test_id, marks in histories.items():
         test = {"test_id": test_id, "variant": variant}
         row = {"status": "healthy", "reason": "It is steady.", "last_result_at": time(len(marks.rstrip(".")) - 1)}
-        tables[TESTS].append(test | row | (standing or {}).get(test_id, {}))
+        tables[TESTS].append(test | row | (test_rows or {}).get(test_id, {}))
         for start in range(0, len(marks), BLOCK_SIZE):
             part = list(enumerate(marks[start : start + BLOCK_SIZE]))
             kinds = {"ran": OUTCOME_OF, "passing": "P~", "failed": "F"}
@@ -41,7 +43,7 @@ def tables_of(histories, *, quarantined=None, standing=None, causes=None, commit
             tables[VERDICT_BITS].append(test | bits | {"block": start // BLOCK_SIZE})
         for found in re.finditer("[^PS.]", marks):
             row = {"verdict": OUTCOME_OF[found[0]], "attempts": found[0], "message": message}
-            tables[INCIDENTS].append(test | row | place(found.start()))
+            tables[NON_PASSING].append(test | row | place(found.start()))
         cause, p_breakage = (causes or {}).get(test_id, ("breakage", 1.0))
         for found in re.finditer("F[^P~]*", marks):
             first, passed = commits[found.start()], marks.rfind("P", 0, found.start())

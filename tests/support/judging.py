@@ -8,15 +8,14 @@ import pyarrow as pa
 from flakypipe.core.outcomes import MARKS as LETTERS
 from flakypipe.core.outcomes import fold
 from flakypipe.history.months import Months
-from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, INCIDENTS, TIMELINE, VERDICT_BITS
-from flakypipe.history.renames import departures_of
+from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, NON_PASSING, TIMELINE, VERDICT_BITS
+from flakypipe.history.renames import removed_tests
 from flakypipe.pipeline.judging.batches import Batch
 from flakypipe.pipeline.judging.loading import assemble
 from flakypipe.pipeline.judging.storing import judge_verdicts
-from flakypipe.pipeline.stages.classify import condense_part
-from flakypipe.tables.flakes import DEPARTURES
-from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.marks import MARKS
+from flakypipe.pipeline.stages.classify import condense_shard
+from flakypipe.tables.flakes import REMOVED_TESTS
+from flakypipe.tables.inputs import CHANGES, MARKS
 from flakypipe.tables.store import RULE_FAILURES
 from tests.support.pipeline import OUTCOME_OF, START, publish_rows
 
@@ -45,7 +44,7 @@ class Project:
         self.marks.append({"kind": kind, "reason": "seen", "marked_at": START, **columns})
 
     def store(self):
-        tables = {table: [] for table in (TIMELINE, VERDICT_BITS, BLOCK_VARIANTS, INCIDENTS, RULE_FAILURES, CHANGES)}
+        tables = {table: [] for table in (TIMELINE, VERDICT_BITS, BLOCK_VARIANTS, NON_PASSING, RULE_FAILURES, CHANGES)}
         tested = sorted({at for results in self.results.values() for at in results})
         place = {at: dict(zip(("block", "slot"), divmod(n, BLOCK_SIZE), strict=True)) for n, at in enumerate(tested)}
         for at in range(self.commits):
@@ -64,7 +63,7 @@ class Project:
                 if verdict not in "PS":
                     runs = [f"{at}-{variant}-{number}" for number in range(len(attempts))]
                     row = {"verdict": OUTCOME_OF[verdict], "attempts": attempts, "run_ids": runs, "message": message}
-                    tables[INCIDENTS].append(test | place[at] | row | {"last_result_at": START + timedelta(hours=at)})
+                    tables[NON_PASSING].append(test | place[at] | row | {"last_result_at": START + timedelta(hours=at)})
             for block, bits in blocks.items():
                 tables[VERDICT_BITS].append(
                     test | bits | {"block": block, "file": "", "last_result_at": START} | UNTIMED
@@ -72,8 +71,8 @@ class Project:
                 tables[BLOCK_VARIANTS].append({"block": block, "variant": variant, "ran": bits["ran"], "tests": 1})
             tables[RULE_FAILURES] += [test | failure for failure in _failures("".join(strip))]
         draft = publish_rows(self.folder, START.date(), tables | {MARKS: self.marks})
-        condense_part(draft, draft, Months(frozenset(), open_from="", read_from=""))
-        draft.put(DEPARTURES, departures_of(draft))
+        condense_shard(draft, draft, Months(frozenset(), open_from="", read_from=""))
+        draft.put(REMOVED_TESTS, removed_tests(draft))
         return draft
 
     def history(self):

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from flakypipe.config import Settings
+from flakypipe.readers.chunks import Rejection, Rows, SourceObject, Tally
 from flakypipe.readers.objects import read_object
-from flakypipe.readers.pieces import Rejection, Rows, SourceObject, Tally
 from flakypipe.storage import open_store
 
 MODIFIED_AT = datetime(2026, 3, 5, 12, tzinfo=UTC)
@@ -15,10 +15,10 @@ MODIFIED_AT = datetime(2026, 3, 5, 12, tzinfo=UTC)
 
 @dataclass
 class Read:
-    pieces: list
+    chunks: list
 
     def rows(self, table="results"):
-        batches = [piece for piece in self.pieces if isinstance(piece, Rows) and piece.table.name == table]
+        batches = [chunk for chunk in self.chunks if isinstance(chunk, Rows) and chunk.table.name == table]
         return [row for batch in batches for row in batch.rows.to_pylist()]
 
     def column(self, name, table="results"):
@@ -26,11 +26,11 @@ class Read:
 
     @property
     def rejections(self):
-        return [piece for piece in self.pieces if isinstance(piece, Rejection)]
+        return [chunk for chunk in self.chunks if isinstance(chunk, Rejection)]
 
     @property
     def fingerprint(self):
-        return self.pieces[-1].fingerprint
+        return self.chunks[-1].fingerprint
 
 
 def read(content, key="data", modified_at=MODIFIED_AT, **settings):
@@ -39,20 +39,20 @@ def read(content, key="data", modified_at=MODIFIED_AT, **settings):
         file = Path(folder, "object")
         file.write_bytes(content.encode() if isinstance(content, str) else content)
         found = Read(list(read_object(SourceObject(key, modified_at, file), Settings(**settings))))
-    batches = [piece for piece in found.pieces if isinstance(piece, Rows)]
+    batches = [chunk for chunk in found.chunks if isinstance(chunk, Rows)]
     for batch in batches:
         batch.rows.validate(full=True)
         assert batch.rows.schema == batch.table.schema
         assert not any(batch.rows[column.name].null_count for column in batch.table.columns if not column.is_optional)
     kept, lost = sum(len(batch.rows) for batch in batches), sum(each.rows_lost for each in found.rejections)
-    assert found.pieces[-1] == Tally(found.fingerprint, kept + lost)
+    assert found.chunks[-1] == Tally(found.fingerprint, kept + lost)
     return found
 
 
 def read_source(source, **settings):
     store = open_store(str(source))
     keys = sorted(entry.key for entry in store.entries())
-    return Read([piece for key in keys for piece in read(store.read(key), key, **settings).pieces])
+    return Read([chunk for key in keys for chunk in read(store.read(key), key, **settings).chunks])
 
 
 def junit(**outcomes):

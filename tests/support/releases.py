@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 
-from flakypipe.history.packing import BLOCK_SIZE, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_SIZE, NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, SUSPECTS, TESTS
 from tests.support.pipeline import publish_rows
@@ -61,8 +61,8 @@ def publish_histories(warehouse, histories, *, hours_apart=24, message="It went 
         _add_failures(tables, test, history, message)
         last_run = tables[TIMELINE][len(history.rstrip(".")) - 1]["time"]
         if last_run >= END - timedelta(days=30):
-            standing = {**STEADY, **test, **_standing(history), "last_result_at": last_run}
-            tables[TESTS].append(standing | (columns or {}).get(key, {}))
+            test_rows = {**STEADY, **test, **_status(history), "last_result_at": last_run}
+            tables[TESTS].append(test_rows | (columns or {}).get(key, {}))
     for table, rows in (more or {}).items():
         tables[table] += rows
     return publish_rows(warehouse, AS_OF, tables)
@@ -78,7 +78,7 @@ def _add_verdicts(tables, test, history, message):
             attempts = {"FAILED": "F", "FLAKY": "FP", "ABORTED_BY_TOOL": "T", "INTERNAL_ERROR": "I"}[VERDICTS[mark]]
             runs = [f"run {commit['position']}"] * len(attempts)
             facts = {"verdict": VERDICTS[mark], "attempts": attempts, "run_ids": runs, "message": message}
-            tables[INCIDENTS].append(row | facts)
+            tables[NON_PASSING].append(row | facts)
             if mark not in "TI":
                 cause = {**CAUSES, "~": "flake", "!": "breakage"}[mark]
                 is_failed = mark in CAUSES
@@ -110,7 +110,7 @@ def _add_failures(tables, test, history, message):
             tables[SUSPECTS].append(suspect)
 
 
-def _standing(history):
+def _status(history):
     flakes = history.count("f") + history.count("~")
     now = {"B": "broken", "O": "broken", "!": "broken", "T": "blocked"}.get(history.rstrip(".")[-1])
     return {

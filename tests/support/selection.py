@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, INCIDENTS, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import FAILURES, RULE_TESTS
 from tests.support.pipeline import OUTCOME_OF, START, in_process, publish_rows
@@ -30,14 +30,14 @@ def summaries_of(histories, changes=None, hours_apart=24, durations=None, files=
                 "slot": position % BLOCK_SIZE,
             }
         )
-    tables = {TIMELINE: timeline, VERDICT_BITS: [], INCIDENTS: [], RULE_TESTS: [], FAILURES: []}
+    tables = {TIMELINE: timeline, VERDICT_BITS: [], NON_PASSING: [], RULE_TESTS: [], FAILURES: []}
     for key, history in histories.items():
         test_id, variant = key if isinstance(key, tuple) else (key, "")
         test = {"test_id": test_id, "variant": variant, "file": (files or {}).get(test_id, ""), "runner": ""}
         marked = [(commit, mark) for commit, mark in zip(timeline, history, strict=False) if mark != "."]
         on_main = [(commit["commit"], mark) for commit, mark in marked if commit["is_history"]]
         tables[VERDICT_BITS] += _bits(test, marked, (durations or {}).get(test_id))
-        tables[INCIDENTS] += [test | at | {"verdict": OUTCOME_OF[mark]} for at, mark in marked if mark not in "PS"]
+        tables[NON_PASSING] += [test | at | {"verdict": OUTCOME_OF[mark]} for at, mark in marked if mark not in "PS"]
         tables[FAILURES] += _failures(test, on_main)
         if on_main:
             is_decided = any(mark in "P~F" for _, mark in on_main)

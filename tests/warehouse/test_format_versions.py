@@ -18,9 +18,8 @@ import pytest
 
 from flakypipe import read_table
 from flakypipe.tables.catalog import PUBLISHED
-from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.inputs import CHANGES, MARKS
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, FAILURES
-from flakypipe.tables.marks import MARKS
 from flakypipe.tables.published import OUTCOMES, REJECTED_INPUTS
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.counted import counted_commits

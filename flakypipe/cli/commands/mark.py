@@ -42,7 +42,7 @@ def command(
     outage RUN_ID             that run's failures were the infrastructure's
     culprit COMMIT --test ID  that commit broke the test
     """
-    from flakypipe.ci.marks import store_mark, stored_id
+    from flakypipe.ci.marking import store_mark, stored_id
     from flakypipe.ci.upload.sending import open_source
     from flakypipe.config import load_settings
 

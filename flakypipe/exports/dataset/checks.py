@@ -78,7 +78,7 @@ def _groups(commits: pd.DataFrame, k: int) -> CheckSuite:
         Check("every commit's author is known", gxe.ExpectColumnValuesToNotBeNull(column="person")),
         Check(f"no person wrote more than 1 in {k} of the commits that look alike", is_hidden),
     ]
-    return CheckSuite("crowds", rows, checks)
+    return CheckSuite("anonymity groups", rows, checks)
 
 
 def _extensions(export: Export, commits: pd.DataFrame) -> CheckSuite:

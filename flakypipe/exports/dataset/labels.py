@@ -22,7 +22,7 @@ _CONFIDENCE_STEPS = 20
 def judged_verdicts(snapshot: Snapshot, timeline: pd.DataFrame) -> pd.DataFrame:
     """Each FAILED or FLAKY verdict of the history, with `p`, the chance that it is real."""
     history = timeline[timeline["is_history"]].reset_index()
-    failing = Timeline.of(snapshot).incidents("attempts", verdicts=[Outcome.FAILED, Outcome.FLAKY])
+    failing = Timeline.of(snapshot).non_passing("attempts", verdicts=[Outcome.FAILED, Outcome.FLAKY])
     verdicts = pa.concat_tables(failing).to_pandas().rename(columns={"position": "at"}).sort_values("at")
 
     columns = ["first_failed_commit", "last_passed_commit", "cause", "rule_cause", "p_breakage", "breakage_id"]

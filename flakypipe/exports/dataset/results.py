@@ -14,11 +14,11 @@ from flakypipe.config import Settings
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.signatures import hint, signature, symptom
 from flakypipe.exports.dataset.clock import seconds
-from flakypipe.history.heirs import inherited
 from flakypipe.history.interpretation import RANK, ranks, renamed
+from flakypipe.history.new_variants import inherited
 from flakypipe.history.ordering import COMMIT_KEY, visible_batches
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.store import HEIRS, READ_RESULTS
+from flakypipe.tables.store import NEW_VARIANTS, READ_RESULTS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.counted import counted_batches, counted_commits
 
@@ -29,7 +29,7 @@ class Results:
     settings: Settings
     # By batch id: `at`, the commit's number; `is_history`; and the `time` of the first result.
     places: pd.DataFrame
-    heirs: pa.Table
+    new_variants: pa.Table
 
     @staticmethod
     def of(snapshot: Snapshot, settings: Settings, timeline: pd.DataFrame) -> "Results":
@@ -41,7 +41,7 @@ class Results:
             snapshot,
             settings,
             places[["at", "is_history"]].assign(time=seconds(places["first_at"])),
-            snapshot.read(HEIRS),
+            snapshot.read(NEW_VARIANTS),
         )
 
     def passes(self) -> Iterator[pd.DataFrame]:
@@ -74,9 +74,9 @@ class Results:
             is_first = False
 
     def _placed(self, batch: pa.Table) -> pd.DataFrame:
-        if self.heirs:
+        if self.new_variants:
             batch = batch.append_column("is_report", pc.not_equal(batch["time_source"], ""))
-            batch = inherited(batch, self.heirs).drop_columns(["is_report", "is_copy", "variant_run"])
+            batch = inherited(batch, self.new_variants).drop_columns(["is_report", "is_copy", "variant_run"])
         if "message" in batch.column_names:
             batch = batch.filter(ranks(batch, self.settings.infrastructure_patterns) != RANK[Outcome.INTERNAL_ERROR])
         batch = renamed(batch, self.settings.aliases)

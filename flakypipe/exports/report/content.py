@@ -17,12 +17,12 @@ from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import Listing, read_listing
 from flakypipe.exports.report.period import Period
 from flakypipe.exports.report.scan import Row
-from flakypipe.exports.report.standings import is_judged_by_model, read_standings
+from flakypipe.exports.report.statuses import is_judged_by_model, read_statuses
 from flakypipe.exports.report.upkeep import Upkeep, read_backtest, read_upkeep
 from flakypipe.history.breakages import running_tests
 from flakypipe.history.owners import Owners
+from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import PROJECT_STATUS, SCORECARD
-from flakypipe.tables.marks import MARKS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.release import Release
 
@@ -68,8 +68,8 @@ def gather(snapshot: Snapshot, settings: Settings) -> PageContent:
     breakages = read_breakages(period, running)
     marks = [Mark(**row) for row in snapshot.read(MARKS).sort_by([("marked_at", "descending")]).to_pylist()]
     mutes = mutes_in_force(marks, period.end - timedelta.resolution)
-    standings = read_standings(snapshot, period, running, flakes.by_test)
-    listing = read_listing(standings, breakages, owners, marks, settings.report_max_tests)
+    statuses = read_statuses(snapshot, period, running, flakes.by_test)
+    listing = read_listing(statuses, breakages, owners, marks, settings.report_max_tests)
 
     histories = Histories(snapshot, period, [each["key"] for test in listing.tests for each in test["variants"]])
     for test in listing.tests:

@@ -21,7 +21,7 @@ REMEMBERED_WINDOWS = 3
 
 @dataclass(frozen=True)
 class Flakes:
-    # By `key`: `first_flake_at`, `last_flake_at` and `spells`, the window's flakes, however long each lasted.
+    # By `key`: `first_flake_at`, `last_flake_at` and `episodes`, the window's flakes, however long each lasted.
     by_test: pa.Table
     # Of the window's tested commits. Only the model tells which flakes turned a run red.
     commits: int
@@ -39,11 +39,11 @@ def read_flakes(snapshot: Snapshot, period: Period, by_model: bool) -> Flakes:
             touched.update(rows["position"].unique().to_pylist())
             if by_model:
                 red.update(rows.filter(pc.field("red_runs") > 0)["position"].unique().to_pylist())
-            is_spell = pc.and_(rows["is_first"], pc.greater_equal(rows["at"], period.window_start))
+            is_episode = pc.and_(rows["is_first"], pc.greater_equal(rows["at"], period.window_start))
             times = {"first_flake_at": rows["at"], "last_flake_at": rows["at"]}
-            yield pa.table({"key": keys_of(rows), **times, "spells": is_spell.cast(pa.int64())})
+            yield pa.table({"key": keys_of(rows), **times, "episodes": is_episode.cast(pa.int64())})
 
-    by_test = totals(dated(), ["key"], {"first_flake_at": "min", "last_flake_at": "max", "spells": "sum"})
+    by_test = totals(dated(), ["key"], {"first_flake_at": "min", "last_flake_at": "max", "episodes": "sum"})
     window = set(period.tested_in_window["position"].to_pylist())
     return Flakes(by_test, len(touched & window), len(red & window))
 
@@ -59,5 +59,5 @@ def _by_rule(snapshot: Snapshot, period: Period) -> Iterator[pa.Table]:
     for rows in parts(snapshot, FAILURES, columns, pc.field("cause") == "flake"):
         position = period.look_up(rows["first_failed_commit"], "position")
         yield with_columns(rows, position=position, at=rows["first_failed_at"], is_first=pa.repeat(True, len(rows)))
-    for rows in period.history.incidents("last_result_at", verdicts=[Outcome.FLAKY]):
+    for rows in period.history.non_passing("last_result_at", verdicts=[Outcome.FLAKY]):
         yield with_columns(rows, at=rows["last_result_at"], is_first=pa.repeat(True, len(rows)))

@@ -45,7 +45,7 @@ class Histories:
         self._mark_passes()
         # By test id. An event is the start of a failure, or a verdict that is neither a pass nor part of one.
         self.events: defaultdict[str, list[Row]] = defaultdict(list)
-        newest = first_of_each(self._mark_incidents(), "test_id", ["-position", "variant"], EVENTS_SHOWN)
+        newest = first_of_each(self._mark_non_passing(), "test_id", ["-position", "variant"], EVENTS_SHOWN)
         for event in newest.to_pylist():
             self.events[event["test_id"]].append(event)
         self._rows = {key: row for row, key in enumerate(keys)}
@@ -71,10 +71,10 @@ class Histories:
             test, position = verdicts.having("passing").each()
             self._marks[test, columns[positions.searchsorted(position)]] = Mark.passed
 
-    def _mark_incidents(self) -> Iterator[pa.Table]:
+    def _mark_non_passing(self) -> Iterator[pa.Table]:
         failures, from_outside = self._failures(), self._breaks_from_outside()
         began = _order_of(failures)
-        for part in self._period.history.incidents("attempts", "run_ids", "message", test_ids=self._ids):
+        for part in self._period.history.non_passing("attempts", "run_ids", "message", test_ids=self._ids):
             own = with_columns(part, test=self._number(part))
             rows = own.filter((pc.field("test") >= 0) & (pc.field("verdict") != Outcome.PASSED))
             of_commit = {name: self._period.at(rows["position"], name) for name in ("commit", "time", "column")}

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from flakypipe.core.marks import Mark
 from flakypipe.exports.report.breakages import ShownBreakages
 from flakypipe.exports.report.scan import Row, with_columns
-from flakypipe.exports.report.standings import first_true
+from flakypipe.exports.report.statuses import first_true
 from flakypipe.history.owners import Owners
 
 UNOWNED = "(no owner)"
@@ -21,7 +21,7 @@ UNOWNED = "(no owner)"
 STATUSES = ("broken", "blocked", "flaky", "stopped", "unknown", "healthy")
 
 _COUNTED = (*STATUSES, "quarantined", "all")
-_SUMMED = ("red_runs", "rerun_s", "flakes", "transitions", "spells")
+_SUMMED = ("red_runs", "rerun_s", "flakes", "transitions", "episodes")
 # Places are dealt in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
 _SHARES = {"new": 2, "calmed": 1, "example": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
 _PLACES_OF_AN_OWNER = 5
@@ -53,7 +53,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Listing:
-    # The most deserving first. `kind` is a key of _SHARES, and `variants` has its standings, worst first.
+    # The most deserving first. `kind` is a key of _SHARES, and `variants` has its statuses, worst first.
     tests: list[Row]
     # The rest is of all tests, listed or not.
     counts: Counts
@@ -70,10 +70,10 @@ class Listing:
 
 
 def read_listing(
-    standings: pa.Table, breakages: ShownBreakages, owners: Owners | None, marks: Sequence[Mark], limit: int
+    statuses: pa.Table, breakages: ShownBreakages, owners: Owners | None, marks: Sequence[Mark], limit: int
 ) -> Listing:
     examples = [test["test_id"] for each in breakages.shown for test in breakages.examples(each)]
-    rows = _across_variants(standings, [*examples, *filter(None, (mark.test_id for mark in marks))])
+    rows = _across_variants(statuses, [*examples, *filter(None, (mark.test_id for mark in marks))])
     ids, kinds = rows["test_id"].to_pylist(), rows["kind"].to_pylist()
     owned: dict[str, Sequence[str]] = {}
     by_owner = defaultdict(list)
@@ -87,7 +87,7 @@ def read_listing(
     tests = rows.take(pa.array(chosen, pa.int64())).to_pylist()
     variants = defaultdict(list)
     listed = pc.field("test_id").isin(pa.array([ids[number] for number in chosen], pa.string()))
-    for row in standings.filter(listed).to_pylist():
+    for row in statuses.filter(listed).to_pylist():
         variants[row["test_id"]].append(row)
     for number, test in zip(chosen, tests, strict=True):
         own = sorted(variants[test["test_id"]], key=_worst_first)
@@ -113,16 +113,16 @@ def read_listing(
     )
 
 
-def _across_variants(standings: pa.Table, examples: list[str]) -> pa.Table:
+def _across_variants(statuses: pa.Table, examples: list[str]) -> pa.Table:
     """Costliest first. Each name in _COUNTED is a column that counts its variants."""
-    is_so = {name: pc.equal(standings["status"], name) for name in STATUSES}
-    is_so |= {"quarantined": standings["held_since"].is_valid(), "all": standings["key"].is_valid()}
-    is_so |= {"calmed": pc.and_(is_so["flaky"], standings["has_calmed"])}
+    is_so = {name: pc.equal(statuses["status"], name) for name in STATUSES}
+    is_so |= {"quarantined": statuses["held_since"].is_valid(), "all": statuses["key"].is_valid()}
+    is_so |= {"calmed": pc.and_(is_so["flaky"], statuses["has_calmed"])}
     rows = with_columns(
-        standings,
+        statuses,
         **{name: flags.cast(pa.int64()) for name, flags in is_so.items()},
-        **{name: standings[name].fill_null(0) for name in _SUMMED},
-        flaky_rerun_s=pc.if_else(pc.greater(standings["flakes"], 0), standings["rerun_s"], 0.0).fill_null(0),
+        **{name: statuses[name].fill_null(0) for name in _SUMMED},
+        flaky_rerun_s=pc.if_else(pc.greater(statuses["flakes"], 0), statuses["rerun_s"], 0.0).fill_null(0),
     )
     how = dict.fromkeys((*is_so, *_SUMMED, "flaky_rerun_s"), "sum") | {"first_flake_at": "min", "flaked_before": "any"}
     how |= dict.fromkeys(("flake_rate", "last_flake_at", "file", "runner"), "max")

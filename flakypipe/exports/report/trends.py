@@ -49,7 +49,7 @@ def monthly_failures(history: Timeline, by_model: bool) -> list[Row]:
             counts[f"{each['first_failed_at']:%Y-%m}", each["cause"]] += each["count_all"]
     is_retried = (pc.field("length") == 0) & (pc.field("cause") == "flake")
     judged = parts(snapshot, JUDGED_VERDICTS, ["position", "length", "cause"], is_retried)
-    for rows in judged if by_model else history.incidents(verdicts=[Outcome.FLAKY]):
+    for rows in judged if by_model else history.non_passing(verdicts=[Outcome.FLAKY]):
         for each in pc.value_counts(months.take(rows["position"])).to_pylist():
             counts[each["values"], RETRIED] += each["counts"]
     shown = last_months(snapshot, MONTHS_SHOWN)

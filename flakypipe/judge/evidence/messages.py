@@ -24,15 +24,15 @@ from flakypipe.judge.priors import BySymptom, MessagePriors
 MACHINE, CODE, NETWORK, OTHER = range(4)
 
 
-def read_messages(incidents: pd.DataFrame, id_of_test: Array, priors: MessagePriors) -> pd.DataFrame:
+def read_messages(non_passing: pd.DataFrame, id_of_test: Array, priors: MessagePriors) -> pd.DataFrame:
     """Adds `signature`, `wording`, `hint`, `symptom`, and as numbers `text` and `template`: -1 for no message."""
-    message, distinct = pd.factorize(incidents["message"])
+    message, distinct = pd.factorize(non_passing["message"])
     read = np.array([(signature(each), wording(each)) for each in distinct], object).reshape(-1, 2)
     text, signatures = pd.factorize(read[:, 0], sort=True)
     text, wordings = text[message], read[message, 1]
     is_silent = (signatures == "")[text]
 
-    seen = pd.DataFrame({"id": id_of_test[incidents["test"].to_numpy()], "wording": wordings})
+    seen = pd.DataFrame({"id": id_of_test[non_passing["test"].to_numpy()], "wording": wordings})
     said = seen.groupby(["id", "wording"])
     by_id: dict[int, dict[str, int]] = {}
     for (number, each), count in said.size().to_dict().items():  # type: ignore[misc]
@@ -42,7 +42,7 @@ def read_messages(incidents: pd.DataFrame, id_of_test: Array, priors: MessagePri
         found = templates(counts, priors.values_to_vary) if len(counts) > 1 else {}
         mined += [found.get(each, each) for each in counts]
     template = pd.factorize(np.array(mined, object), sort=True)[0][said.ngroup().to_numpy()]
-    return incidents.assign(
+    return non_passing.assign(
         signature=signatures[text],
         wording=wordings,
         hint=np.array([hint(each) or None for each in signatures], object)[text],

@@ -88,7 +88,7 @@ def write_result(writer: FileWriter, table: Table, batches: Iterable[pa.RecordBa
         return writer.write(table, [rows])
     values = sorted(rows[PARTITION].unique().to_pylist())
     by_value = ((value, rows.filter(pc.field(PARTITION) == value)) for value in values)
-    return [file for value, own in by_value for file in writer.write(table, [own], pieces=(value,))]
+    return [file for value, own in by_value for file in writer.write(table, [own], partitions=(value,))]
 
 
 def run_task(function: Callable[[T], R], item: T) -> R:

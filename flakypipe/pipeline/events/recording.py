@@ -24,10 +24,10 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.event import Event
-from flakypipe.pipeline.events.holds import mute_events, quarantine_events, stays_of_part
+from flakypipe.pipeline.events.quarantine import mute_events, periods_of_shard, quarantine_events
 from flakypipe.pipeline.events.trouble import breakage_events, outage_events
+from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import TESTS
-from flakypipe.tables.marks import MARKS
 from flakypipe.tables.news import EVENTS
 from flakypipe.warehouse import Draft
 
@@ -51,12 +51,12 @@ def _gather(context: Context) -> dict[str, Event]:
     """By id."""
     draft, settings = context.draft, context.settings
     history, marks = Timeline.of(draft), [Mark(**row) for row in draft.read(MARKS).to_pylist()]
-    find_stays = partial(stays_of_part, marks=marks, settings=settings.only(JudgingSettings))
+    find_periods = partial(periods_of_shard, marks=marks, settings=settings.only(JudgingSettings))
     with ThreadPoolExecutor(1) as beside:
-        stays = beside.submit(context.in_parts, find_stays) if settings.judge == "model" else None
+        periods = beside.submit(context.in_shards, find_periods) if settings.judge == "model" else None
         events = [*breakage_events(history, settings), *outage_events(history, settings)]
     events += mute_events(marks, draft.release)
-    events += quarantine_events(draft, chain(*stays.result())) if stays else ()
+    events += quarantine_events(draft, chain(*periods.result())) if periods else ()
     return {hashlib.sha256(json.dumps([each.kind, *each.identity]).encode()).hexdigest()[:16]: each for each in events}
 
 

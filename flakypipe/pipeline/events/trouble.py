@@ -21,7 +21,7 @@ from flakypipe.history.breakages import (
     troubled_runs,
 )
 from flakypipe.history.formatting import listed, message_of, told
-from flakypipe.history.numbering import in_large_pieces
+from flakypipe.history.numbering import in_large_chunks
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.event import Event
 from flakypipe.tables.declaration import TEST
@@ -60,7 +60,7 @@ def breakage_events(history: Timeline, settings: Settings) -> Iterator[Event]:
 
 
 def _first_seen(breakage: Breakage) -> tuple[datetime, str]:
-    first = next(iter(breakage.sightings), None)
+    first = next(iter(breakage.failed_verdicts), None)
     return (first.time, first.commit) if first else (breakage.began_at, breakage.first_commit)
 
 
@@ -68,7 +68,7 @@ def outage_events(history: Timeline, settings: Settings) -> Iterator[Event]:
     """Infrastructure stopped several tests, or a whole job, on one tested commit or on several in a row."""
     spans = Spans(failures_with_cause(history, "infrastructure"))
     parts = []
-    for part in in_large_pieces(history.incidents("first_result_at", verdicts=[Outcome.FAILED, *_NEVER_RAN])):
+    for part in in_large_chunks(history.non_passing("first_result_at", verdicts=[Outcome.FAILED, *_NEVER_RAN])):
         has_failed = pc.equal(part["verdict"], Outcome.FAILED).to_numpy()
         failed = part.filter(has_failed)
         parts += [failed.filter(spans.row_of(failed) >= 0), part.filter(~has_failed)]
@@ -99,7 +99,7 @@ def _earliest(history: Timeline, stopped: pa.Table) -> Row:
     order = [(name, "ascending") for name in ("first_result_at", *TEST)]
     [first] = stopped.take(pc.select_k_unstable(stopped, 1, order)).to_pylist()
     columns = ("first_result_at", "message", "attempts", "run_ids")
-    parts = history.only([first["position"]]).incidents(*columns, test_ids=[first["test_id"]])
+    parts = history.only([first["position"]]).non_passing(*columns, test_ids=[first["test_id"]])
     rows: list[Row] = pa.concat_tables(parts).to_pylist()
     return next(row for row in rows if row["variant"] == first["variant"])
 

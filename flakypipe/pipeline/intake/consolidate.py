@@ -1,19 +1,31 @@
 """Reduce what was read besides results to the rows that count: changed files, authors, titles and rejected inputs."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.core.marks import Mark
 from flakypipe.core.privacy import Anonymizer, mask_text
 from flakypipe.core.text import counted
 from flakypipe.core.titles import pull_request_in
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.inputs import CHANGES, MARKS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.published import REJECTED_INPUTS
-from flakypipe.tables.store import AUTHORS, BATCHES, LEDGER, READ_CHANGES, READ_COMMITS, READ_REJECTIONS, UNREAD_OBJECTS
+from flakypipe.tables.store import (
+    AUTHORS,
+    BATCHES,
+    LEDGER,
+    READ_CHANGES,
+    READ_COMMITS,
+    READ_MARKS,
+    READ_REJECTIONS,
+    READ_RESULTS,
+    UNREAD_OBJECTS,
+)
 from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.counted import counted_batches, counted_commits, counts, is_misdated, with_commit_names
 
@@ -89,3 +101,14 @@ def _misdated(snapshot: Snapshot, ledger: pa.Table) -> Iterator[dict[str, str]]:
         for row in by_day.join(ledger.select(["read_id", "path"]), "read_id").to_pylist():
             why = "is in the future" if row["day"] > snapshot.release.as_of else "comes from a clock that was not set"
             yield {"path": row["path"], "reason": f"The date {row['day']} of {counted(row['rows_sum'], noun)} {why}."}
+
+
+def keep_marks(draft: Draft, settings: Settings) -> None:
+    """Those up to the end of its day. If no result is later, all: a mark must not wait for the next commit."""
+    release = draft.release
+    marks = [Mark(**row) for rows in counted_rows(draft, READ_MARKS, MARKS) for row in rows.to_pylist()]
+    is_later = (pc.field("day") > release.as_of) & (pc.field("first_at") <= release.created_at)
+    if marks and len(counted_batches(draft, READ_RESULTS).filter(is_later)):
+        marks = [mark for mark in marks if mark.marked_at.date() <= release.as_of]
+    rows = [asdict(mark) for mark in dict.fromkeys(mark.renamed(settings.aliases) for mark in marks)]
+    draft.put(MARKS, pa.Table.from_pylist(rows, MARKS.schema))

@@ -14,12 +14,11 @@ from flakypipe.config import Settings
 from flakypipe.core.privacy import mask_text
 from flakypipe.errors import InputError, StorageError, UnreadableObject
 from flakypipe.pipeline.intake.buffers import Buffers
+from flakypipe.readers.chunks import Provenance, Rejection, Rows, SourceObject, Tally
 from flakypipe.readers.objects import READER_VERSION, has_fingerprint, read_object
-from flakypipe.readers.pieces import Provenance, Rejection, Rows, SourceObject, Tally
 from flakypipe.readers.tabular.kinds import UnusableResults
 from flakypipe.storage import Entry, Store
-from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES
-from flakypipe.tables.marks import MARKS
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, MARKS
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import LEDGER, READ_CHANGES, READ_COMMITS, READ_MARKS, READ_REJECTIONS, UNREAD_OBJECTS
 from flakypipe.warehouse.files import FileWriter
@@ -71,7 +70,7 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class Harvest:
+class ReadOutput:
     """What a task hands back: an index of what it stored, and the commits, which the driver keeps in one file."""
 
     ledger: pa.Table
@@ -94,11 +93,11 @@ def key_id(settings: Settings) -> str:
     return settings.anonymizer.key_id if settings.anonymizer else ""
 
 
-def read_objects(wanted: list[Wanted], source: Store, writer: FileWriter, settings: Settings) -> Harvest:
+def read_objects(wanted: list[Wanted], source: Store, writer: FileWriter, settings: Settings) -> ReadOutput:
     task, copies = _Task(settings, Buffers(writer)), source.local_copies(entry for entry, _ in wanted)
     reads = [asdict(read) for each, copy in zip(wanted, copies, strict=True) if (read := task.fetch(*each, copy))]
     task.buffers.flush()
-    return Harvest(
+    return ReadOutput(
         pa.Table.from_pylist(reads, LEDGER.schema),
         pa.Table.from_pylist(task.unread, UNREAD_OBJECTS.schema),
         task.buffers.batches,
@@ -192,18 +191,18 @@ class _Task:
     def _store(self, source_object: SourceObject, read: Read) -> Read:
         rejections: list[Rejection] = []
         sequence = 0
-        for piece in read_object(source_object, self.settings):
-            if isinstance(piece, Tally):
-                read.fingerprint, read.rows_read = piece.fingerprint, piece.rows_read
-            elif isinstance(piece, Provenance):
-                read.received_at = piece.uploaded_at or read.received_at
-                if lineage := piece.lineage:
+        for chunk in read_object(source_object, self.settings):
+            if isinstance(chunk, Tally):
+                read.fingerprint, read.rows_read = chunk.fingerprint, chunk.rows_read
+            elif isinstance(chunk, Provenance):
+                read.received_at = chunk.uploaded_at or read.received_at
+                if lineage := chunk.lineage:
                     read.root, read.origin, read.parent = lineage.root, lineage.origin, lineage.parent
-            elif isinstance(piece, Rejection):
-                rejections.append(piece)
-            elif len(piece.rows):
-                self._keep(read, piece, sequence)
-                sequence += len(piece.rows)
+            elif isinstance(chunk, Rejection):
+                rejections.append(chunk)
+            elif len(chunk.rows):
+                self._keep(read, chunk, sequence)
+                sequence += len(chunk.rows)
             if len(rejections) >= _REJECTIONS_PER_BATCH:
                 self._reject(read, rejections)
                 rejections = []
@@ -212,18 +211,18 @@ class _Task:
             self._reject(read, rejections)
         return read
 
-    def _keep(self, read: Read, piece: Rows, sequence: int) -> None:
-        if piece.table is COMMITS:
+    def _keep(self, read: Read, chunk: Rows, sequence: int) -> None:
+        if chunk.table is COMMITS:
             read.key_id = key_id(self.settings)
-            self.commits.append(piece.rows.append_column("read_id", pa.repeat(read.read_id, len(piece.rows))))
-        elif piece.table is CHANGES:
-            self.buffers.add(READ_CHANGES, piece.rows, read.read_id)
-        elif piece.table is DEPENDENCIES:
-            self.buffers.add_dependencies(piece.rows, read.read_id)
-        elif piece.table is MARKS:
-            self.buffers.add(READ_MARKS, piece.rows, read.read_id)
+            self.commits.append(chunk.rows.append_column("read_id", pa.repeat(read.read_id, len(chunk.rows))))
+        elif chunk.table is CHANGES:
+            self.buffers.add(READ_CHANGES, chunk.rows, read.read_id)
+        elif chunk.table is DEPENDENCIES:
+            self.buffers.add_dependencies(chunk.rows, read.read_id)
+        elif chunk.table is MARKS:
+            self.buffers.add(READ_MARKS, chunk.rows, read.read_id)
         else:
-            self.buffers.add_results(piece.rows, read.read_id, sequence)
+            self.buffers.add_results(chunk.rows, read.read_id, sequence)
 
     def _reject(self, read: Read, rejections: list[Rejection]) -> None:
         rows = [{"path": read.path, "row": each.row, "reason": each.reason} for each in rejections]

@@ -20,8 +20,7 @@ from flakypipe.history.renames import moves_of
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.updating import to_frame
 from flakypipe.pipeline.records import Records
-from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.marks import MARKS
+from flakypipe.tables.inputs import CHANGES, MARKS
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
 

@@ -1,5 +1,7 @@
 """From the stored summaries of a batch to the judge's `History`."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,16 +9,15 @@ import pyarrow.compute as pc
 
 from flakypipe.core.hashes import full_names
 from flakypipe.core.marks import Kind, Mark
-from flakypipe.core.outcomes import Outcome
-from flakypipe.history.arrays import Array, pair
-from flakypipe.history.names import Names, all_verdicts, carried_on
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
+from flakypipe.history.arrays import Array, distinct_rows, pair
+from flakypipe.history.names import Names, all_verdicts, under_new_ids
 from flakypipe.history.renames import moves_of
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.judge.evidence.messages import read_messages
 from flakypipe.judge.history import Codebase, History
 from flakypipe.judge.priors import PRIORS
-from flakypipe.pipeline.judging.attempts import read_attempts
 from flakypipe.pipeline.judging.batches import Batch, judged_marks
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
@@ -25,7 +26,7 @@ from flakypipe.warehouse import Snapshot
 
 
 def assemble(snapshot: Snapshot, batch: Batch) -> History:
-    """Its incidents also have `last_result_at`."""
+    """Its non-passing verdicts also have `last_result_at`."""
     timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
     names, tests, verdicts = _tests(
         timeline.only([*seen, *batch.others]), moves_of(snapshot).filter(pc.field("last") < seen.stop)
@@ -33,19 +34,19 @@ def assemble(snapshot: Snapshot, batch: Batch) -> History:
     codebase, marks = codebase_of(snapshot, batch, tests), judged_marks(snapshot)
 
     columns = ("attempts", "run_ids", "message", "last_result_at")
-    rows = pa.concat_tables(timeline.only(seen).incidents(*columns, verdicts=[Outcome.FAILED, Outcome.FLAKY]))
+    rows = pa.concat_tables(timeline.only(seen).non_passing(*columns, verdicts=[Outcome.FAILED, Outcome.FLAKY]))
     facts = [
         rows.select(["position", "last_result_at", "message", "attempts"]).to_pandas(),
         read_attempts(rows, marked_outages(marks)),
     ]
-    incidents = pd.concat(facts, axis=1).assign(
+    non_passing = pd.concat(facts, axis=1).assign(
         test=names.number(rows), is_flaky=pc.equal(rows["verdict"], Outcome.FLAKY).to_numpy()
     )
-    incidents = incidents.sort_values(["test", "position"], ignore_index=True)
-    incidents = read_messages(incidents, pd.factorize(tests["known_as"])[0], PRIORS.messages)
-    failures, incidents["failure"] = _failures(_overlapping(snapshot, seen), names, incidents, seen)
+    non_passing = non_passing.sort_values(["test", "position"], ignore_index=True)
+    non_passing = read_messages(non_passing, pd.factorize(tests["known_as"])[0], PRIORS.messages)
+    failures, non_passing["failure"] = _failures(_overlapping(snapshot, seen), names, non_passing, seen)
     failures["marked_culprit"] = marked_culprits(marks, failures, tests, codebase.commits["commit"])
-    return History(**vars(codebase), verdicts=verdicts, failures=failures, incidents=incidents)
+    return History(**vars(codebase), verdicts=verdicts, failures=failures, non_passing=non_passing)
 
 
 def codebase_of(snapshot: Snapshot, batch: Batch, tests: pd.DataFrame) -> Codebase:
@@ -66,7 +67,7 @@ def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Ve
     has_trouble = np.bincount(names.id_number, own.having("flaky", "failed").count())[names.id_number] > 0
     tests = names.frame()
     tests = tests.assign(
-        known_as=pd.arrays.ArrowExtensionArray(carried_on(pa.table(tests), moves)["test_id"]),
+        known_as=pd.arrays.ArrowExtensionArray(under_new_ids(pa.table(tests), moves)["test_id"]),
         file=pd.arrays.ArrowExtensionArray(own.latest_text("file")),
         has_trouble=has_trouble,
         steps=own.steps.count(),
@@ -82,8 +83,8 @@ def _overlapping(snapshot: Snapshot, seen: range) -> pa.Table:
     return snapshot.read_where(RULE_FAILURES, columns, overlaps)
 
 
-def _failures(rows: pa.Table, names: Names, incidents: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:
-    """The failures as far as the batch sees them, and each incident's."""
+def _failures(rows: pa.Table, names: Names, non_passing: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:
+    """The failures as far as the batch sees them, and each verdict's."""
     known = pd.DataFrame(
         {
             "test": names.number(rows),
@@ -93,15 +94,15 @@ def _failures(rows: pa.Table, names: Names, incidents: pd.DataFrame, seen: range
         }
     )
     known = known[known["test"] >= 0].sort_values(["test", "began"])
-    is_failed = ~incidents["is_flaky"].to_numpy()
-    test, position = (incidents[name].to_numpy()[is_failed] for name in ("test", "position"))
+    is_failed = ~non_passing["is_flaky"].to_numpy()
+    test, position = (non_passing[name].to_numpy()[is_failed] for name in ("test", "position"))
     row = np.searchsorted(pair(known["test"].to_numpy(), known["began"].to_numpy()), pair(test, position), "right") - 1
     row, first, failure, length = np.unique(row, return_index=True, return_inverse=True, return_counts=True)
     failures = known.iloc[row].assign(first=position[first], last=position[first + length - 1], length=length)
     failures.loc[failures["began"] < seen.start, "passed"] = -1
-    of_incident = np.full(len(incidents), -1)
-    of_incident[is_failed] = failure
-    return failures.reset_index(drop=True), of_incident
+    of_verdict = np.full(len(non_passing), -1)
+    of_verdict[is_failed] = failure
+    return failures.reset_index(drop=True), of_verdict
 
 
 def marked_outages(marks: list[Mark]) -> set[str]:
@@ -124,3 +125,46 @@ def marked_culprits(marks: list[Mark], failures: pd.DataFrame, tests: pd.DataFra
             if mark.covers(test["test_id"], test["variant"]):
                 culprit[row] = at  # type: ignore[call-overload]
     return culprit
+
+
+_PASSES = MARKS[Outcome.PASSED] + MARKS[Outcome.FLAKY]
+_FAILS = "".join(MARKS[outcome] for outcome in CONTRADICT_A_PASS)
+_TROUBLE = _FAILS + MARKS[Outcome.FLAKY]
+_FACTS = ("failed_attempts", "failed_in_a_row", "failed_later_runs", "red_runs")
+
+
+def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.DataFrame:
+    """For each row with `attempts` and `run_ids`, the facts that `describe` gives, and `is_marked_outage`."""
+    runs = pc.binary_join(non_passing["run_ids"].cast(pa.list_(pa.large_string())), pa.scalar("\n", pa.large_string()))
+    shapes = pd.DataFrame({"marks": non_passing["attempts"].to_numpy(), "runs": runs.to_numpy()})
+    # Tests of one CI run share its id, so there are far fewer shapes than verdicts.
+    distinct, shape = distinct_rows(shapes)
+    facts = [describe(marks, runs.split("\n")) for marks, runs in distinct.to_numpy()]
+    is_marked = [
+        bool(outages)
+        and all(run in outages for mark, run in zip(marks, runs.split("\n"), strict=False) if mark in _TROUBLE)
+        for marks, runs in distinct.to_numpy()
+    ]
+    found = pd.DataFrame(np.array(facts, np.int64).reshape(-1, len(_FACTS))[shape], columns=list(_FACTS))
+    return found.assign(is_marked_outage=np.array(is_marked, bool)[shape])
+
+
+def describe(marks: str, runs: list[str]) -> tuple[int, int, int, int]:
+    """Failed attempts, the most in a row, runs that failed after the last pass, and runs that failed with no pass."""
+    failed = in_a_row = most_in_a_row = 0
+    passing: set[str] = set()
+    failing: set[str] = set()
+    later: set[str | int] = set()
+    for number, (mark, run) in enumerate(zip(marks, runs, strict=False)):
+        if mark in _FAILS or mark == MARKS[Outcome.FLAKY]:
+            failed, in_a_row = failed + 1, in_a_row + 1
+            most_in_a_row = max(most_in_a_row, in_a_row)
+        if mark in _PASSES:
+            passing.add(run)
+            later, in_a_row = set(), 0
+        elif mark in _FAILS:
+            failing.add(run)
+            # Nobody retries a pass, so without run ids each attempt after one is a run of its own.
+            if passing and not (run and run in passing):
+                later.add(run or number)
+    return failed, most_in_a_row, len(later), len(failing - passing)

@@ -36,11 +36,11 @@ def label_of(attempts: str) -> str | None:
 
 
 def first_attempts(history: History) -> History:
-    """The history as it would be without reruns. Its incidents have what those showed as `label`."""
-    kind, distinct = pd.factorize(history.incidents["attempts"])
-    incidents = history.incidents.assign(label=np.array([label_of(each) for each in distinct], object)[kind])
-    incidents = incidents[incidents["label"].notna()].reset_index(drop=True)
-    test, position = incidents["test"].to_numpy(), incidents["position"].to_numpy()
+    """The history as it would be without reruns. Its non-passing verdicts have what those showed as `label`."""
+    kind, distinct = pd.factorize(history.non_passing["attempts"])
+    non_passing = history.non_passing.assign(label=np.array([label_of(each) for each in distinct], object)[kind])
+    non_passing = non_passing[non_passing["label"].notna()].reset_index(drop=True)
+    test, position = non_passing["test"].to_numpy(), non_passing["position"].to_numpy()
     verdicts = history.verdicts.failed_only_at(test, position)
 
     step = verdicts.steps.count_before(test, position)
@@ -58,17 +58,17 @@ def first_attempts(history: History) -> History:
             "marked_culprit": -1,
         }
     )
-    incidents = incidents.assign(
+    non_passing = non_passing.assign(
         failure=np.cumsum(opens) - 1, is_flaky=False, failed_attempts=1, failed_later_runs=0, is_marked_outage=False
     )
     # Flakes on pull requests were found by reruns too.
     tests = history.tests.assign(side_steps=0, side_flakes=0)
-    return replace(history, tests=tests, verdicts=verdicts, failures=failures, incidents=incidents)
+    return replace(history, tests=tests, verdicts=verdicts, failures=failures, non_passing=non_passing)
 
 
 def labelled(history: History) -> pd.DataFrame:
-    """The failures of which some incident has a `label`. One is real if any of its labels is `breakage`."""
-    labels = history.incidents[~history.incidents["is_flaky"] & (history.incidents["label"] != "")]
+    """The failures of which some verdict has a `label`. One is real if any of its labels is `breakage`."""
+    labels = history.non_passing[~history.non_passing["is_flaky"] & (history.non_passing["label"] != "")]
     is_real = (labels["label"] == "breakage").groupby(labels["failure"]).any()
     return history.failures.loc[is_real.index].assign(is_real=is_real)
 
@@ -93,7 +93,7 @@ def by_rule(history: History, rules: RuleSettings) -> Array:
 
 def trial_of(history: History, positions: range, rules: RuleSettings) -> pa.Table:
     """The rows of `judged_trials` for the failures that began at these positions."""
-    if not history.incidents["attempts"].str.contains(f"..|{_FLAKY}").any():
+    if not history.non_passing["attempts"].str.contains(f"..|{_FLAKY}").any():
         return JUDGED_TRIALS.schema.empty_table()
     history = first_attempts(history)
     rows = labelled(history)

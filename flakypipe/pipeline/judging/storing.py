@@ -22,7 +22,7 @@ def judge_verdicts(
     history: History, positions: range, priors: Priors = PRIORS
 ) -> tuple[pa.Table, pa.Table, RealFailures | None]:
     """The rows of `judged_verdicts` and `judged_suspects` for these positions of an assembled history."""
-    verdicts = history.incidents[history.incidents["position"].between(positions.start, positions.stop - 1)]
+    verdicts = history.non_passing[history.non_passing["position"].between(positions.start, positions.stop - 1)]
     if verdicts.empty:
         return JUDGED_VERDICTS.schema.empty_table(), JUDGED_SUSPECTS.schema.empty_table(), None
     episodes, apart = find_episodes(history)

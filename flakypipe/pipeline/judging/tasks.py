@@ -1,7 +1,7 @@
-"""Run the model judge: one task for each part of the tests, in each batch of months that is new or has changed.
+"""Run the model judge: one task for each shard of the tests, in each batch of months that is new or has changed.
 
-A part is a sample of whole packages, large enough to learn the model from and to show an outage. Blame needs all
-parts, since one commit can break tests in each, so their real failures are then blamed together.
+A shard is a sample of whole packages, large enough to learn the model from and to show an outage. Blame needs all
+shards, since one commit can break tests in each, so their real failures are then blamed together.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config.night import RuleSettings
-from flakypipe.core.packages import Part
+from flakypipe.core.packages import Shard
 from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
 from flakypipe.judge import RealFailures
@@ -40,7 +40,7 @@ from flakypipe.warehouse.release import DataFile
 
 @dataclass(frozen=True)
 class ShardVerdicts:
-    part: Part
+    shard: Shard
     # Its rows of `judged_verdicts`, with the culprits that it would name alone.
     files: list[DataFile]
     real: RealFailures | None
@@ -53,29 +53,29 @@ def judge_by_model(context: Context) -> dict[str, str]:
     tables = JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS
     kept = checkpoints.restore(tables, {batch.month: batch.fingerprint for batch in batches})
 
-    new = [(batch, context.parts(history.only(batch.seen))) for batch in batches if batch.month not in kept]
+    new = [(batch, context.shards(history.only(batch.seen))) for batch in batches if batch.month not in kept]
     judge = partial(_judge, rules=context.settings.only(RuleSettings))
-    found = iter(context.run([(partial(judge, batch=batch), part) for batch, parts in new for part in parts]))
-    of_batches = [(batch, list(filter(None, islice(found, len(parts))))) for batch, parts in new]
-    context.run([(partial(blame_together, batch=batch, parts=each), Part()) for batch, each in of_batches if each])
+    found = iter(context.run([(partial(judge, batch=batch), shard) for batch, shards in new for shard in shards]))
+    of_batches = [(batch, list(filter(None, islice(found, len(shards))))) for batch, shards in new]
+    context.run([(partial(blame_together, batch=batch, shards=each), Shard()) for batch, each in of_batches if each])
     return checkpoints.keys
 
 
 def _judge(draft: Draft, batch: Batch, rules: RuleSettings) -> ShardVerdicts | None:
-    """Only a part of the tests has findings to hand on. Its verdicts wait in a file that the draft does not list."""
-    history, pieces = assemble(draft, batch), (batch.month,)
+    """Only a shard of the tests has findings to hand on. Its verdicts wait in a file that the draft does not list."""
+    history, partitions = assemble(draft, batch), (batch.month,)
     verdicts, suspects, real = judge_verdicts(history, batch.judged)
-    draft.add(JUDGED_TRIALS, trial_of(history, batch.judged, rules), pieces)
-    if draft.part:
-        return ShardVerdicts(draft.part, draft.writer.write(JUDGED_VERDICTS, [verdicts]), real)
-    draft.add(JUDGED_VERDICTS, verdicts, pieces)
-    draft.add(JUDGED_SUSPECTS, suspects, pieces)
+    draft.add(JUDGED_TRIALS, trial_of(history, batch.judged, rules), partitions)
+    if draft.shard:
+        return ShardVerdicts(draft.shard, draft.writer.write(JUDGED_VERDICTS, [verdicts]), real)
+    draft.add(JUDGED_VERDICTS, verdicts, partitions)
+    draft.add(JUDGED_SUSPECTS, suspects, partitions)
     return None
 
 
-def blame_together(draft: Draft, batch: Batch, parts: Sequence[ShardVerdicts]) -> None:
-    pieces, blamed = (batch.month,), None
-    if found := [each.real for each in parts if each.real and len(each.real.rows)]:
+def blame_together(draft: Draft, batch: Batch, shards: Sequence[ShardVerdicts]) -> None:
+    partitions, blamed = (batch.month,), None
+    if found := [each.real for each in shards if each.real and len(each.real.rows)]:
         real = pd.concat(each.rows for each in found).sort_values([*TEST, "first"], ignore_index=True)
         codebase = codebase_of(draft, batch, real.drop_duplicates(list(TEST), ignore_index=True))
         culprits = _culprits(codebase, real, [each.rates for each in found])
@@ -83,10 +83,12 @@ def blame_together(draft: Draft, batch: Batch, parts: Sequence[ShardVerdicts]) -
         ids, suspects = named_breakages(codebase, batch.judged, culprits.culprit[is_judged], culprits.suspects)
         commits = codebase.commits["commit"].to_numpy()[culprits.culprit[is_judged]]
         blamed = real.loc[is_judged, [*TEST, "first"]].assign(breakage_id=ids, culprit=commits)
-        draft.add(JUDGED_SUSPECTS, suspects, pieces)
-    for each in parts:
+        draft.add(JUDGED_SUSPECTS, suspects, partitions)
+    for each in shards:
         rows = pa.Table.from_batches(draft.batches(JUDGED_VERDICTS, files=each.files), JUDGED_VERDICTS.schema)
-        draft.of_part(each.part).add(JUDGED_VERDICTS, rows if blamed is None else _with_blame(rows, blamed), pieces)
+        draft.of_shard(each.shard).add(
+            JUDGED_VERDICTS, rows if blamed is None else _with_blame(rows, blamed), partitions
+        )
 
 
 def _culprits(codebase: Codebase, real: pd.DataFrame, rates: list[BreakRates]) -> Culprits:

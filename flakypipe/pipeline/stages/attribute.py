@@ -11,11 +11,10 @@ from flakypipe.pipeline.judging.scorecard import scorecard
 from flakypipe.pipeline.judging.tasks import judge_by_model
 from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage
-from flakypipe.pipeline.standing.conclusions import conclude
-from flakypipe.pipeline.standing.projects import assess_projects
+from flakypipe.pipeline.status.conclusions import conclude
+from flakypipe.pipeline.status.projects import assess_projects
 from flakypipe.tables import flakes, judged
-from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.marks import MARKS
+from flakypipe.tables.inputs import CHANGES, MARKS
 from flakypipe.tables.news import COMMIT_TITLES, EVENTS
 from flakypipe.tables.store import AUTHORS, PRESENCE, RULE_FAILURES
 
@@ -66,7 +65,7 @@ STAGE = Stage(
         RULE_FAILURES,
         PRESENCE,
         judged.RULE_TESTS,
-        flakes.DEPARTURES,
+        flakes.REMOVED_TESTS,
         CHANGES,
         AUTHORS,
         COMMIT_TITLES,

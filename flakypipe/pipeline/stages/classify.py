@@ -7,26 +7,23 @@ import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.config.night import RuleSettings
-from flakypipe.core.packages import Part
+from flakypipe.core.packages import Shard
 from flakypipe.history import CLOSED_TABLES, HISTORY_TABLES
 from flakypipe.history.months import Months, first_open_month, month_digests
-from flakypipe.history.presence import presence_of
-from flakypipe.history.renames import departures_of, with_absences
+from flakypipe.history.renames import presence_of, removed_tests, with_absences
 from flakypipe.history.summaries import matched_settings
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.totals import condense
 from flakypipe.pipeline import method
 from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.intake.consolidate import consolidate
-from flakypipe.pipeline.intake.marks import keep_marks
+from flakypipe.pipeline.intake.consolidate import consolidate, keep_marks
 from flakypipe.pipeline.stages import Stage
-from flakypipe.pipeline.standing.quarantine import listed_among
+from flakypipe.pipeline.status.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
-from flakypipe.tables.flakes import DEPARTURES
-from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.flakes import REMOVED_TESTS
+from flakypipe.tables.inputs import CHANGES, MARKS
 from flakypipe.tables.judged import RULE_TESTS
-from flakypipe.tables.marks import MARKS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.published import (
     EDGES,
@@ -41,12 +38,12 @@ from flakypipe.tables.store import (
     ACTIVITY,
     AUTHORS,
     COMMIT_NAMES,
-    HEIRS,
+    FIRST_AND_LAST_SEEN,
     INPUT_TABLES,
+    NEW_VARIANTS,
     PRESENCE,
     RULE_FAILURES,
-    SIGHTED_BATCHES,
-    SIGHTINGS,
+    SEEN_BATCHES,
     STREAKS,
 )
 from flakypipe.warehouse import Draft, Snapshot
@@ -60,9 +57,9 @@ def classify(context: Context) -> None:
     summarise(context)
 
     months = _restore_months(context)
-    context.in_parts(partial(condense_part, base=context.base.only(CLOSED_TABLES), months=months))
+    context.in_shards(partial(condense_shard, base=context.base.only(CLOSED_TABLES), months=months))
     method.apply_rules(context, months.unchanged, months.read_from)
-    context.draft.put(DEPARTURES, departures_of(context.draft))
+    context.draft.put(REMOVED_TESTS, removed_tests(context.draft))
     note_idle_settings(context.draft, context.settings)
 
 
@@ -93,9 +90,9 @@ def _restore_months(context: Context) -> Months:
     return Months(frozenset(unchanged), open_from, read_from)
 
 
-def condense_part(draft: Draft, base: Snapshot, months: Months) -> None:
+def condense_shard(draft: Draft, base: Snapshot, months: Months) -> None:
     history = Timeline.of(draft)
-    condensed = condense(history, base.of_part(draft.part or Part()), months)
+    condensed = condense(history, base.of_shard(draft.shard or Shard()), months)
     draft.add(STREAKS, condensed.streaks)
     draft.add(ACTIVITY, condensed.activity)
     presence = with_absences(presence_of(history, condensed.totals))
@@ -132,8 +129,8 @@ STAGE = Stage(
     reads=(*INPUT_TABLES, COMMIT_NAMES, ABANDONED_COMMITS),
     writes=(
         *(AUTHORS, COMMIT_TITLES, CHANGES, MARKS, REJECTED_INPUTS),
-        *(*HISTORY_TABLES, SIGHTINGS, SIGHTED_BATCHES, HEIRS, FAILED_ATTEMPTS),
+        *(*HISTORY_TABLES, FIRST_AND_LAST_SEEN, SEEN_BATCHES, NEW_VARIANTS, FAILED_ATTEMPTS),
         *(*CLOSED_TABLES, STREAKS, ACTIVITY, PRESENCE),
-        *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES, DEPARTURES),
+        *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES, REMOVED_TESTS),
     ),
 )

@@ -15,7 +15,7 @@ from flakypipe.pipeline.intake.listing import tried_in_vain, wanted_objects
 from flakypipe.pipeline.intake.main_line import settle_main_line
 from flakypipe.pipeline.intake.refusals import refuse_a_bad_night, refuse_another_repository
 from flakypipe.pipeline.intake.repair import Damage, account_for, set_damage_aside
-from flakypipe.pipeline.intake.task import Harvest, Wanted, digest, key_id, read_objects, reading_digest
+from flakypipe.pipeline.intake.task import ReadOutput, Wanted, digest, key_id, read_objects, reading_digest
 from flakypipe.pipeline.intake.upgrade import fill_new_columns, mask_again
 from flakypipe.pipeline.stages import Stage
 from flakypipe.storage import Store, open_store
@@ -57,14 +57,14 @@ def ingest(context: Context) -> None:
     tried = tried_in_vain(before, listed, reading_digest(settings))
     wanted = wanted_objects(listed, before.read(LEDGER), settings, skipped=() if context.rebuild else tried)
     log.info("%-9s %s to read, of %s", "ingest", counted(len(wanted), "object"), f"{len(entries):,}")
-    harvests = _read(context, source, wanted) if wanted else []
-    _record(draft, before, harvests, settings)
+    outputs = _read(context, source, wanted) if wanted else []
+    _record(draft, before, outputs, settings)
     still_unread = pa.Table.from_pylist([] if context.rebuild else list(tried.values()), UNREAD_OBJECTS.schema)
-    draft.put(UNREAD_OBJECTS, pa.concat_tables([still_unread, *(harvest.unread for harvest in harvests)]))
+    draft.put(UNREAD_OBJECTS, pa.concat_tables([still_unread, *(output.unread for output in outputs)]))
     account_for(damage, draft, context.accept_loss)
     settle_main_line(draft)
 
-    losses = [loss for harvest in harvests for loss in harvest.losses if loss.key_digest not in tried]
+    losses = [loss for output in outputs for loss in output.losses if loss.key_digest not in tried]
     refuse_a_bad_night(before, draft, losses, settings.max_rejected_share)
     if draft.release.source_digest != digest(source.uri) and not context.same_repository:
         refuse_another_repository(context, before, source, listed)
@@ -80,7 +80,7 @@ def _has_another_key(ledger: pa.Table, current_key: str) -> bool:
     return bool(current_key and earlier_keys) and current_key not in earlier_keys
 
 
-def _read(context: Context, source: Store, wanted: list[Wanted]) -> list[Harvest]:
+def _read(context: Context, source: Store, wanted: list[Wanted]) -> list[ReadOutput]:
     total = sum(entry.size + _BYTES_PER_OPEN for entry, _ in wanted)
     engine = context.engine(total)
     bytes_per_task = min(_MOST_BYTES_PER_TASK, total // engine.cores + 1)
@@ -95,9 +95,9 @@ def _read(context: Context, source: Store, wanted: list[Wanted]) -> list[Harvest
     return engine.map(read, list(tasks.values()))
 
 
-def _record(draft: Draft, before: Snapshot, harvests: list[Harvest], settings: Settings) -> None:
+def _record(draft: Draft, before: Snapshot, outputs: list[ReadOutput], settings: Settings) -> None:
     earlier = before.read(LEDGER)
-    fresh = pa.concat_tables([LEDGER.schema.empty_table(), *(harvest.ledger for harvest in harvests)])
+    fresh = pa.concat_tables([LEDGER.schema.empty_table(), *(output.ledger for output in outputs)])
     not_replaced = earlier.filter(pc.invert(pc.is_in(earlier["key_digest"], fresh["key_digest"])))
     ledger = pa.concat_tables([not_replaced, fresh])
     # Of equal objects, one whose authors are under the current key stands for the rest. Then the first to come does,
@@ -114,13 +114,13 @@ def _record(draft: Draft, before: Snapshot, harvests: list[Harvest], settings: S
 
     # Rows of duplicates are kept too: one of them counts once the object that stood for it is replaced.
     is_current = pc.field("read_id").isin(ledger["read_id"].combine_chunks())
-    batches = pa.concat_tables([before.read(BATCHES), *(harvest.batches for harvest in harvests)]).filter(is_current)
-    commits = pa.concat_tables([before.read(READ_COMMITS), *(harvest.commits for harvest in harvests)])
+    batches = pa.concat_tables([before.read(BATCHES), *(output.batches for output in outputs)]).filter(is_current)
+    commits = pa.concat_tables([before.read(READ_COMMITS), *(output.commits for output in outputs)])
     draft.put(BATCHES, batches.combine_chunks())
     draft.put(READ_COMMITS, _without_unwanted_authors(commits.filter(is_current), settings).combine_chunks())
     in_use = set(batches["file"].unique().to_pylist())
     for table in BATCHED_TABLES:
-        files = [*before.files(table), *(file for harvest in harvests for file in harvest.files.get(table.name, []))]
+        files = [*before.files(table), *(file for output in outputs for file in output.files.get(table.name, []))]
         draft.set_files(table, [file for file in files if file.key in in_use])
 
 

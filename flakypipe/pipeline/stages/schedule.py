@@ -1,6 +1,6 @@
 """Train the selection model, rank the tests and index their dependencies. It needs no judge.
 
-Each part of the tests replays its own runs. One model is trained on examples from all, and ranks all.
+Each shard of the tests replays its own runs. One model is trained on examples from all, and ranks all.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from flakypipe.config import Settings
-from flakypipe.core.packages import Part
+from flakypipe.core.packages import Shard
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.names import Names
 from flakypipe.pipeline.context import Context
@@ -25,7 +25,7 @@ from flakypipe.ranking.graph import store_graph
 from flakypipe.ranking.picking import highest_first, rank, shuffled
 from flakypipe.ranking.state import State, store_learned, store_model
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.flakes import DEPARTURES
+from flakypipe.tables.flakes import REMOVED_TESTS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
@@ -42,15 +42,15 @@ class _Replayed:
 
 
 def schedule(context: Context) -> None:
-    draft, settings, parts = context.draft, context.settings, context.parts()
-    replay = partial(_replay, runs=settings.selection_history_runs, parts=len(parts))
+    draft, settings, shards = context.draft, context.settings, context.shards()
+    replay = partial(_replay, runs=settings.selection_history_runs, shards=len(shards))
     index = partial(write_graph, records=Records.of(draft, settings).newest())
-    tasks: list[tuple[Callable[[Draft], _Replayed | None], Part]] = [(replay, part) for part in parts]
-    tasks.append((index, Part()))
+    tasks: list[tuple[Callable[[Draft], _Replayed | None], Shard]] = [(replay, shard) for shard in shards]
+    tasks.append((index, Shard()))
     replayed = list(filter(None, context.run(tasks)))
     model = train([each.examples for each in replayed if each.examples])
     store_model(draft, model)
-    ranked = _write_ranks(draft, parts, settings)
+    ranked = _write_ranks(draft, shards, settings)
     gone = pa.concat_tables(each.gone for each in replayed).sort_by([(name, "ascending") for name in TEST])
     columns = {"rank": ranked + 1 + np.arange(len(gone)), "p_transition": np.zeros(len(gone))}
     draft.add(SCHEDULE, _rows(gone, columns | {"expected_duration_s": pa.nulls(len(gone))}))
@@ -61,20 +61,20 @@ def write_graph(draft: Draft, records: Records) -> None:
     store_graph(draft, mark_outdated(draft, subjects, uses) if len(subjects) else subjects, uses)
 
 
-def _replay(draft: Draft, runs: int, parts: int) -> _Replayed:
+def _replay(draft: Draft, runs: int, shards: int) -> _Replayed:
     current = draft.read(RULE_TESTS, CURRENT_COLUMNS)
-    is_gone = Names(draft.read(DEPARTURES)).number(current) >= 0
+    is_gone = Names(draft.read(REMOVED_TESTS)).number(current) >= 0
     current, gone = current.filter(~is_gone), current.filter(is_gone)
-    names, learned, examples = learn(recent_history(draft, runs, draft.read(AUTHORS), current), current, runs, parts)
+    names, learned, examples = learn(recent_history(draft, runs, draft.read(AUTHORS), current), current, runs, shards)
     store_learned(draft, names, learned)
     return _Replayed(examples, gone.select(TEST))
 
 
-def _write_ranks(draft: Draft, parts: list[Part], settings: Settings) -> int:
-    """For a change that is not yet known. Names are held a part at a time; of all tests, only a few numbers."""
+def _write_ranks(draft: Draft, shards: list[Shard], settings: Settings) -> int:
+    """For a change that is not yet known. Names are held a shard at a time; of all tests, only a few numbers."""
     day, chances = draft.release.as_of + timedelta(days=1), []
-    for part in parts:
-        state = State.stored(draft.of_part(part))
+    for shard in shards:
+        state = State.stored(draft.of_shard(shard))
         assert state
         knowledge, tests, change = state.learned.knowledge, state.learned.current, state.next_change(day)
         ranking = rank(Outlook(knowledge, change), state.model, tests, settings.max_skip_days)
@@ -84,10 +84,10 @@ def _write_ranks(draft: Draft, parts: list[Part], settings: Settings) -> int:
 
     p_failure = np.concatenate([each[0] for each in chances])
     ranks = np.argsort(highest_first(p_failure, shuffled(len(p_failure), change))) + 1
-    by_part = np.split(ranks, np.cumsum([len(each[0]) for each in chances]))
-    for part, own, (_, p_transition, duration_s) in zip(parts, by_part, chances, strict=False):
+    by_shard = np.split(ranks, np.cumsum([len(each[0]) for each in chances]))
+    for shard, own, (_, p_transition, duration_s) in zip(shards, by_shard, chances, strict=False):
         columns = {"rank": own, "p_transition": p_transition}
-        names = draft.of_part(part).read_own(SELECTION_TESTS)
+        names = draft.of_shard(shard).read_own(SELECTION_TESTS)
         draft.add(
             SCHEDULE, _rows(names, columns | {"expected_duration_s": pa.array(duration_s.round(6), from_pandas=True)})
         )
@@ -101,6 +101,6 @@ def _rows(names: pa.Table, columns: dict[str, object]) -> pa.Table:
 STAGE = Stage(
     "schedule",
     schedule,
-    reads=(*HISTORY_TABLES, RULE_TESTS, DEPARTURES, CHANGES, AUTHORS, *RECORD_TABLES),
+    reads=(*HISTORY_TABLES, RULE_TESTS, REMOVED_TESTS, CHANGES, AUTHORS, *RECORD_TABLES),
     writes=(SCHEDULE, SELECTION_TESTS, SELECTION_WEIGHTS, SELECTION_ARRAYS, REACH_SUBJECTS, REACH_USES),
 )

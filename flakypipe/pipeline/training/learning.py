@@ -48,9 +48,9 @@ class Examples:
 
 
 class Learner:
-    def __init__(self, history: RunHistory, runs_kept: int, parts: int = 1) -> None:
-        """If the history is one of several `parts`, it draws its share of the examples."""
-        self._sample_size = math.ceil(_SAMPLE / parts)
+    def __init__(self, history: RunHistory, runs_kept: int, shards: int = 1) -> None:
+        """If the history is one of several `shards`, it draws its share of the examples."""
+        self._sample_size = math.ceil(_SAMPLE / shards)
         self.knowledge = Knowledge(history.places, history.log, Memory.blank(history.places))
         self._names: list[str] = []
         # Pull requests are counted apart, so that they cannot push the main line out.
@@ -64,7 +64,7 @@ class Learner:
         if run.is_history:
             strata += [run.failed & was_failing, run.passing & was_failing]
         samples = [_sample(stratum, self._sample_size, random) for stratum in strata]
-        rows, weight = (np.concatenate(parts) for parts in zip(*samples, strict=True))
+        rows, weight = (np.concatenate(shards) for shards in zip(*samples, strict=True))
         outlook = Outlook(self.knowledge, run.change)
         features = outlook.features(run.tests[rows])
         entries = np.append(memory.observe(run, skipped, self.knowledge.places, outlook.near), -1)
@@ -85,11 +85,11 @@ class Learner:
         return train(list(filter(None, [self.examples()])))
 
 
-def train(parts: Sequence[Examples]) -> Model:
-    if not parts:
+def train(shards: Sequence[Examples]) -> Model:
+    if not shards:
         return HEURISTIC
-    seen = TrainingRows(*map(np.concatenate, zip(*(vars(part.rows).values() for part in parts), strict=True)))
-    names, cause = parts[0].names, np.concatenate([part.cause for part in parts])
+    seen = TrainingRows(*map(np.concatenate, zip(*(vars(shard.rows).values() for shard in shards), strict=True)))
+    names, cause = shards[0].names, np.concatenate([shard.cause for shard in shards])
     was_failing = seen.features[:, names.index("streak")] > 0
 
     def fit(is_used: Flags, start: Weights, without: tuple[str, ...] = ()) -> Weights:
@@ -140,10 +140,10 @@ CURRENT_COLUMNS = (*SELECTION_TESTS.names, "rule_label", "mean_duration_s")
 
 
 def learn(
-    history: RunHistory, current: pa.Table, runs_kept: int, parts: int
+    history: RunHistory, current: pa.Table, runs_kept: int, shards: int
 ) -> tuple[pa.Table, Learned, Examples | None]:
     """`current` are the rows of `tests`. Returns their names in the order that the rest has them."""
-    learner = Learner(history, runs_kept, parts)
+    learner = Learner(history, runs_kept, shards)
     for run in history.runs():
         learner.observe(run)
     current = history.numbered(current.drop_columns(["runner", "file"]))

@@ -81,9 +81,9 @@ def _has_first_line_of(message: str, other: str) -> bool:
 def short_message(text: str) -> str:
     """Masked, and then cut between words: half an address or a secret would slip past the masking."""
     longest_read = 4 * limits.MESSAGE_CHARACTERS
-    is_cut = len(text) > longest_read
+    is_sharded = len(text) > longest_read
     text = mask_text(without_colour(text[:longest_read]).encode(errors="replace").decode()).strip()
-    if not is_cut and len(text) <= limits.MESSAGE_CHARACTERS:
+    if not is_sharded and len(text) <= limits.MESSAGE_CHARACTERS:
         return text
     backwards = text[: limits.MESSAGE_CHARACTERS - 2][::-1]
     return f"{_WORD.sub('', backwards, count=1)[::-1].rstrip()} …"

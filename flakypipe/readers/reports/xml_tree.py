@@ -24,7 +24,7 @@ _CDATA_OR_REFERENCE = re.compile(
 
 def repaired(data: bytes, root_tags: Iterable[str], report: Report) -> str:
     """The text from its root on. A reference to an entity is left as plain text."""
-    # Piece by piece, so that a stray byte in a log cannot change how the names around it are decoded.
+    # It is decoded in sections, so that a stray byte in a log cannot change the names around it.
     text = "".join(map(_text_of, _PIECE.split(data, maxsplit=_MOST_PIECES)))
     del data  # It may be large, and this is the only reference.
     start = re.search(rf"<(?:\w+:)?(?:{'|'.join(root_tags)})[\s/>]", text, re.IGNORECASE)

@@ -9,8 +9,8 @@ import pyarrow as pa
 from flakypipe.config import Settings
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
+from flakypipe.readers.chunks import Rejection, Rows
 from flakypipe.readers.content import Content
-from flakypipe.readers.pieces import Rejection, Rows
 from flakypipe.readers.tabular.delimited import read_delimited
 from flakypipe.readers.tabular.json_lines import is_json, read_json
 from flakypipe.readers.tabular.kinds import CellBatch

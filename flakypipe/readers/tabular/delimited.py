@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from flakypipe.readers.pieces import Rejection
+from flakypipe.readers.chunks import Rejection
 from flakypipe.readers.tabular.kinds import CellBatch, Kind, kind_of, known_names
 from flakypipe.readers.tabular.text_blocks import MAX_LINE, lines_of
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from flakypipe.errors import InputError
-from flakypipe.readers.pieces import Rejection
+from flakypipe.readers.chunks import Rejection
 from flakypipe.readers.tabular.kinds import CellBatch, Kind, column_name, kind_of
 from flakypipe.readers.tabular.text_blocks import BLOCK_SIZE, lines_of
 

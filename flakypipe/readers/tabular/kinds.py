@@ -9,7 +9,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from flakypipe.errors import InputError
-from flakypipe.readers.pieces import Rejection
+from flakypipe.readers.chunks import Rejection
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, RESULTS
 

@@ -16,7 +16,7 @@ from flakypipe.core.outcomes import Outcome
 from flakypipe.core.privacy import ADDRESS_PATTERN, NUL_SYMBOL, is_bot, mask_text
 from flakypipe.core.text import counted, printable
 from flakypipe.core.titles import title_of
-from flakypipe.readers.pieces import Rejection
+from flakypipe.readers.chunks import Rejection
 from flakypipe.readers.tabular.cells import Distinct, as_text, null_where
 from flakypipe.readers.tabular.kinds import CellBatch
 from flakypipe.readers.tabular.numbers import read_numbers

@@ -8,8 +8,8 @@ import pytest
 from flakypipe.ci.github.actions import Artifact, Run, variants_of
 from flakypipe.cli.commands import import_github
 from flakypipe.config import Settings
+from flakypipe.readers.chunks import Rejection, Rows
 from flakypipe.readers.objects import SourceObject, read_object
-from flakypipe.readers.pieces import Rejection, Rows
 from flakypipe.tables.inputs import RESULTS
 from tests.support.github import START, TOKEN, StandIn, junit, sha
 
@@ -54,9 +54,9 @@ def stored(source, *columns):
     """As the night reads them."""
     files = [file for file in source.rglob("*") if file.is_file()]
     objects = (SourceObject(file.relative_to(source).as_posix(), START, file) for file in files)
-    pieces = [piece for each in objects for piece in read_object(each, Settings())]
-    assert [piece for piece in pieces if isinstance(piece, Rejection)] == []
-    tables = (piece.rows for piece in pieces if isinstance(piece, Rows) and piece.table is RESULTS)
+    chunks = [chunk for each in objects for chunk in read_object(each, Settings())]
+    assert [chunk for chunk in chunks if isinstance(chunk, Rejection)] == []
+    tables = (chunk.rows for chunk in chunks if isinstance(chunk, Rows) and chunk.table is RESULTS)
     return sorted(tuple(row[name] for name in columns) for rows in tables for row in rows.to_pylist())
 
 

@@ -61,10 +61,10 @@ def shuffled(values):
 
 # The checks across tasks, by suite and name.
 PLANTED = {
-    ("crowds", "no person wrote more than 1 in 5 of the commits that look alike"): lambda export: with_commits(
-        export, person=[f"p{n % 4}" for n in range(len(export.commits))]
+    ("anonymity groups", "no person wrote more than 1 in 5 of the commits that look alike"): lambda export: (
+        with_commits(export, person=[f"p{n % 4}" for n in range(len(export.commits))])
     ),
-    ("crowds", "every commit's author is known"): lambda export: with_commits(export, person=None),
+    ("anonymity groups", "every commit's author is known"): lambda export: with_commits(export, person=None),
     ("extensions", "rare extensions are pooled"): lambda export: with_values(export, "failures", extensions="other,py"),
     ("commits", "a commit has one split and one set of traits"): lambda export: with_values(
         export, "test_breaks", files=64

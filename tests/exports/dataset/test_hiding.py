@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from flakypipe.config import Settings
 from flakypipe.core.privacy import is_bot
-from flakypipe.exports.dataset.anonymity_groups import form_groups
-from flakypipe.exports.dataset.hiding import band, hide_authors, linkage_of
+from flakypipe.exports.dataset.hiding import band, form_groups, hide_authors, linkage_of
 from flakypipe.tables.dataset import SPLITS, TASKS, TRAIT_NAMES
 
 BOT = "b" * 64
@@ -39,8 +38,8 @@ def test_no_person_has_more_than_their_share_of_any_crowd(rows, k):
     shown = form_groups(commits, ["size", "kind"], k)
     kept = commits.loc[shown.index]
     told = kept.assign(size=kept["size"].where(shown["size"]), kind=kept["kind"].where(shown["kind"]))
-    for _, crowd in told.groupby(["split", "size", "kind"], dropna=False):
-        assert crowd["person"].value_counts().max() * k <= len(crowd)
+    for _, group in told.groupby(["split", "size", "kind"], dropna=False):
+        assert group["person"].value_counts().max() * k <= len(group)
     for split, written in commits.groupby("split")["person"]:
         sizes = (written.value_counts().clip(upper=cap).sum() for cap in range(len(written) + 1))
         assert (kept["split"] == split).sum() == max(size for cap, size in enumerate(sizes) if cap * k <= size)

@@ -68,9 +68,9 @@ def check_figures(page, snapshot):
         tests_in(statuses[each]) for each in ("all", "broken", "flaky")
     ]
 
-    incidents = page.locator(".incident:not([id^=breakage-outside])").all()
-    assert incidents
-    for incident in incidents:
+    non_passing = page.locator(".incident:not([id^=breakage-outside])").all()
+    assert non_passing
+    for incident in non_passing:
         name, text = incident.get_attribute("id").removeprefix("breakage-"), " ".join(incident.text_content().split())
         query = "SELECT count(DISTINCT test_id), list(first_failed_commit ORDER BY first_failed_at)[1] FROM failures"
         [(tests, first)] = sql(f"{query} WHERE breakage_id = ?", name)

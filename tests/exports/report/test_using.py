@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
+from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import SUSPECTS
-from flakypipe.tables.marks import MARKS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.published import MONTHLY_TRANSITIONS
 from tests.support.github import serving
@@ -218,6 +218,6 @@ def test_a_breakage_and_a_test_tell_what_happened_and_what_people_decided(tmp_pa
     expect(breakage.get_by_role("link", name="Round taxes")).to_have_attribute(
         "href", "https://git.invalid/a/-/merge_requests/4"
     )
-    expect(page.locator("#tests .standing")).to_have_text("broken muted")
+    expect(page.locator("#tests .status-cell")).to_have_text("broken muted")
     page.locator("#marks bdi").click()
     expect(page.get_by_role("dialog")).to_contain_text("Muted until 2026-04-02 00:00: It hangs.")

@@ -22,7 +22,7 @@ def flaky(gate):
 
 def test_each_failure_gets_a_label(gate):
     histories = {"m::steady": "PPP", "m::broken": "PFF", "m::fixed": "FFP", "m::held": "P~P", "m::flaked": "P~P"}
-    gate.publish(histories, quarantined={"m::held": {"boom": 1}}, standing={"m::flaked": {"status": "flaky"}})
+    gate.publish(histories, quarantined={"m::held": {"boom": 1}}, test_rows={"m::flaked": {"status": "flaky"}})
     assert gate.labels(dict.fromkeys([*histories, "m::unseen"], "boom") | {"m::retried": ["boom", None]}) == {
         "m::steady": "new",
         "m::fixed": "new",

@@ -4,8 +4,8 @@ import pytest
 
 from flakypipe.pipeline.events.recording import record_events
 from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
+from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
-from flakypipe.tables.marks import MARKS
 from flakypipe.tables.news import COMMIT_TITLES, EVENTS
 from tests.support.github import TOKEN, StandIn, junit, sha
 from tests.support.pipeline import START, in_process, run_pipeline

@@ -5,11 +5,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from flakypipe.ci.marks import store_mark
+from flakypipe.ci.marking import store_mark
 from flakypipe.core.marks import Mark, mutes_in_force
-from flakypipe.pipeline.standing.quarantine import without_fixed
+from flakypipe.pipeline.status.quarantine import without_fixed
 from flakypipe.storage import open_store
-from flakypipe.tables.marks import MARKS
+from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.published import REJECTED_INPUTS
 from tests.support.pipeline import START, run_pipeline
 

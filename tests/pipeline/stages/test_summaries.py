@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from flakypipe.history.packing import INCIDENTS
+from flakypipe.history.packing import NON_PASSING
 from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.published import FAILED_ATTEMPTS, OUTCOMES
@@ -87,4 +87,4 @@ def test_under_a_key_pattern_only_a_retry_answers_a_failure(source, night):
         (source / commit / "7/py311.xml").write_text(junit(test_a="fail"))
         (source / commit / "7" / passing).write_text(junit(test_a="pass"))
     draft = night(until="classify", key_pattern="{commit}/{run_id}/**")
-    assert rows_of(draft, INCIDENTS, "slot", "verdict") == {(0, "FAILED"), (1, "FLAKY")}
+    assert rows_of(draft, NON_PASSING, "slot", "verdict") == {(0, "FAILED"), (1, "FLAKY")}

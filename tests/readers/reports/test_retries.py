@@ -8,9 +8,9 @@ import pytest
 
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.run import RunMetadata
-from flakypipe.history.incidents import incidents
 from flakypipe.history.interpretation import interpret
-from flakypipe.readers import pieces as report_pieces
+from flakypipe.history.non_passing import non_passing
+from flakypipe.readers import chunks as report_chunks
 from flakypipe.readers.reports import Case, Report, result_rows
 from flakypipe.readers.reports.folding import fold_reports
 from tests.readers.reports.test_event_streams import go
@@ -147,7 +147,7 @@ def test_one_run_in_two_formats_counts_once():
 
 
 def test_the_night_gives_the_verdicts_that_the_gate_does(monkeypatch):
-    monkeypatch.setattr(report_pieces, "_BATCH_CASES", 7)
+    monkeypatch.setattr(report_chunks, "_BATCH_CASES", 7)
     chance, names = random.Random(1), ["a.xml", "b.xml", "a-retry1.xml", "a-retry2.xml"]
     outcomes = [Outcome.PASSED] * 4 + [Outcome.FAILED] * 3 + list(Outcome)
     reports = [Report(name) for name in names]
@@ -157,12 +157,12 @@ def test_the_night_gives_the_verdicts_that_the_gate_does(monkeypatch):
             for test in range(200)
             for _ in range(chance.choice([0, 1, 1, 2]))
         )
-    pieces = list(report_pieces.report_pieces(reports, RunMetadata("c", NOW)))
-    rows = interpret(pieces[0].rows.from_batches([b for piece in pieces for b in piece.rows.to_batches()]), {}, [])
+    chunks = list(report_chunks.report_chunks(reports, RunMetadata("c", NOW)))
+    rows = interpret(chunks[0].rows.from_batches([b for chunk in chunks for b in chunk.rows.to_batches()]), {}, [])
     more = {"cell": rows["test_id"].cast("int64"), "sequence": [np.arange(len(rows))]}
     for name, column in (more | dict.fromkeys(("slot", "duration_us"), [np.zeros(len(rows), int)])).items():  # noqa: RUF024
         rows = rows.append_column(name, column)
-    night = {str(row["cell"]): row["verdict"] for row in incidents(rows).to_pylist()}
+    night = {str(row["cell"]): row["verdict"] for row in non_passing(rows).to_pylist()}
     assert night == {test.test_id: test.verdict for test in fold_reports(reports) if test.verdict != "SKIPPED"}
     assert {"FLAKY", "FAILED", "PASSED"} <= set(night.values())
 

@@ -145,12 +145,12 @@ def _result(label: str, result: Json) -> Case:
 
 def _across_shards(shards: dict[int, dict[int, Case]]) -> Iterator[Case]:
     """The target's nth attempt is the worst of its shards as they stood by then."""
-    standing: dict[int, Case] = {}
+    latest: dict[int, Case] = {}
     for number in sorted({number for attempts in shards.values() for number in attempts}):
         fresh = {shard: attempts[number] for shard, attempts in shards.items() if number in attempts}
-        standing |= fresh
-        worst = min(standing.values(), key=lambda case: _SEVERITY.index(case.outcome))
-        is_unproven = worst.outcome is Outcome.PASSED and len(standing) < len(shards)
+        latest |= fresh
+        worst = min(latest.values(), key=lambda case: _SEVERITY.index(case.outcome))
+        is_unproven = worst.outcome is Outcome.PASSED and len(latest) < len(shards)
         durations = [case.duration_s for case in fresh.values() if case.duration_s is not None]
         yield replace(
             worst,

@@ -17,7 +17,7 @@ PACKAGES = [f"app.area{number}" for number in range(12)]
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """A change to `area3` on c40 breaks a suite in every package. Some run so seldom that they see it only later."""
-    folder, histories = tmp_path_factory.mktemp("parts"), {}
+    folder, histories = tmp_path_factory.mktemp("shards"), {}
     for number, package in enumerate(PACKAGES):
         broken = "P" * 40 + "FFFFFFFF" + "P" * 12 if package == "app.area3" else "P" * 38 + "...." + "FFFFFF" + "P" * 12
         histories |= {f"{package}.test_api::test_{n}": broken for n in range(3)}
@@ -41,26 +41,28 @@ def test_relatives_share_a_bucket():
 
 
 def test_each_test_is_in_one_part_and_no_part_has_all(runs):
-    parts = [runs[1].draft.of_part(part).read(judged.RULE_TESTS)["test_id"].to_pylist() for part in runs[1].parts()]
-    assert sorted(test for part in parts for test in part) == sorted(runs[0].draft.read(judged.TESTS)[0].to_pylist())
-    assert len(list(filter(None, parts))) == 4
+    shards = [
+        runs[1].draft.of_shard(shard).read(judged.RULE_TESTS)["test_id"].to_pylist() for shard in runs[1].shards()
+    ]
+    assert sorted(test for shard in shards for test in shard) == sorted(runs[0].draft.read(judged.TESTS)[0].to_pylist())
+    assert len(list(filter(None, shards))) == 4
 
 
 def test_a_breakage_that_crosses_parts_is_one(runs):
-    whole, in_parts = (
+    whole, in_shards = (
         rows_of(run.draft, judged.FAILURES, "test_id", "cause", "culprit", "breakage_id") for run in runs
     )
-    assert in_parts == whole
-    [(cause, culprit, breakage_id)] = {row[1:] for row in in_parts}
-    assert (len(in_parts), cause, culprit) == (36, "breakage", "c40")
+    assert in_shards == whole
+    [(cause, culprit, breakage_id)] = {row[1:] for row in in_shards}
+    assert (len(in_shards), cause, culprit) == (36, "breakage", "c40")
     assert rows_of(runs[1].draft, judged.SUSPECTS) == {(breakage_id, "c40", 1)}
 
 
 def test_the_cut_changes_no_table_but_what_the_models_say(runs):
-    whole, in_parts = (published_tables(run.draft) for run in runs)
-    assert [name for name in whole if whole[name] != in_parts[name]] in (["failures", "schedule"], ["schedule"])
+    whole, in_shards = (published_tables(run.draft) for run in runs)
+    assert [name for name in whole if whole[name] != in_shards[name]] in (["failures", "schedule"], ["schedule"])
     assert ("shop.test_cart::test_add",) in rows_of(runs[1].draft, flakes.QUARANTINE, "test_id")
-    assert not any(part.holds(buckets_of(pa.array(["old.t::a", "shop.t::a"]))).all() for part in cut(4))
+    assert not any(shard.holds(buckets_of(pa.array(["old.t::a", "shop.t::a"]))).all() for shard in cut(4))
 
 
 def test_select_sees_the_parts_as_one(runs, cli):

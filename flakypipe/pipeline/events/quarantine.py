@@ -13,7 +13,7 @@ from flakypipe.core.text import counted, named
 from flakypipe.history.names import Names, clean_passes
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.event import Event
-from flakypipe.pipeline.standing.quarantine import IS_SETTLED_FLAKE, listed_among, spells
+from flakypipe.pipeline.status.quarantine import IS_SETTLED_FLAKE, listed_among, quarantine_periods
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.judged import TESTS
@@ -25,20 +25,20 @@ _WARNING_AHEAD = timedelta(days=3)
 
 
 # The test, the commit that put it there and its time, and when and why it left.
-Stay = tuple[tuple[str, str], str, datetime, tuple[datetime, str] | None]
+Period = tuple[tuple[str, str], str, datetime, tuple[datetime, str] | None]
 
 
-def quarantine_events(snapshot: Snapshot, stays: Iterable[Stay]) -> Iterator[Event]:
+def quarantine_events(snapshot: Snapshot, periods: Iterable[Period]) -> Iterator[Event]:
     held = {(row["test_id"], row["variant"]): row for row in snapshot.read(QUARANTINE).to_pylist()}
     for test, row in held.items():
         if row["is_forced"]:
             lines = [f"{named(*test)} is in quarantine.", row["reason"]]
             yield Event(EventKind.QUARANTINE, test, row["since"], lines, test[:1], None, *test)
-    # A real break only suspends a stay.
+    # A real break only suspends a quarantine period.
     broken = {
         (row["test_id"], row["variant"]) for row in snapshot.read(TESTS, [*TEST, "status"], status="broken").to_pylist()
     }
-    for test, commit, began_at, ending in stays:
+    for test, commit, began_at, ending in periods:
         if ending or test in held or test in broken:
             lines = [f"{named(*test)} entered quarantine.", f"It flaked again on commit {commit}."]
             yield Event(EventKind.QUARANTINE, [*test, commit], began_at.date(), lines, test[:1], None, *test)
@@ -47,11 +47,11 @@ def quarantine_events(snapshot: Snapshot, stays: Iterable[Stay]) -> Iterator[Eve
             yield Event(EventKind.RELEASE, [*test, commit], ending[0].date(), lines, test[:1], None, *test)
 
 
-def stays_of_part(snapshot: Snapshot, marks: Sequence[Mark], settings: JudgingSettings) -> list[Stay]:
-    return list(_stays(Timeline.of(snapshot), marks, settings))
+def periods_of_shard(snapshot: Snapshot, marks: Sequence[Mark], settings: JudgingSettings) -> list[Period]:
+    return list(_periods(Timeline.of(snapshot), marks, settings))
 
 
-def _stays(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings) -> Iterator[Stay]:
+def _periods(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings) -> Iterator[Period]:
     verdicts = history.snapshot.read(
         JUDGED_VERDICTS, [*TEST, "position", "last_result_at", "cause", "is_open", "is_first"]
     )
@@ -66,20 +66,22 @@ def _stays(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings) 
 
     flakes = verdicts.select(["position", "last_result_at"]).to_pandas().assign(test=names.of_rows)
     flakes = flakes.sort_values(["test", "position"], ignore_index=True)
-    replayed = spells(flakes, clean.count_before(flakes["test"].to_numpy(), flakes["position"].to_numpy()), settings)
-    # A `fixed` mark ends a stay, and the next flake of the same spell starts another.
+    replayed = quarantine_periods(
+        flakes, clean.count_before(flakes["test"].to_numpy(), flakes["position"].to_numpy()), settings
+    )
+    # A `fixed` mark ends a period, and the next flake starts another.
     fixes = _fixes(marks, tests)
     fixes_before = [
         bisect_left(fixes[test], at) for test, at in zip(flakes["test"], flakes["last_result_at"], strict=True)
     ]
     held = replayed.assign(position=flakes["position"], fixed=fixes_before)[flakes["position"] >= replayed["entry"]]
-    held = held.assign(entry=held.groupby(["spell", "fixed"])["position"].transform("min"))
-    stays = held.drop_duplicates(["spell", "fixed"], keep="last")
+    held = held.assign(entry=held.groupby(["period", "fixed"])["position"].transform("min"))
+    periods = held.drop_duplicates(["period", "fixed"], keep="last")
 
-    test, due = stays["test"].to_numpy(), (stays["clean"] + stays["demanded"]).to_numpy()
-    stays = stays.assign(end=clean.position_of(test, due - 1))
+    test, due = periods["test"].to_numpy(), (periods["clean"] + periods["demanded"]).to_numpy()
+    periods = periods.assign(end=clean.position_of(test, due - 1))
     for number, fixed, entry, end, demanded in (
-        stays[["test", "fixed", "entry", "end", "demanded"]].to_numpy(int).tolist()
+        periods[["test", "fixed", "entry", "end", "demanded"]].to_numpy(int).tolist()
     ):
         endings = [(at, "It was marked as fixed.") for at in fixes[number][fixed : fixed + 1]]
         endings += [(times[end], f"It passed {counted(demanded, 'time')} in a row.")] if end >= 0 else []

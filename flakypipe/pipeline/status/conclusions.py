@@ -1,6 +1,6 @@
 """The tables that follow from the judge's verdicts and suspects.
 
-Those are few beside the results, so these are plain Arrow code: a task for each part, and a small reduce. As a dozen
+Those are few beside the results, so these are plain Arrow code: a task for each shard, and a small reduce. As a dozen
 Spark queries they took longer to plan than to run.
 """
 
@@ -24,23 +24,22 @@ from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.checkpoints import files_but
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.standing.health import with_health
-from flakypipe.pipeline.standing.quarantine import (
+from flakypipe.pipeline.status.health import with_health
+from flakypipe.pipeline.status.quarantine import (
     IS_SETTLED_FLAKE,
-    Applicants,
-    applicants,
+    Candidates,
     evidence_among,
     held_on_evidence,
     quarantine,
+    quarantine_candidates,
     without_fixed,
 )
-from flakypipe.pipeline.standing.rates import DECIMALS
+from flakypipe.pipeline.status.rates import DECIMALS
 from flakypipe.pipeline.traits import flakes_by_file, flakes_by_trait
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.inputs import CHANGES, MARKS
 from flakypipe.tables.judged import UNFIXED
-from flakypipe.tables.marks import MARKS
 from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 from flakypipe.warehouse import Draft, Snapshot
 
@@ -63,7 +62,7 @@ def current_failures(snapshot: Snapshot, columns: Sequence[str]) -> pa.Table:
     """Return those that last, or that began in the window. The files of earlier months hold neither."""
     since, columns = snapshot.release.window_starts_at, [*columns, "first_failed_at", "fixed_commit"]
     files = snapshot.files(judged.FAILURES)
-    earlier = {month for file in files for month in file.pieces if month != UNFIXED and month < f"{since:%Y-%m}"}
+    earlier = {month for file in files for month in file.partitions if month != UNFIXED and month < f"{since:%Y-%m}"}
     is_current = (pc.field("first_failed_at") >= since) | pc.field("fixed_commit").is_null()
     return snapshot.read_where(judged.FAILURES, columns, is_current, files_but(earlier, files))
 
@@ -131,9 +130,9 @@ def _aggregate(rows: pa.Table, by: list[str], **columns: tuple[str, str]) -> pa.
 
 @dataclass(frozen=True)
 class _Shared:
-    """What a part hands on for the tables that are about all tests."""
+    """What a shard hands on for the tables that are about all tests."""
 
-    applicants: Applicants
+    quarantine_candidates: Candidates
     messages: pa.Table
     bisection_tests: pd.DataFrame
     flakes_by_file: pa.Table
@@ -144,21 +143,23 @@ def conclude(context: Context, kept_months: Collection[str] = ()) -> None:
     draft, rules = context.draft, context.settings.only(JudgingSettings)
     for table in (judged.TESTS, flakes.FLAKE_SIGNATURES):
         draft.set_files(table, [])
-    parts, commits = context.in_parts(partial(_conclude_part, rules=rules, kept_months=kept_months)), _commits(draft)
-    candidates = bisection_tests(pd.concat(part.bisection_tests for part in parts))
-    by_file = pa.concat_tables(part.flakes_by_file for part in parts)
+    shards, commits = context.in_shards(partial(_conclude_shard, rules=rules, kept_months=kept_months)), _commits(draft)
+    candidates = bisection_tests(pd.concat(shard.bisection_tests for shard in shards))
+    by_file = pa.concat_tables(shard.flakes_by_file for shard in shards)
     for table, rows in {
-        flakes.QUARANTINE: quarantine([part.applicants for part in parts], commits, draft.release.as_of, rules),
+        flakes.QUARANTINE: quarantine(
+            [shard.quarantine_candidates for shard in shards], commits, draft.release.as_of, rules
+        ),
         flakes.NEXT_RUNS: next_runs(candidates, draft.read(judged.SUSPECTS).to_pandas(), commits),
         flakes.FLAKE_ATTRIBUTION: flakes_by_trait(
             by_file, draft.read(CHANGES), commits, draft.release.window_starts_at
         ),
     }.items():
         draft.put(table, pa.Table.from_pandas(rows[table.names], preserve_index=False))
-    draft.put(flakes.MESSAGE_GROUPS, message_groups(pa.concat_tables(part.messages for part in parts)))
+    draft.put(flakes.MESSAGE_GROUPS, message_groups(pa.concat_tables(shard.messages for shard in shards)))
 
 
-def _conclude_part(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _Shared:
+def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _Shared:
     since, (with_guests, moves) = draft.release.window_starts_at, with_former_ids(draft)
     verdicts = with_guests.read(flakes.JUDGED_VERDICTS)
     changed = draft.batches(RULE_FAILURES, files=files_but(kept_months, draft.files(RULE_FAILURES)))
@@ -176,7 +177,7 @@ def _conclude_part(draft: Draft, rules: JudgingSettings, kept_months: Collection
     broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])
     candidates = tests.filter(~pc.field("is_gone")).select(_PREFERENCE).join(broken, list(TEST), join_type="inner")
     return _Shared(
-        applicants(tests, held, rules),
+        quarantine_candidates(tests, held, rules),
         message_groups(messages_of_tests(verdicts, since)),
         bisection_tests(candidates.to_pandas()),
         flakes_by_file(tests),
@@ -200,7 +201,7 @@ def _tests(
     held = without_fixed(held, facts, tests, snapshot.read(MARKS))
     recent = facts.filter(pc.field("last_result_at") >= since).to_pandas()
     failing = numbered(open_failures, "cause", "reason").to_pandas()
-    gone = numbered(snapshot.read(flakes.DEPARTURES), "heir", "missed").to_pandas()
+    gone = numbered(snapshot.read(flakes.REMOVED_TESTS), flakes.NEW_ID, "missed").to_pandas()
     return with_health(tests, tallies, recent, failing, held, gone), held
 
 

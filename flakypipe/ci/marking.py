@@ -11,11 +11,11 @@ from flakypipe.core.marks import Mark
 from flakypipe.core.privacy import mask_id
 from flakypipe.errors import ConfigError, InputError, StorageError
 from flakypipe.readers.content import Content
-from flakypipe.readers.marks import FOLDER, as_stored, read_mark
+from flakypipe.readers.mark_files import FOLDER, as_stored, read_mark
 from flakypipe.storage import Entry, Store, open_store
 from flakypipe.storage.folder import UNFINISHED
+from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import TESTS
-from flakypipe.tables.marks import MARKS
 from flakypipe.warehouse import Snapshot, Warehouse
 
 _READS_AT_ONCE = 10

@@ -1,4 +1,4 @@
-"""What reading one object yields, piece by piece, so that a large table never sits in memory whole."""
+"""What reading one object yields, chunk by chunk, so that a large table never sits in memory whole."""
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Tally:
-    """The last piece of every object."""
+    """The last chunk of every object."""
 
     # Equal for objects with the same content and run metadata, gzipped or not: the later ones are duplicates.
     fingerprint: str
@@ -63,13 +63,13 @@ class Tally:
     rows_read: int
 
 
-Piece = Rows | Rejection | Provenance | Tally
+Chunk = Rows | Rejection | Provenance | Tally
 
 
 _BATCH_CASES = 100_000
 
 
-def report_pieces(reports: Iterable[Report], run: RunMetadata) -> Generator[Rows | Rejection, None, int]:
+def report_chunks(reports: Iterable[Report], run: RunMetadata) -> Generator[Rows | Rejection, None, int]:
     """Returns the number of rows read. What is lost of a damaged report cannot be counted, and stands as one row."""
     # Whether a case is a retry depends on the other reports, so all are read before any row is made.
     listed = list(reports)

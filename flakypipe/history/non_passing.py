@@ -1,4 +1,4 @@
-"""Fold results into verdicts (rule 3), for the few verdicts that are more than a plain pass or skip: the incidents."""
+"""Fold results into verdicts (rule 3), for the few verdicts that are more than a plain pass or skip."""
 
 import numpy as np
 import numpy.typing as npt
@@ -15,7 +15,7 @@ _TEXT = ("run_id", "job", "message")
 _MARKS = np.frombuffer("".join(MARKS[outcome] for outcome in Outcome).encode(), np.uint8)
 
 
-def incidents(results: pa.Table) -> pa.Table:
+def non_passing(results: pa.Table) -> pa.Table:
     """One row for each `cell` and `slot`, given all of their results and at least one. A cell is a test in a block."""
     columns = {name: results[name] for name in ("cell", "slot", *_RUN_ORDER)}
     columns |= {name: results[name].cast(pa.large_string()) for name in _TEXT}

@@ -11,14 +11,14 @@ from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
 from flakypipe.warehouse import Snapshot
 
-_LEAST_SPELLS_TO_CALM, _CHANCE_OF_A_LULL = 3, 0.01
+_LEAST_EPISODES_TO_CALM, _CHANCE_OF_A_LULL = 3, 0.01
 
 
 def is_judged_by_model(snapshot: Snapshot) -> bool:
     return all(rows["status"].null_count == 0 for rows in parts(snapshot, TESTS, ["status"]))
 
 
-def read_standings(snapshot: Snapshot, period: Period, running: pa.Array, flakes: pa.Table) -> pa.Table:
+def read_statuses(snapshot: Snapshot, period: Period, running: pa.Array, flakes: pa.Table) -> pa.Table:
     """`tests`, with each one's open failure, flakes and quarantine. A broken test that no longer runs is `stopped`."""
     held = snapshot.read(QUARANTINE)
     quarantine = pa.table({"key": keys_of(held), "held_since": held["since"], "held_because": held["reason"]})
@@ -54,9 +54,9 @@ def _has_calmed(tests: pa.Table, period: Period) -> pa.ChunkedArray:
         start = pa.scalar(period.window_start, tests[column].type)
         return pc.seconds_between(start, tests[column]).cast(pa.float64())
 
-    chance = pc.power(pc.divide(elapsed("last_flake_at"), elapsed("last_result_at")), tests["spells"])
+    chance = pc.power(pc.divide(elapsed("last_flake_at"), elapsed("last_result_at")), tests["episodes"])
     is_calm = (
-        (pc.field("spells") >= _LEAST_SPELLS_TO_CALM)
+        (pc.field("episodes") >= _LEAST_EPISODES_TO_CALM)
         & (pc.field("chance") < _CHANCE_OF_A_LULL)
         & (pc.field("last_flake_at") < period.news_start)
         & (pc.field("last_result_at") >= period.news_start)

@@ -1,7 +1,7 @@
 """Quarantine, replayed from each test's whole history so that it does not depend on which nights ran.
 
-Time is counted in clean passes. Flakes form a spell until enough clean passes follow one of them. A test is held from
-the flake that completes the evidence in its latest spell, so after a release only fresh flakes bring it back.
+Time is counted in clean passes. Flakes form a period until enough clean passes follow one of them. A test is held from
+the flake that completes the evidence in its latest period, so after a release only fresh flakes bring it back.
 """
 
 import math
@@ -34,8 +34,8 @@ def evidence_among(verdicts: pa.Table) -> pd.DataFrame:
     return flakes.sort_values(["test", "position"], ignore_index=True)
 
 
-def spells(flakes: pd.DataFrame, clean: Array, rules: JudgingSettings) -> pd.DataFrame:
-    """Each flake with its `spell`, the passes then `demanded`, and the position of that spell's `entry`, if any."""
+def quarantine_periods(flakes: pd.DataFrame, clean: Array, rules: JudgingSettings) -> pd.DataFrame:
+    """Each flake with its `period`, the passes then `demanded`, and the position of that period's `entry`, if any."""
     test, row, lookback = flakes["test"].to_numpy(), np.arange(len(flakes)), rules.quarantine_lookback_runs
     recent = row + 1 - np.searchsorted(pair(test, clean), pair(test, (clean - lookback + 1).clip(0)))
     runs = recent + clean.clip(max=lookback)
@@ -44,13 +44,13 @@ def spells(flakes: pd.DataFrame, clean: Array, rules: JudgingSettings) -> pd.Dat
 
     # Too few flakes to enter must not be forgotten while they are still recent.
     releases_at = clean + np.where(recent >= rules.quarantine_min_flakes, demanded, demanded.clip(lookback))
-    starts_spell = (np.diff(test, prepend=-1) != 0) | (clean >= np.roll(releases_at, 1))
-    spell = np.maximum.accumulate(row * starts_spell)
-    has_evidence = np.minimum(recent, row - spell + 1) >= rules.quarantine_min_flakes
-    entries = flakes["position"][has_evidence].groupby(spell[has_evidence]).first()
+    starts_period = (np.diff(test, prepend=-1) != 0) | (clean >= np.roll(releases_at, 1))
+    period = np.maximum.accumulate(row * starts_period)
+    has_evidence = np.minimum(recent, row - period + 1) >= rules.quarantine_min_flakes
+    entries = flakes["position"][has_evidence].groupby(period[has_evidence]).first()
 
-    replayed = pd.DataFrame({"test": test, "spell": spell, "recent": recent, "runs": runs, "clean": clean})
-    return replayed.assign(demanded=demanded, entry=entries.reindex(spell).to_numpy())
+    replayed = pd.DataFrame({"test": test, "period": period, "recent": recent, "runs": runs, "clean": clean})
+    return replayed.assign(demanded=demanded, entry=entries.reindex(period).to_numpy())
 
 
 def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, rules: JudgingSettings) -> pd.DataFrame:
@@ -58,7 +58,9 @@ def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, ru
 
     The arrays give, for each flake, its test's clean passes before it and in all.
     """
-    latest = spells(flakes, clean, rules).assign(since=clean_in_all - clean).drop_duplicates("test", keep="last")
+    latest = (
+        quarantine_periods(flakes, clean, rules).assign(since=clean_in_all - clean).drop_duplicates("test", keep="last")
+    )
     held = latest[latest["entry"].notna() & (latest["since"] < latest["demanded"])]
     evidence = [
         f"It flaked {counted(flaked, 'time')} in {counted(ran, 'run')}, so it must pass {due:,} in a row; "
@@ -86,15 +88,15 @@ def without_fixed(held: pd.DataFrame, verdicts: pa.Table, tests: pa.Table, marks
 
 
 @dataclass(frozen=True)
-class Applicants:
-    """Of a part: the tests that evidence or the manual list would put in quarantine, and how many each variant has."""
+class Candidates:
+    """Of a shard: the tests that evidence or the manual list would put in quarantine, and how many each variant has."""
 
     # test_id, variant, is_broken, is_forced, and what `held_on_evidence` gives, if it gave a row.
     tests: pd.DataFrame
     sizes: Counter[str]
 
 
-def applicants(tests: pa.Table, held: pd.DataFrame, rules: JudgingSettings) -> Applicants:
+def quarantine_candidates(tests: pa.Table, held: pd.DataFrame, rules: JudgingSettings) -> Candidates:
     is_broken = pc.equal(tests["status"], "broken").to_numpy()
     is_forced, is_forbidden = (listed_among(tests, each) for each in (rules.quarantine_force, rules.quarantine_forbid))
     held = held[~is_broken[held["test"].to_numpy()]].set_index("test")
@@ -102,13 +104,15 @@ def applicants(tests: pa.Table, held: pd.DataFrame, rules: JudgingSettings) -> A
     rows = rows[~is_forbidden[rows]]
     named = tests.select(TEST).take(rows).to_pandas().set_axis(rows)
     sizes = Counter({each["values"]: each["counts"] for each in pc.value_counts(tests["variant"]).to_pylist()})
-    return Applicants(named.assign(is_broken=is_broken[rows], is_forced=is_forced[rows]).join(held), sizes)
+    return Candidates(named.assign(is_broken=is_broken[rows], is_forced=is_forced[rows]).join(held), sizes)
 
 
-def quarantine(parts: Sequence[Applicants], commits: pd.DataFrame, as_of: date, rules: JudgingSettings) -> pd.DataFrame:
+def quarantine(
+    shards: Sequence[Candidates], commits: pd.DataFrame, as_of: date, rules: JudgingSettings
+) -> pd.DataFrame:
     """Where the cap bites, those that entered first keep their places."""
-    tests = pd.concat(part.tests for part in parts).sort_values(["position", *TEST], ignore_index=True)
-    sizes = tests["variant"].map(sum((part.sizes for part in parts), Counter())).to_numpy(float)
+    tests = pd.concat(shard.tests for shard in shards).sort_values(["position", *TEST], ignore_index=True)
+    sizes = tests["variant"].map(sum((shard.sizes for shard in shards), Counter())).to_numpy(float)
     # The hair keeps 0.29 * 100 from rounding down to 28.
     places = np.floor(sizes * rules.quarantine_max_share + 1e-9).clip(rules.quarantine_min_places)
     tests = tests[tests["is_forced"] | ((~tests["is_forced"]).groupby(tests["variant"]).cumsum() <= places)]

@@ -10,8 +10,9 @@ from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
 from flakypipe.history.arrays import distinct_rows, sum_by
 from flakypipe.history.tallies import BLOCKERS, Tallies
-from flakypipe.pipeline.standing.rates import wilson_interval
+from flakypipe.pipeline.status.rates import wilson_interval
 from flakypipe.tables.declaration import TEXT, TIME
+from flakypipe.tables.flakes import NEW_ID
 
 
 def with_health(
@@ -39,17 +40,17 @@ def with_health(
             "blocker": np.where(is_blocked, tallies.last_blocker & 0xFFFFFFFF, -1),
             "evidence": held.set_index("test")["evidence"].reindex(range(len(tests)), fill_value=""),
             "is_absent": np.isin(np.arange(len(tests)), gone["test"][gone["missed"] > 0]),
-            "heir": gone.set_index("test")["heir"].fillna("").reindex(range(len(tests)), fill_value=""),
+            "new_id": gone.set_index("test")[NEW_ID].fillna("").reindex(range(len(tests)), fill_value=""),
         }
     ).join(trouble.reindex(range(len(tests)), fill_value=""))
     # Most tests differ in nothing but their count of passes.
     example, kind = distinct_rows(facts)
-    standings = [_standing(row) for row in example.itertuples(index=False)]
+    statuses = [_status(row) for row in example.itertuples(index=False)]
 
     low, high = wilson_interval(flakes, trials)
     health = {
-        "status": pa.array([status for status, _ in standings], TEXT).take(kind),
-        "reason": pa.array([reason for _, reason in standings], TEXT).take(kind),
+        "status": pa.array([status for status, _ in statuses], TEXT).take(kind),
+        "reason": pa.array([reason for _, reason in statuses], TEXT).take(kind),
         "flakes": flakes,
         "flake_rate": flakes / np.maximum(trials, 1),
         "flake_rate_low": low,
@@ -62,10 +63,10 @@ def with_health(
     return pa.table({**dict(zip(tests.column_names, tests.columns, strict=True)), **health})
 
 
-def _standing(it: Any) -> tuple[str, str]:
+def _status(it: Any) -> tuple[str, str]:
     """The first status that applies, and why."""
-    if it.heir:
-        return "healthy", mask_text(f"It was moved, and its history goes on as {it.heir}")
+    if it.new_id:
+        return "healthy", mask_text(f"It was moved, and its history goes on as {it.new_id}")
     if it.is_absent:
         return "healthy", "It is no longer reported: it was removed, or its id is not one that comes back."
     is_flaky = it.flakes or it.evidence

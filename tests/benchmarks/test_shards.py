@@ -1,4 +1,4 @@
-"""What it costs the judge and selection to see each part by itself, where libraries break tests in many packages."""
+"""What it costs the judge and selection to see each shard by itself, where libraries break tests in many packages."""
 
 import subprocess
 import sys
@@ -37,14 +37,14 @@ def scores(snapshot, simulation):
 def test_eight_parts_against_one(tmp_path, seed):
     flags = (f"--tests={TESTS}", "--days=60", f"--seed={seed}", "--set=break_rate=0.15")
     subprocess.run([sys.executable, shared("tools/simulate.py"), tmp_path, *flags], check=True)
-    whole, in_parts = (
+    whole, in_shards = (
         scores(
             run_pipeline(tmp_path / "source", tmp_path / str(size), "2026-04-14", tests_per_task=size).draft, tmp_path
         )
         for size in (TESTS, TESTS // 8)
     )
-    print(f"\n>> one part: {whole}\n>> eight parts: {in_parts}")
+    print(f"\n>> one shard: {whole}\n>> eight shards: {in_shards}")
     assert whole["crossing"] > 0
-    assert in_parts["f1"] >= whole["f1"] - 0.02
-    assert in_parts["published_as"] <= whole["published_as"]
-    assert in_parts["caught"][0] >= whole["caught"][0] - 0.05
+    assert in_shards["f1"] >= whole["f1"] - 0.02
+    assert in_shards["published_as"] <= whole["published_as"]
+    assert in_shards["caught"][0] >= whole["caught"][0] - 0.05

@@ -3,13 +3,13 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 
-from flakypipe.history.heirs import find_heirs
-from flakypipe.tables.store import SIGHTINGS
+from flakypipe.history.new_variants import find_new_variants
+from flakypipe.tables.store import FIRST_AND_LAST_SEEN, NEW_VARIANT
 from tests.support.pipeline import START
 
 
 @pytest.mark.parametrize(
-    ("days", "heirs"),
+    ("days", "successors"),
     [
         ({"": (0, 5), "net8.0": (6, 9)}, [("", "net8.0")]),
         (
@@ -23,7 +23,7 @@ from tests.support.pipeline import START
         ({"py311": (0, 5), "py312": (6, 9)}, []),
     ],
 )
-def test_which_variants_carry_another_on(days, heirs):
+def test_which_variants_carry_another_on(days, successors):
     def seen(end, day):
         return {f"{end}_at": START + timedelta(days=day), f"{end}_commit": f"c{int(day)}"}
 
@@ -31,5 +31,5 @@ def test_which_variants_carry_another_on(days, heirs):
         {"test_id": "t", "variant": variant, **seen("first", first), **seen("last", last)}
         for variant, (first, last) in days.items()
     ]
-    found = find_heirs(pa.Table.from_pylist(rows, SIGHTINGS.schema)).to_pylist()
-    assert [(row["variant"], row["heir"]) for row in found] == heirs
+    found = find_new_variants(pa.Table.from_pylist(rows, FIRST_AND_LAST_SEEN.schema)).to_pylist()
+    assert [(row["variant"], row[NEW_VARIANT]) for row in found] == successors

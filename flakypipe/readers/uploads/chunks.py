@@ -1,4 +1,4 @@
-"""An upload as the pieces of an object."""
+"""An upload as the chunks of an object."""
 
 from collections.abc import Generator, Iterator
 from itertools import islice
@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from flakypipe.config import Settings
 from flakypipe.core.titles import title_of
 from flakypipe.errors import InputError
+from flakypipe.readers.chunks import Chunk, Provenance, Rejection, Rows, Tally, report_chunks
 from flakypipe.readers.content import Content
-from flakypipe.readers.pieces import Piece, Provenance, Rejection, Rows, Tally, report_pieces
 from flakypipe.readers.tabular import read_table
 from flakypipe.readers.uploads.envelope import DAMAGED, Members, open_upload, reports_in, unpacked
 from flakypipe.readers.uploads.manifest import GitManifest, RunManifest, StoredCommit
@@ -21,21 +21,21 @@ from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES
 _BATCH_COMMITS = 10_000
 
 
-def upload_pieces(content: Content, settings: Settings) -> Iterator[Piece]:
+def upload_chunks(content: Content, settings: Settings) -> Iterator[Chunk]:
     with open_upload(content) as (manifest, members):
         yield Provenance(manifest.uploaded_at, manifest.lineage)
         if isinstance(manifest, GitManifest):
-            rows_read = yield from _git_pieces(manifest, members, settings)
+            rows_read = yield from _git_chunks(manifest, members, settings)
             yield Tally(content.digest, rows_read)
         else:
-            rows_read = yield from report_pieces(reports_in(manifest, members), manifest.run)
+            rows_read = yield from report_chunks(reports_in(manifest, members), manifest.run)
             for _, file in unpacked(manifest.dependencies, members):
-                rows_read += yield from _dependency_pieces(manifest, Content.of(file), settings)
+                rows_read += yield from _dependency_chunks(manifest, Content.of(file), settings)
             yield from _changes([(manifest.commit, path) for path in manifest.changed_paths])
             yield Tally(manifest.fingerprint, rows_read + len(manifest.changed_paths))
 
 
-def _dependency_pieces(
+def _dependency_chunks(
     manifest: RunManifest, content: Content, settings: Settings
 ) -> Generator[Rows | Rejection, None, int]:
     """The upload says what a row does not."""
@@ -53,7 +53,7 @@ def _dependency_pieces(
     return (yield from read_table(content, settings, completed))
 
 
-def _git_pieces(manifest: GitManifest, members: Members, settings: Settings) -> Generator[Rows | Rejection, None, int]:
+def _git_chunks(manifest: GitManifest, members: Members, settings: Settings) -> Generator[Rows | Rejection, None, int]:
     anonymizer = settings.anonymizer
     # Pseudonyms made with another key would count one person as two.
     has_authors = anonymizer is not None and anonymizer.key_id == manifest.key_id

@@ -16,7 +16,7 @@ from flakypipe.core.text import counted
 from flakypipe.history.latest_runs import latest_runs
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.standing.conclusions import current_failures
+from flakypipe.pipeline.status.conclusions import current_failures
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from flakypipe.warehouse import Snapshot
@@ -29,7 +29,7 @@ _OF_FAILURES = ("first_failed_commit", "cause", "p_breakage", "breakage_id")
 
 @dataclass(frozen=True)
 class _Share:
-    """What one part adds to a project."""
+    """What one shard adds to a project."""
 
     counts: dict[str, int]
     first_broken: str | None
@@ -40,11 +40,11 @@ class _Share:
 
 def assess_projects(context: Context) -> None:
     draft, projects = context.draft, context.settings.projects
-    parts, commits = context.in_parts(partial(_shares, projects=projects or _EVERYTHING)), Timeline.of(draft).commits
+    shards, commits = context.in_shards(partial(_shares, projects=projects or _EVERYTHING)), Timeline.of(draft).commits
     in_window = pc.sum(pc.greater_equal(commits["time"], draft.release.window_starts_at), min_count=0).as_py()
     newest = commits["commit"][-1].as_py() if len(commits) else None
     rows = [
-        {"project": name, "commit": newest} | _status([part[name] for part in parts], in_window)
+        {"project": name, "commit": newest} | _status([shard[name] for shard in shards], in_window)
         for name in projects or _EVERYTHING
     ]
     draft.put(PROJECT_STATUS, pa.Table.from_pylist(rows, PROJECT_STATUS.schema))

@@ -1,1 +1,0 @@
-"""How tests and projects stand, given the judge's verdicts."""

@@ -1,0 +1,1 @@
+"""The status of tests and projects follows from the judge's verdicts."""
