@@ -29,7 +29,7 @@ class PipelineSettings(BaseModel):
     tests_per_task: int = Field(
         200_000,
         ge=1,
-        description="More tests than this are cut into parts by package. The judge and selection learn from each part "
+        description="More tests than this are cut into shards by package. The judge and selection learn from each shard "
         "by itself, so keep it large; lower it only if executors lack memory.",
     )
     engine: Literal["auto", "embedded", "spark"] = Field(

@@ -111,7 +111,7 @@ class Verdicts:
         offset, tests = np.cumsum(counts) - counts, np.flatnonzero(counts)
         failed_test, failed_at = self.having("failed").each()
         failed = offset[failed_test] + steps.count_before(failed_test, failed_at)
-        tested = np.flatnonzero(self._layout.block >= 0)
+        tested = np.flatnonzero(self._layout.block[: len(period)] >= 0)
         later_periods = tested[1:][np.diff(period[tested]) != 0]
         cuts = [offset[tests] + steps.count_before(tests, np.full(len(tests), at)) for at in later_periods]
         starts = np.unique(np.concatenate([offset, [counts.sum()], np.setxor1d(failed, failed + 1), *cuts]))

@@ -20,7 +20,7 @@ SCHEDULE = Table(
 
 SELECTION_TESTS = Table(
     "selection_tests",
-    "test with a result in the window, part by part in the order of id and variant",
+    "test with a result in the window, shard by shard in the order of id and variant",
     (
         TEST_ID,
         VARIANT,

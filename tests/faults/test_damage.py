@@ -65,7 +65,7 @@ def warehouse(local_run, tmp_path):
     return shutil.copytree(local_run.warehouse, tmp_path / "warehouse")
 
 
-@pytest.mark.parametrize("table", ["ledger", "timeline", "verdict_bits", "non_passing"])
+@pytest.mark.parametrize("table", ["ledger", "timeline", "verdict_bits", "incidents"])
 def test_a_night_names_the_damaged_file(local_run, warehouse, table):
     files = spoil(warehouse, table)
     with pytest.raises(StorageError, match="--rebuild") as error:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from flakypipe.core.packages import buckets_of, cut
+from flakypipe.core.packages import buckets_of, make_shards
 from flakypipe.pipeline.audit import files
 from flakypipe.ranking.state import State
 from flakypipe.tables import flakes, judged, published
@@ -62,7 +62,7 @@ def test_the_cut_changes_no_table_but_what_the_models_say(runs):
     whole, in_shards = (published_tables(run.draft) for run in runs)
     assert [name for name in whole if whole[name] != in_shards[name]] in (["failures", "schedule"], ["schedule"])
     assert ("shop.test_cart::test_add",) in rows_of(runs[1].draft, flakes.QUARANTINE, "test_id")
-    assert not any(shard.holds(buckets_of(pa.array(["old.t::a", "shop.t::a"]))).all() for shard in cut(4))
+    assert not any(shard.holds(buckets_of(pa.array(["old.t::a", "shop.t::a"]))).all() for shard in make_shards(4))
 
 
 def test_select_sees_the_parts_as_one(runs, cli):

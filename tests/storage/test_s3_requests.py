@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import pytest
 
-from flakypipe.core.packages import Shard, buckets_of, cut
+from flakypipe.core.packages import Shard, buckets_of, make_shards
 from flakypipe.errors import UnreadableObject
 from flakypipe.storage import Entry, open_store, s3
 from flakypipe.tables.judged import RULE_TESTS
@@ -108,10 +108,10 @@ def test_only_the_wanted_columns_and_row_groups_are_fetched(large, behind):
     (whole, _), (names, of_names), (tenth, of_tenth) = (
         read(None, Shard()),
         read(["test_id"], Shard()),
-        read(None, cut(10)[3]),
+        read(None, make_shards(10)[3]),
     )
     assert names["test_id"] == whole["test_id"]
-    assert tenth == whole.filter(cut(10)[3].holds(buckets_of(whole["test_id"])))
+    assert tenth == whole.filter(make_shards(10)[3].holds(buckets_of(whole["test_id"])))
     assert len(tenth) > 2000
     assert of_names < 0.2
     assert of_tenth < 0.2

@@ -36,7 +36,7 @@ def tables_page():
         yield from ("", f"## {table.name}", "", f"One row per {table.grain}.")
         yield from [f"Key: {quoted(table.key)}."] * bool(table.key)
         yield from [f"It is [private](privacy.md), and lives at `WAREHOUSE/{table.folder}`."] * table.is_private
-        yield from ("", row("Column", "Type", "FoldSettings"), "|---|---|---|")
+        yield from ("", row("Column", "Type", "Meaning"), "|---|---|---|")
         for column in table.columns:
             values = f" One of {quoted(column.allowed)}." * bool(column.allowed)
             yield row(f"`{column.name}`", TYPES[column.type] + "?" * column.is_optional, column.description + values)
@@ -47,7 +47,7 @@ def settings_page():
     yield "A setting comes from its flag, else from the variable `FLAKYPIPE_` plus its name in capitals, else from"
     yield "`flakypipe.toml` in the current folder or the file that `--config` or `FLAKYPIPE_CONFIG` names. In a"
     yield "variable, write lists and tables as JSON. Keep `anonymization_key` out of files: use its variable."
-    yield from ("", row("Setting", "Default", "FoldSettings"), "|---|---|---|")
+    yield from ("", row("Setting", "Default", "Meaning"), "|---|---|---|")
     defaults = Settings.model_construct().model_dump(mode="json")
     for name, field in Settings.model_fields.items():
         default = "" if defaults[name] in (None, [], {}) else f"`{json.dumps(defaults[name])}`"
