@@ -29,8 +29,8 @@ class PipelineSettings(BaseModel):
     tests_per_task: int = Field(
         200_000,
         ge=1,
-        description="More tests than this are cut into shards by package. The judge and selection learn from each shard "
-        "by itself, so keep it large; lower it only if executors lack memory.",
+        description="More tests than this are cut into shards by package. The judge and selection learn from each "
+        "shard by itself, so keep it large; lower it only if executors lack memory.",
     )
     engine: Literal["auto", "embedded", "spark"] = Field(
         "auto",
