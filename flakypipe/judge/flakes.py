@@ -115,17 +115,18 @@ class SharedFlakes:
     """Some groups have a fixture that fails now and then."""
 
     def __init__(self, history: History, cohorts: Cohorts, priors: SharedFlakePriors) -> None:
-        self._goes_on, self._rates, self._size = priors.goes_on, np.array(priors.rates), len(cohorts)
+        self._priors, self._rates, self._size = priors, np.array(priors.rates), len(cohorts)
         self._rows = rows = np.flatnonzero((cohorts.episodes >= 2) & (cohorts.length <= priors.longest))
         self._occurrences = cohorts.length[rows] + cohorts.variants[rows] - 1
-        groups, self._group = np.unique(cohorts.group[rows], return_inverse=True)
-        runs = runs_of_groups(history, cohorts)[groups]
-        self._log_start = np.log(priors.rate_shares) + np.outer(runs, np.log1p(-self._rates))
+        self._group, self._shares = cohorts.group[rows], np.array(priors.rate_shares)
+        self._log_of_runs = np.outer(runs_of_groups(history, cohorts), np.log1p(-self._rates))
+        # A group of one test cannot flake together, and so says nothing of how many groups do.
+        self._has_several = np.bincount(cohorts.group_of_test) >= 2
         self._update(np.ones((len(rows), len(self._rates))))
 
     def chance(self) -> Array:
         chance = np.zeros(self._size)
-        chance[self._rows] = self._rate * (self._rate + self._goes_on) ** (self._occurrences - 1)
+        chance[self._rows] = self._rate * (self._rate + self._priors.goes_on) ** (self._occurrences - 1)
         return chance
 
     def learn(self, p_shared: Array) -> None:
@@ -133,5 +134,7 @@ class SharedFlakes:
         self._update((1 - p_shared)[:, None] + np.outer(p_shared / self._rate, self._rates))
 
     def _update(self, likelihood: Array) -> None:
-        given_others, _ = given_the_others(self._log_start, self._group, likelihood)
+        given_others, of_groups = given_the_others(np.log(self._shares) + self._log_of_runs, self._group, likelihood)
+        prior_counts = np.multiply(self._priors.weight, self._priors.rate_shares)
+        self._shares = normalised(of_groups[self._has_several].sum(axis=0) + prior_counts)
         self._rate = np.maximum(given_others @ self._rates, TINY**0.1)

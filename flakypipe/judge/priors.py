@@ -62,6 +62,7 @@ class SharedFlakePriors:
     # Few groups have a shared fixture that fails now and then.
     rates: Numbers = (0, 0.003, 0.01, 0.03, 0.1)
     rate_shares: Numbers = (0.96, 0.01, 0.01, 0.01, 0.01)
+    weight: float = 30
     # Beyond the group's rate: that it happens again on the next run, or on a further variant. Never on a third run.
     goes_on: float = 0.02
     longest: int = 2

@@ -16,7 +16,7 @@ from tests.support.targets import above, at_most
 
 # The tests are divided into this many projects, in several ways at once.
 DIVISIONS, NIGHTS, SHARE_RUN = (30, 5, 1), 12, 0.25
-GAIN_SO_FAR = {"simulation": -1, "gap-packages": -1, "dask-distributed": -1}
+GAIN_SO_FAR = {"simulation": -0.001, "dask-distributed": -0.004}
 
 
 def whole_source(history, folder):
@@ -68,4 +68,4 @@ def test_p_green(tmp_path, history):
     print(f"by always saying what it was on average {was.var(ddof=0):.4f}")
     at_most("the error of the mean", abs(said.mean() - was.mean()), 0.05)
     gain = was.var(ddof=0) - ((said - was) ** 2).mean()
-    above("the gain in Brier score over the best constant", gain, 0, GAIN_SO_FAR[history])
+    above("the gain in Brier score over the best constant", gain, 0, GAIN_SO_FAR.get(history))

@@ -73,7 +73,7 @@ def test_gap_when_no_path_runs_everything(tmp_path):
         result = backtest(snapshot, settings)
         print(f"\n{describe(result)}")
         ours, *baselines = (score.breaking_commits_caught for score in result.scores)
-        above(f"our lead in commits caught, on {breaks} breaks", ours - max(baselines), 0, so_far=0)
+        above(f"our lead in commits caught, on {breaks} breaks", ours - max(baselines), 0)
 
 
 def test_how_much_of_the_lead_on_gap_is_luck(tmp_path, monkeypatch):
