@@ -73,6 +73,12 @@ _STAGE = r"[_-]?(?:prod|production|staging|stage|dev|qa|uat|live|sandbox|old|new
 # What a parser calls a token is short.
 _NO_PARSERS_TOKEN = r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"
 
+# The night's own sentences say "passed" all the time, so "pass" alone would set every rule off.
+_WORDS_OF_NAMES = (
+    "passw|passph|passco|_pass|.pass|-pass|storepass|identified by|pwd|_pw|_psw|secret|token|jwt|cred|auth|sess|key"
+    "|webhook|_pat|-pat|hpat|bpat|pat=|pat:"
+)
+
 # Each rule has words of which the lower-cased text must hold one, and a pattern whose last group is the secret.
 _RULES = tuple(
     (frozenset(words.split("|")), pattern)
@@ -115,7 +121,7 @@ _RULES = tuple(
         ("sshpass|login", rf"(?:sshpass|\blogin)\b.{{0,200}}?[ '\"]-p{_NEXT_ARGUMENT}{_VALUE}"),
         ("redis-cli", rf"redis-cli\b.{{0,200}}?[ '\"]-a{_NEXT_ARGUMENT}{_VALUE}"),
         *(
-            ("pass|pwd|_pw|_psw|secret|token|jwt|cred|auth|sess|key|webhook|_pat|-pat|hpat|bpat|pat=|pat:", pattern)
+            (_WORDS_OF_NAMES, pattern)
             for pattern in (
                 rf"(?<![\w-])--?(?:[a-z]{{1,20}}[_.-]){{0,3}}(?:db|admin|auth|access)?(?:{_NAME}|(?<=-)pa(?:ss|t))"
                 rf"(?:{_STAGE})?{_NEXT_ARGUMENT}(?!['\"]?-|{_COMPLAINT}){_VALUE}",
