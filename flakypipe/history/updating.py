@@ -102,9 +102,7 @@ def _purge(writer: FileWriter, files: list[tuple[Table, DataFile]], live: pd.Dat
     purged = {}
     for table, file in files:
         rows = rows_of_blocks(table, read_batches(writer.store, file.key, table.schema), live)
-        # Clients of the first release find a block's rows by who wrote them.
-        written = writer.write(table, [rows], partitions=_partitions(live))
-        purged[table] = [each.model_copy(update={"written_by": file.written_by}) for each in written]
+        purged[table] = writer.write(table, [rows], partitions=_partitions(live))
     return purged
 
 
