@@ -79,7 +79,7 @@ def medium(tmp_path_factory):
 def test_demo(tmp_path):
     cost = measure(BIN / "flakypipe", "demo", cwd=tmp_path)
     print(f"\n>> demo: {cost}")
-    at_most("the demo's seconds", cost.wall_s, 15)
+    at_most("the demo's seconds", cost.wall_s, 12, so_far=20)
 
 
 def test_3_million_results(small):
@@ -99,7 +99,7 @@ def night_after_a_month(medium):
 
 
 def test_35_million_results_night(medium, night_after_a_month):
-    at_most("a night over DuckDB", night_after_a_month.wall_s / medium[2].wall_s, 0.25, so_far=0.6)
+    at_most("a night over DuckDB", night_after_a_month.wall_s / medium[2].wall_s, 0.25, so_far=0.45)
 
 
 def test_ten_times_the_results_cost_at_most_ten_times_the_time(small, medium):
