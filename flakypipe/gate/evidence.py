@@ -150,6 +150,8 @@ class TestResults:
             or any(result.run.holds_order is False for result in self.in_order)
             or self._fails_only_in_order()
             or bool(record and _longest_streak(self.alone) >= record.reruns)
+            # Where a test cannot run alone, each run that is asked for alone is one in order.
+            or bool(record and _longest_streak(self.in_order) > record.reruns)
             or bool(record and record.is_known_flake and self._evidence.settings.rerun_known_flakes_in_order)
         )
 

@@ -10,6 +10,7 @@ from datetime import date
 import psutil
 import pytest
 
+from flakypipe.exports.demo.source import KEY_PATTERN, write_source
 from flakypipe.tables.judged import SUSPECTS
 from tests.support.pipeline import publish_rows
 
@@ -57,14 +58,24 @@ def test_ctrl_c_without_spark(cli, monkeypatch):
     assert (result.exit_code, result.stderr) == (130, "Interrupted.\n")
 
 
+def has_jvm(process):
+    return any("pyspark-shell" in child.cmdline() for child in process.children())
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("moment", ["as the JVM starts", "amid a stage"])
-def test_ctrl_c_leaves_no_jvm(tmp_path, moment):
-    with psutil.Popen([*FLAKYPIPE, "demo", "--out", tmp_path], stderr=subprocess.PIPE, text=True) as run:
+@pytest.mark.parametrize(
+    ("engine", "moment"), [("spark", "as the JVM starts"), ("spark", "amid a stage"), ("embedded", "amid a stage")]
+)
+def test_ctrl_c_leaves_no_process(tmp_path, monkeypatch, engine, moment):
+    monkeypatch.setenv("FLAKYPIPE_ENGINE", engine)
+    write_source(tmp_path / "source", last_day=date(2026, 3, 31))
+    monkeypatch.setenv("FLAKYPIPE_KEY_PATTERN", KEY_PATTERN)
+    command = [*FLAKYPIPE, "run", tmp_path / "source", "--warehouse", tmp_path / "warehouse"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         if moment == "amid a stage":
             next(line for line in run.stderr if "done in" in line)
-            time.sleep(1)
-        while run.poll() is None and not any("pyspark-shell" in child.cmdline() for child in run.children()):
+            time.sleep(1 if engine == "spark" else 0)
+        while engine == "spark" and run.poll() is None and not has_jvm(run):
             time.sleep(0.1)
         children = run.children(recursive=True)
         run.send_signal(signal.SIGINT)

@@ -83,6 +83,7 @@ def test_the_client_is_small_and_does_a_ci_jobs_work(environment, demo, tmp_path
     output_of("upload-git", "clone", "--ref", "HEAD", "--to", "source", "--strict")
     assert {folder.name for folder in (tmp_path / "source").iterdir()} == {"git", "uploads"}
     assert "FAILED" in output_of("inspect", "report.xml")
+    variables["FLAKYPIPE_TRUSTED_RUNNERS"] = '["junit"]'
     assert "known_flaky" in output_of("triage", "report.xml", "--variant", flaky["variant"], "--format", "json", *day)
     assert not json.loads(output_of("select", "--budget", "25%", "--format", "json", *day))["runs_everything"]
     assert flaky["test_id"] in output_of("explain", flaky["test_id"])

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from flakypipe.experiments.runs import Scope
+from flakypipe.gate.findings import Label
 from flakypipe.gate.messages import are_among
 from flakypipe.gate.rates import Tally, odds_of_worse
 from tests.support.luck import gate, with_rates
@@ -61,3 +62,10 @@ def test_only_a_number_that_varies_at_the_base_may_differ():
     at_base = ["waited 31 s for 2 replies", "waited 33 s for 2 replies"]
     assert are_among(["waited 35 s for 2 replies"], at_base)
     assert not are_among(["waited 31 s for 3 replies"], at_base)
+
+
+@pytest.mark.parametrize(("flake_rate", "most_runs"), [(0, 6), (None, 8), (0.3, 22)])
+def test_a_break_is_soon_stopped_where_only_the_whole_command_can_run(flake_rate, most_runs):
+    answer, runs = gate(lambda experiment: not experiment.at_base, flake_rate=flake_rate, can_run_alone=False)
+    assert [finding.label for finding in answer.findings] == [Label.NEW]
+    assert runs.total() <= most_runs

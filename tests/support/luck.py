@@ -1,6 +1,7 @@
 """`decide` against tests that are only chance, with no process started."""
 
 from collections import Counter
+from dataclasses import replace
 
 from flakypipe.config import Settings
 from flakypipe.core.outcomes import Outcome
@@ -24,7 +25,7 @@ def luck(chance, rate, persistence=None):
         fails = chance.random() < (persistence if fails else onset)
 
 
-def gate(fails, *, flake_rate=None, is_reached=False):
+def gate(fails, *, flake_rate=None, is_reached=False, can_run_alone=True):
     """Returns the answer, and how many runs of each scope it took. `fails` says of an experiment whether the test does.
 
     `flake_rate` is what the tables say, and None stands for no tables.
@@ -32,8 +33,9 @@ def gate(fails, *, flake_rate=None, is_reached=False):
     row = {} if flake_rate is None else {"flake_rate": flake_rate, "flakes": 100 * flake_rate}
     is_known = bool(flake_rate)
     runs, records, step = [], {}, Experiment(Scope.WHOLE)
-    evidence = Evidence(SETTINGS, runs, records, can_run=True, repeats=[TEST] * is_reached, can_run_alone=True)
+    evidence = Evidence(SETTINGS, runs, records, can_run=True, repeats=[TEST] * is_reached, can_run_alone=can_run_alone)
     while isinstance(step, Experiment):
+        step = step if can_run_alone else replace(step, scope=Scope.WHOLE)
         case = Case(TEST[0], Outcome.FAILED, message="boom") if fails(step) else Case(TEST[0], Outcome.PASSED)
         runs.append(Run(step, results := Results.of([Report("unit.xml", "pytest", [case])], "", SETTINGS)))
         if results.failures and not records:
