@@ -115,13 +115,14 @@ def run_action(run, token="workflow", **inputs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("token", "check", "code"), [("workflow", "False", 1), ("fork", "os.path.exists('reports')", 0)]
-)
-def test_the_action_gates_annotates_and_sums_up_with_no_credentials(github, token, check, code):
+@pytest.mark.parametrize(("token", "check", "code"), [("workflow", "False", 1), ("fork", "has_run", 0)])
+def test_the_action_gates_annotates_and_sums_up_with_no_credentials(github, tmp_path_factory, token, check, code):
     Path("tests").mkdir()
     hidden = "not any('TOKEN' in name for name in os.environ if 'FLAKYPIPE' in name)"
-    Path("tests/test_a.py").write_text(f"import os\n\ndef test_a():\n    assert {check} and {hidden}\n")
+    # The flake's luck lies outside the project, where the gate cannot reset it.
+    luck = repr(str(tmp_path_factory.mktemp("luck") / "ran"))
+    start = f"has_run = os.path.exists({luck}); open({luck}, 'w').close()"
+    Path("tests/test_a.py").write_text(f"import os\n\ndef test_a():\n    {start}\n    assert {check} and {hidden}\n")
     run = "pytest tests -k 'test_a or other' --junitxml=reports/a.xml"
     done = run_action(run, token, source="s3://ci/source", warehouse="s3://ci/warehouse")
     assert done.returncode == code, done.stdout + done.stderr
