@@ -64,29 +64,20 @@ def classify(context: Context) -> None:
 
 
 def _restore_months(context: Context) -> Months:
-    history, rules = Timeline.of(context.draft), context.settings.only(RuleSettings)
-    inputs, open_from = (
-        {month: (digest, rules) for month, digest in month_digests(history).items()},
-        first_open_month(history),
-    )
-    unchanged = Checkpoints(context, "rules").restore((EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), inputs)
+    history, settings = Timeline.of(context.draft), context.settings.only(RuleSettings)
+    rules, totals = Checkpoints(context, "rules"), Checkpoints(context, "totals")
+    inputs = {month: (digest, settings) for month, digest in month_digests(history).items()}
+    unchanged = rules.restore((EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), inputs)
 
-    def before(month: str) -> object:
-        return [given for earlier, given in inputs.items() if earlier < month]
+    def before(month: str) -> list[str]:
+        """Totals spare the reading of their months, so they hold only while those months keep their rows."""
+        return [key for earlier, key in rules.keys.items() if earlier < month]
 
-    # Totals that end earlier than tonight's still spare the reading of their months, if those kept their rows.
-    totals = Checkpoints(context, "totals")
+    open_from = first_open_month(history)
     totals.restore(CLOSED_TABLES, {open_from: before(open_from)})
-    usable = (
-        month
-        for month in context.base.release.checkpoints.get(totals.step, ())
-        if month <= open_from
-        and totals.holds(month, before(month))
-        and unchanged.issuperset(earlier for earlier in inputs if earlier < month)
-    )
-    if (read_from := next(usable, "")) != open_from:
-        for table in CLOSED_TABLES:
-            context.draft.set_files(table, [])
+    # Last night's totals may end earlier than tonight's, and are then the ones to add to.
+    last_night = context.base.release.checkpoints.get(totals.step, ())
+    read_from = next((month for month in last_night if month <= open_from and totals.holds(month, before(month))), "")
     return Months(frozenset(unchanged), open_from, read_from)
 
 
