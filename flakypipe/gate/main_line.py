@@ -60,7 +60,7 @@ class BaseVerdict:
 class MainLine:
     def __init__(self, snapshot: Snapshot, change: Change, outages: Collection[str] = ()) -> None:
         """The runs in `outages` show nothing of a test."""
-        self._snapshot, self._line, self._outages = snapshot, change.line, set(outages)
+        self._snapshot, self._outages = snapshot, set(outages)
         self._history = Timeline.of(snapshot)
         self._commits = self._history.commits["commit"].to_pylist()
         self._positions = {commit: position for position, commit in enumerate(self._commits)}

@@ -96,11 +96,11 @@ class WideEvents:
     ) -> None:
         self._breaks, self._rate, self._share = breaks, priors.outages.wide, hit_variants.share
         spread = spread_of(root, hit_variants.variants, hit_variants)
-        of_all, of_shard, of_outage = (
+        of_all, of_part, of_outage = (
             np.append(shares, 1)[spread]
             for shares in (priors.breaks.spread_of_all, priors.breaks.spread_of_part, priors.outages.spread)
         )
-        self._spread_of_break = hit_variants.share * of_all + (1 - hit_variants.share) * of_shard
+        self._spread_of_break = hit_variants.share * of_all + (1 - hit_variants.share) * of_part
         self._outage = of_outage * _course_of_outage(history, root, symptoms, hit_variants, priors)
         self._odds_of_outage = symptom_odds(symptoms, priors.messages.of_outage, priors.messages.of_break)
         self._runs, self._outages = len(history.tested), 0.0

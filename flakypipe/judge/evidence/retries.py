@@ -1,5 +1,7 @@
 """A break fails every attempt on a commit, an outage most of them, and a flake few."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from flakypipe.history.arrays import Array, pair
@@ -10,18 +12,23 @@ from flakypipe.judge.priors import OwnFlakePriors
 MOST_REPEATS = 20
 
 
+@dataclass
 class Retries(Evidence):
     """How an own flake takes retries depends on its rate, so `OwnFlakes` supplies that side of the odds."""
 
-    def weigh(self, p_own: Array, _p_flake: Array) -> Likelihoods:
+    def __post_init__(self) -> None:
         episodes = self.episodes
         # An outage's tests are retried together, so those that went the same way are one observation.
         courses = pair(self.levels[-1].of_episode, 2 * episodes.repeats + episodes.is_flaky)
         _, course, alike = np.unique(courses, return_inverse=True, return_counts=True)
+        self._if_outage = chance_of_retries(episodes, self.priors.outages.retry_fails) ** (1 / alike[course])
+
+    def weigh(self, p_own: Array, _p_flake: Array) -> Likelihoods:
+        episodes = self.episodes
         return Likelihoods(
             if_break=~episodes.is_flaky,
             if_shared_flake=chance_of_retries(episodes, flake_retry_fails(episodes, p_own, self.priors.own)),
-            if_outage=chance_of_retries(episodes, self.priors.outages.retry_fails) ** (1 / alike[course]),
+            if_outage=self._if_outage,
         )
 
 
