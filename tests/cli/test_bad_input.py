@@ -13,6 +13,7 @@ import pytest
 from flakypipe.exports.demo.source import KEY_PATTERN, write_source
 from flakypipe.tables.judged import SUSPECTS
 from tests.support.pipeline import publish_rows
+from tests.support.processes import descendants_running, still_alive
 
 FLAKYPIPE = [sys.executable, "-m", "flakypipe"]
 
@@ -58,10 +59,6 @@ def test_ctrl_c_without_spark(cli, monkeypatch):
     assert (result.exit_code, result.stderr) == (130, "Interrupted.\n")
 
 
-def has_jvm(process):
-    return any("pyspark-shell" in child.cmdline() for child in process.children())
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "moment"), [("spark", "as the JVM starts"), ("spark", "amid a stage"), ("embedded", "amid a stage")]
@@ -75,10 +72,10 @@ def test_ctrl_c_leaves_no_process(tmp_path, monkeypatch, engine, moment):
         if moment == "amid a stage":
             next(line for line in run.stderr if "done in" in line)
             time.sleep(1 if engine == "spark" else 0)
-        while engine == "spark" and run.poll() is None and not has_jvm(run):
+        while engine == "spark" and run.poll() is None and not descendants_running(run, "pyspark-shell"):
             time.sleep(0.1)
         children = run.children(recursive=True)
         run.send_signal(signal.SIGINT)
         said = run.stderr.read()
         assert (run.wait(), said.splitlines()[-1], "Traceback" in said) == (130, "Interrupted.", False)
-    assert [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE] == []
+    assert still_alive(children) == []

@@ -19,6 +19,7 @@ from infra.stack import ANONYMIZATION_KEY, BUCKET
 from tests.support.delta import delta_rows
 from tests.support.environment import PROJECT
 from tests.support.pipeline import published_tables, run_pipeline
+from tests.support.processes import still_alive
 from tests.support.s3 import copy_to
 
 pytestmark = [
@@ -84,4 +85,4 @@ def test_a_triggered_run_publishes_what_a_local_run_does(local_run, tmp_path, mo
         finally:
             stack.terminate()
     assert stack.returncode == 0
-    assert [process for process in started if process.is_running() and process.status() != psutil.STATUS_ZOMBIE] == []
+    assert still_alive(started) == []

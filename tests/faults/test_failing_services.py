@@ -2,10 +2,8 @@ import json
 import os
 import subprocess
 import time
-from contextlib import suppress
 from itertools import cycle
 
-import psutil
 import pytest
 
 from flakypipe.tables.catalog import PUBLISHED
@@ -13,6 +11,7 @@ from flakypipe.warehouse import Warehouse
 from tests.support.delta import delta_rows
 from tests.support.environment import BIN
 from tests.support.pipeline import KEY, published_tables
+from tests.support.processes import descendants_running
 from tests.support.s3 import copy_to
 from tests.support.s3_proxy import proxied
 
@@ -50,10 +49,7 @@ def test_errors_throttling_and_paged_listings_change_no_result(local_run, bucket
 
 
 def executors_of(run):
-    for process in psutil.Process(run.pid).children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            if "org.apache.spark.executor.CoarseGrainedExecutorBackend" in process.cmdline():
-                yield process
+    return descendants_running(run, "org.apache.spark.executor.CoarseGrainedExecutorBackend")
 
 
 def test_a_lost_executor_changes_no_result(local_run, tmp_path):
@@ -63,7 +59,7 @@ def test_a_lost_executor_changes_no_result(local_run, tmp_path):
         while run.poll() is None and not list(tmp_path.glob("tables/edges/*.parquet")):
             time.sleep(0.05)
         assert run.poll() is None, run.stderr.read()
-        next(executors_of(run)).kill()
+        executors_of(run)[0].kill()
         _, log = run.communicate()
     assert run.returncode == 0, log
     assert published_tables(Warehouse(str(tmp_path)).published()) == local_run.tables
