@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from flakypipe.ci.git import HISTORY_DEPTH, Repository
 from flakypipe.ci.run_facts import Given, describe_run
 from flakypipe.ci.systems import CiJob, detect_job
+from flakypipe.core.edits import is_prose
 from flakypipe.core.text import counted
 
 log = logging.getLogger("flakypipe")
@@ -26,10 +27,6 @@ class Change:
     @property
     def is_only_prose(self) -> bool:
         return self.paths is not None and all(map(is_prose, self.paths))
-
-
-def is_prose(path: str) -> bool:
-    return path.lower().endswith((".md", ".rst", ".adoc"))
 
 
 def find_change(

@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from flakypipe.ci.change import is_prose
 from flakypipe.ci.git import Repository
+from flakypipe.core.edits import is_prose
 from flakypipe.errors import InputError
 
 _DEPENDENCIES = re.compile(

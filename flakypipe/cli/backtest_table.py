@@ -14,7 +14,7 @@ _HEADERS = (
     "safe skips",
     "delay,\nhours",
     "never\nseen",
-    "time\nsaved",
+    "saved",
     "APFD",
 )
 _BREAKS = {"repeated": "two failures in a row after a pass", "judged": "a failure that the judge calls a breakage"}
@@ -26,7 +26,7 @@ def describe(result: Backtest) -> str:
     replayed = (
         f"Replayed {counted(result.commits, 'commit')} up to {result.as_of}: {result.breaking_commits:,} with a break "
         f"({_BREAKS[result.breaks]}), {counted(result.transitions, 'real transition')}.\n"
-        "The baselines spend as much time as flakypipe did.\n"
+        f"Budgets and savings are shares of the {result.cost_name}. New and edited tests run under every strategy.\n"
         "Brackets hold 95% intervals; --format json has them for every figure."
     )
     return f"{_conclusion(result)}\n\n{replayed}\n\n{table}"
@@ -48,9 +48,9 @@ def _outcome(score: Score, result: Backtest) -> str:
     named = ", ".join(printable(short(commit)) for commit in missed[:_COMMITS_NAMED])
     more = f" and {len(missed) - _COMMITS_NAMED:,} more" * (len(missed) > _COMMITS_NAMED)
     return (
-        f"A budget of {_percent(score.budget)} saves {_value(score.time_saved, '.0%')} of the test time and misses "
-        f"{len(missed) or 'none'} of {counted(result.breaking_commits, 'breaking commit')}{': ' * bool(missed)}"
-        f"{named}{more}."
+        f"A budget of {_percent(score.budget)} saves {_value(score.time_saved, '.0%')} of the {result.cost_name} "
+        f"and misses {len(missed) or 'none'} of {counted(result.breaking_commits, 'breaking commit')}"
+        f"{': ' * bool(missed)}{named}{more}."
     )
 
 

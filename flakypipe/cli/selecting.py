@@ -32,10 +32,13 @@ def unquoted(path: str) -> str:
 def print_selection(selection: Selection, output_format: str) -> None:
     if output_format in RUNNER_FORMATS:
         sys.stdout.write(RUNNER_FORMATS[output_format](selection))
-    elif output_format == "json":
+        return
+    split, selection = selection.split, selection.of_shard()
+    if output_format == "json":
         whole = {
             "format_version": JSON_VERSION,
             "runs_everything": selection.runs_everything,
+            "split": split and vars(split),
             "notices": selection.notices,
             "picks": [pick._asdict() for pick in selection.picks],
             "skipped": [skip._asdict() for skip in selection.skipped],

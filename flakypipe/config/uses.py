@@ -77,7 +77,7 @@ _EVERYTHING = (
 
 class SelectingSettings(BaseModel):
     max_skip_days: float = Field(
-        21, gt=0, description="A test runs, whatever the budget, before it has been skipped for this many days."
+        21, gt=0, description="A test skipped for this many days is overdue, and queues for a tenth of the budget."
     )
     select_everything_paths: list[str] = Field(
         list(_EVERYTHING),

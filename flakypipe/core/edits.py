@@ -13,7 +13,11 @@ from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, split_nextest_id
 
 Key = tuple[str, str]
 
-_PROSE = (".md", ".rst", ".txt", ".adoc")
+_PROSE = re.compile(
+    r"(?i)\.(?:md|markdown|rst|adoc)$|(?:^|/)(?:readme|licen[cs]e|changelog|authors|notice)(?:\.txt)?$"
+    r"|(?:^|/)docs?/.*\.(?:txt|png|jpe?g|gif|svg)$"
+)
+_TEST_DATA = re.compile(r"(?i)(?:^|/|_)(?:tests?|specs?|testdata|fixtures?|snapshots?)(?:__)?/")
 
 
 class Edits:
@@ -43,6 +47,12 @@ def plain_path(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/")) if path else ""
 
 
+def is_prose(path: str) -> bool:
+    """In a folder of tests, a page may be what a test reads."""
+    is_page = _PROSE.search(path) and not posixpath.basename(path).startswith(("requirements", "constraints", "CMake"))
+    return bool(is_page and not _TEST_DATA.search(path))
+
+
 def tails(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
@@ -51,7 +61,7 @@ def tails(path: str) -> list[str]:
 def _keys_of_path(text: str) -> Iterator[Key]:
     path = PurePosixPath(text)
     yield from _ends("file", text, is_path=True)
-    if path.suffix in _PROSE:
+    if is_prose(text):
         return
     yield from (("bazel", str(folder)) for folder in path.parents[:-1] or path.parents)
     if path.name.endswith("_test.go"):
@@ -90,6 +100,8 @@ def _keys_of_group(group: str, file: str, has_name: bool) -> Iterator[Key]:
 
 def _keys_of_rust_test(test_id: str) -> Iterator[Key]:
     binary, name = split_nextest_id(test_id)
+    if not name:
+        return
     modules = [module for module in name.split("::")[:-1] if module not in ("test", "tests")]
     yield from (("rust", module) for module in (*(modules or ["src"]), re.split("::|/", binary)[-1]))
 

@@ -132,6 +132,7 @@ class Experiments:
             self._prepare(report, at_base=at_base)
         results = Results.of(reports, self._variant, self._settings)
         observed = self.runner.observe(has_failures=bool(results.failures or results.retried))
+        self.notices += [observed.notice] * bool(observed.notice and not self.runs)
         marked = {test for test in results.skipped if results.cases[test].test_id in observed.marked_skips}
         run = Run(
             experiment,

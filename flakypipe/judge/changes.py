@@ -4,27 +4,21 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from flakypipe.core.edits import is_prose
 from flakypipe.history.arrays import Array, spread
 from flakypipe.judge.history import Codebase
-
-_PROSE = (
-    r"(?i)\.(?:md|markdown|rst|adoc)$|(?:^|/)(?:readme|licen[cs]e|changelog|authors|notice)(?:\.txt)?$"
-    r"|(?:^|/)docs?/.*\.(?:png|jpe?g|gif|svg)$"
-)
-# There, a page may be what a test reads.
-_TEST_DATA = r"(?i)(?:^|/|_)(?:tests?|specs?|testdata|fixtures?|snapshots?)(?:__)?/"
 
 
 class Changes:
     def __init__(self, codebase: Codebase) -> None:
         path, paths = pd.factorize(codebase.changes["path"].astype(str))
-        is_prose = np.asarray(paths.str.contains(_PROSE) & ~paths.str.contains(_TEST_DATA))
-        if is_prose.any():
+        is_page = np.fromiter(map(is_prose, paths), bool)
+        if is_page.any():
             # A page whose examples are run is a test.
             holders = pd.concat([codebase.tests["file"], codebase.tests["test_id"].str.replace("::.*", "", regex=True)])
-            is_prose = is_prose & ~paths.isin(holders.unique())
+            is_page = is_page & ~paths.isin(holders.unique())
         position, self._commits = codebase.changes["position"].to_numpy(), len(codebase.commits)
-        is_code = ~is_prose[path]
+        is_code = ~is_page[path]
         self.of_code = codebase.changes[is_code]
         self._files = csr_array(
             (np.ones(is_code.sum()), (position[is_code], path[is_code])), (self._commits, len(paths))

@@ -24,7 +24,7 @@ from flakypipe.warehouse.release import Release
 log = logging.getLogger("flakypipe")
 
 _HEARTBEAT_S = 15
-_SLOW_IMPORTS = ("flakypipe.pipeline.audit.files", "sklearn.linear_model")
+_SLOW_IMPORTS = ("flakypipe.pipeline.audit.files",)
 
 STAGES = {module.STAGE.name: module.STAGE for module in (ingest, classify, attribute, schedule, audit, publish)}
 

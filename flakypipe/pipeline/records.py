@@ -16,7 +16,7 @@ from flakypipe.core.arrow import Ints, numbers
 from flakypipe.core.edits import plain_path
 from flakypipe.core.outline import TOP_LEVEL
 from flakypipe.history.timeline import Timeline
-from flakypipe.ranking.features import DAY_S
+from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.ranking.graph import Graph
 from flakypipe.ranking.reach import Reach, as_reported
 from flakypipe.tables.inputs import CHANGES

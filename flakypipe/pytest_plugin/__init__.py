@@ -7,6 +7,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option = parser.getgroup("flakypipe", "selection and quarantine by flakypipe").addoption
     option("--flakypipe-selection", metavar="FILE", help="Skip what `flakypipe select --format json` skips.")
     option("--flakypipe-skip", metavar="JSON", help="Skip these exact ids, as `select --format pytest` writes them.")
+    option("--flakypipe-split", metavar="JSON", help="Keep to one shard, as `select --split` writes it.")
     option("--flakypipe-record", metavar="FILE", help="Write what each test used, for `flakypipe upload` to send.")
     option("--flakypipe-quarantine", action="store_true", help="Let known flakes of quarantined tests pass the build.")
     option("--flakypipe-warehouse", metavar="URI", help="Where the tables are. Implies --flakypipe-quarantine.")

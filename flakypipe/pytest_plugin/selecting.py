@@ -8,6 +8,7 @@ import pytest
 
 from flakypipe.core.identity import pytest_test_id
 from flakypipe.core.text import counted, printable
+from flakypipe.runners.pytest_probe import of_other_shards
 
 
 def names_of(node_id: str, config: pytest.Config) -> tuple[str, str]:
@@ -25,6 +26,8 @@ class Selecting:
         self.skipped: set[str] = set()
         self.notices: list[str] = []
         self.deselected = 0
+        # A list that is cut short must not let a shard run, or lose, the tests of the others.
+        self.split: dict[str, Any] | None = json.loads(config.option.flakypipe_split or "null")
         try:
             self.skipped = self._listed(config.option.flakypipe_skip, config.option.flakypipe_selection)
         except OSError as error:
@@ -37,6 +40,7 @@ class Selecting:
         if file:
             selection = json.loads(Path(self.config.invocation_params.dir, file).read_bytes())
             self.notices += map(str, selection["notices"])
+            self.split = self.split or selection.get("split")
             if not selection["runs_everything"]:
                 picked = {test["test_id"] for test in selection["picks"]}
                 skipped |= {test["test_id"] for test in selection["skipped"]} - picked
@@ -46,8 +50,15 @@ class Selecting:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         kept: list[pytest.Item] = []
         dropped: list[pytest.Item] = []
+        names = {item.nodeid: names_of(item.nodeid, self.config) for item in items}
+        elsewhere = set[str]()
+        if self.split:
+            known = self.split["shard_of"]
+            shard_of = known | {node: known[own] for node, (own, _) in names.items() if own in known}
+            elsewhere = of_other_shards(list(names), self.split | {"shard_of": shard_of})
         for item in items:
-            (kept if self.skipped.isdisjoint(names_of(item.nodeid, self.config)) else dropped).append(item)
+            is_kept = self.skipped.isdisjoint(names[item.nodeid]) and item.nodeid not in elsewhere
+            (kept if is_kept else dropped).append(item)
         if dropped:
             items[:] = kept
             self.config.hook.pytest_deselected(items=dropped)

@@ -1,4 +1,4 @@
-"""An inverted index on NumPy arrays."""
+"""An inverted index, and places within groups, on NumPy arrays."""
 
 import hashlib
 from array import array
@@ -31,6 +31,13 @@ class Postings:
     def __getitem__(self, key: str) -> Ints:
         wanted = _hash(key)
         return self.members[self.hashes.searchsorted(wanted) : self.hashes.searchsorted(wanted, "right")]
+
+
+def place_in_family(family: Ints) -> Ints:
+    """Count, for each element, the equal ones before it."""
+    order, place = np.argsort(family, kind="stable"), np.empty(len(family), np.int64)
+    place[order] = np.arange(len(family)) - family[order].searchsorted(family[order])
+    return place
 
 
 @lru_cache(maxsize=2**16)

@@ -1,7 +1,6 @@
 """The commits of the past and what they touched."""
 
-import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +9,14 @@ from flakypipe.core.arrow import Floats, Ints
 from flakypipe.ranking.arrays import Postings
 from flakypipe.ranking.places import rarity
 
+DAY_S = 86_400
+
 
 @dataclass(frozen=True)
 class ChangeTraits:
     """What is about to be tested. It may know of the commits numbered below `known_commits`."""
 
     paths: Sequence[str]
-    commits: int
     time: float
     known_commits: int
 
@@ -27,39 +27,26 @@ class CommitLog:
 
     # Seconds since 1970.
     time: Floats
-    # How many commits of the main line there are, up to and including each.
+    # These count the commits of the main line, and the tested ones among them, up to and including each.
     depth: Ints
+    runs: Ints
+    # This gives the commits that changed a path.
     touches: Postings
-    # The commits at which a file gained an author. Once stored, only their number is left.
-    new_authors: Postings
 
-    def touching(self, key: str, change: ChangeTraits) -> Ints:
-        commits = self.touches[key]
-        return commits[: commits.searchsorted(change.known_commits)]
+    def runs_ago(self, commits: Ints, change: ChangeTraits) -> Ints:
+        """The newest run of the main line was 1 run ago."""
+        return np.asarray(self.runs[change.known_commits - 1] + 1 - self.runs[commits])
 
-    def likeness(self, change: ChangeTraits, key_of: Callable[[str], str]) -> Floats:
-        """For each known commit, the rarity of the rarest key that it shares with the change."""
-        alike = np.zeros(change.known_commits)
-        for key in set(map(key_of, change.paths)):
-            if len(commits := self.touching(key, change)):
-                alike[commits] = np.maximum(alike[commits], rarity(len(commits), change.known_commits))
-        return alike
+    def likeness(self, change: ChangeTraits, after: Ints, until: Ints) -> Floats:
+        """Say from 0 to 1 how like the change the commits of each range were, by the rarest file that they share.
 
-    def authors(self, path: str, change: ChangeTraits) -> int:
-        return int(self.new_authors[file_key(path)].searchsorted(change.known_commits))
-
-
-def file_key(path: str) -> str:
-    return f"file:{path}"
-
-
-def folder_key(path: str) -> str:
-    return f"folder:{posixpath.dirname(path)}"
-
-
-def extension_key(path: str) -> str:
-    return f"extension:{posixpath.splitext(path)[1].lower()}"
-
-
-def touch_keys(paths: Sequence[str]) -> Iterator[str]:
-    return (key_of(path) for path in paths for key_of in (file_key, folder_key, extension_key))
+        A range that begins at -1 is its last commit alone.
+        """
+        alike = np.zeros(len(self.depth))
+        for path in change.paths:
+            commits = self.touches[path]
+            commits = commits[: commits.searchsorted(change.known_commits)]
+            alike[commits] = np.maximum(alike[commits], rarity(len(commits), change.known_commits))
+        so_far = np.cumsum(alike * np.diff(self.depth, prepend=0))
+        mean = (so_far[until] - so_far[after]) / np.maximum(self.depth[until] - self.depth[after], 1)
+        return np.where(after < 0, alike[until], mean)

@@ -1,133 +1,120 @@
 """Order the tests, and take the best that a budget pays for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from functools import cached_property
 
 import numpy as np
 
 from flakypipe.core.arrow import Flags, Floats, Ints
+from flakypipe.core.edits import Edits
+from flakypipe.ranking.arrays import place_in_family
 from flakypipe.ranking.budget import Budget
-from flakypipe.ranking.commit_log import ChangeTraits
-from flakypipe.ranking.features import DAY_S, Features, Outlook
+from flakypipe.ranking.commit_log import DAY_S, ChangeTraits
 from flakypipe.ranking.reach import Link, Reached
-from flakypipe.ranking.regression import Model
+from flakypipe.ranking.risk import Knowledge, Risk, risk_of
 
 # Even a test reported as instant takes a moment to start.
 _LEAST_COST_S = 0.001
-# Tests that were skipped together would fall due together. So they take turns from this part of the allowed wait on,
-_TURNS_BEGIN = 0.25
-# with at most this share of the budget, which leaves the rest to those that are likely to fail.
-_MOST_FOR_TURNS = 0.5
-_HEADROOM = 0.005
-
-
-class Duty(IntEnum):
-    """Why a test runs whatever the budget."""
-
-    NONE = 0
-    FAILING = 1
-    UNFINISHED = 2
-    EDITED = 3
-    NEW = 4
-    OVERDUE = 5
+_SHARE_FOR_OVERDUE = 0.1
+# The n-th pick of a family is worth n to minus this power: of one case, and of tests that last failed together.
+_POWER_OF_CASE, _POWER_OF_FAILING_TOGETHER = 2, 0.5
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """One value for each candidate, and their `order`, the likeliest to fail first."""
+    """Each array has one value for each candidate."""
 
-    features: Features
-    p_failure: Floats
-    duty: Ints
+    risk: Risk
+    p_break: Floats
     cost: Floats
-    # How long it has been skipped, as a share of the longest allowed.
+    # The chance of showing a break that no better candidate shows, for each second.
+    worth: Floats
+    # These run whatever the budget.
+    must_run: Flags
+    # This is how long it has been skipped, as a share of `max_skip_days`.
     waited: Floats
-    order: Ints
-    # Its `Link` to the change, if there are dependencies to tell it by.
+    # The candidates are in random order here, which breaks every tie.
+    shuffled: Ints
+    # This is its `Link` to the change, if there are dependencies to tell it by.
     link: Ints | None
 
     @property
-    def p_transition(self) -> Floats:
-        return np.where(self.features["streak"] > 0, 1 - self.p_failure, self.p_failure)
+    def p_failure(self) -> Floats:
+        return 1 - self.risk.p_passing * (1 - self.p_break)
 
-    @cached_property
-    def is_due(self) -> Flags:
-        return self.waited > _TURNS_BEGIN
+    @property
+    def p_transition(self) -> Floats:
+        return np.where(self.risk.is_failing, 1 - self.p_failure, self.p_failure)
+
+    @property
+    def order(self) -> Ints:
+        """The likeliest to fail come first."""
+        return highest_first(self.p_failure, self.shuffled)
 
     def within(self, budget: Budget) -> Flags:
-        """Those that must run, those whose turn it is, then the most chance of a real failure for each second."""
-        must_run, is_overdue = self.duty != Duty.NONE, self.duty == Duty.OVERDUE
         if budget.is_affected and self.link is not None:
-            return np.asarray(must_run | (self.link != Link.NONE))
-        left = allowance(budget, self.cost) - self.cost[must_run & ~is_overdue].sum()
-        for_turns = _MOST_FOR_TURNS * max(left, 0)
-        for_overdue = min(self.cost[is_overdue].sum(), for_turns)
-        others = self.order[~must_run[self.order]]
-        in_turn = fill(highest_first(self.waited, others[self.is_due[others]]), self.cost, for_turns - for_overdue)
-        left -= for_overdue + self.cost[in_turn].sum()
-        by_worth = highest_first(self.p_failure / self.cost, others[~in_turn[others]])
-        best = fill(by_worth, self.cost, left)
-        is_picked: Flags = must_run | in_turn | self._with_headroom(best, by_worth, budget)
-        return is_picked
+            return np.asarray(self.must_run | (self.waited > 1) | (self.link != Link.NONE))
+        taken = self.must_run | self._overdue(allowance(budget, self.cost) - self.cost[self.must_run].sum())
+        return spend(budget, self.cost, taken, highest_first(self.worth, self.shuffled))
 
-    def _with_headroom(self, is_picked: Flags, by_worth: Ints, budget: Budget) -> Flags:
-        """Durations are estimates, and choosing the quick favours those that are too low. So the last picks go."""
-        is_exact = np.ptp(self.cost) == 0 if len(self.cost) else True
-        if is_exact or self.cost.sum() <= allowance(budget, self.cost):
-            return is_picked
-        worst_first = by_worth[is_picked[by_worth]][::-1]
-        is_kept = is_picked.copy()
-        is_kept[worst_first[np.cumsum(self.cost[worst_first]) <= _HEADROOM * self.cost[is_picked].sum()]] = False
-        return is_kept
-
-    def exceeds(self, budget: Budget, is_picked: Flags) -> bool:
-        return bool(self.cost[is_picked].sum() > allowance(budget, self.cost))
+    def _overdue(self, left: float) -> Flags:
+        """A test that is too long for their share gets in once it has waited that many times as long."""
+        queue = highest_first(self.waited, self.shuffled[((self.waited > 1) & ~self.must_run)[self.shuffled]])
+        share = _SHARE_FOR_OVERDUE * left
+        queue = queue[self.cost[queue] <= np.minimum(share * self.waited[queue], left)]
+        return fill(queue, self.cost, self.cost[queue[:1]].max(initial=share))
 
 
 def rank(
-    outlook: Outlook,
-    model: Model,
+    knowledge: Knowledge,
+    change: ChangeTraits,
     tests: Ints,
+    must_run: Flags,
     max_skip_days: float,
-    is_edited: Flags | None = None,
     reached: Reached | None = None,
 ) -> Ranking:
-    """Without `is_edited`, as in a replay, the model's own feature stands in for it."""
-    memory, change, features = outlook.memory, outlook.change, outlook.features(tests)
-    last_commit, end_of_day = memory.last_commit[tests], (change.time // DAY_S + 1) * DAY_S
-    waited = (end_of_day - memory.skipped_since[tests]) / (max_skip_days * DAY_S)
-    duties = {
-        Duty.FAILING: memory.streak[tests] > 0,
-        Duty.UNFINISHED: (last_commit >= 0) & (memory.unfinished_commit[tests] == last_commit),
-        Duty.EDITED: features["edited"] > 0 if is_edited is None else is_edited,
-        Duty.NEW: last_commit < 0,
-        Duty.OVERDUE: waited > 1,
-    }
-    duty = np.select(list(duties.values()), list(duties), Duty.NONE)
-    p_failure = model.p_failure(features, bool(change.paths))
-    cost = costs(memory.duration_s[tests])
-    if reached:
-        p_failure = np.where(features["streak"] > 0, p_failure, _given_reach(p_failure, reached, cost))
-    # Ties left in the order of ids would go to a few whole suites, whose tests mostly fail together.
-    order = highest_first(p_failure, shuffled(len(tests), change))
-    return Ranking(features, p_failure, duty, cost, waited, order, reached.link if reached else None)
+    memory, risk = knowledge.memory, risk_of(knowledge, change, tests)
+    cost, ties = costs(memory.duration_s[tests]), shuffled(len(tests), change)
+    breaks = _given_reach(risk.breaks_per_run, reached, cost) if reached else risk.breaks_per_run
+    worth = breaks * risk.p_passing / cost
+    # Reach has already thinned out the cases that run changed code, and -1 is no family.
+    case = np.where(reached.link >= Link.FILE if reached else False, -1, knowledge.places.case_of_test[tests])
+    failed_at = np.append(memory.failures.commit, -1)[memory.last_failure[tests]]
+    for family, power in (
+        (case, _POWER_OF_CASE),
+        (failed_at, _POWER_OF_FAILING_TOGETHER),
+    ):
+        order = highest_first(np.where(must_run, np.inf, worth), ties[family[ties] >= 0])
+        worth[order] /= (1 + place_in_family(family[order])) ** power
+    end_of_day = (change.time // DAY_S + 1) * DAY_S
+    last_ran = np.append(knowledge.log.time, end_of_day)[memory.last_commit[tests]]
+    waited = (end_of_day - last_ran) / (max_skip_days * DAY_S)
+    return Ranking(risk, -np.expm1(-breaks), cost, worth, must_run, waited, ties, reached.link if reached else None)
 
 
-def _given_reach(p_failure: Floats, reached: Reached, cost: Floats) -> Floats:
-    """History says how many tests will fail, and reach moves that chance to those that can."""
-    odds = p_failure / (1 - p_failure)
-    weighed = odds * reached.odds
+def _given_reach(breaks: Floats, reached: Reached, cost: Floats) -> Floats:
+    """History says how many tests will break, and reach moves that chance to those that can."""
+    weighed = breaks * reached.odds
     if (is_running := reached.link >= Link.FILE).any():
         # A longer test puts the changed code to more use, though not in proportion.
         weighed[is_running] *= np.sqrt(cost[is_running] / cost[is_running].mean())
     if (reached.link >= Link.IMPORT).any():
-        weighed *= odds.sum() / weighed.sum()
-    chance: Floats = weighed / (1 + weighed)
-    return chance
+        weighed *= breaks.sum() / weighed.sum()
+    return weighed
+
+
+def edited(paths: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> Flags:
+    """An edited test must run on one variant. On the others it competes, so that the budget holds."""
+    is_edited, edits, seen = np.zeros(len(ids), bool), Edits(paths), set[str]()
+    for at, (test_id, file) in enumerate(zip(ids, files, strict=True) if paths else ()):
+        if test_id not in seen and edits.editing_path(test_id, file):
+            is_edited[at] = True
+            seen.add(test_id)
+    return is_edited
 
 
 def shuffled(size: int, change: ChangeTraits) -> Ints:
+    """Ties left in the order of ids would go to a few whole suites, whose tests mostly fail together."""
     return np.random.default_rng(change.known_commits).permutation(size)
 
 
@@ -141,6 +128,11 @@ def costs(durations: Floats) -> Floats:
 def allowance(budget: Budget, cost: Floats) -> float:
     """Sums taken in different orders differ slightly, and 100% must pay for every test."""
     return budget.allowance(float(cost.sum())) * (1 + 1e-9)
+
+
+def spend(budget: Budget, cost: Floats, taken: Flags, best_first: Ints) -> Flags:
+    """Add to the tests already taken, as far as the budget goes."""
+    return taken | fill(best_first[~taken[best_first]], cost, allowance(budget, cost) - cost[taken].sum())
 
 
 def fill(waiting: Ints, cost: Floats, left: float) -> Flags:

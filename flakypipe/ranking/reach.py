@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from flakypipe.config.uses import SelectingSettings
 from flakypipe.core.arrow import Flags, Floats, Ints, flags, longs, numbers, texts
-from flakypipe.core.edits import plain_path, tails
+from flakypipe.core.edits import is_prose, plain_path, tails
 from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, pytest_test_id
 from flakypipe.core.outline import TOP_LEVEL, name_of
 from flakypipe.core.patterns import matches_any
-from flakypipe.ranking.features import DAY_S
+from flakypipe.ranking.arrays import place_in_family
+from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.ranking.graph import Graph
 from flakypipe.ranking.places import rarity, words_of
 
@@ -37,8 +38,8 @@ class Focus:
         name = self._name_of[tests]
         odds = depth**_POWER_OF_DEPTH * np.exp(_RAREST_WORD * self._likeness(functions)[name])
         # Tests of one name mostly fail together, so the second adds half as much as the first.
-        order = np.lexsort((-odds, name))
-        odds[order] /= 1 + np.arange(len(order)) - name[order].searchsorted(name[order])
+        order = np.argsort(-odds, kind="stable")
+        odds[order] /= 1 + place_in_family(name[order])
         return np.asarray(np.maximum(odds / odds.mean(), _LEAST))
 
     def _likeness(self, functions: Collection[str]) -> Floats:
@@ -109,6 +110,11 @@ def listed(paths: Collection[str], patterns: Collection[str]) -> list[str]:
     return list(dict.fromkeys(pairs[at][0] for at in np.flatnonzero(is_listed)))
 
 
+def sweeping(paths: Collection[str], settings: SelectingSettings) -> list[str]:
+    """Return the paths that make every test run."""
+    return listed([path for path in paths if not is_prose(path)], settings.select_everything_paths)
+
+
 class Reach:
     def __init__(self, graph: Graph, tests: pa.Table, settings: SelectingSettings) -> None:
         """`tests` has `test_id`, `variant` and `file`."""
@@ -122,7 +128,7 @@ class Reach:
     def of(self, diff: Diff, time: float, *, known_at: float = math.inf, outdated: Flags | None = None) -> Reached:
         """For a change at `time`, by the records made before `known_at`."""
         ignored = set(listed(diff, self._settings.select_nothing_paths))
-        paths = [path for path in diff if path not in ignored]
+        paths = [path for path in diff if path not in ignored and (not is_prose(path) or self.knows(path))]
         tie = self._ties({path: diff[path] for path in paths})
         is_current = (self._recorded_at < known_at) & (self._replaced_at >= known_at)
         if outdated is not None:

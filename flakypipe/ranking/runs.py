@@ -1,16 +1,99 @@
-"""A run's verdicts, with the change that it tested."""
+"""The newest verdicts of a release as a sequence of runs, for the schedule and the backtest to learn from."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from flakypipe.core.arrow import Ints
-from flakypipe.history.runs import RunVerdicts
-from flakypipe.ranking.commit_log import ChangeTraits
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flakypipe.core.arrow import numbers
+from flakypipe.core.edits import plain_path
+from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR
+from flakypipe.core.packages import distinct, without_parameters
+from flakypipe.history.runs import Runs, RunVerdicts
+from flakypipe.history.timeline import Timeline
+from flakypipe.ranking.arrays import Postings
+from flakypipe.ranking.commit_log import ChangeTraits, CommitLog
+from flakypipe.ranking.places import Places, place_keys
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.warehouse import Snapshot
 
 
 @dataclass(frozen=True)
 class Run(RunVerdicts):
+    """A run's verdicts, with the change that it tested."""
+
     commit: int
     is_history: bool
     change: ChangeTraits
-    # For each changed path, the last of the run's commits to touch it.
-    commit_of_path: Ints
+
+
+class RunHistory:
+    def __init__(self, timeline: pa.Table, runs: Runs, changes: pa.Table) -> None:
+        """`timeline` has the commits of the runs, in order of time."""
+        self.tests, self._runs = runs.tests, runs
+        self.commits = timeline.select(["commit", "is_history", "position"]).to_pylist()
+        self.places = _places(self.tests)
+        paths_of = defaultdict(set)
+        for commit, path in zip(changes["commit"].to_pylist(), changes["path"].to_pylist(), strict=True):
+            paths_of[commit].add(plain_path(path))
+        self.paths = [paths_of.get(commit["commit"], set()) for commit in self.commits]
+        is_history, is_tested = (timeline[name].to_numpy() for name in ("is_history", "is_tested"))
+        self.log = CommitLog(
+            time=numbers(timeline["time"].cast(pa.int64())) / 1e6,
+            depth=np.cumsum(is_history, dtype=np.int64),
+            runs=np.cumsum(is_history & is_tested, dtype=np.int64),
+            touches=Postings.of(self.paths),
+        )
+
+    def runs(self) -> Iterator[Run]:
+        """In order of time. A run on the main line tests every commit since the run before."""
+        untested: list[int] = []
+        for number, commit in enumerate(self.commits):
+            if commit["is_history"]:
+                untested.append(number)
+            if (verdicts := self._runs.at(commit["position"])) is None:
+                continue
+            covered, untested = (untested, []) if commit["is_history"] else ([number], untested)
+            paths = sorted(set().union(*(self.paths[each] for each in covered)))
+            change = ChangeTraits(paths, self.log.time[number], covered[0])
+            yield Run(commit=number, is_history=commit["is_history"], change=change, **vars(verdicts))
+
+    def numbered(self, rows: pa.Table) -> pa.Table:
+        """The rows of known tests, with the test's number in the column `test`, and in its order."""
+        known = self.tests.select(TEST).append_column("test", pa.array(np.arange(len(self.tests))))
+        return rows.join(known, list(TEST), join_type="inner").sort_by("test")
+
+
+def _places(tests: pa.Table) -> Places:
+    groups = tests["test_id"]
+    for separator in (SEPARATOR, TITLE_SEPARATOR):
+        groups = pc.list_element(pc.split_pattern(groups, separator, max_splits=1), 0)
+    named = pc.binary_join_element_wise(tests["file"], groups, "\0").combine_chunks().dictionary_encode()
+    files_and_groups = (name.partition("\0") for name in named.dictionary.to_pylist())
+    index = Postings.of(place_keys(group, file) for file, _, group in files_and_groups)
+    case = distinct(without_parameters(tests["test_id"]))[0]
+    return Places(named.indices.to_numpy().astype(np.int64), case, index)
+
+
+def recent(timeline: pa.Table, runs: int) -> pa.Table:
+    """In order of time: so many runs of the main line with the commits they cover, and as many other runs."""
+    parts = []
+    for is_history in (True, False):
+        commits = timeline.filter(pc.field("is_history") == is_history)
+        tested = np.flatnonzero(commits["is_tested"].to_numpy())
+        # Years of commits may have been listed before the first test ran.
+        start = tested[-runs - 1] + 1 if len(tested) > runs else max(tested.min(initial=len(commits)) - runs, 0)
+        parts.append(commits.slice(start))
+    return pa.concat_tables(parts).sort_by([(name, "ascending") for name in ("time", "is_history", "position")])
+
+
+def recent_history(snapshot: Snapshot, runs: int, current: pa.Table | None = None) -> RunHistory:
+    timeline = Timeline.of(snapshot, with_others=True)
+    newest = recent(timeline.commits, runs)
+    verdicts, commits = Runs(timeline, numbers(newest["position"]), current), newest["commit"].combine_chunks()
+    changes = (rows.filter(pc.is_in(rows["commit"], commits)) for rows in snapshot.batches(CHANGES))
+    return RunHistory(newest, verdicts, pa.Table.from_batches(changes, CHANGES.schema))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import date
 from typing import Any
 
@@ -11,16 +11,15 @@ import pyarrow as pa
 
 from flakypipe.core.arrow import Ints, numbers
 from flakypipe.ranking.arrays import Postings
-from flakypipe.ranking.commit_log import ChangeTraits
-from flakypipe.ranking.features import DAY_S, Knowledge
+from flakypipe.ranking.commit_log import DAY_S, ChangeTraits
 from flakypipe.ranking.memory import Failures, Memory
 from flakypipe.ranking.places import Places
-from flakypipe.ranking.regression import Model
-from flakypipe.tables.selection import SELECTION_ARRAYS, SELECTION_TESTS, SELECTION_WEIGHTS
+from flakypipe.ranking.risk import Knowledge
+from flakypipe.tables.selection import SELECTION_ARRAYS, SELECTION_TESTS
 from flakypipe.warehouse import Draft, Snapshot
 
-# Raise this when an array or a feature changes. Until the next night, `select` then runs everything.
-_VERSION = "v1"
+# Raise this when an array changes. Until the next night, `select` then runs everything.
+_VERSION = "v2"
 _EPOCH = date(1970, 1, 1)
 
 
@@ -37,11 +36,10 @@ class Learned:
 class State:
     names: pa.Table
     learned: Learned
-    model: Model
 
-    def next_change(self, day: date, paths: Sequence[str] = (), commits: int = 1) -> ChangeTraits:
+    def next_change(self, day: date, paths: Sequence[str] = ()) -> ChangeTraits:
         """It is taken to come at noon, so that the answer is the same all day."""
-        return ChangeTraits(paths, commits, ((day - _EPOCH).days + 0.5) * DAY_S, len(self.learned.knowledge.log.time))
+        return ChangeTraits(paths, ((day - _EPOCH).days + 0.5) * DAY_S, len(self.learned.knowledge.log.time))
 
     @staticmethod
     def stored(snapshot: Snapshot) -> "State | None":
@@ -54,35 +52,20 @@ class State:
         roots = [name.removesuffix(".current") for name in arrays if re.fullmatch(rf"{_VERSION}(-\d+)?\.current", name)]
         if not roots:
             return None
-        weights: dict[str, dict[str, float]] = {}
-        for row in snapshot.read(SELECTION_WEIGHTS).to_pylist():
-            weights.setdefault(row["model"], {})[row["feature"]] = row["weight"]
         learned = _joined([_restored(Learned, root, arrays) for root in roots])
-        return State(snapshot.read_own(SELECTION_TESTS), learned, Model(**weights))
+        return State(snapshot.read_own(SELECTION_TESTS), learned)
 
 
 def store_learned(draft: Draft, names: pa.Table, learned: Learned) -> None:
-    """A part's arrays have names of their own, so that an earlier `select` cannot take one part for all."""
+    """Each shard's arrays have names of their own."""
     root = f"{_VERSION}-{draft.shard.buckets.start}" if draft.shard else _VERSION
     draft.add(SELECTION_TESTS, names)
-    arrays = (
-        rows.select(SELECTION_ARRAYS.names).cast(SELECTION_ARRAYS.schema)
-        for rows in _rows(root, _without_authors_commits(learned))
-    )
+    arrays = (rows.select(SELECTION_ARRAYS.names).cast(SELECTION_ARRAYS.schema) for rows in _rows(root, learned))
     draft.add(SELECTION_ARRAYS, pa.concat_tables(arrays))
 
 
-def store_model(draft: Draft, model: Model) -> None:
-    weights = [
-        {"model": name, "feature": feature, "weight": weight}
-        for name, of_model in vars(model).items()
-        for feature, weight in of_model.items()
-    ]
-    draft.put(SELECTION_WEIGHTS, pa.Table.from_pylist(weights, SELECTION_WEIGHTS.schema))
-
-
 def _joined(parts: list[Learned]) -> Learned:
-    """Each part numbers its tests, places and failures from 0. They all know the same commits."""
+    """Each shard numbers its tests, cases, places and failures from 0. They all know the same commits."""
     if len(parts) == 1:
         return parts[0]
     places, memories = [part.knowledge.places for part in parts], [part.knowledge.memory for part in parts]
@@ -99,25 +82,24 @@ def _joined(parts: list[Learned]) -> Learned:
 
     hashes = np.concatenate([each.index.hashes for each in places])
     order, members = np.argsort(hashes, kind="stable"), in_a_row((each.index.members for each in places), of_places)
+    entries = [len(each.test) for each in failures]
     memory = end_to_end(
         Memory,
         memories,
-        open_failure=in_a_row((each.open_failure for each in memories), [len(each.test) for each in failures]),
+        open_failure=in_a_row((each.open_failure for each in memories), entries),
+        last_failure=in_a_row((each.last_failure for each in memories), entries),
         failures=end_to_end(Failures, failures, test=in_a_row((each.test for each in failures), tests)),
     )
-    everywhere = Places(in_a_row((each.of_test for each in places), of_places), Postings(hashes[order], members[order]))
+    everywhere = Places(
+        in_a_row((each.of_test for each in places), of_places),
+        in_a_row((each.case_of_test for each in places), tests),
+        Postings(hashes[order], members[order]),
+    )
     return Learned(
         Knowledge(everywhere, parts[0].knowledge.log, memory),
         in_a_row((part.current for part in parts), tests),
         in_a_row((part.idle for part in parts), [len(part.current) for part in parts]),
     )
-
-
-def _without_authors_commits(learned: Learned) -> Learned:
-    """Which commit was an author's first in a file is private. How many authors the file has is not."""
-    log = learned.knowledge.log
-    new_authors = replace(log.new_authors, members=np.zeros_like(log.new_authors.members))
-    return replace(learned, knowledge=replace(learned.knowledge, log=replace(log, new_authors=new_authors)))
 
 
 def _rows(name: str, value: Any) -> Iterator[pa.Table]:

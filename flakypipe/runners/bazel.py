@@ -1,6 +1,7 @@
 """Bazel: the query that `select` writes."""
 
 import re
+from itertools import chain
 
 from flakypipe.ci.select.result import Pick, Selection, Skip, runners_like, skipped_units
 
@@ -9,9 +10,12 @@ _LABEL = re.compile(r"//[^\s\"':\\]*:[^\s\"':\\]+")
 
 def bazel_query(selection: Selection) -> str:
     """A query, not a list of negative patterns: Bazel fails on one whose target has since been deleted."""
-    labels = sorted(skipped_units(selection, runners_like("bazel"), _label))
-    everything = r'let all = tests(//...) in $all - attr("tags", "[\[ ]manual[,\]]", $all)'
-    return everything + (f' - filter("^({"|".join(map(re.escape, labels))})$", $all)\n' if labels else "\n")
+    own, is_first = selection.of_shard(), not selection.split or selection.split.number == 1
+    everything = r'let all = tests(//...) in ($all - attr("tags", "[\[ ]manual[,\]]", $all))'
+    # The first shard has every target that is not known.
+    labels = skipped_units(own, runners_like("bazel"), _label) if is_first else {*chain(*map(_label, own.picks))}
+    listed = f'filter("^({"|".join(map(re.escape, sorted(labels)))})$", $all)'
+    return everything + (f" ^ {listed}" if not is_first else f" - {listed}" * bool(labels)) + "\n"
 
 
 def _label(test: Pick | Skip) -> list[str]:

@@ -32,7 +32,14 @@ _START = """\
 # Made by flakypipe select. Use: go test -exec "sh $PWD/FILE" ./...
 binary=$1
 shift
-case $(go list -find . 2>/dev/null) in
+package=$(go list -find . 2>/dev/null)
+"""
+# The last flag counts, so this overrides the user's -run.
+_SPLIT = """\
+case $package in
+{}(*) shard=$(( $(printf %s "$package" | cksum | cut -d ' ' -f 1) % {count} + 1 )) ;;
+esac
+if [ "$shard" != {number} ]; then set -- "$@" '-test.run=^$'; fi
 """
 _END = """\
 esac
@@ -43,7 +50,11 @@ exec "$binary" "$@"
 def go_script(selection: Selection) -> str:
     """A script for `-exec`, since one `-skip` would apply to every package that has a test of that name."""
     packages = grouped(skipped_units(selection, runners_like("go"), go_function))
-    return _START + as_lines(_branch(package, names) for package, names in packages.items()) + _END
+    start = _START
+    if split := selection.split:
+        shards = split.of_units(lambda test_id: split_id(test_id)[0])
+        start += _SPLIT.format(as_lines(f"({shlex.quote(it)}) shard={shards[it]} ;;" for it in shards), **vars(split))
+    return f"{start}case $package in\n" + as_lines(_branch(*each) for each in packages.items()) + _END
 
 
 def _branch(package: str, names: list[str]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from flakypipe.ci.checkout import Checkout
+from flakypipe.ci.select.result import Selection
 from flakypipe.core.identity import SEPARATOR, split_id
 from flakypipe.readers.reports import Case
 from flakypipe.runners.runner import FlagRunner, Invocation, Observed, stop_flag
@@ -31,7 +32,7 @@ class _JavaScript(FlagRunner):
         ["*test*.[jt]s*", "*spec*.[jt]s*"],
         r"child_process|execa|fetch\(|axios|supertest|localhost|[\"']http",
     )
-    leaves_out_excused = True
+    leaves_out_excused = has_own_shards = True
     no_coverage: str
 
     def __init__(self, words: Sequence[str], folder: Path, at: int, script: Sequence[str] = ()) -> None:
@@ -41,6 +42,12 @@ class _JavaScript(FlagRunner):
         files = [Path("package.json"), *Path().glob("*[jv]*t.config.*"), *Path().glob("vite.config.*")]
         texts = [file.read_text(errors="replace") for file in files if file.is_file()]
         self._script, self._settings = list(script), " ".join([*self.words, *texts])
+
+    def skip(self, selection: Selection) -> bool:
+        if not selection.split or selection.skipped or "--shard" in self._settings:
+            return False
+        self.words = self.adding(f"--shard={selection.split}", "--passWithNoTests")
+        return True
 
     @property
     def stop_flag(self) -> str:

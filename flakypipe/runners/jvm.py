@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flakypipe.ci.checkout import Checkout
-from flakypipe.ci.select.result import Pick, Selection, Skip, as_lines, grouped, runners_like, skipped_units
+from flakypipe.ci.select.result import Pick, Selection, Skip, Split, as_lines, grouped, runners_like, skipped_units
 from flakypipe.core.identity import split_id
 from flakypipe.readers.reports import Case
 from flakypipe.runners.runner import FlagRunner, Invocation, units
@@ -20,9 +20,11 @@ _METHOD = re.compile(r"([\w$]+)(?:[({][^()]*[)}])?(?:\[.*\])?", re.DOTALL)
 _SKIP_SCRIPT = """\
 // Made by flakypipe select. Use: gradle test --init-script FILE
 def skipped = initscript.sourceFile.readLines('UTF-8').findAll { it.startsWith('//- ') }.collect { it.substring(4) }
+def others = initscript.sourceFile.readLines('UTF-8').find { it.startsWith('//= ') }?.substring(4)
 allprojects {
     tasks.withType(Test).configureEach { task ->
-        if (skipped) {
+        if (others) task.exclude { file -> !file.directory && file.path ==~ others }
+        if (skipped || others) {
             task.filter.failOnNoMatchingTests = false
             if (task.hasProperty('failOnNoDiscoveredTests')) task.failOnNoDiscoveredTests = false
             skipped.each { task.filter.excludeTestsMatching(it) }
@@ -60,7 +62,17 @@ def maven_excludes(selection: Selection) -> str:
         rf"%regex[{name.replace('.', '/')}\.class#({'|'.join(methods)})(\[.*)?]".replace("$", r"\$")
         for name, methods in classes.items()
     )
-    return as_lines(["# Made by flakypipe select. Use: mvn test -Dsurefire.excludesFile=FILE", *lines])
+    others = [f"%regex[{_classes_of_others(selection.split)}]"] if selection.split else []
+    return as_lines(["# Made by flakypipe select. Use: mvn test -Dsurefire.excludesFile=FILE", *lines, *others])
+
+
+def _classes_of_others(split: Split) -> str:
+    """Write a pattern for the class files of the other shards. The first shard has every class that is not known."""
+    shards = split.of_units(lambda test_id: split_id(test_id)[0].partition("$")[0])
+    is_first = split.number == 1
+    listed = (name for name, shard in shards.items() if (shard == split.number) != is_first and _CLASS.fullmatch(name))
+    pattern = rf"({'|'.join(name.replace('.', '/') for name in listed)})(\$.*)?\.class"
+    return pattern if is_first else f"(?!{pattern}).*"
 
 
 def gradle_init_script(selection: Selection) -> str:
@@ -68,7 +80,8 @@ def gradle_init_script(selection: Selection) -> str:
     # Gradle reads a pattern that starts with a capital as a simple name, which would match in every package.
     # It cannot exclude a method of a nested class without that of the same name in the outer class.
     exact = (f"//- {name}.{method}" for name, method in methods if not name[0].isupper() and "$" not in name)
-    return _SKIP_SCRIPT + as_lines(exact)
+    others = [f"//= {_classes_of_others(selection.split)}"] if selection.split else []
+    return _SKIP_SCRIPT + as_lines([*exact, *others])
 
 
 def jvm_method(test: Pick | Skip) -> list[tuple[str, str]]:

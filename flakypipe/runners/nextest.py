@@ -9,6 +9,7 @@ from pathlib import Path
 from flakypipe.ci.checkout import Checkout
 from flakypipe.ci.select.result import Pick, Selection, Skip, as_lines, grouped, runners_like, skipped_units
 from flakypipe.core.identity import split_nextest_id
+from flakypipe.errors import ConfigError
 from flakypipe.readers.reports import Case
 from flakypipe.runners.runner import FlagRunner, Invocation, units
 
@@ -18,6 +19,8 @@ _NAME = re.compile(r"[\w:#]+")
 
 def nextest_config(selection: Selection) -> str:
     """A tool configuration file, since a filter on the command line is limited to 128 KiB."""
+    if selection.split:
+        raise ConfigError("nextest divides its tests itself. Leave --split out, and give it --partition=hash:I/N.")
     lines = ['# Made by flakypipe select. Use: cargo nextest run --tool-config-file "flakypipe:$PWD/FILE"']
     if binaries := grouped(skipped_units(selection, runners_like("nextest"), nextest_test)):
         known = {*binaries, *(binary for test in selection.picks for binary, _ in nextest_test(test))}
@@ -59,7 +62,7 @@ def nextest_test(test: Pick | Skip) -> list[tuple[str, str]]:
 
 
 class Nextest(FlagRunner):
-    failure_code = 100
+    failure_code, has_own_shards = 100, True
     skip_list = "--tool-config-file=flakypipe:{}", nextest_config
     outside_calls = ["*.rs"], "process::Command|TcpStream|reqwest"
 
@@ -67,6 +70,13 @@ class Nextest(FlagRunner):
         super().__init__(words, folder, at)
         if not self.has("--(?:no-)?fail-fast|--n?ff|--max-fail"):
             self.words = self._running_all()
+
+    def skip(self, selection: Selection) -> bool:
+        if self.has("--partition") or not super().skip(replace(selection, split=None)):
+            return False
+        if split := selection.split:
+            self.words = self.adding(f"--partition=hash:{split}", "--no-tests=pass")
+        return True
 
     @property
     def stop_flag(self) -> str:

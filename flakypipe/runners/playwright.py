@@ -2,10 +2,13 @@
 
 from flakypipe.ci.select.result import Pick, Selection, Skip, as_lines, runners_like, skipped_units
 from flakypipe.core.identity import TITLE_SEPARATOR, split_playwright_id
+from flakypipe.errors import ConfigError
 
 
 def playwright_list(selection: Selection) -> str:
     """A file for `--test-list-invert`."""
+    if selection.split:
+        raise ConfigError("Playwright divides its tests itself. Leave --split out, and give it --shard=I/N.")
     lines = skipped_units(selection, runners_like("playwright"), _lines)
     return as_lines(["# Made by flakypipe select. Use: playwright test --test-list-invert FILE", *sorted(lines)])
 

@@ -30,9 +30,22 @@ def pytest_arguments(selection: Selection) -> str:
     It is one argument because argparse takes quadratic time in their number.
     """
     ids = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
+    lists: dict[str, object] = {"skip": sorted(ids)} | ({"split": _split_of(selection)} if selection.split else {})
     # Before plugins are loaded, pytest takes an unknown option with a space in it for a path.
-    listed = json.dumps(sorted(ids), separators=(",", ":")).replace(" ", r"\u0020")
-    return f"--flakypipe-skip={listed}\n"
+    texts = {name: json.dumps(each, separators=(",", ":")).replace(" ", r"\u0020") for name, each in lists.items()}
+    return "".join(f"--flakypipe-{name}={text}\n" for name, text in texts.items())
+
+
+def _split_of(selection: Selection) -> dict[str, Any] | None:
+    """The probe knows tests by their node ids. One that is guessed wrong counts as new, in every shard alike."""
+    if not (split := selection.split):
+        return None
+    tests = sorted((test.test_id, test.file) for test in (*selection.picks, *selection.skipped))
+    return vars(split) | {"shard_of": {node_id_of(*test): split.shard_of[test[0]] for test in tests}}
+
+
+def node_id_of(test_id: str, file: str) -> str:
+    return test_id if ".py::" in test_id else pytest_node_id(test_id, file)
 
 
 @dataclass(frozen=True)
@@ -100,14 +113,16 @@ class Script(Runner):
         # The sessions of the latest run of the whole command, which each rerun replays.
         self._sessions: list[Session] = []
         self._skipped: list[str] = []
+        self._split: dict[str, Any] | None = None
         self._records, self._is_whole = folder, False
 
     def skip(self, selection: Selection) -> bool:
         skipped = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
         # A wrong guess at a node id names no test, so that the one it was meant for runs.
         tests = (test for test in selection.skipped if test.test_id in skipped)
-        self._skipped = [id_ if ".py::" in id_ else pytest_node_id(id_, file) for id_, _, _, file in tests]
-        return bool(skipped)
+        self._skipped = [node_id_of(test.test_id, test.file) for test in tests]
+        self._split = _split_of(selection)
+        return bool(skipped or self._split)
 
     def first(self) -> Invocation:
         """No failure is hidden from a script, which would go on to its later steps."""
@@ -152,7 +167,9 @@ class Script(Runner):
     def observe(self, *, has_failures: bool) -> Observed:
         files = sorted(self._records.glob("session-*.json"), key=lambda file: (len(file.name), file.name))
         if not (sessions := [Session(**json.loads(text)) for file in files if (text := file.read_bytes())]):
-            return super().observe(has_failures=has_failures)
+            observed = super().observe(has_failures=has_failures)
+            is_unsplit = bool(self._split) and self._is_whole
+            return replace(observed, notice="The command started no pytest, so it was not split." * is_unsplit)
         # A script that starts pytest several times at once may have handed each the other's order.
         pairs = zip(self._sessions, sessions, strict=False) if self._is_whole and sessions[1:] else []
         holds_order = all(earlier.command == later.command for earlier, later in pairs)
@@ -202,7 +219,7 @@ class Script(Runner):
             (about / "entry_points.txt").write_text(f"[pytest11]\n{PROBE} = {PROBE}\n")
             shutil.copy(Path(__file__).with_name("pytest_probe.py"), path / f"{PROBE}.py")
         plan = {"sessions": sessions, "skipped": self._skipped, "is_rerun": True, "hides": []} | plan
-        plan = {"is_part": False, "is_alone": False} | plan
+        plan = {"is_part": False, "is_alone": False, "split": self._split} | plan
         plan["hides_all"] = plan["is_part"] or isinstance(self, Pytest)
         self._records, self._is_whole = Path(tempfile.mkdtemp(dir=self.folder)), not plan["is_part"]
         (self._records / "plan.json").write_text(json.dumps(plan))

@@ -17,7 +17,7 @@ from typing import Any
 
 import pytest
 
-_NAME = "flakypipe-probe"
+_NAME, _HAS_LEFT_OUT = "flakypipe-probe", "flakypipe_has_left_out"
 _ENVIRONMENT = dict(os.environ)
 _OUTSIDE_CALLS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "socket.connect")
 
@@ -52,12 +52,16 @@ class Worker:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        skipped = set(self.plan["skipped"])
-        # With no test at all, pytest would fail.
-        kept = [item for item in items if item.nodeid not in skipped] or items[:1]
-        if len(kept) < len(items):
-            config.hook.pytest_deselected(items=[it for it in items if it.nodeid in skipped and it is not kept[0]])
-            items[:] = kept
+        left_out = set(self.plan["skipped"])
+        # A part of a shard has its own list, and collects too few files to tell whose a new one is.
+        if (split := self.plan["split"]) and not self.plan["is_alone"]:
+            left_out |= of_other_shards([item.nodeid for item in items], split)
+        elif items and all(item.nodeid in left_out for item in items):
+            left_out.remove(items[0].nodeid)  # With no test at all, pytest would fail.
+        if dropped := [item for item in items if item.nodeid in left_out]:
+            config.hook.pytest_deselected(items=dropped)
+            items[:] = [item for item in items if item.nodeid not in left_out]
+            getattr(config, "workeroutput", vars(config))[_HAS_LEFT_OUT] = True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -81,6 +85,15 @@ class Worker:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report = (yield).get_result()
         report.flakypipe_is_marked = item.nodeid in self.marked
+
+
+def of_other_shards(node_ids: list[str], split: dict[str, Any]) -> set[str]:
+    """A new test goes with its file. New files are dealt out in turn, since every shard collects the same ones."""
+    known, files = split["shard_of"], {name: name.partition("::")[0] for name in node_ids}
+    of_file = {name.partition("::")[0]: shard for name, shard in sorted(known.items(), reverse=True)}
+    for turn, file in enumerate(sorted(set(files.values()).difference(of_file))):
+        of_file[file] = 1 + turn % split["count"]
+    return {name for name in node_ids if known.get(name, of_file[files[name]]) != split["number"]}
 
 
 def _is_marked_to_skip(item: pytest.Item) -> bool:
@@ -131,6 +144,7 @@ class Controller:
             "takes_new": worker == 0 and not self.plan["is_part"],
             "skipped": self.plan["skipped"],
             "is_alone": self.plan["is_alone"],
+            "split": self.plan["split"],
         }
 
     @pytest.hookimpl(optionalhook=True)
@@ -140,6 +154,8 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         """A worker that replaces a crashed one takes over its tests."""
+        if _HAS_LEFT_OUT in getattr(node, "workeroutput", ()):
+            setattr(self.config, _HAS_LEFT_OUT, True)
         if self.orders:
             self.unassigned.append(node.workerinput[_NAME]["worker"])
 
@@ -179,6 +195,11 @@ class Controller:
         self.is_stopped = bool(session.shouldfail or session.shouldstop or getattr(workers, "shouldstop", False))
         hidden = len(self._hidden())
         session.testsfailed = max(session.testsfailed - hidden, len(self.failed) - hidden)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """The other shards may have all the tests."""
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and hasattr(self.config, _HAS_LEFT_OUT):
+            session.exitstatus = pytest.ExitCode.OK
 
     def _hidden(self) -> list[str]:
         return [name for name in self.failed if self.plan["hides_all"] or name in self.plan["hides"]]

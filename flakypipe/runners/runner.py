@@ -54,6 +54,7 @@ class Observed:
     hidden_failures: int = 0
     # The tests that are marked to be skipped, whatever happens before them.
     marked_skips: Collection[str] = ()
+    notice: str = ""
 
 
 class Runner:
@@ -70,6 +71,8 @@ class Runner:
     always_reports = False
     # The user may vouch for its exit code. Nobody can for a script, which may have later steps.
     can_be_trusted = False
+    # It divides the tests among shards in its own way, and not by their durations.
+    has_own_shards = False
 
     def __init__(self, words: Sequence[str], folder: Path) -> None:
         """`folder` is for the runner's own files."""

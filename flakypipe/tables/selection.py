@@ -30,17 +30,6 @@ SELECTION_TESTS = Table(
     is_published=False,
 )
 
-SELECTION_WEIGHTS = Table(
-    "selection_weights",
-    "logistic model and feature",
-    (
-        Column("model", TEXT, "Which of the models."),
-        Column("feature", TEXT, "The feature, or `intercept`."),
-        Column("weight", NUMBER, "What each unit of it adds to the log odds."),
-    ),
-    is_published=False,
-)
-
 SELECTION_ARRAYS = Table(
     "selection_arrays",
     "array of what is known of tests, failures and commits",

@@ -31,6 +31,7 @@ class Release(BaseModel):
     release_id: str
     previous_id: str | None
     created_at: datetime
+    published_at: datetime | None = None
     as_of: date
     window_days: int
     tables: dict[str, list[DataFile]] = {}

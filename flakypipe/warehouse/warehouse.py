@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
 from flakypipe.storage import FolderStore, open_store
@@ -81,6 +82,7 @@ class Warehouse:
             return True
         if current_id != release.previous_id:
             raise self._lost_race()
+        release.published_at = datetime.now(UTC)
         self.store.write(record_key(release.release_id), release.to_json())
         try:
             self.store.swap(CURRENT, release.to_json(), token)

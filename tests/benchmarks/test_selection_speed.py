@@ -22,7 +22,7 @@ from tests.support.pipeline import START
 
 MODULES, RUNS_A_DAY = 200, 12
 SCHEDULE_STAGE = """
-import sys, time, sklearn.linear_model
+import sys, time
 from flakypipe.pipeline.stages.schedule import schedule
 from tests.support.pipeline import in_process
 from flakypipe.warehouse import Warehouse

@@ -10,15 +10,13 @@ import pytest
 from flakypipe.ci.select.choosing import Request, choose
 from flakypipe.cli.backtest_table import describe
 from flakypipe.config import Settings
-from flakypipe.exports.backtest.replay import backtest, replay
+from flakypipe.exports.backtest.replay import backtest, forced_tests, replay
 from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
 from flakypipe.exports.backtest.scoring import apfd
 from flakypipe.exports.backtest.strategies import MostOftenFailed, MostRecentlyFailed, Production, Random
-from flakypipe.pipeline.training.runs import recent_history
 from flakypipe.ranking.budget import Budget
-from flakypipe.ranking.regression import HEURISTIC
+from flakypipe.ranking.runs import recent_history
 from flakypipe.ranking.state import State
-from flakypipe.tables.store import AUTHORS
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.retention import clean
 from tests.support.environment import PROJECT
@@ -30,9 +28,9 @@ PICKERS = [lambda history: Production(history, Settings()), Random, MostRecently
 
 def replayed(folder, picker_of, histories, share=0.3, **details):
     """For each commit, the picks in their order; and the picker."""
-    history = recent_history(publish_history(folder, histories, **details), 1000, AUTHORS.schema.empty_table())
+    history = recent_history(publish_history(folder, histories, **details), 1000)
     ids, picker = np.array(history.tests["test_id"].to_pylist()), picker_of(history)
-    decided = replay(history, picker, Budget(share))
+    decided = replay(history, forced_tests(history, Settings()), picker, Budget(share))
     return [ids[run.tests[each.order[each.is_picked[each.order]]]].tolist() for run, each in decided], picker
 
 
@@ -54,14 +52,13 @@ def test_changing_the_future_changes_no_past_pick(tmp_path, picker_of):
 @pytest.mark.parametrize("picker_of", PICKERS)
 def test_results_that_were_not_scheduled_are_never_seen(tmp_path, picker_of):
     histories, changes = eventful_history(1, 160)
-    picks, picker = replayed(tmp_path / "one", picker_of, histories, changes=changes)
+    picks, _ = replayed(tmp_path / "one", picker_of, histories, changes=changes)
     all_skips_fail = {
         test_id: "".join(mark if test_id in picked else "F" for mark, picked in zip(marks, picks, strict=True))
         for test_id, marks in histories.items()
     }
     assert all_skips_fail != histories
     assert replayed(tmp_path / "other", picker_of, all_skips_fail, changes=changes)[0] == picks
-    assert getattr(picker, "model", None) != HEURISTIC
 
 
 def test_the_replay_picks_what_select_would(tmp_path):
@@ -77,28 +74,27 @@ def test_the_replay_picks_what_select_would(tmp_path):
 
 
 def test_the_figures_of_a_history_worked_by_hand(tmp_path):
-    # With no budget, only the first day's tests, edited tests and those known to be failing run.
+    # With no budget, only the first day's tests and edited tests run.
     histories = {"tests.test_a::t": "PFFPP", "tests.test_b::t": "PPFFF", "tests.test_c::t": "PFFPP", "flake": "PPFPP"}
     snapshot = publish_history(tmp_path, histories, changes={1: ["tests/test_a.py"], 4: ["tests/test_b.py"]})
     result = backtest(snapshot, Settings(backtest_budgets=[0, 1]))
     assert (result.commits, result.breaking_commits, result.transitions, result.recommended_budget) == (5, 2, 5, 1)
     ours = result.scores[0]
-    assert (ours.breaking_commits_caught, ours.transitions_caught, ours.never_detected) == (1, 2, 0)
-    assert (ours.commit_recall.value, ours.transition_recall.value) == (1 / 2, 2 / 5)
-    assert (ours.time_saved.value, ours.safe_skips.value) == (12 / 20, 9 / 12)
-    assert (ours.delay_hours.value, ours.commits_over_budget) == ((0 + 48) / 2, 4)
+    assert (ours.breaking_commits_caught, ours.transitions_caught, ours.never_detected) == (1, 1, 0)
+    assert (ours.commit_recall.value, ours.transition_recall.value) == (1 / 2, 1 / 5)
+    assert (ours.time_saved.value, ours.safe_skips.value) == (14 / 20, 10 / 14)
+    assert (ours.delay_hours.value, ours.commits_over_budget) == ((0 + 48) / 2, 3)
     assert ours.missed_commits == ["c2"]
-    assert describe(result).startswith("A budget of 100% saves 0% of the test time and misses none of 2 breaking")
+    assert describe(result).startswith("A budget of 100% saves 0% of the tests and misses none of 2 breaking")
     assert ours.commit_recall.low < 0.5 < ours.commit_recall.high
     assert {(score.commit_recall.value, score.time_saved.value) for score in result.scores[4:]} == {(1, 0)}
 
 
-def test_baselines_spend_what_select_did_even_over_its_budget(tmp_path):
-    histories, changes = eventful_history(1, 60, modules=200)
+def test_every_strategy_keeps_to_the_budget_but_for_new_tests(tmp_path):
+    histories, changes = eventful_history(1, 60, modules=199)
     snapshot = publish_history(tmp_path, histories, changes=changes)
-    ours, *baselines = backtest(snapshot, Settings(backtest_budgets=[0], max_skip_days=5)).scores
-    assert ours.time_saved.value < 0.9
-    assert [score.time_saved.value for score in baselines] == pytest.approx([ours.time_saved.value] * 3, abs=0.005)
+    scores = backtest(snapshot, Settings(backtest_budgets=[0.1], max_skip_days=5)).scores
+    assert [1 - score.time_saved.value for score in scores] == pytest.approx([(1 + 59 * 0.1) / 60] * 4)
 
 
 def test_apfd_follows_its_definition():

@@ -69,8 +69,13 @@ def test_select_sees_the_parts_as_one(runs, cli):
     def known(run):
         state = State.stored(run.draft)
         memory, tests = state.learned.knowledge.memory, state.learned.current
-        failed = memory.failures.test[memory.open_failure[tests]] == tests
-        columns = (state.names["test_id"].to_pylist(), memory.runs[tests], memory.flakes[tests], failed)
+        failed = memory.failures.test[memory.last_failure[tests]] == tests
+        columns = (
+            state.names["test_id"].to_pylist(),
+            memory.last_commit[tests],
+            memory.open_failure[tests] >= 0,
+            failed,
+        )
         return set(zip(*columns, strict=True))
 
     def picks(run):

@@ -4,20 +4,20 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flakypipe.ci.select.result import Pick, Selection, Skip
 from flakypipe.core.arrow import Flags, Ints
-from flakypipe.core.edits import Edits, plain_path
+from flakypipe.core.edits import plain_path
 from flakypipe.core.identity import TITLE_SEPARATOR, bazel_id, normalise, pytest_test_id, split_id
 from flakypipe.core.text import counted
 from flakypipe.errors import ConfigError
 from flakypipe.ranking.budget import Budget
-from flakypipe.ranking.features import Outlook
-from flakypipe.ranking.picking import Duty, Ranking, rank
+from flakypipe.ranking.picking import Ranking, allowance, edited, rank
 from flakypipe.ranking.reach import Link, Reached
-from flakypipe.ranking.regression import Weights
 from flakypipe.ranking.state import State
 
 
@@ -47,7 +47,6 @@ class Request:
     day: date
     max_skip_days: float
     paths: Sequence[str] = ()
-    commits: int = 1
     variant: str | None = None
     candidates: Sequence[str] | None = None
 
@@ -83,7 +82,12 @@ def _variants_meant(asked: str | None, known: Sequence[str]) -> set[str]:
 
 def everything(state: State | None, request: Request, why: str) -> Selection:
     field = _Field(state, request)
-    picks = [Pick(*test, "everything runs") for test in field.at(np.flatnonzero(field.is_candidate))]
+    places = np.flatnonzero(field.is_candidate)
+    durations = state.learned.knowledge.memory.duration_s[state.learned.current[field.rows[places]]] if state else ()
+    picks = [
+        Pick(*test, "everything runs", None, _seconds(duration))
+        for test, duration in zip(field.at(places), durations, strict=True)
+    ]
     return Selection([*field.unseen, *picks], runs_everything=True, notices=[f"Run everything: {why}"])
 
 
@@ -102,22 +106,20 @@ def choose(state: State, request: Request, reached: Reached | None = None) -> Se
         raise ConfigError("These tests have no recorded durations, so give --budget as a share, such as 25%.")
 
     paths = sorted(set(map(plain_path, request.paths)) - {""})
-    outlook = Outlook(learned.knowledge, state.next_change(request.day, paths, request.commits))
-    is_edited = np.zeros(len(ranked), bool)
-    if paths:
-        edits = Edits(paths)
-        is_edited[:] = [edits.editing_path(test.test_id, test.file or "") is not None for test in field.at(ranked)]
-    reached = reached and reached.only(field.rows[ranked])
-    ranking = rank(outlook, state.model, tests, request.max_skip_days, is_edited, reached)
+    is_new = learned.knowledge.memory.last_commit[tests] < 0
+    candidates = field.at(ranked)
+    is_edited = edited(paths, [test.test_id for test in candidates], [test.file for test in candidates])
+    reached, change = reached and reached.only(field.rows[ranked]), state.next_change(request.day, paths)
+    ranking = rank(learned.knowledge, change, tests, is_new | is_edited, request.max_skip_days, reached)
     is_picked = ranking.within(request.budget)
     picked = ranking.order[is_picked[ranking.order]]
     picks = [
-        Pick(*test, reason, p_transition, None if math.isnan(duration) else duration)
+        Pick(*test, reason, p_transition, _seconds(duration))
         for test, reason, p_transition, duration in zip(
             field.at(ranked[picked]),
-            reasons(outlook, state.model.of_passing(bool(paths)), tests, ranking, picked, reached),
+            reasons(ranking, paths, is_edited, reached)[picked].tolist(),
             ranking.p_transition[picked].round(9).tolist(),
-            durations[picked].round(6).tolist(),
+            durations[picked].tolist(),
             strict=True,
         )
     ]
@@ -132,6 +134,10 @@ def choose(state: State, request: Request, reached: Reached | None = None) -> Se
         field.at(np.flatnonzero(is_skipped)),
         notices=notices,
     )
+
+
+def _seconds(duration: float) -> float | None:
+    return None if math.isnan(duration) else round(float(duration), 6)
 
 
 def _doubts(reached: Reached) -> Iterator[str]:
@@ -149,23 +155,18 @@ def _notices(ranking: Ranking, is_picked: Flags, budget: Budget, *, is_timed: bo
     if is_timed:
         spent, whole = ranking.cost[is_picked].sum(), ranking.cost.sum()
         notices[0] += f" They should take {spent:,.1f} s of {whole:,.1f} s ({spent / whole:.1%})."
-    if ranking.exceeds(budget, is_picked):
-        duties = ((np.count_nonzero(ranking.duty == duty), duty.name.lower()) for duty in Duty if duty != Duty.NONE)
-        must_run = ", ".join(f"{count:,} {name}" for count, name in duties if count)
-        notices.append(f"This is over the budget, because of tests that must run: {must_run}.")
+    if (over := ranking.cost[is_picked].sum() - allowance(budget, ranking.cost)) > 0:
+        amount = f"{over:,.1f} s" if is_timed else counted(math.ceil(over), "test")
+        must_run = counted(int(ranking.must_run.sum()), "new or edited test")
+        notices.append(f"This is {amount} over the budget, because {must_run} must run.")
+    if overdue := int(np.sum((ranking.waited > 1) & ~is_picked)):
+        notices.append(f"The budget has no room for {counted(overdue, 'overdue test')}. Run all tests now and then.")
     return notices
 
 
 NEVER_SEEN = "new: never seen"
 IDLE = "has no verdict yet: only skipped or not started"
 
-_OF_DUTY = {
-    Duty.FAILING: "failed at its last run",
-    Duty.UNFINISHED: "did not build or finish at its last run",
-    Duty.EDITED: "its file is edited",
-    Duty.NEW: "new: no recent verdict on the main line",
-    Duty.OVERDUE: "overdue: skipped for as long as is allowed",
-}
 _OF_LINK = {
     Link.OUTDATED: "code that it runs has changed since its dependencies were recorded",
     Link.UNKNOWN_FILE: "may use a changed file that no record of dependencies knows",
@@ -174,38 +175,23 @@ _OF_LINK = {
     Link.FILE: "uses the changed file ",
     Link.FUNCTION: "runs a changed function of ",
 }
-_NEAR = "near the changed file "
-_OF_FEATURES = {
-    _NEAR: ("name_nearness", "folder_nearness"),
-    "failed after changes to the same files or folders": ("broken_by_file", "broken_by_folder"),
-    "tests beside it failed after changes to the same folders": ("neighbours_broken_by_folder",),
-    "has broken before": ("breaks",),
-    "has failed before": ("flakes", "recent_failures"),
-    "tests beside it have failed": ("neighbours_breaks", "neighbours_recent_failures"),
-    "the code near it changes often": ("nearby_churn",),
-}
-_IN_TURN = "its turn: skipped for days"
-_FITS = "no particular risk, and fits in the budget"
-# In log odds. Less than this is not why a test was picked.
-_WORTH_MENTIONING = 0.3
+# Less than these is not why a test was picked.
+_LEAST_BREAKS, _LEAST_NEARNESS = 0.02, 2
 
 
-def reasons(
-    outlook: Outlook, weights: Weights, tests: Ints, ranking: Ranking, picked: Ints, reached: Reached | None
-) -> list[str]:
-    """The duty if there is one, else its link to the change, else what adds most to the test's chance of failing."""
-    added = [
-        np.sum([weights.get(name, 0) * ranking.features[name][picked] for name in names], axis=0)
-        for names in _OF_FEATURES.values()
-    ]
-    is_due = ranking.is_due[picked]
-    strongest = np.argmax([*added, _WORTH_MENTIONING * is_due, _WORTH_MENTIONING * ~is_due], axis=0)
-    texts = np.array([*_OF_FEATURES, _IN_TURN, _FITS], object)[strongest]
-    near = np.flatnonzero(texts == _NEAR)
-    texts[near] += np.array(outlook.change.paths, object)[outlook.near.nearest[outlook.place_of[tests[picked[near]]]]]
+def reasons(ranking: Ranking, paths: Sequence[str], is_edited: Flags, reached: Reached | None) -> NDArray[Any]:
+    """Each later reason replaces the earlier ones."""
+    risk, texts = ranking.risk, np.full(len(ranking.cost), "no particular risk, and fits in the budget", object)
+    texts[risk.of_relatives > _LEAST_BREAKS] = "tests beside it have failed"
+    texts[risk.own > _LEAST_BREAKS] = "has failed before"
+    texts[ranking.waited > 1] = "overdue: skipped for longer than max_skip_days"
+    texts[risk.is_failing] = "failed at its last run, and may have been fixed since"
+    texts[risk.after_same_files > np.maximum(risk.own, _LEAST_BREAKS)] = "failed after changes to the same files"
+    is_near = risk.nearness > _LEAST_NEARNESS
+    texts[is_near] = "near the changed file " + np.array(paths, object)[risk.nearest_path[is_near]]
     for link, text in _OF_LINK.items():
-        if reached and len(rows := np.flatnonzero(reached.link[picked] == link)):
-            texts[rows] = text + np.array(reached.paths, object)[reached.path[picked[rows]]] * (link >= Link.IMPORT)
-    for duty, text in _OF_DUTY.items():
-        texts[ranking.duty[picked] == duty] = text
-    return list(texts)
+        if reached and len(rows := np.flatnonzero(reached.link == link)):
+            texts[rows] = text + np.array(reached.paths, object)[reached.path[rows]] * (link >= Link.IMPORT)
+    texts[ranking.must_run] = "new: no recent verdict on the main line"
+    texts[is_edited] = "its file is edited"
+    return texts

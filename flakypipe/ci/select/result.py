@@ -1,8 +1,11 @@
 """What `select` decided, and what a runner may leave out."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
+
+from flakypipe.errors import ConfigError
 
 
 class Pick(NamedTuple):
@@ -26,6 +29,37 @@ class Skip(NamedTuple):
     file: str
 
 
+Unit = TypeVar("Unit", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Split:
+    """One of several CI jobs that share the tests. Shards are numbered from 1."""
+
+    number: int
+    count: int
+    # This gives the shard of every known id, whether it is picked or not.
+    shard_of: Mapping[str, int] = field(default_factory=dict)
+
+    @staticmethod
+    def parse(text: str) -> "Split":
+        match = re.fullmatch(r"\s*([0-9]{1,4})\s*/\s*([0-9]{1,4})\s*", text)
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise ConfigError(f"--split takes a shard from 1 to N and their number N, such as 2/4, and not {text!r}.")
+        return Split(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+    def of_units(self, unit_of: Callable[[str], str]) -> dict[str, int]:
+        """A unit that a runner cannot divide goes to the first shard that has a test of it. An empty unit is none."""
+        shards: dict[str, int] = {}
+        for test_id, shard in sorted(self.shard_of.items()):
+            if unit := unit_of(test_id):
+                shards[unit] = min(shard, shards.get(unit, shard))
+        return shards
+
+
 @dataclass(frozen=True)
 class Selection:
     """A test in neither list has never been seen, and should run.
@@ -40,6 +74,16 @@ class Selection:
     runs_everything: bool = False
     # For standard error. When everything runs, the first says why.
     notices: Sequence[str] = ()
+    # If set, `picks` and `skipped` still cover all shards.
+    split: Split | None = None
+
+    def of_shard(self) -> "Selection":
+        """Count the picks of the other shards as skipped."""
+        if not (split := self.split):
+            return self
+        own = [pick for pick in self.picks if split.shard_of[pick.test_id] == split.number]
+        others = [Skip(*pick[:4]) for pick in self.picks if split.shard_of[pick.test_id] != split.number]
+        return replace(self, picks=own, skipped=[*self.skipped, *others], runs_everything=False)
 
     def with_a_pick(self) -> "Selection":
         """Runners take a run of no tests for an error, and so does the gate."""
@@ -48,9 +92,6 @@ class Selection:
         return replace(
             self, picks=[*self.picks, Pick(*self.skipped[0], "some test must run")], skipped=self.skipped[1:]
         )
-
-
-Unit = TypeVar("Unit", bound=Hashable)
 
 
 def skipped_units(

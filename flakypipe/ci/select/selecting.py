@@ -2,29 +2,60 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, time
 from pathlib import Path
 
 from flakypipe.ci.git import Repository
 from flakypipe.ci.select.choosing import Request, choose, everything
 from flakypipe.ci.select.diffs import Diffs
-from flakypipe.ci.select.result import Selection
+from flakypipe.ci.select.result import Selection, Split
+from flakypipe.ci.select.splitting import divide, release_at
 from flakypipe.config import Settings
-from flakypipe.core.edits import plain_path
+from flakypipe.core.edits import is_prose, plain_path
 from flakypipe.errors import StorageError
+from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.graph import Graph
-from flakypipe.ranking.reach import Reach, listed
+from flakypipe.ranking.reach import Reach, sweeping
 from flakypipe.ranking.state import State
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot, Warehouse
 
 _SHORTEST_PREFIX = 7
+# Arrow reports a damaged file as one of the last two.
+_UNREADABLE = (StorageError, ValueError, OSError)
 
 
 def select(settings: Settings, request: Request, since: str | None) -> Selection:
     try:
         return _select(Warehouse(settings.warehouse).published(), settings, request, since)
-    except (StorageError, ValueError, OSError) as error:  # Arrow reports a damaged file as one of the last two.
+    except _UNREADABLE as error:
         return everything(None, request, f"the tables are missing or unreadable. {error}")
+
+
+def select_shard(
+    settings: Settings, request: Request, since: str | None, split: Split, *, takes_first_release: bool
+) -> Selection:
+    """Go by the tables as they were when the commit was made. Outside a clone, the day's start stands in for that."""
+    moment = datetime.combine(request.day, time(), UTC)
+    if made := Repository(Path()).ask("show", "--no-patch", "--no-show-signature", "--format=%ct", "HEAD", "--"):
+        committed = datetime.fromtimestamp(int(made), UTC)
+        moment = committed if committed <= datetime.now(UTC) else moment
+    request = replace(request, day=min(request.day, moment.date()))
+    try:
+        snapshot = settings.warehouse and release_at(
+            Warehouse(settings.warehouse), moment, or_first=takes_first_release
+        )
+        if not snapshot:
+            selection = everything(
+                None, request, "no tables are kept from before this commit, so no duration is known."
+            )
+        elif request.budget == Budget():
+            selection = replace(everything(State.stored(snapshot), request, ""), notices=[])
+        else:
+            selection = _select(snapshot, settings, request, since).with_a_pick()
+    except _UNREADABLE as error:
+        raise StorageError(f"Other shards may be able to read the tables, so this one cannot go on. {error}") from None
+    return divide(selection, split)
 
 
 def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str | None) -> Selection:
@@ -36,26 +67,27 @@ def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str
     notices = [f"The tables are as of {as_of}, so they know what came after {request.day}."] * (request.day < as_of)
     clone = Repository(Path())
     diffs, base, in_clone = Diffs(clone), "", list[str]()
-    paths, commits = list(request.paths), 1
+    paths = list(request.paths)
     if since is not None and (base := _base_in(clone, since)):
         in_clone = [*clone.differing(base), *diffs.untracked()]
-        commits = int(clone.run("rev-list", "--count", f"{base}..HEAD"))
     elif since is not None:
-        if (found := _commits_in_tables(since, snapshot)) is None:
+        if (found := _paths_in_tables(since, snapshot)) is None:
             return everything(state, request, f"neither git nor the tables know the commit {since}.")
         notices.append(f"git does not know {since} here, so only the commits up to {as_of} are counted.")
-        commits, paths = found[0], [*paths, *found[1]]
+        paths += found
     paths = sorted({*map(plain_path, paths), *in_clone} - {""})
-    if sweeping := listed(paths, settings.select_everything_paths):
-        return everything(state, request, f"{sweeping[0]} has changed. See the setting select_everything_paths.")
+    if changed := sweeping(paths, settings):
+        return everything(state, request, f"{changed[0]} has changed. See the setting select_everything_paths.")
 
-    request, reached = replace(request, paths=paths, commits=max(commits, 1)), None
+    request, reached = replace(request, paths=paths), None
     if (graph := Graph.stored(snapshot)) and (paths or base):
         reach, diff = Reach(graph, state.names, settings), diffs.of_work_tree(base, in_clone)
         outdated = reach.outdated(lambda commit: diffs.between(commit, base or "HEAD"))
         reached = reach.of(
             {path: diff.get(path) for path in paths}, state.next_change(request.day).time, outdated=outdated
         )
+    elif request.budget.is_affected and paths and all(map(is_prose, paths)):
+        request = replace(request, budget=Budget(0))
     elif request.budget.is_affected:
         why = "no change was given. Add --since or --changed." if graph else "no dependencies have been uploaded."
         return everything(state, request, why)
@@ -70,7 +102,7 @@ def _base_in(clone: Repository, since: str) -> str:
     return clone.merge_base(start, head) or start
 
 
-def _commits_in_tables(since: str, snapshot: Snapshot) -> tuple[int, Sequence[str]] | None:
+def _paths_in_tables(since: str, snapshot: Snapshot) -> Sequence[str] | None:
     from flakypipe.history.timeline import Timeline  # Slow to import.
 
     position = {commit: at for at, commit in enumerate(Timeline.of(snapshot).commits["commit"].to_pylist())}
@@ -80,4 +112,4 @@ def _commits_in_tables(since: str, snapshot: Snapshot) -> tuple[int, Sequence[st
     start = position[since if since in position else abbreviated[0]]
     later = {commit for commit, place in position.items() if place > start}
     changes = (row for rows in snapshot.batches(CHANGES) for row in zip(*rows.to_pydict().values(), strict=True))
-    return len(later), [path for commit, path in changes if commit in later]
+    return [path for commit, path in changes if commit in later]

@@ -10,11 +10,14 @@ from flakypipe.cli.options import as_of_option, config_option, warehouse_option
 from flakypipe.cli.output import notice
 from flakypipe.runners import RUNNER_FORMATS
 
-BUDGET_HELP = "A share of the test time, a duration such as 20m, or `affected`: all that the change can reach."
+BUDGET_HELP = "A share such as 25%, a duration such as 20m, or `affected`: all that the change can reach."
+
+split_option = click.option("--split", metavar="I/N", help="Take only the I-th of N shards of about equal length.")
 
 
 @click.command()
-@click.option("--budget", default="25%", show_default=True, help=BUDGET_HELP)
+@click.option("--budget", help=f"{BUDGET_HELP} Default: 25%, or all with --split.")
+@split_option
 # With no value it must not swallow the next option, because `--changed $(git diff --name-only)` may be empty.
 @click.option("--changed", multiple=True, is_flag=False, flag_value="", metavar="PATH...", help="The changed files.")
 @click.argument("more_changed", nargs=-1, metavar="")
@@ -39,7 +42,8 @@ BUDGET_HELP = "A share of the test time, a duration such as 20m, or `affected`: 
 @as_of_option
 @config_option
 def command(
-    budget: str,
+    budget: str | None,
+    split: str | None,
     changed: tuple[str, ...],
     more_changed: tuple[str, ...],
     changed_from: BinaryIO | None,
@@ -53,10 +57,11 @@ def command(
 ) -> None:
     """Pick the tests that are likeliest to catch a break, within a budget.
 
-    New, edited, failing and overdue tests always run. With missing or stale tables, everything does.
+    New and edited tests always run. With missing or stale tables, everything does.
     """
     from flakypipe.ci.select.choosing import Request
-    from flakypipe.ci.select.selecting import select
+    from flakypipe.ci.select.result import Split
+    from flakypipe.ci.select.selecting import select, select_shard
     from flakypipe.cli.selecting import print_selection, read_list, unquoted
     from flakypipe.config import load_settings
     from flakypipe.ranking.budget import Budget
@@ -67,7 +72,7 @@ def command(
         raise click.UsageError("Only one of --changed-from and --candidates can read standard input.")
     settings = load_settings(config, warehouse=warehouse)
     request = Request(
-        Budget.parse(budget),
+        Budget.parse(budget if budget is not None else "25%" if split is None else "100%"),
         as_of or datetime.now(UTC).date(),
         settings.max_skip_days,
         paths=[
@@ -76,7 +81,10 @@ def command(
         variant=variant,
         candidates=read_list(candidates) if candidates else None,
     )
-    selection = select(settings, request, since)
+    if split is None:
+        selection = select(settings, request, since)
+    else:
+        selection = select_shard(settings, request, since, Split.parse(split), takes_first_release=True)
     print_selection(selection, output_format)
     for text in selection.notices:
         notice(text)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from flakypipe.cli.commands.select import BUDGET_HELP
+from flakypipe.cli.commands.select import BUDGET_HELP, split_option
 from flakypipe.cli.commands.triage import changed_option, expect_reports_option, triage_format_option
 from flakypipe.cli.commands.upload import run_options, send, warn
 from flakypipe.cli.options import as_of_option, config_option, warehouse_option
 from flakypipe.cli.output import notice
-from flakypipe.errors import InputError, StorageError
+from flakypipe.errors import ConfigError, InputError, StorageError
 
 if TYPE_CHECKING:
     from flakypipe.ci.change import Change
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 @warehouse_option
 @click.option("--rerun-command", metavar="TEMPLATE", help="For another runner, how to run some tests: 'run {id}'.")
 @click.option("--budget", help=f"Run only a selection. {BUDGET_HELP}")
+@split_option
 @run_options
 @changed_option
 @expect_reports_option
@@ -45,6 +46,7 @@ def command(
     warehouse: str | None,
     rerun_command: str | None,
     budget: str | None,
+    split: str | None,
     missing_as: str | None,
     strict: bool,
     changed: tuple[str, ...],
@@ -87,7 +89,7 @@ def command(
     launcher, variant = Launcher(keeps_stdout_clear=output_format != "text"), stated["variant"].strip()
     with tempfile.TemporaryDirectory(prefix="fp", ignore_cleanup_errors=True) as folder:
         runner = runner_for(words, Path(folder), reports, settings.rerun_command)
-        left_out = _select(runner, budget, settings, day, change, variant) if budget else set()
+        left_out = _select(runner, budget, split, settings, day, change, variant) if budget or split else set()
         experiments = Experiments(runner, launcher, reports, settings, variant, change)
         gate = Gate(experiments, history, variant, lambda text: click.echo(text, err=True))
         result = gate.run(expect_reports, left_out)
@@ -110,22 +112,42 @@ def command(
         raise click.exceptions.Exit(128 + launcher.signal if launcher.signal else 1)
 
 
-def _select(runner: "Runner", budget: str, settings: "Settings", day: date, change: "Change", variant: str) -> set[str]:
-    """Returns the ids of the tests that the runner will leave out."""
+def _select(
+    runner: "Runner",
+    budget: str | None,
+    split: str | None,
+    settings: "Settings",
+    day: date,
+    change: "Change",
+    variant: str,
+) -> set[str]:
+    """Return the ids of the tests that the runner will leave out."""
     from flakypipe.ci.git import Repository
     from flakypipe.ci.select.choosing import Request
-    from flakypipe.ci.select.selecting import select
+    from flakypipe.ci.select.result import Split
+    from flakypipe.ci.select.selecting import select, select_shard
     from flakypipe.ranking.budget import Budget
 
-    request = Request(Budget.parse(budget), day, settings.max_skip_days, change.paths or (), variant=variant or None)
-    if change.paths is None:
+    allowed = Budget.parse(budget or "100%")
+    if budget and change.paths is None:
         notice("flakypipe: Run everything: the changed paths are unknown. Fetch more history, or give --changed.")
+        allowed = Budget()
+    request = Request(allowed, day, settings.max_skip_days, change.paths or (), variant=variant or None)
+    since = change.line[0] if change.line and Repository(Path()).commit(change.line[0]) else None
+    if split:
+        selection = select_shard(settings, request, since, Split.parse(split), takes_first_release=False)
+    elif change.paths is None:
         return set()
-    is_in_clone = change.line and Repository(Path()).commit(change.line[0])
-    selection = select(settings, request, change.line[0] if is_in_clone else None).with_a_pick()
-    if selection.skipped and not runner.skip(selection):
+    else:
+        selection = select(settings, request, since).with_a_pick()
+    if (selection.skipped or split) and not runner.skip(selection):
+        if split:
+            raise ConfigError(
+                "This command has its own shard or list of tests, or takes no --budget, so it is not split."
+            )
         notice("flakypipe: Run everything: this runner takes no list of tests to skip.")
         return set()
     for text in selection.notices:
         notice(f"flakypipe: {text}")
-    return {test.test_id for test in selection.skipped}
+    left_out = selection.split.shard_of if selection.split and runner.has_own_shards else ()
+    return {*left_out, *(test.test_id for test in selection.of_shard().skipped)}

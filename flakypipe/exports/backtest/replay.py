@@ -2,81 +2,78 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from functools import partial
+from itertools import groupby, product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.config.uses import SelectingSettings
+from flakypipe.core.arrow import Ints
 from flakypipe.core.text import counted
-from flakypipe.errors import StorageError
 from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest, BreakDefinition, Score, Strategy
 from flakypipe.exports.backtest.scoring import Scorecard, Truth, counts_for_apfd, truth_of
 from flakypipe.exports.backtest.strategies import (
     Decision,
     MostOftenFailed,
     MostRecentlyFailed,
-    Picker,
     Production,
     Random,
 )
 from flakypipe.pipeline.records import Records
-from flakypipe.pipeline.training.runs import RunHistory, recent_history
 from flakypipe.ranking.budget import Budget
-from flakypipe.ranking.features import DAY_S
-from flakypipe.ranking.reach import Reach
-from flakypipe.ranking.runs import Run
+from flakypipe.ranking.commit_log import DAY_S
+from flakypipe.ranking.picking import edited
+from flakypipe.ranking.reach import Reach, sweeping
+from flakypipe.ranking.runs import Run, RunHistory, recent_history
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import FAILURES
-from flakypipe.tables.store import AUTHORS
 from flakypipe.warehouse import Snapshot
 
 log = logging.getLogger("flakypipe")
 
-_BASELINES: dict[Strategy, Callable[[RunHistory], Picker]] = {
-    "random": Random,
-    "most_recently_failed": MostRecentlyFailed,
-    "most_often_failed": MostOftenFailed,
-}
-# As a share of all test time. A few long tests can keep a baseline from coming so near.
-_EQUAL_TIME, _MOST_TRIES = 0.004, 4
+
+def forced_tests(history: RunHistory, settings: SelectingSettings) -> dict[int, Ints]:
+    """Return, by commit, the places in its run of the tests that the change makes every strategy run."""
+    ids, files = (np.array(history.tests[name].to_pylist(), object) for name in ("test_id", "file"))
+    everything = set(sweeping(set().union(*history.paths), settings))
+    return {
+        run.commit: np.flatnonzero(
+            edited(run.change.paths, ids[run.tests].tolist(), files[run.tests].tolist())
+            | (not everything.isdisjoint(run.change.paths))
+        )
+        for run in history.runs()
+    }
 
 
-def replay(history: RunHistory, picker: Picker, budget: Budget) -> Iterator[tuple[Run, Decision]]:
-    """The candidates at a commit are the tests that really ran there.
-
-    As in production, results are learned from overnight, and on the first day, with no tables yet, everything runs.
-    """
-    days = groupby(history.runs(), lambda run: run.change.time // DAY_S)
-    for number, (_, runs) in enumerate(days):
+def replay(
+    history: RunHistory, forced: dict[int, Ints], picker: Random, budget: Budget
+) -> Iterator[tuple[Run, Decision]]:
+    """The candidates at a commit are the tests that really ran there. Results are learned overnight."""
+    for _, runs in groupby(history.runs(), lambda run: run.change.time // DAY_S):
         seen = []
         for run in runs:
-            decision = picker.decide(run.change, run.tests, budget)
-            if number == 0:
-                decision = Decision(decision.order, np.ones(len(run.tests), bool))
+            is_forced = np.zeros(len(run.tests), bool)
+            is_forced[forced[run.commit]] = True
+            decision = picker.decide(run.change, run.tests, is_forced, budget)
             yield run, decision
-            seen.append((run.only(decision.is_picked), run.tests[~decision.is_picked]))
-        picker.learn(seen)
+            seen.append(run.only(decision.is_picked))
+        for run in seen:
+            picker.learn(run)
 
 
 def compare(history: RunHistory, truth: Truth, settings: Settings, reach: Reach | None) -> Iterator[Score]:
-    for share in sorted(set(settings.backtest_budgets)):
-        ours = Scorecard(truth, history, replay(history, Production(history, settings, reach), Budget(share)))
-        yield ours.score("flakypipe", share)
-        for strategy, picker in _BASELINES.items():
-            yield _in_equal_time(history, truth, picker, ours.spent).score(strategy, share)
-
-
-def _in_equal_time(
-    history: RunHistory, truth: Truth, picker: Callable[[RunHistory], Picker], spent: float
-) -> Scorecard:
-    """Tests that must run take `select` over its budget. A baseline gets the budget that spends as much."""
-    share, tried = spent, list[Scorecard]()
-    while len(tried) < _MOST_TRIES and not (tried and abs(tried[-1].spent - spent) <= _EQUAL_TIME):
-        tried.append(Scorecard(truth, history, replay(history, picker(history), Budget(share))))
-        share = min(max(share + spent - tried[-1].spent, 0), 1)
-    return min(tried, key=lambda card: abs(card.spent - spent))
+    forced = forced_tests(history, settings)
+    strategies: dict[Strategy, Callable[[RunHistory], Random]] = {
+        "flakypipe": partial(Production, settings=settings, reach=reach),
+        "random": Random,
+        "most_recently_failed": MostRecentlyFailed,
+        "most_often_failed": MostOftenFailed,
+    }
+    for share, (name, picker) in product(sorted(set(settings.backtest_budgets)), strategies.items()):
+        yield Scorecard(truth, history, replay(history, forced, picker(history), Budget(share))).score(name, share)
 
 
 def recommend(scores: Sequence[Score], recall: float) -> float | None:
@@ -85,7 +82,7 @@ def recommend(scores: Sequence[Score], recall: float) -> float | None:
 
 
 def backtest(snapshot: Snapshot, settings: Settings) -> Backtest:
-    history = recent_history(snapshot, settings.backtest_runs, _authors(snapshot))
+    history = recent_history(snapshot, settings.backtest_runs)
     truth = truth_of(history, _breaks(snapshot, settings.backtest_breaks))
     is_for_apfd = [counts_for_apfd(run) for run in history.runs() if run.is_history]
     log.info("Replaying %s with %s.", counted(len(is_for_apfd), "commit"), counted(len(history.tests), "test"))
@@ -99,6 +96,7 @@ def backtest(snapshot: Snapshot, settings: Settings) -> Backtest:
         release_id=snapshot.release.release_id,
         as_of=snapshot.release.as_of,
         breaks=settings.backtest_breaks,
+        has_durations=any(not np.isnan(run.duration_s).all() for run in history.runs()),
         commits=len(is_for_apfd),
         breaking_commits=len(truth.broken),
         transitions=sum(map(len, (*truth.broken.values(), *truth.fixed.values()))),
@@ -117,11 +115,3 @@ def _breaks(snapshot: Snapshot, definition: BreakDefinition) -> pa.Table:
     columns = [*TEST, "last_passed_commit", "first_failed_commit", "fixed_commit", "length", "cause"]
     is_real = pc.field("length") >= 2 if definition == "repeated" else pc.field("cause") == "breakage"
     return snapshot.read(FAILURES, columns).filter(is_real & pc.field("last_passed_commit").is_valid())
-
-
-def _authors(snapshot: Snapshot) -> pa.Table:
-    try:
-        return snapshot.read(AUTHORS)
-    except StorageError:
-        log.warning("The warehouse's private/ prefix cannot be read, so this replay does without author counts.")
-        return AUTHORS.schema.empty_table()

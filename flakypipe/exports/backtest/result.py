@@ -24,7 +24,7 @@ class Score(BaseModel, frozen=True):
     """One strategy at one budget. An estimate is null where the history has nothing to measure it on."""
 
     strategy: Strategy
-    budget: float = Field(description="The share of test time allowed to flakypipe. Baselines spend as much as it did.")
+    budget: float = Field(description="The share of test time allowed; of the tests, with no durations.")
     breaking_commits_caught: int = Field(description="Breaking commits at which a test that broke was run.")
     commit_recall: Estimate | None = Field(description="Their share of all breaking commits.")
     missed_commits: list[str] = Field([], description="The other breaking commits, in order.")
@@ -43,6 +43,7 @@ class Backtest(BaseModel, frozen=True):
     release_id: str = Field(description="The release that was replayed.")
     as_of: date
     breaks: BreakDefinition = Field(description="Two failures in a row after a pass, or the judge's breakages.")
+    has_durations: bool = Field(True, description="If false, budgets and savings count tests and not their time.")
     commits: int = Field(description="Tested commits replayed.")
     breaking_commits: int = Field(description="Those at which a break first shows when every test runs.")
     transitions: int = Field(description="Real transitions: breaks and their fixes.")
@@ -52,3 +53,7 @@ class Backtest(BaseModel, frozen=True):
         description="The least budget tried that caught `wanted_recall` of the breaking commits; null if none did."
     )
     scores: list[Score] = Field(description="By budget, then strategy.")
+
+    @property
+    def cost_name(self) -> str:
+        return "test time" if self.has_durations else "tests"

@@ -10,9 +10,8 @@ from scipy.stats import binomtest
 from flakypipe.core.arrow import Flags, Ints
 from flakypipe.exports.backtest.result import Estimate, Score, Strategy
 from flakypipe.exports.backtest.strategies import Decision
-from flakypipe.pipeline.training.runs import RunHistory
 from flakypipe.ranking.picking import costs
-from flakypipe.ranking.runs import Run
+from flakypipe.ranking.runs import Run, RunHistory
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,6 @@ class Scorecard:
         for run, decision in replayed:
             if run.is_history:
                 self._add(run, decision)
-
-    @property
-    def spent(self) -> float:
-        """The share of all test time."""
-        return 1 - sum(part for part, _ in self.time_saved) / (sum(whole for _, whole in self.time_saved) or 1)
 
     def score(self, strategy: Strategy, budget: float) -> Score:
         return Score(

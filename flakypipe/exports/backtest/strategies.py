@@ -1,25 +1,19 @@
-"""Ways to pick tests. Each learns only from the results of its own picks."""
+"""Ways to pick tests. Each learns only from the results of its own picks, and all obey the same rules."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 from flakypipe.config.uses import SelectingSettings
 from flakypipe.core.arrow import Flags, Floats, Ints
-from flakypipe.pipeline.training.learning import Learner
-from flakypipe.pipeline.training.runs import RunHistory
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.commit_log import ChangeTraits
-from flakypipe.ranking.features import Outlook
-from flakypipe.ranking.memory import Cause
-from flakypipe.ranking.picking import allowance, costs, fill, highest_first, rank, shuffled
-from flakypipe.ranking.reach import Reach, listed
-from flakypipe.ranking.regression import HEURISTIC
-from flakypipe.ranking.runs import Run
+from flakypipe.ranking.memory import Memory
+from flakypipe.ranking.picking import allowance, costs, highest_first, rank, shuffled, spend
+from flakypipe.ranking.reach import Reach
+from flakypipe.ranking.risk import Knowledge
+from flakypipe.ranking.runs import Run, RunHistory
 
-# Training every night would take most of a replay's time, and a few more breaks barely move the weights.
-_GROWTH_BEFORE_TRAINING = 1.15
 _HALF_LIFE_RUNS = 100
 
 
@@ -30,70 +24,53 @@ class Decision:
     is_over_budget: bool = False
 
 
-class Picker(ABC):
-    @abstractmethod
-    def decide(self, change: ChangeTraits, tests: Ints, budget: Budget) -> Decision: ...
-
-    @abstractmethod
-    def learn(self, day: list[tuple[Run, Ints]]) -> None:
-        """Each of a day's runs, cut down to what was picked, with the tests that were skipped."""
-
-
-class Production(Picker):
-    """The nightly training and the ranking of `select`."""
-
-    def __init__(self, history: RunHistory, settings: SelectingSettings, reach: Reach | None = None) -> None:
-        self.learner, self.settings, self.reach = Learner(history, settings.selection_history_runs), settings, reach
-        self.sweeping = set(listed(set().union(*history.paths), settings.select_everything_paths))
-        self.model, self.trained_on = HEURISTIC, 0
-
-    def decide(self, change: ChangeTraits, tests: Ints, budget: Budget) -> Decision:
-        reached = None
-        if self.reach and change.paths:
-            reached = self.reach.of(dict.fromkeys(change.paths), change.time, known_at=change.time).only(tests)
-        outlook = Outlook(self.learner.knowledge, change)
-        ranking = rank(outlook, self.model, tests, self.settings.max_skip_days, reached=reached)
-        is_picked = ranking.within(budget) if self.sweeping.isdisjoint(change.paths) else np.ones(len(tests), bool)
-        return Decision(ranking.order, is_picked, ranking.exceeds(budget, is_picked))
-
-    def learn(self, day: list[tuple[Run, Ints]]) -> None:
-        for run, skipped in day:
-            self.learner.observe(run, skipped)
-        failures = self.learner.knowledge.memory.failures
-        breaking_runs = len(np.unique(failures.commit[failures.cause == Cause.BREAK]))
-        if breaking_runs > self.trained_on * _GROWTH_BEFORE_TRAINING:
-            self.model, self.trained_on = self.learner.train(), breaking_runs
-
-
-class Random(Picker):
-    """Also breaks the ties of the other baselines, which so explore with what budget they have left."""
+class Random:
+    """Chance also breaks the ties of the other strategies, which so explore with what budget they have left."""
 
     def __init__(self, history: RunHistory) -> None:
-        self.score: Floats = np.zeros(len(history.tests))
-        self.duration_s = np.full(len(history.tests), np.nan)
+        self.memory, self.score = Memory.blank(len(history.tests)), np.zeros(len(history.tests))
 
-    def decide(self, change: ChangeTraits, tests: Ints, budget: Budget) -> Decision:
+    def decide(self, change: ChangeTraits, tests: Ints, is_forced: Flags, budget: Budget) -> Decision:
+        cost = costs(self.memory.duration_s[tests])
+        order, is_picked = self._pick(change, tests, is_forced | (self.memory.last_commit[tests] < 0), cost, budget)
+        return Decision(order, is_picked, bool(cost[is_picked].sum() > allowance(budget, cost)))
+
+    def learn(self, run: Run) -> None:
+        """The run is cut down to what was picked."""
+        self.memory.observe(run)
+
+    def _pick(
+        self, change: ChangeTraits, tests: Ints, must_run: Flags, cost: Floats, budget: Budget
+    ) -> tuple[Ints, Flags]:
         order = highest_first(self.score[tests], shuffled(len(tests), change))
-        cost = costs(self.duration_s[tests])
-        return Decision(order, fill(order, cost, allowance(budget, cost)))
-
-    def learn(self, day: list[tuple[Run, Ints]]) -> None:
-        for run, _ in day:
-            self.note_failures(run.tests[run.failed], run)
-            timed, durations = run.new_durations()
-            self.duration_s[timed] = durations
-
-    def note_failures(self, tests: Ints, run: Run) -> None:
-        pass
+        return order, spend(budget, cost, must_run, order)
 
 
 class MostRecentlyFailed(Random):
-    def note_failures(self, tests: Ints, run: Run) -> None:
-        self.score[tests] = run.commit + 1
+    def learn(self, run: Run) -> None:
+        super().learn(run)
+        self.score[run.tests[run.failed]] = run.commit + 1
 
 
 class MostOftenFailed(Random):
-    def note_failures(self, tests: Ints, run: Run) -> None:
-        if run.is_history:
-            self.score *= 0.5 ** (1 / _HALF_LIFE_RUNS)
-        self.score[tests] += 1
+    def learn(self, run: Run) -> None:
+        super().learn(run)
+        self.score *= 0.5 ** (run.is_history / _HALF_LIFE_RUNS)
+        self.score[run.tests[run.failed]] += 1
+
+
+class Production(Random):
+    """This is the ranking of `select`."""
+
+    def __init__(self, history: RunHistory, settings: SelectingSettings, reach: Reach | None = None) -> None:
+        super().__init__(history)
+        self.knowledge, self.settings, self.reach = Knowledge(history.places, history.log, self.memory), settings, reach
+
+    def _pick(
+        self, change: ChangeTraits, tests: Ints, must_run: Flags, _cost: Floats, budget: Budget
+    ) -> tuple[Ints, Flags]:
+        reached = None
+        if self.reach and change.paths:
+            reached = self.reach.of(dict.fromkeys(change.paths), change.time, known_at=change.time).only(tests)
+        ranking = rank(self.knowledge, change, tests, must_run, self.settings.max_skip_days, reached)
+        return ranking.order, ranking.within(budget)

@@ -123,8 +123,9 @@ def backtest_chart(backtest: Backtest) -> Markup:
         {
             "strategy": (strategy := score.strategy.replace("_", " ")),
             "spent": 1 - score.time_saved.value,
-            "tip": f"{strategy}, budget {percent(score.budget)}: saves {percent(score.time_saved.value)} of the time, "
-            f"catches {score.breaking_commits_caught:,} of {counted(backtest.breaking_commits, 'breaking commit')}",
+            "tip": f"{strategy}, budget {percent(score.budget)}: saves {percent(score.time_saved.value)} of the "
+            f"{backtest.cost_name}, catches {score.breaking_commits_caught:,} "
+            f"of {counted(backtest.breaking_commits, 'breaking commit')}",
             **score.commit_recall.model_dump(),
         }
         for score in backtest.scores
@@ -146,7 +147,12 @@ def backtest_chart(backtest: Backtest) -> Markup:
             "encoding": {"y": {"field": "value", **caught}, "color": colours, "shape": shapes},
         },
     ]
-    spent = {"field": "spent", "title": "Share of test time really spent", "scale": {"domain": [0, 1]}, **share}
+    spent = {
+        "field": "spent",
+        "title": f"Share of {backtest.cost_name} really run",
+        "scale": {"domain": [0, 1]},
+        **share,
+    }
     return _drawn(rows, layer=layers, encoding={"x": spent})
 
 

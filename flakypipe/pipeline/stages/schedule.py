@@ -1,57 +1,44 @@
-"""Train the selection model, rank the tests and index their dependencies. It needs no judge.
-
-Each shard of the tests replays its own runs. One model is trained on examples from all, and ranks all.
-"""
+"""Remember how each test has failed, rank the tests and index their dependencies. It needs no judge."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.core.arrow import numbers
 from flakypipe.core.packages import Shard
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.names import Names
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.records import RECORD_TABLES, Records, mark_outdated
 from flakypipe.pipeline.stages import Stage
-from flakypipe.pipeline.training.learning import CURRENT_COLUMNS, Examples, learn, train
-from flakypipe.pipeline.training.runs import recent_history
-from flakypipe.ranking.features import Outlook
 from flakypipe.ranking.graph import store_graph
+from flakypipe.ranking.memory import Memory
 from flakypipe.ranking.picking import highest_first, rank, shuffled
-from flakypipe.ranking.state import State, store_learned, store_model
+from flakypipe.ranking.risk import Knowledge
+from flakypipe.ranking.runs import recent_history
+from flakypipe.ranking.state import Learned, State, store_learned
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import REMOVED_TESTS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
-from flakypipe.tables.selection import SCHEDULE, SELECTION_ARRAYS, SELECTION_TESTS, SELECTION_WEIGHTS
-from flakypipe.tables.store import AUTHORS
+from flakypipe.tables.selection import SCHEDULE, SELECTION_ARRAYS, SELECTION_TESTS
 from flakypipe.warehouse import Draft
-
-
-@dataclass(frozen=True)
-class _Replayed:
-    examples: Examples | None
-    # `select` is not told of ids that will not come back, since one stale id can fail a whole run.
-    gone: pa.Table
 
 
 def schedule(context: Context) -> None:
     draft, settings, shards = context.draft, context.settings, context.shards()
-    replay = partial(_replay, runs=settings.selection_history_runs, shards=len(shards))
+    replay = partial(_replay, runs=settings.selection_history_runs)
     index = partial(write_graph, records=Records.of(draft, settings).newest())
-    tasks: list[tuple[Callable[[Draft], _Replayed | None], Shard]] = [(replay, shard) for shard in shards]
+    tasks: list[tuple[Callable[[Draft], pa.Table | None], Shard]] = [(replay, shard) for shard in shards]
     tasks.append((index, Shard()))
-    replayed = list(filter(None, context.run(tasks)))
-    model = train([each.examples for each in replayed if each.examples])
-    store_model(draft, model)
+    gone = pa.concat_tables(context.run(tasks)[:-1]).sort_by([(name, "ascending") for name in TEST])
     ranked = _write_ranks(draft, shards, settings)
-    gone = pa.concat_tables(each.gone for each in replayed).sort_by([(name, "ascending") for name in TEST])
     columns = {"rank": ranked + 1 + np.arange(len(gone)), "p_transition": np.zeros(len(gone))}
     draft.add(SCHEDULE, _rows(gone, columns | {"expected_duration_s": pa.nulls(len(gone))}))
 
@@ -61,13 +48,24 @@ def write_graph(draft: Draft, records: Records) -> None:
     store_graph(draft, mark_outdated(draft, subjects, uses) if len(subjects) else subjects, uses)
 
 
-def _replay(draft: Draft, runs: int, shards: int) -> _Replayed:
-    current = draft.read(RULE_TESTS, CURRENT_COLUMNS)
+def _replay(draft: Draft, runs: int) -> pa.Table:
+    """Return the tests that are gone. `select` is not told of them, since one stale id can fail a whole run."""
+    current = draft.read(RULE_TESTS, [*TEST, "runner", "file", "rule_label", "mean_duration_s"])
     is_gone = Names(draft.read(REMOVED_TESTS)).number(current) >= 0
     current, gone = current.filter(~is_gone), current.filter(is_gone)
-    names, learned, examples = learn(recent_history(draft, runs, draft.read(AUTHORS), current), current, runs, shards)
-    store_learned(draft, names, learned)
-    return _Replayed(examples, gone.select(TEST))
+    history = recent_history(draft, runs, current)
+    memory = Memory.blank(len(history.tests))
+    for run in history.runs():
+        memory.observe(run)
+
+    current = history.numbered(current.drop_columns(["runner", "file"]))
+    tests = numbers(current["test"])
+    is_untimed = np.isnan(memory.duration_s[tests])
+    memory.duration_s[tests[is_untimed]] = current["mean_duration_s"].to_numpy()[is_untimed]
+    is_idle = pc.equal(current["rule_label"], "no_verdict").to_numpy() & (memory.last_commit[tests] < 0)
+    learned = Learned(Knowledge(history.places, history.log, memory), tests, np.flatnonzero(is_idle))
+    store_learned(draft, history.tests.take(tests), learned)
+    return gone.select(TEST)
 
 
 def _write_ranks(draft: Draft, shards: list[Shard], settings: Settings) -> int:
@@ -77,8 +75,8 @@ def _write_ranks(draft: Draft, shards: list[Shard], settings: Settings) -> int:
         state = State.stored(draft.of_shard(shard))
         assert state
         knowledge, tests, change = state.learned.knowledge, state.learned.current, state.next_change(day)
-        ranking = rank(Outlook(knowledge, change), state.model, tests, settings.max_skip_days)
         is_idle = np.isin(np.arange(len(tests)), state.learned.idle)
+        ranking = rank(knowledge, change, tests, is_idle, settings.max_skip_days)
         p_transition = np.where(is_idle, 0, ranking.p_transition).round(9)
         chances.append((ranking.p_failure - is_idle, p_transition, knowledge.memory.duration_s[tests]))
 
@@ -101,6 +99,6 @@ def _rows(names: pa.Table, columns: dict[str, object]) -> pa.Table:
 STAGE = Stage(
     "schedule",
     schedule,
-    reads=(*HISTORY_TABLES, RULE_TESTS, REMOVED_TESTS, CHANGES, AUTHORS, *RECORD_TABLES),
-    writes=(SCHEDULE, SELECTION_TESTS, SELECTION_WEIGHTS, SELECTION_ARRAYS, REACH_SUBJECTS, REACH_USES),
+    reads=(*HISTORY_TABLES, RULE_TESTS, REMOVED_TESTS, CHANGES, *RECORD_TABLES),
+    writes=(SCHEDULE, SELECTION_TESTS, SELECTION_ARRAYS, REACH_SUBJECTS, REACH_USES),
 )

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from flakypipe.ci.select.result import Pick, Selection, Skip
+from flakypipe.ci.select.result import Pick, Selection, Skip, Split
+from flakypipe.ci.select.splitting import divide
+from flakypipe.errors import ConfigError
 from flakypipe.readers.reports import read_reports
 from flakypipe.readers.reports.folding import fold_reports
 from flakypipe.runners import RUNNER_FORMATS
@@ -146,6 +148,18 @@ def test_skipping_everything_is_no_failure(project):
     # Gradle's filter cannot single out nested tests, nor rows that its report names only by their arguments.
     left = {test for test in project.everything if project.runner == "gradle" and ("::[" in test[0] or "$" in test[0])}
     assert project.skipping(project.everything) == left
+
+
+@pytest.mark.parametrize("known", [slice(0), slice(None, None, 2), slice(None)], ids=["none", "some", "all"])
+def test_each_test_runs_in_one_shard_however_many_are_known(project, known):
+    selection = Selection([Pick(*test, project.runner, "", "") for test in sorted(project.everything)[known]])
+    if project.runner in ("playwright", "nextest"):
+        with pytest.raises(ConfigError, match="divides its tests itself"):
+            project.run(divide(selection, Split(1, 2)))
+        return
+    one, other = (project.run(divide(selection, Split(number, 2))) for number in (1, 2))
+    assert (one | other, one & other) == (project.everything, set())
+    assert known != slice(None) or (one and other)
 
 
 @pytest.mark.parametrize(

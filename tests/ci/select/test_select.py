@@ -42,30 +42,43 @@ def picks(selection):
     return {pick["test_id"]: pick["reason"] for pick in selection["picks"]}
 
 
-def test_new_edited_failing_unfinished_and_overdue_tests_run_with_no_budget(publish, select):
-    publish(
-        QUIET
-        | {
-            "failing": "P" * 28 + "FF",
-            "mended": "P" * 27 + "FFP",
-            "unbuilt": "P" * 29 + "B",
-            "overdue": "P" * 9,
-            "not yet due": "P" * 11,
-            "always skipped": "S" * DAYS,
-        }
-    )
+def test_only_new_and_edited_tests_go_over_the_budget_and_the_notice_says_by_how_much(publish, select):
+    others = {"failing": "P" * 28 + "FF", "unbuilt": "P" * 29 + "B", "overdue": "P" * 9}
+    publish(QUIET | others | {"always skipped": "S" * DAYS})
     (listed := Path("all.txt")).write_text("brand new\n")
     selection = select("--budget", "0%", "--changed", "tests/test_tax.py")
     assert picks(selection) == {
-        "failing": "failed at its last run",
-        "unbuilt": "did not build or finish at its last run",
         TAX: "its file is edited",
-        "overdue": "overdue: skipped for as long as is allowed",
         "always skipped": "has no verdict yet: only skipped or not started",
     }
-    assert {skip["test_id"] for skip in selection["skipped"]} == {*QUIET, "mended", "not yet due"} - {TAX}
-    assert "over the budget" in selection["notices"][1]
+    assert {skip["test_id"] for skip in selection["skipped"]} == {*QUIET, *others} - {TAX}
+    assert selection["notices"][1:] == [
+        "This is 1 test over the budget, because 1 new or edited test must run.",
+        "The budget has no room for 1 overdue test. Run all tests now and then.",
+    ]
     assert picks(select("--budget", "0%", "--candidates", listed)) == {"brand new": "new: never seen"}
+
+
+def test_a_test_that_has_long_been_failing_gives_way_to_one_that_was_mended(publish, select):
+    publish(QUIET | {"failing": "P" * 10 + "F" * 20, "mended": "P" * 10 + "FF" + "P" * 18})
+    assert picks(select("--budget", "13%")) == {"mended": "has failed before"}
+
+
+def test_picks_are_spread_over_what_has_failed_together(publish, select):
+    family = {f"wide{number}": "P" * 20 + "FF" + "P" * 8 for number in range(13)}
+    publish(QUIET | family | {"apart": "P" * 5 + "FF" + "P" * 23})
+    assert sorted(name[:4] for name in picks(select("--budget", "10%"))) == ["apar", "wide"]
+
+
+def test_a_change_to_rust_code_does_not_edit_the_tests_of_other_runners(publish, select):
+    publish(QUIET | {"book": "P" * DAYS})
+    assert picks(select("--budget", "0%", "--changed", "src/lib.rs")) == {}
+
+
+@pytest.mark.parametrize("budget", ["affected", "0%"])
+def test_a_change_to_prose_alone_does_not_run_everything(publish, select, budget):
+    publish(QUIET)
+    assert picks(select("--budget", budget, "--changed", "README.md", ".ci/notes.md", "docs/a.png")) == {}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +105,7 @@ def test_the_test_named_like_a_changed_file_comes_first(publish, select, path):
 def test_a_test_that_broke_after_a_far_file_changed_runs_when_it_changes_again(publish, select):
     changes = {number: [f"docs{number}/page.md"] for number in range(DAYS)} | {5: ["lib/a.c"], 15: ["core/b.c"]}
     publish(QUIET | {CART: "P" * 5 + "FF" + "P" * 23, TAX: "P" * 15 + "FF" + "P" * 13}, changes=changes)
-    reason = "failed after changes to the same files or folders"
+    reason = "failed after changes to the same files"
     assert picks(select("--budget", "17%", "--changed", "lib/a.c")) == {CART: reason}
     assert picks(select("--budget", "17%", "--changed", "core/b.c")) == {TAX: reason}
 
@@ -115,15 +128,27 @@ def test_a_duration_budget_needs_durations(publish, cli, tmp_path):
     assert (result.exit_code, "no recorded durations" in result.stderr) == (1, True)
 
 
-def test_overdue_tests_do_not_crowd_out_the_likeliest(publish, select):
-    overdue = {f"old{number}": "PPP" for number in range(4)}
-    publish(QUIET | overdue)
-    assert set(picks(select("--budget", "20%", "--changed", "src/tax.py"))) == {*overdue, TAX}
+def test_overdue_tests_take_a_tenth_of_the_budget_and_the_longest_waiting_go_first(publish, select):
+    publish(
+        QUIET
+        | {f"old{number}": "PPP" for number in range(32)}
+        | {"oldest": "P"}
+        | {f"risky{number}": "PFFP" + "P" * 26 for number in range(11)}
+    )
+    picked = picks(select("--budget", "20%"))
+    assert [name for name in picked if not name.startswith("risky")] == ["oldest"]
+
+
+def test_a_long_overdue_test_gets_its_turn_in_the_end(publish, select, monkeypatch):
+    publish(QUIET | {"long": "P"}, durations=dict.fromkeys(QUIET, 1) | {"long": 3})
+    assert "long" not in picks(select("--budget", "50%"))
+    monkeypatch.setenv("FLAKYPIPE_MAX_SKIP_DAYS", "3")
+    assert "long" in picks(select("--budget", "50%"))
 
 
 def test_each_variant_is_chosen_apart_and_an_unknown_one_runs_everything(publish, select):
     publish({("a", "linux"): "P" * 29 + "F", ("a", "mac"): "P" * DAYS, ("b", "mac"): "P" * 29 + "F"})
-    on_mac = select("--budget", "0%", "--variant", "mac")
+    on_mac = select("--budget", "50%", "--variant", "mac")
     assert list(picks(on_mac)) == ["b"]
     assert on_mac["skipped"] == [{"test_id": "a", "variant": "mac", "runner": "", "file": ""}]
     unknown = select("--variant", "windows")
@@ -192,9 +217,13 @@ def test_missing_stale_unscheduled_or_damaged_tables_run_everything(publish, sel
 def test_csv_keeps_odd_names_and_every_format_prints(publish, cli, tmp_path):
     odd = 'a, "b"\n=c'
     publish(QUIET | {odd: "P" * 29 + "F"})
-    arguments = ("select", "--warehouse", tmp_path / "wh", "--as-of", TODAY, "--budget", "0%", "--format")
+    arguments = ("select", "--warehouse", tmp_path / "wh", "--as-of", TODAY, "--budget", "15%", "--format")
     (row,) = csv.DictReader(io.StringIO(cli(*arguments, "csv").stdout))
-    assert (row["test_id"], row["variant"], row["reason"]) == (odd, "", "failed at its last run")
+    assert (row["test_id"], row["variant"], row["reason"]) == (
+        odd,
+        "",
+        "failed at its last run, and may have been fixed since",
+    )
     assert CART in cli(*arguments, "pytest").stdout
     assert {cli(*arguments, name).exit_code for name in ("table", *RUNNER_FORMATS)} == {0}
 

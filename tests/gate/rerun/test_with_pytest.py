@@ -231,3 +231,13 @@ def test_output_streams_and_a_signal_reaches_the_runner(project, number):
         assert "interrupted by signal" in gate.stdout.read()
     assert gate.returncode == 128 + number
     assert Path("heard").exists()
+
+
+@pytest.mark.parametrize("workers", [(), pytest.param(XDIST, marks=slow)])
+def test_shards_run_each_test_once_with_no_tables_and_an_empty_one_passes(project, workers):
+    project.write(test_a=STEADY, test_b=FLAKE)
+    ran = []
+    for shard in ("1/3", "2/3", "3/3"):
+        assert project.passes(*workers, flags=("--split", shard, *PROSE)), project.evidence
+        ran.append(set(project.calls))
+    assert ran == [{"test_steady"}, {"test_flake"}, set()]

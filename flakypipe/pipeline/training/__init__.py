@@ -1,1 +1,0 @@
-"""Train the model behind test selection."""
