@@ -1,4 +1,4 @@
-"""Train a model that tells real failures from flakes, and compare it with two baselines on the test split.
+"""Train a model that tells real failures from flakes, and compare it with simple rules on the test split.
 
 python train_failures.py "$(flakypipe dataset --warehouse WAREHOUSE --out data)"
 """
@@ -33,7 +33,9 @@ model.fit(train[FEATURES], train["label"])
 
 guesses = {
     "majority": pd.Series(train["label"].mode()[0], test.index),
-    "transition rule": test["rule_cause"] == "breakage",
+    "it failed last time too": test["failed_in_a_row"] > 0,
+    "it has not flaked lately": test["recent_flakes"] == 0,
+    "it has seldom flipped lately": test["recent_transitions"] < 4,
     "model": pd.Series(model.predict(test[FEATURES]), test.index),
 }
 subsets = {

@@ -17,6 +17,7 @@ _PROSE = re.compile(
     r"(?i)\.(?:md|markdown|rst|adoc)$|(?:^|/)(?:readme|licen[cs]e|changelog|authors|notice)(?:\.txt)?$"
     r"|(?:^|/)docs?/.*\.(?:txt|png|jpe?g|gif|svg)$"
 )
+_LOCK_FILE = re.compile(r"(?:[.-]lock(?:file|\.\w+)?|(?:^|/)go\.sum)$")
 _TEST_DATA = re.compile(r"(?i)(?:^|/|_)(?:tests?|specs?|testdata|fixtures?|snapshots?)(?:__)?/")
 
 
@@ -51,6 +52,11 @@ def is_prose(path: str) -> bool:
     """In a folder of tests, a page may be what a test reads."""
     is_page = _PROSE.search(path) and not posixpath.basename(path).startswith(("requirements", "constraints", "CMake"))
     return bool(is_page and not _TEST_DATA.search(path))
+
+
+def weight_of(path: str) -> float:
+    """Say how much a change to the file risks, against one to a source file."""
+    return 0.03 if is_prose(path) or _LOCK_FILE.search(path) else 0.1 if _TEST_DATA.search(path) else 1
 
 
 def tails(path: str) -> list[str]:

@@ -17,7 +17,7 @@ from flakypipe.history.arrays import pair
 from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.tables.flakes import JUDGED_VERDICTS
-from flakypipe.tables.judged import FAILURES, SUSPECTS, TESTS
+from flakypipe.tables.judged import BUILD_FAILURES, FAILURES, SUSPECTS, TESTS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.warehouse import Snapshot
 
@@ -36,9 +36,11 @@ def keys_of(rows: pa.Table) -> pa.ChunkedArray:
 def running_tests(snapshot: Snapshot, among: pa.Table | None = None) -> pa.Array:
     """The keys of the tests that still run. The last failure of a removed or skipped test stays open for ever."""
     newest, parts = defaultdict[str, float](float), []
-    for batch in snapshot.batches(TESTS, [*TEST, "is_gone", "last_ran_at", "last_result_at"]):
-        # The rule judge does not say when a test last passed or failed.
-        ran_us = pc.coalesce(batch["last_ran_at"], batch["last_result_at"]).cast(pa.int64())
+    for batch in snapshot.batches(TESTS, [*TEST, "is_gone", "status", "last_ran_at", "last_result_at"]):
+        # A blocked test is still tried, and the rule judge does not say when a test last passed or failed.
+        is_blocked = pc.is_in(batch["status"], texts(["blocked"]))
+        ran_at = pc.if_else(is_blocked, batch["last_result_at"], batch["last_ran_at"])
+        ran_us = pc.coalesce(ran_at, batch["last_result_at"]).cast(pa.int64())
         tests = pa.Table.from_batches([batch]).append_column("ran_us", ran_us)
         for row in tests.group_by("variant").aggregate([("ran_us", "max")]).to_pylist():
             newest[row["variant"]] = max(newest[row["variant"]], row["ran_us_max"] / 1e6)
@@ -157,7 +159,12 @@ class Spans:
 
 def failures_with_cause(history: Timeline, cause: str) -> pa.Table:
     columns = [*TEST, "last_passed_commit", "first_failed_commit", "fixed_commit", "breakage_id"]
-    rows = _having(history.snapshot, FAILURES, [*columns, "reason", "cause"], "cause", [cause])
+    return _with_positions(
+        _having(history.snapshot, FAILURES, [*columns, "reason", "cause"], "cause", [cause]), history
+    )
+
+
+def _with_positions(rows: pa.Table, history: Timeline) -> pa.Table:
     for name, column in (("first", "first_failed_commit"), ("end", "fixed_commit")):
         rows = rows.append_column(name, longs(_places(rows[column], history.commits["commit"], len(history))))
     return rows
@@ -205,7 +212,11 @@ class Breakages:
             )
 
     def _of_failures(self) -> pa.Table:
-        rows = failures_with_cause(self._history, "breakage")
+        builds = _with_positions(self._snapshot.read(BUILD_FAILURES), self._history)
+        builds = builds.append_column("reason", texts(["It stopped building."] * len(builds)))
+        rows = pa.concat_tables(
+            [builds, failures_with_cause(self._history, "breakage").select(builds.column_names).cast(builds.schema)]
+        )
         # With a pass before it and yet no suspects, it came from outside.
         rows = rows.append_column("name", pc.coalesce(rows["breakage_id"], _outside_name(rows["last_passed_commit"])))
         return rows.filter(rows["name"].is_valid()).select([*TEST, "name", "reason", "first", "end"])
@@ -239,7 +250,7 @@ class Breakages:
             return
         failures = pa.concat_tables(each.failures for each in breakages).combine_chunks()
         spans, columns = Spans(failures), ("first_result_at", "message", "attempts", "run_ids")
-        verdicts = [Outcome.FAILED, Outcome.FLAKY]
+        verdicts = [Outcome.FAILED, Outcome.FLAKY, Outcome.FAILED_TO_BUILD]
         for part in self._history.non_passing(*columns, verdicts=verdicts, test_ids=spans.test_ids):
             row = spans.row_of(part)
             rows = kept(part, row >= 0).append_column("name", failures["name"].take(longs(row[row >= 0])))

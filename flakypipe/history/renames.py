@@ -1,6 +1,8 @@
-"""Test ids that will not be reported again, and the ids that carry on the history of those that were moved."""
+"""Test ids that will not be reported again, and the new ids of tests that were moved or renamed."""
 
 from dataclasses import replace
+from difflib import SequenceMatcher
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,8 @@ _FEWEST_MADE_UP, _MADE_UP_SHARE = 3, 0.8
 _MOST_RUNS_IN_A_MOVE = 5
 # Fewer equal names may be a coincidence, unless the changes show the old file too.
 _FEWEST_IN_A_MOVE = 3
+# Names are compared letter by letter only for so many pairs in a suite.
+_MOST_PAIRS, _LEAST_LIKENESS = 2500, 0.7
 # Two tests are one if they alone share one of these, tried in order.
 _LIKENESSES = (["name", "siblings", "holder"], ["name", "siblings"], ["name", "holder"], ["name"])
 
@@ -116,12 +120,12 @@ def _new_ids(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "p
     if ended.empty:
         return pd.Series(dtype=object)
     ended, born = (_with_names(each, suites) for each in (ended, born))
-    ended, born = ended[ended["name"].isin(born["name"])], born[born["name"].isin(ended["name"])]
+    ended, born = _alike(ended, born), _alike(born, ended)
 
     new_id: dict[int, int] = {}
     for first, new in born.groupby("first"):
         old = ended[np.isin(ended["last_run"], np.subtract.outer(new["first_run"].unique(), gaps))]
-        old = old[old["name"].isin(new["name"]) & ~old.index.isin(new_id)]
+        old = _alike(old[~old.index.isin(new_id)], new)
         if len(old):
             paths = changes["path"][(changes["position"] > old["last"].min()) & (changes["position"] <= first)]
             new_id |= _moved(old, new, list(paths))
@@ -129,6 +133,10 @@ def _new_ids(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "p
     for row in reversed(new_id):
         new_id[row] = new_id.get(new_id[row], new_id[row])
     return pd.Series(tests["test_id"].loc[list(new_id.values())].to_numpy(object), list(new_id), object)
+
+
+def _alike(tests: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    return tests[tests["name"].isin(others["name"]) | tests["suite"].isin(others["suite"])]
 
 
 def _with_names(tests: pd.DataFrame, suites: pa.Array) -> pd.DataFrame:
@@ -167,7 +175,26 @@ def _moved(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> dict[int, 
         is_whole = ("siblings" in likeness) & (pairs["size_x"] >= _FEWEST_IN_A_MOVE)
         pairs = pairs[pairs["is_edited_x"] | is_whole]
         new_id |= dict(zip(pairs["row_x"], pairs["row_y"], strict=True))
+    left, right = old[~old.index.isin(new_id) & old["is_edited"]], new[~new.index.isin(new_id.values())]
+    suites = dict(list(right.groupby(["variant", "suite"])))
+    for suite, gone in left.groupby(["variant", "suite"]):
+        if suite in suites:
+            new_id |= renamed(gone["name"].to_dict(), suites[suite]["name"].to_dict())
     return new_id
+
+
+def renamed(gone: dict[Any, str], added: dict[Any, str]) -> dict[Any, Any]:
+    """Pair the names that an edit took from a suite with those that it added: a lone pair, or mutually nearest ones."""
+    if len(gone) == len(added) == 1:
+        return dict(zip(gone, added, strict=True))
+    if len(gone) * len(added) > _MOST_PAIRS:
+        return {}
+    likeness = np.array(
+        [[SequenceMatcher(None, one, other).ratio() for other in added.values()] for one in gone.values()]
+    )
+    is_best = (likeness == likeness.max(axis=0)) & (likeness == likeness.max(axis=1)[:, None])
+    is_best &= (is_best.sum(axis=0) == 1) & (is_best.sum(axis=1) == 1)[:, None] & (likeness >= _LEAST_LIKENESS)
+    return {list(gone)[one]: list(added)[other] for one, other in np.argwhere(is_best)}
 
 
 def presence_of(history: Timeline, totals: pa.Table) -> pd.DataFrame:

@@ -6,7 +6,8 @@ Read `judge` below, and then in this order:
 2. `episodes` lists the things to explain, and `cohorts` gathers those that failed together.
 3. `flakes`, `breaks` and `outages` are the causes, and `evidence` tells them apart.
 4. `fit` learns their rates from the history, and `score` weighs them against each other.
-5. `blame` shares each breakage among its suspects, and `explain` names a cause and gives the reason.
+5. `blame` shares each breakage among its suspects, by their `commit_risk`.
+6. `explain` names a cause and gives the reason.
 
 It is plain NumPy and pandas, and knows neither the engine nor the warehouse.
 """
@@ -16,7 +17,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 
-from flakypipe.judge.blame import BreakRates, find_culprits
+from flakypipe.judge.blame import BreakRates, find_culprits, out_of_reach
 from flakypipe.judge.changes import Changes
 from flakypipe.judge.episodes import Bounds, Episodes
 from flakypipe.judge.explain import decide, from_outside, give_reasons
@@ -56,8 +57,8 @@ def judge(history: History, episodes: Episodes, priors: Priors) -> Judgement:
     fitted = fit_model(history, episodes, hierarchy, changes, priors)
     cause = decide(history, episodes, fitted, priors.decision)
     is_real = cause == "breakage"
-    is_outside = is_real & from_outside(episodes, fitted, changes)
     window = fitted.levels[-1].of_episode
+    is_outside = is_real & (from_outside(episodes, fitted, changes) | out_of_reach(history, episodes, window, is_real))
     culprits = find_culprits(history, episodes, hierarchy, window, fitted.rates, is_real, is_outside, priors.blame)
     judged = {
         "cause": cause,

@@ -1,5 +1,6 @@
 """Group real failures into breakages, narrow each one's suspects, and weigh the blame."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from flakypipe.core.edits import plain_path
-from flakypipe.history.arrays import Array, best_by, extreme_by, look_up, pair, spread, sum_by
-from flakypipe.judge.changes import Changes
+from flakypipe.history.arrays import Array, best_by, extreme_by, pair, spread, sum_by
+from flakypipe.judge.commit_risk import ChangeRisk, odds_by_title
 from flakypipe.judge.episodes import Bounds
 from flakypipe.judge.hierarchy import PACKAGE, Hierarchy
 from flakypipe.judge.history import Codebase
 from flakypipe.judge.priors import BlamePriors
-from flakypipe.ranking.reach import Link, Reach
+from flakypipe.ranking.reach import Link
 
-_PROSE = ("md", "rst", "adoc", "png", "jpg", "svg")
 _ROUNDS = 3
+# With these odds, a title is about a package.
+_NAMED = 3
 
 
 class BreakRates(NamedTuple):
@@ -47,21 +49,20 @@ def find_culprits(
     is_outside: Array,
     priors: BlamePriors,
 ) -> Culprits:
-    culprit = np.where(episodes.passed >= 0, episodes.first, -1)
-    is_touched = np.zeros(len(episodes), bool)
-    for kind in np.argsort(rates.per_touch):
-        touches = hierarchy.touches[kind]
-        start, stop = touches.bounds(episodes.test, episodes.passed, episodes.first)
-        rows = np.flatnonzero((stop > start) & (episodes.passed >= 0))
-        culprit[rows] = touches.positions(stop[rows] - 1)
-
-    culprit[is_outside] = -1
+    culprit, is_touched = np.full(len(episodes), -1), np.zeros(len(episodes), bool)
+    has_suspects, risk = (episodes.passed >= 0) & ~is_outside, ChangeRisk(codebase, priors)
+    # What is not real blames nobody, and still has a likeliest suspect.
+    row, position = spread(episodes.passed[has_suspects] + 1, episodes.first[has_suspects] + 1)
+    weight = rates.per_commit * risk.of_commits(np.zeros(len(codebase.commits)))[position]
+    for touches, rate in zip(hierarchy.touches, rates.per_touch, strict=True):
+        weight += rate * touches.count(episodes.test[has_suspects][row], position - 1, position).clip(max=1)
+    culprit[has_suspects] = position[best_by(row, weight / rates.per_commit)]
 
     is_marked = episodes.marked_culprit >= 0
     real = np.flatnonzero(is_real & ~is_outside & ~is_marked & (episodes.passed >= 0))
     suspects = pd.DataFrame({"culprit": real[:0], "position": real[:0], "blame": np.zeros(0)})
     if len(real):
-        culprit[real], suspects = _blame(codebase, episodes, hierarchy, window[real], rates, real, priors)
+        culprit[real], suspects = _blame(codebase, episodes, hierarchy, window[real], rates, real, risk, priors)
     if is_marked.any():
         culprit, suspects = _as_marked(episodes, window, culprit, suspects, real)
     for touches in hierarchy.touches:
@@ -90,14 +91,19 @@ def _blame(
     window: Array,
     rates: BreakRates,
     real: Array,
+    risk: ChangeRisk,
     priors: BlamePriors,
 ) -> tuple[Array, pd.DataFrame]:
     test, passed, first = episodes.test[real], episodes.passed[real], episodes.first[real]
 
-    # Failures of one window have one cause, except that a package which was itself changed answers for its own.
+    # Failures of one window have one cause, but a package that was changed, or named in a title, answers for its own.
     package = np.unique(pair(window, hierarchy.groups[PACKAGE][test]), return_inverse=True)[1]
-    after, until = (bound[package] for bound in _overlap(package, passed, first))
-    was_changed = np.bincount(package, sum(touches.count(test, after, until) for touches in hierarchy.touches)) > 0
+    after, until = _overlap(package, passed, first)
+    was_changed = (
+        np.bincount(package, sum(each.count(test, after[package], until[package]) for each in hierarchy.touches)) > 0
+    )
+    row_package, position = spread(after + 1, until + 1)
+    was_changed[row_package[odds_by_title(codebase, test, package, row_package, position, priors) > _NAMED]] = True
     units, unit = np.unique(pair(window, (package + 1) * was_changed[package]), return_inverse=True)
     after, until = _overlap(unit, passed, first)
     row_unit, position = spread(after + 1, until + 1)
@@ -115,15 +121,18 @@ def _blame(
     unexplained = np.bincount(unit_window, size * (np.bincount(row_unit, touched) == 0)) / np.bincount(window).clip(1)
     in_window = np.unique(pair(unit_window[row_unit], position), return_inverse=True)[1]
     elsewhere = np.bincount(in_window, touched)[in_window]
-    weight = rates.per_commit + touched + unexplained[unit_window[row_unit]] * elsewhere
+    near = touched + unexplained[unit_window[row_unit]] * elsewhere
+    odds = odds_by_title(codebase, test, unit, row_unit, position, priors)
     if codebase.reach:
-        weight *= _odds_by_reach(codebase, codebase.reach, test, unit, row_unit, position, priors)
+        odds *= _odds_by_reach(codebase, test, unit, row_unit, position, priors)
 
-    blame = weight / np.bincount(row_unit, weight)[row_unit]
-    risk = _Risk(codebase, priors)
+    blame = np.zeros(len(position))
     for _ in range(_ROUNDS):
-        risky = weight * risk.of_commits(position, blame)[position]
-        blame = risky / np.bincount(row_unit, risky)[row_unit]
+        # However many units a window has, it teaches as one breakage.
+        taught = sum_by(position, blame / np.bincount(unit_window)[unit_window[row_unit]], len(codebase.commits))
+        of_commit = risk.of_commits(taught)[position]
+        weight = (rates.per_commit * of_commit + near * of_commit.clip(max=1)) * odds
+        blame = weight / np.bincount(row_unit, weight)[row_unit]
     culprit = position[best_by(row_unit, blame)]
 
     culprits, breakage = np.unique(culprit, return_inverse=True)
@@ -136,46 +145,36 @@ def _blame(
 
 
 def _odds_by_reach(
-    codebase: Codebase, reach: Reach, test: Array, unit: Array, row_unit: Array, position: Array, priors: BlamePriors
+    codebase: Codebase, test: Array, unit: Array, row_unit: Array, position: Array, priors: BlamePriors
 ) -> Array:
-    """For each unit and suspect, the mean over the unit's tests."""
+    """Return for each unit and suspect the mean over the unit's tests."""
     of_link = np.full(len(Link), priors.reach_unknown)
     of_link[[Link.NONE, Link.IMPORT, Link.FILE]] = priors.out_of_reach, priors.only_imported, 1
-    changes = codebase.changes[codebase.changes["position"].isin(position[np.bincount(row_unit)[row_unit] > 1])]
-    # No record names a page that no test reads, and that need cast no doubt.
-    counts = changes.index.isin(Changes(codebase).of_code.index) | changes["path"].map(plain_path).map(reach.knows)
     odds = np.full(len(position), priors.reach_unknown)
-    for at, paths in changes["path"].where(counts).groupby(changes["position"]):
-        diff = dict.fromkeys(map(plain_path, paths.dropna()))
-        link = reach.of(diff, codebase.commits["time"][at].timestamp()).link[test]
-        odds[position == at] = (np.bincount(unit, of_link[link]) / np.bincount(unit))[row_unit[position == at]]
+    for at, link in _links(codebase, position[np.bincount(row_unit)[row_unit] > 1]):
+        odds[position == at] = (np.bincount(unit, of_link[link[test]]) / np.bincount(unit))[row_unit[position == at]]
     return odds
+
+
+def out_of_reach(codebase: Codebase, episodes: Bounds, window: Array, is_real: Array) -> Array:
+    """Say which real failures are in a window where, by the records, no failing test uses what any suspect changed."""
+    real = np.flatnonzero(is_real & (episodes.passed >= 0) & bool(codebase.reach))
+    row, position = spread(episodes.passed[real] + 1, episodes.first[real] + 1)
+    may_reach = np.ones(len(row), bool)
+    for at, link in _links(codebase, position):
+        may_reach[position == at] = link[episodes.test[real[row[position == at]]]] != Link.NONE
+    is_unreached = np.isin(window, np.setdiff1d(window[real], window[real[row[may_reach]]]))
+    return np.asarray(is_unreached & is_real & (episodes.passed >= 0) & (episodes.marked_culprit < 0))
+
+
+def _links(codebase: Codebase, positions: Array) -> Iterator[tuple[int, Array]]:
+    """Yield each of the commits whose changes are known, with the `Link` of every test to it."""
+    changes = codebase.changes[codebase.changes["position"].isin(positions)]
+    if reach := codebase.reach:
+        for at, paths in changes.groupby("position")["path"].agg(list).to_dict().items():
+            yield at, reach.of(dict.fromkeys(map(plain_path, paths)), codebase.commits["time"][at].timestamp()).link
 
 
 def _overlap(group: Array, after: Array, until: Array) -> tuple[Array, Array]:
     groups = int(group.max()) + 1
     return extreme_by(np.maximum, group, after, groups), extreme_by(np.minimum, group, until, groups)
-
-
-class _Risk:
-    """How much likelier than most a commit is to break something, by the riskiest kind of file that it changed."""
-
-    def __init__(self, codebase: Codebase, priors: BlamePriors) -> None:
-        self._commits, self._start, self._weight = len(codebase.commits), codebase.tested[0], priors.breakages
-        suffix = codebase.changes["path"].str.extract(r"\.([^./\\]+)$", expand=False).fillna("").str.lower()
-        extension, extensions = pd.factorize(suffix, sort=True)
-        changed = np.unique(pair(codebase.changes["position"].to_numpy(), extension))
-        self._position, self._extension = changed >> 32, changed & 0xFFFFFFFF
-        self._prior = np.where(extensions.isin(_PROSE), priors.risk_of_prose, 1.0)
-
-    def of_commits(self, suspects: Array, blame: Array) -> Array:
-        # A commit shares its blame, and the blame that is expected of it, among its extensions.
-        part = (self._position >= self._start) / np.bincount(self._position, minlength=self._commits)[self._position]
-        blamed = sum_by(
-            self._extension, part * sum_by(suspects, blame, self._commits)[self._position], len(self._prior)
-        )
-        expected = sum_by(self._extension, part, len(self._prior)) * blame.sum() / (self._commits - self._start)
-        risk = (blamed + self._weight * self._prior) / (expected + self._weight)
-        positions, commit = np.unique(self._position, return_inverse=True)
-        riskiest = extreme_by(np.maximum, commit, risk[self._extension], len(positions))
-        return look_up(positions, riskiest, np.arange(self._commits), missing=1)

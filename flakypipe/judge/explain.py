@@ -20,7 +20,11 @@ from flakypipe.judge.priors import DecisionPriors
 def decide(history: History, episodes: Episodes, fit: Fit, priors: DecisionPriors) -> Array:
     is_open = (episodes.fixed == len(history.commits)) & ~episodes.is_flaky
     is_outage = fit.outage > fit.own_flake + fit.shared_flake
-    is_unprecedented = priors.needs_precedent & is_open & (_other_flakes(history, episodes, fit) == 0)
+    is_unprecedented = (
+        priors.needs_precedent
+        & is_open
+        & (_other_flakes(history, episodes, fit.own_flake + fit.shared_flake > 0.5) == 0)
+    )
     is_no_proven_flake = is_unprecedented | _is_part_of_a_long_failure(episodes, priors)
     for evidence in fit.evidence:
         is_no_proven_flake |= evidence.doubts()
@@ -69,7 +73,7 @@ def give_reasons(
             "other_variants": cases.variants[cases.of_episode] - 1,
             "relatives": packages.episodes[packages.of_episode] - cases.episodes[cases.of_episode],
             "others": (root.episodes[root.of_episode] - 1) * is_outage,
-            "other_flakes": _other_flakes(history, episodes, fit),
+            "other_flakes": _other_flakes(history, episodes, cause == "flake"),
             "steps": history.tests["steps"].to_numpy()[episodes.test],
         }
     )
@@ -85,8 +89,7 @@ def _is_part_of_a_long_failure(episodes: Episodes, priors: DecisionPriors) -> Ar
     return np.asarray(is_long | (adjoins_long & ~episodes.is_flaky))
 
 
-def _other_flakes(history: History, episodes: Episodes, fit: Fit) -> Array:
-    is_flake = fit.own_flake + fit.shared_flake > 0.5
+def _other_flakes(history: History, episodes: Episodes, is_flake: Array) -> Array:
     elsewhere = history.tests["side_flakes"].to_numpy()[episodes.test]
     return np.asarray(np.bincount(episodes.test, is_flake)[episodes.test].astype(int) - is_flake + elsewhere)
 

@@ -17,7 +17,7 @@ from flakypipe.judge.evidence.retries import Retries
 from flakypipe.judge.flakes import OwnFlakes
 from flakypipe.judge.hierarchy import Hierarchy, Touches
 from flakypipe.judge.history import History
-from flakypipe.judge.outages import HitVariants, find_hit_variants
+from flakypipe.judge.outages import HitVariants, find_hit_variants, within_dead_runs
 from flakypipe.judge.priors import Priors
 from flakypipe.judge.score import BREAK, OUTAGE, PASSING_BREAK, SHARED_FLAKE, Beliefs, Chances, weigh
 
@@ -72,7 +72,9 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
             scattered=scattered,
             wide=picking_suites,
         )
-        return _with_certainties(weigh(levels, hit_variants, chances, priors.reach), episodes)
+        return _with_certainties(
+            weigh(levels, hit_variants, chances, priors.reach), episodes, episodes.is_marked_outage
+        )
 
     # At first, what is brief and alone in its window with its message is taken for a flake.
     guess = np.where(episodes.is_flaky, 1, episodes.length**-2.0) / (1 + others_with_its_message(episodes, root))
@@ -83,6 +85,9 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
         time_to_fix.learn(np.sum([*durations, wide.learn(beliefs.root)], axis=0))
         beliefs = believe(beliefs.own, beliefs.own + beliefs.caused[SHARED_FLAKE])
 
+    beliefs = _with_certainties(
+        beliefs, episodes, within_dead_runs(history, episodes, beliefs.caused[OUTAGE], priors.outages)
+    )
     mostly_failing = beliefs.own * own.share_mostly_failing() * ~episodes.is_flaky
     per_touch = local[0].breaks.per_touch + local[1].breaks.per_touch
     per_touch[-1:] += local[2].breaks.per_touch
@@ -100,13 +105,13 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
     )
 
 
-def _with_certainties(beliefs: Beliefs, episodes: Episodes) -> Beliefs:
+def _with_certainties(beliefs: Beliefs, episodes: Episodes, is_outage: Array) -> Beliefs:
     """What a person has marked is so, and a break under which a retry passed was a passing one."""
     caused = beliefs.caused.copy()
     caused[PASSING_BREAK] += caused[BREAK] * episodes.is_flaky
     caused[BREAK] *= ~episodes.is_flaky
     is_blamed = episodes.marked_culprit >= 0
-    is_marked = is_blamed | episodes.is_marked_outage
+    is_marked = is_blamed | is_outage
     caused[:, is_marked] = 0
     caused[np.where(is_blamed, BREAK, OUTAGE)[is_marked], is_marked] = 1
     return replace(beliefs, own=beliefs.own * ~is_marked, caused=caused)

@@ -17,7 +17,7 @@ class Codebase:
 
     # test_id, variant, known_as, file: in order of name. `known_as` is its id, or the one that it was moved to.
     tests: pd.DataFrame
-    # commit, time, month, is_tested: every commit, in order. Those before the ones in view count as untested.
+    # commit, time, month, is_tested, title: every commit, in order. Those before the ones in view count as untested.
     commits: pd.DataFrame
     # position, path
     changes: pd.DataFrame

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flakypipe.core.symptoms import SYMPTOMS
 from flakypipe.history.arrays import Array, extreme_by, pair, sum_by
 from flakypipe.judge.cohorts import Cohorts
 from flakypipe.judge.episodes import Episodes
@@ -56,6 +57,32 @@ def spread_of(cohorts: Cohorts, variants: Array, hit_variants: HitVariants) -> A
     spared = passed / (passed + variants)
     is_few = (spared >= _MOSTLY_SPARED) | ((variants == 1) & (spared >= _HARDLY_SPARED))
     return np.select([is_few, spared >= _HARDLY_SPARED, variants > 1], [FEW, SOME, ALL], UNTOLD)
+
+
+def within_dead_runs(history: History, episodes: Episodes, p_outage: Array, priors: OutagePriors) -> Array:
+    """Say which episodes failed only in runs where a variant was dead.
+
+    A dead device spares a few tests, and lists others that a live one leaves out, so its failures differ in their
+    bounds. Such a run is an outage if the model is sure of that, or if it recurs while other variants stay well.
+    """
+    failed = history.non_passing[~history.non_passing["is_flaky"]]
+    variant, failures = history.variant_of_test, np.flatnonzero(~episodes.is_flaky)
+    episode = failures[np.argsort(episodes.failure[failures])][failed["failure"].to_numpy()]
+    keys = pair(variant[failed["test"].to_numpy()], failed["position"].to_numpy())
+    runs, run, count = np.unique(keys, return_inverse=True, return_counts=True)
+    of_run, position, has_passed = runs >> 32, runs & 0xFFFFFFFF, episodes.passed[episode] >= 0
+    known, passes = sum_by(run, has_passed, len(runs)), history.passes(variant, of_run, position)[0]
+    is_dead = (known >= priors.fewest_dead) & (known >= priors.dead_share * (known + passes))
+    is_dead &= sum_by(run, episodes.symptom[episode] == SYMPTOMS.index("code"), len(runs)) < count / 2
+
+    passes_elsewhere = history.passes(0 * variant, 0 * of_run, position)[0] - passes
+    is_alone = is_dead & (passes_elsewhere >= priors.fewest_dead)
+    # A stretch begins where the variant's tests had passed just before.
+    begins = sum_by(run, has_passed & (episodes.first[episode] == position[run]), len(runs)) > known / 2
+    stretches, lone_stretches = (sum_by(of_run, it & begins, variant.max() + 1)[of_run] for it in (is_dead, is_alone))
+    belief = sum_by(run, has_passed * p_outage[episode], len(runs)) / known.clip(1)
+    is_out = (is_alone & (lone_stretches > 1)) | (is_dead & (belief > np.where(stretches > 2, 0.5, 0.9)))
+    return np.asarray(~episodes.is_flaky & (sum_by(episode, ~is_out[run], len(episodes)) == 0))
 
 
 def chance_of_course(runs: Array, is_over: Array, share: Array, is_named: Array, priors: OutagePriors) -> Array:

@@ -114,6 +114,9 @@ class OutagePriors:
     retry_fails: float = 0.9
     # A variant is struck if its share of failing tests is at least this part of the worst variant's.
     struck: float = 0.25
+    # A run is dead if this share of its variant's tests failed, and at least so many.
+    dead_share: float = 0.7
+    fewest_dead: int = 20
 
 
 @dataclass(frozen=True)
@@ -157,10 +160,15 @@ class ReachPriors:
 
 @dataclass(frozen=True)
 class BlamePriors:
-    # Prose and pictures against other files, until the history says otherwise.
-    risk_of_prose: float = 0.1
-    # An extension's risk leans on its prior until it would have been expected to cause this many breakages.
-    breakages: float = 3
+    # Risk grows more slowly than the number of files changed, and a change of next to nothing keeps some.
+    power_of_size: float = 0.7
+    least_size: float = 0.3
+    # A folder's or extension's risk starts as usual, as if it had caused so many breakages.
+    of_folder: float = 0.2
+    of_extension: float = 3
+    # This share of culprits have a word of the test's id in their title. No word counts as rarer than the second.
+    named_in_title: float = 0.1
+    rarest_in_titles: float = 0.01
     # Against a commit that changed a file which the test runs: one whose files it only imports; one of which the
     # records cannot tell; and one that it cannot reach, since records miss a little.
     only_imported: float = 0.5

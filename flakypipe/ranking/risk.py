@@ -20,7 +20,7 @@ _SAME_FILE = 4
 # A place that is n times rarer than all among those named like the change has n to this power times the risk.
 _POWER_OF_NEARNESS = 0.8
 # Whatever their past, the places named like the change share so much of the history's breaks among them.
-_SHARE_OF_NEAR = 0.2
+_SHARE_OF_NEAR = 0.5
 # A failure is expected to last so many times as long again as it has lasted.
 _LASTS_AGAIN = 2
 _IMAGINED_RUNS = 10

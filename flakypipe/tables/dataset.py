@@ -83,6 +83,12 @@ _COMMIT = (
     Field("committed_at", TIME, "The commit's time.", role="id", only_in="internal"),
     *TRAITS,
     _count("folders", "How many folders the changed files are in.", is_optional=True, only_in="internal"),
+    _count(
+        "source_files",
+        "Those of its files that are no tests, prose or lock files.",
+        is_optional=True,
+        only_in="internal",
+    ),
     _count("project_failures", "Failures of any test in the day before the commit."),
 )
 
@@ -107,6 +113,7 @@ _PAST = (
     _feature(
         "is_touched", FLAG, "The commit changed a file that is named like it.", is_optional=True, only_in="internal"
     ),
+    _feature("is_in_title", FLAG, "The commit's title has a word of its id.", is_optional=True, only_in="internal"),
     _feature(
         "is_reached",
         FLAG,

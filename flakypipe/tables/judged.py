@@ -1,5 +1,7 @@
 """Published tables that depend on the judge."""
 
+from dataclasses import replace
+
 from flakypipe.core.signatures import HINTS
 from flakypipe.tables.declaration import (
     COMMIT,
@@ -96,6 +98,20 @@ FAILURES = Table(
     is_sharded=True,
 )
 
+BUILD_FAILURES = Table(
+    "build_failures",
+    "test or module that had been passing and stopped building, over all history; empty under the rule judge",
+    (
+        TEST_ID,
+        VARIANT,
+        Column("last_passed_commit", TEXT, "The last commit on which it, or a test of the module, passed."),
+        Column("first_failed_commit", TEXT, "The first on which it did not build."),
+        Column("fixed_commit", TEXT, "The commit on which it ran again; null until then.").optional(),
+        replace(BREAKAGE_ID, description="Its breakage; null for a break from outside.").optional(),
+    ),
+    key=(*TEST, "first_failed_commit"),
+)
+
 SUSPECTS = Table(
     "suspects",
     "breakage and commit that may have caused it",
@@ -153,14 +169,16 @@ PROJECT_STATUS = Table(
         Column(
             "state",
             TEXT,
-            "`red` if a test is broken, `green` if all passed at the newest commit, else `uncertain`.",
+            "At the newest commit: `red` if a test is broken, `green` if all passed, else `uncertain`.",
             allowed=("red", "green", "uncertain"),
         ),
         share("p_green", "The probability that no test of it is really broken; null if it has none.").optional(),
         count("tests_not_run", "Its tests that neither passed nor failed at the newest commit, skipped ones aside."),
         count("tests", "Its tests with a result in the window."),
-        count("tests_broken", "Those whose latest verdict is a real breakage, or that did not build or end in time."),
-        count("tests_failing", "The others whose latest verdict is a failure, which may be a flake."),
+        count(
+            "tests_broken", "Those that are really broken at the newest commit, or that did not build or end in time."
+        ),
+        count("tests_failing", "The others whose latest verdict is a failure, which may be a flake or be fixed."),
         Column("commit", TEXT, "The newest commit of the history.").optional(),
         Column("reason", TEXT, "Why, in plain words.", is_free_text=True),
     ),

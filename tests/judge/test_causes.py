@@ -3,6 +3,7 @@ import pytest
 from flakypipe.pipeline.judging.loading import describe
 from flakypipe.tables.flakes import NEXT_RUNS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
+from tests.support.judging import Project, lasting
 from tests.support.pipeline import rows_of
 
 
@@ -67,3 +68,20 @@ def test_only_an_open_breakage_with_several_suspects_asks_for_a_run_of_its_stead
 )
 def test_the_order_of_attempts_tells_a_retry_from_a_later_break(marks, runs, failed, in_a_row, later_runs, red_runs):
     assert describe(marks, list(runs)) == (failed, in_a_row, later_runs, red_runs)
+
+
+@pytest.mark.parametrize("dead", [[14, 31, 32, 48], [10, *range(20, 28), 40], [14, 31, 58, 59]])
+def test_a_dead_device_that_spares_some_tests_and_lists_others_is_an_outage(tmp_path, dead):
+    project = Project(tmp_path, 60)
+    project.add_many(300, lambda test: {at: "Failed" for at in dead if test % 10 and (test + at) % 23}, "a", suites=20)
+    project.add_many(300, variant="b", suites=20)
+    for number in range(100):
+        project.add(f"tests.group0.test_unit0::optional{number}", dict.fromkeys(dead, "Failed"), "a", on=dead)
+    assert set(project.judge().verdicts["cause"]) == {"infrastructure"}
+
+
+def test_code_that_twice_breaks_all_of_one_platform_is_no_outage(tmp_path):
+    project, said = Project(tmp_path, 60), "ImportError: cannot import name 'fork'"
+    project.add_many(100, lambda _: lasting(10, 4, said) | lasting(40, 5, said), "windows")
+    project.add_many(100, variant="linux")
+    assert set(project.judge().verdicts["cause"]) == {"breakage"}

@@ -10,14 +10,16 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.config import Settings
-from flakypipe.core.edits import plain_path
+from flakypipe.core.edits import plain_path, weight_of
 from flakypipe.exports.dataset.clock import seconds
 from flakypipe.history.timeline import Timeline
+from flakypipe.judge.commit_risk import long_words
 from flakypipe.pipeline.records import Records
 from flakypipe.pipeline.traits import extensions_of
 from flakypipe.ranking.reach import Link
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.warehouse import Snapshot
 
 _WORD = re.compile(r"[\w-]+")
@@ -44,6 +46,8 @@ def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: 
         time=np.fmin(seconds(history["committed_at"]), first_results.reindex(history.index)).astype("int64"),
         paths=changed,
         files=changed.map(len),
+        source_files=changed.map(lambda each: sum(weight_of(path) == 1 for path in each)),
+        title=history["commit"].map(snapshot.read(COMMIT_TITLES).to_pandas().set_index("commit")["title"]),
         folders=changed.map(lambda each: len({path.rpartition("/")[0] for path in each})),
         extension_set=history.loc[changed.index, "commit"].map(lambda commit: frozenset(extensions[commit])),
         subjects=changed.map(lambda each: {_subject(path.rpartition("/")[2].partition(".")[0]) for path in each}),
@@ -59,6 +63,14 @@ def are_touched(rows: pd.DataFrame) -> "pd.Series[Any]":
         for test_id, file, subjects in zip(rows["test_id"], rows["test_file"].fillna(""), rows["subjects"], strict=True)
     ]
     return pd.Series(touched, rows.index, object)
+
+
+def are_in_title(rows: pd.DataFrame) -> "pd.Series[Any]":
+    named = [
+        not long_words(test_id).isdisjoint(long_words(title)) if title and isinstance(title, str) else None
+        for test_id, title in zip(rows["test_id"], rows["title"], strict=True)
+    ]
+    return pd.Series(named, rows.index, object)
 
 
 def are_reached(rows: pd.DataFrame, commits: pd.DataFrame, snapshot: Snapshot, settings: Settings) -> "pd.Series[Any]":

@@ -8,7 +8,7 @@ import pandas as pd
 
 from flakypipe.config import Settings
 from flakypipe.exports.dataset.clock import DAY, Events
-from flakypipe.exports.dataset.commits import are_reached, are_touched, describe_commits, read_timeline
+from flakypipe.exports.dataset.commits import are_in_title, are_reached, are_touched, describe_commits, read_timeline
 from flakypipe.exports.dataset.labels import judged_commits, judged_verdicts, labelled, sample_verdicts
 from flakypipe.exports.dataset.past import Past
 from flakypipe.exports.dataset.results import Results
@@ -48,8 +48,12 @@ def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Gen
     def touched(rows: pd.DataFrame) -> pd.DataFrame:
         if settings.dataset_profile != "internal":
             return rows
-        is_touched = are_touched(rows.join(commits["subjects"], "at"))
-        return rows.assign(is_touched=is_touched, is_reached=are_reached(rows, commits, snapshot, settings))
+        with_commit = rows.join(commits[["subjects", "title"]], "at")
+        return rows.assign(
+            is_touched=are_touched(with_commit),
+            is_in_title=are_in_title(with_commit),
+            is_reached=are_reached(rows, commits, snapshot, settings),
+        )
 
     # A failure on a commit that has already passed leaves nothing to ask.
     in_doubt = failures[failures["time"] <= failures["passed_time"]]

@@ -27,6 +27,7 @@ from flakypipe.pipeline.events.event import Event
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.news import EventKind
 
+_LIKELY = 0.8
 _NEVER_RAN = (Outcome.INTERNAL_ERROR, Outcome.PENDING)
 
 
@@ -48,6 +49,8 @@ def breakage_events(history: Timeline, settings: Settings) -> Iterator[Event]:
             summary = f"Something outside the repository broke {tests}."
         elif len(breakage.suspects) == 1:
             summary = f"Commit {breakage.suspects[0].commit} broke {tests}."
+        elif breakage.suspects[0].blame >= _LIKELY:
+            summary = f"Commit {breakage.suspects[0].commit} probably broke {tests}."
         else:
             summary = f"One of {counted(len(breakage.suspects), 'commit')} broke {tests}."
         lines = [summary, *listed(breakage.test_ids), *told(breakage, settings, message_lines=3)]

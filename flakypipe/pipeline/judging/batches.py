@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
@@ -21,6 +22,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.history.updating import to_frame
 from flakypipe.pipeline.records import Records
 from flakypipe.tables.inputs import CHANGES, MARKS
+from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
 
@@ -48,9 +50,10 @@ def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
         failures.update({each["values"]: each["counts"] for each in pc.value_counts(rows["month"]).to_pylist()})
     timeline, moves = Timeline.of(snapshot, with_others=True), moves_of(snapshot)
     moves = moves.drop_columns("missed").append_column("commit", timeline.commits["commit"].take(moves["last"]))
+    titles = snapshot.read(COMMIT_TITLES, ["commit", "title"])
+    of_commits = map(pa.Table.to_pandas, (snapshot.read(CHANGES), titles, moves))
     digests = pd.concat(
-        (pd.util.hash_pandas_object(rows, index=False) % 2**32).set_axis(rows["commit"])
-        for rows in (snapshot.read(CHANGES).to_pandas(), moves.to_pandas())
+        (pd.util.hash_pandas_object(rows, index=False) % 2**32).set_axis(rows["commit"]) for rows in of_commits
     )
     marks = [(mark.kind, mark.run_id, mark.commit, mark.test_id, mark.variant) for mark in judged_marks(snapshot)]
     given = repr((marks, settings.flaky_transitions, settings.shared_cause_tests, settings.tests_per_task))
@@ -72,7 +75,7 @@ def _planned(
     given: str,
     records: Records,
 ) -> Iterator[Batch]:
-    """`changes` has, by commit, a number that stands for its paths and moves. `given` is all else that counts."""
+    """`changes` has a digest of each commit's paths, title and moves. `given` is all else that counts."""
     commits = to_frame(timeline.commits.append_column("revision", timeline.revisions)).astype({"position": "int64"})
     commits["changes"] = commits["commit"].map(changes).fillna(0).astype(int)
     history, side = commits[timeline.is_history], commits[~timeline.is_history & timeline.is_tested]

@@ -21,6 +21,7 @@ from flakypipe.judge.priors import PRIORS
 from flakypipe.pipeline.judging.batches import Batch, judged_marks
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
 
@@ -53,6 +54,7 @@ def codebase_of(snapshot: Snapshot, batch: Batch, tests: pd.DataFrame) -> Codeba
     commits = Timeline.of(snapshot).commits.select(["commit", "time", "month", "is_tested"])
     commits = commits[: batch.seen.stop].to_pandas()
     commits["is_tested"] &= commits.index >= batch.seen.start
+    commits["title"] = commits["commit"].map(snapshot.read(COMMIT_TITLES).to_pandas().set_index("commit")["title"])
     paths = snapshot.read(CHANGES)
     changed = pd.Index(commits["commit"]).get_indexer(paths["commit"].to_pandas())
     changes = pd.DataFrame({"position": changed, "path": paths["path"].to_numpy()})[changed >= 0]

@@ -45,7 +45,7 @@ def judge_verdicts(
     blamed = np.where(judged["cause"] == "breakage", culprit, -1)
     # A last None stands for position -1.
     commit = np.append(history.commits["commit"].to_numpy(), np.array([None]))
-    breakage_id, suspects = named_breakages(history, positions, blamed, judgement.suspects)
+    breakage_id, suspects = named_breakages(history, commit[positions.start], blamed, judgement.suspects)
 
     cause = judged["cause"].to_numpy(object, copy=True)
     reason = np.where(opens, judged["reason"].to_numpy(), np.array([None]))
@@ -68,13 +68,13 @@ def judge_verdicts(
 
 
 def named_breakages(
-    codebase: Codebase, positions: range, culprit: Array, suspects: pd.DataFrame
+    codebase: Codebase, batch_name: str, culprit: Array, suspects: pd.DataFrame
 ) -> tuple[Array, pa.Table]:
     """The `breakage_id` for each culprit, None for -1, and those breakages' rows of `judged_suspects`."""
     commit = codebase.commits["commit"].to_numpy()
     ids = np.full(len(commit) + 1, None)
     for each in np.unique(culprit[culprit >= 0]):
-        ids[each] = hashlib.sha256(f"{commit[positions.start]} {commit[each]}".encode()).hexdigest()[:16]
+        ids[each] = hashlib.sha256(f"{batch_name} {commit[each]}".encode()).hexdigest()[:16]
     rows = suspects[suspects["culprit"].isin(culprit)].round({"blame": 2 * DECIMALS})
     rows = rows.assign(breakage_id=ids[rows["culprit"]], commit=commit[rows["position"]])
     return ids[culprit], pa.Table.from_pandas(rows, JUDGED_SUSPECTS.schema, preserve_index=False)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.packages import Shard
+from flakypipe.history.arrays import Array
 from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
 from flakypipe.judge import RealFailures
@@ -78,9 +79,11 @@ def blame_together(draft: Draft, batch: Batch, shards: Sequence[ShardVerdicts]) 
     if found := [each.real for each in shards if each.real and len(each.real.rows)]:
         real = pd.concat(each.rows for each in found).sort_values([*TEST, "first"], ignore_index=True)
         codebase = codebase_of(draft, batch, real.drop_duplicates(list(TEST), ignore_index=True))
-        culprits = _culprits(codebase, real, [each.rates for each in found])
+        culprits = culprits_of(codebase, real, [each.rates for each in found], np.zeros(len(real), bool))
         is_judged = real["first"].between(batch.judged.start, batch.judged.stop - 1).to_numpy()
-        ids, suspects = named_breakages(codebase, batch.judged, culprits.culprit[is_judged], culprits.suspects)
+        ids, suspects = named_breakages(
+            codebase, codebase.commits["commit"][batch.judged.start], culprits.culprit[is_judged], culprits.suspects
+        )
         commits = codebase.commits["commit"].to_numpy()[culprits.culprit[is_judged]]
         blamed = real.loc[is_judged, [*TEST, "first"]].assign(breakage_id=ids, culprit=commits)
         draft.add(JUDGED_SUSPECTS, suspects, partitions)
@@ -91,14 +94,14 @@ def blame_together(draft: Draft, batch: Batch, shards: Sequence[ShardVerdicts]) 
         )
 
 
-def _culprits(codebase: Codebase, real: pd.DataFrame, rates: list[BreakRates]) -> Culprits:
+def culprits_of(codebase: Codebase, real: pd.DataFrame, rates: list[BreakRates], is_outside: Array) -> Culprits:
     real = real.assign(test=Names(pa.table(real[list(TEST)])).of_rows)
     bounds = Bounds(**{field.name: real[field.name].to_numpy() for field in fields(Bounds)})
     hierarchy = relate(codebase.tests, Changes(codebase).of_code)
     per_commit, per_touch = (np.mean(each, axis=0) for each in zip(*rates, strict=True))
     window, everything = assign_windows(bounds, hierarchy, PRIORS.reach), np.ones(len(real), bool)
     mean = BreakRates(per_commit, per_touch)
-    return find_culprits(codebase, bounds, hierarchy, window, mean, everything, ~everything, PRIORS.blame)
+    return find_culprits(codebase, bounds, hierarchy, window, mean, everything, is_outside, PRIORS.blame)
 
 
 def _with_blame(verdicts: pa.Table, blamed: pd.DataFrame) -> pa.Table:

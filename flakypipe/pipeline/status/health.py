@@ -66,7 +66,7 @@ def with_health(
 def _status(it: Any) -> tuple[str, str]:
     """The first status that applies, and why."""
     if it.new_id:
-        return "healthy", mask_text(f"It was moved, and its history goes on as {it.new_id}")
+        return "healthy", mask_text(f"It was moved or renamed, and its history goes on as {it.new_id}")
     if it.is_absent:
         return "healthy", "It is no longer reported: it was removed, or its id is not one that comes back."
     is_flaky = it.flakes or it.evidence

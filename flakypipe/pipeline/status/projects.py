@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +25,8 @@ from flakypipe.warehouse import Snapshot
 _EVERYTHING = {"all": ["*"]}
 # Jeffreys' prior: a project that has never broken still can. It is for all tests, however they are divided.
 _UNSEEN_BREAKAGES = 0.5
+# A break is as likely as not to last so many times as long again as it has lasted.
+_LASTS_AGAIN = 1
 _OF_FAILURES = ("first_failed_commit", "cause", "p_breakage", "breakage_id")
 
 
@@ -63,6 +66,12 @@ def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[s
     is_open, is_real = failures["fixed_commit"].is_null().to_numpy(), pc.equal(failures["cause"], "breakage").to_numpy()
     is_broken = runs.is_unfinished | pc.equal(tests["status"], "broken").fill_null(False).to_numpy()
     is_broken[test[is_open & is_real]] = True
+    # A broken test that has not run at the newest commit may have been fixed since.
+    is_broken &= runs.is_unfinished | (runs.gap == 0)
+    position = pc.index_in(failures["first_failed_commit"], history.commits["commit"].combine_chunks()).to_numpy()
+    lasted = _LASTS_AGAIN * (len(history) - runs.gap[test] - position)
+    p_still_broken = failures["p_breakage"].to_numpy() * lasted / np.maximum(lasted + runs.gap[test], 1)
+    failures = failures.append_column("p_still_broken", [p_still_broken])
     is_set_aside = runs.is_set_aside | (tests["is_gone"].fill_null(False).to_numpy() & (runs.gap > 0))
     is_recent_breakage = is_real & failures["breakage_id"].is_valid().to_numpy()
     is_recent_breakage &= pc.greater_equal(failures["first_failed_at"], snapshot.release.window_starts_at).to_numpy()
@@ -83,7 +92,7 @@ def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[s
             "gaps": int(runs.gap[is_counted].sum()),
             "of_all_projects": int((~is_set_aside).sum()),
         }
-        events = failing.select(["first_failed_commit", "p_breakage"]), breakages.select(["breakage_id", "gap"])
+        events = failing.select(["first_failed_commit", "p_still_broken"]), breakages.select(["breakage_id", "gap"])
         shares[name] = _Share(counts, pc.min(broken).as_py(), *events)
     return shares
 
@@ -107,7 +116,7 @@ def _verdict(row: dict[str, Any], first_broken: str | None, p_green: float | Non
         return {"state": "uncertain", "p_green": None, "reason": reason}
     doubts = {
         "tests_not_run": "did not run at the newest commit",
-        "tests_failing": "failed last time, but perhaps not for real",
+        "tests_failing": "failed last time, but perhaps not for real, or not any more",
     }
     if reasons := [f"{counted(row[column], 'test')} {text}." for column, text in doubts.items() if row[column]]:
         return {"state": "uncertain", "p_green": round(p_green, 9), "reason": " ".join(reasons)}
@@ -116,8 +125,8 @@ def _verdict(row: dict[str, Any], first_broken: str | None, p_green: float | Non
 
 def _p_only_flakes(failing: pa.Table) -> float:
     """Tests that began to fail on one commit count as one event."""
-    events = failing.group_by("first_failed_commit", use_threads=False).aggregate([("p_breakage", "max")])
-    return math.prod(sorted(1 - events["p_breakage_max"].to_numpy()))
+    events = failing.group_by("first_failed_commit", use_threads=False).aggregate([("p_still_broken", "max")])
+    return math.prod(sorted(1 - events["p_still_broken_max"].to_numpy()))
 
 
 def _p_no_hidden_break(breakages: pa.Table, usual_gap: float, commits: int) -> float:

@@ -72,7 +72,7 @@ def edit(path, old, new):
         ("shop/tax.py", '"book": 0', '"book": 1', {"test_exempt"}),
         ("shop/rates.txt", "20", "21", {"test_rate", "test_rate_again"}),
         ("tests/test_tax.py", "> 0", "> 1", TAX),
-        ("README.md", "shop", "store", CART | TAX),
+        ("README.md", "shop", "store", set()),
         ("tests/conftest.py", "import pytest", "import pytest  # Needed.", CART | TAX),
     ],
 )
