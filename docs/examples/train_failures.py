@@ -15,19 +15,24 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 FEATURES = [
     *("recent_failures", "recent_failure_share", "recent_flakes", "recent_transitions", "recent_variant_failures"),
     *("failed_in_a_row", "passes_since_failure", "tests_failing", "tests_newly_failing", "variants_failing"),
-    "flakes_with_message",
+    *("flakes_with_message", "variants_passing", "tells_of_code", "is_new_message"),
 ]
 
-train = pd.read_parquet(f"{sys.argv[1]}/failures/train.parquet")
-test = pd.read_parquet(f"{sys.argv[1]}/failures/test.parquet")
+
+def read(split: str) -> pd.DataFrame:
+    rows = pd.read_parquet(f"{sys.argv[1]}/failures/{split}.parquet")
+    return rows.assign(tells_of_code=rows["symptom"] == "code", is_new_message=rows["is_new_message"].eq(True))
+
+
+train, test = read("train"), read("test")
 if train["label"].nunique() < 2:
     sys.exit("Every failure in the train split has the same label, so there is nothing to learn yet.")
 
 # A few mass failures make most of the rows, and trees learn them by heart. A null means no recent failure.
 model = make_pipeline(
-    FunctionTransformer(lambda rows: np.log1p(rows.fillna(256))),
+    FunctionTransformer(lambda rows: np.log1p(rows.astype(float).fillna(256))),
     StandardScaler(),
-    LogisticRegression(class_weight="balanced"),
+    LogisticRegression(),
 )
 model.fit(train[FEATURES], train["label"])
 

@@ -88,7 +88,8 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
     beliefs = _with_certainties(
         beliefs, episodes, within_dead_runs(history, episodes, beliefs.caused[OUTAGE], priors.outages)
     )
-    mostly_failing = beliefs.own * own.share_mostly_failing() * ~episodes.is_flaky
+    is_long = episodes.length >= priors.own.surely_broken
+    mostly_failing = beliefs.own * np.where(is_long, 1, own.share_mostly_failing()) * ~episodes.is_flaky
     per_touch = local[0].breaks.per_touch + local[1].breaks.per_touch
     per_touch[-1:] += local[2].breaks.per_touch
     return Fit(

@@ -40,6 +40,8 @@ class OwnFlakePriors:
     # Flake rates lie orders of magnitude apart. At the last a test is broken, with the odd lucky pass.
     rates: Numbers = (0, 0.0005, 0.0015, 0.004, 0.01, 0.025, 0.06, 0.12, 0.25, 0.4, 0.5, 0.8)
     mostly_failing_is_broken: bool = True
+    # So is a test that fails on this many commits in a row, however many short failures it has had.
+    surely_broken: int = 5
     # Google reports that 16% of its tests flake, most of them rarely.
     rate_shares: Numbers = (0.8, 0.03, 0.03, 0.03, 0.03, 0.025, 0.02, 0.015, 0.008, 0.004, 0.004, 0.004)
     # The chance that a flake carries over into the next run. Tests are of three kinds in this, most hardly sticky.

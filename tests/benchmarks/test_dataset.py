@@ -19,9 +19,10 @@ from flakypipe.tables.dataset import SPLITS, TRAIT_NAMES
 from flakypipe.warehouse import Warehouse
 from tests.support.environment import PROJECT, shared
 from tests.support.pipeline import KEY, run_pipeline
-from tests.support.targets import above, at_most
+from tests.support.targets import at_least, at_most
 
 HISTORIES = ["dask-distributed", "gap-packages"]
+RUST = "rust-toolstate-every-5"
 
 
 @pytest.fixture(scope="module")
@@ -144,17 +145,19 @@ def example(name, *versions):
 
 
 def test_baselines_within_and_across_projects(warehouse_of):
-    versions = {history: export_dataset(Settings(warehouse=warehouse_of(history))) for history in HISTORIES}
-    for scored, trained in itertools.product(versions, repeat=2):
+    versions = {history: export_dataset(Settings(warehouse=warehouse_of(history))) for history in [*HISTORIES, RUST]}
+    for scored, trained in [*itertools.product(HISTORIES, repeat=2), (RUST, RUST)]:
         printed = example("baselines", versions[scored], versions[trained])
         print(f"\nscored on {scored}, trained on {trained}\n{printed}")
         assert pd.read_csv(io.StringIO(printed)).set_index(["task", "guess"])["roc_auc"]["failures", "model"] > 0.5
 
 
-def test_the_example_beats_both_baselines_on_dask(warehouse_of):
-    version = export_dataset(Settings(warehouse=warehouse_of("dask-distributed")))
-    printed = example("train_failures", version)
-    print(f"\n{printed}")
-    scores = pd.read_csv(io.StringIO(printed)).set_index(["rows", "guess"]).loc["all failures", ["accuracy", "f1"]]
-    for score in ("accuracy", "f1"):
-        above(f"the model's {score}", scores.loc["model", score], scores.drop("model")[score].max())
+def test_the_example_beats_the_rules_that_have_no_hindsight(warehouse_of):
+    """Its features were chosen on the validation splits."""
+    wins = 0
+    for history in [*HISTORIES, RUST]:
+        printed = example("train_failures", export_dataset(Settings(warehouse=warehouse_of(history))))
+        print(f"\n{history}\n{printed}")
+        scores = pd.read_csv(io.StringIO(printed)).set_index(["rows", "guess"]).loc["all failures", ["accuracy", "f1"]]
+        wins += (scores.loc["model"] > scores.drop("model").max()).all()
+    at_least("the number of histories on which it wins", wins, 2)

@@ -12,6 +12,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.judging.batches import Batch
 from flakypipe.pipeline.judging.loading import assemble
 from flakypipe.pipeline.judging.scorecard import judged, labelled
+from flakypipe.tables.judged import FAILURES, SUSPECTS
 from tests.support.environment import BIN, shared
 from tests.support.measure import measure
 from tests.support.pipeline import run_pipeline
@@ -107,6 +108,26 @@ def test_real_histories(tmp_path, name):
     for score, least in zip(("f1", "f1_by_commit"), LEAST_F1_OF_REAL[name], strict=True):
         at_least(score, found[score], least)
     assert describe(on_their_first_night(snapshot, failures))["sure_and_real"] >= 0.7
+
+
+def test_culprits_on_rust(tmp_path):
+    """Blame was tuned on the older half of the culprits."""
+    history = shared("histories/rust-toolstate-every-5")
+    snapshot = run_pipeline(history / "source", tmp_path, until="attribute").draft
+    truth = pd.read_csv(history / "truth/failures.csv").dropna(subset="culprit")
+    truth = truth.rename(columns={"commit": "first_failed_commit", "culprit": "guilty"}).drop(columns="cause")
+    failures = snapshot.read(FAILURES).to_pandas().merge(truth).sort_values("first_failed_at")
+    named = (failures["culprit"] == failures["guilty"]).groupby(failures["guilty"], sort=False).mean()
+    half = len(named) // 2 + 1
+    print(
+        f"\n{len(named)} culprits: {named[:half].mean():.3f} of the older half, {named[half:].mean():.3f} of the newer"
+    )
+    suspects = snapshot.read(SUSPECTS).to_pandas().merge(failures[["breakage_id", "guilty"]].drop_duplicates())
+    suspects["is_guilty"] = suspects["commit"] == suspects["guilty"]
+    bands = suspects.groupby(pd.cut(suspects["blame"], [0, 0.1, 0.2, 0.4, 0.6, 0.8, 1]), observed=True)
+    print(table := bands.agg(suspects=("blame", "size"), said=("blame", "mean"), was=("is_guilty", "mean")).round(2))
+    at_least("the share of culprits named", named.mean(), 0.55, so_far=0.5)
+    at_most("the worst error of stated blame", (table["said"] - table["was"]).abs().max(), 0.1, so_far=0.2)
 
 
 def test_time_that_the_model_adds(tmp_path, monkeypatch):
