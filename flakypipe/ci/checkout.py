@@ -37,8 +37,9 @@ class Checkout:
         path = next(filter(_DEPENDENCIES.search, self.changed_code), "")
         return path and f"{path} has changed, and the base ran with what the job set up for the change"
 
-    def reset(self) -> None:
+    def reset(self, commit: str = "") -> None:
         """Makes the checkout, or takes it back to how it was made. It borrows the repository's objects."""
+        self.commit = commit or self.commit
         if not self.path.exists():
             self.path.mkdir(parents=True)
             repository = Repository(self.original)

@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from flakypipe.ci.upload.sending import put_once
 from flakypipe.config import Settings
-from flakypipe.core.lookup import names_test, near, same_as, spellings
+from flakypipe.core.lookup import find, spellings, told_nearest
 from flakypipe.core.marks import Mark
-from flakypipe.core.privacy import mask_id
 from flakypipe.errors import ConfigError, InputError, StorageError
 from flakypipe.readers.content import Content
 from flakypipe.readers.mark_files import FOLDER, as_stored, read_mark
@@ -34,14 +33,9 @@ def stored_id(typed: str, settings: Settings, warn: Callable[[str], None]) -> st
         known = Warehouse(settings.warehouse).published().read(TESTS, ["test_id"])["test_id"].unique().to_pylist()
     except (ConfigError, StorageError):
         return unchecked
-    found = [form for form in forms if form in known][:1] or same_as(typed, known)
-    found = found or [name for name in known if names_test(typed, name)]
-    if len(found) > 1:
-        raise InputError(f"{mask_id(typed)} fits several tests. Name one of: {', '.join(map(mask_id, found[:5]))}")
-    if not found:
-        nearest = ", ".join(map(mask_id, near(typed, known)))
-        warn(f"The tables do not know this test.{nearest and f' The nearest are: {nearest}'}")
-    return found[0] if found else unchecked
+    if not (found := find(typed, known)):
+        warn(f"The tables do not know this test.{told_nearest(typed, known)}")
+    return found or unchecked
 
 
 def published_marks(snapshot: Snapshot | None) -> list[Mark]:

@@ -17,7 +17,7 @@ from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.errors import ConfigError, StorageError
 from flakypipe.history.breakages import Breakage, Breakages, running_tests, troubled_runs
-from flakypipe.history.formatting import listed, message_of, told, told_mark
+from flakypipe.history.formatting import listed, message_of, told, told_mark, told_onset
 from flakypipe.history.owners import Owners
 from flakypipe.history.record import Record, Row
 from flakypipe.history.timeline import Timeline
@@ -47,6 +47,7 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
         still_runs = len(running.filter(pc.is_in(running, texts([f"{test_id}\0{record.variant}"])))) > 0
         sections = (
             _status(record, release, still_runs),
+            _causes(record, settings),
             _people(record, marks, history, settings),
             _strip(record, last),
             _failures(record),
@@ -80,6 +81,13 @@ def _status(record: Record, release: Release, still_runs: bool) -> Iterator[str]
     if step := record.next_run:
         name = named(step["test_id"], step["variant"])
         yield f"Run next    {name} on {step['commit']}, to narrow {step['suspects']:,} suspects"
+
+
+def _causes(record: Record, settings: Settings) -> Iterator[str]:
+    for each in {(found.found_by, found.kind): found for found in reversed(record.diagnoses)}.values():
+        yield f"Diagnosis   {each.found_at:%Y-%m-%d}, by {each.found_by}. {each.summary}"
+    for number, line in enumerate(told_onset(record.onset, settings) if record.onset else ()):
+        yield f"{'' if number else 'Onset':12}{line}"
 
 
 def _people(record: Record, marks: list[Mark], history: Timeline, settings: Settings) -> Iterator[str]:

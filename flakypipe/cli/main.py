@@ -17,6 +17,7 @@ from flakypipe.errors import FlakypipeError
 _COMMANDS = {
     **{name: f"night:{name}" for name in ("run", "demo")},
     **{name: f"upkeep:{name}" for name in ("releases", "rollback", "recover", "clean", "pseudonym")},
+    **{name: f"diagnosis:{name}" for name in ("diagnose", "verify", "bisect")},
     "ablate": "ablate:command",
     "backtest": "backtest:command",
     "dataset": "dataset:command",

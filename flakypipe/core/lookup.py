@@ -8,6 +8,7 @@ from functools import lru_cache
 from flakypipe.core.credentials import SECRET_MASK
 from flakypipe.core.identity import normalise, pytest_test_id, split_id
 from flakypipe.core.privacy import mask_id, mask_text
+from flakypipe.errors import InputError
 
 _NAMES_COMPARED, _SUGGESTED = 20_000, 5
 # What a runner prints around an id: an outcome, Playwright's project, a line number, a duration, pytest's message.
@@ -51,6 +52,20 @@ def same_as(typed: str, known: Sequence[str]) -> list[str]:
         name for name, parts in candidates if (n := min(len(parts), len(wanted))) > 1 and parts[-n:] == wanted[-n:]
     )
     return equal or list(ending_alike)
+
+
+def find(typed: str, known: Sequence[str]) -> str | None:
+    """Return the known id that is meant. Raise InputError if several are."""
+    found = [form for form in spellings(typed) if form in known][:1] or same_as(typed, known)
+    found = found or [name for name in known if names_test(typed, name)]
+    if len(found) > 1:
+        raise InputError(f"{mask_id(typed)} fits several tests. Name one of: {', '.join(map(mask_id, found[:5]))}")
+    return found[0] if found else None
+
+
+def told_nearest(typed: str, known: Sequence[str]) -> str:
+    nearest = ", ".join(map(mask_id, near(typed, known)))
+    return nearest and f" The nearest are: {nearest}"
 
 
 def near(typed: str, known: Sequence[str]) -> list[str]:

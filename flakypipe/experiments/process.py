@@ -4,9 +4,10 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Thread, current_thread, main_thread
 from typing import IO
@@ -18,6 +19,7 @@ _PASSED_ON = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", 
 # Between asking a runner to stop and killing it.
 _GRACE_S = 20
 _POLL_S = 0.2
+BUSY_PER_CORE = 4
 _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 # Windows allows a command line of 32,767.
 _MOST_CHARACTERS = 30_000
@@ -98,6 +100,18 @@ class Launcher:
                     os.killpg(self._process.pid, number)
                 else:
                     self._process.terminate()
+
+
+@contextmanager
+def busy_processors() -> Iterator[None]:
+    """Each process spins until its input closes, so that none outlives this one."""
+    program = (
+        "import os, threading\nthreading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()\nwhile True: pass"
+    )
+    with ExitStack() as running:
+        for _ in range(BUSY_PER_CORE * (os.cpu_count() or 1)):
+            running.enter_context(subprocess.Popen([sys.executable, "-I", "-S", "-c", program], stdin=subprocess.PIPE))
+        yield
 
 
 def can_take(invocation: Invocation) -> bool:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import mkdtemp
 
 from flakypipe.ci.change import Change
 from flakypipe.ci.checkout import Checkout
@@ -16,12 +17,12 @@ from flakypipe.core.outcomes import PASSING
 from flakypipe.errors import InputError
 from flakypipe.experiments.exit_codes import unexplained_exits
 from flakypipe.experiments.fresh_state import FreshState
-from flakypipe.experiments.process import Launcher, can_take
+from flakypipe.experiments.process import Launcher, busy_processors, can_take
 from flakypipe.experiments.report_store import ReportStore, as_attempt
 from flakypipe.experiments.runs import Experiment, Results, Run, Scope, Test, read_run
 from flakypipe.readers.reports import Case, Report
 from flakypipe.readers.reports.files import ReportFile, files_matching
-from flakypipe.runners.runner import Invocation, Observed, Runner
+from flakypipe.runners.runner import Conditions, Invocation, Observed, Runner
 
 # Above this, a shell's exit code says that the command was not started or was killed.
 _HIGHEST_OWN_CODE = 125
@@ -44,6 +45,8 @@ class Experiments:
         # Every test that the command has reported so far.
         self.cases: dict[Test, Case] = {}
         self._outputs: set[Path] = set()
+        self._expected_reports: int | None = None
+        self._variables: dict[str, str] = {}
 
     @contextmanager
     def guarding_files(self) -> Iterator[None]:
@@ -73,6 +76,27 @@ class Experiments:
         except InputError as error:
             run = Run(experiment, doubt=str(error).rstrip("."), problems=[str(error)] * (not experiment.at_base))
         return self._keep(replace(run, problems=[f"In a rerun: {problem}" for problem in run.problems]))
+
+    def under(self, conditions: Conditions, tests: Sequence[Case], commit: str, seconds: float) -> Run:
+        """Run at a commit, or with none in the work tree. Nothing that the run changes is left there."""
+        experiment = Experiment(Scope.ALONE, at_base=bool(commit), conditions=conditions)
+        if not conditions.keeps_files:
+            self._variables = self._reset_checkout(commit) if commit else self._state.rewind()
+        invocation = self.runner.under(tests, conditions, self._checkout.moved_path(Path()) if commit else Path())
+        if not can_take(invocation):
+            invocation = self.runner.under([], conditions, Path())
+        invocation = self.runner.moved(invocation, self._checkout) if commit else invocation
+        variables = {**invocation.variables, **self._variables, **conditions.variables}
+        with busy_processors() if conditions.is_under_load else nullcontext():
+            return self._launch(experiment, replace(invocation, variables=variables), seconds)
+
+    def _reset_checkout(self, commit: str) -> dict[str, str]:
+        self._checkout.reset(commit)
+        return {"TMPDIR": mkdtemp(prefix="", dir=self.runner.folder)}
+
+    @property
+    def is_interrupted(self) -> bool:
+        return bool(self._launcher.signal)
 
     def _keep(self, run: Run) -> Run:
         self.runs.append(run)
@@ -117,16 +141,17 @@ class Experiments:
         at_base, is_whole = experiment.at_base, experiment.scope is Scope.WHOLE
         patterns = [str(self._checkout.moved_path(Path(it))) if at_base else it for it in self._patterns]
         store, problems = ReportStore(patterns, self.runner.folder), list[str]()
-        output = self.runner.folder / f"output-{len(self.runs)}" if self.runs else None
+        is_first = not self.runs and not experiment.conditions
+        output = None if is_first else Path(mkdtemp(dir=self.runner.folder), "output")
         started = time.monotonic()
         with output.open("ab") if output else nullcontext() as log:
             code = self._launcher.run(invocation, seconds, log)
         seconds = time.monotonic() - started
         # A script that ends at a failure need not write its later reports, but one that ends well must.
         files = store.take(problems.append, needs_each_pattern=is_whole and not code)
-        if self.runs:
+        if not is_first:
             self._outputs.update(self._files_elsewhere())
-            files = list(map(self._as_rerun, files))
+            files = files if experiment.conditions else list(map(self._as_rerun, files))
         reports = read_run(files, self._expected_reports if is_whole and not code else None, problems)
         for report in reports:
             self._prepare(report, at_base=at_base)
@@ -145,11 +170,14 @@ class Experiments:
             seconds,
             files,
             output,
+            observed,
         )
         if self._launcher.signal:
             return replace(run, problems=[f"The run was interrupted by signal {self._launcher.signal}."])
         if code is None:
             return replace(run, problems=["It was stopped, since its time was up. See rerun_max_seconds."])
+        if experiment.conditions:
+            return run
         if at_base:
             cases = [self.cases[test] for test in experiment.tests]
             doubt = self.runner.doubt_of_base(cases, self._checkout) or self._checkout.doubt_of_dependencies

@@ -15,6 +15,7 @@ from flakypipe.errors import InputError
 from flakypipe.readers.reports import Case, Report, read_reports
 from flakypipe.readers.reports.files import ReportFile
 from flakypipe.readers.reports.folding import FoldedTest, fold_reports
+from flakypipe.runners.runner import Conditions, Observed
 
 # An id and a variant.
 Test = tuple[str, str]
@@ -36,6 +37,8 @@ class Experiment:
     at_base: bool = False
     # It looks for flakes among tests that have passed.
     is_repeat: bool = False
+    # These are set for a diagnosis, whose runs are no evidence for the gate.
+    conditions: Conditions | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class Run:
     seconds: float = 0
     files: Sequence[ReportFile] = ()
     output: Path | None = None
+    observed: Observed = field(default_factory=Observed)
 
 
 def fold_only(

@@ -5,7 +5,7 @@ import re
 from flakypipe.core.signatures import hint
 from flakypipe.core.text import counted
 from flakypipe.experiments.runs import Scope
-from flakypipe.gate.evidence import Ask, Evidence, Record, TestResults, failed_in_a_row, has_passed
+from flakypipe.gate.evidence import Ask, Evidence, Record, TestResults, failed_in_a_row
 from flakypipe.gate.findings import Finding, Label
 from flakypipe.gate.messages import are_among, messages_of, signatures_of
 from flakypipe.gate.rates import odds_of_worse
@@ -20,7 +20,7 @@ _MISSING = re.compile(r"No such file|FileNotFound|ENOENT|No module named|Cannot 
 def compare_failures(test: TestResults, record: Record, evidence: Evidence) -> Finding | Ask | None:
     """For a test that keeps failing. It is excused only if the base's own code keeps failing in the same way."""
     failure, runs = record.finding.test, test.runs_aimed_at(at_base=True)
-    is_spoiled = has_passed(test.alone) and not has_passed(test.in_order)
+    is_spoiled = test.is_spoiled
     failed = f"It failed {test.share}{', and passes only alone. Another test may spoil it' * is_spoiled}."
     if record.veto or test.test in evidence.new_tests:
         return Finding(

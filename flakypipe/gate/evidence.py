@@ -127,6 +127,11 @@ class TestResults:
         return f"{len(self.failures):,} of {counted(len(self.at_change), 'run')}"
 
     @property
+    def is_spoiled(self) -> bool:
+        """It passes alone, and never in its order."""
+        return has_passed(self.alone) and len(self.in_order) > 1 and not has_passed(self.in_order)
+
+    @property
     def scope(self) -> Scope:
         return Scope.IN_ORDER if self.needs_order else Scope.ALONE
 

@@ -1,7 +1,7 @@
 """The tests of a run against those that the tables know: which are new, edited, reached by the change, or missing."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from flakypipe.core.text import counted
 from flakypipe.errors import StorageError
 from flakypipe.experiments.runs import Test
 from flakypipe.gate.history import History
+from flakypipe.gate.known_flakes import polluters
 from flakypipe.gate.main_line import MainLine
 from flakypipe.gate.tables import Row, has_flaked, rows_by_test
 from flakypipe.readers.reports import Case
@@ -92,6 +93,18 @@ class KnownTests:
             return any(split_id(old)[1] == split_id(test[0])[1] and edits(old) for old, _ in self.old_ids(test))
 
         return [test for test in touched if not (is_moved_flake(test) if test in unknown else self.is_flaky(test))]
+
+    def edited_flakes(self) -> dict[str, Sequence[str]]:
+        """Return the known flakes that the change edits, or whose polluters it edits, each with its polluters."""
+        if not self._history.change.paths:
+            return {}
+        known, edits = self._history.from_tables(polluters, {}), self._edits.editing_path
+        return {
+            case.test_id: known.get(test[0], ())
+            for test, case in self._cases.items()
+            if (test[0] in known or self.is_flaky(test))
+            and (edits(test[0], case.file) or any(map(edits, known.get(test[0], ()))))
+        }
 
     def old_ids(self, test: Test) -> list[Test]:
         """The flaky tests that this run lacks, and that have its name or its group."""

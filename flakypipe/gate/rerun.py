@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import accumulate
 
+from flakypipe.core.diagnoses import Found, Kind
 from flakypipe.core.job_secrets import without_job_secrets
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, printable
@@ -13,6 +15,7 @@ from flakypipe.gate.decide import decide, seconds_left
 from flakypipe.gate.evidence import Evidence, Record, TestResults
 from flakypipe.gate.findings import Finding, Triage
 from flakypipe.gate.history import History
+from flakypipe.gate.known_flakes import still_flaking
 from flakypipe.gate.known_tests import KnownTests
 from flakypipe.readers.reports.files import ReportFile
 
@@ -38,6 +41,11 @@ class Gate:
                 run = experiments.run(step, min(longest, seconds_left(self._evidence)))
                 self._say(printable(f"flakypipe: {_told(run)}"))
                 self._gather(run)
+            if step.is_passed and experiments.runner.can_run_alone:
+                settings, edited = history.settings, self._known.edited_flakes()
+                experiments.notices += still_flaking(
+                    experiments, edited, settings.new_test_runs, settings.new_test_seconds
+                )
         self._show_what_blocks(step)
         if history.change.is_pull_request and history.change.paths is None:
             history.note("The changed paths are unknown, so edited tests are not run again. Fetch more history.")
@@ -49,6 +57,27 @@ class Gate:
     @property
     def files(self) -> list[ReportFile]:
         return [file for run in self._history_runs() for file in run.files]
+
+    def order_findings(self, triage: Triage, commit: str, run_id: str) -> list[Found]:
+        """Return what the reruns showed of tests that pass alone and keep failing in their order."""
+        found = []
+        for finding in triage.findings:
+            results = TestResults((finding.test.test_id, finding.test.variant), self._evidence)
+            if results.is_spoiled:
+                found.append(
+                    Found(
+                        test_id=finding.test.test_id,
+                        variant=finding.test.variant,
+                        commit=commit,
+                        found_at=datetime.now(UTC),
+                        found_by="gate",
+                        kind=Kind.POLLUTED,
+                        summary=f"It depends on order: it passed alone, and failed {len(results.in_order):,} times in its order.",
+                        run_id=run_id,
+                        is_excused=triage.is_passed,
+                    )
+                )
+        return found
 
     def _history_runs(self) -> list[Run]:
         """The runs that the night should learn from. A test that needs another would look flaky if it had run alone."""

@@ -7,7 +7,7 @@ from flakypipe.core.marks import Mark
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.signatures import is_withheld
 from flakypipe.core.text import named
-from flakypipe.history.breakages import Breakage, Suspect
+from flakypipe.history.breakages import Breakage, Row, Suspect
 
 _NAMES_SHOWN, _SUSPECTS_SHOWN, _RUNS_SHOWN, _LONGEST_LINE = 5, 3, 3, 500
 
@@ -45,6 +45,15 @@ def _suspect(suspect: Suspect, settings: Settings) -> str:
     request = f"#{suspect.pull_request}" if suspect.pull_request else ""
     link = settings.pull_request_link(suspect.pull_request) or settings.commit_link(suspect.commit)
     return " ".join(filter(None, [f"{suspect.blame:.0%}", suspect.commit, suspect.title or request, link]))
+
+
+def told_onset(rows: Sequence[Row], settings: Settings) -> Iterator[str]:
+    """The rows are one test's in `flake_onsets`."""
+    yield f"Its flake rate rose from {rows[0]['rate_before']:.1%} to {rows[0]['rate_after']:.1%}. Suspects:"
+    suspects = sorted(
+        (Suspect(row["commit"], row["blame"], "", None) for row in rows), key=lambda it: (-it.blame, it.commit)
+    )
+    yield from listed([_suspect(each, settings) for each in suspects], _SUSPECTS_SHOWN)
 
 
 def told_mark(mark: Mark) -> str:

@@ -24,11 +24,10 @@ class Budget:
     def parse(text: str) -> "Budget":
         if (share := parse_share(text)) is not None:
             return Budget(share=share)
-        compact = "".join(text.split()).lower()
-        if compact == "affected":
+        if text.strip().lower() == "affected":
             return Budget(is_affected=True)
-        if compact and not _SPAN.sub("", compact):
-            return Budget(seconds=sum(float(number) * _SECONDS[unit[0]] for number, unit in _SPAN.findall(compact)))
+        if (seconds := parse_duration(text)) is not None:
+            return Budget(seconds=seconds)
         raise ConfigError(
             f"The budget {text!r} is neither a share from 0% to 100%, such as 25%, nor a duration, such as 1h30m, "
             "nor the word affected."
@@ -36,6 +35,14 @@ class Budget:
 
     def allowance(self, total_cost: float) -> float:
         return self.share * total_cost if self.seconds is None else self.seconds
+
+
+def parse_duration(text: str) -> float | None:
+    """Return the seconds of a text such as `1h30m`."""
+    compact = "".join(text.split()).lower()
+    if not compact or _SPAN.sub("", compact):
+        return None
+    return sum(float(number) * _SECONDS[unit[0]] for number, unit in _SPAN.findall(compact))
 
 
 def parse_share(text: str) -> float | None:

@@ -15,6 +15,7 @@ from flakypipe.config.key_pattern import match_key
 from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError
 from flakypipe.readers.chunks import Chunk, Rows, SourceObject, Tally, report_chunks
+from flakypipe.readers.diagnosis_files import is_diagnoses, read_diagnoses
 from flakypipe.readers.mark_files import FOLDER, is_mark, read_mark
 from flakypipe.readers.reports import is_report, read_reports
 from flakypipe.readers.reports.formats import allure
@@ -22,7 +23,7 @@ from flakypipe.readers.reports.retries import work_of
 from flakypipe.readers.tabular import read_table
 from flakypipe.readers.uploads.chunks import upload_chunks
 from flakypipe.readers.uploads.envelope import is_upload
-from flakypipe.tables.inputs import MARKS
+from flakypipe.tables.inputs import DIAGNOSES, MARKS
 
 # Raise it when the same object would be read differently: objects still in the source are then read again.
 READER_VERSION: int = 4
@@ -45,6 +46,10 @@ def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Chu
             raise InputError(f"It is a mark, and marks count only under {FOLDER}/.")
         yield Rows(MARKS, pa.Table.from_pylist([asdict(read_mark(content))], MARKS.schema))
         yield Tally(content.digest, 1)
+    elif is_diagnoses(content.head):
+        found = read_diagnoses(content)
+        yield Rows(DIAGNOSES, pa.Table.from_pylist(found, DIAGNOSES.schema))
+        yield Tally(content.digest, len(found))
     elif content.head.startswith(b"PK") and any(mark in content.head for mark in _WORKBOOK_MARKS):
         raise InputError("It is a spreadsheet workbook. Save the sheet as CSV.")
     elif not content.head.startswith(b"PAR1") and is_report(content.head):

@@ -14,7 +14,7 @@ from pathlib import Path
 from flakypipe.ci.select.result import Pick, Selection, Skip, as_lines, grouped, runners_like, skipped_units
 from flakypipe.core.identity import split_id
 from flakypipe.readers.reports import Case
-from flakypipe.runners.runner import FlagRunner, Invocation, stop_flag, units
+from flakypipe.runners.runner import Conditions, FlagRunner, Invocation, stop_flag, units
 
 _RUN, _SKIP, _COUNT, _SHUFFLE, _FAIL_FAST = (
     rf"--?(?:test\.)?{name}" for name in ("run", "skip", "count", "shuffle", "failfast")
@@ -72,6 +72,7 @@ def go_function(test: Pick | Skip) -> list[tuple[str, str]]:
 
 class _GoFlags(FlagRunner):
     end_of_flags, leaves_out_excused = "-args", True
+    can_shuffle = can_repeat = True
     skip_list = "-exec=sh '{}'", go_script
     outside_calls = ["*_test.go"], r'"(os/exec|net|net/http|database/sql|google\.golang\.org/grpc)"'
 
@@ -109,6 +110,15 @@ class _GoFlags(FlagRunner):
             for before, word in zip(["", *words], words, strict=False)
         )
         return replace(invocation, words=[word for each in narrowed for word in each])
+
+    def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:
+        invocation = super().under(tests, conditions, folder)
+        count = f"-count={conditions.repeats}"
+        return replace(invocation, words=[count if word == "-count=1" else word for word in invocation.words])
+
+    def flags_for(self, conditions: Conditions) -> list[str]:
+        """Go shuffles before it filters, so a few tests keep the order that they had among all."""
+        return [] if conditions.shuffle is None else [f"-shuffle={conditions.shuffle}"]
 
     def _patterns_of(self, function: str) -> list[str]:
         """The user's filter still chooses among the function's subtests."""

@@ -14,7 +14,7 @@ from flakypipe.ci.checkout import Checkout
 from flakypipe.ci.select.result import Selection
 from flakypipe.core.identity import SEPARATOR, split_id
 from flakypipe.readers.reports import Case
-from flakypipe.runners.runner import FlagRunner, Invocation, Observed, stop_flag
+from flakypipe.runners.runner import Conditions, FlagRunner, Invocation, Observed, stop_flag
 
 _NAME_PATTERN = "-t|--testNamePattern|--test-name-pattern"
 _BAIL, _COVERAGE = "-b|--bail", r"--(?:coverage|collectCoverage)(?:\.enabled)?"
@@ -32,7 +32,7 @@ class _JavaScript(FlagRunner):
         ["*test*.[jt]s*", "*spec*.[jt]s*"],
         r"child_process|execa|fetch\(|axios|supertest|localhost|[\"']http",
     )
-    leaves_out_excused = has_own_shards = True
+    leaves_out_excused = has_own_shards = can_shuffle = True
     no_coverage: str
 
     def __init__(self, words: Sequence[str], folder: Path, at: int, script: Sequence[str] = ()) -> None:
@@ -69,9 +69,9 @@ class _JavaScript(FlagRunner):
         kept = [word for word in words if not re.fullmatch(f"{_COVERAGE}(?:=.*)?", word)]
         return Invocation([*kept, self.no_coverage])
 
-    def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
+    def moved(self, invocation: Invocation, checkout: Checkout) -> Invocation:
         checkout.link_node_modules()
-        return super().at_base(tests, checkout, is_alone=is_alone)
+        return super().moved(invocation, checkout)
 
     def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:
         """A workspace's packages are installed as links into the work tree, or as copies of it."""
@@ -103,10 +103,19 @@ class Jest(_JavaScript):
             self.words = self.adding(f"--seed={secrets.randbelow(2**31)}")
         self._results = folder / "jest.json"
         self._files: dict[str, set[str]] = {}
+        self._is_plain = False
+
+    def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:
+        """The command is shown to the user, so it names no file of ours."""
+        self._is_plain = True
+        return super().under(tests, conditions, folder)
+
+    def flags_for(self, conditions: Conditions) -> list[str]:
+        return [] if conditions.shuffle is None else ["--randomize", f"--seed={conditions.shuffle}"]
 
     def alone(self, tests: Sequence[Case]) -> Invocation | None:
         """Jest loads every file to look for a title. Its first answer says which files later runs need."""
-        if not (invocation := super().alone(tests)) or "--outputFile" in self._settings:
+        if not (invocation := super().alone(tests)) or "--outputFile" in self._settings or self._is_plain:
             return invocation
         patterns = [re.compile(f"(^| )({_titles([test])}) ?$") for test in tests]
         files = [{file for title, of in self._files.items() if each.search(title) for file in of} for each in patterns]
@@ -144,6 +153,10 @@ class Vitest(_JavaScript):
         super().__init__(words, folder, at, script)
         if "shuffle" in self._settings and "sequence.seed" not in self._settings:
             self.words = self.adding(f"--sequence.seed={secrets.randbelow(2**31)}")
+
+    def flags_for(self, conditions: Conditions) -> list[str]:
+        seed = conditions.shuffle
+        return [] if seed is None else ["--sequence.shuffle.tests", f"--sequence.seed={seed}"]
 
     def caches(self) -> list[Path]:
         """Vitest starts with the files that failed or were slow last time."""

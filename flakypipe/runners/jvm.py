@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from flakypipe.ci.checkout import Checkout
 from flakypipe.ci.select.result import Pick, Selection, Skip, Split, as_lines, grouped, runners_like, skipped_units
 from flakypipe.core.identity import split_id
 from flakypipe.readers.reports import Case
-from flakypipe.runners.runner import FlagRunner, Invocation, units
+from flakypipe.runners.runner import Conditions, FlagRunner, Invocation, units
 
 _RUNNERS = runners_like("maven", "gradle", "testng")
 _CLASS = re.compile(r"[\w$]+(?:\.[\w$]+)*")
@@ -91,6 +92,7 @@ def jvm_method(test: Pick | Skip) -> list[tuple[str, str]]:
 
 
 class Maven(FlagRunner):
+    can_shuffle = True
     skip_list = "-Dsurefire.excludesFile={}", maven_excludes
     outside_calls = ["*src/test/*"], r"ProcessBuilder|getRuntime|java\.(net|sql)\.|RestAssured|[Ss]elenium|okhttp"
 
@@ -98,6 +100,17 @@ class Maven(FlagRunner):
         super().__init__(words, folder, at)
         # The pom may ask for a random order.
         self.words = self.adding(*(f"{seed}={secrets.randbelow(2**31)}" for seed in _SEEDS if not self.has(seed)))
+
+    def flags_for(self, conditions: Conditions) -> list[str]:
+        """Random orders depend on which tests are chosen, so the first two go by name."""
+        if (seed := conditions.shuffle) is None:
+            return []
+        orderer = "org.junit.jupiter.api.MethodOrderer$" + ("MethodName" if seed <= 2 else "Random")
+        return [
+            f"-Dsurefire.runOrder={'reverse' * (seed % 2)}alphabetical",
+            f"-Djunit.jupiter.testmethod.order.default={orderer}",
+            f"{_SEEDS[1]}={seed}",
+        ]
 
     def whole(self, excused: Sequence[Case]) -> Invocation:
         flags = ["-Dsurefire.skipAfterFailureCount=0", *["-Dmaven.test.failure.ignore=true"] * bool(excused)]
@@ -130,6 +143,10 @@ class Gradle(FlagRunner):
         methods = [f"{name}.{method}" for name, method in units(tests, jvm_method)]
         words = [*self.whole([]).words, f"-Pflakypipe.tests={','.join(dict.fromkeys(methods))}"]
         return Invocation(words) if len(methods) == len(tests) else None
+
+    def shell_line(self, tests: Sequence[Case], conditions: Conditions) -> str:  # noqa: ARG002
+        filters = (f"--tests={name}.{method}" for name, method in units(tests, jvm_method))
+        return shlex.join([*self.words, "--rerun", *filters])
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:  # noqa: ARG002
         """A build script can take code from anywhere, so nothing would show whose code ran."""

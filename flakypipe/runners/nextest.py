@@ -92,9 +92,11 @@ class Nextest(FlagRunner):
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
         """An archive holds the change's binaries, and a shared target folder would get the base's."""
-        invocation = super().at_base(tests, checkout, is_alone=is_alone)
-        if not invocation or self.has("--archive-file|--binaries-metadata|--target-dir"):
-            return None
+        is_shared = self.has("--archive-file|--binaries-metadata|--target-dir")
+        return None if is_shared else super().at_base(tests, checkout, is_alone=is_alone)
+
+    def moved(self, invocation: Invocation, checkout: Checkout) -> Invocation:
+        invocation = super().moved(invocation, checkout)
         return replace(invocation, variables={**invocation.variables, "CARGO_TARGET_DIR": str(self.folder / "target")})
 
     def _running_all(self, among: str = "") -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -15,9 +16,16 @@ from flakypipe.ci.select.result import Selection, runners_like, skipped_units
 from flakypipe.core.identity import pytest_node_id, pytest_test_id
 from flakypipe.core.text import counted
 from flakypipe.readers.reports import Case
-from flakypipe.runners.runner import SHELLS, Invocation, Observed, Runner, program_of
+from flakypipe.runners.runner import SHELLS, Conditions, Invocation, Observed, Runner, program_of
 
 PROBE = "flakypipe_probe"
+_MOST_FILES = 400
+_TWICE = "import sys, pytest; pytest.main(sys.argv[1:]); sys.exit(pytest.main(sys.argv[1:]))"
+_SEEDED = (
+    "import random, sys, pytest; "
+    'seed = lambda _: [each.seed({seed}) for each in (random, getattr(sys.modules.get("numpy"), "random", random))] and None; '
+    'seed(0); sys.exit(pytest.main(sys.argv[1:], [type("Seed", (), dict(pytest_runtest_setup=seed))()]))'
+)
 _TASK_RUNNERS = ("make", "gmake", "just", "task", "rake", "tox", "nox", "npm", "pnpm", "yarn")
 _TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
 
@@ -64,6 +72,14 @@ class Session:
     is_stopped: bool
     marked_skips: list[str]
     places: dict[str, tuple[str, int | None]]
+    # These are the command's files and node ids, the folder that node ids start from, and the flags that stop plugins
+    # from changing the order.
+    arguments: list[str]
+    root: str
+    order_flags: list[str]
+    # By node id: whether each attempt failed, and what the test left changed.
+    attempts: dict[str, list[bool]]
+    leaks: dict[str, list[str]]
 
     def test_id(self, node_id: str) -> str:
         return (self.prefix and f"{self.prefix}.") + pytest_test_id(node_id)
@@ -92,6 +108,13 @@ class Session:
             owners.setdefault(_group(name), min(orders, key=len)).append(name)
         return orders
 
+    def without_arguments(self, words: Sequence[str]) -> list[str]:
+        """Return the command with no test chosen yet, and with nothing that would change their order."""
+        kept = [word for word in reversed(words) if word != "--pyargs"]
+        for argument in filter(kept.__contains__, self.arguments):
+            kept.remove(argument)
+        return [*reversed(kept), *(flag for flag in self.order_flags if flag not in kept)]
+
     def plan(self, orders: list[list[str]]) -> dict[str, Any]:
         return {"orders": orders, "is_parallel": any(worker for worker, _, _ in self.ran)}
 
@@ -115,6 +138,9 @@ class Script(Runner):
         self._skipped: list[str] = []
         self._split: dict[str, Any] | None = None
         self._records, self._is_whole = folder, False
+        self._is_trial, self._roots = False, dict[str, None]()
+        # These are of every whole run under `Conditions`, newest first, so that they name the tests of any commit.
+        self._trial_sessions: list[Session] = []
 
     def skip(self, selection: Selection) -> bool:
         skipped = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
@@ -137,14 +163,47 @@ class Script(Runner):
         return self._part(tests, is_alone=True)
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
-        """The checkout's packages come first on the path, ahead of an editable install of the work tree."""
-        if not (session := self._session_of(tests)) or not (part := self._part(tests, is_alone=is_alone)):
+        if not (session := self._session_with(tests[0].test_id)) or not (part := self._part(tests, is_alone=is_alone)):
             return None
-        invocation = replace(part, words=session.command, folder=Path(session.folder)).moved(checkout)
-        roots = [str(moved) for root in map(Path, session.import_roots) if (moved := checkout.twin_of(root))]
-        path = os.pathsep.join([*roots, invocation.variables["PYTHONPATH"]])
-        more = {"PYTHONPATH": path, "FLAKYPIPE_TRACE": str(self._records)}
-        return replace(invocation, variables={**invocation.variables, **more})
+        invocation = self.moved(replace(part, words=session.command, folder=Path(session.folder)), checkout)
+        return replace(invocation, variables={**invocation.variables, "FLAKYPIPE_TRACE": str(self._records)})
+
+    def moved(self, invocation: Invocation, checkout: Checkout) -> Invocation:
+        """The checkout's packages come first on the path, ahead of an editable install of the work tree."""
+        invocation = invocation.moved(checkout)
+        roots = [str(moved) for root in map(Path, self._roots) if (moved := checkout.twin_of(root))]
+        path = os.pathsep.join(filter(None, [*roots, invocation.variables.get("PYTHONPATH")]))
+        return replace(invocation, variables={**invocation.variables, "PYTHONPATH": path})
+
+    def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:
+        """Only the tests' own files are collected, as in the line that is shown. One that is not there is left out."""
+        trial = {"repeats": conditions.repeats, "seed": conditions.random_seed, "seed_step": conditions.seed_step}
+        if not tests or not (session := self._session_with(tests[-1].test_id)):
+            return self._probed(Invocation(self.words), [], trial=trial | {"repeats": 1})
+        start, names = self._start_of(session), [self.own_id(test.test_id) for test in tests]
+        files = dict.fromkeys(os.path.normpath(Path(session.root, name.partition("::")[0])) for name in names)
+        present = [file for file in files if (folder / os.path.relpath(session.folder) / file).exists()] or [*files]
+        targets = present if len(present) < _MOST_FILES else session.arguments
+        words = [*session.without_arguments(start.words), f"--rootdir={session.root}", *targets]
+        plan = {"orders": [names], "is_parallel": False}
+        return self._probed(replace(start, words=words), [plan], is_part=True, trial=trial)
+
+    def shell_line(self, tests: Sequence[Case], conditions: Conditions) -> str:
+        if not tests or not (session := self._session_with(tests[-1].test_id)):
+            return shlex.join(_without_probe(self.words))
+        names = [f"{session.root}/{self.own_id(test.test_id)}".removeprefix("./") for test in tests]
+        words = _without_probe(self._start_of(session).words)
+        if (seed := conditions.random_seed) is not None or conditions.repeats > 1:
+            program = _TWICE if seed is None else _SEEDED.format(seed=seed)
+            words = [session.command[0], "-c", program, *_without_probe(session.command[3:])]
+        line, folder = shlex.join([*session.without_arguments(words), *names]), os.path.relpath(session.folder)
+        return line if folder == "." or isinstance(self, Pytest) else f"(cd {shlex.quote(folder)} && {line})"
+
+    def own_id(self, test_id: str) -> str:
+        return session.node_ids[test_id] if (session := self._session_with(test_id)) else test_id
+
+    def _session_with(self, test_id: str) -> Session | None:
+        return next((each for each in (*self._trial_sessions, *self._sessions) if test_id in each.node_ids), None)
 
     def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:
         traces = [json.loads(file.read_bytes()) for file in self._records.glob("trace-*.json")]
@@ -173,9 +232,12 @@ class Script(Runner):
         # A script that starts pytest several times at once may have handed each the other's order.
         pairs = zip(self._sessions, sessions, strict=False) if self._is_whole and sessions[1:] else []
         holds_order = all(earlier.command == later.command for earlier, later in pairs)
-        if self._is_whole:
+        if self._is_whole and not self._is_trial:
             self._sessions = sessions + self._sessions[len(sessions) :]
             self.can_spare_excused = self.can_run_alone = True
+        self._roots |= dict.fromkeys(root for session in sessions for root in session.import_roots)
+        if self._is_trial:
+            return self._observed_trial(sessions)
         not_run = sum(len(session.not_run) for session in sessions)
         is_stopped = not_run or any(session.is_stopped for session in sessions)
         return Observed(
@@ -185,17 +247,23 @@ class Script(Runner):
             {session.test_id(name) for session in sessions for name in session.marked_skips},
         )
 
+    def _observed_trial(self, sessions: list[Session]) -> Observed:
+        self.can_order = self.can_repeat = self.can_run_alone = True
+        if self._is_whole:
+            self._trial_sessions = [*sessions, *self._trial_sessions]
+        return Observed(
+            orders=[list(map(each.test_id, order)) for each in sessions for order in each.orders()],
+            attempts={each.test_id(name): failed for each in sessions for name, failed in each.attempts.items()},
+            leaks={each.test_id(name): leaks for each in sessions for name, leaks in each.leaks.items()},
+        )
+
     def place_of(self, test_id: str) -> tuple[str, int | None] | None:
         places = (session.places.get(session.node_ids.get(test_id, "")) for session in self._sessions)
         return next(((file, line) for file, line in filter(None, places)), None)
 
-    def _session_of(self, tests: Sequence[Case]) -> Session | None:
-        """The one that ran the first of the tests."""
-        return next((session for session in self._sessions if tests[0].test_id in session.node_ids), None)
-
     def _part(self, tests: Sequence[Case], *, is_alone: bool) -> Invocation | None:
         """pytest is started as the script started it, so that no later step runs after only a part of the tests."""
-        if not (session := self._session_of(tests)):
+        if not (session := self._session_with(tests[0].test_id)):
             return None
         wanted = set(_node_ids(session, tests))
         if is_alone:
@@ -217,9 +285,11 @@ class Script(Runner):
             (about := path / f"{PROBE}-1.dist-info").mkdir(parents=True)
             (about / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {PROBE}\nVersion: 1\n")
             (about / "entry_points.txt").write_text(f"[pytest11]\n{PROBE} = {PROBE}\n")
-            shutil.copy(Path(__file__).with_name("pytest_probe.py"), path / f"{PROBE}.py")
+            for name in ("probe", "trials"):
+                shutil.copy(Path(__file__).with_name(f"pytest_{name}.py"), path / f"flakypipe_{name}.py")
         plan = {"sessions": sessions, "skipped": self._skipped, "is_rerun": True, "hides": []} | plan
-        plan = {"is_part": False, "is_alone": False, "split": self._split} | plan
+        plan = {"is_part": False, "is_alone": False, "split": self._split, "trial": None} | plan
+        self._is_trial = bool(plan["trial"])
         plan["hides_all"] = plan["is_part"] or isinstance(self, Pytest)
         self._records, self._is_whole = Path(tempfile.mkdtemp(dir=self.folder)), not plan["is_part"]
         (self._records / "plan.json").write_text(json.dumps(plan))
@@ -255,6 +325,11 @@ class Pytest(Script):
     def _start_of(self, session: Session) -> Invocation:  # noqa: ARG002
         """A launcher such as xvfb-run has to start again too."""
         return Invocation(self.words)
+
+
+def _without_probe(words: Sequence[str]) -> list[str]:
+    pairs = zip(words, [*words[1:], ""], strict=True)
+    return [word for word, following in pairs if PROBE not in (word, following)]
 
 
 def _node_ids(session: Session, tests: Sequence[Case]) -> list[str]:

@@ -11,6 +11,7 @@ import json
 import os
 import sys
 from collections.abc import Generator
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ from typing import Any
 import pytest
 
 _NAME, _HAS_LEFT_OUT = "flakypipe-probe", "flakypipe_has_left_out"
+_KEEP_ORDER = {
+    "randomly_reorganize": ["--randomly-dont-reorganize", "--randomly-dont-reset-seed"],
+    "random_order_bucket": ["--random-order-bucket=none"],
+}
 _ENVIRONMENT = dict(os.environ)
 _OUTSIDE_CALLS = ("subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "socket.connect")
 
@@ -38,6 +43,11 @@ class Worker:
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan = plan
         self.marked: set[str] = set()
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if self.plan["trial"]:
+            trials = import_module("flakypipe_trials")
+            session.config.pluginmanager.register(trials.Trial(session.config, **self.plan["trial"]))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collect_file(self, parent: pytest.Collector) -> Generator[None, Any, None]:
@@ -134,6 +144,11 @@ class Controller:
             vars(config.option).update(maxfail=0, lf=False, stepwise=False, stepwise_skip=False, flakypipe_record=None)
         if self.is_parallel and getattr(config.option, "numprocesses", 0):
             vars(config.option).update(numprocesses=len(self.orders), maxprocesses=None)
+        self.order_flags = ["-n0"] * bool(getattr(config.option, "numprocesses", 0)) + [
+            flag for option, flags in _KEEP_ORDER.items() if hasattr(config.option, option) for flag in flags
+        ]
+        self.attempts: dict[str, list[bool]] = {}
+        self.leaks: dict[str, list[str]] = {}
         config.pluginmanager.register(Worker(self._plan_of(0 if self.orders else None)))
 
     def _plan_of(self, worker: int | None) -> dict[str, Any]:
@@ -145,6 +160,7 @@ class Controller:
             "skipped": self.plan["skipped"],
             "is_alone": self.plan["is_alone"],
             "split": self.plan["split"],
+            "trial": self.plan["trial"],
         }
 
     @pytest.hookimpl(optionalhook=True)
@@ -182,8 +198,20 @@ class Controller:
             self.failed.append(report.nodeid)
             file, line, _ = report.location
             self.places[report.nodeid] = (str(self.config.rootpath / file), None if line is None else line + 1)
+        if self.plan["trial"]:
+            self._note_attempt(report)
         if report.skipped and getattr(report, "flakypipe_is_marked", False):
             self.marked_skips.add(report.nodeid)
+
+    def _note_attempt(self, report: pytest.TestReport) -> None:
+        """An attempt counts from its call, or from a setup that fails. A plugin's rerun is a failed attempt."""
+        attempts = self.attempts.setdefault(report.nodeid, [])
+        has_failed = report.outcome not in ("passed", "skipped")
+        if report.when == "teardown":
+            attempts[-1:] = [True] if has_failed else attempts[-1:]
+            self.leaks.setdefault(report.nodeid, getattr(report, "flakypipe_leaks", []))
+        elif has_failed or (report.when == "call" and report.passed):
+            attempts.append(has_failed)
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -218,6 +246,11 @@ class Controller:
             "is_stopped": self.is_stopped,
             "marked_skips": list(self.marked_skips),
             "places": self.places,
+            "arguments": self.config.option.file_or_dir,
+            "root": os.path.relpath(self.config.rootpath, started.dir),
+            "order_flags": self.order_flags,
+            "attempts": self.attempts,
+            "leaks": self.leaks,
         }
         self.file.write_text(json.dumps(record))
 

@@ -1,6 +1,7 @@
 """What an experiment asks of a test runner. Names reach it as arguments or in a file, never through a shell."""
 
 import re
+import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -43,6 +44,31 @@ class Invocation:
 
 
 @dataclass(frozen=True)
+class Conditions:
+    """How to run one test, to see what makes it fail. A runner leaves out what it cannot do."""
+
+    # These are the ids of the tests that run with it, and before it where the runner allows. None is the whole command.
+    others: tuple[str, ...] | None = ()
+    # It runs so many times in one process.
+    repeats: int = 1
+    # This seeds the runner's own shuffle.
+    shuffle: int | None = None
+    hash_seed: int | None = None
+    # This seeds `random` and NumPy before each test. Each repeat adds `seed_step` to it.
+    random_seed: int | None = None
+    seed_step: int = 0
+    time_zone: str | None = None
+    is_under_load: bool = False
+    # It runs among the files that the run before it left.
+    keeps_files: bool = False
+
+    @property
+    def variables(self) -> dict[str, str]:
+        given = {"PYTHONHASHSEED": self.hash_seed, "TZ": self.time_zone}
+        return {name: str(value) for name, value in given.items() if value is not None}
+
+
+@dataclass(frozen=True)
 class Observed:
     """What a runner knows of a run beyond its reports."""
 
@@ -55,6 +81,11 @@ class Observed:
     # The tests that are marked to be skipped, whatever happens before them.
     marked_skips: Collection[str] = ()
     notice: str = ""
+    # These are known only under `Conditions`, by test id: what each worker ran, whether each attempt failed, and what
+    # each test left changed.
+    orders: Sequence[Sequence[str]] = ()
+    attempts: Mapping[str, Sequence[bool]] | None = None
+    leaks: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Runner:
@@ -73,6 +104,8 @@ class Runner:
     can_be_trusted = False
     # It divides the tests among shards in its own way, and not by their durations.
     has_own_shards = False
+    # Which `Conditions` it can meet: any order of tests, with seeds; a shuffle of its own; and repeats in one process.
+    can_order = can_shuffle = can_repeat = False
 
     def __init__(self, words: Sequence[str], folder: Path) -> None:
         """`folder` is for the runner's own files."""
@@ -96,6 +129,21 @@ class Runner:
     def alone(self, tests: Sequence[Case]) -> Invocation | None:  # noqa: ARG002
         """These tests and few others. None if they cannot be singled out."""
         return None
+
+    def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:  # noqa: ARG002
+        """Run these tests, of which the last is the one in question. With none, run the whole command."""
+        return (self.alone(tests) if tests else None) or self.whole([])
+
+    def shell_line(self, tests: Sequence[Case], conditions: Conditions) -> str:
+        """Say the same as `under` in a way that needs no flakypipe."""
+        return shlex.join(self.under(tests, conditions, Path()).words)
+
+    def own_id(self, test_id: str) -> str:
+        return test_id
+
+    def moved(self, invocation: Invocation, checkout: Checkout) -> Invocation:
+        """Make the invocation run the checkout's code."""
+        return invocation.moved(checkout)
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:  # noqa: ARG002
         """None for a script, since it could install the base's code over the change's."""
@@ -143,7 +191,18 @@ class FlagRunner(Runner):
         return True
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
-        return ((self.alone(tests) if is_alone else None) or self.whole([])).moved(checkout)
+        return self.moved((self.alone(tests) if is_alone else None) or self.whole([]), checkout)
+
+    def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:
+        own = self.words
+        try:
+            self.words = self.adding(*self.flags_for(conditions))
+            return super().under(tests, conditions, folder)
+        finally:
+            self.words = own
+
+    def flags_for(self, conditions: Conditions) -> list[str]:  # noqa: ARG002
+        return []
 
     def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:  # noqa: ARG002
         files, pattern = self.outside_calls

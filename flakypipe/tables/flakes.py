@@ -58,6 +58,22 @@ FLAKE_SIGNATURES = Table(
     key=(*TEST, "signature"),
 )
 
+FLAKE_ONSETS = Table(
+    "flake_onsets",
+    "test of the window that became flaky, and commit that may have made it so",
+    (
+        TEST_ID,
+        VARIANT,
+        COMMIT,
+        share("blame", "The commit's share; it sums to 1 over a test."),
+        share("rate_before", "The share of its runs that were flakes until then."),
+        share("rate_after", "The share since."),
+        Column("first_flake_commit", TEXT, "The commit of its first flake since."),
+        Column("known_on", DAY, "The day of its third flake since."),
+    ),
+    key=(*TEST, "commit"),
+)
+
 MESSAGE_GROUPS = Table(
     "message_groups",
     "message signature of FAILED and FLAKY verdicts in the window",

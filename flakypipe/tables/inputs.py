@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from flakypipe.core import diagnoses
 from flakypipe.core.marks import Kind
 from flakypipe.tables.declaration import (
     COMMIT,
@@ -97,4 +98,22 @@ MARKS = Table(
         Column("expires_at", TIME, "When a mute ends, unless a later mark ends it first.").optional(),
     ),
     order=("marked_at", "kind", "test_id", "variant", "run_id", "commit", "reason"),
+)
+
+DIAGNOSES = Table(
+    "diagnoses",
+    "finding of the gate, `diagnose`, `verify` or `bisect`",
+    (
+        TEST_ID,
+        VARIANT,
+        Column("commit", TEXT, "The commit that was tested, or the culprit that `bisect` found; else empty."),
+        Column("found_at", TIME, "When it was found."),
+        Column("found_by", TEXT, "`gate`, or the command that found it."),
+        Column("kind", TEXT, "What was found.", allowed=tuple(diagnoses.Kind)),
+        Column("tests", TEXT, "The other tests that it takes, one a line."),
+        Column("summary", TEXT, "The finding in plain words.", is_free_text=True),
+        Column("run_id", TEXT, "The gate's CI run.", is_free_text=True),
+        Column("is_excused", FLAG, "The gate excused the failure."),
+    ),
+    order=("found_at", "test_id", "variant", "kind", "summary"),
 )

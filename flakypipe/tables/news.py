@@ -9,6 +9,7 @@ class EventKind(StrEnum):
     BREAKAGE = "breakage"
     FIX = "fix"
     OUTAGE = "outage"
+    FLAKE_ONSET = "flake_onset"
     QUARANTINE = "quarantine"
     RELEASE = "release"
     MUTE_EXPIRING = "mute_expiring"

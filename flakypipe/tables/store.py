@@ -16,7 +16,7 @@ from flakypipe.tables.declaration import (
     Table,
     count,
 )
-from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, MARKS, RESULTS
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, DIAGNOSES, MARKS, RESULTS
 from flakypipe.tables.published import REJECTED_INPUTS
 
 _READ_ID = Column("read_id", LONG, "Names one reading of one object.")
@@ -80,12 +80,13 @@ READ_RESULTS = stored(
 READ_CHANGES = stored("read_changes", CHANGES.grain, *CHANGES.columns, _BATCH_ID)
 READ_DEPENDENCIES = stored("read_dependencies", DEPENDENCIES.grain, *DEPENDENCIES.columns, _BATCH_ID)
 READ_MARKS = stored("read_marks", MARKS.grain, *MARKS.columns, _BATCH_ID)
+READ_DIAGNOSES = stored("read_diagnoses", DIAGNOSES.grain, *DIAGNOSES.columns, _BATCH_ID)
 READ_REJECTIONS = stored("read_rejections", REJECTED_INPUTS.grain, *REJECTED_INPUTS.columns, _BATCH_ID)
 READ_COMMITS = replace(COMMITS, name="read_commits", columns=(*COMMITS.columns, _READ_ID))
 
 # Stored rows mean nothing without these three, and nothing else could restore them. So each is kept twice.
 SPARES = {table: replace(table, name=f"spare_{table.name}") for table in (LEDGER, BATCHES, READ_COMMITS)}
-BATCHED_TABLES = (READ_RESULTS, READ_CHANGES, READ_DEPENDENCIES, READ_MARKS, READ_REJECTIONS)
+BATCHED_TABLES = (READ_RESULTS, READ_CHANGES, READ_DEPENDENCIES, READ_MARKS, READ_DIAGNOSES, READ_REJECTIONS)
 # What was read. Every other table can be derived from these.
 INPUT_TABLES = (*SPARES, *SPARES.values(), *BATCHED_TABLES, UNREAD_OBJECTS)
 

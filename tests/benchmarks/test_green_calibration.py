@@ -59,7 +59,8 @@ def test_p_green(tmp_path, history):
     rows = pd.DataFrame(forecasts(whole_source(history, tmp_path), tmp_path)).dropna(subset="p_green")
     rows.to_csv(tmp_path / "forecasts.csv")
     print(f"\n{history}\n{rows.groupby('state')['is_green'].agg(['size', 'mean']).round(3)}")
-    at_most("the share of red rows that were green", rows.query("state == 'red'")["is_green"].mean(), 0.2, so_far=0.5)
+    red = rows.query("state == 'red'")["is_green"]
+    at_most("the share of red rows that were green", red.sum() / max(len(red), 1), 0.2)
     rows = rows.query("state == 'uncertain'")
     print(rows.groupby(rows["project"].str.split("-").str[-1])[["p_green", "is_green"]].agg(["size", "mean"]).round(3))
     said, was = rows["p_green"], rows["is_green"]

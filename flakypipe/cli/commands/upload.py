@@ -21,6 +21,7 @@ from flakypipe.errors import InputError
 if TYPE_CHECKING:
     from flakypipe.ci.upload.work_tree import WorkTree
     from flakypipe.readers.reports.files import ReportFile
+    from flakypipe.readers.uploads.manifest import RunManifest
     from flakypipe.storage import Store
 
 to_option = click.option("--to", metavar="SOURCE", help="The folder or s3:// prefix that the nightly run reads.")
@@ -127,7 +128,7 @@ def send(
     strict: bool,
     dependencies: Sequence["ReportFile"] = (),
     before: "WorkTree | None" = None,
-) -> None:
+) -> "RunManifest":
     """`before` is the work tree as the tests found it. Without it, what the tests rewrote counts as an edit."""
     from flakypipe.ci.git import Repository
     from flakypipe.ci.run_facts import Given, describe_run
@@ -171,3 +172,4 @@ def send(
             if dependencies:
                 what = f"{counted(len(dependencies), 'table')} of dependencies"
                 tell(store_dependencies(store, run, dependencies), what)
+    return run

@@ -1,4 +1,4 @@
-"""The events of quarantine and of mutes."""
+"""The events of flaky tests: onsets, quarantine and mutes."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -7,15 +7,17 @@ from datetime import UTC, datetime, time, timedelta
 
 import pyarrow.compute as pc
 
+from flakypipe.config import Settings
 from flakypipe.config.night import JudgingSettings
 from flakypipe.core.marks import Kind, Mark, mutes_in_force
 from flakypipe.core.text import counted, named
+from flakypipe.history.formatting import told_onset
 from flakypipe.history.names import Names, clean_passes
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.event import Event
 from flakypipe.pipeline.status.quarantine import IS_SETTLED_FLAKE, listed_among, quarantine_periods
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
+from flakypipe.tables.flakes import FLAKE_ONSETS, JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.news import EventKind
 from flakypipe.warehouse import Snapshot
@@ -45,6 +47,27 @@ def quarantine_events(snapshot: Snapshot, periods: Iterable[Period]) -> Iterator
         if ending:
             lines = [f"{named(*test)} left quarantine.", ending[1]]
             yield Event(EventKind.RELEASE, [*test, commit], ending[0].date(), lines, test[:1], None, *test)
+
+
+def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
+    """A test has one, however many of its variants became flaky."""
+    by_test = defaultdict(list)
+    for row in snapshot.read(FLAKE_ONSETS).to_pylist():
+        by_test[row["test_id"]].append(row)
+    for test_id, rows in by_test.items():
+        first = min(rows, key=lambda row: (row["known_on"], row["variant"]))
+        lines = told_onset([row for row in rows if row["variant"] == first["variant"]], settings)
+        identity, summary = [test_id, first["first_flake_commit"]], f"{named(test_id, first['variant'])} became flaky."
+        yield Event(
+            EventKind.FLAKE_ONSET,
+            identity,
+            first["known_on"],
+            [summary, *lines],
+            [test_id],
+            None,
+            test_id,
+            first["variant"],
+        )
 
 
 def periods_of_shard(snapshot: Snapshot, marks: Sequence[Mark], settings: JudgingSettings) -> list[Period]:

@@ -24,7 +24,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.event import Event
-from flakypipe.pipeline.events.quarantine import mute_events, periods_of_shard, quarantine_events
+from flakypipe.pipeline.events.quarantine import mute_events, onset_events, periods_of_shard, quarantine_events
 from flakypipe.pipeline.events.trouble import breakage_events, outage_events
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import TESTS
@@ -55,7 +55,7 @@ def _gather(context: Context) -> dict[str, Event]:
     with ThreadPoolExecutor(1) as beside:
         periods = beside.submit(context.in_shards, find_periods) if settings.judge == "model" else None
         events = [*breakage_events(history, settings), *outage_events(history, settings)]
-    events += mute_events(marks, draft.release)
+    events += [*mute_events(marks, draft.release), *onset_events(draft, settings)]
     events += quarantine_events(draft, chain(*periods.result())) if periods else ()
     return {hashlib.sha256(json.dumps([each.kind, *each.identity]).encode()).hexdigest()[:16]: each for each in events}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +13,7 @@ from flakypipe.core.privacy import Anonymizer, mask_text
 from flakypipe.core.text import counted
 from flakypipe.core.titles import pull_request_in
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.inputs import CHANGES, MARKS
+from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import (
@@ -21,6 +22,7 @@ from flakypipe.tables.store import (
     LEDGER,
     READ_CHANGES,
     READ_COMMITS,
+    READ_DIAGNOSES,
     READ_MARKS,
     READ_REJECTIONS,
     READ_RESULTS,
@@ -104,11 +106,17 @@ def _misdated(snapshot: Snapshot, ledger: pa.Table) -> Iterator[dict[str, str]]:
 
 
 def keep_marks(draft: Draft, settings: Settings) -> None:
-    """Those up to the end of its day. If no result is later, all: a mark must not wait for the next commit."""
+    """Keep the marks and diagnoses up to the end of its day. If no result is later, none waits for the next commit."""
     release = draft.release
-    marks = [Mark(**row) for rows in counted_rows(draft, READ_MARKS, MARKS) for row in rows.to_pylist()]
     is_later = (pc.field("day") > release.as_of) & (pc.field("first_at") <= release.created_at)
-    if marks and len(counted_batches(draft, READ_RESULTS).filter(is_later)):
-        marks = [mark for mark in marks if mark.marked_at.date() <= release.as_of]
-    rows = [asdict(mark) for mark in dict.fromkeys(mark.renamed(settings.aliases) for mark in marks)]
-    draft.put(MARKS, pa.Table.from_pylist(rows, MARKS.schema))
+    last_day = release.as_of if len(counted_batches(draft, READ_RESULTS).filter(is_later)) else date.max
+    marks = (Mark(**row) for rows in counted_rows(draft, READ_MARKS, MARKS) for row in rows.to_pylist())
+    kept = dict.fromkeys(mark.renamed(settings.aliases) for mark in marks if mark.marked_at.date() <= last_day)
+    draft.put(MARKS, pa.Table.from_pylist(list(map(asdict, kept)), MARKS.schema))
+    found = [
+        row | {"test_id": settings.aliases.get(row["test_id"], row["test_id"])}
+        for rows in counted_rows(draft, READ_DIAGNOSES, DIAGNOSES)
+        for row in rows.to_pylist()
+        if row["found_at"].date() <= last_day
+    ]
+    draft.put(DIAGNOSES, pa.Table.from_pylist(found, DIAGNOSES.schema))

@@ -18,9 +18,17 @@ from flakypipe.readers.chunks import Provenance, Rejection, Rows, SourceObject, 
 from flakypipe.readers.objects import READER_VERSION, has_fingerprint, read_object
 from flakypipe.readers.tabular.kinds import UnusableResults
 from flakypipe.storage import Entry, Store
-from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, MARKS
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, DIAGNOSES, MARKS
 from flakypipe.tables.published import REJECTED_INPUTS
-from flakypipe.tables.store import LEDGER, READ_CHANGES, READ_COMMITS, READ_MARKS, READ_REJECTIONS, UNREAD_OBJECTS
+from flakypipe.tables.store import (
+    LEDGER,
+    READ_CHANGES,
+    READ_COMMITS,
+    READ_DIAGNOSES,
+    READ_MARKS,
+    READ_REJECTIONS,
+    UNREAD_OBJECTS,
+)
 from flakypipe.warehouse.files import FileWriter
 from flakypipe.warehouse.release import DataFile
 
@@ -219,6 +227,8 @@ class _Task:
             self.buffers.add(READ_CHANGES, chunk.rows, read.read_id)
         elif chunk.table is DEPENDENCIES:
             self.buffers.add_dependencies(chunk.rows, read.read_id)
+        elif chunk.table is DIAGNOSES:
+            self.buffers.add(READ_DIAGNOSES, chunk.rows, read.read_id)
         elif chunk.table is MARKS:
             self.buffers.add(READ_MARKS, chunk.rows, read.read_id)
         else:

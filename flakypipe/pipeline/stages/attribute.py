@@ -15,7 +15,7 @@ from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.status.conclusions import conclude
 from flakypipe.pipeline.status.projects import assess_projects
 from flakypipe.tables import flakes, judged
-from flakypipe.tables.inputs import CHANGES, MARKS
+from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
 from flakypipe.tables.news import COMMIT_TITLES, EVENTS
 from flakypipe.tables.store import AUTHORS, PRESENCE, RULE_FAILURES
 
@@ -24,6 +24,7 @@ _MODEL_ONLY = (
     flakes.FLAKE_SIGNATURES,
     flakes.MESSAGE_GROUPS,
     flakes.NEXT_RUNS,
+    flakes.FLAKE_ONSETS,
     flakes.FLAKE_ATTRIBUTION,
     judged.SCORECARD,
     judged.BUILD_FAILURES,
@@ -73,6 +74,7 @@ STAGE = Stage(
         AUTHORS,
         COMMIT_TITLES,
         MARKS,
+        DIAGNOSES,
         *RECORD_TABLES,
     ),
     writes=(

@@ -22,7 +22,7 @@ from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.status.quarantine import listed_among
 from flakypipe.pipeline.summarise import summarise
 from flakypipe.tables.flakes import REMOVED_TESTS
-from flakypipe.tables.inputs import CHANGES, MARKS
+from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
 from flakypipe.tables.judged import RULE_TESTS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.published import (
@@ -119,7 +119,7 @@ STAGE = Stage(
     classify,
     reads=(*INPUT_TABLES, COMMIT_NAMES, ABANDONED_COMMITS),
     writes=(
-        *(AUTHORS, COMMIT_TITLES, CHANGES, MARKS, REJECTED_INPUTS),
+        *(AUTHORS, COMMIT_TITLES, CHANGES, DIAGNOSES, MARKS, REJECTED_INPUTS),
         *(*HISTORY_TABLES, FIRST_AND_LAST_SEEN, SEEN_BATCHES, NEW_VARIANTS, FAILED_ATTEMPTS),
         *(*CLOSED_TABLES, STREAKS, ACTIVITY, PRESENCE),
         *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES, REMOVED_TESTS),

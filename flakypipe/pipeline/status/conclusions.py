@@ -25,6 +25,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.checkpoints import files_but
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.status.health import with_health
+from flakypipe.pipeline.status.onsets import flake_onsets
 from flakypipe.pipeline.status.quarantine import (
     IS_SETTLED_FLAKE,
     Candidates,
@@ -141,7 +142,7 @@ class _Shared:
 def conclude(context: Context, kept_months: Collection[str] = ()) -> None:
     """`failures` has its files of the `kept_months` already."""
     draft, rules = context.draft, context.settings.only(JudgingSettings)
-    for table in (judged.TESTS, flakes.FLAKE_SIGNATURES):
+    for table in (judged.TESTS, flakes.FLAKE_SIGNATURES, flakes.FLAKE_ONSETS):
         draft.set_files(table, [])
     shards, commits = context.in_shards(partial(_conclude_shard, rules=rules, kept_months=kept_months)), _commits(draft)
     candidates = bisection_tests(pd.concat(shard.bisection_tests for shard in shards))
@@ -169,8 +170,9 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
         draft.add(judged.FAILURES, failures.filter(pc.equal(fixed_in, month)), (month,))
 
     open_failures, verdicts = failures.filter(pc.field("fixed_commit").is_null()), own_rows(draft, verdicts, moves)
-    tests, held = _tests(draft.read(judged.RULE_TESTS), with_guests, verdicts, open_failures, rules)
+    tests, held, onsets = _tests(draft.read(judged.RULE_TESTS), with_guests, verdicts, open_failures, rules)
     draft.add(judged.TESTS, tests)
+    draft.add(flakes.FLAKE_ONSETS, onsets)
     signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * draft.release.window_days)
     draft.add(flakes.FLAKE_SIGNATURES, flake_signatures(verdicts, signatures_since))
 
@@ -186,7 +188,7 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
 
 def _tests(
     tests: pa.Table, snapshot: Snapshot, verdicts: pa.Table, open_failures: pa.Table, rules: JudgingSettings
-) -> tuple[pa.Table, pd.DataFrame]:
+) -> tuple[pa.Table, pd.DataFrame, pa.Table]:
     names, since = Names(tests), snapshot.release.window_starts_at
 
     def numbered(rows: pa.Table, *columns: str) -> pa.Table:
@@ -202,7 +204,8 @@ def _tests(
     recent = facts.filter(pc.field("last_result_at") >= since).to_pandas()
     failing = numbered(open_failures, "cause", "reason").to_pandas()
     gone = numbered(snapshot.read(flakes.REMOVED_TESTS), flakes.NEW_ID, "missed").to_pandas()
-    return with_health(tests, tallies, recent, failing, held, gone), held
+    onsets = flake_onsets(snapshot, tests, evidence, tallies.clean_before, tallies.clean_in_all)
+    return with_health(tests, tallies, recent, failing, held, gone), held, onsets
 
 
 def _commits(snapshot: Snapshot) -> pd.DataFrame:

@@ -1,0 +1,42 @@
+"""What experiments found out about a test, as the gate and `diagnose` hand it to the night."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    POLLUTED = "polluted"
+    NEEDS_OTHER = "needs_other"
+    NOT_REPEATABLE = "not_repeatable"
+    RANDOM = "random"
+    BROKEN = "broken"
+    NOT_REPRODUCED = "not_reproduced"
+    # These come from `verify` and `bisect`.
+    FIXED = "fixed"
+    BISECTED = "bisected"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    """A row of the table `diagnoses`."""
+
+    test_id: str
+    variant: str
+    commit: str
+    found_at: datetime
+    found_by: str
+    kind: str
+    # These are the ids of the other tests that it takes, one a line.
+    tests: str = ""
+    summary: str
+    # The gate sets these.
+    run_id: str = ""
+    is_excused: bool = False
+
+
+def latest_cause(found: Sequence[Found]) -> Found | None:
+    """Prefer a finding that names other tests or a factor to the gate's, which says only that order matters."""
+    causes = [each for each in found if each.kind not in (Kind.FIXED, Kind.BISECTED, Kind.NOT_REPRODUCED)]
+    return max(causes, key=lambda each: (each.found_by != "gate", each.found_at, each.summary), default=None)

@@ -1,0 +1,151 @@
+"""Why a test is flaky. `Diagnoser.diagnose` reads from top to bottom, and docs/fix-a-flake.md follows it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from flakypipe.core.diagnoses import Kind
+from flakypipe.core.identity import split_id
+from flakypipe.diagnosis.chance import Chance
+from flakypipe.diagnosis.order import Search
+from flakypipe.diagnosis.trials import OutOfTime, Trial, Trials
+from flakypipe.errors import InputError
+from flakypipe.runners.runner import Conditions
+
+# A test is so many times likelier to be the polluter if it leaves something changed, or shares the test's group.
+_IF_IT_LEAKS, _IF_IN_GROUP = 10, 2
+_SHUFFLES, _LEAKERS_TRIED, _CONFIRMATIONS = 6, 10, 4
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the tables and uploads know. It saves runs, and decides nothing."""
+
+    # These ran before the test in a CI run in which it failed.
+    failing_order: Sequence[str] = ()
+    weights: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: Kind = Kind.NOT_REPRODUCED
+    # Under these the test fails.
+    conditions: Conditions = field(default_factory=Conditions)
+    tests: Sequence[str] = ()
+    factor: str | None = None
+    # These say of each attempt, under what the rate is measured for, whether it failed.
+    attempts: Sequence[bool] = ()
+    leaks: Sequence[str] = ()
+    message: str = ""
+    is_complete: bool = True
+
+
+class Diagnoser:
+    def __init__(self, trials: Trials, hints: Hints) -> None:
+        self._trials, self._hints, self._chance = trials, hints, Chance(trials)
+        self._so_far, self._search = Diagnosis(), Search(trials, (), {}, wanted=True)
+
+    def diagnose(self, whole: Trial) -> Diagnosis:
+        """`whole` is the run of the whole command."""
+        if not whole.attempts:
+            raise InputError("The test was skipped or did not build, so there is nothing to diagnose.")
+        with suppress(OutOfTime):
+            return self._diagnose(whole)
+        # The search has got as far as a set of tests with which the outcome changes.
+        if (best := self._search.best) and best.conditions.others:
+            return replace(self._of_order(best), is_complete=False)
+        attempts = [*self._so_far.attempts, *self._chance.attempts] or whole.attempts
+        kind = Kind.BROKEN if all(attempts) else Kind.RANDOM if any(attempts) else Kind.NOT_REPRODUCED
+        return replace(self._so_far, kind=kind, attempts=attempts, is_complete=False)
+
+    def _diagnose(self, whole: Trial) -> Diagnosis:
+        trials = self._trials
+        alone = trials.run(replace(trials.pinned, repeats=trials.repeats))
+        attempts, start = list(alone.attempts), alone.conditions
+        self._so_far = Diagnosis(attempts=attempts, message=alone.message or whole.message)
+        if attempts[:2] == [False, True] and self._repeats(replace(start, repeats=2)):
+            return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=replace(trials.pinned, repeats=2))
+
+        # A test that only its own first attempt prepares fails alone, and one whose outcome varies there needs no order.
+        fails = alone.fails_at_once
+        is_steady = len(set(attempts[fails:])) <= 1
+        if is_steady and trials.runner.can_run_alone and (found := self._by_order(whole, alone)):
+            return found
+        if not alone.fails and (found := self._in_one_folder()):
+            return found
+
+        if fails and is_steady:
+            start = replace(start, repeats=1)
+        self._chance.explore(start, fails=fails)
+        chance, attempts = self._chance, [*attempts[: start.repeats], *self._chance.attempts]
+        message = next((trial.message for trial in chance.seen if trial.message), self._so_far.message)
+        found = Diagnosis(Kind.RANDOM, chance.failing or start, (), chance.factor, attempts, (), message)
+        if chance.factor or len(set(attempts)) > 1:
+            return found
+        if all(attempts):
+            return replace(found, kind=Kind.BROKEN if whole.fails else Kind.RANDOM)
+        if whole.fails:
+            again = (trials.run(whole.conditions).fails for _ in range(_CONFIRMATIONS))
+            return replace(found, conditions=whole.conditions, attempts=[True, *again])
+        return replace(found, kind=Kind.NOT_REPRODUCED)
+
+    def _repeats(self, twice: Conditions) -> bool:
+        return all(list(self._trials.run(twice).attempts) == [False, True] for _ in range(_CONFIRMATIONS))
+
+    def _in_one_folder(self) -> Diagnosis | None:
+        trials = self._trials
+        again, message = replace(trials.pinned, keeps_files=True), ""
+        for _ in range(_CONFIRMATIONS + 1):
+            if trials.run(trials.pinned).fails or not (second := trials.run(again)).fails:
+                return None
+            message = second.message
+        return Diagnosis(Kind.NOT_REPEATABLE, again, attempts=[True], message=message)
+
+    def _by_order(self, whole: Trial, alone: Trial) -> Diagnosis | None:
+        trials, leaks = self._trials, whole.run.observed.leaks
+        group, weights = split_id(trials.test_id)[0], dict[str, float]()
+        for test in trials.cases:
+            weights[test] = (_IF_IT_LEAKS if leaks.get(test) else 1) * (
+                _IF_IN_GROUP if split_id(test)[0] == group else 1
+            )
+            weights[test] *= self._hints.weights.get(test, 1)
+        wanted = not alone.fails_at_once
+        self._search = search = Search(trials, alone.attempts[: 1 if alone.fails else None], weights, wanted=wanted)
+        is_shown = whole.fails_at_once == wanted
+        for conditions, suspects in self._orders(whole, weights, is_shown=is_shown):
+            if suspects and (is_shown or search.shows(conditions)):
+                if search.narrow(conditions, suspects) and search.best:
+                    return self._of_order(search.best)
+                search.best = None
+            is_shown = False
+        return None
+
+    def _orders(
+        self, whole: Trial, weights: Mapping[str, float], *, is_shown: bool
+    ) -> Iterator[tuple[Conditions, Sequence[str]]]:
+        """Yield the orders to try, each with its suspects. Today's is first if that has shown the other outcome."""
+        trials, observed = self._trials, whole.run.observed
+        ran = [test for order in observed.orders for test in order] or [
+            it.test_id for it in whole.run.results.cases.values()
+        ]
+        others = [test for test in dict.fromkeys(ran) if test != trials.test_id and test in trials.cases]
+        if not trials.runner.can_order:
+            shuffles = range(1, _SHUFFLES + 1) if trials.runner.can_shuffle else ()
+            yield from ((replace(whole.conditions, shuffle=seed), others) for seed in [*[None] * is_shown, *shuffles])
+            return
+        own = next(order for order in observed.orders if trials.test_id in order)
+        before = [test for test in own[: own.index(trials.test_id)] if test in trials.cases]
+        known = [test for test in self._hints.failing_order if test != trials.test_id and test in trials.cases]
+        # Among all the others, one that cleans up may hide the polluter. Reversed or alone, it does not.
+        leakers = sorted((test for test in others if observed.leaks.get(test)), key=lambda test: -weights[test])
+        orders = [*[before] * is_shown, known, others, others[::-1], *([test] for test in leakers[:_LEAKERS_TRIED])]
+        for order in dict.fromkeys(map(tuple, orders)):
+            yield replace(trials.pinned, others=order), order
+
+    def _of_order(self, trial: Trial) -> Diagnosis:
+        tests = trial.conditions.others or ()
+        leaks = [leak for test in tests for leak in trial.run.observed.leaks.get(test, ())]
+        if trial.fails:
+            return Diagnosis(Kind.POLLUTED, trial.conditions, tests, None, [True], leaks, trial.message)
+        alone = replace(trial.conditions, others=())
+        return Diagnosis(Kind.NEEDS_OTHER, alone, tests, None, [True], leaks, self._so_far.message)

@@ -1,0 +1,80 @@
+"""Find the fewest other tests that change a test's outcome."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from flakypipe.diagnosis.trials import Trial, Trials
+from flakypipe.runners.runner import Conditions
+
+# Order must explain the outcomes so many times better than chance does.
+_ODDS = 300
+# Other runners take names on the command line.
+_MOST_NAMED = 200
+
+
+class Search:
+    """`wanted` says whether the test fails with the tests that are looked for. `alone` are its attempts without them."""
+
+    def __init__(self, trials: Trials, alone: Sequence[bool], weights: Mapping[str, float], *, wanted: bool) -> None:
+        self._trials, self._outcomes, self._weights, self._wanted = trials, list(alone), weights, wanted
+        # This is the latest trial that gave the wanted outcome.
+        self.best: Trial | None = None
+
+    def shows(self, conditions: Conditions) -> bool:
+        trial = self._trials.run(conditions)
+        self._outcomes += trial.attempts[:1]
+        if is_shown := list(trial.attempts[:1]) == [self._wanted]:
+            self.best = trial
+        return is_shown
+
+    def narrow(self, conditions: Conditions, suspects: Sequence[str]) -> bool:
+        """The suspects together are known to give the outcome. Return whether `best` is the fewest that surely do."""
+
+        def shows(tests: Sequence[str]) -> bool:
+            return self.shows(replace(conditions, others=tuple(tests)))
+
+        left, shown = list(suspects), None
+        # It is mostly one test, so where a part does not show it, the rest is taken to.
+        while len(left) > 1:
+            part = self._likelier_half(left)
+            left, shown = (part, part) if shows(part) else (_without(left, part), shown)
+        if left != shown and not shows(left):
+            if shown is None and not shows(suspects):
+                return False
+            if not (left := self._minimise(conditions, shown or list(suspects))):
+                return False
+        while self._odds_against_chance(math.comb(len(suspects), len(left))) < _ODDS:
+            if not shows(left) or shows(()):
+                return False
+        return True
+
+    def _likelier_half(self, tests: list[str]) -> list[str]:
+        """Of equals the later go first, since a test that cleans up hides only the polluters before it."""
+        ranked = sorted(reversed(tests), key=lambda test: -self._weights.get(test, 1))
+        sums = list(accumulate(self._weights.get(test, 1) for test in ranked))
+        size = 1 + min(range(len(tests) - 1), key=lambda at: abs(sums[at] - sums[-1] / 2))
+        return _without(tests, ranked[size if self._trials.runner.can_order else min(size, _MOST_NAMED) :])
+
+    def _minimise(self, conditions: Conditions, tests: list[str]) -> list[str]:
+        """It takes several tests, so drop ever smaller stretches. Return none if the outcome turns out to be chance."""
+        if not all(self.shows(replace(conditions, others=tuple(tests))) for _ in range(3)):
+            return []
+        size = len(tests)
+        while size > 1:
+            size = math.ceil(size / 2)
+            for part in [tests[at : at + size] for at in range(0, len(tests), size)]:
+                if (rest := _without(tests, part)) and self.shows(replace(conditions, others=tuple(rest))):
+                    tests = rest
+        return tests
+
+    def _odds_against_chance(self, choices: int) -> float:
+        """Order foretells every outcome once the tests are chosen. Chance, at any rate, foretells only their number."""
+        count = len(self._outcomes)
+        return math.exp(min(math.log((count + 1) * math.comb(count, sum(self._outcomes))) - math.log(choices), 99))
+
+
+def _without(tests: Sequence[str], dropped: Sequence[str]) -> list[str]:
+    gone = set(dropped)
+    return [test for test in tests if test not in gone]

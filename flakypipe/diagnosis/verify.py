@@ -1,0 +1,89 @@
+"""Whether a change removes a flake: it must show at the base, and then stay away under the same conditions."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, count
+
+from flakypipe.core.diagnoses import Kind
+from flakypipe.core.text import counted
+from flakypipe.diagnosis.chance import TIME_ZONES, varied
+from flakypipe.diagnosis.diagnose import Diagnoser, Diagnosis, Hints
+from flakypipe.diagnosis.trials import OutOfTime, Trial, Trials
+from flakypipe.runners.runner import Conditions
+
+# This is half of the 1% that is promised, since the runs at the base stop by what they show.
+MOST_CHANCE = 0.005
+_FAILURES_AT_BASE, _MOST_RUNS_AT_BASE = 6, 300
+
+
+@dataclass
+class Verdict:
+    is_fixed: bool = False
+    # This is the chance that the failures would all fall at the base if nothing had changed.
+    chance_if_unfixed: float = 1.0
+    summary: str = "The time ran out before the runs showed enough."
+    diagnosis: Diagnosis | None = None
+    is_complete: bool = False
+
+
+def provoke(trials: Trials, diagnosis: Diagnosis, turn: int) -> Trial:
+    """Run under the conditions that showed the failure. Seeds vary, since any edit can move the ones that fail."""
+    conditions = diagnosis.conditions
+    if conditions.keeps_files:
+        trials.run(replace(conditions, keeps_files=False))
+    elif diagnosis.kind == Kind.RANDOM:
+        conditions = varied(trials, replace(conditions, repeats=trials.repeats), 100 + turn)
+    return trials.run(conditions)
+
+
+def chance_if_unfixed(failures: int, runs: int, passes: int) -> float:
+    """This is Fisher's exact test, so it allows for how little a few runs tell of the base's rate."""
+    return math.comb(runs, failures) / math.comb(runs + passes, failures)
+
+
+def verify(trials: Trials, base: str, hints: Hints) -> Verdict:
+    verdict = Verdict()
+    with suppress(OutOfTime):
+        verdict.diagnosis = diagnosis = Diagnoser(trials, hints).diagnose(trials.start(base))
+        if diagnosis.is_complete:
+            verdict.summary, verdict.is_complete = _compare(trials, diagnosis, verdict), True
+    return verdict
+
+
+def _compare(trials: Trials, diagnosis: Diagnosis, verdict: Verdict) -> str:
+    failures = runs = 0
+    while diagnosis.kind != Kind.NOT_REPRODUCED and failures < _FAILURES_AT_BASE and runs < _MOST_RUNS_AT_BASE:
+        failures, runs = failures + provoke(trials, diagnosis, runs).fails, runs + 1
+    if failures < _FAILURES_AT_BASE:
+        return "The failure could not be reproduced at the base, so nothing can show that it is gone."
+
+    before, whole = f"It failed {failures:,} of {counted(runs, 'run')} at the base", trials.start()
+    for trial in chain([whole], map(trials.run, _also(trials, diagnosis, whole))):
+        if refusal := _refusal(trial):
+            return f"{before}, and {refusal}."
+    for passes in count(1):
+        if refusal := _refusal(provoke(trials, diagnosis, runs + passes)):
+            return f"{before}, and {refusal}."
+        verdict.chance_if_unfixed = chance_if_unfixed(failures, runs, passes)
+        if verdict.chance_if_unfixed <= MOST_CHANCE:
+            break
+    verdict.is_fixed = True
+    return f"{before}, and passed {passes:,} in a row here under the same conditions."
+
+
+def _refusal(trial: Trial) -> str:
+    return "it still fails here" if trial.fails else "" if trial.attempts else "it does not run here"
+
+
+def _also(trials: Trials, diagnosis: Diagnosis, whole: Trial) -> Iterator[Conditions]:
+    """A change may move the trouble without removing it: to another time zone, or to a polluter with a new name."""
+    conditions = diagnosis.conditions
+    if diagnosis.factor:
+        yield conditions
+    if diagnosis.factor == "time_zone":
+        yield from (replace(conditions, time_zone=zone) for zone in TIME_ZONES)
+    present = [case.test_id for case in whole.run.results.cases.values() if case.test_id != trials.test_id]
+    if diagnosis.kind == Kind.POLLUTED and not set(diagnosis.tests) <= set(present):
+        yield from (replace(conditions, others=tuple(order)) for order in (present, present[::-1]))

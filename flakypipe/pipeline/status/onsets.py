@@ -1,0 +1,89 @@
+"""When a test became flaky, and which commits may have made it so. Time is counted in the test's own runs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.special import betaln, logsumexp
+
+from flakypipe.core.edits import Edits, is_prose
+from flakypipe.history.arrays import Array
+from flakypipe.history.names import Names, clean_passes
+from flakypipe.history.timeline import Timeline
+from flakypipe.tables.flakes import FLAKE_ONSETS
+from flakypipe.tables.inputs import CHANGES
+from flakypipe.warehouse import Snapshot
+
+# These are Beta priors on the rate: if it never changed, before an onset, and after one.
+_STEADY, _BEFORE, _AFTER = (0.5, 5), (0.05, 10), (1, 5)
+# An onset must explain the flakes so many times better than a steady rate, and multiply the rate by the second.
+_LEAST_ODDS, _LEAST_RISE, _FEWEST_FLAKES = 20, 4, 3
+# These are odds against any other commit: for one that edits the test, and for one that changes only prose.
+_IF_EDITED, _IF_PROSE = 20, 0.01
+_MOST_SUSPECTS = 20
+
+
+def flake_onsets(
+    snapshot: Snapshot, tests: pa.Table, flakes: pd.DataFrame, clean: Array, clean_in_all: Array
+) -> pa.Table:
+    """`flakes` has a row of `tests` and a position. The arrays give its test's clean passes before it, and in all."""
+    found = {
+        int(test): (rows, onset)
+        for test, rows in flakes.groupby("test").indices.items()
+        if len(rows) >= _FEWEST_FLAKES and (onset := _first_flake_after(clean[rows], clean_in_all[rows[0]])) is not None
+    }
+    if not found:
+        return FLAKE_ONSETS.schema.empty_table()
+    history, named = Timeline.of(snapshot), tests.take(list(found))
+    names, commits = Names(named), history.commits.select(["commit", "time"]).to_pylist()
+    passer, passed_at = clean_passes(history, names, set(named["test_id"].to_pylist())).each()
+    paths = snapshot.read(CHANGES).to_pandas().groupby("commit")["path"].agg(list).to_dict()
+
+    def rows_of(test: dict[str, Any], passes: Array, rows: Array, onset: int) -> Iterator[dict[str, Any]]:
+        at, before = flakes["position"].to_numpy()[rows], clean[rows[onset]]
+        after = (len(rows) - onset) / (len(rows) - onset + clean_in_all[rows[0]] - before)
+        suspects = np.arange(at[onset - 1] + 1 if onset else passes.min(initial=at[0]), at[onset] + 1)
+        # The earlier the commit, the more often the test must have passed by luck since.
+        luck = (1 - min(after, 0.5)) ** (passes.searchsorted(at[onset]) - passes.searchsorted(suspects))
+        suspects, luck = suspects[luck > 1e-4], luck[luck > 1e-4]
+        odds = luck * [_odds(paths.get(commits[each]["commit"], []), test) for each in suspects]
+        best = np.argsort(-odds, kind="stable")[:_MOST_SUSPECTS]
+        for each, blame in zip(suspects[best], odds[best] / odds[best].sum(), strict=True):
+            yield test | {
+                "commit": commits[each]["commit"],
+                "blame": round(blame, 9),
+                "rate_before": round(onset / max(onset + before, 1), 9),
+                "rate_after": round(after, 9),
+                "first_flake_commit": commits[at[onset]]["commit"],
+                "known_on": commits[at[onset + _FEWEST_FLAKES - 1]]["time"].date(),
+            }
+
+    each = zip(named.select(["test_id", "variant", "file"]).to_pylist(), names.of_rows, found.values(), strict=True)
+    rows = [row for test, number, onset in each for row in rows_of(test, np.sort(passed_at[passer == number]), *onset)]
+    return pa.Table.from_pylist(rows, FLAKE_ONSETS.schema)
+
+
+def _first_flake_after(clean: Array, clean_in_all: int) -> int | None:
+    """Return how many of a test's flakes came before its onset, if it has one."""
+    count, steps = len(clean), clean + np.arange(len(clean))
+    runs, step = count + clean_in_all, np.arange(1, steps[-_FEWEST_FLAKES] + 1)
+    early = steps.searchsorted(step)
+    if not len(step):
+        return None
+
+    def log_chance(flakes: Array | int, of_runs: Array | int, prior: tuple[float, float]) -> Array:
+        return np.asarray(betaln(prior[0] + flakes, prior[1] + of_runs - flakes) - betaln(*prior))
+
+    logs = log_chance(early, step, _BEFORE) + log_chance(count - early, runs - step, _AFTER)
+    best = logs.argmax()
+    has_risen = (count - early[best]) / (runs - step[best]) >= _LEAST_RISE * early[best] / step[best]
+    odds = logsumexp(logs) - np.log(runs) - log_chance(count, runs, _STEADY)
+    return int(early[best]) if has_risen and odds >= np.log(_LEAST_ODDS) else None
+
+
+def _odds(paths: list[str], test: dict[str, Any]) -> float:
+    if Edits(paths).editing_path(test["test_id"], test["file"] or ""):
+        return _IF_EDITED
+    return _IF_PROSE if paths and all(map(is_prose, paths)) else 1
