@@ -1,7 +1,7 @@
 """Find what controls a test that fails at random."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -32,22 +32,22 @@ class Chance:
     def attempts(self) -> list[bool]:
         return [failed for trial in self.seen for failed in trial.attempts]
 
-    def explore(self, start: Conditions, *, fails: bool) -> None:
-        """`fails` says what the test did under `start`."""
-        trials = self._trials
+    def explore(self, start: Conditions, known: Sequence[bool]) -> None:
+        """`known` are the test's attempts under `start`."""
+        trials, fails = self._trials, any(known)
         for turn in count():
-            is_mixed = len({fails, *self.attempts}) > 1
+            is_mixed = len({*known, *self.attempts}) > 1
             if turn >= (_FEWEST_RUNS if is_mixed or fails else _MOST_RUNS):
                 break
             self.seen.append(trial := trials.run(varied(trials, start, turn)))
             self.failing = self.failing or (start if trial.fails else None)
         examples = {fails: replace(start, repeats=1)} | dict(self._attempts_with_seeds())
-        if len(examples) > 1 and trials.runner.can_order:
+        if len(examples) > 1 and len(set(known)) == 1 and trials.runner.can_order:
             for factor in ("hash_seed", "random_seed"):
                 changed = replace(examples[False], **{factor: getattr(examples[True], factor)})
                 if changed != examples[False] and self._controls(factor, changed, examples[False]):
                     return
-        elsewhere = (replace(start, repeats=1, time_zone=zone) for zone in TIME_ZONES if len(examples) == 1)
+        elsewhere = (replace(start, repeats=1, time_zone=zone) for zone in TIME_ZONES if not is_mixed)
         for there in elsewhere:
             if trials.run(there).fails != fails:
                 here = replace(there, time_zone=None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from flakypipe.core.diagnoses import Kind
 from flakypipe.core.identity import split_id
 from flakypipe.diagnosis.chance import Chance
-from flakypipe.diagnosis.order import Search
+from flakypipe.diagnosis.order import ByChance, Search
 from flakypipe.diagnosis.trials import OutOfTime, Trial, Trials
 from flakypipe.errors import InputError
 from flakypipe.runners.runner import Conditions
@@ -62,22 +62,24 @@ class Diagnoser:
         trials = self._trials
         alone = trials.run(replace(trials.pinned, repeats=trials.repeats))
         attempts, start = list(alone.attempts), alone.conditions
+        for _ in range(0 if trials.runner.can_repeat else _CONFIRMATIONS - 1):
+            attempts += trials.run(start).attempts
         self._so_far = Diagnosis(attempts=attempts, message=alone.message or whole.message)
-        if attempts[:2] == [False, True] and self._repeats(replace(start, repeats=2)):
+        if list(alone.attempts[:2]) == [False, True] and self._repeats(replace(start, repeats=2)):
             return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=replace(trials.pinned, repeats=2))
 
-        # A test that only its own first attempt prepares fails alone, and one whose outcome varies there needs no order.
+        # A test may be prepared by its own first attempt. If its outcome varies otherwise, order is not the cause.
         fails = alone.fails_at_once
-        is_steady = len(set(attempts[fails:])) <= 1
-        if is_steady and trials.runner.can_run_alone and (found := self._by_order(whole, alone)):
+        is_steady = len(set(attempts[fails and trials.runner.can_repeat :])) <= 1
+        if is_steady and trials.runner.can_run_alone and (found := self._by_order(whole, attempts)):
             return found
-        if not alone.fails and (found := self._in_one_folder()):
+        if not any(attempts) and (found := self._in_one_folder()):
             return found
 
         if fails and is_steady:
-            start = replace(start, repeats=1)
-        self._chance.explore(start, fails=fails)
-        chance, attempts = self._chance, [*attempts[: start.repeats], *self._chance.attempts]
+            start, attempts = replace(start, repeats=1), attempts[:1]
+        self._chance.explore(start, attempts)
+        chance, attempts = self._chance, [*attempts, *self._chance.attempts]
         message = next((trial.message for trial in chance.seen if trial.message), self._so_far.message)
         found = Diagnosis(Kind.RANDOM, chance.failing or start, (), chance.factor, attempts, (), message)
         if chance.factor or len(set(attempts)) > 1:
@@ -101,7 +103,7 @@ class Diagnoser:
             message = second.message
         return Diagnosis(Kind.NOT_REPEATABLE, again, attempts=[True], message=message)
 
-    def _by_order(self, whole: Trial, alone: Trial) -> Diagnosis | None:
+    def _by_order(self, whole: Trial, alone: Sequence[bool]) -> Diagnosis | None:
         trials, leaks = self._trials, whole.run.observed.leaks
         group, weights = split_id(trials.test_id)[0], dict[str, float]()
         for test in trials.cases:
@@ -109,15 +111,16 @@ class Diagnoser:
                 _IF_IN_GROUP if split_id(test)[0] == group else 1
             )
             weights[test] *= self._hints.weights.get(test, 1)
-        wanted = not alone.fails_at_once
-        self._search = search = Search(trials, alone.attempts[: 1 if alone.fails else None], weights, wanted=wanted)
+        wanted = not any(alone[:1])
+        self._search = search = Search(trials, alone if len(set(alone)) == 1 else alone[:1], weights, wanted=wanted)
         is_shown = whole.fails_at_once == wanted
-        for conditions, suspects in self._orders(whole, weights, is_shown=is_shown):
-            if suspects and (is_shown or search.shows(conditions)):
-                if search.narrow(conditions, suspects) and search.best:
+        with suppress(ByChance):
+            for conditions, suspects in self._orders(whole, weights, is_shown=is_shown):
+                is_found = suspects and (is_shown or search.shows(conditions)) and search.narrow(conditions, suspects)
+                if is_found and search.best:
                     return self._of_order(search.best)
-                search.best = None
-            is_shown = False
+                search.best, is_shown = None, False
+        search.best = None
         return None
 
     def _orders(

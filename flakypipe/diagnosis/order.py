@@ -14,11 +14,16 @@ _ODDS = 300
 _MOST_NAMED = 200
 
 
+class ByChance(Exception):
+    """The same tests gave two outcomes, so order does not decide them."""
+
+
 class Search:
-    """`wanted` says whether the test fails with the tests that are looked for. `alone` are its attempts without them."""
+    """`wanted` says whether the test fails with the tests looked for. `alone` are its attempts without them."""
 
     def __init__(self, trials: Trials, alone: Sequence[bool], weights: Mapping[str, float], *, wanted: bool) -> None:
-        self._trials, self._outcomes, self._weights, self._wanted = trials, list(alone), weights, wanted
+        self._trials, self._alone, self._weights, self._wanted = trials, alone, weights, wanted
+        self._outcomes, self._seen, self._searches = list[bool](), dict[Conditions, bool](), 0
         # This is the latest trial that gave the wanted outcome.
         self.best: Trial | None = None
 
@@ -27,6 +32,8 @@ class Search:
         self._outcomes += trial.attempts[:1]
         if is_shown := list(trial.attempts[:1]) == [self._wanted]:
             self.best = trial
+        if self._seen.setdefault(conditions, is_shown) != is_shown:
+            raise ByChance
         return is_shown
 
     def narrow(self, conditions: Conditions, suspects: Sequence[str]) -> bool:
@@ -36,6 +43,7 @@ class Search:
             return self.shows(replace(conditions, others=tuple(tests)))
 
         left, shown = list(suspects), None
+        self._outcomes, self._searches = [*self._alone, self._wanted], self._searches + 1
         # It is mostly one test, so where a part does not show it, the rest is taken to.
         while len(left) > 1:
             part = self._likelier_half(left)
@@ -43,24 +51,23 @@ class Search:
         if left != shown and not shows(left):
             if shown is None and not shows(suspects):
                 return False
-            if not (left := self._minimise(conditions, shown or list(suspects))):
-                return False
-        while self._odds_against_chance(math.comb(len(suspects), len(left))) < _ODDS:
+            left = self._minimise(conditions, shown or list(suspects))
+        while self._odds_against_chance(self._searches * math.comb(len(suspects), len(left))) < _ODDS:
             if not shows(left) or shows(()):
-                return False
+                raise ByChance
         return True
 
     def _likelier_half(self, tests: list[str]) -> list[str]:
         """Of equals the later go first, since a test that cleans up hides only the polluters before it."""
-        ranked = sorted(reversed(tests), key=lambda test: -self._weights.get(test, 1))
+        ranked = sorted(tests, key=lambda test: self._weights.get(test, 1))[::-1]
         sums = list(accumulate(self._weights.get(test, 1) for test in ranked))
         size = 1 + min(range(len(tests) - 1), key=lambda at: abs(sums[at] - sums[-1] / 2))
         return _without(tests, ranked[size if self._trials.runner.can_order else min(size, _MOST_NAMED) :])
 
     def _minimise(self, conditions: Conditions, tests: list[str]) -> list[str]:
-        """It takes several tests, so drop ever smaller stretches. Return none if the outcome turns out to be chance."""
-        if not all(self.shows(replace(conditions, others=tuple(tests))) for _ in range(3)):
-            return []
+        """It takes several tests, so drop ever smaller stretches."""
+        for _ in range(3):
+            self.shows(replace(conditions, others=tuple(tests)))
         size = len(tests)
         while size > 1:
             size = math.ceil(size / 2)

@@ -49,10 +49,11 @@ def summary_of(diagnosis: Diagnosis, trials: Trials) -> str:
     cause = (
         f"It depends on {_FACTORS[diagnosis.factor]}." if diagnosis.factor else "Nothing that was tried controls it."
     )
+    place = "folder" if diagnosis.conditions.keeps_files else "process"
     return {
         Kind.POLLUTED: f"It depends on order: it passes alone, and fails after {others}.{leaks}",
         Kind.NEEDS_OTHER: f"It depends on order: it fails alone, and passes after {others}.{leaks}",
-        Kind.NOT_REPEATABLE: f"It cannot run twice in one {'folder' if diagnosis.conditions.keeps_files else 'process'}.",
+        Kind.NOT_REPEATABLE: f"It cannot run twice in one {place}.",
         Kind.RANDOM: f"It is random, and failed {share}. {cause}",
         Kind.BROKEN: f"It is broken, and failed {share}.",
         Kind.NOT_REPRODUCED: f"It failed {share}, which rules out a rate above {_ruled_out(len(attempts)):.1%} here.",

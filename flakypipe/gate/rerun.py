@@ -72,7 +72,7 @@ class Gate:
                         found_at=datetime.now(UTC),
                         found_by="gate",
                         kind=Kind.POLLUTED,
-                        summary=f"It depends on order: it passed alone, and failed {len(results.in_order):,} times in its order.",
+                        summary="It depends on order: it passed alone, and kept failing after the tests before it.",
                         run_id=run_id,
                         is_excused=triage.is_passed,
                     )

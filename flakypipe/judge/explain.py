@@ -31,7 +31,7 @@ def decide(history: History, episodes: Episodes, fit: Fit, priors: DecisionPrior
     is_doubtful = (
         (fit.broken > np.where(is_open, priors.most_doubt_while_failing, priors.most_doubt))
         | (fit.broken + fit.passing_break >= 0.5)
-        | (is_no_proven_flake & ~is_outage)
+        | (is_no_proven_flake & ~is_outage & ~fit.is_proven_flake)
     )
     return np.select([fit.broken >= 0.5, is_doubtful, is_outage], ["breakage", "unknown", "infrastructure"], "flake")
 

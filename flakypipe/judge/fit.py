@@ -1,6 +1,7 @@
 """Learn the model from the history it judges, by expectation and maximisation. No labels are needed."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from flakypipe.judge.episodes import Episodes
 from flakypipe.judge.events import LocalEvents, WideEvents
 from flakypipe.judge.evidence import Evidence
 from flakypipe.judge.evidence.messages import Messages, others_with_its_message, symptom_shares
+from flakypipe.judge.evidence.order import Order
 from flakypipe.judge.evidence.retries import Retries
 from flakypipe.judge.flakes import OwnFlakes
 from flakypipe.judge.hierarchy import Hierarchy, Touches
@@ -21,7 +23,7 @@ from flakypipe.judge.outages import HitVariants, find_hit_variants, within_dead_
 from flakypipe.judge.priors import Priors
 from flakypipe.judge.score import BREAK, OUTAGE, PASSING_BREAK, SHARED_FLAKE, Beliefs, Chances, weigh
 
-EVIDENCE: tuple[type[Evidence], ...] = (Messages, Retries)
+EVIDENCE: tuple[type[Evidence], ...] = (Messages, Retries, Order)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Fit:
     shared_flake: Array
     outage: Array
     mostly_failing: Array
+    is_proven_flake: Array
     rates: BreakRates
 
 
@@ -88,8 +91,10 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
     beliefs = _with_certainties(
         beliefs, episodes, within_dead_runs(history, episodes, beliefs.caused[OUTAGE], priors.outages)
     )
+    is_proven = reduce(np.logical_or, (each.proves_flakes() for each in evidence), np.zeros(len(episodes), bool))
+    beliefs = replace(beliefs, own=np.maximum(beliefs.own, is_proven), caused=beliefs.caused * ~is_proven)
     is_long = episodes.length >= priors.own.surely_broken
-    mostly_failing = beliefs.own * np.where(is_long, 1, own.share_mostly_failing()) * ~episodes.is_flaky
+    mostly_failing = beliefs.own * np.where(is_long, 1, own.share_mostly_failing()) * ~(episodes.is_flaky | is_proven)
     per_touch = local[0].breaks.per_touch + local[1].breaks.per_touch
     per_touch[-1:] += local[2].breaks.per_touch
     return Fit(
@@ -102,6 +107,7 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
         shared_flake=beliefs.caused[SHARED_FLAKE],
         outage=beliefs.caused[OUTAGE],
         mostly_failing=mostly_failing,
+        is_proven_flake=is_proven,
         rates=BreakRates(sum(level.breaks.per_commit for level in local), per_touch),
     )
 

@@ -44,6 +44,7 @@ class History(Codebase):
     failures: pd.DataFrame
     # test, position, is_flaky, failure, attempts, and what `read_attempts` and `read_messages` give: FAILED and FLAKY
     # verdicts, in the same order. `failure` is a row of `failures`, or -1.
+    # `is_spoiled` says that the gate saw the test pass alone and keep failing in its order.
     # `failed_later_runs` is above 0 only if the test passed at first, and then failed on every later run.
     non_passing: pd.DataFrame
 

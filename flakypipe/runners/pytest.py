@@ -23,7 +23,7 @@ _MOST_FILES = 400
 _TWICE = "import sys, pytest; pytest.main(sys.argv[1:]); sys.exit(pytest.main(sys.argv[1:]))"
 _SEEDED = (
     "import random, sys, pytest; "
-    'seed = lambda _: [each.seed({seed}) for each in (random, getattr(sys.modules.get("numpy"), "random", random))] and None; '
+    'seed = lambda _: random.seed({seed}) or getattr(sys.modules.get("numpy"), "random", random).seed({seed}); '
     'seed(0); sys.exit(pytest.main(sys.argv[1:], [type("Seed", (), dict(pytest_runtest_setup=seed))()]))'
 )
 _TASK_RUNNERS = ("make", "gmake", "just", "task", "rake", "tox", "nox", "npm", "pnpm", "yarn")

@@ -20,6 +20,7 @@ import pytest
 _FEW_TESTS = 8
 _MOST_LEAKS, _LONGEST_COMPARED = 10, 1000
 _RUNNERS_OWN = ("_pytest", "pytest", "pluggy", "flakypipe", "xdist", "execnet", "coverage", "__main__")
+_NO_LEAKS = ("__pycache__", "pytest-of-", os.devnull)
 _WRITES = os.O_WRONLY | os.O_RDWR
 
 
@@ -80,7 +81,7 @@ class Trial:
             for each in arguments[: 1 + (event == "os.rename")]:
                 with suppress(TypeError, OSError):
                     path = os.path.abspath(os.fsdecode(each))  # noqa: PTH100
-                    if not any(part in path for part in ("__pycache__", "pytest-of-", os.devnull)):
+                    if not any(part in path.removeprefix(self.root) for part in _NO_LEAKS):
                         self.files.setdefault(path, _stamp(path))
 
     def look(self) -> dict[str, Any]:

@@ -92,6 +92,7 @@ _STYLES = {
     EventKind.BREAKAGE: ("breakage", apprise.NotifyType.FAILURE),
     EventKind.FIX: ("fixed", apprise.NotifyType.SUCCESS),
     EventKind.OUTAGE: ("outage", apprise.NotifyType.WARNING),
+    EventKind.FLAKE_ONSET: ("became flaky", apprise.NotifyType.WARNING),
     EventKind.QUARANTINE: ("entered quarantine", apprise.NotifyType.WARNING),
     EventKind.RELEASE: ("left quarantine", apprise.NotifyType.SUCCESS),
     EventKind.MUTE_EXPIRING: ("mute expiring", apprise.NotifyType.INFO),

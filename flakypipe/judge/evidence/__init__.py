@@ -38,6 +38,10 @@ class Evidence(ABC):
         """Return the episodes that must not be called flakes, whatever their odds."""
         return False
 
+    def proves_flakes(self) -> Array | bool:
+        """Return the episodes that are flakes, whatever their odds."""
+        return False
+
     def remarks(self, _cause: Array) -> Array | str:
         """Return the sentences that this adds to each episode's reason."""
         return ""

@@ -21,7 +21,8 @@ from flakypipe.history.renames import moves_of
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.updating import to_frame
 from flakypipe.pipeline.records import Records
-from flakypipe.tables.inputs import CHANGES, MARKS
+from flakypipe.tables.declaration import TEST
+from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Snapshot
@@ -51,7 +52,7 @@ def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
     timeline, moves = Timeline.of(snapshot, with_others=True), moves_of(snapshot)
     moves = moves.drop_columns("missed").append_column("commit", timeline.commits["commit"].take(moves["last"]))
     titles = snapshot.read(COMMIT_TITLES, ["commit", "title"])
-    of_commits = map(pa.Table.to_pandas, (snapshot.read(CHANGES), titles, moves))
+    of_commits = [*map(pa.Table.to_pandas, (snapshot.read(CHANGES), titles, moves)), gate_findings(snapshot)]
     digests = pd.concat(
         (pd.util.hash_pandas_object(rows, index=False) % 2**32).set_axis(rows["commit"]) for rows in of_commits
     )
@@ -59,6 +60,12 @@ def batches_of(snapshot: Snapshot, settings: Settings) -> list[Batch]:
     given = repr((marks, settings.flaky_transitions, settings.shared_cause_tests, settings.tests_per_task))
     changes, records = digests.groupby(level=0).sum(), Records.of(snapshot, settings)
     return list(_planned(timeline, changes, failures, settings.judge_batch_failures, given, records))
+
+
+def gate_findings(snapshot: Snapshot) -> pd.DataFrame:
+    """Return a row for each run in which the gate saw a test pass alone and keep failing in its order."""
+    rows: pd.DataFrame = snapshot.read(DIAGNOSES, found_by="gate").to_pandas()
+    return rows[[*TEST, "commit", "run_id", "is_excused"]].drop_duplicates()
 
 
 def judged_marks(snapshot: Snapshot) -> list[Mark]:

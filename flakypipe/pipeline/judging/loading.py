@@ -18,7 +18,7 @@ from flakypipe.history.verdicts import Verdicts
 from flakypipe.judge.evidence.messages import read_messages
 from flakypipe.judge.history import Codebase, History
 from flakypipe.judge.priors import PRIORS
-from flakypipe.pipeline.judging.batches import Batch, judged_marks
+from flakypipe.pipeline.judging.batches import Batch, gate_findings, judged_marks
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.news import COMMIT_TITLES
@@ -45,6 +45,16 @@ def assemble(snapshot: Snapshot, batch: Batch) -> History:
     )
     non_passing = non_passing.sort_values(["test", "position"], ignore_index=True)
     non_passing = read_messages(non_passing, pd.factorize(tests["known_as"])[0], PRIORS.messages)
+    found = gate_findings(snapshot).assign(is_spoiled=True)
+    found = found.assign(
+        test=names.number(pa.table({name: pa.array(found[name], pa.string()) for name in TEST})),
+        position=pd.Index(codebase.commits["commit"]).get_indexer(found["commit"]),
+    )
+    found = found.groupby(["test", "position"])[["is_spoiled", "is_excused"]].sum()
+    seen_by_gate = found.reindex(pd.MultiIndex.from_frame(non_passing[["test", "position"]]), fill_value=0)
+    non_passing["is_spoiled"] = seen_by_gate["is_spoiled"].to_numpy() > 0
+    # A run in which the gate excused the failure did not go red.
+    non_passing["red_runs"] = (non_passing["red_runs"] - seen_by_gate["is_excused"].to_numpy(int)).clip(0)
     failures, non_passing["failure"] = _failures(_overlapping(snapshot, seen), names, non_passing, seen)
     failures["marked_culprit"] = marked_culprits(marks, failures, tests, codebase.commits["commit"])
     return History(**vars(codebase), verdicts=verdicts, failures=failures, non_passing=non_passing)

@@ -27,6 +27,7 @@ _EVERYTHING = {"all": ["*"]}
 _UNSEEN_BREAKAGES = 0.5
 # A break is as likely as not to last so many times as long again as it has lasted.
 _LASTS_AGAIN = 1
+_SURELY_REAL = 0.9
 _OF_FAILURES = ("first_failed_commit", "cause", "p_breakage", "breakage_id")
 
 
@@ -64,10 +65,11 @@ def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[s
     test = failures["test"].to_numpy()
     failures = failures.append_column("gap", pa.array(runs.gap[test]))
     is_open, is_real = failures["fixed_commit"].is_null().to_numpy(), pc.equal(failures["cause"], "breakage").to_numpy()
-    is_broken = runs.is_unfinished | pc.equal(tests["status"], "broken").fill_null(False).to_numpy()
-    is_broken[test[is_open & is_real]] = True
+    # A break from outside has a status and no failure.
+    is_broken = pc.equal(tests["status"], "broken").fill_null(False).to_numpy().copy()
+    is_broken[test[is_open]] = (is_real & (failures["p_breakage"].to_numpy() >= _SURELY_REAL))[is_open]
     # A broken test that has not run at the newest commit may have been fixed since.
-    is_broken &= runs.is_unfinished | (runs.gap == 0)
+    is_broken = runs.is_unfinished | (is_broken & (runs.gap == 0))
     position = pc.index_in(failures["first_failed_commit"], history.commits["commit"].combine_chunks()).to_numpy()
     lasted = _LASTS_AGAIN * (len(history) - runs.gap[test] - position)
     p_still_broken = failures["p_breakage"].to_numpy() * lasted / np.maximum(lasted + runs.gap[test], 1)
