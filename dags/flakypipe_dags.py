@@ -26,7 +26,8 @@ from airflow.sdk.log import mask_secret
 NOTHING_TO_DO, RETRY_IS_FUTILE = "99", "65"
 AWS_EXTRAS = {"endpoint_url": "AWS_ENDPOINT_URL", "region_name": "AWS_DEFAULT_REGION"}
 NOTIFY_URLS = ("FLAKYPIPE_NOTIFY_TO", "FLAKYPIPE_NOTIFY_OWNERS")
-SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "FLAKYPIPE_ANONYMIZATION_KEY", *NOTIFY_URLS)
+KEYS = ("FLAKYPIPE_ANONYMIZATION_KEY", "FLAKYPIPE_TICKETS_TOKEN")
+SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", *KEYS, *NOTIFY_URLS)
 MANAGERS = {"local": r"local(-cluster)?(\[.+\])?", "standalone": "spark://.+", "YARN": "yarn", "Kubernetes": "k8s://.+"}
 
 # A scheduled run's logical date is the day that has just ended. A manual run may have none.
@@ -52,7 +53,9 @@ class Repository(NamedTuple):
     def fields(self, connection: Connection) -> dict[str, Any]:
         extra = dict(connection.extra_dejson)
         if self.name != "default":
-            extra.pop("dataset_out", None)  # Or all who share the connection would write to one place.
+            # Otherwise all who share the connection would write to one place, and close each other's issues.
+            extra.pop("dataset_out", None)
+            extra["tickets_label"] = f"{extra.get('tickets_label', 'flakypipe')}:{self.name}"[:50]
         return extra | {key: value for key in self._fields[2:] if (value := getattr(self, key))}
 
 
@@ -234,7 +237,7 @@ def _variables(connection: Connection, extra: dict[str, Any]) -> dict[str, str]:
     for name, value in extra.items():
         text = value if isinstance(value, str) else json.dumps(value)
         variables[AWS_EXTRAS.get(name, f"FLAKYPIPE_{name.upper()}")] = text
-    if key := variables.get("FLAKYPIPE_ANONYMIZATION_KEY"):
+    for key in filter(None, map(variables.get, KEYS)):
         mask_secret(key)
     for name in NOTIFY_URLS:
         for url in re.findall(r"\w+://[^\s\"]+", variables.get(name) or ""):
@@ -284,6 +287,7 @@ Until `publish` succeeds, readers keep the previous release. Each job's log ends
 | `publish` fails | If another run published first, trigger a new run. Otherwise clear the task; it is safe to repeat. |
 | `report` fails | The tables are published; only the page is old. Clear the task. |
 | `notify` fails | The tables are published. Mend the setting that the log names. A failed delivery only warns. |
+| `tickets` fails | The tables are published. Check `tickets_token`, and clear the task; it makes no duplicates. |
 """
 
 DATASET_DOC = """
@@ -320,7 +324,7 @@ def dags_of(repository: Repository) -> list[DAG]:
             job("schedule", *run),
             job("audit", *run),
             job("publish", *run, outlets=[tables]),
-            [job("report"), job("notify")],
+            [job("report"), job("notify"), job("tickets")],
         )
     with DAG(f"{prefix}_dataset", schedule=[tables], doc_md=DATASET_DOC, **COMMON) as dataset:
         job("dataset")

@@ -1,9 +1,10 @@
-"""The text of `flakypipe explain`."""
+"""The text and the JSON of `flakypipe explain`."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import chain
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.ci.marking import current_marks, published_marks
@@ -17,7 +18,8 @@ from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.errors import ConfigError, StorageError
 from flakypipe.history.breakages import Breakage, Breakages, running_tests, troubled_runs
-from flakypipe.history.formatting import listed, message_of, told, told_mark, told_onset
+from flakypipe.history.causes import Causes
+from flakypipe.history.formatting import listed, message_of, told, told_cost, told_mark
 from flakypipe.history.owners import Owners
 from flakypipe.history.record import Record, Row
 from flakypipe.history.timeline import Timeline
@@ -28,9 +30,12 @@ _FAILURES_SHOWN, _SIGNATURES_SHOWN = 5, 3
 _BREAKAGES_SHOWN, _MARKS_SHOWN, _MESSAGE_LINES = 3, 5, 40
 
 
-def explain(history: Timeline, records: list[Record], settings: Settings, last: int) -> Iterator[str]:
+def _context(
+    history: Timeline, records: list[Record], settings: Settings
+) -> tuple[pa.Array, list[Mark], list[Breakage]]:
+    """Return the tests that still run, the marks, and the test's latest breakages."""
     snapshot, test_id = history.snapshot, records[0].test_id
-    release, running = snapshot.release, running_tests(snapshot)
+    running = running_tests(snapshot)
     try:
         marks = current_marks(settings, snapshot, notice)
     except StorageError as error:
@@ -41,13 +46,54 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
     variants = {record.variant for record in records}
     own = [each for each in own if any(row["variant"] in variants for row in _own(each, test_id))][:_BREAKAGES_SHOWN]
     breakages.describe(own)
+    return running, marks, own
+
+
+def as_json(history: Timeline, records: list[Record], settings: Settings, last: int) -> Row:
+    _, marks, breakages = _context(history, records, settings)
+
+    def latest(record: Record) -> Row | None:
+        if not record.last_message:
+            return None
+        time, commit, verdict = record.last_message
+        message = "\n".join(line[2:] for line in message_of(verdict["message"], settings, _MESSAGE_LINES))
+        return {"time": time, "commit": commit, "message": message, "run_ids": troubled_runs(verdict)}
+
+    variants = [
+        (record.status_row or {"variant": record.variant, "status": None})
+        | {
+            "verdicts": [verdict for _, verdict in record.verdicts[-last:]],
+            "last_failure": latest(record),
+            "marks": [vars(mark) for mark in marks if mark.covers(record.test_id, record.variant)],
+            **{name: getattr(record, name) for name in ("quarantine", "failures", "signatures", "next_run")},
+        }
+        for record in records
+    ]
+    told_breakages = [
+        {name: getattr(each, name) for name in ("state", "began_at", "first_commit", "fixed_commit", "is_from_outside")}
+        | {"breakage_id": each.name, "tests": each.size[0], "suspects": list(map(vars, each.suspects))}
+        for each in breakages
+    ]
+    test_id, causes = records[0].test_id, Causes(history.snapshot)
+    return {
+        "test_id": test_id,
+        "as_of": history.snapshot.release.as_of,
+        "variants": variants,
+        "breakages": told_breakages,
+        "diagnoses": list(map(vars, causes.found[test_id])),
+        "onset": causes.onsets[test_id],
+    }
+
+
+def explain(history: Timeline, records: list[Record], settings: Settings, last: int) -> Iterator[str]:
+    release, test_id = history.snapshot.release, records[0].test_id
+    running, marks, own = _context(history, records, settings)
     told_of = {(each.example.test_id, each.example.variant, each.example.message) for each in own if each.example}
     for record in records:
         yield named(record.test_id, record.variant)
         still_runs = len(running.filter(pc.is_in(running, texts([f"{test_id}\0{record.variant}"])))) > 0
         sections = (
             _status(record, release, still_runs),
-            _causes(record, settings),
             _people(record, marks, history, settings),
             _strip(record, last),
             _failures(record),
@@ -56,6 +102,9 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
         )
         yield from (f"  {line}" for line in chain(*sections))
         yield ""
+    for name, text in (causes := Causes(history.snapshot).of(test_id, settings)):
+        yield from f"{name}: {text}".splitlines()
+    yield from [""] * bool(causes)
     for breakage in own:
         yield from _breakage(breakage, settings)
     shown = {verdict for record in records for _, verdict in record.verdicts[-last:]}
@@ -74,20 +123,13 @@ def _status(record: Record, release: Release, still_runs: bool) -> Iterator[str]
             yield "            It no longer runs."
         interval = f"{test['flake_rate_low']:.1%} to {test['flake_rate_high']:.1%}"
         yield f"Flake rate  {test['flake_rate']:.1%} (95% interval {interval})"
-        yield f"Cost        {counted(test['red_runs'], 'run')} turned red, {test['rerun_s']:,.0f} s of reruns"
+        yield f"Cost        {told_cost(test['red_runs'], test['rerun_s'])}"
     yield f"Rule label  {test['rule_label']}, with {counted(test['transitions'], 'transition')} in the window"
     if held := record.quarantine:
         yield f"Quarantine  since {held['since']}. {held['reason']}"
     if step := record.next_run:
         name = named(step["test_id"], step["variant"])
         yield f"Run next    {name} on {step['commit']}, to narrow {step['suspects']:,} suspects"
-
-
-def _causes(record: Record, settings: Settings) -> Iterator[str]:
-    for each in {(found.found_by, found.kind): found for found in reversed(record.diagnoses)}.values():
-        yield f"Diagnosis   {each.found_at:%Y-%m-%d}, by {each.found_by}. {each.summary}"
-    for number, line in enumerate(told_onset(record.onset, settings) if record.onset else ()):
-        yield f"{'' if number else 'Onset':12}{line}"
 
 
 def _people(record: Record, marks: list[Mark], history: Timeline, settings: Settings) -> Iterator[str]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from flakypipe.ci.github.client import GitHub, GitHubError
 from flakypipe.ci.github.comment import Thread
 from flakypipe.ci.systems import detect_job
 from flakypipe.cli.output import notice
@@ -14,6 +13,7 @@ from flakypipe.cli.triage_output import as_review, first_message, heading_of, na
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import printable
 from flakypipe.gate.findings import Finding, Triage
+from flakypipe.github import GitHub, GitHubError
 
 # GitHub shows no more than 10 of each level for a step.
 _MOST_ANNOTATIONS = 20

@@ -31,6 +31,7 @@ _COMMANDS = {
     "select": "select:command",
     "table": "table:command",
     "test": "test:command",
+    "tickets": "tickets:command",
     "triage": "triage:command",
     "upload": "upload:command",
     "upload-git": "upload_git:command",

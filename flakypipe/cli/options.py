@@ -10,6 +10,9 @@ def _day(_context: click.Context, _parameter: click.Parameter, value: datetime |
     return value.date() if value else None
 
 
+text_or_json_option = click.option(
+    "--format", "output_format", type=click.Choice(["text", "json"], case_sensitive=False), default="text"
+)
 config_option = click.option(
     "--config",
     type=click.Path(dir_okay=False, path_type=Path),

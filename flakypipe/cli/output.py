@@ -38,6 +38,10 @@ def show_progress(verbose: bool) -> None:
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
+def print_json(answer: object) -> None:
+    click.echo(json.dumps(answer, indent=1, default=str))
+
+
 def print_rows(columns: Sequence[str], rows: Iterable[Row], output_format: str) -> None:
     if output_format == "table":
         _print_table(columns, rows)

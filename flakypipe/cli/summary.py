@@ -1,7 +1,7 @@
 """The few lines that end a run."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 import numpy as np
@@ -10,15 +10,17 @@ import pyarrow.compute as pc
 
 from flakypipe.cli.output import notice
 from flakypipe.core.text import counted, counted_tests, named, printable
+from flakypipe.history.arrays import extreme_by
 from flakypipe.history.breakages import STILL_RUNS_WITHIN, count_tests, keys_of, running_tests
 from flakypipe.pipeline.status.conclusions import current_failures
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import QUARANTINE
-from flakypipe.tables.judged import TESTS
+from flakypipe.tables.judged import RULE_LABELS, TESTS
 from flakypipe.tables.published import OUTCOMES
 from flakypipe.warehouse import Snapshot
 
 _NAMES_SHOWN = 3
+_WORST_FIRST = ("broken", "blocked", "flaky", "healthy")
 
 
 def print_summary(snapshot: Snapshot) -> None:
@@ -40,7 +42,7 @@ def print_summary(snapshot: Snapshot) -> None:
     lines = [
         f"Published {counted(results, 'result')} as of {release.as_of} to {snapshot.store.uri}",
         f"In the last {counted(release.window_days, 'day')}:",
-        f"  {_all_tests(snapshot)}{_shares(rows[0] for rows in snapshot.batches(TESTS, [label]))}",
+        f"  {_all_tests(snapshot, label, _WORST_FIRST if by_model else RULE_LABELS)}",
         f"  {counted(len(recent), 'failure')}{_shares(recent['cause'].chunks)}",
         *([f"  {_counted(snapshot.read(QUARANTINE, TEST))} in quarantine"] if by_model else []),
         *_names("Broken now", broken.filter(still_runs), "first_failed_at"),
@@ -56,10 +58,15 @@ def _counted(rows: pa.Table) -> str:
     return counted_tests(*count_tests(rows))
 
 
-def _all_tests(snapshot: Snapshot) -> str:
-    """Ids are told apart by a hash, which is far smaller."""
-    ids = (np.fromiter(map(hash, rows[0].to_pylist()), np.int64) for rows in snapshot.batches(TESTS, ["test_id"]))
-    return counted_tests(len(np.unique(np.concatenate([np.empty(0, np.int64), *ids]))), snapshot.count(TESTS))
+def _all_tests(snapshot: Snapshot, label: str, worst_first: Sequence[str]) -> str:
+    """Each test counts once, under the label of its worst variant. Ids are hashed, to save memory."""
+    ids, ranks = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for rows in snapshot.batches(TESTS, ["test_id", label]):
+        ids.append(np.fromiter(map(hash, rows["test_id"].to_pylist()), np.int64))
+        ranks.append(pc.index_in(rows[label], pa.array(worst_first)).to_numpy())
+    tests, test = np.unique(np.concatenate(ids), return_inverse=True)
+    worst = extreme_by(np.minimum, test, np.concatenate(ranks), len(tests))
+    return counted(len(tests), "test") + _shares([pa.array(worst_first).take(worst)])
 
 
 def _shares(columns: Iterable[pa.Array]) -> str:

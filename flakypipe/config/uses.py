@@ -194,6 +194,20 @@ class NotifyingSettings(BaseModel):
         {}, description="Each owner in the CODEOWNERS file with the Apprise URLs that hear of its tests."
     )
 
+    tickets_github: str | None = Field(
+        None, pattern=r"^[\w-][\w.-]*/[\w.-]*\w$", description="The GitHub repository for `tickets`, as OWNER/REPO."
+    )
+    tickets_api_url: str | None = Field(None, pattern="^https?://", description="Its API, if not github.com's.")
+    tickets_token: SecretStr | None = Field(
+        None, description="A token that may write its issues. The command also takes `GITHUB_TOKEN`."
+    )
+    tickets_max: int = Field(10, ge=1, le=200, description="No issue is opened while this many are open.")
+    tickets_label: str = Field(
+        "flakypipe",
+        pattern=r"^[\w:.-]{1,50}$",
+        description="The label of the issues. Warehouses that share a repository need one each.",
+    )
+
     @field_validator("notify_to", mode="before")
     @classmethod
     def _list_or_plain_text(cls, urls: object) -> object:

@@ -66,6 +66,9 @@ class Diagnoser:
             attempts += trials.run(start).attempts
         self._so_far = Diagnosis(attempts=attempts, message=alone.message or whole.message)
         if list(alone.attempts[:2]) == [False, True] and self._repeats(replace(start, repeats=2)):
+            # What the test does to itself, another may do to it, and only that fails in a run without repeats.
+            if trials.runner.can_run_alone and (found := self._by_order(whole, [False] * (_CONFIRMATIONS + 1))):
+                return found
             return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=replace(trials.pinned, repeats=2))
 
         # A test may be prepared by its own first attempt. If its outcome varies otherwise, order is not the cause.

@@ -98,7 +98,7 @@ class KnownTests:
         """Return the known flakes that the change edits, or whose polluters it edits, each with its polluters."""
         if not self._history.change.paths:
             return {}
-        known, edits = self._history.from_tables(polluters, {}), self._edits.editing_path
+        known, edits = self._history.from_tables(polluters, dict[str, Sequence[str]]()), self._edits.editing_path
         return {
             case.test_id: known.get(test[0], ())
             for test, case in self._cases.items()

@@ -6,8 +6,8 @@ from flakypipe.config import Settings
 from flakypipe.core.marks import Mark
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.signatures import is_withheld
-from flakypipe.core.text import named
-from flakypipe.history.breakages import Breakage, Row, Suspect
+from flakypipe.core.text import counted, duration, named
+from flakypipe.history.breakages import Breakage, Row, Suspect, troubled_runs
 
 _NAMES_SHOWN, _SUSPECTS_SHOWN, _RUNS_SHOWN, _LONGEST_LINE = 5, 3, 3, 500
 
@@ -45,6 +45,19 @@ def _suspect(suspect: Suspect, settings: Settings) -> str:
     request = f"#{suspect.pull_request}" if suspect.pull_request else ""
     link = settings.pull_request_link(suspect.pull_request) or settings.commit_link(suspect.commit)
     return " ".join(filter(None, [f"{suspect.blame:.0%}", suspect.commit, suspect.title or request, link]))
+
+
+def told_failure(verdict: Row, commit: str, settings: Settings) -> Iterator[str]:
+    """Give the start of a verdict's message, and a run in which it failed."""
+    if lines := message_of(verdict["message"] or "", settings, 3):
+        yield from ("Message:", *lines)
+    for run in filter(None, troubled_runs(verdict)[:1]):
+        yield f"Run: {settings.run_link(run, commit) or run}"
+
+
+def told_cost(red_runs: int, rerun_s: float | None) -> str:
+    """Reruns that took no time are reruns whose time is not known."""
+    return f"{counted(red_runs, 'run')} turned red" + (f", {duration(rerun_s)} of reruns" if rerun_s else "")
 
 
 def told_onset(rows: Sequence[Row], settings: Settings) -> Iterator[str]:

@@ -10,15 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.arrow import numbers, texts
-from flakypipe.core.diagnoses import Found
 from flakypipe.core.lookup import near, same_as, spellings
 from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import FlakypipeError
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST, Table
-from flakypipe.tables.flakes import FLAKE_ONSETS, FLAKE_SIGNATURES, NEXT_RUNS, QUARANTINE
-from flakypipe.tables.inputs import DIAGNOSES
+from flakypipe.tables.flakes import FLAKE_SIGNATURES, NEXT_RUNS, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
 
 Row = dict[str, Any]
@@ -36,9 +34,6 @@ class Record:
     failures: list[Row]
     signatures: list[Row]
     next_run: Row | None
-    # Its rows in `flake_onsets`, and what experiments found of it, newest first.
-    onset: list[Row]
-    diagnoses: list[Found]
     # The time, the commit and the row of its newest verdict that has a message.
     last_message: tuple[datetime, str, Row] | None
 
@@ -72,8 +67,6 @@ def read_records(history: Timeline, test_id: str, variant: str | None = None) ->
     status_row, held = ({row["variant"]: row for row in rows(table)} for table in (TESTS, QUARANTINE))
     failures = sorted(rows(FAILURES), key=lambda row: row["first_failed_at"], reverse=True)
     signatures = sorted(rows(FLAKE_SIGNATURES), key=lambda row: (-row["flakes"], row["signature"]))
-    onsets = rows(FLAKE_ONSETS)
-    found = sorted((Found(**row) for row in rows(DIAGNOSES)), key=lambda each: each.found_at, reverse=True)
     next_runs = {row["breakage_id"]: row for row in snapshot.read(NEXT_RUNS).to_pylist()}
 
     non_passing = pa.concat_tables(
@@ -98,8 +91,6 @@ def read_records(history: Timeline, test_id: str, variant: str | None = None) ->
             own_failures,
             own_signatures,
             next_runs.get(still_open),
-            [row for row in onsets if row["variant"] == name],
-            [each for each in found if f"{name}/".startswith(f"{each.variant}/") or not each.variant],
             last_messages.get(name),
         )
 

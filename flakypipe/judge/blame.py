@@ -171,7 +171,8 @@ def _links(codebase: Codebase, positions: Array) -> Iterator[tuple[int, Array]]:
     """Yield each of the commits whose changes are known, with the `Link` of every test to it."""
     changes = codebase.changes[codebase.changes["position"].isin(positions)]
     if reach := codebase.reach:
-        for at, paths in changes.groupby("position")["path"].agg(list).to_dict().items():
+        by_commit = changes.groupby("position")["path"].agg(list)
+        for at, paths in zip(by_commit.index, by_commit, strict=True):
             yield at, reach.of(dict.fromkeys(map(plain_path, paths)), codebase.commits["time"][at].timestamp()).link
 
 

@@ -53,6 +53,10 @@ def give_reasons(
 ) -> Array:
     cases, _, packages, root = fit.levels
     is_outage = cause == "infrastructure"
+    culprit = np.where(cause == "breakage", culprits.culprit, -1)
+    alike = pd.DataFrame(
+        {"cohort": packages.of_episode, "cause": cause, "culprit": culprit, "id": history.id_of_test[episodes.test]}
+    )
     facts = pd.DataFrame(
         {
             "cause": cause,
@@ -71,10 +75,9 @@ def give_reasons(
             "is_long": (cause == "unknown") & _is_part_of_a_long_failure(episodes, priors),
             "passes_elsewhere": fit.hit_variants.passes_elsewhere.astype(int) * is_outage,
             "other_variants": cases.variants[cases.of_episode] - 1,
-            "relatives": packages.episodes[packages.of_episode] - cases.episodes[cases.of_episode],
+            "relatives": alike.groupby(["cohort", "cause", "culprit"])["id"].transform("nunique").to_numpy() - 1,
             "others": (root.episodes[root.of_episode] - 1) * is_outage,
-            "other_flakes": _other_flakes(history, episodes, cause == "flake"),
-            "steps": history.tests["steps"].to_numpy()[episodes.test],
+            "other_flakes": _other_flakes(history, episodes, cause == "flake") > 0,
         }
     )
     example, kind = distinct_rows(facts)
@@ -103,9 +106,8 @@ def _reason(it: Any) -> str:
 
 
 def _record(it: Any) -> str:
-    if it.other_flakes:
-        return f"It has flaked {counted(it.other_flakes, 'other time')} in {counted(it.steps, 'run')}."
-    return f"It shows no other flake in {counted(it.steps, 'run')}."
+    """It gives no count, which would be of another span than the test's own figures."""
+    return "It has flaked at other times." if it.other_flakes else "It shows no other flake."
 
 
 def _signs_of_outage(it: Any) -> list[tuple[bool, str]]:

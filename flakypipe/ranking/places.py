@@ -41,7 +41,7 @@ class Places:
         known = np.count_nonzero(is_known)
         for key, number in {key: number for number, path in enumerate(paths) for key in _path_keys(path)}.items():
             if len(places := self.index[key]):
-                times_rarer = known / max(np.count_nonzero(is_known[places]), 1)
+                times_rarer = known / max(int(np.count_nonzero(is_known[places])), 1)
                 nearer = places[best[places] < times_rarer]
                 best[nearer], source[nearer] = times_rarer, number
         return best, source

@@ -48,7 +48,7 @@ def _split_of(selection: Selection) -> dict[str, Any] | None:
     """The probe knows tests by their node ids. One that is guessed wrong counts as new, in every shard alike."""
     if not (split := selection.split):
         return None
-    tests = sorted((test.test_id, test.file) for test in (*selection.picks, *selection.skipped))
+    tests = sorted((test.test_id, test.file) for some in (selection.picks, selection.skipped) for test in some)
     return vars(split) | {"shard_of": {node_id_of(*test): split.shard_of[test[0]] for test in tests}}
 
 

@@ -118,8 +118,8 @@ def _summary(value: Any) -> Any:
         return value
     for kind in (dict, list, set):
         if issubclass(type(value), kind):
-            size = kind.__len__(value)  # type: ignore[attr-defined]
-            members = dict.values(value) if kind is dict else kind.__iter__(value)  # type: ignore[attr-defined]
+            size = kind.__len__(value)
+            members = dict.values(value) if kind is dict else kind.__iter__(value)
             return size, size < _LONGEST_COMPARED and list(map(id, members))
     return id(value)
 

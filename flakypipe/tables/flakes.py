@@ -141,6 +141,7 @@ JUDGED_VERDICTS = Table(
         HINT,
         count("failed_in_a_row", "Its longest run of failed attempts."),
         count("red_runs", "CI runs in which it failed and never passed."),
+        Column("red_run_ids", TEXT, "Their ids, one a line."),
     ),
     is_published=False,
     is_sharded=True,

@@ -55,6 +55,7 @@ HEALTH_COLUMNS = tuple(
         share("flake_rate_high", "The high end of its 95% interval."),
         Column("rerun_s", NUMBER, "Time spent retrying it in the window, on any branch.", at_least=0),
         count("red_runs", "CI runs of the history in the window in which it flaked and never passed."),
+        count("red_runs_of_id", "The same over all its variants, with each CI run counted once."),
         Column("last_ran_at", TIME, "When it last passed or failed; skips and blocked runs do not count."),
         Column("is_gone", FLAG, "Its id is no longer reported: it was moved, removed, or made up for one run."),
         Column("reason", TEXT, "Why it has its status, in plain words.", is_free_text=True),

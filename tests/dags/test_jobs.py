@@ -21,7 +21,7 @@ def run_job(tmp_path, monkeypatch):
 
     def run(job, environment, shipped):
         (tmp_path / "variables.json").write_text(json.dumps(shipped))
-        is_stage = job not in ("backtest", "dataset", "notify", "report")
+        is_stage = job not in ("backtest", "dataset", "notify", "report", "tickets")
         monkeypatch.setattr("sys.argv", [job, *(["--run-id", "run"] if is_stage else [])])
         with (
             patch.dict(os.environ, environment, FLAKYPIPE_VARIABLES_FILE="variables.json"),

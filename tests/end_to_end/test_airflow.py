@@ -56,8 +56,18 @@ def dags_test(home, dags_folder, bucket, s3_endpoint):
     return run
 
 
-def test_the_dags_publish_what_a_local_run_does(dags_test, bucket, local_run):
+def test_of_two_repositories_one_fails_at_once_and_the_other_publishes_what_a_local_run_does(
+    dags_test, dags_folder, bucket, local_run
+):
+    places = '[{0}]\nsource = "{1}/source"\nwarehouse = "{1}/warehouse"\n'
+    listed = places.format("default", bucket) + places.format("shop", f"{bucket}/shop")
+    (dags_folder / "flakypipe_repositories.toml").write_text(listed)
     copy_to(local_run.source, f"{bucket}/source")
+    result = dags_test("flakypipe_shop_nightly")
+    assert result.returncode == 1
+    assert "/shop/source is empty" in result.stdout
+    assert result.stdout.count("Spark-Submit cmd") == 1
+
     result = dags_test("flakypipe_nightly", local_run.as_of)
     assert result.returncode == 0, result.stdout[-8000:]
 
@@ -79,12 +89,3 @@ def test_a_day_older_than_the_release_is_skipped_and_says_why(dags_test, bucket)
     assert result.returncode == 0, result.stdout[-8000:]
     assert "Nothing was published: this run is as of 2026-03-04" in result.stdout
     assert Warehouse(f"{bucket}/warehouse").published().release == release
-
-
-def test_a_listed_repository_fails_at_once_on_a_mistake_that_no_retry_can_mend(dags_test, dags_folder, bucket):
-    places = f'[shop]\nsource = "{bucket}/shop/source"\nwarehouse = "{bucket}/shop/warehouse"'
-    (dags_folder / "flakypipe_repositories.toml").write_text(places)
-    result = dags_test("flakypipe_shop_nightly")
-    assert result.returncode == 1
-    assert "/shop/source is empty" in result.stdout
-    assert result.stdout.count("Spark-Submit cmd") == 1

@@ -36,6 +36,9 @@ def serving(answer, tls=None):
         def do_POST(self):
             self.do_GET()
 
+        def do_PATCH(self):
+            self.do_GET()
+
         def log_message(self, *_):
             pass
 

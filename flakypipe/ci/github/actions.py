@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from flakypipe.ci.github.client import GitHub, GitHubError, Gone
 from flakypipe.ci.run_facts import DETACHED
 from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.core.titles import title_of
+from flakypipe.github import GitHub, GitHubError, Gone
 
 # Other events, such as workflow_run and issue_comment, name the default branch whatever code they check out.
 _TEST_THEIR_COMMIT = ("push", "schedule", "workflow_dispatch", "repository_dispatch", "merge_group", "release")
@@ -126,6 +126,11 @@ def _parsed(model: type[_Model], fields: object) -> _Model:
 def is_own(run: Run, repository: Repository) -> bool:
     """Say whether the run tested the commit that it names, in this repository. A deleted fork has no repository."""
     return run.event in _TEST_THEIR_COMMIT and bool(run.head_repository and run.head_repository.id == repository.id)
+
+
+def commit_of(run: Run) -> str:
+    """A pull request tests a trial merge that the API does not name. Only the attempts of one run surely share it."""
+    return f"{run.head_sha}-merge-{run.id}" if run.event.startswith("pull_request") else run.head_sha
 
 
 def branch_of(run: Run, repository: Repository, main_branch: str) -> str | None:

@@ -5,10 +5,9 @@ import random
 import re
 import time
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from flakypipe.ci.github.client import GitHub, GitHubError
+from flakypipe.github import GitHub, GitHubError
 
 _OURS = "<!-- flakypipe -->"
 _SECTION = re.compile(r"^<!-- flakypipe job (\w+) -->\r?\n", re.MULTILINE)
@@ -46,19 +45,7 @@ class Thread:
         if not all(isinstance(page, list) for page in pages):
             raise GitHubError(f"{self.github.api_url} answered with no list of comments.")
         comments = (comment for page in pages for comment in page)
-        return [each for each in comments if (each.get("body") or "").startswith(_OURS) and self._is_ours(each)]
-
-    def _is_ours(self, comment: dict[str, Any]) -> bool:
-        author = comment.get("user") or {}
-        return bool(author.get("login") == self._login if self._login else author.get("type") == "Bot")
-
-    @cached_property
-    def _login(self) -> str:
-        """This is empty for the token of a workflow or an app, which is no user's."""
-        try:
-            return str(self.github.call("GET", "user")["login"])
-        except GitHubError:
-            return ""
+        return [each for each in comments if (each.get("body") or "").startswith(_OURS) and self.github.is_ours(each)]
 
 
 def _sections(body: str) -> dict[str, str]:

@@ -18,12 +18,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from flakypipe.ci.git import origin_digest
-from flakypipe.ci.github.actions import Actions, Artifact, Repository, Run, branch_of, is_own, variants_of
-from flakypipe.ci.github.client import BrokenDownload, Gone
+from flakypipe.ci.github.actions import Actions, Artifact, Repository, Run, branch_of, commit_of, is_own, variants_of
 from flakypipe.ci.upload.runs import IMPORTED_KEY, store_imported, with_reports
 from flakypipe.ci.upload.sending import put_once
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
+from flakypipe.github import BrokenDownload, GitHubError, Gone
 from flakypipe.readers.content import Content
 from flakypipe.readers.reports import is_report, limits
 from flakypipe.readers.reports.detection import HEAD_BYTES
@@ -60,9 +60,11 @@ class Choice:
     variant_pattern: re.Pattern[str] | None
     main_branch: str
 
+    def is_recent(self, artifact: Artifact) -> bool:
+        return not (self.since and artifact.created_at) or artifact.created_at >= self.since
+
     def wants(self, artifact: Artifact) -> bool:
-        is_recent = not (self.since and artifact.created_at) or artifact.created_at >= self.since
-        return is_recent and any(fnmatchcase(artifact.name.lower(), name.lower()) for name in self.names)
+        return self.is_recent(artifact) and any(fnmatchcase(artifact.name.lower(), name.lower()) for name in self.names)
 
 
 class Import:
@@ -74,6 +76,8 @@ class Import:
         self._stored = _Stored(store)
         self._starts: dict[tuple[int, int], datetime | None] = {}
         self._told_at = time.monotonic()
+        # What was listed before an error is fetched all the same.
+        self._listing_error: GitHubError | None = None
         self.counts: Counter[Status] = Counter()
 
     def run(self) -> None:
@@ -107,12 +111,20 @@ class Import:
                 if (failures := failures + isinstance(error, BrokenDownload)) == _MOST_FAILURES_IN_A_ROW:
                     raise
             self._progress(f"{done:,} of {len(pending):,} fetched, up to {run.created_at:%Y-%m-%d}.")
+        if self._listing_error:
+            raise self._listing_error
 
     def _listed(self) -> list[tuple[Artifact, Run]]:
         artifacts: dict[int, Artifact] = {}  # A new artifact shifts the pages, so that one can come twice.
-        for page in self._actions.artifacts():
-            artifacts |= {artifact.id: artifact for artifact in page}
-            self._progress(f"{counted(len(artifacts), 'artifact')} listed.")
+        try:
+            for page in self._actions.artifacts():
+                artifacts |= {artifact.id: artifact for artifact in page}
+                self._progress(f"{counted(len(artifacts), 'artifact')} listed.")
+                # The newest come first.
+                if page and not any(map(self._choice.is_recent, page)):
+                    break
+        except GitHubError as error:
+            self._listing_error = error
         run_ids = {}
         for artifact in artifacts.values():
             if artifact.expired:
@@ -140,8 +152,8 @@ class Import:
             return Status.KNOWN
         if run.status not in (None, "completed"):
             return Status.UNFINISHED  # Its own upload may be yet to come.
-        # A pull request tests a trial merge, which must not count for a commit of main that it happens to name.
-        is_posing = run.head_sha in main_commits and not is_own(run, self._repository)
+        # A fork's run must not count for a commit of main that it happens to name.
+        is_posing = commit_of(run) in main_commits and not is_own(run, self._repository)
         if is_posing or branch_of(run, self._repository, self._choice.main_branch) is None:
             return Status.UNCLEAR
         return Status.TOO_LARGE if artifact.size_in_bytes > self._choice.most_bytes else None
@@ -154,7 +166,7 @@ class Import:
             attempt, started_at = self._attempt_of(artifact, run) if reports else (None, None)
             manifest = RunManifest(
                 uploaded_at=datetime.now(UTC),
-                commit=run.head_sha,
+                commit=commit_of(run),
                 time=started_at,
                 branch=branch_of(run, self._repository, self._choice.main_branch) or "",
                 run_id=str(run.id),

@@ -37,7 +37,7 @@ def divide(selection: Selection, split: Split) -> Selection:
     cost: dict[str, float] = defaultdict(float)
     for pick, each in zip(selection.picks, costs(durations).tolist(), strict=True):
         cost[pick.test_id] += each
-    loads, shard_of = [(0.0, number + 1) for number in range(split.count)], {}
+    loads, shard_of = [(0.0, number + 1) for number in range(split.count)], dict[str, int]()
     units = _units([*selection.picks, *selection.skipped], cost, math.fsum(cost.values()) / split.count)
     for length, unit in sorted(((math.fsum(cost[it] for it in unit), unit) for unit in units), reverse=True):
         load, number = loads[0]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from flakypipe.cli.options import config_option, warehouse_option
+from flakypipe.cli.options import config_option, text_or_json_option, warehouse_option
 from flakypipe.cli.output import notice
 from flakypipe.core.diagnoses import Found, Kind
 from flakypipe.core.privacy import mask_text
@@ -26,7 +26,7 @@ _SHARED = (
     click.argument("words", nargs=-1, required=True, metavar="-- COMMAND..."),
     click.option("--reports", multiple=True, required=True, metavar="PATH", help="Where the command writes reports."),
     click.option("--time-limit", default="30m", show_default=True, help="When to stop, with the best answer so far."),
-    click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text"),
+    text_or_json_option,
     click.option("--source", "--to", metavar="SOURCE", help="Where to send what is found, for the night to remember."),
     click.option("--variant", default="", envvar="FLAKYPIPE_VARIANT", help="The platform or configuration."),
     click.option("--rerun-command", metavar="TEMPLATE", help="For another runner, how to run some tests: 'run {id}'."),
@@ -191,7 +191,9 @@ def bisect(good: str | None, bad: str, record: bool, **options: Any) -> None:
     from flakypipe.diagnosis.hints import from_tables, suspects_of
 
     task = _Task(needs_source=record, **options)
-    suspected = from_tables(task.settings, lambda tables: suspects_of(task.stored_id, tables), {}, notice)
+    suspected = from_tables(
+        task.settings, lambda tables: suspects_of(task.stored_id, tables), dict[str, float](), notice
+    )
     line = task.repository.run("rev-list", "--first-parent", task.commit(bad), "--").split()
     if not good and suspected.keys().isdisjoint(line[:-1]):
         raise ConfigError("The tables name no suspect among these commits, so give --good.")

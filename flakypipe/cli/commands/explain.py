@@ -4,21 +4,25 @@ from pathlib import Path
 
 import click
 
-from flakypipe.cli.options import config_option, warehouse_option
+from flakypipe.cli.options import config_option, text_or_json_option, warehouse_option
+from flakypipe.cli.output import print_json
 
 
 @click.command()
 @click.argument("test_id")
 @click.option("--variant", help="Only this variant. Default: all of them.")
 @click.option("--last", type=click.IntRange(min=1), default=200, show_default=True, help="How many verdicts to show.")
+@text_or_json_option
 @warehouse_option
 @config_option
-def command(test_id: str, variant: str | None, last: int, warehouse: str | None, config: Path | None) -> None:
+def command(
+    test_id: str, variant: str | None, last: int, output_format: str, warehouse: str | None, config: Path | None
+) -> None:
     """Show the history of TEST_ID as a strip of marks, its status, and what happened.
 
     TEST_ID may be as the runner prints it, such as tests/test_cart.py::test_totals or CartTest#adds.
     """
-    from flakypipe.cli.explanation import explain
+    from flakypipe.cli.explanation import as_json, explain
     from flakypipe.config import load_settings
     from flakypipe.core.identity import normalise
     from flakypipe.core.text import printable
@@ -29,4 +33,7 @@ def command(test_id: str, variant: str | None, last: int, warehouse: str | None,
     settings = load_settings(config, warehouse=warehouse)
     history = Timeline.of(Warehouse(settings.warehouse).published())
     records = read_records(history, find_test(history, test_id, settings.aliases), variant and normalise(variant))
-    click.echo("\n".join(map(printable, explain(history, records, settings, last))))
+    if output_format == "json":
+        print_json(as_json(history, records, settings, last))
+    else:
+        click.echo("\n".join(map(printable, explain(history, records, settings, last))))

@@ -1,6 +1,5 @@
 """flakypipe import-github"""
 
-import os
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,59 +7,12 @@ from pathlib import Path
 import click
 
 from flakypipe.cli.commands.upload import to_option
+from flakypipe.cli.github_address import address_option, api_and_token
 from flakypipe.cli.options import config_option
 from flakypipe.cli.output import notice
 from flakypipe.core.text import counted
-from flakypipe.errors import ConfigError
 
-_PUBLIC_API = "https://api.github.com"
-_TOKENS, _ENTERPRISE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN"), ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _NEEDED = "GITHUB_TOKEN or GH_TOKEN must hold a token that may read the repository's Actions."
-_ADDRESS = re.compile(
-    r"(?:(?P<scheme>https?)://(?:[^/]*@)?(?P<host>[\w.-]+(?::\d+)?)/|git@(?P<ssh_host>[\w.-]+):)?"
-    r"(?P<name>[\w-][\w.-]*/(?!\.+/?$)[\w.-]+?)(?:\.git)?/?",
-    re.IGNORECASE,
-)
-
-
-def _address(_context: click.Context, _parameter: click.Parameter, text: str) -> tuple[str, str]:
-    """Return the repository's name, and its server's API if the text is the address of a page or a clone."""
-    found = _ADDRESS.fullmatch(text.strip())
-    if not found:
-        raise click.BadParameter("write it as acme/shop or https://HOST/acme/shop")
-    host = (found["host"] or found["ssh_host"] or "").lower()
-    if host in ("github.com", "www.github.com"):
-        return found["name"], _PUBLIC_API
-    if host.endswith(".ghe.com"):
-        return found["name"], f"https://api.{host}"
-    return found["name"], host and f"{(found['scheme'] or 'https').lower()}://{host}/api/v3"
-
-
-def _api_and_token(flag: str, of_address: str) -> tuple[str, str]:
-    """Choose the API, and a token that is meant for it. The variables are those of GitHub Actions and of `gh`."""
-    of_job, enterprise_host = _variable("GITHUB_API_URL"), _variable("GH_HOST").lower()
-    is_elsewhere = not flag and of_address and of_job and _host(of_address) != _host(of_job)
-    api = of_address if is_elsewhere else flag or of_job or of_address or _PUBLIC_API
-    host = _host(api)
-    is_enterprise = host != _host(_PUBLIC_API) and not host.endswith(".ghe.com") and enterprise_host in ("", host)
-    names = [*(_ENTERPRISE_TOKENS if is_enterprise else ()), *(() if is_elsewhere else _TOKENS)]
-    token = next(filter(None, map(_variable, names)), "")
-    if is_elsewhere and not token:
-        raise ConfigError(
-            f"GITHUB_API_URL says that GITHUB_TOKEN is for {_host(of_job)}, so it is not sent to {host}. "
-            f"Put a token for {host} in it, and give --api-url {api}."
-        )
-    return api, token
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
-
-
-def _host(api: str) -> str:
-    if not (found := re.match(r"https?://([^/\s]+)", api)):
-        raise ConfigError("The address of GitHub's API must start with https:// or http://.")
-    return found[1].lower()
 
 
 def _pattern(_context: click.Context, _parameter: click.Parameter, text: str | None) -> re.Pattern[str] | None:
@@ -71,7 +23,7 @@ def _pattern(_context: click.Context, _parameter: click.Parameter, text: str | N
 
 
 @click.command()
-@click.argument("address", metavar="OWNER/REPO", callback=_address)
+@click.argument("address", metavar="OWNER/REPO", callback=address_option)
 @to_option
 @click.option("--artifacts", multiple=True, metavar="WILDCARD", help="Only artifacts with such a name. Repeatable.")
 @click.option("--days", type=click.IntRange(1, 36500), help="Only artifacts of the last so many days. Default: all.")
@@ -95,14 +47,14 @@ def command(
     to resume or catch up; it adds nothing twice.
     """
     from flakypipe.ci.github.actions import Actions
-    from flakypipe.ci.github.client import Forbidden, GitHub, GitHubError, Gone
     from flakypipe.ci.github.importing import Choice, Import, Status
     from flakypipe.ci.upload.sending import open_source
     from flakypipe.config import load_settings
+    from flakypipe.github import Forbidden, GitHub, GitHubError, Gone
 
     settings = load_settings(config, source=to or None)
     store, (name, api_of_address) = open_source(settings), address
-    api_url, token = _api_and_token(api_url.strip(), api_of_address)
+    api_url, token = api_and_token(api_url.strip(), api_of_address)
     if not token:
         notice("Warning: neither GITHUB_TOKEN nor GH_TOKEN is set, and GitHub gives artifacts only to a token.")
     actions = Actions(GitHub(api_url, token, on_wait=notice), name)

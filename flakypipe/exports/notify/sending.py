@@ -7,11 +7,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import apprise
+from apprise.plugins.custom_json import NotifyJSON
 from pydantic import BaseModel, ValidationError
 
 from flakypipe.config import Settings
@@ -105,6 +106,8 @@ _MARKUP = re.compile(r"@|<(?=[!#]|at\b|users/|\w+://)|\](?=\()")
 class Tally:
     sent: int = 0
     unsent: int = 0
+    # Each event that was due at a destination, with that destination's number and whether it was taken.
+    events: list[Row] = field(default_factory=list)
 
 
 def notify(settings: Settings, dry_run: bool = False) -> Tally:
@@ -132,12 +135,13 @@ def notify(settings: Settings, dry_run: bool = False) -> Tally:
     for number, (url, service) in enumerate(services.items(), 1):
         receipts, name = Receipts(snapshot.store, url, snapshot.release.as_of), f"Destination {number} ({_scheme(url)})"
         due = [each for each in events if receipts.is_due(each["event_id"], each["day"]) and url in destinations(each)]
+        tally.events += (told := [each | {"destination": number, "is_sent": False} for each in due])
         if dry_run:
             for batch in _batches(due):
                 log.info("%s would get:\n%s\n%s", name, *_worded(batch, settings))
             continue
         try:
-            sent = _deliver(service, due, receipts, settings)
+            sent = _deliver(service, told, receipts, settings)
         except WriteConflict:
             log.warning("%s is being sent its events by another run.", name)
             continue
@@ -154,16 +158,25 @@ def _deliver(service: apprise.Apprise, due: list[Row], receipts: Receipts, setti
     sent = failures = 0
     for batch in _batches(due):
         (title, body), style = _worded(batch, settings), _STYLES[batch[0]["kind"]][1]
+        for server in service:
+            if isinstance(server, NotifyJSON):
+                server.payload_extras["events"] = list(map(_fields, batch))
         with receipts.sending() as delivered:
             for pause in (0, *_PAUSES_S):
                 time.sleep(pause)
                 if is_sent := bool(service.notify(body, title, style, apprise.NotifyFormat.TEXT)):
                     delivered |= {event["event_id"]: event["day"] for event in batch}
                     break
+        for event in batch:
+            event["is_sent"] = is_sent
         sent, failures = sent + is_sent * len(batch), 0 if is_sent else failures + 1
         if failures == _MOST_FAILURES_IN_A_ROW:
             break
     return sent
+
+
+def _fields(event: Row) -> Row:
+    return {name: event[name] and mask_text(str(event[name])) for name in EVENTS.names}
 
 
 def _batches(events: Sequence[Row]) -> Iterator[list[Row]]:
@@ -195,6 +208,10 @@ def _service(url: str, number: int) -> apprise.Apprise:
         raise ConfigError(
             f"Apprise cannot use destination {number} ({_scheme(url)}). A plain webhook is jsons://HOST/PATH."
         )
+    for server in service:
+        # A service refuses a message over its limit.
+        if "overflow=" not in url:
+            server.overflow_mode = apprise.OverflowMode.SPLIT
     return service
 
 

@@ -11,7 +11,7 @@ from flakypipe.history.breakages import Breakage, Breakages
 from flakypipe.tables.flakes import NEXT_RUNS
 from flakypipe.tables.inputs import CHANGES
 
-_OPEN_SHOWN, _OTHERS_SHOWN, _TESTS_SHOWN = 100, 25, 5
+_OPEN_SHOWN, _OTHERS_SHOWN, _TESTS_SHOWN, _LARGEST_DRAWN = 100, 25, 5, 2
 SUSPECTS_SHOWN = 3
 
 
@@ -23,6 +23,8 @@ class ShownBreakages:
     open: list[Breakage]
     new: list[Breakage]
     recently_fixed: list[Breakage]
+    # The grid draws these: the largest that its span has, then the newest.
+    in_grid: list[Breakage]
     next_runs: dict[str, Row]
     # Those that the likeliest suspects changed, by commit.
     files: dict[str, list[str]]
@@ -51,11 +53,22 @@ def read_breakages(period: Period, running: pa.Array) -> ShownBreakages:
     fixed.sort(key=lambda each: each.size, reverse=True)
     taken = {each.name for each in (*still_open, *fixed)}
     others = [each for each in newest if each.name not in taken]
-    shown = [*still_open[:_OPEN_SHOWN], *fixed[:_OTHERS_SHOWN], *others[:_OTHERS_SHOWN]]
+    first_drawn = period.drawn["position"][0].as_py() if len(period.drawn) else 0
+    in_span = [each for each in newest if each.state == "open" or _ends_after(each, first_drawn, len(period.commits))]
+    largest = sorted(in_span, key=lambda each: each.size, reverse=True)[:_LARGEST_DRAWN]
+    in_grid = list({each.name: each for each in (*largest, *in_span[:_OTHERS_SHOWN])}.values())
+    shown = [*still_open[:_OPEN_SHOWN], *fixed[:_OTHERS_SHOWN], *others[:_OTHERS_SHOWN], *in_grid]
+    shown = list({each.name: each for each in shown}.values())
     breakages.describe(shown)
     new = [each for each in newest if each.began_at >= period.news_start]
     next_runs = {row["breakage_id"]: row for row in period.history.snapshot.read(NEXT_RUNS).to_pylist()}
-    return ShownBreakages(shown, newest, still_open, new, fixed, next_runs, _files(period, shown))
+    return ShownBreakages(shown, newest, still_open, new, fixed, in_grid, next_runs, _files(period, shown))
+
+
+def _ends_after(breakage: Breakage, position: int, commits: int) -> bool:
+    """A failure that was never fixed ends past the last commit, so there its start counts."""
+    first, end = (breakage.failures[name].to_numpy() for name in ("first", "end"))
+    return bool(((first >= position) | ((end > position) & (end < commits))).any())
 
 
 def _files(period: Period, breakages: list[Breakage]) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """Vega-Lite charts, drawn as SVG here so that the page needs no script for them."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 
 import vl_convert
@@ -25,6 +25,7 @@ _STRATEGY_COLOURS = {"flakypipe": BLUE, "most recently failed": ORANGE, "most of
 _LINE, _POINT = {"type": "line", "aria": False}, {"type": "point", "filled": True, "size": 70, "opacity": 1}
 # A file extension may hold a character that XML forbids.
 _LENIENT = etree.XMLParser(recover=True)
+_AS_TEXT = Markup('<details class="as-text quiet"><summary>Show the chart as text</summary><ul>{}</ul></details>')
 _STYLE = {
     "background": None,
     "font": "Helvetica, Arial, sans-serif",
@@ -36,14 +37,11 @@ _STYLE = {
 }
 
 
-def outcomes_chart(daily: list[Row], release: Release) -> Markup:
+def outcomes_chart(counts: Counter[tuple[date, str]], release: Release) -> Markup:
     days = [f"{release.window_start + timedelta(days=number)}" for number in range(release.window_days)]
-    sums: Counter[tuple[str, str]] = Counter()
-    for row in (row for row in daily if row["owner"]):
-        sums[f"{row['day']}", row["owner"]] += row["results"]
     rows = [
-        {"day": day, "owner": owner, "n": n, "tip": f"{day}: {counted(n, 'result')} for {owner}"}
-        for (day, owner), n in sorted(sums.items())
+        {"day": f"{day}", "owner": owner, "n": n, "tip": f"{day}: {counted(n, 'result')} for {owner}"}
+        for (day, owner), n in sorted(counts.items())
     ]
     labels = {"labelExpr": "utcFormat(toDate(datum.value), '%b %-d')", "ticks": False, "labelPadding": 6}
     encoding = {
@@ -175,4 +173,5 @@ def _drawn(rows: list[Row], encoding: Row, **specification: Any) -> Markup:
     for mark in svg.iterfind(".//*[@aria-label]"):
         if "role-mark" in next(mark.iterancestors()).get("class", ""):
             etree.SubElement(mark, "{http://www.w3.org/2000/svg}title").text = mark.get("aria-label")
-    return Markup(etree.tostring(svg, encoding="unicode"))
+    as_text = Markup().join(Markup("<li>{}</li>").format(row["tip"]) for row in rows)
+    return Markup(etree.tostring(svg, encoding="unicode")) + _AS_TEXT.format(as_text)

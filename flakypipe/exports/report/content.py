@@ -20,6 +20,7 @@ from flakypipe.exports.report.scan import Row
 from flakypipe.exports.report.statuses import is_judged_by_model, read_statuses
 from flakypipe.exports.report.upkeep import Upkeep, read_backtest, read_upkeep
 from flakypipe.history.breakages import running_tests
+from flakypipe.history.causes import Causes
 from flakypipe.history.owners import Owners
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import PROJECT_STATUS, SCORECARD
@@ -71,18 +72,17 @@ def gather(snapshot: Snapshot, settings: Settings) -> PageContent:
     statuses = read_statuses(snapshot, period, running, flakes.by_test)
     listing = read_listing(statuses, breakages, owners, marks, settings.report_max_tests)
 
+    causes = Causes(snapshot)
     histories = Histories(snapshot, period, [each["key"] for test in listing.tests for each in test["variants"]])
     for test in listing.tests:
-        events = histories.events[test["test_id"]]
         test["strip"] = histories.strip(each["key"] for each in test["variants"])
-        test["last_breakage_id"] = next((event["breakage_id"] for event in events if event["breakage_id"]), None)
         test["is_muted"] = any(mute.test_id == test["test_id"] for mute in mutes)
-        test["details"] = details_of(test, histories, marks, settings)
+        test["details"] = details_of(test, histories, marks, causes, settings)
 
     daily, backtest = trends.daily_outcomes(snapshot), read_backtest(snapshot)
     extensions, extension_count = trends.extension_rates(snapshot)
     drawn = {
-        "outcomes": charts.outcomes_chart(daily, snapshot.release),
+        "outcomes": charts.outcomes_chart(trends.daily_trouble(period.history, daily), snapshot.release),
         "extensions": charts.extensions_chart(extensions),
         "backtest": charts.backtest_chart(backtest) if backtest else Markup(),
         **_monthly_charts(period, by_model),

@@ -1,29 +1,29 @@
 """What the page's script knows of a test, and shows when it is opened."""
 
-import hashlib
 from collections.abc import Sequence
 
 from flakypipe.config import Settings
 from flakypipe.core.hashes import short
 from flakypipe.core.marks import Mark
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
-from flakypipe.core.privacy import mask_id
-from flakypipe.core.text import counted
+from flakypipe.core.text import counted, duration
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import STATUSES
 from flakypipe.exports.report.scan import Row
-from flakypipe.exports.report.wording import day, duration, masked, percent, shown
+from flakypipe.exports.report.wording import day, masked, percent, shown
 from flakypipe.history.breakages import troubled_runs
-from flakypipe.history.formatting import told_mark
+from flakypipe.history.causes import Causes
+from flakypipe.history.formatting import told_cost, told_mark
 
 _RUNS_SHOWN, _VARIANTS_SHOWN, _MARKS_SHOWN = 3, 40, 5
 
 
-def details_of(test: Row, histories: Histories, marks: Sequence[Mark], settings: Settings) -> Row:
+def details_of(test: Row, histories: Histories, marks: Sequence[Mark], causes: Causes, settings: Settings) -> Row:
     own_marks = [mark for mark in marks if mark.test_id == test["test_id"]][:_MARKS_SHOWN]
     facts = [
         ("Owners", shown(" ".join(test["owners"]))),
         ("File", shown(test["file"])),
+        *((name, masked(text)) for name, text in causes.of(test["test_id"], settings)),
         *((f"Mark of {day(mark.marked_at)}", shown(told_mark(mark))) for mark in own_marks),
     ]
     return {
@@ -45,9 +45,6 @@ def _variant(row: Row, test: Row, histories: Histories) -> Row:
     is_plain = row["status"] == "healthy" and not row["transitions"] and not row["held_since"] and test["all"] > 1
     return {
         "name": shown(row["variant"]),
-        # Pages used to link to a test on a variant by this hash, and people have kept those links.
-        # That of a secret would confirm a guess at it.
-        "anchor": hashlib.sha256(mask_id(row["key"]).encode()).hexdigest()[:12],
         "status": row["status"],
         "reason": f"It no longer runs, and was broken when it last did. {reason}"
         if row["status"] == "stopped"
@@ -65,8 +62,7 @@ def _facts(test: Row) -> list[tuple[str, str | None]]:
     if test["flakes"]:
         low, high = percent(test["flake_rate_low"]), percent(test["flake_rate_high"])
         rate = f"{percent(test['flake_rate'])} (95% interval {low} to {high})"
-        cost = f"{counted(test['red_runs'], 'run')} turned red"
-        cost += f", {duration(test['rerun_s'])} of reruns" if test["rerun_s"] else ""
+        cost = told_cost(test["red_runs"], test["rerun_s"])
     return [
         ("Flake rate", rate),
         ("Cost", cost),

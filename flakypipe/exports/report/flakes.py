@@ -1,8 +1,10 @@
 """When tests flaked, and how many commits that touched."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +19,7 @@ from flakypipe.warehouse import Snapshot
 
 # A test is newly flaky only if it has no earlier flake in this many windows.
 REMEMBERED_WINDOWS = 3
+_FEWEST_COMMITS = 5
 
 
 @dataclass(frozen=True)
@@ -26,17 +29,19 @@ class Flakes:
     # Of the window's tested commits. Only the model tells which flakes turned a run red.
     commits: int
     red_commits: int
+    # This says in a sentence whether flakiness is rising or falling.
+    trend: str
 
 
 def read_flakes(snapshot: Snapshot, period: Period, by_model: bool) -> Flakes:
     since = period.end - REMEMBERED_WINDOWS * (period.end - period.window_start)
-    touched: set[int] = set()
+    touched = Counter[int]()
     red: set[int] = set()
 
     def dated() -> Iterator[pa.Table]:
         for part in (_judged if by_model else _by_rule)(snapshot, period):
             rows = part.filter(pc.field("at") >= since)
-            touched.update(rows["position"].unique().to_pylist())
+            touched.update({each["values"]: each["counts"] for each in pc.value_counts(rows["position"]).to_pylist()})
             if by_model:
                 red.update(rows.filter(pc.field("red_runs") > 0)["position"].unique().to_pylist())
             is_episode = pc.and_(rows["is_first"], pc.greater_equal(rows["at"], period.window_start))
@@ -45,7 +50,23 @@ def read_flakes(snapshot: Snapshot, period: Period, by_model: bool) -> Flakes:
 
     by_test = totals(dated(), ["key"], {"first_flake_at": "min", "last_flake_at": "max", "episodes": "sum"})
     window = set(period.tested_in_window["position"].to_pylist())
-    return Flakes(by_test, len(touched & window), len(red & window))
+    return Flakes(by_test, len(touched.keys() & window), len(red & window), _trend(period, touched))
+
+
+def _trend(period: Period, flakes: Counter[int]) -> str:
+    """Compare the window with the one before, or a short history's two halves. One bad commit counts once."""
+    start = period.window_start - (period.end - period.window_start)
+    before = period.tested.filter((pc.field("time") >= start) & (pc.field("time") < period.window_start))
+    after, spans = period.tested_in_window, "in this window, against {} in the one before"
+    if len(before) < _FEWEST_COMMITS:
+        before, after = after[: len(after) // 2], after[len(after) // 2 :]
+        spans = "in the later half of this window, against {} in the earlier"
+    if min(len(before), len(after)) < _FEWEST_COMMITS:
+        return "There are too few commits to tell whether flakiness is rising or falling."
+    old, new = (np.array([flakes[at] for at in rows["position"].to_pylist()]) for rows in (before, after))
+    rise, error = new.mean() - old.mean(), np.sqrt(old.var(ddof=1) / len(old) + new.var(ddof=1) / len(new))
+    course = "neither clearly rising nor falling" if abs(rise) <= 2 * error else "rising" if rise > 0 else "falling"
+    return f"Flakiness is {course}: {new.mean():,.2f} flakes a commit {spans.format(f'{old.mean():,.2f}')}."
 
 
 def _judged(snapshot: Snapshot, _period: Period) -> Iterator[pa.Table]:

@@ -1,11 +1,12 @@
 """The rows of the test-by-commit grid, grouped so that tests which fail together lie together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from flakypipe.exports.report.histories import Mark
 from flakypipe.exports.report.scan import Row
+from flakypipe.history.breakages import Breakage
 
 Group = list[Row]
 
@@ -18,19 +19,26 @@ class Band:
     groups: list[Group]
 
 
-def grid_bands(tests: list[Row]) -> list[Band]:
-    """`tests` come costliest first. One that both broke and is flaky has a row in each band."""
-    broke = [test for test in tests if _last_broken(test) >= 0]
-    flaky = [test for test in tests if test["flaky"] and _last(test, Mark.flake) >= 0]
-    placed = {test["test_id"] for test in (*broke, *flaky)}
+def grid_bands(tests: list[Row], breakages: Sequence[Breakage]) -> list[Band]:
+    """`tests` come costliest first. A test in the first band is in one of the breakages, which come by priority."""
+    undrawn = {test["test_id"]: test for test in tests if _last_broken(test) >= 0}
+    broke, room = list[tuple[Breakage, Group]](), _ROWS_OF_BAND
+    for breakage in breakages:
+        if ids := [each for each in breakage.test_ids if each in undrawn][: min(room, _ROWS_OF_GROUP)]:
+            broke.append((breakage, list(map(undrawn.pop, ids))))
+            room -= len(ids)
+    placed = {test["test_id"] for _, group in broke for test in group}
+    # The summary calls these broken, so the grid must not call them flaky.
+    failing = [test for test in tests if test["broken"] and test["test_id"] not in placed]
+    flaky = [test for test in tests if test["flaky"] and not test["broken"] and _last(test, Mark.flake) >= 0]
+    placed |= {test["test_id"] for test in (*failing, *flaky)}
     others = [test for test in tests if test["test_id"] not in placed and _last_other(test) >= 0]
 
-    breakages = _grouped(broke, lambda test: test["last_breakage_id"] or _last_broken(test))
-    newest = sorted(breakages, key=lambda group: (-max(map(_last_broken, group)), -len(group)))
     clusters = _grouped(flaky, lambda test: test["cluster_id"] or test["test_id"])
     outages = sorted(_grouped(others, _last_other), key=lambda group: -_last_other(group[0]))
     bands = [
-        Band("Broke", _fitting(newest, _ROWS_OF_BAND)[::-1]),
+        Band("Broke", [group for _, group in sorted(broke, key=lambda each: each[0].began_at)]),
+        Band("Also failing now", [[test] for test in failing[: 2 * _ROWS_OF_GROUP]]),
         Band("Flaky", _fitting(clusters, _ROWS_OF_BAND)),
         Band("Other trouble", _fitting(outages, 2 * _ROWS_OF_GROUP)),
     ]

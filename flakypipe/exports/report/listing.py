@@ -21,7 +21,7 @@ UNOWNED = "(no owner)"
 STATUSES = ("broken", "blocked", "flaky", "stopped", "unknown", "healthy")
 
 _COUNTED = (*STATUSES, "quarantined", "all")
-_SUMMED = ("red_runs", "rerun_s", "flakes", "transitions", "episodes")
+_COSTS = ("red_runs", "rerun_s", "flakes", "transitions", "episodes")
 # Places are dealt in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
 _SHARES = {"new": 2, "calmed": 1, "example": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
 _PLACES_OF_AN_OWNER = 5
@@ -121,11 +121,12 @@ def _across_variants(statuses: pa.Table, examples: list[str]) -> pa.Table:
     rows = with_columns(
         statuses,
         **{name: flags.cast(pa.int64()) for name, flags in is_so.items()},
-        **{name: statuses[name].fill_null(0) for name in _SUMMED},
+        **{name: statuses[name].fill_null(0) for name in _COSTS if name != "red_runs"},
+        red_runs=pc.coalesce(statuses["red_runs_of_id"], statuses["red_runs"], 0),
         flaky_rerun_s=pc.if_else(pc.greater(statuses["flakes"], 0), statuses["rerun_s"], 0.0).fill_null(0),
     )
-    how = dict.fromkeys((*is_so, *_SUMMED, "flaky_rerun_s"), "sum") | {"first_flake_at": "min", "flaked_before": "any"}
-    how |= dict.fromkeys(("flake_rate", "last_flake_at", "file", "runner"), "max")
+    how = dict.fromkeys((*is_so, *_COSTS, "flaky_rerun_s"), "sum") | {"first_flake_at": "min", "flaked_before": "any"}
+    how |= dict.fromkeys(("red_runs", "flake_rate", "last_flake_at", "file", "runner"), "max")
     rows = rows.group_by("test_id", use_threads=False).aggregate(list(how.items())).rename_columns(["test_id", *how])
     has = {name: pc.greater(rows[name], 0) for name in (*STATUSES, "quarantined", "transitions")}
     kind = first_true(
@@ -138,7 +139,7 @@ def _across_variants(statuses: pa.Table, examples: list[str]) -> pa.Table:
     )
     status = first_true("healthy", **{name: has[name] for name in STATUSES})
     rows = with_columns(rows, kind=kind, status=status, is_troubled=pc.not_equal(status, "healthy"))
-    return rows.sort_by([*((name, "descending") for name in ("is_troubled", *_SUMMED)), ("test_id", "ascending")])
+    return rows.sort_by([*((name, "descending") for name in ("is_troubled", *_COSTS)), ("test_id", "ascending")])
 
 
 def _chosen(kinds: list[str], by_owner: Iterable[list[int]], limit: int) -> list[int]:

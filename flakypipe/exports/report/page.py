@@ -2,16 +2,22 @@
 
 import base64
 import hashlib
+import logging
+import operator
+import re
+from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
 from urllib.parse import quote
 
+import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from flakypipe.config import Settings
 from flakypipe.core.hashes import short
-from flakypipe.core.text import counted, counted_tests, named
+from flakypipe.core.text import counted, counted_tests, duration, named
+from flakypipe.errors import StorageError
 from flakypipe.exports.report import charts, trends, wording
 from flakypipe.exports.report.breakages import SUSPECTS_SHOWN
 from flakypipe.exports.report.content import PageContent, gather
@@ -23,11 +29,16 @@ from flakypipe.history.formatting import told_mark
 from flakypipe.storage import open_store
 from flakypipe.warehouse import Snapshot, Warehouse
 
+log = logging.getLogger("flakypipe")
+
 MOST_BYTES = 5_000_000
 
 
 def render_report(snapshot: Snapshot, settings: Settings) -> bytes:
-    content = gather(snapshot, settings)
+    return _fitted(gather(snapshot, settings), settings)
+
+
+def _fitted(content: PageContent, settings: Settings) -> bytes:
     environment, tests = _environment(content, settings), content.listing.tests
     while len(page := _render(environment, content, tests)) >= MOST_BYTES and tests:
         tests = tests[: int(len(tests) * 0.9 * MOST_BYTES / len(page))]
@@ -63,7 +74,11 @@ def _render(environment: Environment, content: PageContent, listed: list[Row]) -
         **vars(content),
         tests=tests,
         listed={test["test_id"]: test for test in tests},
-        bands=grid_bands(tests),
+        bands=grid_bands(tests, content.breakages.in_grid),
+        bands_of={
+            owner: grid_bands([test for test in tests if owner in test["owners"]], content.breakages.shown)
+            for owner in listing.owners
+        },
         script_data=data,
     )
     return page.encode()
@@ -83,13 +98,14 @@ def _environment(content: PageContent, settings: Settings) -> Environment:
         masked=wording.masked,
         number=wording.number,
         percent=wording.percent,
-        duration=wording.duration,
+        duration=duration,
         day=partial(wording.day, as_of=content.release.as_of),
         counted=counted,
         short=short,
         named=named,
         quoted=partial(quote, safe=""),
     )
+    environment.tests["contains"] = operator.contains
     styles, script = (_asset(name) for name in ("report.css", "report.js"))
     environment.globals.update(
         settings=settings,
@@ -114,11 +130,48 @@ def _asset(name: str) -> Markup:
 
 REPORT_FOLDER = "report"
 PAGE = "index.html"
+_OURS = b"Made by flakypipe from release"
 
 
 def write_report(settings: Settings, out: str | None = None) -> str:
     """Into the folder or prefix `out`; by default the warehouse's own. Returns where the page is."""
     warehouse = Warehouse(settings.warehouse)
     store = open_store(out or warehouse.store.uri_of(REPORT_FOLDER))
-    store.write_over_own(PAGE, render_report(warehouse.published(), settings), b"Made by flakypipe from release")
+    store.write_over_own(PAGE, render_report(warehouse.published(), settings), _OURS)
     return store.uri_of(PAGE)
+
+
+def write_reports(settings: Settings, warehouses: Sequence[str], out: str) -> str:
+    """Write each warehouse's page in a folder of its own, and a first page over all. One that fails stops no other."""
+    store, repositories = open_store(out), list[Row]()
+    for name, uri in _named(warehouses).items():
+        own = settings.model_copy(update={"report_title": name})
+        try:
+            content = gather(Warehouse(uri).published(), own)
+        except (StorageError, pa.ArrowException, OSError) as error:
+            log.warning("Warning: %s is left out. %s", name, error)
+            repositories.append({"name": name, "content": None})
+            continue
+        store.write_over_own(f"{name}/{PAGE}", _fitted(content, own), _OURS)
+        repositories.append({"name": name, "content": content})
+    if not (read := [each for each in repositories if each["content"]]):
+        raise StorageError("None of the warehouses can be read.")
+    flaky = [
+        test | {"repository": each["name"]} for each in read for test in each["content"].listing.tests if test["flaky"]
+    ]
+    flaky.sort(key=lambda test: (-test["red_runs"], -test["rerun_s"], -test["episodes"]))
+    environment = _environment(max((each["content"] for each in read), key=lambda it: it.release.as_of), settings)
+    page = environment.get_template("overview.html").render(repositories=repositories, flaky=flaky)
+    store.write_over_own(PAGE, page.encode(), _OURS)
+    return store.uri_of(PAGE)
+
+
+def _named(warehouses: Sequence[str]) -> dict[str, str]:
+    """Name each by the last part of its address that tells it from the others."""
+    paths = {tuple(re.findall(r"[^/\\]+", Warehouse(uri).store.uri))[::-1]: uri for uri in warehouses}
+    parts = next((level for level in zip(*paths, strict=False) if len(set(level)) > 1), [path[0] for path in paths])
+    names = [re.sub(r"[^\w-]+", "-", part) for part in parts]
+    return {
+        name if names.count(name) == 1 else f"{name}-{number}": uri
+        for number, (name, uri) in enumerate(zip(names, paths.values(), strict=True), 1)
+    }

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,9 +10,10 @@ import pyarrow.compute as pc
 from flakypipe.core.outcomes import OWNERS, Outcome
 from flakypipe.exports.report.scan import Row, parts, totals
 from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, FAILURES
-from flakypipe.tables.published import MONTHLY_TRANSITIONS, OUTCOMES
+from flakypipe.tables.published import FAILED_ATTEMPTS, MONTHLY_TRANSITIONS, OUTCOMES
 from flakypipe.warehouse import Snapshot
 
 MONTHS_SHOWN, MONTHS_POOLED = 24, 12
@@ -23,6 +25,28 @@ _Z = 1.959964
 def daily_outcomes(snapshot: Snapshot) -> list[Row]:
     rows: list[Row] = snapshot.read(OUTCOMES).filter(pc.field("day") >= snapshot.release.window_start).to_pylist()
     return rows
+
+
+def daily_trouble(history: Timeline, daily: list[Row]) -> Counter[tuple[date, str]]:
+    """Count results by day and by who can mend them. What the judge puts down to an outage is infrastructure's."""
+    snapshot, counts = history.snapshot, Counter[tuple[date, str]]()
+    for row in (row for row in daily if row["owner"]):
+        counts[row["day"], row["owner"]] += row["results"]
+    is_outage = pc.field("cause") == "infrastructure"
+    outages = pa.concat_tables(parts(snapshot, JUDGED_VERDICTS, [*TEST, "position", "cause"], is_outage))
+    outages = outages.select(TEST).append_column("commit", history.commits["commit"].take(outages["position"]))
+    is_moved = pc.field("outcome").isin([each.value for each, owner in OWNERS.items() if owner == "development"])
+    is_moved &= pc.field("timestamp") >= snapshot.release.window_starts_at
+    for rows in (
+        parts(snapshot, FAILED_ATTEMPTS, [*TEST, "commit", "timestamp", "outcome"], is_moved) if outages else ()
+    ):
+        for each in pc.value_counts(
+            rows.join(outages, [*TEST, "commit"], join_type="left semi")["timestamp"].cast(pa.date32())
+        ).to_pylist():
+            counts.update(
+                {(each["values"], "development"): -each["counts"], (each["values"], "infrastructure"): each["counts"]}
+            )
+    return +counts
 
 
 def outcomes_by_owner(daily: list[Row]) -> list[Row]:

@@ -35,12 +35,6 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
 
 
-def duration(seconds: float) -> str:
-    units = (("days", 86400), ("h", 3600), ("min", 60))
-    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("s", 1))
-    return f"{seconds / size:,.{1 if 0 < seconds < 9.95 * size else 0}f} {unit}"
-
-
 def day(when: date, as_of: date | None = None) -> str:
     """With no year if it is that of `as_of`."""
     return f"{when:%b} {when.day}" + ("" if as_of and as_of.year == when.year else f", {when.year}")

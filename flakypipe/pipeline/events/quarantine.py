@@ -11,13 +11,15 @@ from flakypipe.config import Settings
 from flakypipe.config.night import JudgingSettings
 from flakypipe.core.marks import Kind, Mark, mutes_in_force
 from flakypipe.core.text import counted, named
-from flakypipe.history.formatting import told_onset
+from flakypipe.history.breakages import Row
+from flakypipe.history.causes import Causes
+from flakypipe.history.formatting import told_failure, told_onset
 from flakypipe.history.names import Names, clean_passes
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.event import Event
 from flakypipe.pipeline.status.quarantine import IS_SETTLED_FLAKE, listed_among, quarantine_periods
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.flakes import FLAKE_ONSETS, JUDGED_VERDICTS, QUARANTINE
+from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.news import EventKind
 from flakypipe.warehouse import Snapshot
@@ -26,11 +28,11 @@ from flakypipe.warehouse.release import Release
 _WARNING_AHEAD = timedelta(days=3)
 
 
-# The test, the commit that put it there and its time, and when and why it left.
-Period = tuple[tuple[str, str], str, datetime, tuple[datetime, str] | None]
+# The test; the commit that put it there, with its time and verdict; and when and why it left.
+Period = tuple[tuple[str, str], str, datetime, Row | None, tuple[datetime, str] | None]
 
 
-def quarantine_events(snapshot: Snapshot, periods: Iterable[Period]) -> Iterator[Event]:
+def quarantine_events(snapshot: Snapshot, periods: Iterable[Period], settings: Settings) -> Iterator[Event]:
     held = {(row["test_id"], row["variant"]): row for row in snapshot.read(QUARANTINE).to_pylist()}
     for test, row in held.items():
         if row["is_forced"]:
@@ -40,9 +42,10 @@ def quarantine_events(snapshot: Snapshot, periods: Iterable[Period]) -> Iterator
     broken = {
         (row["test_id"], row["variant"]) for row in snapshot.read(TESTS, [*TEST, "status"], status="broken").to_pylist()
     }
-    for test, commit, began_at, ending in periods:
+    for test, commit, began_at, verdict, ending in periods:
         if ending or test in held or test in broken:
             lines = [f"{named(*test)} entered quarantine.", f"It flaked again on commit {commit}."]
+            lines += told_failure(verdict, commit, settings) if verdict else ()
             yield Event(EventKind.QUARANTINE, [*test, commit], began_at.date(), lines, test[:1], None, *test)
         if ending:
             lines = [f"{named(*test)} left quarantine.", ending[1]]
@@ -51,12 +54,8 @@ def quarantine_events(snapshot: Snapshot, periods: Iterable[Period]) -> Iterator
 
 def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
     """A test has one, however many of its variants became flaky."""
-    by_test = defaultdict(list)
-    for row in snapshot.read(FLAKE_ONSETS).to_pylist():
-        by_test[row["test_id"]].append(row)
-    for test_id, rows in by_test.items():
-        first = min(rows, key=lambda row: (row["known_on"], row["variant"]))
-        lines = told_onset([row for row in rows if row["variant"] == first["variant"]], settings)
+    for test_id, rows in Causes(snapshot).onsets.items():
+        first, lines = rows[0], told_onset(rows, settings)
         identity, summary = [test_id, first["first_flake_commit"]], f"{named(test_id, first['variant'])} became flaky."
         yield Event(
             EventKind.FLAKE_ONSET,
@@ -103,12 +102,22 @@ def _periods(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings
 
     test, due = periods["test"].to_numpy(), (periods["clean"] + periods["demanded"]).to_numpy()
     periods = periods.assign(end=clean.position_of(test, due - 1))
+    at_entries = history.only(periods["entry"].to_numpy(int)).non_passing(
+        "message", "attempts", "run_ids", test_ids={tests[at][0] for at in test}
+    )
+    flaked = {(row["test_id"], row["variant"], row["position"]): row for rows in at_entries for row in rows.to_pylist()}
     for number, fixed, entry, end, demanded in (
         periods[["test", "fixed", "entry", "end", "demanded"]].to_numpy(int).tolist()
     ):
         endings = [(at, "It was marked as fixed.") for at in fixes[number][fixed : fixed + 1]]
         endings += [(times[end], f"It passed {counted(demanded, 'time')} in a row.")] if end >= 0 else []
-        yield tests[number], commits[entry], times[entry], min(endings, default=None)
+        yield (
+            tests[number],
+            commits[entry],
+            times[entry],
+            flaked.get((*tests[number], entry)),
+            min(endings, default=None),
+        )
 
 
 def _fixes(marks: Sequence[Mark], tests: Sequence[tuple[str, str]]) -> list[list[datetime]]:

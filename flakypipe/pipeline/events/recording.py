@@ -56,7 +56,7 @@ def _gather(context: Context) -> dict[str, Event]:
         periods = beside.submit(context.in_shards, find_periods) if settings.judge == "model" else None
         events = [*breakage_events(history, settings), *outage_events(history, settings)]
     events += [*mute_events(marks, draft.release), *onset_events(draft, settings)]
-    events += quarantine_events(draft, chain(*periods.result())) if periods else ()
+    events += quarantine_events(draft, chain(*periods.result()), settings) if periods else ()
     return {hashlib.sha256(json.dumps([each.kind, *each.identity]).encode()).hexdigest()[:16]: each for each in events}
 
 

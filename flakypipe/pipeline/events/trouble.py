@@ -18,9 +18,8 @@ from flakypipe.history.breakages import (
     Spans,
     count_tests,
     failures_with_cause,
-    troubled_runs,
 )
-from flakypipe.history.formatting import listed, message_of, told
+from flakypipe.history.formatting import listed, told, told_failure
 from flakypipe.history.numbering import in_large_chunks
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.event import Event
@@ -111,7 +110,4 @@ def _where(variants: Sequence[str], first: Row, commit: str, settings: Settings)
     if variants:
         yield "Variants:"
         yield from listed(variants)
-    if lines := message_of(first["message"], settings, 3):
-        yield from ("Message:", *lines)
-    for run in filter(None, troubled_runs(first)[:1]):
-        yield f"Run: {settings.run_link(run, commit) or run}"
+    yield from told_failure(first, commit, settings)

@@ -1,5 +1,7 @@
 """A test that stops building is a breakage too, though rule 4 steps over it and `failures` has no row for it."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -61,7 +63,7 @@ def blame_builds(draft: Draft, records: Records) -> None:
 
 def _failures(history: Timeline, outages: set[str]) -> pd.DataFrame:
     """Return the test and the positions `passed`, `first`, `last` and `fixed` of each, in order."""
-    unbuilt = pa.concat_tables(
+    unbuilt: pd.DataFrame = pa.concat_tables(
         history.non_passing("message", "run_ids", verdicts=[Outcome.FAILED_TO_BUILD])
     ).to_pandas()
     symptoms = {each: symptom(signature(each or "")) for each in unbuilt["message"].unique()}
@@ -72,15 +74,12 @@ def _failures(history: Timeline, outages: set[str]) -> pd.DataFrame:
     if unbuilt.empty:
         return unbuilt
     steps = _steps(history, set(unbuilt["test_id"]))
-    for name, direction in (("passed", "backward"), ("fixed", "forward")):
-        near = steps.assign(**{name: steps["position"], f"is_{name}_failing": steps["is_failing"]}).drop(
-            columns="is_failing"
-        )
-        unbuilt = pd.merge_asof(
-            unbuilt, near, on="position", by=list(TEST), direction=direction, allow_exact_matches=False
-        )  # type: ignore[arg-type]
+    on_test: dict[str, Any] = {"on": "position", "by": list(TEST), "allow_exact_matches": False}
+    unbuilt = pd.merge_asof(unbuilt, steps.assign(passed=steps["position"]), **on_test)
+    later = steps.assign(fixed=steps["position"]).drop(columns="is_failing")
+    unbuilt = pd.merge_asof(unbuilt, later, direction="forward", **on_test)
     # One that was failing already has its breakage.
-    unbuilt = unbuilt[unbuilt["is_passed_failing"].eq(False)].fillna({"fixed": len(history)})
+    unbuilt = unbuilt[unbuilt["is_failing"].eq(False)].fillna({"fixed": len(history)})
     failures = unbuilt.astype({"passed": int, "fixed": int}).groupby([*TEST, "passed", "fixed"])["position"]
     return failures.agg(first="min", last="max").reset_index()
 

@@ -142,7 +142,7 @@ def marked_culprits(marks: list[Mark], failures: pd.DataFrame, tests: pd.DataFra
 _PASSES = MARKS[Outcome.PASSED] + MARKS[Outcome.FLAKY]
 _FAILS = "".join(MARKS[outcome] for outcome in CONTRADICT_A_PASS)
 _TROUBLE = _FAILS + MARKS[Outcome.FLAKY]
-_FACTS = ("failed_attempts", "failed_in_a_row", "failed_later_runs", "red_runs")
+_FACTS = ("failed_attempts", "failed_in_a_row", "failed_later_runs")
 
 
 def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.DataFrame:
@@ -157,11 +157,17 @@ def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.Da
         and all(run in outages for mark, run in zip(marks, runs.split("\n"), strict=False) if mark in _TROUBLE)
         for marks, runs in distinct.to_numpy()
     ]
-    found = pd.DataFrame(np.array(facts, np.int64).reshape(-1, len(_FACTS))[shape], columns=list(_FACTS))
-    return found.assign(is_marked_outage=np.array(is_marked, bool)[shape])
+    found = pd.DataFrame(
+        np.array([each[:3] for each in facts], np.int64).reshape(-1, len(_FACTS))[shape], columns=list(_FACTS)
+    )
+    return found.assign(
+        red_runs=np.array([len(each[3]) for each in facts], np.int64)[shape],
+        red_run_ids=np.array(["\n".join(each[3]) for each in facts], object)[shape],
+        is_marked_outage=np.array(is_marked, bool)[shape],
+    )
 
 
-def describe(marks: str, runs: list[str]) -> tuple[int, int, int, int]:
+def describe(marks: str, runs: list[str]) -> tuple[int, int, int, list[str]]:
     """Failed attempts, the most in a row, runs that failed after the last pass, and runs that failed with no pass."""
     failed = in_a_row = most_in_a_row = 0
     passing: set[str] = set()
@@ -179,4 +185,4 @@ def describe(marks: str, runs: list[str]) -> tuple[int, int, int, int]:
             # Nobody retries a pass, so without run ids each attempt after one is a run of its own.
             if passing and not (run and run in passing):
                 later.add(run or number)
-    return failed, most_in_a_row, len(later), len(failing - passing)
+    return failed, most_in_a_row, len(later), sorted(failing - passing)

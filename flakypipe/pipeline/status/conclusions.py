@@ -45,7 +45,7 @@ from flakypipe.tables.store import AUTHORS, RULE_FAILURES
 from flakypipe.warehouse import Draft, Snapshot
 
 _WINDOWS_OF_SIGNATURES = 3
-_VERDICT_FACTS = ("position", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs")
+_VERDICT_FACTS = ("position", "last_result_at", "cause", "length", "is_first", "is_open", "red_runs", "red_run_ids")
 _PREFERENCE = ["flake_rate", "mean_duration_s", *TEST]
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from flakypipe.core.packages import distinct
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
-from flakypipe.history.arrays import distinct_rows, sum_by
+from flakypipe.history.arrays import Array, distinct_rows, sum_by
 from flakypipe.history.tallies import BLOCKERS, Tallies
 from flakypipe.pipeline.status.rates import wilson_interval
 from flakypipe.tables.declaration import TEXT, TIME
@@ -57,10 +58,18 @@ def with_health(
         "flake_rate_high": high,
         "rerun_s": tallies.rerun_us / 1e6,
         "red_runs": sum_by(flaked["test"].to_numpy(), flaked["red_runs"].to_numpy(), len(tests)).astype(np.int64),
+        "red_runs_of_id": _red_runs_of_ids(tests, flaked),
         "is_gone": np.isin(np.arange(len(tests)), gone["test"]),
         "last_ran_at": pa.array(tallies.last_ran_us, TIME, mask=tallies.last_step < 0),
     }
     return pa.table({**dict(zip(tests.column_names, tests.columns, strict=True)), **health})
+
+
+def _red_runs_of_ids(tests: pa.Table, flaked: pd.DataFrame) -> Array:
+    """Several variants may fail in one run. Where runs have no ids, a commit counts as one."""
+    of_test, red = distinct(tests["test_id"])[0], flaked[flaked["red_runs"] > 0]
+    runs = red[["position"]].assign(id=of_test[red["test"]], run=red["red_run_ids"].astype(str).str.split("\n"))
+    return np.bincount(runs.explode("run").drop_duplicates()["id"], minlength=len(tests))[of_test]
 
 
 def _status(it: Any) -> tuple[str, str]:

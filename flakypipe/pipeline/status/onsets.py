@@ -29,9 +29,10 @@ def flake_onsets(
     snapshot: Snapshot, tests: pa.Table, flakes: pd.DataFrame, clean: Array, clean_in_all: Array
 ) -> pa.Table:
     """`flakes` has a row of `tests` and a position. The arrays give its test's clean passes before it, and in all."""
+    numbers, starts = np.unique(flakes["test"], return_index=True)
     found = {
-        int(test): (rows, onset)
-        for test, rows in flakes.groupby("test").indices.items()
+        test: (rows, onset)
+        for test, rows in zip(numbers.tolist(), np.split(np.arange(len(flakes)), starts[1:]), strict=False)
         if len(rows) >= _FEWEST_FLAKES and (onset := _first_flake_after(clean[rows], clean_in_all[rows[0]])) is not None
     }
     if not found:

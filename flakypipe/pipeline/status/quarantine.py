@@ -18,7 +18,6 @@ import pyarrow.compute as pc
 from flakypipe.config.night import JudgingSettings
 from flakypipe.core.marks import Kind, Mark, latest_mark
 from flakypipe.core.patterns import matches_any
-from flakypipe.core.text import counted
 from flakypipe.history.arrays import Array, pair
 from flakypipe.tables.declaration import TEST
 
@@ -49,7 +48,7 @@ def quarantine_periods(flakes: pd.DataFrame, clean: Array, rules: JudgingSetting
     has_evidence = np.minimum(recent, row - period + 1) >= rules.quarantine_min_flakes
     entries = flakes["position"][has_evidence].groupby(period[has_evidence]).first()
 
-    replayed = pd.DataFrame({"test": test, "period": period, "recent": recent, "runs": runs, "clean": clean})
+    replayed = pd.DataFrame({"test": test, "period": period, "clean": clean})
     return replayed.assign(demanded=demanded, entry=entries.reindex(period).to_numpy())
 
 
@@ -63,9 +62,8 @@ def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, ru
     )
     held = latest[latest["entry"].notna() & (latest["since"] < latest["demanded"])]
     evidence = [
-        f"It flaked {counted(flaked, 'time')} in {counted(ran, 'run')}, so it must pass {due:,} in a row; "
-        f"it has passed {passed:,}."
-        for flaked, ran, due, passed in held[["recent", "runs", "demanded", "since"]].to_numpy().tolist()
+        f"It has flaked repeatedly, so it must pass {due:,} times in a row. It has passed {passed:,}."
+        for due, passed in held[["demanded", "since"]].to_numpy().tolist()
     ]
     return held[["test"]].assign(
         position=held["entry"].to_numpy(np.int64),

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from flakypipe.ci.github.client import GitHub, GitHubError
+from flakypipe.github import GitHub, GitHubError
 from tests.support.github import TOKEN, serving
 
 

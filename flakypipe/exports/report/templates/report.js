@@ -29,6 +29,7 @@ function stateOf(hash) {
 function go(changes, { replace = false } = {}) {
   const state = Object.entries({ ...stateOf(location.hash), at: "", ...changes }).filter(([, value]) => value);
   const fragment = state.length ? `#${new URLSearchParams(state)}` : "";
+  rememberPlace();
   history[replace || fragment === location.hash ? "replaceState" : "pushState"](null, "", location.href.split("#")[0] + fragment);
   render();
 }
@@ -40,11 +41,29 @@ function followLink(event) {
   const changes = stateOf(link.getAttribute("href"));
   const isNewList = "owner" in changes || "show" in changes;
   go({ test: "", ...(isNewList && { show: "", q: "", rows: "" }), ...changes });
+  if ("owner" in changes) moveTo(document.querySelector(".news:not([hidden])"));
   if ("owner" in changes) scrollTo(0, 0);
   scrollToSection();
 }
 
-const scrollToSection = () => byId(stateOf(location.hash).at)?.scrollIntoView();
+// The keyboard goes on from where a link has led.
+function moveTo(target) {
+  if (!target || dialog.open) return;
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  target.scrollIntoView();
+}
+
+const scrollToSection = () => moveTo(byId(stateOf(location.hash).at));
+
+// An entry of the history remembers where the reader was when they left it.
+const rememberPlace = () => history.replaceState({ top: scrollY }, "");
+
+function returnToPlace() {
+  render();
+  if (history.state) scrollTo(0, history.state.top);
+  else scrollToSection();
+}
 
 // Strips. Each mark's bars are [top, height] out of 12, so that shape tells them apart as well as colour.
 
@@ -128,12 +147,14 @@ function variantItem(test, variant) {
 
 function showTest(name) {
   if (!name) return dialog.close();
-  const test = data.tests.find((each) => each.name === name || each.variants.some(({ anchor }) => anchor === name));
+  const test = data.tests.find((each) => each.name === name);
   byId("test-name").textContent = test?.name ?? name;
   [byId("test-listed").hidden, byId("test-unlisted").hidden] = [!test, Boolean(test)];
   if (test) {
     const more = test.variantCount - test.variants.length;
     const rest = more ? element("p", { className: "quiet" }, `and ${count(more)} more variants, none worse than these`) : "";
+    const latest = test.events.find(({ message }) => data.messages[message]) ?? test.events[0];
+    byId("test-latest").replaceChildren(latest ? eventItem(latest) : "");
     byId("test-facts").replaceChildren(...terms(test.facts));
     byId("test-variants").replaceChildren(...test.variants.map((each) => variantItem(test, each)), rest);
     byId("test-events").replaceChildren(...(test.events.length ? test.events.map(eventItem) : [element("li", {}, "None.")]));
@@ -250,7 +271,8 @@ byId("more-breakages")?.addEventListener("click", () => go({ breakages: "all" },
 for (const name of ["pointermove", "pointerdown"]) addEventListener(name, showTip);
 addEventListener("scroll", () => (byId("tip").hidden = true), true);
 addEventListener("click", followLink);
-addEventListener("hashchange", () => (render(), scrollToSection()));
+addEventListener("pagehide", rememberPlace);
+addEventListener("hashchange", returnToPlace);
 dialog.addEventListener("pointerdown", ({ target, clientX, clientY }) => {
   const { left, right, top, bottom } = dialog.getBoundingClientRect();
   if (target === dialog && (clientX < left || clientX > right || clientY < top || clientY > bottom)) dialog.close();
@@ -259,5 +281,4 @@ dialog.addEventListener("close", () => {
   if (!dialog.open && stateOf(location.hash).test) go({ test: "" }, { replace: true });
 });
 warnIfStale();
-render();
-scrollToSection();
+returnToPlace();

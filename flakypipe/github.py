@@ -7,6 +7,7 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from urllib3 import Retry
 
 from flakypipe.errors import FlakypipeError
 
+PUBLIC_API = "https://api.github.com"
 _TIMEOUT_S = 30
 _MOST_WAITS = 6
 _RETRY = Retry(4, backoff_factor=0.5, status_forcelist=(500, 502, 503, 504), respect_retry_after_header=False)
@@ -58,6 +60,19 @@ class GitHub:
             response = self._request("GET", url)
             yield self._json(response)
             url = response.links.get("next", {}).get("url")
+
+    def is_ours(self, written: dict[str, Any]) -> bool:
+        """Say whether the token's owner wrote a comment or an issue."""
+        author = written.get("user") or {}
+        return bool(author.get("login") == self._login if self._login else author.get("type") == "Bot")
+
+    @cached_property
+    def _login(self) -> str:
+        """This is empty for the token of a workflow or an app, which is no user's."""
+        try:
+            return str(self.call("GET", "user")["login"])
+        except GitHubError:
+            return ""
 
     def download(self, path: str, file: Path, most_bytes: int) -> None:
         try:

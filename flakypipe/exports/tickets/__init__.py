@@ -1,0 +1,1 @@
+"""Keep one ticket for each cause of flakiness that is worth fixing."""

@@ -1,0 +1,36 @@
+"""What is known of why tests are flaky: their diagnoses and their onsets."""
+
+from collections import defaultdict
+
+from flakypipe.config import Settings
+from flakypipe.core.diagnoses import Found, Kind, latest_cause
+from flakypipe.history.breakages import Row
+from flakypipe.history.formatting import told_onset
+from flakypipe.tables.flakes import FLAKE_ONSETS
+from flakypipe.tables.inputs import DIAGNOSES
+from flakypipe.warehouse import Snapshot
+
+
+class Causes:
+    """Both mappings are by test id. Of a test's onsets, only that of the variant which showed it first is kept."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.found, self.onsets = defaultdict[str, list[Found]](list), defaultdict[str, list[Row]](list)
+        for row in snapshot.read(DIAGNOSES).sort_by("found_at").to_pylist():
+            self.found[row["test_id"]].append(Found(**row))
+        for row in sorted(snapshot.read(FLAKE_ONSETS).to_pylist(), key=lambda row: (row["known_on"], row["variant"])):
+            if all(row["variant"] == other["variant"] for other in self.onsets[row["test_id"]]):
+                self.onsets[row["test_id"]].append(row)
+
+    def polluters(self, test_id: str) -> list[str]:
+        cause = latest_cause(self.found.get(test_id, ()))
+        return cause.tests.splitlines() if cause and cause.kind == Kind.POLLUTED else []
+
+    def of(self, test_id: str, settings: Settings) -> list[tuple[str, str]]:
+        """Return each fact with its name."""
+        found = self.found.get(test_id, [])
+        latest = {each.kind: each for each in found}
+        told = {"Diagnosis": latest_cause(found), "Bisection": latest.get(Kind.BISECTED), "Fix": latest.get(Kind.FIXED)}
+        facts = [(name, f"{it.found_at:%Y-%m-%d}, by {it.found_by}. {it.summary}") for name, it in told.items() if it]
+        onset = self.onsets.get(test_id)
+        return [*facts, ("Onset", "\n".join(told_onset(onset, settings)))] if onset else facts

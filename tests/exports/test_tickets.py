@@ -1,0 +1,97 @@
+"""`flakypipe tickets`, against a stand-in that pages and limits as GitHub documents."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+import pytest
+
+from tests.support.github import TOKEN, serving
+from tests.support.pipeline import results_of, run_pipeline, write_csv
+
+LOST = "ConnectionResetError: peer closed @everyone"
+FLAKY = {"net::test_a": "P~PP~P~P", "net::test_b": "PP~PP~PP", "cart::test_c": "P~PPP~PP", "steady": "P" * 8}
+
+
+class Issues:
+    """It serves two issues a page, and refuses every fifth request for its rate limit."""
+
+    def __init__(self):
+        self.issues, self.requests, self.dies_after_creating = [], 0, False
+        for number in range(3):
+            self.create({"title": "Somebody's", "body": None, "labels": ["flakypipe"] * (number < 2)})
+
+    def create(self, fields):
+        labels = [{"name": name} for name in fields["labels"]]
+        self.issues.append(fields | {"number": len(self.issues) + 1, "state": "open", "labels": labels})
+        return self.issues[-1]
+
+    def __call__(self, request):
+        self.requests += 1
+        if self.requests % 5 == 0:
+            return 403, {"retry-after": 0}, {"message": "You have exceeded a secondary rate limit."}
+        url = urlsplit(request.path)
+        if request.command == "POST":
+            made = self.create(json.loads(request.body))
+            return (500, {}, {}) if self.dies_after_creating else (201, {}, made)
+        if request.command == "PATCH":
+            issue = self.issues[int(url.path.rpartition("/")[2]) - 1]
+            issue |= json.loads(request.body)
+            issue["closed_at"] = datetime.now(UTC).isoformat() if issue["state"] == "closed" else None
+            return 200, {}, issue
+        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        rows = [each for each in self.issues if "labels" not in query or {"name": query["labels"]} in each["labels"]]
+        rows, page = rows[:: 1 if query["direction"] == "asc" else -1], int(query.get("page", 1))
+        following = f'<http://{request.headers["Host"]}{url.path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        return 200, {"Link": following} if rows[2 * page :] else {}, rows[2 * page - 2 : 2 * page]
+
+
+@pytest.fixture
+def night(tmp_path):
+    def run(histories):
+        rows = [
+            row
+            | {
+                "message": "" if row["outcome"] == "PASSED" else LOST if "net" in row["test_id"] else "assert 0",
+                "run_id": "r7",
+            }
+            for row in results_of(histories)
+        ]
+        write_csv(tmp_path / "source/results.csv", rows)
+        run_pipeline(tmp_path / "source", tmp_path / "warehouse")
+
+    run(FLAKY)
+    return run
+
+
+def test_a_dry_run_needs_no_token_and_groups_tests_by_cause(night, cli, tmp_path):
+    flags = ("tickets", "--warehouse", tmp_path / "warehouse", "--dry-run")
+    first, second = json.loads(cli(*flags, "--format", "json").stdout)
+    assert (first["tests"], first["flakes"], second["tests"]) == (["net::test_a", "net::test_b"], 5, ["cart::test_c"])
+    assert (first["message"], first["failing_runs"]) == (LOST, ["r7"])
+    assert first["next_command"].startswith("flakypipe diagnose net::test_a ")
+    assert f"\n    {LOST}\n" in cli(*flags, "--max", 1).stdout
+
+
+def test_issues_are_opened_once_updated_closed_and_reopened(night, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("flakypipe.exports.tickets.issues.PAUSE_S", 0)
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+    with serving(github := Issues()) as url:
+
+        def run(*more):
+            flags = ("--warehouse", tmp_path / "warehouse", "--github", "acme/shop", "--api-url", url, *more)
+            result = cli("tickets", *flags, "--format", "json")
+            return result.stdout and [(row["action"], row["number"]) for row in json.loads(result.stdout)]
+
+        github.dies_after_creating = True
+        assert not run()
+        github.dies_after_creating = False
+        assert run("--max", 1) == [("unchanged", 4)]
+        assert run() == [("unchanged", 4), ("opened", 5)]
+
+        night({name: marks + "P" * 40 for name, marks in FLAKY.items()} | {"net::test_a": "P~PP~P~P" * 6})
+        assert run() == [("closed", 5), ("updated", 4)]
+        cli("mark", "fixed", "net::test_a", "--reason", "verified", "--to", tmp_path / "source")
+        night({name: marks + "P" * 40 for name, marks in FLAKY.items()} | {"cart::test_c": "P~PPP~PP" * 6})
+        assert run() == [("closed", 4), ("reopened", 5)]
+    assert [issue["state"] for issue in github.issues] == ["open"] * 3 + ["closed", "open"]
