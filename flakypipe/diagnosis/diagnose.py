@@ -65,13 +65,14 @@ class Diagnoser:
         for _ in range(0 if trials.runner.can_repeat else _CONFIRMATIONS - 1):
             attempts += trials.run(start).attempts
         self._so_far = Diagnosis(attempts=attempts, message=alone.message or whole.message)
-        if list(alone.attempts[:2]) == [False, True] and self._repeats(replace(start, repeats=2)):
+        if list(alone.attempts[:2]) == [False, True] and all(alone.attempts[1:]):
             # What the test does to itself, another may do to it, and only that fails in a run without repeats.
-            if trials.runner.can_run_alone and (found := self._by_order(whole, [False] * (_CONFIRMATIONS + 1))):
+            if trials.runner.can_run_alone and (found := self._by_order(whole, [False])):
                 return found
-            return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=replace(trials.pinned, repeats=2))
+            if self._repeats(twice := replace(start, repeats=2)):
+                return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=twice)
 
-        # A test may be prepared by its own first attempt. If its outcome varies otherwise, order is not the cause.
+        # A test may be prepared        # A test may be prepared by its own first attempt. If its outcome varies otherwise, order is not the cause.
         fails = alone.fails_at_once
         is_steady = len(set(attempts[fails and trials.runner.can_repeat :])) <= 1
         if is_steady and trials.runner.can_run_alone and (found := self._by_order(whole, attempts)):

@@ -140,7 +140,7 @@ def _cause_of(test: Row, causes: Causes) -> str:
 
 
 def _worth_fixing(snapshot: Snapshot, causes: Causes) -> Iterator[Row]:
-    """Yield each test that is in quarantine or has flaked twice in the window, unless it was fixed or released since."""
+    """Yield each test that is in quarantine or has flaked twice in the window, unless fixed or released since."""
     columns = [*TEST, "position", "last_result_at", "signature", "cause"]
     flakes, variants = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
     for row in snapshot.read(JUDGED_VERDICTS, columns, cause="flake").sort_by("last_result_at").to_pylist():
