@@ -72,7 +72,7 @@ class Diagnoser:
             if self._repeats(twice := replace(start, repeats=2)):
                 return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=twice)
 
-        # A test may be prepared        # A test may be prepared by its own first attempt. If its outcome varies otherwise, order is not the cause.
+        # A test may be prepared by its own first attempt. If its outcome varies otherwise, order is not the cause.
         fails = alone.fails_at_once
         is_steady = len(set(attempts[fails and trials.runner.can_repeat :])) <= 1
         if is_steady and trials.runner.can_run_alone and (found := self._by_order(whole, attempts)):
