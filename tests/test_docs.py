@@ -3,15 +3,14 @@ import re
 import pytest
 
 from flakypipe.cli.main import main
+from tests.support import reference_docs
 from tests.support.environment import PROJECT
-from tests.support.reference_docs import PAGES, text_of
 
 MANUAL = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_reference_matches_the_declarations(page):
-    assert page.read_text(encoding="utf-8") == text_of(page), "run `make docs`"
+def test_the_reference_matches_the_declarations():
+    assert reference_docs.PAGE.read_text(encoding="utf-8") == reference_docs.text(), "run `make docs`"
 
 
 def anchors(page):
@@ -19,7 +18,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*MANUAL, PROJECT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page

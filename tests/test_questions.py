@@ -11,7 +11,7 @@ from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import TESTS
 from tests.support.environment import PROJECT
 
-PAGE = (PROJECT / "docs/questions.md").read_text(encoding="utf-8")
+PAGE = (PROJECT / "docs/alerts.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")

@@ -67,7 +67,7 @@ def tails(path: str) -> list[str]:
 def _keys_of_path(text: str) -> Iterator[Key]:
     path = PurePosixPath(text)
     yield from _ends("file", text, is_path=True)
-    if is_prose(text):
+    if _PROSE.search(text):
         return
     yield from (("bazel", str(folder)) for folder in path.parents[:-1] or path.parents)
     if path.name.endswith("_test.go"):

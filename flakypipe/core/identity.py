@@ -1,4 +1,4 @@
-"""Test ids: how they are built from a runner's names, and split again to be handed back. See docs/test-ids.md."""
+"""Test ids: how they are built from a runner's names, and split again to be handed back. See docs/formats.md."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""People's decisions, and which of them hold at a time. See docs/marks.md."""
+"""People's decisions, and which of them hold at a time. See docs/gate.md."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

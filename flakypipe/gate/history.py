@@ -209,7 +209,7 @@ class History:
 
 
 def reruns_needed(row: Row, settings: Settings, *, is_known_flake: bool = False) -> int:
-    """From a test's row in `tests`. docs/reruns.md derives it."""
+    """From a test's row in `tests`. docs/gate.md derives it."""
     persistence = (
         _PERSISTENCE_IF_FLAKY if is_known_flake else _PERSISTENCE_IF_STEADY if row else _PERSISTENCE_IF_UNKNOWN
     )

@@ -20,7 +20,7 @@ from flakypipe.readers.reports import Report
 from flakypipe.readers.reports.files import ReportFile, find_reports
 from flakypipe.readers.reports.values import in_utc
 
-# docs/triage.md says how to close each of these.
+# docs/gate.md says how to close each of these.
 _BLIND_SPOTS = {
     "jest": "Jest leaves out a suite that does not load, unless reportTestSuiteErrors is set",
     "vitest": "Vitest leaves out unhandled errors, unless they are given an exit code of their own",

@@ -69,6 +69,16 @@ def _ranked(text: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     return encoded.dictionary.take(order), np.argsort(order)[encoded.indices.to_numpy()]
 
 
+def steps_by_owner(timeline: Timeline, owners: pa.Table) -> tuple[Names, Verdicts]:
+    """`owners` has `test_id` and `owner`. The verdicts of each test count as those of its owner on that variant."""
+    ids = set(owners["test_id"].to_pylist())
+    rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "failed", test_ids=ids))
+    owned = pa.table({"test_id": rows["test_id"], "row": np.arange(len(rows))}).join(owners, "test_id").sort_by("row")
+    rows = rows.take(owned["row"])
+    names = Names(pa.table({"test_id": owned["owner"], "variant": rows["variant"]}))
+    return names, Verdicts.among(timeline, rows, names.of_rows, len(names))
+
+
 def clean_passes(timeline: Timeline, names: Names, test_ids: Collection[str]) -> Verdicts:
     """Those of a few tests, numbered by `names`."""
     rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "flaky", test_ids=test_ids))

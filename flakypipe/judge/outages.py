@@ -82,7 +82,10 @@ def within_dead_runs(history: History, episodes: Episodes, p_outage: Array, prio
     stretches, lone_stretches = (sum_by(of_run, it & begins, variant.max() + 1)[of_run] for it in (is_dead, is_alone))
     belief = sum_by(run, has_passed * p_outage[episode], len(runs)) / known.clip(1)
     is_out = (is_alone & (lone_stretches > 1)) | (is_dead & (belief > np.where(stretches > 2, 0.5, 0.9)))
-    return np.asarray(~episodes.is_flaky & (sum_by(episode, ~is_out[run], len(episodes)) == 0))
+    # A test that also fails on a live variant may really be broken, so the model keeps its say.
+    on_commit = pair(history.tests["test_id"].factorize()[0][failed["test"].to_numpy()], position[run])
+    may_be_real = np.isin(on_commit, on_commit[~is_out[run]])
+    return np.asarray(~episodes.is_flaky & (sum_by(episode, may_be_real, len(episodes)) == 0))
 
 
 def chance_of_course(runs: Array, is_over: Array, share: Array, is_named: Array, priors: OutagePriors) -> Array:

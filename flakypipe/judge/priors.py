@@ -1,4 +1,4 @@
-"""Every number that the judge assumes, with its reason. docs/judge.md has the equations that they enter."""
+"""Every number that the judge assumes, with its reason. docs/architecture.md has the equations that they enter."""
 
 # ruff: noqa: RUF009  (the defaults are tuples)
 

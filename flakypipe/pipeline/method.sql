@@ -1,4 +1,4 @@
--- The method, top to bottom. docs/rules.md states it in words. This is Spark SQL, which sqlglot translates for DuckDB.
+-- The method, top to bottom. docs/method.md states it in words. This is Spark SQL, which sqlglot translates for DuckDB.
 --
 -- Flaky tests flip often and at random. Real breakages flip rarely, and many tests flip together. So:
 --

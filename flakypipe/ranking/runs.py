@@ -16,10 +16,17 @@ from flakypipe.history.runs import Runs, RunVerdicts
 from flakypipe.history.timeline import Timeline
 from flakypipe.ranking.arrays import Postings
 from flakypipe.ranking.commit_log import ChangeTraits, CommitLog
+from flakypipe.ranking.memory import Memory
 from flakypipe.ranking.places import Places, place_keys
+from flakypipe.ranking.risk import Knowledge
+from flakypipe.ranking.state import Learned, State
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import CHANGES
+from flakypipe.tables.judged import RULE_TESTS
+from flakypipe.tables.selection import SELECTION_TESTS
 from flakypipe.warehouse import Snapshot
+
+OF_CURRENT = [*TEST, "runner", "file", "rule_label", "mean_duration_s"]
 
 
 @dataclass(frozen=True)
@@ -97,3 +104,29 @@ def recent_history(snapshot: Snapshot, runs: int, current: pa.Table | None = Non
     verdicts, commits = Runs(timeline, numbers(newest["position"]), current), newest["commit"].combine_chunks()
     changes = (rows.filter(pc.is_in(rows["commit"], commits)) for rows in snapshot.batches(CHANGES))
     return RunHistory(newest, verdicts, pa.Table.from_batches(changes, CHANGES.schema))
+
+
+def learn(snapshot: Snapshot, runs: int, current: pa.Table) -> State:
+    """`current` has the tests to choose among, with the columns `OF_CURRENT`."""
+    history = recent_history(snapshot, runs, current)
+    memory = Memory.blank(len(history.tests))
+    for run in history.runs():
+        memory.observe(run)
+
+    current = history.numbered(current.drop_columns(["runner", "file"]))
+    tests = numbers(current["test"])
+    is_untimed = np.isnan(memory.duration_s[tests])
+    memory.duration_s[tests[is_untimed]] = current["mean_duration_s"].to_numpy()[is_untimed]
+    is_idle = pc.equal(current["rule_label"], "no_verdict").to_numpy() & (memory.last_commit[tests] < 0)
+    learned = Learned(Knowledge(history.places, history.log, memory), tests, np.flatnonzero(is_idle))
+    return State(history.tests.take(tests), learned)
+
+
+def learn_again(snapshot: Snapshot, runs: int) -> State | None:
+    """What another version stored cannot be used, but the same can be learned from the release's history."""
+    if not snapshot.count(SELECTION_TESTS):
+        return None
+    current = snapshot.read(RULE_TESTS, OF_CURRENT).join(
+        snapshot.read(SELECTION_TESTS, list(TEST)), list(TEST), join_type="left semi"
+    )
+    return learn(snapshot, runs, current.sort_by([(name, "ascending") for name in TEST]))

@@ -18,7 +18,7 @@ from flakypipe.ranking.risk import Knowledge
 from flakypipe.tables.selection import SELECTION_ARRAYS, SELECTION_TESTS
 from flakypipe.warehouse import Draft, Snapshot
 
-# Raise this when an array changes. Until the next night, `select` then runs everything.
+# Raise this when an array changes. Until the next night, `select` then learns from the history itself.
 _VERSION = "v2"
 _EPOCH = date(1970, 1, 1)
 

@@ -1,4 +1,4 @@
-"""The figures of docs/judge.md, and what the model adds to a run's time."""
+"""The figures of docs/method.md, and what the model adds to a run's time."""
 
 import subprocess
 import sys
@@ -33,7 +33,7 @@ SIMULATIONS = {
 # These are the F1, the recall and the share of culprits of the simulations that miss their targets.
 SO_FAR = {"rare suite flakes": (0.77, 0.63, 0.63)}
 SMALL = {"small and flaky": 2000}
-# F1 by failure and by commit may fall by no more than 0.02 from those in docs/judge.md.
+# F1 by failure and by commit may fall by no more than 0.02 from those in docs/method.md.
 LEAST_F1_OF_REAL = {
     "dask-distributed-first-runs": (0.89, 0.61),
     "dask-distributed-2024-first-runs": (0.96, 0.65),

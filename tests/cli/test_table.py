@@ -49,7 +49,7 @@ def test_an_empty_table_has_its_header(table):
 
 
 def test_a_wrong_name_lists_the_right_ones(table):
-    assert "The tables are: author_attribution, commit_titles, edges" in table("edge").stderr
+    assert "The tables are: author_attribution, build_failures, commit_titles" in table("edge").stderr
 
 
 def test_an_empty_warehouse_says_what_to_do(cli, tmp_path):

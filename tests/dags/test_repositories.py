@@ -76,6 +76,8 @@ def test_a_job_gets_its_places_from_the_list_and_the_rest_from_its_connection(
     }
     run = in_airflow(execute, dag_file(THREE), connections, f"{prefix}_dataset", "dataset")
     settings = {name[10:]: value for name, value in run.environment.items() if name.startswith("FLAKYPIPE_")}
+    name = prefix.partition("_")[2]
+    assert settings.pop("TICKETS_LABEL", "") == (name and f"flakypipe:{name}")
     assert settings == {"SOURCE": source, "WAREHOUSE": warehouse, **others}
 
 

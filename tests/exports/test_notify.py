@@ -77,6 +77,22 @@ def test_a_flood_of_one_kind_is_one_message(night):
     assert night(events) == []
 
 
+def test_a_message_over_the_services_limit_is_split(night, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 2000)
+    events = [event(f"test {n:02} {'x' * 200}", kind="quarantine") for n in range(25)]
+    parts = [text for _, text in night(events)]
+    assert max(map(len, parts)) <= 2000
+    assert all(each["text"][:7] in "".join(parts) for each in events)
+    assert night(events) == []
+
+
+def test_webhooks_and_json_carry_the_events_fields(night, webhook):
+    night([event("a", owner="@shop/pay")], "--format", "json")
+    fields = {"event_id": "a", "kind": "breakage", "day": "2026-03-30", "owner": "@shop/pay"}
+    assert fields.items() <= webhook.got[0]["events"][0].items()
+    assert (fields | {"is_sent": True}).items() <= json.loads(night.result.stdout)["events"][0].items()
+
+
 def test_a_run_that_is_sending_keeps_others_off_until_its_claim_lapses(night, tmp_path):
     night([])
     [file] = tmp_path.glob("notifications/*.json")

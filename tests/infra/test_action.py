@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 import yaml
 
-from flakypipe.ci.github import client
+from flakypipe import github as client
 from flakypipe.ci.github.comment import Thread
 from flakypipe.cli.github import publish
 from flakypipe.gate.findings import Finding, Label, Triage

@@ -17,7 +17,7 @@ def rates(story, table, *columns):
 
 def test_a_commit_counts_once_for_each_extension_and_a_breakage_once_however_many_tests_it_broke(story):
     assert rates(story, EXTENSION_ATTRIBUTION, "extension") == {
-        ("go", 197, 4),
+        ("go", 197, 6),
         ("py", 2, 2),
         ("md", 1, 0),
         ("(none)", 1, 0),
@@ -27,16 +27,17 @@ def test_a_commit_counts_once_for_each_extension_and_a_breakage_once_however_man
 def test_breakages_by_how_often_and_by_how_many_a_file_is_changed(story):
     assert rates(story, FILE_ATTRIBUTION, "trait", "value") == {
         ("changes", "1", 3, 2),
-        ("changes", "3-5", 197, 4),
+        ("changes", "3-5", 197, 6),
         ("authors", "1", 3, 2),
-        ("authors", "2", 197, 4),
+        ("authors", "2", 197, 6),
     }
 
 
 def test_the_blame_of_all_authors_adds_up_to_the_breakages(story):
     authors = story.read(AUTHOR_ATTRIBUTION).to_pandas()
     assert list(authors["commits"]) == [50] * 4
-    assert authors["blame"].sum() == pytest.approx(6)
+    # Two of them are tests that stopped building.
+    assert authors["blame"].sum() == pytest.approx(8)
 
 
 def test_extensions(tmp_path, monkeypatch):

@@ -67,7 +67,8 @@ def test_only_an_open_breakage_with_several_suspects_asks_for_a_run_of_its_stead
     ],
 )
 def test_the_order_of_attempts_tells_a_retry_from_a_later_break(marks, runs, failed, in_a_row, later_runs, red_runs):
-    assert describe(marks, list(runs)) == (failed, in_a_row, later_runs, red_runs)
+    *counts, red = describe(marks, list(runs))
+    assert (*counts, len(red)) == (failed, in_a_row, later_runs, red_runs)
 
 
 @pytest.mark.parametrize("dead", [[14, 31, 32, 48], [10, *range(20, 28), 40], [14, 31, 58, 59]])

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -16,9 +17,10 @@ def test_a_flaky_test_shows_its_marks_status_quarantine_and_messages(explain):
         "db/test_pool.py::test_retried",
         "  Status      flaky. It flaked in 3 of 194 verdicts in the window.",
         "  Flake rate  1.5% (95% interval 0.5% to 4.4%)",
-        "  Cost        0 runs turned red, 8 s of reruns",
+        "  Cost        0 runs turned red, 8.0 s of reruns",
         "  Rule label  flaky, with 0 transitions in the window",
-        "  Quarantine  since 2026-03-24. It flaked 3 times in 192 runs, so it must pass 294 in a row; it has passed 2.",
+        "  Quarantine  since 2026-03-24. It has flaked repeatedly, so it must pass 294 times in a row. "
+        "It has passed 2.",
         "  History     the last 10 of 194 verdicts",
         "    2026-03-24  PP~PPPP~PP",
         "  Message     2026-03-25, commit c197, run c197-0",
@@ -26,8 +28,18 @@ def test_a_flaky_test_shows_its_marks_status_quarantine_and_messages(explain):
         "  Flake messages",
         "             3  TimeoutError: waited # ms (hint: waiting and sleeping)",
         "",
+        "Onset: Its flake rate rose from 0.0% to 11.1%. Suspects:",
+        *("  12% c170", "  11% c169", "  10% c168", "  and 17 more"),
+        "",
         "As of 2026-03-25. Marks, oldest first: ~ flaky, P passed.",
     ]
+
+
+def test_the_json_says_what_the_text_does(explain):
+    answer = json.loads(explain("bank/test_ledger.py::test_1", "--last", 7, "--format", "json").stdout)
+    [variant], [breakage] = answer["variants"], answer["breakages"]
+    assert (variant["status"], variant["verdicts"]) == ("broken", ["PASSED", *["FAILED"] * 6])
+    assert (breakage["state"], breakage["tests"], breakage["suspects"][0]["commit"]) == ("open", 3, "c192")
 
 
 def test_a_broken_test_shows_its_culprit_and_what_to_run_next(explain):

@@ -1,4 +1,4 @@
-"""Each term of docs/judge.md, against a value worked out by hand."""
+"""Each term of docs/architecture.md, against a value worked out by hand."""
 
 from dataclasses import replace
 from types import SimpleNamespace

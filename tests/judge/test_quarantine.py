@@ -34,7 +34,7 @@ def test_only_repeated_recent_flakes_of_unbroken_tests_are_held(rows):
 
 
 def test_an_entry_says_since_when_and_what_releases_it(rows):
-    reason = "It flaked 8 times in 184 runs, so it must pass 105 in a row; it has passed 10."
+    reason = "It has flaked repeatedly, so it must pass 105 times in a row. It has passed 10."
     assert rows(QUARANTINE, FLAKY, "since", "clean_runs_needed", "reason") == [(date(2026, 3, 4), 95, reason)]
 
 

@@ -93,9 +93,9 @@ def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monke
     [
         ("rules", (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), 1, "7c54e75f3de2"),
         ("totals", CLOSED_TABLES, 1, "5d0e251f1282"),
-        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 4, "3d1e79651cfe"),
-        ("failures", (FAILURES,), 1, "bb4a7195243a"),
-        ("events", (EVENTS,), 1, "ac5af964b543"),
+        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 5, "4cab8e5f65f5"),
+        ("failures", (FAILURES,), 2, "e8ce1cec888b"),
+        ("events", (EVENTS,), 2, "5501c5d41818"),
     ],
 )
 def test_a_step_whose_rows_change_has_a_new_version(nights, step, tables, version, digest):

@@ -32,7 +32,7 @@ def status(tmp_path):
         ("PFFS", "green", 0),
         (".B..", "green", 0),
         ("PPFF", "red", 0),
-        ("PFF.", "red", 1),
+        ("PFF.", "uncertain", 1),
         ("PPB.", "red", 1),
         ("...B", "red", 1),
         ("PPPT", "red", 1),

@@ -18,7 +18,7 @@ import pytest
 
 from flakypipe import read_table
 from flakypipe.tables.catalog import PUBLISHED
-from flakypipe.tables.inputs import CHANGES, MARKS
+from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, FAILURES
 from flakypipe.tables.published import OUTCOMES, REJECTED_INPUTS
 from flakypipe.warehouse import Warehouse
@@ -56,7 +56,8 @@ def test_commands_read_it(stored, cli):
     warehouse = ("--warehouse", stored / "warehouse")
     assert "broken" in cli("explain", "broken", *warehouse).stdout
     selection = json.loads(cli("select", "--as-of", "2026-03-02", "--format", "json", *warehouse).stdout)
-    assert "broken" in [pick["test_id"] for pick in selection["picks"]]
+    assert [pick["test_id"] for pick in selection["picks"]] == ["flaky"]
+    assert {skip["test_id"] for skip in selection["skipped"]} == {"broken", "steady", "uploaded"}
     assert not selection["runs_everything"]
 
 
@@ -75,6 +76,13 @@ def test_a_stored_mark_outlasts_its_source(tmp_path):
     write_csv(tmp_path / "new/later.csv", results_of({"broken": "........P"}))
     snapshot = run_pipeline(tmp_path / "new", tmp_path / "warehouse").draft
     assert rows_of(snapshot, MARKS, "kind", "test_id") == {("muted", "flaky")}
+
+
+def test_diagnoses_of_version_1_are_read(tmp_path):
+    write_csv(tmp_path / "source/results.csv", results_of(HISTORY))
+    shutil.copy(ARCHIVES / "1-diagnoses.json", tmp_path / "source")
+    snapshot = run_pipeline(tmp_path / "source", tmp_path / "warehouse").draft
+    assert rows_of(snapshot, DIAGNOSES, "test_id", "kind", "tests") == {("flaky", "polluted", "steady")}
 
 
 def test_the_source_is_read_as_it_was(stored):

@@ -16,6 +16,7 @@ from flakypipe.errors import StorageError
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.graph import Graph
 from flakypipe.ranking.reach import Reach, sweeping
+from flakypipe.ranking.runs import learn_again
 from flakypipe.ranking.state import State
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot, Warehouse
@@ -59,9 +60,10 @@ def select_shard(
 
 
 def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str | None) -> Selection:
-    state, as_of = State.stored(snapshot), snapshot.release.as_of
+    state = State.stored(snapshot) or learn_again(snapshot, settings.selection_history_runs)
+    as_of = snapshot.release.as_of
     if state is None:
-        return everything(None, request, "the tables hold no schedule of this version. `flakypipe run` makes one.")
+        return everything(None, request, "the tables hold no schedule. `flakypipe run` makes one.")
     if snapshot.is_stale(request.day, settings.stale_after_days):
         return everything(state, request, f"the tables are stale, being as of {as_of}.")
     notices = [f"The tables are as of {as_of}, so they know what came after {request.day}."] * (request.day < as_of)

@@ -1,1 +1,1 @@
-"""Send the events that a destination has not yet heard of. See docs/notify.md."""
+"""Send the events that a destination has not yet heard of. See docs/alerts.md."""

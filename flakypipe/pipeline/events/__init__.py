@@ -1,1 +1,1 @@
-"""The table `events`, which follows from the whole history. See docs/notify.md."""
+"""The table `events`, which follows from the whole history. See docs/alerts.md."""

@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.signatures import signature, symptom
-from flakypipe.history.names import Names
+from flakypipe.history.names import Names, steps_by_owner
 from flakypipe.history.timeline import Timeline
-from flakypipe.history.verdicts import Verdicts
 from flakypipe.judge.blame import BreakRates
 from flakypipe.judge.changes import Changes
 from flakypipe.judge.priors import PRIORS
@@ -93,11 +92,9 @@ def _steps(history: Timeline, ids: set[str]) -> pd.DataFrame:
         for end in (len(test_id), *(at for at, letter in enumerate(test_id) if letter in ":. "))
         if test_id[:end] in ids
     ]
-    owner = pd.DataFrame(owners, columns=["test_id", "owner"]).drop_duplicates()
-    rows = pa.concat_tables(history.summaries(*TEST, "passing", "failed", test_ids=set(owner["test_id"])))
-    merged = rows.select(TEST).to_pandas().reset_index().merge(owner).drop(columns="test_id")
-    names = Names(pa.table({"test_id": merged["owner"], "variant": merged["variant"]}))
-    verdicts = Verdicts.among(history, rows.take(merged["index"].to_numpy()), names.of_rows, len(names))
+    pairs = [{"test_id": test_id, "owner": owner} for test_id, owner in sorted(set(owners))]
+    schema = pa.schema(dict.fromkeys(("test_id", "owner"), pa.string()))
+    names, verdicts = steps_by_owner(history, pa.Table.from_pylist(pairs, schema))
     steps, passes = (
         pd.DataFrame(np.transpose(each.each()), columns=["test", "position"]).drop_duplicates()
         for each in (verdicts.steps, verdicts.having("passing"))

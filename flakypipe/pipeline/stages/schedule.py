@@ -6,10 +6,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flakypipe.config import Settings
-from flakypipe.core.arrow import numbers
 from flakypipe.core.packages import Shard
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.history.names import Names
@@ -17,11 +15,9 @@ from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.records import RECORD_TABLES, Records, mark_outdated
 from flakypipe.pipeline.stages import Stage
 from flakypipe.ranking.graph import store_graph
-from flakypipe.ranking.memory import Memory
 from flakypipe.ranking.picking import highest_first, rank, shuffled
-from flakypipe.ranking.risk import Knowledge
-from flakypipe.ranking.runs import recent_history
-from flakypipe.ranking.state import Learned, State, store_learned
+from flakypipe.ranking.runs import OF_CURRENT, learn
+from flakypipe.ranking.state import State, store_learned
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import REMOVED_TESTS
 from flakypipe.tables.inputs import CHANGES
@@ -50,21 +46,11 @@ def write_graph(draft: Draft, records: Records) -> None:
 
 def _replay(draft: Draft, runs: int) -> pa.Table:
     """Return the tests that are gone. `select` is not told of them, since one stale id can fail a whole run."""
-    current = draft.read(RULE_TESTS, [*TEST, "runner", "file", "rule_label", "mean_duration_s"])
+    current = draft.read(RULE_TESTS, OF_CURRENT)
     is_gone = Names(draft.read(REMOVED_TESTS)).number(current) >= 0
     current, gone = current.filter(~is_gone), current.filter(is_gone)
-    history = recent_history(draft, runs, current)
-    memory = Memory.blank(len(history.tests))
-    for run in history.runs():
-        memory.observe(run)
-
-    current = history.numbered(current.drop_columns(["runner", "file"]))
-    tests = numbers(current["test"])
-    is_untimed = np.isnan(memory.duration_s[tests])
-    memory.duration_s[tests[is_untimed]] = current["mean_duration_s"].to_numpy()[is_untimed]
-    is_idle = pc.equal(current["rule_label"], "no_verdict").to_numpy() & (memory.last_commit[tests] < 0)
-    learned = Learned(Knowledge(history.places, history.log, memory), tests, np.flatnonzero(is_idle))
-    store_learned(draft, history.tests.take(tests), learned)
+    state = learn(draft, runs, current)
+    store_learned(draft, state.names, state.learned)
     return gone.select(TEST)
 
 

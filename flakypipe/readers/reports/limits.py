@@ -1,4 +1,4 @@
-"""The limits that keep the time and memory spent on one file bounded. docs/reports.md states them."""
+"""The limits that keep the time and memory spent on one file bounded. docs/formats.md states them."""
 
 from flakypipe.errors import InputError
 

@@ -27,7 +27,7 @@ def test_a_redirect_to_another_server_carries_no_credentials(tmp_path, monkeypat
 
 
 def test_a_ci_job_does_not_wait_out_a_rate_limit(monkeypatch):
-    monkeypatch.setattr("flakypipe.ci.github.client.time.sleep", pytest.fail)
+    monkeypatch.setattr("flakypipe.github.time.sleep", pytest.fail)
     with serving(lambda _: (429, {"retry-after": 3600}, {})) as api, pytest.raises(GitHubError, match="429"):
         GitHub(api, TOKEN).call("GET", "user")
 

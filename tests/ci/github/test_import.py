@@ -1,12 +1,12 @@
 import json
 import re
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from flakypipe.ci.github.actions import Artifact, Run, variants_of
-from flakypipe.cli.commands import import_github
+from flakypipe.cli import github_address
 from flakypipe.config import Settings
 from flakypipe.readers.chunks import Rejection, Rows
 from flakypipe.readers.objects import SourceObject, read_object
@@ -46,7 +46,7 @@ def imported(cli, github, source):
 
 @pytest.fixture
 def waits(monkeypatch):
-    monkeypatch.setattr("flakypipe.ci.github.client.time.sleep", (seconds := []).append)
+    monkeypatch.setattr("flakypipe.github.time.sleep", (seconds := []).append)
     return seconds
 
 
@@ -101,11 +101,32 @@ def test_no_run_of_a_pull_request_or_fork_passes_for_main(github, imported, sour
     ]
     for run in runs:
         github.artifact(run, "junit", REPORT)
-    assert "1 of runs that have not finished; 3 of runs that do not say which code" in imported()
+    assert "1 of runs that have not finished; 2 of runs that do not say which code" in imported()
     assert [branch for _, branch in stored(source, "run_id", "branch")] == [
-        *("main", "pull/5/main", "pull/main", "pull/main", "pull/main", "pull/detached")
+        *("main", "pull/5/main", "pull/main", "pull/main", "pull/main", "pull/detached", "release")
     ]
+    # Each pull request's run may have merged with another main, so no two runs can disagree on one commit.
+    commits = [commit for _, commit in stored(source, "run_id", "commit")]
+    assert (commits[1], commits[-1]) == (f"{sha(1)}-merge-9001", f"{sha(0)}-merge-9006")
     assert re.findall("[0-9a-f]{40}", next(source.glob("git/github/*.jsonl")).read_text()) == [sha(0)]
+
+
+def test_it_lists_no_further_back_than_it_was_asked(github, imported, source):
+    github.page_size, now = 2, datetime.now(UTC)
+    for number in range(20):
+        github.artifact(github.run(sha(number), now - timedelta(days=19.5 - number)), "junit", REPORT)
+    assert "Imported 1 artifact " in imported("--days", 1)
+    assert len([path for path, _ in github.api_log if "/artifacts?" in path]) == 2
+
+
+def test_an_error_in_the_listing_keeps_what_was_listed(github, imported, source):
+    github.page_size = 2
+    for number in range(4):
+        github.artifact(github.run(sha(number), START + number * HOUR), "junit", REPORT)
+    github.troubles = [("artifacts?per_page=2&page=2", 401, {}, {})]
+    imported(exit_code=1)
+    assert stored(source, "commit") == sorted((sha(number),) for number in (2, 3))
+    assert "Imported 2 artifacts" in imported()
 
 
 def test_it_resumes_and_fetches_nothing_twice(github, imported, source):
@@ -178,7 +199,7 @@ def test_a_renamed_repository_is_followed_and_a_link_elsewhere_gets_no_token(git
 
 def test_an_address_names_the_server(github, imported, monkeypatch):
     monkeypatch.delenv("GITHUB_API_URL")
-    monkeypatch.setattr(import_github, "_PUBLIC_API", github.storage_url)
+    monkeypatch.setattr(github_address, "PUBLIC_API", github.storage_url)
     github.artifact(github.run(sha(1)), "junit", REPORT)
     assert "Imported 1 artifact " in imported(name=f"{github.url}/acme/shop.git")
     assert github.api_log[0] == ("/api/v3/repos/acme/shop", f"Bearer {TOKEN}")
@@ -208,9 +229,9 @@ GHE, PUBLIC = "https://ghe.example/api/v3", "https://api.github.com"
     ],
 )
 def test_each_server_gets_its_own_token(monkeypatch, address, variables, expected):
-    monkeypatch.setattr(import_github.os, "environ", {"GITHUB_TOKEN": TOKEN} | variables)
-    name, api = import_github._address(None, None, address)
-    assert (name, import_github._api_and_token("", api)) == ("acme/shop", expected)
+    monkeypatch.setattr(github_address.os, "environ", {"GITHUB_TOKEN": TOKEN} | variables)
+    name, api = github_address.address_option(None, None, address)
+    assert (name, github_address.api_and_token("", api)) == ("acme/shop", expected)
 
 
 def test_flags_choose_artifacts_and_a_default_branch_of_another_name_is_history(github, imported, source):

@@ -35,7 +35,7 @@ JUNIT_JARS = [
 ]
 _JAVA_STALE = ["shop.CartTest::gone", "gone.GoneTest::adds"]
 
-# The commands of docs/runners.md, the reports they leave, ids to skip, and ids that no longer exist.
+# The commands of docs/selection.md, the reports they leave, ids to skip, and ids that no longer exist.
 RUNNERS = {
     "pytest": (
         f"'{sys.executable}' -m pytest -c pytest.ini -p flakypipe.pytest_plugin @list --junitxml=out.xml",

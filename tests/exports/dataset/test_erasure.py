@@ -1,4 +1,4 @@
-"""Erasing a person and rotating the key, as docs/privacy.md describes them."""
+"""Erasing a person and rotating the key, as docs/dataset.md describes them."""
 
 import shutil
 

@@ -1,7 +1,7 @@
 """The page in headless Chromium. Each test also shows that it logs nothing and requests nothing: see `visit`."""
 
-import hashlib
 from datetime import timedelta
+from urllib.parse import quote
 
 from playwright.sync_api import expect
 
@@ -84,7 +84,7 @@ def test_filtering_by_status_and_owner_and_showing_more(tmp_path, report, visit)
 
 def test_a_link_to_a_test_still_opens_it_on_a_later_page(tmp_path, report, visit):
     publish_histories(tmp_path, HISTORIES)
-    anchor = hashlib.sha256(b"pay/card.py::charge\0").hexdigest()[:12]  # As the first release linked to it.
+    anchor = quote("pay/card.py::charge", safe="")
     publish_histories(tmp_path, {"a new flake": "PfPfPfPfPf", **HISTORIES})
     expect(visit(report(), f"#test={anchor}").get_by_role("dialog", name="pay/card.py::charge")).to_be_visible()
 

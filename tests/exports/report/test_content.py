@@ -32,8 +32,8 @@ def test_the_first_screen_tells_the_week(tmp_path, report):
     publish_histories(tmp_path, MONTH)
     page = report()
     assert page.text("broke") == (
-        "What broke 2 tests are broken now 1 new breakage in 7 days; 1 test blocked "
-        "broke a With 1 other test · since Mar 28 Suspect c27 (100%) It went wrong timed out It is steady."
+        "What broke 2 tests are broken now 1 open breakage; 1 test blocked "
+        "broke a With 1 other test · since Mar 28 Suspect c27 (100%) Run run 27 It went wrong timed out It is steady."
     )
     assert page.text("became-flaky") == (
         "What became flaky 1 test in 7 days 5 tests flaky in all; 0 in quarantine newly flaky 2 flakes since Mar 25 "
@@ -102,7 +102,7 @@ def test_breakages_are_open_fixed_or_abandoned(tmp_path, report):
     page = report()
     assert page.names("breakages") == ["open", "open", "fixed", "deleted"]
     assert page.text("breakage-b38").endswith(
-        "c38 100% c37 3.7% c36 3.6% and 1 more suspect To narrow it down, run on c37 open"
+        "c38 100% c37 3.7% c36 3.6% and 1 more suspect c35 3.5% To narrow it down, run on c37 open"
     )
     assert page.text("breakage-b35").startswith(
         "fixed Mar 26 First failed on c35 Broke 1 test. Fixed by c37 after 2.0 days"
@@ -192,7 +192,7 @@ def test_100_000_tests_stay_under_5_mb_and_the_page_says_what_it_left_out(tmp_pa
     def many(status, count, **columns):
         return [{**STEADY, "test_id": f"{status} {number}", "status": status, **columns} for number in range(count)]
 
-    flaky = {f"{'suite.' * 200}flaky {number}": "Pf" * 9 + "P" for number in range(1000)}
+    flaky = {f"{'suite.' * 300}flaky {number}": "Pf" * 9 + "P" for number in range(1000)}
     others = [*many("healthy", 93_999), *many("broken", 5000), *many("flaky", 1, red_runs=500)]
     publish_histories(tmp_path, flaky, message="é<" * 200, more={TESTS: others})
     page = report()

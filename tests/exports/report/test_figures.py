@@ -1,6 +1,8 @@
 """What a browser shows equals what SQL finds in the published tables, on the demo and on a real history."""
 
 import re
+from collections import Counter
+from datetime import date
 
 import duckdb
 import pytest
@@ -17,6 +19,7 @@ CREATE VIEW running AS SELECT * FROM (
     SELECT *, coalesce(last_ran_at, last_result_at) AS ran, max(ran) OVER (PARTITION BY variant) AS of_variant
     FROM tests
 ) QUALIFY ran >= of_variant - INTERVAL 3 DAY AND of_variant >= max(ran) OVER () - INTERVAL 8 DAY;
+CREATE VIEW all_failures AS SELECT * FROM failures UNION ALL BY NAME SELECT * FROM build_failures;
 CREATE VIEW broken AS SELECT * FROM running WHERE status = 'broken';
 """
 
@@ -58,7 +61,9 @@ def check_figures(page, snapshot):
         "(rows) => rows.map((row) => [row.querySelector('bdi').textContent, +row.querySelector('.amount').textContent])"
     )
     shown = dict(page.locator("#tests tbody tr").evaluate_all(cells))
-    assert shown == dict(sql("SELECT test_id, sum(red_runs) FROM tests GROUP BY 1 HAVING bool_or(status = 'flaky')"))
+    assert shown == dict(
+        sql("SELECT test_id, max(red_runs_of_id) FROM tests GROUP BY 1 HAVING bool_or(status = 'flaky')")
+    )
 
     owners = [
         [numbers(cell)[0] for cell in row.locator(".amount").all()[:3]]
@@ -72,7 +77,9 @@ def check_figures(page, snapshot):
     assert non_passing
     for incident in non_passing:
         name, text = incident.get_attribute("id").removeprefix("breakage-"), " ".join(incident.text_content().split())
-        query = "SELECT count(DISTINCT test_id), list(first_failed_commit ORDER BY first_failed_at)[1] FROM failures"
+        query = (
+            "SELECT count(DISTINCT test_id), list(first_failed_commit ORDER BY first_failed_at)[1] FROM all_failures"
+        )
         [(tests, first)] = sql(f"{query} WHERE breakage_id = ?", name)
         assert re.search(rf"First failed on {first[:12]}\S* Broke {tests:,} test", text), text
         [(blame,)] = sql("SELECT max(blame) FROM suspects WHERE breakage_id = ?", name)
@@ -87,14 +94,25 @@ def check_figures(page, snapshot):
 
     since = snapshot.release.window_start
     for outcome, results in sql("SELECT outcome, sum(results) FROM outcomes WHERE day >= ? GROUP BY 1", since):
-        label = page.get_by_role("cell", name=outcome.replace("_", " ").capitalize(), exact=True)
+        name = "Retried until it passed" if outcome == "FLAKY" else outcome.replace("_", " ").capitalize()
+        label = page.get_by_role("cell", name=name, exact=True)
         assert numbers(page.locator("#outcomes tr", has=label))[0] == results
     daily = sql(
         "SELECT day, owner, sum(results) FROM outcomes WHERE day >= ? AND owner IS NOT NULL GROUP BY ALL", since
     )
-    assert {tip.replace("results", "result") for tip in tips("trends") if " for " in tip} == {
-        f"{day}: {results:,} result for {owner}" for day, owner, results in daily
-    }
+    shown = Counter()
+    for tip in (tip for tip in tips("trends") if " for " in tip):
+        day, results, owner = re.fullmatch(r"(\S+): ([\d,]+) results? for (\w+)", tip).groups()
+        shown[date.fromisoformat(day), owner] = int(results.replace(",", ""))
+    stated = Counter({(day, owner): results for day, owner, results in daily})
+    # What differs from the runners' own words is the failures in outages, which move to infrastructure.
+    moved = {day: results for (day, _), results in (shown - stated).items()}
+    assert stated - shown == {(day, "development"): results for day, results in moved.items()}
+    assert shown - stated == {(day, "infrastructure"): results for day, results in moved.items()}
+    outages = sql(
+        "SELECT first_failed_at::DATE FROM failures WHERE cause = 'infrastructure' AND first_failed_at >= ?", since
+    )
+    assert bool(moved) >= bool(outages)
     first_month = min(tips("rates"))[:7]
     by_month = sql("SELECT strftime(first_failed_at, '%Y-%m'), cause, count(*) FROM failures GROUP BY ALL")
     assert {tip for tip in tips("months") if "retry" not in tip} == {

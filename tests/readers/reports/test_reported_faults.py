@@ -1,4 +1,4 @@
-"""The faults that docs/reports.md lists, by their number there. Number 12 is the uploader's."""
+"""Users of other tools have met each of these faults."""
 
 from datetime import UTC, datetime
 
