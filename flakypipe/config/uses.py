@@ -17,7 +17,7 @@ class TriagingSettings(BaseModel):
     )
     trusted_runners: list[str] = Field(
         [],
-        description="Runners, as `inspect` names them, whose reports you [vouch for](triage.md#blind-spots): they "
+        description="Runners, as `inspect` names them, whose reports you [vouch for](gate.md#blind-spots): they "
         "show every error and every test that did not run.",
     )
     projects: dict[str, list[str]] = Field(
@@ -46,7 +46,7 @@ class TriagingSettings(BaseModel):
 
 class RerunningSettings(BaseModel):
     rerun_command: str | None = Field(
-        None, description="For `flakypipe test`, a [template](reruns.md#another-runner) that runs only some tests."
+        None, description="For `flakypipe test`, a [template](gate.md#another-runner) that runs only some tests."
     )
     rerun_flake_risk: float = Field(
         0.01, gt=0, lt=1, description="A failing test is rerun until a flake is less likely than this."

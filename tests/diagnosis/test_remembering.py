@@ -60,7 +60,9 @@ def test_a_test_that_fails_whenever_its_polluter_comes_first_is_flaky_and_costs_
         red += not project.gate(*PYTEST, *["test_m.py", "test_z.py"][:: -1 if is_first else 1], flags=flags)
     draft = run_pipeline(tmp_path / "source", tmp_path / "warehouse").draft
     assert ("test_m::test_it", "flaky", red) in rows_of(draft, TESTS, "test_id", "status", "red_runs")
-    assert rows_of(draft, DIAGNOSES, "test_id", "kind", "found_by") == {("test_m::test_it", "polluted", "gate")}
+    assert rows_of(draft, DIAGNOSES, "test_id", "kind", "found_by", "run_id") == {
+        ("test_m::test_it", "polluted", "gate", run) for run in "124678"
+    }
 
 
 @pytest.mark.parametrize(("fix", "said"), [("", "it still fails"), ("    shop.PRICES.clear()\n", "It passed 1 time")])

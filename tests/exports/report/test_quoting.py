@@ -31,7 +31,8 @@ def matrix(tmp_path_factory):
 
 def test_a_run_counts_once_however_many_variants_failed_in_it(matrix, report, visit):
     page = visit(report(warehouse=matrix))
-    expect(page.locator("#cost li")).to_contain_text([re.compile("narrow.*2 runs red"), re.compile("wide.*1 run red")])
+    expect(page.locator("#cost bdi")).to_have_text(["narrow", "wide"])
+    expect(page.locator("#cost li")).to_contain_text(["Turned 2 runs red", "Turned 1 run red"])
 
 
 def test_an_unknown_time_is_not_zero_and_no_outcome_is_named_like_the_flaky_tests(matrix, report, visit):
@@ -82,11 +83,10 @@ def test_the_grids_broke_band_has_the_largest_breakage_and_only_breakages(crowde
 
 
 def test_under_breakages_each_link_opens_a_test_and_the_rest_unfold(crowded, visit):
-    page = visit(crowded)
+    page = visit(crowded, "#breakage-b1")
     links = page.locator("#breakages a[href^='#test=']").evaluate_all("(all) => all.map((each) => each.hash)")
     assert set() < {unquote(link.removeprefix("#test=")) for link in links} <= crowded.tests.keys()
     large = page.locator("#breakage-b1")
-    large.evaluate("(it) => it.closest('details')?.setAttribute('open', '')")
     large.get_by_text("and 25 more tests").click()
     expect(large.get_by_text("large::29")).to_be_visible()
 
