@@ -28,7 +28,7 @@ test: install
 	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadgroup
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

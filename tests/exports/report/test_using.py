@@ -32,7 +32,7 @@ def test_links_in_a_dialog_lead_on_and_close_closes(tmp_path, report, browser):
     with serving(lambda _request: (200, {"Content-Type": "text/plain"}, b"CI")) as url, browser.new_page() as page:
         page.goto(report("--run-url", url + "/runs/{run_id}").file.as_uri())
         listed(page).click()
-        page.get_by_role("dialog").get_by_role("link", name="run 2").click()
+        page.get_by_role("list", name="Latest failure").get_by_role("link", name="run 2").click()
         page.wait_for_url(f"{url}/runs/run%202")
         page.go_back()
         page.get_by_role("button", name="Close").click()
@@ -80,7 +80,8 @@ def test_broken_now_counts_tests_that_still_fail_and_leads_with_the_largest_brea
     expect(card).to_contain_text("13 tests are broken now 17 counting each variant")
     largest, outside, *_ = card.locator("li").all()
     expect(largest).to_contain_text("big 0 linux, macos With 3 other tests")
-    expect(outside).to_have_text("outside 0 linux With 1 other test · since Mar 29 From outside the repository")
+    told = "outside 0 linux With 1 other test · since Mar 29 From outside the repository Run run 12"
+    expect(outside).to_have_text(told, use_inner_text=True)
     outside.get_by_role("link", name="since").click()
     expect(page.locator(".incident.chosen")).to_be_in_viewport()
     expect(page.locator(".incident.chosen")).not_to_contain_text("%")
@@ -114,7 +115,7 @@ def test_the_selection_chart_tells_the_time_really_saved(tmp_path, report, visit
         "A budget of 25% saved 40% of the test time, and caught 19 of 20 breaking commits."
     )
     ours, random = page.locator("#selection [data-tip]").all()
-    assert tip_of(page, ours) == "flakypipe, budget 25%: saves 40% of the time, catches 19 of 20 breaking commits"
+    assert tip_of(page, ours) == "flakypipe, budget 25%: saves 40% of the test time, catches 19 of 20 breaking commits"
     assert ours.bounding_box()["x"] > random.bounding_box()["x"] + 100
 
 
