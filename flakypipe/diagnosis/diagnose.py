@@ -67,7 +67,7 @@ class Diagnoser:
         self._so_far = Diagnosis(attempts=attempts, message=alone.message or whole.message)
         if list(alone.attempts[:2]) == [False, True] and all(alone.attempts[1:]):
             # What the test does to itself, another may do to it, and only that fails in a run without repeats.
-            if trials.runner.can_run_alone and (found := self._by_order(whole, [False])):
+            if trials.runner.can_run_alone and (found := self._by_order(whole, attempts)):
                 return found
             if self._repeats(twice := replace(start, repeats=2)):
                 return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=twice)
@@ -116,7 +116,7 @@ class Diagnoser:
             )
             weights[test] *= self._hints.weights.get(test, 1)
         wanted = not any(alone[:1])
-        self._search = search = Search(trials, alone if len(set(alone)) == 1 else alone[:1], weights, wanted=wanted)
+        self._search = search = Search(trials, alone, weights, wanted=wanted)
         is_shown = whole.fails_at_once == wanted
         with suppress(ByChance):
             for conditions, suspects in self._orders(whole, weights, is_shown=is_shown):

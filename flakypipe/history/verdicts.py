@@ -128,8 +128,14 @@ class Verdicts:
         wanted = so_far[np.searchsorted(keys, pair(test, 0 * test))] + number
         row = (np.searchsorted(so_far, wanted, "right") - 1).clip(0, len(keys) - 1)
         slot = (_unpacked(bits[row]).cumsum(axis=1, dtype=np.uint8) > (wanted - so_far[row])[:, None]).argmax(axis=1)
-        exists = (number >= 0) & (number < self.count()[test])
+        exists = (number >= 0) & (wanted < so_far[np.searchsorted(keys, pair(test + 1, 0 * test))])
         return np.where(exists, self._layout.position[keys[row] & 0xFFFFFFFF, slot], -1)
+
+    def around(self, test: Ints, position: Ints) -> tuple[Ints, Ints]:
+        """Where each of these tests had its last one before a tested position, and its first after it; -1 for none."""
+        before = self.count_before(test, position)
+        last, first, second = (self.position_of(test, before + offset) for offset in (-1, 0, 1))
+        return last, np.where(first == position, second, first)
 
     def _merged(self, owner: Ints) -> tuple[Ints, Ints]:
         """Each owner and block as one key, in order, and all the bits of their rows."""

@@ -90,6 +90,12 @@ def test_a_test_or_module_that_stops_building_has_a_breakage_and_an_event(tmp_pa
     assert rows_of(draft, FAILURES, "test_id") == {("tests.test_pay::test_total",)}
 
 
+def test_where_most_runs_lose_some_build_by_chance_only_a_lasting_failure_is_a_breakage(tmp_path):
+    histories = {f"suite::test_{at}": "P" * at + "B" + "P" * (29 - at) for at in range(1, 25)}
+    draft = night(tmp_path, histories | {"suite::test_broken": "P" * 10 + "BBB" + "P" * 17})
+    assert rows_of(draft, BUILD_FAILURES, "test_id") == {("suite::test_broken",)}
+
+
 @pytest.mark.parametrize(("edited", "held"), [("tests/test_net.py", "loads_a_page"), ("app/core.py", "fetch")])
 def test_a_test_renamed_in_an_edited_file_keeps_its_history(tmp_path, edited, held):
     histories = {

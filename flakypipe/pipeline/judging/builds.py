@@ -1,6 +1,6 @@
 """A test that stops building is a breakage too, though rule 4 steps over it and `failures` has no row for it."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import Outcome
+from flakypipe.core.packages import strip
 from flakypipe.core.signatures import signature, symptom
 from flakypipe.history.names import Names, steps_by_owner
 from flakypipe.history.timeline import Timeline
 from flakypipe.judge.blame import BreakRates
 from flakypipe.judge.changes import Changes
 from flakypipe.judge.priors import PRIORS
+from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.judging.batches import Batch, judged_marks
 from flakypipe.pipeline.judging.loading import codebase_of, marked_culprits, marked_outages
 from flakypipe.pipeline.judging.storing import named_breakages
@@ -24,16 +26,20 @@ from flakypipe.tables.judged import BUILD_FAILURES, SUSPECTS
 from flakypipe.tables.store import PRESENCE
 from flakypipe.warehouse import Draft
 
+# Where most runs, and this many, lose some test's build for that run alone, a failure must last to be a break.
+_RUNS_THAT_SHOW_NOISE, _LASTING_RUNS = 20, 3
 
-def blame_builds(draft: Draft, records: Records) -> None:
+
+def blame_builds(context: Context) -> None:
     """Write `build_failures`, and add their suspects. One whose culprit has a breakage already joins that."""
+    draft = context.draft
     history, marks = Timeline.of(draft), judged_marks(draft)
-    rows = _failures(history, marked_outages(marks))
+    rows = _failures(context, history, marked_outages(marks))
     if rows.empty:
         draft.set_files(BUILD_FAILURES, [])
         return
     everything, tests = range(len(history)), rows.drop_duplicates(list(TEST), ignore_index=True)
-    batch = Batch(everything, everything, (), "", records=records)
+    batch = Batch(everything, everything, (), "", records=Records.of(draft, context.settings).newest())
     codebase = codebase_of(draft, batch, tests.assign(known_as=tests["test_id"], file=""))
     commit = codebase.commits["commit"]
     rows["test"] = Names(pa.table(rows[list(TEST)])).of_rows
@@ -60,46 +66,42 @@ def blame_builds(draft: Draft, records: Records) -> None:
     draft.add(SUSPECTS, suspects)
 
 
-def _failures(history: Timeline, outages: set[str]) -> pd.DataFrame:
+def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.DataFrame:
     """Return the test and the positions `passed`, `first`, `last` and `fixed` of each, in order."""
     unbuilt: pd.DataFrame = pa.concat_tables(
         history.non_passing("message", "run_ids", verdicts=[Outcome.FAILED_TO_BUILD])
     ).to_pandas()
     symptoms = {each: symptom(signature(each or "")) for each in unbuilt["message"].unique()}
-    is_outage = unbuilt["message"].map(symptoms).isin(["machine", "network"]) | unbuilt["run_ids"].map(
-        outages.issuperset
-    )
-    unbuilt = unbuilt.loc[~is_outage, [*TEST, "position"]].sort_values("position")
+    is_outside = unbuilt["message"].map(symptoms).isin(["machine", "network"])
+    unbuilt = unbuilt.loc[~(is_outside | unbuilt["run_ids"].map(outages.issuperset)), [*TEST, "position"]]
     if unbuilt.empty:
         return unbuilt
-    steps = _steps(history, set(unbuilt["test_id"]))
-    on_test: dict[str, Any] = {"on": "position", "by": list(TEST), "allow_exact_matches": False}
-    unbuilt = pd.merge_asof(unbuilt, steps.assign(passed=steps["position"]), **on_test)
-    later = steps.assign(fixed=steps["position"]).drop(columns="is_failing")
-    unbuilt = pd.merge_asof(unbuilt, later, direction="forward", **on_test)
+    found = pd.concat(context.in_shards(partial(_steps_around, pa.Table.from_pandas(unbuilt, preserve_index=False))))
+    found = found.groupby(level=0).agg({"stepped": "max", "passed": "max", "fixed": "min"})
     # One that was failing already has its breakage.
-    unbuilt = unbuilt[unbuilt["is_failing"].eq(False)].fillna({"fixed": len(history)})
-    failures = unbuilt.astype({"passed": int, "fixed": int}).groupby([*TEST, "passed", "fixed"])["position"]
-    return failures.agg(first="min", last="max").reset_index()
+    unbuilt = unbuilt.reset_index(drop=True).join(found.query("0 <= passed == stepped"), how="inner")
+    failures = unbuilt.groupby([*TEST, "passed", "fixed"])["position"].agg(first="min", last="max", runs="size")
+    failures = failures.reset_index()
+    noisy_runs = failures.loc[(failures["runs"] == 1) & (failures["fixed"] < len(history)), "first"].nunique()
+    is_noisy = noisy_runs >= max(history.is_tested.sum() / 2, _RUNS_THAT_SHOW_NOISE)
+    return failures[failures["runs"] >= _LASTING_RUNS].reset_index(drop=True) if is_noisy else failures
 
 
-def _steps(history: Timeline, ids: set[str]) -> pd.DataFrame:
+def _steps_around(unbuilt: pa.Table, shard: Draft) -> pd.DataFrame:
+    """By row of `unbuilt`, as far as this shard's tests show: the last step, the last pass and the next step."""
+    history = Timeline.of(shard)
+    names, verdicts = steps_by_owner(history, _owners(shard.read(PRESENCE, ["test_id"]), unbuilt["test_id"].unique()))
+    number = names.number(unbuilt)
+    rows = np.flatnonzero(number >= 0)
+    test, position = number[rows], unbuilt["position"].to_numpy()[rows]
+    (stepped, fixed), (passed, _) = (it.around(test, position) for it in (verdicts.steps, verdicts.having("passing")))
+    return pd.DataFrame({"stepped": stepped, "passed": passed, "fixed": np.where(fixed < 0, len(history), fixed)}, rows)
+
+
+def _owners(tests: pa.Table, unbuilt_ids: pa.Array) -> pa.Table:
     """A module that cannot be loaded is reported under its own name, so the steps of its tests count as its own."""
-    owners = [
-        (test_id, test_id[:end])
-        for rows in history.snapshot.batches(PRESENCE, ["test_id"])
-        for test_id in pc.unique(rows["test_id"]).to_pylist()
-        for end in (len(test_id), *(at for at, letter in enumerate(test_id) if letter in ":. "))
-        if test_id[:end] in ids
-    ]
-    pairs = [{"test_id": test_id, "owner": owner} for test_id, owner in sorted(set(owners))]
-    schema = pa.schema(dict.fromkeys(("test_id", "owner"), pa.string()))
-    names, verdicts = steps_by_owner(history, pa.Table.from_pylist(pairs, schema))
-    steps, passes = (
-        pd.DataFrame(np.transpose(each.each()), columns=["test", "position"]).drop_duplicates()
-        for each in (verdicts.steps, verdicts.having("passing"))
-    )
-    steps = steps.merge(passes.assign(has_passed=True), "left").join(names.table().to_pandas(), "test")
-    return steps.assign(is_failing=steps["has_passed"].isna())[[*TEST, "position", "is_failing"]].sort_values(
-        "position"
-    )
+    ids = tests["test_id"].unique()
+    levels = [pa.table({"test_id": ids, "owner": ids})]
+    while len(nested := levels[-1].filter(pc.match_substring_regex(levels[-1]["owner"], "[:. ]"))):
+        levels.append(nested.set_column(1, "owner", strip(nested["owner"], "[:. ]+[^:. ]*$")))
+    return pa.concat_tables(levels).filter(pc.field("owner").isin(unbuilt_ids))

@@ -10,7 +10,7 @@ from flakypipe.pipeline.events.recording import record_events
 from flakypipe.pipeline.judging.builds import blame_builds
 from flakypipe.pipeline.judging.scorecard import scorecard
 from flakypipe.pipeline.judging.tasks import judge_by_model
-from flakypipe.pipeline.records import RECORD_TABLES, Records
+from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.status.conclusions import conclude
 from flakypipe.pipeline.status.projects import assess_projects
@@ -37,7 +37,7 @@ def attribute(context: Context) -> None:
     kept_months = _restore_failures(context, judge_by_model(context) if is_by_model else {})
     if is_by_model:
         draft.put(judged.SUSPECTS, draft.read(flakes.JUDGED_SUSPECTS))
-        blame_builds(draft, Records.of(draft, context.settings).newest())
+        blame_builds(context)
         draft.put(judged.SCORECARD, scorecard(draft.read(flakes.JUDGED_TRIALS)))
     else:
         method.judge_by_rule(context, kept_months)
