@@ -27,7 +27,7 @@ class PipelineSettings(BaseModel):
         True, description="If false, no table or page holds a message's text; digests stand for signatures."
     )
     tests_per_task: int = Field(
-        200_000,
+        50_000,
         ge=1,
         description="More tests than this are cut into shards by package. The judge and selection learn from each "
         "shard by itself, so keep it large; lower it only if executors lack memory.",
