@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Literal
 
 import numpy as np
@@ -123,31 +123,32 @@ class Verdicts:
 
     def position_of(self, test: Ints, number: Ints) -> Ints:
         """Where each of these tests had the one that so many came before; -1 if it had no such."""
-        keys, bits = self._merged(self._test)
-        so_far = np.concatenate([[0], np.cumsum(np.bitwise_count(bits), dtype=np.int64)])
+        keys, bits, so_far = self._merged
         wanted = so_far[np.searchsorted(keys, pair(test, 0 * test))] + number
         row = (np.searchsorted(so_far, wanted, "right") - 1).clip(0, len(keys) - 1)
-        slot = (_unpacked(bits[row]).cumsum(axis=1, dtype=np.uint8) > (wanted - so_far[row])[:, None]).argmax(axis=1)
+        slot = _nth_set_bit(bits[row], wanted - so_far[row])
         exists = (number >= 0) & (wanted < so_far[np.searchsorted(keys, pair(test + 1, 0 * test))])
         return np.where(exists, self._layout.position[keys[row] & 0xFFFFFFFF, slot], -1)
 
     def around(self, test: Ints, position: Ints) -> tuple[Ints, Ints]:
         """Where each of these tests had its last one before a tested position, and its first after it; -1 for none."""
         before = self.count_before(test, position)
-        last, first, second = (self.position_of(test, before + offset) for offset in (-1, 0, 1))
-        return last, np.where(first == position, second, first)
+        after = self.position_of(test, before)
+        is_own = after == position
+        after[is_own] = self.position_of(test[is_own], before[is_own] + 1)
+        return self.position_of(test, before - 1), after
 
-    def _merged(self, owner: Ints) -> tuple[Ints, Ints]:
-        """Each owner and block as one key, in order, and all the bits of their rows."""
-        keys, row = np.unique(pair(owner, self._block), return_inverse=True)
+    @cached_property
+    def _merged(self) -> tuple[Ints, Ints, Ints]:
+        """Each test and block as one key, in order; all the bits of its rows; and how many are set before it."""
+        keys, row = np.unique(pair(self._test, self._block), return_inverse=True)
         bits = np.zeros(len(keys), np.int64)
         np.bitwise_or.at(bits, row, self._bits)
-        return keys, bits
+        return keys, bits, np.concatenate([[0], np.cumsum(np.bitwise_count(bits), dtype=np.int64)])
 
     def count_before(self, test: Ints, position: Ints) -> Ints:
         """How many each of these tests had before a tested position."""
-        (keys, bits), wanted = self._merged(self._test), pair(test, self._layout.block[position])
-        so_far = np.concatenate([[0], np.cumsum(np.bitwise_count(bits), dtype=np.int64)])
+        (keys, bits, so_far), wanted = self._merged, pair(test, self._layout.block[position])
         in_block = np.bitwise_count(look_up(keys, bits, wanted) & ((1 << self._layout.slot[position]) - 1))
         earlier = so_far[np.searchsorted(keys, wanted)] - so_far[np.searchsorted(keys, pair(test, 0 * test))]
         return np.asarray(earlier + in_block)
@@ -173,6 +174,14 @@ class Verdicts:
         has_next = self._bits & (self._layout.in_view >> 1)[self._block]
         followed = self._bits & (self._bits >> 1)
         return float((np.bitwise_count(followed).sum() + 1) / (np.bitwise_count(has_next).sum() + 1))
+
+
+def _nth_set_bit(bits: Ints, number: Ints) -> Ints:
+    """A binary search for the slot that has so many set bits below it."""
+    slot = np.zeros(len(bits), np.int64)
+    for step in (32, 16, 8, 4, 2, 1):
+        slot += step * (np.bitwise_count(bits & ~(-1 << slot + step)) <= number)
+    return slot
 
 
 def _unpacked(bits: Ints) -> np.typing.NDArray[np.uint8]:

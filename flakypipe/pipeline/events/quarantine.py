@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 
+import pandas as pd
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.config.night import JudgingSettings
 from flakypipe.core.marks import Kind, Mark, mutes_in_force
 from flakypipe.core.text import counted, named
+from flakypipe.history.arrays import Array, pair
 from flakypipe.history.breakages import Row
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import told_failure, told_onset
@@ -102,10 +104,7 @@ def _periods(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings
 
     test, due = periods["test"].to_numpy(), (periods["clean"] + periods["demanded"]).to_numpy()
     periods = periods.assign(end=clean.position_of(test, due - 1))
-    at_entries = history.only(periods["entry"].to_numpy(int)).non_passing(
-        "message", "attempts", "run_ids", test_ids={tests[at][0] for at in test}
-    )
-    flaked = {(row["test_id"], row["variant"], row["position"]): row for rows in at_entries for row in rows.to_pylist()}
+    flaked = _verdicts_at(history, names, test, periods["entry"].to_numpy(int))
     for number, fixed, entry, end, demanded in (
         periods[["test", "fixed", "entry", "end", "demanded"]].to_numpy(int).tolist()
     ):
@@ -118,6 +117,18 @@ def _periods(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings
             flaked.get((*tests[number], entry)),
             min(endings, default=None),
         )
+
+
+def _verdicts_at(history: Timeline, names: Names, test: Array, position: Array) -> dict[tuple[str, str, int], Row]:
+    ids, wanted = names.table()["test_id"].take(test).to_pylist(), pd.Index(pair(test, position)).unique()
+    parts = history.only(position).non_passing("message", "attempts", "run_ids", test_ids=ids)
+    return {
+        (row["test_id"], row["variant"], row["position"]): row
+        for rows in parts
+        for row in rows.filter(
+            wanted.get_indexer(pair(names.number(rows), rows["position"].to_numpy())) >= 0
+        ).to_pylist()
+    }
 
 
 def _fixes(marks: Sequence[Mark], tests: Sequence[tuple[str, str]]) -> list[list[datetime]]:

@@ -92,7 +92,8 @@ def _steps_around(unbuilt: pa.Table, shard: Draft) -> pd.DataFrame:
     history = Timeline.of(shard)
     names, verdicts = steps_by_owner(history, _owners(shard.read(PRESENCE, ["test_id"]), unbuilt["test_id"].unique()))
     number = names.number(unbuilt)
-    rows = np.flatnonzero(number >= 0)
+    # Searches are several times faster in order.
+    rows = np.argsort(number)[(number < 0).sum() :]
     test, position = number[rows], unbuilt["position"].to_numpy()[rows]
     (stepped, fixed), (passed, _) = (it.around(test, position) for it in (verdicts.steps, verdicts.having("passing")))
     return pd.DataFrame({"stepped": stepped, "passed": passed, "fixed": np.where(fixed < 0, len(history), fixed)}, rows)

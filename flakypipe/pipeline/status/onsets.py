@@ -1,6 +1,7 @@
 """When a test became flaky, and which commits may have made it so. Time is counted in the test's own runs."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,12 @@ def flake_onsets(
     passer, passed_at = clean_passes(history, names, set(named["test_id"].to_pylist())).each()
     paths = snapshot.read(CHANGES).to_pandas().groupby("commit")["path"].agg(list).to_dict()
 
+    @cache
+    def change_at(position: int) -> tuple[Edits, float]:
+        """With the commit's odds for a test that it does not edit."""
+        changed = paths.get(commits[position]["commit"], [])
+        return Edits(changed), _IF_PROSE if changed and all(map(is_prose, changed)) else 1
+
     def rows_of(test: dict[str, Any], passes: Array, rows: Array, onset: int) -> Iterator[dict[str, Any]]:
         at, before = flakes["position"].to_numpy()[rows], clean[rows[onset]]
         after = (len(rows) - onset) / (len(rows) - onset + clean_in_all[rows[0]] - before)
@@ -49,7 +56,7 @@ def flake_onsets(
         # The earlier the commit, the more often the test must have passed by luck since.
         luck = (1 - min(after, 0.5)) ** (passes.searchsorted(at[onset]) - passes.searchsorted(suspects))
         suspects, luck = suspects[luck > 1e-4], luck[luck > 1e-4]
-        odds = luck * [_odds(paths.get(commits[each]["commit"], []), test) for each in suspects]
+        odds = luck * [_odds(*change_at(each), test) for each in suspects]
         best = np.argsort(-odds, kind="stable")[:_MOST_SUSPECTS]
         for each, blame in zip(suspects[best], odds[best] / odds[best].sum(), strict=True):
             yield test | {
@@ -69,22 +76,27 @@ def flake_onsets(
 def _first_flake_after(clean: Array, clean_in_all: int) -> int | None:
     """Return how many of a test's flakes came before its onset, if it has one."""
     count, steps = len(clean), clean + np.arange(len(clean))
-    runs, step = count + clean_in_all, np.arange(1, steps[-_FEWEST_FLAKES] + 1)
-    early = steps.searchsorted(step)
-    if not len(step):
+    runs, latest = count + clean_in_all, steps[-_FEWEST_FLAKES]
+    if not latest:
         return None
 
-    def log_chance(flakes: Array | int, of_runs: Array | int, prior: tuple[float, float]) -> Array:
-        return np.asarray(betaln(prior[0] + flakes, prior[1] + of_runs - flakes) - betaln(*prior))
+    def log_odds(step: Array) -> Array:
+        early = steps.searchsorted(step)
+        changed = _log_chance(early, step, _BEFORE) + _log_chance(count - early, runs - step, _AFTER)
+        return np.asarray(changed - _log_chance(count, runs, _STEADY))
 
-    logs = log_chance(early, step, _BEFORE) + log_chance(count - early, runs - step, _AFTER)
-    best = logs.argmax()
-    has_risen = (count - early[best]) / (runs - step[best]) >= _LEAST_RISE * early[best] / step[best]
-    odds = logsumexp(logs) - np.log(runs) - log_chance(count, runs, _STEADY)
-    return int(early[best]) if has_risen and odds >= np.log(_LEAST_ODDS) else None
+    # Between two flakes the odds are highest at an end, so most tests need no look at their other runs.
+    ends = np.concatenate([[1], steps, steps + 1]).clip(1, latest)
+    best = ends[(odds := log_odds(ends)).argmax()]
+    early, least = steps.searchsorted(best), np.log(_LEAST_ODDS)
+    if odds.max() < least or (count - early) / (runs - best) < _LEAST_RISE * early / best:
+        return None
+    return int(early) if logsumexp(log_odds(np.arange(1, latest + 1))) - np.log(runs) >= least else None
 
 
-def _odds(paths: list[str], test: dict[str, Any]) -> float:
-    if Edits(paths).editing_path(test["test_id"], test["file"] or ""):
-        return _IF_EDITED
-    return _IF_PROSE if paths and all(map(is_prose, paths)) else 1
+def _log_chance(flakes: Array | int, runs: Array | int, prior: tuple[float, float]) -> Array:
+    return np.asarray(betaln(prior[0] + flakes, prior[1] + runs - flakes) - betaln(*prior))
+
+
+def _odds(edits: Edits, otherwise: float, test: dict[str, Any]) -> float:
+    return _IF_EDITED if edits.editing_path(test["test_id"], test["file"] or "") else otherwise

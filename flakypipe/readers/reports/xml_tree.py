@@ -1,4 +1,7 @@
-"""XML as a tree that stays small: text is capped as it streams by, and no entity is ever expanded."""
+"""XML as a tree that stays small: text is capped as it streams by, and no entity is ever expanded.
+
+Damage is repaired here, because lxml's recovery drops `&` from names and loses every document after the first.
+"""
 
 import io
 import re
