@@ -120,15 +120,12 @@ def _periods(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings
 
 
 def _verdicts_at(history: Timeline, names: Names, test: Array, position: Array) -> dict[tuple[str, str, int], Row]:
-    ids, wanted = names.table()["test_id"].take(test).to_pylist(), pd.Index(pair(test, position)).unique()
+    ids, wanted = names.table()["test_id"].take(test).to_pylist(), pair(test, position)
     parts = history.only(position).non_passing("message", "attempts", "run_ids", test_ids=ids)
-    return {
-        (row["test_id"], row["variant"], row["position"]): row
-        for rows in parts
-        for row in rows.filter(
-            wanted.get_indexer(pair(names.number(rows), rows["position"].to_numpy())) >= 0
-        ).to_pylist()
-    }
+    found = (
+        rows.filter(pd.Index(pair(names.number(rows), rows["position"].to_numpy())).isin(wanted)) for rows in parts
+    )
+    return {(row["test_id"], row["variant"], row["position"]): row for rows in found for row in rows.to_pylist()}
 
 
 def _fixes(marks: Sequence[Mark], tests: Sequence[tuple[str, str]]) -> list[list[datetime]]:

@@ -80,8 +80,8 @@ def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.Data
     found = found.groupby(level=0).agg({"stepped": "max", "passed": "max", "fixed": "min"})
     # One that was failing already has its breakage.
     unbuilt = unbuilt.reset_index(drop=True).join(found.query("0 <= passed == stepped"), how="inner")
-    failures = unbuilt.groupby([*TEST, "passed", "fixed"])["position"].agg(first="min", last="max", runs="size")
-    failures = failures.reset_index()
+    positions = unbuilt.groupby([*TEST, "passed", "fixed"])["position"]
+    failures = positions.agg(first="min", last="max", runs="size").reset_index()
     noisy_runs = failures.loc[(failures["runs"] == 1) & (failures["fixed"] < len(history)), "first"].nunique()
     is_noisy = noisy_runs >= max(history.is_tested.sum() / 2, _RUNS_THAT_SHOW_NOISE)
     return failures[failures["runs"] >= _LASTING_RUNS].reset_index(drop=True) if is_noisy else failures
