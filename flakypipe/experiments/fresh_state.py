@@ -129,11 +129,14 @@ class FreshState:
                     move(path, place)
             snapshot.put_back(path)
 
-    def _keep_or_return(self, snapshot: Snapshot, aside: SetAside, outputs: Collection[Path]) -> str:
+    def _keep_or_return(self, snapshot: Snapshot, aside: SetAside, outputs: set[Path]) -> str:
         """Nothing tells a rerun's file from one that a person or another step wrote meanwhile."""
         kept = set()
         for path, place in self._displaced:
-            if path in outputs or ".pytest_cache" in path.parts or path.name.startswith(".coverage."):
+            held = {
+                path / it.relative_to(place) for it in [place, *place.rglob("*")] if it.is_symlink() or not it.is_dir()
+            }
+            if held <= outputs or ".pytest_cache" in path.parts or path.name.startswith(".coverage."):
                 continue
             if path in snapshot.stamps and self._times[path] == 1 and place.is_file() and not path.is_dir():
                 place.replace(path)  # A test would have edited it in each rerun.

@@ -21,6 +21,7 @@ def test_a_polluter_before_or_after_is_found_with_what_it_leaves(project, ask, n
     assert (answer["kind"], answer["tests"]) == ("polluted", [f"{name}.py::test_sale"])
     assert answer["leaves_changed"] == ["shop.PRICES"]
     assert answer["runs"] <= 8
+    assert not Path(".git/flakypipe").exists()
     assert shows_failure(answer)
 
 

@@ -35,7 +35,7 @@ def test_a_folder_that_was_among_the_suspects_of_other_breaks_is_riskier(tmp_pat
     assert project.judge().at(180)["culprit"].item() == "c179"
 
 
-def night(folder, histories, changed=None, titles=None, dependencies=()):
+def night(folder, histories, changed=None, titles=None, dependencies=(), **settings):
     results = results_of(histories)
     times = {row["commit"]: row["timestamp"] for row in results}
     commits = [f"c{at}" for at in range(max(map(len, histories.values())))]
@@ -48,7 +48,7 @@ def night(folder, histories, changed=None, titles=None, dependencies=()):
     for name, rows in {"results": results, "commits": listed, "changes": paths, "uses": dependencies}.items():
         if rows:
             write_csv(folder / f"source/{name}.csv", rows)
-    return run_pipeline(folder / "source", folder / "warehouse", until="attribute").draft
+    return run_pipeline(folder / "source", folder / "warehouse", until="attribute", **settings).draft
 
 
 def test_each_family_of_a_window_blames_the_title_that_names_it(tmp_path):
@@ -88,6 +88,14 @@ def test_a_test_or_module_that_stops_building_has_a_breakage_and_an_event(tmp_pa
     summaries = {text.partition("\n")[0] for kind, text in rows_of(draft, EVENTS, "kind", "text") if kind == "breakage"}
     assert summaries == {"Commit c2 broke 1 test.", "Commit c10 broke 2 tests.", "Commit c17 broke 1 test."}
     assert rows_of(draft, FAILURES, "test_id") == {("tests.test_pay::test_total",)}
+
+
+def test_a_module_that_stops_loading_is_found_when_its_tests_are_in_another_shard(tmp_path):
+    histories = {f"shop.part{n}.test_it::test_it": "PPP..P" for n in range(8)} | {"shop.part3.test_it": "...BB."}
+    draft = night(tmp_path, histories, tests_per_task=1)
+    assert rows_of(draft, BUILD_FAILURES, "test_id", "last_passed_commit", "fixed_commit") == {
+        ("shop.part3.test_it", "c2", "c5")
+    }
 
 
 def test_where_most_runs_lose_some_build_by_chance_only_a_lasting_failure_is_a_breakage(tmp_path):

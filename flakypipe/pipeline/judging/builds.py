@@ -28,6 +28,7 @@ from flakypipe.warehouse import Draft
 
 # Where most runs, and this many, lose some test's build for that run alone, a failure must last to be a break.
 _RUNS_THAT_SHOW_NOISE, _LASTING_RUNS = 20, 3
+_VERDICT = [*TEST, "position"]
 
 
 def blame_builds(context: Context) -> None:
@@ -68,18 +69,16 @@ def blame_builds(context: Context) -> None:
 
 def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.DataFrame:
     """Return the test and the positions `passed`, `first`, `last` and `fixed` of each, in order."""
-    unbuilt: pd.DataFrame = pa.concat_tables(
-        history.non_passing("message", "run_ids", verdicts=[Outcome.FAILED_TO_BUILD])
-    ).to_pandas()
-    symptoms = {each: symptom(signature(each or "")) for each in unbuilt["message"].unique()}
-    is_outside = unbuilt["message"].map(symptoms).isin(["machine", "network"])
-    unbuilt = unbuilt.loc[~(is_outside | unbuilt["run_ids"].map(outages.issuperset)), [*TEST, "position"]]
-    if unbuilt.empty:
-        return unbuilt
-    found = pd.concat(context.in_shards(partial(_steps_around, pa.Table.from_pandas(unbuilt, preserve_index=False))))
-    found = found.groupby(level=0).agg({"stepped": "max", "passed": "max", "fixed": "min"})
+    if Outcome.FAILED_TO_BUILD not in history.results_by_day()["outcome"].unique().to_pylist():
+        return pd.DataFrame()
+    unbuilt = pd.concat(context.in_shards(partial(_unbuilt, outages=outages)))
+    # The tests of a module may all be in other shards.
+    modules = unbuilt.loc[(unbuilt["stepped"] < 0) & (unbuilt["fixed"] == len(history)), _VERDICT]
+    if len(modules) and context.shards()[1:]:
+        elsewhere = pd.concat(context.in_shards(partial(_with_steps, modules))).groupby(_VERDICT, as_index=False)
+        unbuilt = pd.concat([unbuilt, elsewhere.agg({"stepped": "max", "passed": "max", "fixed": "min"})])
     # One that was failing already has its breakage.
-    unbuilt = unbuilt.reset_index(drop=True).join(found.query("0 <= passed == stepped"), how="inner")
+    unbuilt = unbuilt[(unbuilt["passed"] >= 0) & (unbuilt["passed"] == unbuilt["stepped"])]
     positions = unbuilt.groupby([*TEST, "passed", "fixed"])["position"]
     failures = positions.agg(first="min", last="max", runs="size").reset_index()
     noisy_runs = failures.loc[(failures["runs"] == 1) & (failures["fixed"] < len(history)), "first"].nunique()
@@ -87,16 +86,25 @@ def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.Data
     return failures[failures["runs"] >= _LASTING_RUNS].reset_index(drop=True) if is_noisy else failures
 
 
-def _steps_around(unbuilt: pa.Table, shard: Draft) -> pd.DataFrame:
-    """By row of `unbuilt`, as far as this shard's tests show: the last step, the last pass and the next step."""
-    history = Timeline.of(shard)
-    names, verdicts = steps_by_owner(history, _owners(shard.read(PRESENCE, ["test_id"]), unbuilt["test_id"].unique()))
-    number = names.number(unbuilt)
+def _unbuilt(shard: Draft, outages: set[str]) -> pd.DataFrame:
+    parts = Timeline.of(shard).non_passing("message", "run_ids", verdicts=[Outcome.FAILED_TO_BUILD])
+    rows: pd.DataFrame = pa.concat_tables(parts).to_pandas()
+    symptoms = {each: symptom(signature(each or "")) for each in rows["message"].unique()}
+    is_outage = rows["message"].map(symptoms).isin(["machine", "network"]) | rows["run_ids"].map(outages.issuperset)
+    return _with_steps(rows.loc[~is_outage, _VERDICT], shard)
+
+
+def _with_steps(unbuilt: pd.DataFrame, shard: Draft) -> pd.DataFrame:
+    """Add the last step, the last pass and the next step that this shard's tests show."""
+    history, tests = Timeline.of(shard), pa.table({name: pa.array(unbuilt[name], pa.string()) for name in TEST})
+    names, verdicts = steps_by_owner(history, _owners(shard.read(PRESENCE, ["test_id"]), tests["test_id"].unique()))
+    number, (stepped, passed, fixed) = names.number(tests), np.full((3, len(unbuilt)), -1)
     # Searches are several times faster in order.
     rows = np.argsort(number)[(number < 0).sum() :]
-    test, position = number[rows], unbuilt["position"].to_numpy()[rows]
-    (stepped, fixed), (passed, _) = (it.around(test, position) for it in (verdicts.steps, verdicts.having("passing")))
-    return pd.DataFrame({"stepped": stepped, "passed": passed, "fixed": np.where(fixed < 0, len(history), fixed)}, rows)
+    asked = number[rows], unbuilt["position"].to_numpy()[rows]
+    stepped[rows], fixed[rows] = verdicts.steps.around(*asked)
+    passed[rows], _ = verdicts.having("passing").around(*asked)
+    return unbuilt.assign(stepped=stepped, passed=passed, fixed=np.where(fixed < 0, len(history), fixed))
 
 
 def _owners(tests: pa.Table, unbuilt_ids: pa.Array) -> pa.Table:

@@ -71,7 +71,7 @@ def test_an_outage_is_one_event_however_long_it_lasts(events):
     ]
 
 
-def test_every_stay_in_quarantine_has_its_entry_and_release(events):
+def test_every_quarantine_period_has_its_entry_and_release(events):
     history = "~~" + "P" * 20 + "~~PP"
     held = {"test_id": "a", "variant": "", "since": AS_OF, "reason": "", "is_forced": False}
     found = events(
@@ -88,6 +88,12 @@ def test_every_stay_in_quarantine_has_its_entry_and_release(events):
     assert later[3]["text"] == "a left quarantine.\nIt was marked as fixed."
     relapsed = events({"a": history[:-2] + "P~"}, {MARKS: [fixed], QUARANTINE: [held]})
     assert [(row["kind"], (AS_OF - row["day"]).days) for row in relapsed[3:]] == [("release", 1), ("quarantine", 0)]
+
+
+def test_a_quarantine_notice_gives_the_message_and_the_run_of_its_flake(events):
+    held = {"test_id": "a", "variant": "", "since": AS_OF, "reason": "", "is_forced": False}
+    [entered] = events({"a": "P~P~P"}, {QUARANTINE: [held]}, message="Port in use", run_url="https://ci.test/{run_id}")
+    assert entered["text"].endswith("on commit c3.\nMessage:\n  Port in use\nRun: https://ci.test/run%203")
 
 
 def test_only_a_mute_that_will_run_out_soon_is_announced(events):
