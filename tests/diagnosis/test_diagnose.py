@@ -84,7 +84,9 @@ def test_each_kind_gets_a_line_that_shows_it(project, ask, monkeypatch, code, ki
 @slow
 def test_a_test_that_fails_only_on_busy_processors_depends_on_load(project, ask, monkeypatch):
     monkeypatch.setattr("flakypipe.diagnosis.chance._MOST_RUNS", 1)
-    busy = "any('while True' in ' '.join(it.cmdline()) for it in psutil.Process().parent().children())"
+    # Unlike `cmdline()`, this does not raise for a process that has just ended.
+    siblings = "(it.info for it in psutil.process_iter(['ppid', 'cmdline']) if it.info['ppid'] == os.getppid())"
+    busy = f"any('while True' in ' '.join(it['cmdline'] or ()) for it in {siblings})"
     project.write(test_a=f"import psutil\ndef test_it():\n    assert not {busy}")
     assert ask("diagnose", "test_a.py::test_it")["factor"] == "load"
 
