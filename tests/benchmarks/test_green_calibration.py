@@ -16,7 +16,7 @@ from tests.support.targets import above, at_most
 
 # The tests are divided into this many projects, in several ways at once.
 DIVISIONS, NIGHTS, SHARE_RUN = (30, 5, 1), 12, 0.25
-GAIN_SO_FAR, GREEN_WHEN_RED_SO_FAR = {"dask-distributed": -0.018}, {"dask-distributed": 0.89}
+GAIN_SO_FAR, GREEN_WHEN_RED_SO_FAR = {"dask-distributed": -0.004}, {"dask-distributed": 0.89}
 
 
 def whole_source(history, folder):
