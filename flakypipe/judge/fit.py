@@ -16,7 +16,7 @@ from flakypipe.judge.evidence import Evidence
 from flakypipe.judge.evidence.messages import Messages, others_with_its_message, symptom_shares
 from flakypipe.judge.evidence.order import Order
 from flakypipe.judge.evidence.retries import Retries
-from flakypipe.judge.flakes import OwnFlakes
+from flakypipe.judge.flakes import OwnFlakes, is_too_long_for_a_flake
 from flakypipe.judge.hierarchy import Hierarchy, Touches
 from flakypipe.judge.history import History
 from flakypipe.judge.outages import HitVariants, find_hit_variants, within_dead_runs
@@ -93,7 +93,7 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
     )
     is_proven = reduce(np.logical_or, (each.proves_flakes() for each in evidence), np.zeros(len(episodes), bool))
     beliefs = replace(beliefs, own=np.maximum(beliefs.own, is_proven), caused=beliefs.caused * ~is_proven)
-    is_long = episodes.length >= priors.own.surely_broken
+    is_long = is_too_long_for_a_flake(episodes, beliefs.own, priors.own)
     mostly_failing = beliefs.own * np.where(is_long, 1, own.share_mostly_failing()) * ~(episodes.is_flaky | is_proven)
     per_touch = local[0].breaks.per_touch + local[1].breaks.per_touch
     per_touch[-1:] += local[2].breaks.per_touch

@@ -22,6 +22,18 @@ def given_the_others(log_start: Array, owner: Array, likelihood: Array) -> tuple
     return softmax(given_all[owner] - logs, axis=1), softmax(given_all, axis=1)
 
 
+def is_too_long_for_a_flake(episodes: Episodes, p_own: Array, priors: OwnFlakePriors) -> Array:
+    """Only a test that flakes very often has long flakes. Its other long failures are no proof that it does."""
+    length, longest = episodes.length, priors.surely_broken - 1
+
+    def flakes_of(fewest: int, most: int) -> Array:
+        return np.bincount(episodes.test, p_own * (length >= fewest) * (length <= most))[episodes.test]
+
+    # In a geometric law, each length is so many times as common as the one before. A few flakes show little of that.
+    goes_on = (flakes_of(2, longest) / (flakes_of(1, longest - 1) + longest)).clip(max=1)
+    return np.asarray((length > longest) & (flakes_of(1, longest) * goes_on ** (length - 1) < priors.by_chance))
+
+
 class OwnFlakes:
     """A test's state is its flake rate and its stickiness: the chance that a flake carries over into the next run."""
 
@@ -106,8 +118,7 @@ class OwnFlakes:
         stuck, chances, flakes = (
             count.reshape(len(self._rate_shares), -1)[:-2].sum(axis=0) for count in (stuck, went_on + ended, flakes)
         )
-        learned = (stuck + self._prior_counts(priors.stickiness)) / (chances + priors.weight)
-        self._stickiness = learned.clip(max=priors.most_stickiness)
+        self._stickiness = (stuck + self._prior_counts(priors.stickiness)) / (chances + priors.weight)
         self._kind_shares = normalised(flakes + self._prior_counts(priors.kind_shares))
 
 
@@ -126,7 +137,7 @@ class SharedFlakes:
 
     def chance(self) -> Array:
         chance = np.zeros(self._size)
-        chance[self._rows] = self._rate * (self._rate + self._priors.goes_on) ** (self._occurrences - 1)
+        chance[self._rows] = self._rate**self._occurrences
         return chance
 
     def learn(self, p_shared: Array) -> None:

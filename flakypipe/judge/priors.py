@@ -40,15 +40,14 @@ class OwnFlakePriors:
     # Flake rates lie orders of magnitude apart. At the last a test is broken, with the odd lucky pass.
     rates: Numbers = (0, 0.0005, 0.0015, 0.004, 0.01, 0.025, 0.06, 0.12, 0.25, 0.4, 0.5, 0.8)
     mostly_failing_is_broken: bool = True
-    # So is a test that fails on this many commits in a row, however many short failures it has had.
+    # So is a test that fails on this many commits in a row, unless its own flakes last as long with this chance.
     surely_broken: int = 5
+    by_chance: float = 0.01
     # Google reports that 16% of its tests flake, most of them rarely.
     rate_shares: Numbers = (0.8, 0.03, 0.03, 0.03, 0.03, 0.025, 0.02, 0.015, 0.008, 0.004, 0.004, 0.004)
     # The chance that a flake carries over into the next run. Tests are of three kinds in this, most hardly sticky.
     stickiness: Numbers = (0.02, 0.15, 0.4)
     kind_shares: Numbers = (0.6, 0.3, 0.1)
-    # Stickier flakes would come to explain real breaks.
-    most_stickiness: float = 0.4
     # The flakiest tests are too few to learn from, and unlike the rest.
     stickiness_of_the_worst: Numbers = (0.4, 0.55, 0.6)
     # A retry meets some of the same conditions.
@@ -65,8 +64,7 @@ class SharedFlakePriors:
     rates: Numbers = (0, 0.003, 0.01, 0.03, 0.1)
     rate_shares: Numbers = (0.96, 0.01, 0.01, 0.01, 0.01)
     weight: float = 30
-    # Beyond the group's rate: that it happens again on the next run, or on a further variant. Never on a third run.
-    goes_on: float = 0.02
+    # It may happen again on the next run, and never on a third.
     longest: int = 2
 
 

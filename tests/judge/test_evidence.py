@@ -156,6 +156,18 @@ def test_a_marked_culprit_takes_all_the_blame_for_what_broke_in_step(project):
     assert project.suspects[["commit", "blame"]].to_numpy().tolist() == [["c28", 1], ["c52", 1]]
 
 
+def test_a_long_failure_is_real_unless_the_test_flakes_all_the_time(tmp_path):
+    def cause(others):
+        project = Project(tmp_path / str(len(others)), commits=300)
+        project.add_many(40)
+        project.add(FLAKY, {at: USUAL for start, length in [*others, (280, 6)] for at in range(start, start + length)})
+        return project.judge().causes(280)
+
+    assert cause([(10 * n, 1) for n in range(1, 22)]) == {"breakage": 1}
+    assert cause([(20, 6), (40, 9), (60, 8), (80, 4)]) == {"breakage": 1}
+    assert cause([(5 * n, (1, 1, 2, 1, 3, 2)[n % 6]) for n in range(1, 55)]) == {"unknown": 1}
+
+
 def test_one_lucky_pass_does_not_end_a_long_failure(project):
     project.add(FLAKY, now_and_then(USUAL, every=30) | dict.fromkeys([7, 12, 20, 21, 22, 24, 27, 44, 50, 51], USUAL))
     assert [project.judge().causes(at) for at in (24, 27)] == [{"unknown": 1}, {"flake": 1}]

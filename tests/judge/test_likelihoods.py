@@ -64,7 +64,7 @@ def test_a_shared_flake(project):
         project.add(test, {3: "", 8: "", 9: ""} | lasting(14, 3, ""))
     history, _, levels = parts_of(project)
     priors = replace(PRIORS.shared, rates=(0.1,), rate_shares=(1.0,))
-    assert SharedFlakes(history, levels[1], priors).chance() == approx([0.1, 0.1 * 0.12, 0])
+    assert SharedFlakes(history, levels[1], priors).chance() == approx([0.1, 0.1 * 0.1, 0])
 
 
 def test_the_time_to_fix():
