@@ -10,6 +10,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[airflow,java,dev]'
+	$(BIN)/python -m compileall -q flakypipe
 	touch $@
 
 tools: .tools/js/node_modules

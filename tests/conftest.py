@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from flakypipe.core.garbage import collect_less_often
 from tests.support.environment import LOOPBACK_ONLY
 
 pytest_plugins = ["tests.support.pipeline", "tests.support.s3", "tests.support.local_run", "tests.support.webhook"]
@@ -10,6 +11,7 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "FLAKYPIPE_
     if name != "FLAKYPIPE_SHARED_DIR":
         del os.environ[name]
 os.environ.update(LOOPBACK_ONLY)
+collect_less_often()
 
 
 @pytest.hookimpl(tryfirst=True)

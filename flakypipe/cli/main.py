@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from flakypipe.cli.interruption import EXIT_CODE, INTERRUPTED, stopping_at_once
+from flakypipe.core.garbage import collect_less_often
 from flakypipe.core.job_secrets import masking_secrets_of
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import printable
@@ -36,12 +37,13 @@ _COMMANDS = {
     "upload": "upload:command",
     "upload-git": "upload_git:command",
 }
-_RUN_SPARK = ("run", "demo")
+_RUN_A_NIGHT = ("run", "demo")
 _TAKE_ONLY_FILES = ("inspect", "dependencies")
 
 
 class Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
+        collect_less_often()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 # On Windows a pipe or a file gets a code page, which cannot hold every test's name.
@@ -59,7 +61,7 @@ class Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] in _RUN_SPARK:
+        if args[0] in _RUN_A_NIGHT:
             ctx.with_resource(stopping_at_once())
         elif args[0] != "recover":  # What is stored in a warehouse must not depend on the environment.
             ctx.with_resource(masking_secrets_of(os.environ))

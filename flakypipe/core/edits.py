@@ -6,7 +6,8 @@ Paths and tests are both reduced to keys, and one key in common is an edit. So `
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import PurePosixPath
 
 from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, split_nextest_id
@@ -23,24 +24,39 @@ _TEST_DATA = re.compile(r"(?i)(?:^|/|_)(?:tests?|specs?|testdata|fixtures?|snaps
 
 class Edits:
     def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = {key: path for path in map(plain_path, paths) if path for key in _keys_of_path(path)}
+        self._paths: dict[Key, list[str]] = {}
+        for path in filter(None, map(plain_path, paths)):
+            for key in _keys_of_path(path):
+                self._paths.setdefault(key, []).append(path)
         self._has_rust = any(kind == "rust" for kind, _ in self._paths)
-        # Only a test that mentions one of these can share a key. Looking for them first is several times quicker.
-        names = {posixpath.basename(name).partition(".")[0] for kind, name in self._paths if kind != "bazel"}
-        self._mention = re.compile("|".join(["^//", *(re.escape(_squeezed(name)) for name in names)]))
         self._of_group = lru_cache(maxsize=None)(self._editing_group)
 
     def editing_path(self, test_id: str, file: str = "") -> str | None:
-        group, has_name, _ = test_id.partition(SEPARATOR)
-        found = self._of_group(group.partition(TITLE_SEPARATOR)[0], file, bool(has_name))
+        found = self._of_group(*_group_of(test_id), file)
         return found or (self._first(_keys_of_rust_test(test_id)) if self._has_rust else None)
 
-    def _editing_group(self, group: str, file: str, has_name: bool) -> str | None:
+    def editing_paths(self, test_id: str, file: str) -> set[str]:
+        keys = chain(_keys_of_group(*_group_of(test_id), file), _keys_of_rust_test(test_id))
+        return {path for key in keys for path in self._paths.get(key, ())}
+
+    @cached_property
+    def _mention(self) -> re.Pattern[str]:
+        """Only a test that mentions one of these can share a key. Looking for them first is several times quicker."""
+        names = {posixpath.basename(name).partition(".")[0] for kind, name in self._paths if kind != "bazel"}
+        return re.compile("|".join(["^//", *(re.escape(_squeezed(name)) for name in names)]))
+
+    def _editing_group(self, group: str, has_name: bool, file: str) -> str | None:
         is_mentioned = self._mention.search(_squeezed(f"{group} {file}"))
-        return self._first(_keys_of_group(group, file, has_name)) if is_mentioned else None
+        return self._first(_keys_of_group(group, has_name, file)) if is_mentioned else None
 
     def _first(self, keys: Iterable[Key]) -> str | None:
-        return next((self._paths[key] for key in keys if key in self._paths), None)
+        return next((self._paths[key][-1] for key in keys if key in self._paths), None)
+
+
+def _group_of(test_id: str) -> tuple[str, bool]:
+    """Return the start of an id, and whether a name follows."""
+    group, separator, _ = test_id.partition(SEPARATOR)
+    return group.partition(TITLE_SEPARATOR)[0], bool(separator)
 
 
 def plain_path(path: str) -> str:
@@ -84,7 +100,7 @@ def _keys_of_path(text: str) -> Iterator[Key]:
         yield from _ends("module", f"{path.parent}/{path.stem}".removeprefix("./").replace(".", "/"), is_path=True)
 
 
-def _keys_of_group(group: str, file: str, has_name: bool) -> Iterator[Key]:
+def _keys_of_group(group: str, has_name: bool, file: str) -> Iterator[Key]:
     for name in filter(None, (file, group)):
         yield from _ends("file", plain_path(name))
     if group.startswith("//"):

@@ -65,7 +65,8 @@ def without_parameters(names: pa.Array) -> pa.Array:
 def parent(names: pa.Array) -> pa.Array:
     """A name without its last part. `::` outranks the other separators, and a name of one part is its own parent."""
     has_colons = pc.match_substring(names, "::")
-    at_colons = strip(names, r"(?s)^(.+)::.*$", r"\1")
+    at_colons = pc.list_element(pc.split_pattern(names, "::", max_splits=1, reverse=True), 0)
+    at_colons = pc.if_else(pc.equal(at_colons, ""), names, at_colons)
     if pc.all(has_colons, min_count=0).as_py():
         return at_colons
     return pc.if_else(has_colons, at_colons, strip(names, rf"(?s)^(.+){SEPARATOR}.*$", r"\1"))

@@ -1,7 +1,7 @@
 """What happened in each breakage: its tests, message, runs and suspects. The report, `explain` and events tell it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -25,6 +25,8 @@ Row = dict[str, Any]
 
 # Counted back from the newest run, so that a quiet week hides nothing. A whole variant may run only weekly.
 STILL_RUNS_WITHIN, _VARIANT_RUNS_WITHIN = timedelta(days=3), timedelta(days=8)
+# These columns of a verdict tell people of it.
+QUOTED = ("first_result_at", "message", "attempts", "run_ids")
 _UNTROUBLED = {MARKS[outcome] for outcome in NO_FAILURE} - {MARKS[Outcome.FLAKY]}
 
 
@@ -178,13 +180,13 @@ class Breakages:
         is_open = longs(numbers(rows["end"]) == len(history)).cast(pa.bool_())
         running = running_tests(self._snapshot, rows.filter(is_open)) if running is None else running
         rows = rows.append_column("is_failing", pc.and_(is_open, pc.is_in(keys_of(rows), running)))
-        self._rows = rows.sort_by(
+        self.failures = rows.sort_by(
             [("name", "ascending"), ("is_failing", "descending"), *((n, "ascending") for n in TEST)]
         )
 
     def all(self, test_id: str | None = None) -> list[Breakage]:
         """Or those that broke one test."""
-        rows = self._rows
+        rows = self.failures
         if test_id is not None:
             own = rows.filter(pc.is_in(rows["test_id"], texts([test_id])))
             rows = rows.filter(pc.is_in(rows["name"], own["name"].combine_chunks()))
@@ -193,8 +195,11 @@ class Breakages:
         )
         return [self._breakage(rows.slice(start, size)) for start, size in zip(starts, sizes, strict=True)]
 
-    def describe(self, breakages: Sequence[Breakage]) -> None:
-        """Reads more than `all` does, so ask only for those that will be shown."""
+    def describe(self, breakages: Sequence[Breakage], verdicts: pa.Table | None = None) -> None:
+        """Reads more than `all` does, so ask only for those to be shown. Give their `earliest_verdicts` if at hand."""
+        if verdicts is None:
+            own = pc.is_in(self.failures["name"], texts([each.name for each in breakages]))
+            verdicts = earliest_verdicts(self._history, self.failures.filter(own))
         blamed = _having(self._snapshot, SUSPECTS, SUSPECTS.names, "breakage_id", [each.name for each in breakages])
         titled = _having(self._snapshot, COMMIT_TITLES, COMMIT_TITLES.names, "commit", blamed["commit"].to_pylist())
         titles = {row["commit"]: (row["title"], row["pull_request"]) for row in titled.to_pylist()}
@@ -202,8 +207,12 @@ class Breakages:
         for row in blamed.to_pylist():
             suspect = Suspect(row["commit"], row["blame"], *titles.get(row["commit"], ("", None)))
             suspects[row["breakage_id"]].append(suspect)
-        for name, failed in self._failed_verdicts(breakages):
-            failed_verdicts[name].append(failed)
+        for row in verdicts.to_pylist():
+            commit, time = self._commits[row["position"]], row["first_result_at"] or self._times[row["position"]]
+            failed = FailedVerdict(
+                time, commit, row["test_id"], row["variant"], row["message"] or "", troubled_runs(row)
+            )
+            failed_verdicts[row["name"]].append(failed)
         for each in breakages:
             culprit = each.first_commit  # Of equals, as under the rule judge.
             each.suspects = sorted(suspects[each.name], key=lambda it: (-it.blame, it.commit != culprit, it.commit))
@@ -244,24 +253,22 @@ class Breakages:
         fix = (self._commits[end], self._times[end]) if end >= 0 else (None, None)
         return Breakage(name, name.startswith("outside-"), failures, self._commits[first], self._times[first], *fix)
 
-    def _failed_verdicts(self, breakages: Sequence[Breakage]) -> Iterator[tuple[str, FailedVerdict]]:
-        """The earliest of each commit and variant."""
-        if not breakages:
-            return
-        failures = pa.concat_tables(each.failures for each in breakages).combine_chunks()
-        spans, columns = Spans(failures), ("first_result_at", "message", "attempts", "run_ids")
-        verdicts = [Outcome.FAILED, Outcome.FLAKY, Outcome.FAILED_TO_BUILD]
-        for part in self._history.non_passing(*columns, verdicts=verdicts, test_ids=spans.test_ids):
-            row = spans.row_of(part)
-            rows = kept(part, row >= 0).append_column("name", failures["name"].take(longs(row[row >= 0])))
-            rows = rows.sort_by([("first_result_at", "ascending"), ("test_id", "ascending")])
-            cell = pc.binary_join_element_wise(
-                rows["name"], rows["position"].cast(pa.string()), rows["variant"], texts(["\0"])[0]
-            )
-            for each in rows.take(longs(np.unique(_places(cell, cell, 0)))).to_pylist():
-                commit, time = self._commits[each["position"]], each["first_result_at"] or self._times[each["position"]]
-                test = (each["test_id"], each["variant"])
-                yield each["name"], FailedVerdict(time, commit, *test, each["message"] or "", troubled_runs(each))
+
+def earliest_verdicts(history: Timeline, failures: pa.Table) -> pa.Table:
+    """Return the first failing verdict in view for each breakage, commit and variant, with the breakage's `name`."""
+
+    def earliest(rows: pa.Table) -> pa.Table:
+        rows = rows.sort_by([("first_result_at", "ascending"), ("test_id", "ascending")])
+        cell = pc.binary_join_element_wise(
+            rows["name"], rows["position"].cast(pa.string()), rows["variant"], texts(["\0"])[0]
+        )
+        return rows.take(longs(np.unique(_places(cell, cell, 0))))
+
+    spans, verdicts, parts = Spans(failures), [Outcome.FAILED, Outcome.FLAKY, Outcome.FAILED_TO_BUILD], []
+    for part in history.non_passing(*QUOTED, verdicts=verdicts, test_ids=spans.test_ids):
+        row = spans.row_of(part)
+        parts.append(earliest(kept(part, row >= 0).append_column("name", failures["name"].take(longs(row[row >= 0])))))
+    return earliest(pa.concat_tables(parts))
 
 
 def _outside_name(commits: pa.ChunkedArray) -> pa.ChunkedArray:

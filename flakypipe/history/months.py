@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
 import pyarrow.compute as pc
 
 from flakypipe.history.timeline import Timeline
@@ -27,6 +28,12 @@ def month_digests(history: Timeline) -> dict[str, str]:
         so_far.update(repr(list(rows)).encode())
         digests[month] = so_far.hexdigest()
     return digests
+
+
+def month_ranges(history: Timeline) -> dict[str, range]:
+    """Return the positions of each month."""
+    months, starts, sizes = np.unique(history.commits["month"].to_numpy(), return_index=True, return_counts=True)
+    return {month: range(start, start + size) for month, start, size in zip(months, starts, sizes, strict=True)}
 
 
 def first_open_month(history: Timeline) -> str:

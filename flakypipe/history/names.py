@@ -1,7 +1,5 @@
 """Tests as numbers."""
 
-from collections.abc import Collection
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -79,7 +77,8 @@ def steps_by_owner(timeline: Timeline, owners: pa.Table) -> tuple[Names, Verdict
     return names, Verdicts.among(timeline, rows, names.of_rows, len(names))
 
 
-def clean_passes(timeline: Timeline, names: Names, test_ids: Collection[str]) -> Verdicts:
-    """Those of a few tests, numbered by `names`."""
-    rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "flaky", test_ids=test_ids))
-    return Verdicts.among(timeline, rows, names.number(rows), len(names)).clean_passes
+def clean_passes(timeline: Timeline, names: Names, moves: pa.Table) -> Verdicts:
+    """Those of a few tests, with those that they had under their old ids."""
+    ids = {*names.table()["test_id"].to_pylist(), *moves["test_id"].to_pylist()}
+    rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "flaky", test_ids=ids))
+    return Verdicts.among(timeline, rows, names.number(under_new_ids(rows, moves)), len(names)).clean_passes

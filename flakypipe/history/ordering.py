@@ -2,12 +2,11 @@
 
 This works on the index of batches and never touches a result, so it is small enough for the driver.
 
-A block's fingerprint covers all that its summaries depend on: its commits in order, the batches of results on each,
-and the settings. Reusing the summaries of an unchanged fingerprint therefore equals a rebuild.
+A block is named by a hash of all that its summaries depend on: its commits in order, the batches of results on each,
+and the settings. Keeping the summaries of a name therefore equals a rebuild.
 """
 
 import hashlib
-import secrets
 from datetime import date, timedelta
 
 import pandas as pd
@@ -42,45 +41,31 @@ def _end_of(day: date) -> pd.Timestamp:
     return pd.Timestamp(day + timedelta(days=1), tz="UTC")
 
 
-_SUMMARY = ["block_fingerprint", "block", "summarised_by"]
+def assign_blocks(timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.DataFrame, settings: str) -> pd.DataFrame:
+    """Give tested commits a block and a slot.
 
-
-def assign_blocks(
-    timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.DataFrame, settings_digest: str, release_id: str
-) -> pd.DataFrame:
-    """Give tested commits a block and a slot. Blocks that `previous` lacks are to be summarised by `release_id`.
-
-    Where such a block only adds commits to a previous one, the commits that they share name that as `carried_from`.
+    Where a block only adds commits to one of `previous`, the commits that they share name that as `carried_from`.
     """
     tested = timeline.loc[timeline["results"] > 0, [*COMMIT_KEY, "month"]].copy()
     rank = tested.groupby(["is_history", "month"]).cumcount()
     tested["slot"] = (rank % BLOCK_SIZE).astype("Int32")
     tested["number"] = tested.groupby(["is_history", "month", rank // BLOCK_SIZE]).ngroup()
 
-    def fingerprint_of(block: pd.DataFrame) -> str:
-        names = repr(block[[*COMMIT_KEY, "branch"]].drop_duplicates().to_numpy().tolist())
-        content = block[["batch_id", "slot"]].to_numpy("<i8").tobytes() + names.encode()
-        return hashlib.sha256(settings_digest.encode() + content).hexdigest()[:32]
+    def name_of(block: pd.DataFrame) -> int:
+        names = repr((settings, block[[*COMMIT_KEY, "branch"]].drop_duplicates().to_numpy().tolist()))
+        digest = hashlib.sha256(block[["batch_id", "slot"]].to_numpy("<i8").tobytes() + names.encode()).digest()
+        return int.from_bytes(digest[:8]) >> 1
 
-    members = batches.merge(tested, on=COMMIT_KEY).sort_values(["number", "batch_id"])
-    summarised = previous.dropna(subset=_SUMMARY)
-    known = {row[0]: tuple(row) for row in summarised[_SUMMARY].drop_duplicates().itertuples(index=False)}
-    firsts = summarised.assign(size=summarised.groupby("block")["slot"].transform("size"))[summarised["slot"] == 0]
-    size_before = tested[tested["slot"] == 0].merge(firsts[[*COMMIT_KEY, "size"]]).set_index("number")["size"]
+    sizes = previous["block"].value_counts()
+    firsts = previous.loc[previous["slot"] == 0, [*COMMIT_KEY, "block"]]
+    before = tested[tested["slot"] == 0].merge(firsts).set_index("number")["block"].to_dict()
     blocks = []
-    for number, block in members.groupby("number"):
-        if (fingerprint := fingerprint_of(block)) in known:
-            blocks.append((number, *known[fingerprint], 0, 0))
-            continue
-        shared = size_before.get(number, 0)
-        start = known.get(fingerprint_of(block[block["slot"] < shared]))
-        # A new name each time, because a kept file may still hold rows of an earlier block with this fingerprint.
-        blocks.append(
-            (number, fingerprint, secrets.randbits(63), release_id, *((start[1], shared) if start else (0, 0)))
-        )
-    types = {"number": "int64", "block": "Int64", "carried_from": "Int64"}
-    named = pd.DataFrame(blocks, columns=["number", *_SUMMARY, "carried_from", "shared"]).astype(types)
-    tested = tested.merge(named, on="number")
+    for number, block in batches.merge(tested, on=COMMIT_KEY).sort_values(["number", "batch_id"]).groupby("number"):
+        name, earlier = name_of(block), before.get(number, 0)
+        has_grown = earlier not in (0, name) and earlier == name_of(block[block["slot"] < sizes[earlier]])
+        blocks.append((number, name, earlier, sizes[earlier] if has_grown else 0))
+    types = {"number": "int64", "block": "Int64", "carried_from": "Int64", "shared": "int64"}
+    tested = tested.merge(pd.DataFrame(blocks, columns=list(types)).astype(types), on="number")
     tested["carried_from"] = tested["carried_from"].where(tested["slot"] < tested["shared"])
     return timeline.merge(tested.drop(columns=["number", "month", "shared"]), on=COMMIT_KEY, how="left")
 

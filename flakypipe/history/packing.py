@@ -24,7 +24,7 @@ from flakypipe.tables.store import STREAKS, stored
 # A block's verdicts are the bits of a signed 64-bit integer.
 BLOCK_SIZE = 63
 
-_BLOCK = Column("block", LONG, "Names a block. Rows of blocks that the timeline does not list are outdated.")
+_BLOCK = Column("block", LONG, "Names a block by a hash of all that its summaries depend on.")
 _SLOT = Column("slot", INT, "The commit's place in its block, and so its bit.")
 
 TIMELINE = stored(
@@ -39,8 +39,6 @@ TIMELINE = stored(
     count("results", "How many results it has."),
     _BLOCK.optional(),
     _SLOT.optional(),
-    Column("block_fingerprint", TEXT, "A hash of all that its block's summaries depend on.").optional(),
-    Column("summarised_by", TEXT, "The release that wrote its block's summaries.").optional(),
 )
 
 VERDICT_BITS = stored(

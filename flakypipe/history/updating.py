@@ -1,17 +1,13 @@
 """A night folds the results of new commits, and of blocks whose earlier commits changed. The rest is kept."""
 
-import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import pandas as pd
 import pyarrow as pa
 
-from flakypipe.core.privacy import MASKING_VERSION
-from flakypipe.history.ordering import COMMIT_KEY, assign_blocks, order_commits, placements
+from flakypipe.history.ordering import assign_blocks, order_commits, placements
 from flakypipe.history.packing import (
     BLOCK_OUTCOMES,
     BLOCK_VARIANTS,
@@ -28,66 +24,51 @@ from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.files import FileWriter, read_batches
 from flakypipe.warehouse.release import DataFile
 
-# Raise this when the summaries change in meaning or columns, and every block is summarised again.
-SUMMARY_VERSION = 4
-
 SUMMARIES = (NON_PASSING, VERDICT_BITS, BLOCK_VARIANTS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES)
 # A task takes whole blocks.
 _RESULTS_PER_TASK = 1_000_000
 
-_Task = Callable[[], dict[Table, list[DataFile]]]
+Task = Callable[[], dict[Table, list[DataFile]]]
 
 
-@dataclass(frozen=True)
-class Update:
-    """Tonight's summaries are the files that are `kept` and those that the `tasks` write."""
+class Blocks:
+    """Tonight's blocks. Each is a partition of the summaries. `settings_key` stands for all but their results."""
 
-    kept: dict[Table, list[DataFile]]
-    tasks: list[_Task]
-    results_to_fold: int
+    def __init__(
+        self, draft: Draft, base: Snapshot, batches: pd.DataFrame, commits: pd.DataFrame, settings_key: str
+    ) -> None:
+        self._draft, self._base, self._batches = draft, base.only(SUMMARIES), batches
+        ordered = order_commits(batches, commits, draft.release.as_of)
+        timeline = assign_blocks(ordered, batches, to_frame(base.read(TIMELINE)), settings_key)
+        draft.put(TIMELINE, pa.Table.from_pandas(timeline, TIMELINE.schema, preserve_index=False))
+        self._tested = timeline[timeline["block"].notna()]
+        self._partition = self._tested["block"].astype(str)
+        self.partitions = _partitions(self._tested)
 
+    def folding(self, kept: set[str], meaning: FoldSettings) -> tuple[list[Task], int]:
+        """Return the tasks that write the other blocks, and how many results they fold."""
+        changed = self._tested[~self._partition.isin(kept)]
+        new, carried = changed[changed["carried_from"].isna()], changed[changed["carried_from"].notna()]
+        paths, tonight = to_frame(self._draft.read(LEDGER, ["read_id", "path"])), self._draft.only([NEW_VARIANTS])
+        placed = placements(new, self._batches).merge(paths, on="read_id")
+        task_of_block = shares(new.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
+        tasks: list[Task] = [
+            partial(_fold, tonight, share, carried[carried["block"].isin(share["block"])], self._base, meaning)
+            for _, share in placed.groupby(placed["block"].map(task_of_block))
+        ]
+        return tasks, int(new["results"].sum())
 
-def plan_update(
-    base: Snapshot,
-    draft: Draft,
-    batches: pd.DataFrame,
-    commits: pd.DataFrame,
-    new_variants: pa.Table,
-    meaning: FoldSettings,
-) -> Update:
-    """Writes the timeline."""
-    ordered, release_id = order_commits(batches, commits, draft.release.as_of), draft.release.release_id
-    # An earlier flakypipe does not say which blocks a file has, and drops that from a record which it writes again.
-    base = base if all(file.partitions for file in base.files(VERDICT_BITS)) else base.only(())
-    timeline = assign_blocks(
-        ordered, batches, to_frame(base.read(TIMELINE)), _digest(meaning, new_variants), release_id
-    )
-    draft.put(TIMELINE, pa.Table.from_pandas(timeline, TIMELINE.schema, preserve_index=False))
-
-    changed = timeline[timeline["summarised_by"] == release_id]
-    new, carried = changed[changed["carried_from"].isna()], changed[changed["carried_from"].notna()]
-    placed = placements(new, batches).merge(to_frame(draft.read(LEDGER, ["read_id", "path"])), on="read_id")
-    task_of_block = shares(new.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
-    tonight, before = draft.only([NEW_VARIANTS]), base.only(SUMMARIES)
-    tasks: list[_Task] = [
-        partial(_fold, tonight, share, carried[carried["block"].isin(share["block"])], before, meaning)
-        for _, share in placed.groupby(placed["block"].map(task_of_block))
-    ]
-
-    # Outdated rows could hold the text of a withdrawn object, so a file that has some is written again.
-    tested = timeline.loc[timeline["block"].notna(), [*COMMIT_KEY, "block"]]
-    partition = tested["block"].astype(str)
-    live, kept = set(partition), {}
-    mixed: dict[tuple[str, ...], list[tuple[Table, DataFile]]] = defaultdict(list)
-    for table in SUMMARIES:
-        files = [file for file in base.files(table) if live.intersection(file.partitions)]
-        kept[table] = [file for file in files if live.issuperset(file.partitions)]
-        for file in (file for file in files if not live.issuperset(file.partitions)):
-            mixed[file.partitions].append((table, file))
-    tasks += [
-        partial(_purge, draft.writer, files, tested[partition.isin(partitions)]) for partitions, files in mixed.items()
-    ]
-    return Update(kept, tasks, int(new["results"].sum()))
+    def purging(self, kept: set[str]) -> list[Task]:
+        """Outdated rows could hold the text of a withdrawn object, so a file that has some is written again."""
+        mixed: dict[tuple[str, ...], list[tuple[Table, DataFile]]] = defaultdict(list)
+        for table in SUMMARIES:
+            for file in self._base.files(table):
+                if kept.intersection(file.partitions) and not kept.issuperset(file.partitions):
+                    mixed[file.partitions].append((table, file))
+        return [
+            partial(_purge, self._draft.writer, files, self._tested[self._partition.isin(kept.intersection(names))])
+            for names, files in mixed.items()
+        ]
 
 
 def _fold(
@@ -108,12 +89,6 @@ def _purge(writer: FileWriter, files: list[tuple[Table, DataFile]], live: pd.Dat
 
 def _partitions(commits: pd.DataFrame) -> tuple[str, ...]:
     return tuple(sorted(map(str, commits["block"].unique())))
-
-
-def _digest(meaning: FoldSettings, new_variants: pa.Table) -> str:
-    settings = [meaning.aliases, meaning.patterns, meaning.has_messages]
-    choices = [SUMMARY_VERSION, MASKING_VERSION, settings, new_variants.to_pylist()]
-    return hashlib.sha256(json.dumps(choices, sort_keys=True).encode()).hexdigest()
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:

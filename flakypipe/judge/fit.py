@@ -86,7 +86,9 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
         own.learn(beliefs.own, beliefs.caused.sum(axis=0))
         durations = [level.learn(events) for level, events in zip(local, beliefs.local, strict=True)]
         time_to_fix.learn(np.sum([*durations, wide.learn(beliefs.root)], axis=0))
-        beliefs = believe(beliefs.own, beliefs.own + beliefs.caused[SHARED_FLAKE])
+        earlier, beliefs = beliefs.caused, believe(beliefs.own, beliefs.own + beliefs.caused[SHARED_FLAKE])
+        if np.abs(beliefs.caused - earlier).sum() <= priors.settled * earlier.sum():
+            break
 
     beliefs = _with_certainties(
         beliefs, episodes, within_dead_runs(history, episodes, beliefs.caused[OUTAGE], priors.outages)

@@ -197,8 +197,9 @@ class Priors:
     reach: ReachPriors = ReachPriors()
     blame: BlamePriors = BlamePriors()
     decision: DecisionPriors = DecisionPriors()
-    # The fit takes this many rounds of expectation and maximisation.
+    # The fit ends after so many rounds of expectation and maximisation, or when one moves this share of the belief.
     rounds: int = 6
+    settled: float = 0.01
 
 
 PRIORS = Priors()

@@ -13,7 +13,7 @@ from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.release import DataFile
 
 # Raise a step's version when the same input would give other rows. A test fails if that is forgotten.
-VERSIONS = {"rules": 1, "totals": 1, "judge": 6, "failures": 2, "events": 2}
+VERSIONS = {"fold": 5, "rules": 1, "totals": 1, "judge": 6, "failures": 2, "builds": 1, "quotes": 1, "events": 2}
 
 
 @dataclass(frozen=True)
@@ -28,25 +28,26 @@ class Checkpoints:
         """Return the keys that the step gave its partitions tonight."""
         return self.context.draft.release.checkpoints[self.step]
 
-    def holds(self, partition: str, given: object) -> bool:
-        return self.context.base.release.checkpoints.get(self.step, {}).get(partition) == self._key(given)
+    @property
+    def earlier_keys(self) -> dict[str, str]:
+        return self.context.base.release.checkpoints.get(self.step, {})
+
+    def key(self, given: object) -> str:
+        return hashlib.sha256(repr((VERSIONS[self.step], given)).encode()).hexdigest()[:32]
 
     def restore(self, tables: Iterable[Table], inputs: Mapping[str, object]) -> set[str]:
         """Start the tables with last night's files of the partitions that still hold, and return those partitions."""
-        draft, kept = self.context.draft, {name for name, given in inputs.items() if self.holds(name, given)}
+        draft, keys = self.context.draft, {name: self.key(given) for name, given in inputs.items()}
+        kept = {name for name, _ in keys.items() & self.earlier_keys.items()}
         for table in tables:
             draft.set_files(table, files_of(kept, self.context.base.files(table)))
-        keys = {name: self._key(given) for name, given in inputs.items()}
         # Another stage may be pickling the old dictionary.
         draft.release.checkpoints = draft.release.checkpoints | {self.step: keys}
         return kept
 
-    def _key(self, given: object) -> str:
-        return hashlib.sha256(repr((VERSIONS[self.step], given)).encode()).hexdigest()[:32]
-
 
 def files_of(partitions: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:
-    return [file for file in files if file.partitions and file.partitions[0] in partitions]
+    return [file for file in files if file.partitions and all(name in partitions for name in file.partitions)]
 
 
 def files_but(partitions: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from flakypipe.config import Settings, load_settings
+from flakypipe.core.garbage import collect_less_often
 from flakypipe.core.privacy import mask_text
 from flakypipe.errors import ConfigError, FlakypipeError, InputError, OlderThanRelease, QualityError, WriteConflict
 from flakypipe.pipeline.context import Context
@@ -57,6 +58,7 @@ def stage_job(stage: str) -> None:
 
 def job_settings(config: Path | None, **flags: object) -> Settings:
     """Every job calls this first, since it also does what a driver on YARN must."""
+    collect_less_often()
     settings = None
     try:
         if file := os.environ.get("FLAKYPIPE_VARIABLES_FILE"):

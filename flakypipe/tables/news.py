@@ -2,7 +2,9 @@
 
 from enum import StrEnum
 
-from flakypipe.tables.declaration import COMMIT, DAY, LONG, TEST_ID, TEXT, VARIANT, Column, Table
+import pyarrow as pa
+
+from flakypipe.tables.declaration import COMMIT, DAY, LONG, TEST_ID, TEXT, TIME, VARIANT, Column, Table
 
 
 class EventKind(StrEnum):
@@ -30,6 +32,23 @@ EVENTS = Table(
     ),
     key=("event_id",),
     order=("day", "kind", "event_id"),
+)
+
+QUOTED_VERDICTS = Table(
+    "quoted_verdicts",
+    "verdict that events of one kind tell of",
+    (
+        Column("kind", TEXT, "That kind."),
+        TEST_ID,
+        VARIANT,
+        Column("position", LONG, "Its commit's position."),
+        Column("first_result_at", TIME, "The time of its first result."),
+        Column("name", TEXT, "Its breakage.").optional(),
+        Column("message", TEXT, "As in `incidents`. Null for a verdict that is only counted.").optional(),
+        Column("attempts", TEXT, "Likewise.").optional(),
+        Column("run_ids", pa.list_(TEXT), "Likewise.").optional(),
+    ),
+    is_published=False,
 )
 
 COMMIT_TITLES = Table(

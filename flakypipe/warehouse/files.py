@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _COUNTERS = ("sequence",)
 # The last column of a stored table that is cut. Published files have only the columns that are declared.
 _BUCKET = "bucket"
-_ROWS_PER_GROUP = 2**16
+_ROWS_PER_GROUP = 2**14
 _ROWS_PER_BATCH = 2**17
 _MEND = "Restore it, or mend the warehouse with `flakypipe run SOURCE --rebuild`."
 

@@ -28,7 +28,7 @@ def roll_back(warehouse: Warehouse, release_id: str) -> Release:
     release.notices = [f"Rolled back to release {release_id}.", *earlier.notices]
     if earlier.masking != release.masking:
         release.notices.append("Its tables were masked by older rules, and may show secrets until the next run.")
-    release.is_audited = earlier.is_audited
+    release.is_audited, release.checkpoints = earlier.is_audited, earlier.checkpoints
     # Someone erased since then must not come back.
     draft = Draft(warehouse.store, release)
     rates = draft.read(AUTHOR_ATTRIBUTION)

@@ -4,13 +4,13 @@ import sys
 import time
 
 import pytest
+from flakypipe.pipeline.summarise import summarise
 from pyspark.sql import functions as F
 
 from flakypipe.config import Settings
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
 from flakypipe.pipeline.engines import Stored
 from flakypipe.pipeline.intake.consolidate import consolidate
-from flakypipe.pipeline.summarise import summarise
 from flakypipe.tables.store import READ_RESULTS
 from tests.support.environment import shared
 from tests.support.measure import measure

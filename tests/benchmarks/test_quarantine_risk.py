@@ -18,7 +18,7 @@ from flakypipe.core.outcomes import Outcome
 from flakypipe.gate.quarantine import Quarantine
 from flakypipe.history.packing import NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.pipeline.status.conclusions import flake_signatures
-from flakypipe.pipeline.status.quarantine import evidence_among, held_on_evidence
+from flakypipe.pipeline.status.quarantine import IS_SETTLED_FLAKE, held_on_evidence, quarantine_periods
 from flakypipe.readers.reports import Case
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.declaration import TEST
@@ -56,14 +56,16 @@ def quarantine_before(cases, snapshot, settings):
     is_clean = ((runs["passing"] & ~runs["flaky"]).to_numpy() >> runs["slot"].to_numpy()) & 1 == 1
     passes = {test: np.sort(positions) for test, positions in runs[is_clean].groupby(list(TEST))["position"]}
 
-    flakes = evidence_among(pa.Table.from_pandas(verdicts)).merge(cuts, on="test", how="left")
+    flakes = pa.Table.from_pandas(verdicts).filter(IS_SETTLED_FLAKE).to_pandas().query("is_first")
+    flakes = flakes[["test", "position"]].sort_values(["test", "position"]).merge(cuts, on="test", how="left")
     clean = np.array(
         [
             np.searchsorted(passes.get((flake.test_id, flake.variant), []), [flake.position, flake.cutoff])
             for flake in flakes.itertuples()
         ]
     )
-    held = cuts.loc[held_on_evidence(flakes, clean[:, 0], clean[:, 1], settings)["test"]]
+    periods = quarantine_periods(flakes.assign(clean=clean[:, 0], clean_in_all=clean[:, 1]), settings)
+    held = cuts.loc[held_on_evidence(periods)["test"]]
     recent = verdicts[verdicts["time"] - verdicts["last_result_at"] <= timedelta(days=90)]
     recent = pa.Table.from_pandas(recent.assign(variant=recent["case"]), JUDGED_VERDICTS.schema)
     signatures = {}

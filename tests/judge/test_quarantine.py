@@ -6,7 +6,7 @@ import pytest
 
 from flakypipe.config.night import JudgingSettings
 from flakypipe.pipeline.status.conclusions import conclude
-from flakypipe.pipeline.status.quarantine import held_on_evidence
+from flakypipe.pipeline.status.quarantine import held_on_evidence, quarantine_periods
 from flakypipe.tables.flakes import QUARANTINE
 from tests.support.pipeline import draft_on, in_process
 
@@ -24,8 +24,9 @@ def held_after(marks):
     """Where a test with these passes and flakes entered, and the clean runs it still needs. None if it is free."""
     is_flake = np.array(list(marks)) == "~"
     at = np.flatnonzero(is_flake)
-    flakes, clean = pd.DataFrame({"test": 0, "position": at}), np.cumsum(~is_flake)
-    held = held_on_evidence(flakes, clean[at], np.full(len(at), clean[-1]), JudgingSettings())
+    clean = np.cumsum(~is_flake)
+    flakes = pd.DataFrame({"test": 0, "position": at, "clean": clean[at], "clean_in_all": clean[-1]})
+    held = held_on_evidence(quarantine_periods(flakes, JudgingSettings()))
     return next(held[["position", "clean_runs_needed"]].itertuples(index=False, name=None), None)
 
 

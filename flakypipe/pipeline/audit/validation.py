@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"  # Read on import.
 
@@ -15,6 +16,7 @@ from great_expectations.expectations.expectation import Expectation
 from flakypipe.pipeline.audit.results import CheckResult
 
 # Failing values could be the very text that a check is there to keep out, so results hold counts only.
+_SUCCESS_ONLY = {"result_format": "BOOLEAN_ONLY"}
 _COUNTS_ONLY = {"result_format": "BASIC", "partial_unexpected_count": 0}
 
 
@@ -36,15 +38,23 @@ def validate(suites: Iterable[CheckSuite]) -> list[CheckResult]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     source = context.data_sources.add_pandas("flakypipe")
-    findings = []
     definition = source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
-    for suite in suites:
-        expectations = [check.expectation.copy(update={"meta": {"check": check.name}}) for check in suite.checks]
+
+    def results_of(suite: CheckSuite, checks: list[Check], form: dict[str, Any]) -> list[CheckResult]:
+        expectations = [check.expectation.copy(update={"meta": {"check": check.name}}) for check in checks]
         outcome = definition.get_batch({"dataframe": suite.rows}).validate(
-            gx.ExpectationSuite(suite.name, expectations), result_format=_COUNTS_ONLY
+            gx.ExpectationSuite(suite.name, expectations), result_format=form
         )
         results = {each.expectation_config.meta["check"]: each for each in outcome.results if each.expectation_config}
-        findings += [_finding(suite, check, results[check.name]) for check in suite.checks]
+        return [_finding(suite, check, results[check.name]) for check in checks]
+
+    findings = []
+    for suite in suites:
+        # Counting the rows at fault doubles the time of a check, so it is done only for one that failed.
+        found = results_of(suite, suite.checks, _SUCCESS_ONLY)
+        failed = [check for check, finding in zip(suite.checks, found, strict=True) if not finding.success]
+        counted = {finding.check: finding for finding in results_of(suite, failed, _COUNTS_ONLY)} if failed else {}
+        findings += [counted.get(finding.check, finding) for finding in found]
     return findings
 
 

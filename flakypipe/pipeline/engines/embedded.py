@@ -16,6 +16,7 @@ import loky
 import psutil
 import pyarrow as pa
 
+from flakypipe.core.garbage import collect_less_often
 from flakypipe.errors import EngineError
 from flakypipe.pipeline.engines import R, Script, Stored, T, View, run_task, write_result
 from flakypipe.tables.declaration import Table
@@ -50,7 +51,11 @@ class Embedded:
         if self.cores == 1:
             return list(map(function, items))
         pool = loky.get_reusable_executor(
-            self.cores, timeout=_IDLE_S, initializer=_end_with, initargs=(os.getpid(),), env=os.environ | _ONE_THREAD
+            self.cores,
+            timeout=_IDLE_S,
+            initializer=_start_worker,
+            initargs=(os.getpid(),),
+            env=os.environ | _ONE_THREAD,
         )
         try:
             return list(pool.map(partial(run_task, function), items))
@@ -104,7 +109,7 @@ def _memory() -> int:
     return min(limits)
 
 
-def _end_with(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """A run may be killed at any point, and must leave no worker behind."""
 
     def watch() -> None:
@@ -112,4 +117,5 @@ def _end_with(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    collect_less_often()
     threading.Thread(target=watch, daemon=True).start()

@@ -1,27 +1,21 @@
 """The events of flaky tests: onsets, quarantine and mutes."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 
-import pandas as pd
-import pyarrow.compute as pc
+import pyarrow as pa
 
 from flakypipe.config import Settings
-from flakypipe.config.night import JudgingSettings
 from flakypipe.core.marks import Kind, Mark, mutes_in_force
 from flakypipe.core.text import counted, named
-from flakypipe.history.arrays import Array, pair
-from flakypipe.history.breakages import Row
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import told_failure, told_onset
-from flakypipe.history.names import Names, clean_passes
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.events.event import Event
-from flakypipe.pipeline.status.quarantine import IS_SETTLED_FLAKE, listed_among, quarantine_periods
+from flakypipe.pipeline.events import Event
+from flakypipe.pipeline.status.quarantine import listed_among
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
+from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.news import EventKind
 from flakypipe.warehouse import Snapshot
@@ -30,11 +24,9 @@ from flakypipe.warehouse.release import Release
 _WARNING_AHEAD = timedelta(days=3)
 
 
-# The test; the commit that put it there, with its time and verdict; and when and why it left.
-Period = tuple[tuple[str, str], str, datetime, Row | None, tuple[datetime, str] | None]
-
-
-def quarantine_events(snapshot: Snapshot, periods: Iterable[Period], settings: Settings) -> Iterator[Event]:
+def quarantine_events(history: Timeline, periods: pa.Table, quotes: pa.Table, settings: Settings) -> Iterator[Event]:
+    """`periods` are as `entries_and_releases` gives them. A period keeps the id that its test entered under."""
+    snapshot = history.snapshot
     held = {(row["test_id"], row["variant"]): row for row in snapshot.read(QUARANTINE).to_pylist()}
     for test, row in held.items():
         if row["is_forced"]:
@@ -44,14 +36,21 @@ def quarantine_events(snapshot: Snapshot, periods: Iterable[Period], settings: S
     broken = {
         (row["test_id"], row["variant"]) for row in snapshot.read(TESTS, [*TEST, "status"], status="broken").to_pylist()
     }
-    for test, commit, began_at, verdict, ending in periods:
-        if ending or test in held or test in broken:
+    commits, times = (history.commits[name].to_pylist() for name in ("commit", "time"))
+    verdicts = {(row["test_id"], row["variant"], row["position"]): row for row in quotes.to_pylist()}
+    by_hand = [*settings.quarantine_force, *settings.quarantine_forbid]
+    for period in periods.filter(~listed_among(periods, by_hand)).to_pylist():
+        test, commit, end = (period["reported_id"], period["variant"]), commits[period["entry"]], period["end"]
+        endings = [(period["fixed_at"], "It was marked as fixed.")] if period["fixed_at"] else []
+        endings += [(times[end], f"It passed {counted(period['demanded'], 'time')} in a row.")] if end >= 0 else []
+        if endings or (today := (period["test_id"], period["variant"])) in held or today in broken:
             lines = [f"{named(*test)} entered quarantine.", f"It flaked again on commit {commit}."]
-            lines += told_failure(verdict, commit, settings) if verdict else ()
-            yield Event(EventKind.QUARANTINE, [*test, commit], began_at.date(), lines, test[:1], None, *test)
-        if ending:
-            lines = [f"{named(*test)} left quarantine.", ending[1]]
-            yield Event(EventKind.RELEASE, [*test, commit], ending[0].date(), lines, test[:1], None, *test)
+            lines += told_failure(verdicts[*test, period["entry"]], commit, settings)
+            day = times[period["entry"]].date()
+            yield Event(EventKind.QUARANTINE, [*test, commit], day, lines, test[:1], None, *test)
+        for left_at, reason in sorted(endings)[:1]:
+            lines = [f"{named(*test)} left quarantine.", reason]
+            yield Event(EventKind.RELEASE, [*test, commit], left_at.date(), lines, test[:1], None, *test)
 
 
 def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
@@ -69,70 +68,6 @@ def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
             test_id,
             first["variant"],
         )
-
-
-def periods_of_shard(snapshot: Snapshot, marks: Sequence[Mark], settings: JudgingSettings) -> list[Period]:
-    return list(_periods(Timeline.of(snapshot), marks, settings))
-
-
-def _periods(history: Timeline, marks: Sequence[Mark], settings: JudgingSettings) -> Iterator[Period]:
-    verdicts = history.snapshot.read(
-        JUDGED_VERDICTS, [*TEST, "position", "last_result_at", "cause", "is_open", "is_first"]
-    )
-    verdicts = verdicts.filter(IS_SETTLED_FLAKE & pc.field("is_first"))
-    verdicts = verdicts.filter(~listed_among(verdicts, [*settings.quarantine_force, *settings.quarantine_forbid]))
-    if not len(verdicts):
-        return
-    names = Names(verdicts)
-    tests = list(names.frame().itertuples(index=False, name=None))
-    clean = clean_passes(history, names, {test_id for test_id, _ in tests})
-    commits, times = (history.commits[name].to_pylist() for name in ("commit", "time"))
-
-    flakes = verdicts.select(["position", "last_result_at"]).to_pandas().assign(test=names.of_rows)
-    flakes = flakes.sort_values(["test", "position"], ignore_index=True)
-    replayed = quarantine_periods(
-        flakes, clean.count_before(flakes["test"].to_numpy(), flakes["position"].to_numpy()), settings
-    )
-    # A `fixed` mark ends a period, and the next flake starts another.
-    fixes = _fixes(marks, tests)
-    fixes_before = [
-        bisect_left(fixes[test], at) for test, at in zip(flakes["test"], flakes["last_result_at"], strict=True)
-    ]
-    held = replayed.assign(position=flakes["position"], fixed=fixes_before)[flakes["position"] >= replayed["entry"]]
-    held = held.assign(entry=held.groupby(["period", "fixed"])["position"].transform("min"))
-    periods = held.drop_duplicates(["period", "fixed"], keep="last")
-
-    test, due = periods["test"].to_numpy(), (periods["clean"] + periods["demanded"]).to_numpy()
-    periods = periods.assign(end=clean.position_of(test, due - 1))
-    flaked = _verdicts_at(history, names, test, periods["entry"].to_numpy(int))
-    for number, fixed, entry, end, demanded in (
-        periods[["test", "fixed", "entry", "end", "demanded"]].to_numpy(int).tolist()
-    ):
-        endings = [(at, "It was marked as fixed.") for at in fixes[number][fixed : fixed + 1]]
-        endings += [(times[end], f"It passed {counted(demanded, 'time')} in a row.")] if end >= 0 else []
-        yield (
-            tests[number],
-            commits[entry],
-            times[entry],
-            flaked.get((*tests[number], entry)),
-            min(endings, default=None),
-        )
-
-
-def _verdicts_at(history: Timeline, names: Names, test: Array, position: Array) -> dict[tuple[str, str, int], Row]:
-    ids, wanted = names.table()["test_id"].take(test).to_pylist(), pair(test, position)
-    parts = history.only(position).non_passing("message", "attempts", "run_ids", test_ids=ids)
-    found = (
-        rows.filter(pd.Index(pair(names.number(rows), rows["position"].to_numpy())).isin(wanted)) for rows in parts
-    )
-    return {(row["test_id"], row["variant"], row["position"]): row for rows in found for row in rows.to_pylist()}
-
-
-def _fixes(marks: Sequence[Mark], tests: Sequence[tuple[str, str]]) -> list[list[datetime]]:
-    by_id = defaultdict(list)
-    for mark in (mark for mark in marks if mark.kind == Kind.FIXED):
-        by_id[mark.test_id].append(mark)
-    return [sorted(mark.marked_at for mark in by_id.get(test[0], ()) if mark.covers(*test)) for test in tests]
 
 
 def mute_events(marks: Sequence[Mark], release: Release) -> Iterator[Event]:

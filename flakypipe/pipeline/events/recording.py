@@ -4,8 +4,6 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -13,28 +11,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
-from flakypipe.config.night import JudgingSettings
 from flakypipe.core.arrow import texts
 from flakypipe.core.marks import Mark
 from flakypipe.core.privacy import MASKING_VERSION, mask_text
 from flakypipe.core.text import printable
 from flakypipe.errors import ConfigError, StorageError
+from flakypipe.history.breakages import Breakages, failures_with_cause
 from flakypipe.history.owners import Owners
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.events.event import Event
-from flakypipe.pipeline.events.quarantine import mute_events, onset_events, periods_of_shard, quarantine_events
+from flakypipe.pipeline.events import Event
+from flakypipe.pipeline.events.quarantine import mute_events, onset_events, quarantine_events
+from flakypipe.pipeline.events.quotes import quote_verdicts
 from flakypipe.pipeline.events.trouble import breakage_events, outage_events
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import TESTS
-from flakypipe.tables.news import EVENTS
+from flakypipe.tables.news import EVENTS, EventKind
 from flakypipe.warehouse import Draft
 
 
-def record_events(context: Context) -> None:
+def record_events(context: Context, periods: pa.Table) -> None:
     """Masking is most of the work, so a month whose events are as they were keeps its file."""
-    draft, events = context.draft, _gather(context)
+    draft, events = context.draft, _gather(context, periods)
     owners_of = _owners(draft, context.settings, {each for event in events.values() for each in event.test_ids})
     by_month: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for event_id, event in sorted(events.items()):
@@ -47,16 +47,26 @@ def record_events(context: Context) -> None:
         draft.add(EVENTS, pa.Table.from_pylist(list(map(_masked, by_month[month])), EVENTS.schema), (month,))
 
 
-def _gather(context: Context) -> dict[str, Event]:
+def _gather(context: Context, periods: pa.Table) -> dict[str, Event]:
     """By id."""
     draft, settings = context.draft, context.settings
     history, marks = Timeline.of(draft), [Mark(**row) for row in draft.read(MARKS).to_pylist()]
-    find_periods = partial(periods_of_shard, marks=marks, settings=settings.only(JudgingSettings))
-    with ThreadPoolExecutor(1) as beside:
-        periods = beside.submit(context.in_shards, find_periods) if settings.judge == "model" else None
-        events = [*breakage_events(history, settings), *outage_events(history, settings)]
-    events += [*mute_events(marks, draft.release), *onset_events(draft, settings)]
-    events += quarantine_events(draft, chain(*periods.result()), settings) if periods else ()
+    breakages, entries = Breakages(history), periods["entry"]
+    spans = {
+        EventKind.BREAKAGE: breakages.failures.select([*TEST, "first", "end", "name"]),
+        EventKind.OUTAGE: failures_with_cause(history, "infrastructure").select([*TEST, "first", "end"]),
+        EventKind.QUARANTINE: pa.table(
+            [periods["reported_id"], periods["variant"], entries, pc.add(entries, 1)], [*TEST, "first", "end"]
+        ),
+    }
+    quotes = quote_verdicts(context, history, spans)
+    events = chain(
+        breakage_events(history, breakages, quotes[EventKind.BREAKAGE], settings),
+        outage_events(history, quotes[EventKind.OUTAGE], settings),
+        mute_events(marks, draft.release),
+        onset_events(draft, settings),
+        quarantine_events(history, periods, quotes[EventKind.QUARANTINE], settings),
+    )
     return {hashlib.sha256(json.dumps([each.kind, *each.identity]).encode()).hexdigest()[:16]: each for each in events}
 
 

@@ -1,5 +1,6 @@
 """A test that stops building is a breakage too, though rule 4 steps over it and `failures` has no row for it."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,11 +11,13 @@ import pyarrow.compute as pc
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.packages import strip
 from flakypipe.core.signatures import signature, symptom
+from flakypipe.history.months import month_digests, month_ranges
 from flakypipe.history.names import Names, steps_by_owner
 from flakypipe.history.timeline import Timeline
 from flakypipe.judge.blame import BreakRates
 from flakypipe.judge.changes import Changes
 from flakypipe.judge.priors import PRIORS
+from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.judging.batches import Batch, judged_marks
 from flakypipe.pipeline.judging.loading import codebase_of, marked_culprits, marked_outages
@@ -22,13 +25,13 @@ from flakypipe.pipeline.judging.storing import named_breakages
 from flakypipe.pipeline.judging.tasks import culprits_of
 from flakypipe.pipeline.records import Records
 from flakypipe.tables.declaration import TEST
+from flakypipe.tables.flakes import UNBUILT_RUNS
 from flakypipe.tables.judged import BUILD_FAILURES, SUSPECTS
 from flakypipe.tables.store import PRESENCE
 from flakypipe.warehouse import Draft
 
 # Where most runs, and this many, lose some test's build for that run alone, a failure must last to be a break.
 _RUNS_THAT_SHOW_NOISE, _LASTING_RUNS = 20, 3
-_VERDICT = [*TEST, "position"]
 
 
 def blame_builds(context: Context) -> None:
@@ -71,40 +74,66 @@ def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.Data
     """Return the test and the positions `passed`, `first`, `last` and `fixed` of each, in order."""
     if Outcome.FAILED_TO_BUILD not in history.results_by_day()["outcome"].unique().to_pylist():
         return pd.DataFrame()
-    unbuilt = pd.concat(context.in_shards(partial(_unbuilt, outages=outages)))
-    # The tests of a module may all be in other shards.
-    modules = unbuilt.loc[(unbuilt["stepped"] < 0) & (unbuilt["fixed"] == len(history)), _VERDICT]
-    if len(modules) and context.shards()[1:]:
-        elsewhere = pd.concat(context.in_shards(partial(_with_steps, modules))).groupby(_VERDICT, as_index=False)
-        unbuilt = pd.concat([unbuilt, elsewhere.agg({"stepped": "max", "passed": "max", "fixed": "min"})])
+    inputs = {
+        month: (digest, sorted(outages), len(context.shards())) for month, digest in month_digests(history).items()
+    }
+    kept = Checkpoints(context, "builds").restore([UNBUILT_RUNS], inputs)
+    context.in_shards(partial(_add_unbuilt_runs, months=sorted(inputs.keys() - kept), outages=outages))
+
+    # The steps around a run may lie in other months, and a module's tests in other shards.
+    runs = context.draft.read(UNBUILT_RUNS)
+    is_closed = (pc.field("stepped") >= 0) & (pc.field("fixed") >= 0)
+    others = pd.concat(context.in_shards(partial(_with_all_steps, runs.filter(~is_closed).to_pandas())))
+    others["fixed"] = others["fixed"].mask(others["fixed"] < 0, len(history))
+    around = others.groupby([*TEST, "first", "last", "runs"]).agg({"stepped": "max", "passed": "max", "fixed": "min"})
+    joined = pa.Table.from_pandas(_joined(around.reset_index()), runs.schema)
     # One that was failing already has its breakage.
-    unbuilt = unbuilt[(unbuilt["passed"] >= 0) & (unbuilt["passed"] == unbuilt["stepped"])]
-    positions = unbuilt.groupby([*TEST, "passed", "fixed"])["position"]
-    failures = positions.agg(first="min", last="max", runs="size").reset_index()
-    noisy_runs = failures.loc[(failures["runs"] == 1) & (failures["fixed"] < len(history)), "first"].nunique()
-    is_noisy = noisy_runs >= max(history.is_tested.sum() / 2, _RUNS_THAT_SHOW_NOISE)
-    return failures[failures["runs"] >= _LASTING_RUNS].reset_index(drop=True) if is_noisy else failures
+    follows_a_pass = (pc.field("passed") >= 0) & (pc.field("passed") == pc.field("stepped"))
+    failures = pa.concat_tables([runs.filter(is_closed), joined]).filter(follows_a_pass)
+    noisy_runs = failures.filter((pc.field("runs") == 1) & (pc.field("fixed") < len(history)))["first"].unique()
+    if len(noisy_runs) >= max(history.is_tested.sum() / 2, _RUNS_THAT_SHOW_NOISE):
+        failures = failures.filter(pc.field("runs") >= _LASTING_RUNS)
+    rows: pd.DataFrame = failures.to_pandas()
+    return rows.sort_values([*TEST, "first"], ignore_index=True)
 
 
-def _unbuilt(shard: Draft, outages: set[str]) -> pd.DataFrame:
-    parts = Timeline.of(shard).non_passing("message", "run_ids", verdicts=[Outcome.FAILED_TO_BUILD])
-    rows: pd.DataFrame = pa.concat_tables(parts).to_pandas()
-    symptoms = {each: symptom(signature(each or "")) for each in rows["message"].unique()}
-    is_outage = rows["message"].map(symptoms).isin(["machine", "network"]) | rows["run_ids"].map(outages.issuperset)
-    return _with_steps(rows.loc[~is_outage, _VERDICT], shard)
+def _add_unbuilt_runs(shard: Draft, months: Sequence[str], outages: set[str]) -> None:
+    history = Timeline.of(shard)
+    for month in months:
+        view = history.only(month_ranges(history)[month])
+        parts = view.non_passing("message", "run_ids", verdicts=[Outcome.FAILED_TO_BUILD])
+        rows = pa.concat_tables(parts).to_pandas()
+        symptoms = {each: symptom(signature(each or "")) for each in rows["message"].unique()}
+        is_marked = rows["run_ids"].map(outages.issuperset).astype(bool)
+        rows = rows[~is_marked & ~rows["message"].map(symptoms).isin(["machine", "network"])]
+        runs = _joined(_with_steps(rows.assign(first=rows["position"], last=rows["position"], runs=1), view))
+        shard.add(UNBUILT_RUNS, pa.Table.from_pandas(runs, UNBUILT_RUNS.schema), (month,))
 
 
-def _with_steps(unbuilt: pd.DataFrame, shard: Draft) -> pd.DataFrame:
-    """Add the last step, the last pass and the next step that this shard's tests show."""
-    history, tests = Timeline.of(shard), pa.table({name: pa.array(unbuilt[name], pa.string()) for name in TEST})
-    names, verdicts = steps_by_owner(history, _owners(shard.read(PRESENCE, ["test_id"]), tests["test_id"].unique()))
-    number, (stepped, passed, fixed) = names.number(tests), np.full((3, len(unbuilt)), -1)
-    # Searches are several times faster in order.
-    rows = np.argsort(number)[(number < 0).sum() :]
-    asked = number[rows], unbuilt["position"].to_numpy()[rows]
-    stepped[rows], fixed[rows] = verdicts.steps.around(*asked)
-    passed[rows], _ = verdicts.having("passing").around(*asked)
-    return unbuilt.assign(stepped=stepped, passed=passed, fixed=np.where(fixed < 0, len(history), fixed))
+def _joined(runs: pd.DataFrame) -> pd.DataFrame:
+    """Runs with no step between them are one."""
+    between_steps = runs.groupby([*TEST, "stepped", "passed", "fixed"], as_index=False)
+    return between_steps.agg({"first": "min", "last": "max", "runs": "sum"})
+
+
+def _with_all_steps(runs: pd.DataFrame, shard: Draft) -> pd.DataFrame:
+    return _with_steps(runs, Timeline.of(shard))
+
+
+def _with_steps(runs: pd.DataFrame, history: Timeline) -> pd.DataFrame:
+    """Add the last step, the last pass and the next step that are in view; -1 for none."""
+    stepped, passed, fixed = np.full((3, len(runs)), -1)
+    if len(runs):
+        tests = pa.table({name: pa.array(runs[name], pa.string()) for name in TEST})
+        owners = _owners(history.snapshot.read(PRESENCE, ["test_id"]), tests["test_id"].unique())
+        names, verdicts = steps_by_owner(history, owners)
+        number = names.number(tests)
+        # Searches are several times faster in order.
+        rows = np.argsort(number)[(number < 0).sum() :]
+        asked = number[rows], runs["first"].to_numpy()[rows]
+        stepped[rows], fixed[rows] = verdicts.steps.around(*asked)
+        passed[rows], _ = verdicts.having("passing").around(*asked)
+    return runs.assign(stepped=stepped, passed=passed, fixed=fixed)
 
 
 def _owners(tests: pa.Table, unbuilt_ids: pa.Array) -> pa.Table:

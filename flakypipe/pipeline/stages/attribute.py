@@ -14,9 +14,10 @@ from flakypipe.pipeline.records import RECORD_TABLES
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.status.conclusions import conclude
 from flakypipe.pipeline.status.projects import assess_projects
+from flakypipe.pipeline.status.quarantine import PERIODS
 from flakypipe.tables import flakes, judged
 from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
-from flakypipe.tables.news import COMMIT_TITLES, EVENTS
+from flakypipe.tables.news import COMMIT_TITLES, EVENTS, QUOTED_VERDICTS
 from flakypipe.tables.store import AUTHORS, PRESENCE, RULE_FAILURES
 
 _MODEL_ONLY = (
@@ -45,10 +46,9 @@ def attribute(context: Context) -> None:
             draft.set_files(table, [])
     with ThreadPoolExecutor(1) as beside:
         attributing = beside.submit(method.attribute_blame, context)
-        if is_by_model:
-            conclude(context, kept_months)
+        periods = conclude(context, kept_months) if is_by_model else PERIODS.empty_table()
         assess_projects(context)
-        record_events(context)
+        record_events(context, periods)
         attributing.result()
 
 
@@ -81,6 +81,6 @@ STAGE = Stage(
         *(flakes.JUDGED_VERDICTS, flakes.JUDGED_SUSPECTS, flakes.JUDGED_TRIALS),
         *(judged.FAILURES, judged.SUSPECTS, judged.TESTS, judged.PROJECT_STATUS, *_MODEL_ONLY),
         *(judged.EXTENSION_ATTRIBUTION, judged.FILE_ATTRIBUTION, judged.AUTHOR_ATTRIBUTION),
-        EVENTS,
+        *(flakes.UNBUILT_RUNS, QUOTED_VERDICTS, EVENTS),
     ),
 )

@@ -17,10 +17,10 @@ from flakypipe.history.totals import condense
 from flakypipe.pipeline import method
 from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.folding import fold_new_results
 from flakypipe.pipeline.intake.consolidate import consolidate, keep_marks
 from flakypipe.pipeline.stages import Stage
 from flakypipe.pipeline.status.quarantine import listed_among
-from flakypipe.pipeline.summarise import summarise
 from flakypipe.tables.flakes import REMOVED_TESTS
 from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
 from flakypipe.tables.judged import RULE_TESTS
@@ -54,7 +54,7 @@ _ENTRIES_SHOWN = 3
 def classify(context: Context) -> None:
     consolidate(context.draft, context.settings)
     keep_marks(context.draft, context.settings)
-    summarise(context)
+    fold_new_results(context)
 
     months = _restore_months(context)
     context.in_shards(partial(condense_shard, base=context.base.only(CLOSED_TABLES), months=months))
@@ -76,8 +76,8 @@ def _restore_months(context: Context) -> Months:
     open_from = first_open_month(history)
     totals.restore(CLOSED_TABLES, {open_from: before(open_from)})
     # Last night's totals may end earlier than tonight's, and are then the ones to add to.
-    last_night = context.base.release.checkpoints.get(totals.step, ())
-    read_from = next((month for month in last_night if month <= open_from and totals.holds(month, before(month))), "")
+    held = (month for month, key in totals.earlier_keys.items() if key == totals.key(before(month)))
+    read_from = next((month for month in held if month <= open_from), "")
     return Months(frozenset(unchanged), open_from, read_from)
 
 

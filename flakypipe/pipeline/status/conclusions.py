@@ -29,10 +29,12 @@ from flakypipe.pipeline.status.onsets import flake_onsets
 from flakypipe.pipeline.status.quarantine import (
     IS_SETTLED_FLAKE,
     Candidates,
-    evidence_among,
+    Flakes,
+    entries_and_releases,
     held_on_evidence,
     quarantine,
     quarantine_candidates,
+    quarantine_periods,
     without_fixed,
 )
 from flakypipe.pipeline.status.rates import DECIMALS
@@ -137,10 +139,11 @@ class _Shared:
     messages: pa.Table
     bisection_tests: pd.DataFrame
     flakes_by_file: pa.Table
+    periods: pa.Table
 
 
-def conclude(context: Context, kept_months: Collection[str] = ()) -> None:
-    """`failures` has its files of the `kept_months` already."""
+def conclude(context: Context, kept_months: Collection[str] = ()) -> pa.Table:
+    """Return all quarantine periods. `failures` has its files of the `kept_months` already."""
     draft, rules = context.draft, context.settings.only(JudgingSettings)
     for table in (judged.TESTS, flakes.FLAKE_SIGNATURES, flakes.FLAKE_ONSETS):
         draft.set_files(table, [])
@@ -158,6 +161,7 @@ def conclude(context: Context, kept_months: Collection[str] = ()) -> None:
     }.items():
         draft.put(table, pa.Table.from_pandas(rows[table.names], preserve_index=False))
     draft.put(flakes.MESSAGE_GROUPS, message_groups(pa.concat_tables(shard.messages for shard in shards)))
+    return pa.concat_tables(shard.periods for shard in shards)
 
 
 def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _Shared:
@@ -169,10 +173,14 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
     for month in fixed_in.unique().to_pylist():
         draft.add(judged.FAILURES, failures.filter(pc.equal(fixed_in, month)), (month,))
 
-    open_failures, verdicts = failures.filter(pc.field("fixed_commit").is_null()), own_rows(draft, verdicts, moves)
-    tests, held, onsets = _tests(draft.read(judged.RULE_TESTS), with_guests, verdicts, open_failures, rules)
+    open_failures, history = failures.filter(pc.field("fixed_commit").is_null()), Timeline.of(with_guests)
+    verdicts = own_rows(draft, verdicts.append_column("reported_id", verdicts["test_id"]), moves)
+    settled = Flakes(history, verdicts, moves)
+    replayed = quarantine_periods(settled.rows, rules)
+    held = held_on_evidence(replayed).join(settled.names.table().to_pandas(), on="test")
+    tests, held = _tests(draft.read(judged.RULE_TESTS), with_guests, verdicts, open_failures, held)
     draft.add(judged.TESTS, tests)
-    draft.add(flakes.FLAKE_ONSETS, onsets)
+    draft.add(flakes.FLAKE_ONSETS, flake_onsets(history, tests, settled))
     signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * draft.release.window_days)
     draft.add(flakes.FLAKE_SIGNATURES, flake_signatures(verdicts, signatures_since))
 
@@ -183,12 +191,14 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
         message_groups(messages_of_tests(verdicts, since)),
         bisection_tests(candidates.to_pandas()),
         flakes_by_file(tests),
+        entries_and_releases(settled, replayed, draft.read(MARKS)),
     )
 
 
 def _tests(
-    tests: pa.Table, snapshot: Snapshot, verdicts: pa.Table, open_failures: pa.Table, rules: JudgingSettings
-) -> tuple[pa.Table, pd.DataFrame, pa.Table]:
+    tests: pa.Table, snapshot: Snapshot, verdicts: pa.Table, open_failures: pa.Table, held: pd.DataFrame
+) -> tuple[pa.Table, pd.DataFrame]:
+    """Return the tests with their status, and those of them that evidence holds in quarantine."""
     names, since = Names(tests), snapshot.release.window_starts_at
 
     def numbered(rows: pa.Table, *columns: str) -> pa.Table:
@@ -196,16 +206,14 @@ def _tests(
         return rows.select(columns).append_column("test", [test]).filter(test >= 0)
 
     facts = numbered(verdicts, *_VERDICT_FACTS, "reason")
-    evidence = evidence_among(facts)
-    tallies = Tallies(Timeline.of(snapshot, with_others=True), names, evidence, since, moves_of(snapshot))
-    held = held_on_evidence(evidence, tallies.clean_before, tallies.clean_in_all, rules)
+    tallies = Tallies(Timeline.of(snapshot, with_others=True), names, since, moves_of(snapshot))
+    held = held.assign(test=names.number(pa.Table.from_pandas(held[list(TEST)]))).drop(columns=list(TEST))
     tests = tests.take(np.argsort(names.of_rows))
-    held = without_fixed(held, facts, tests, snapshot.read(MARKS))
+    held = without_fixed(held[held["test"] >= 0], facts, tests, snapshot.read(MARKS))
     recent = facts.filter(pc.field("last_result_at") >= since).to_pandas()
     failing = numbered(open_failures, "cause", "reason").to_pandas()
     gone = numbered(snapshot.read(flakes.REMOVED_TESTS), flakes.NEW_ID, "missed").to_pandas()
-    onsets = flake_onsets(snapshot, tests, evidence, tallies.clean_before, tallies.clean_in_all)
-    return with_health(tests, tallies, recent, failing, held, gone), held, onsets
+    return with_health(tests, tallies, recent, failing, held, gone), held
 
 
 def _commits(snapshot: Snapshot) -> pd.DataFrame:

@@ -1,21 +1,21 @@
 """When a test became flaky, and which commits may have made it so. Time is counted in the test's own runs."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.special import betaln, logsumexp
 
-from flakypipe.core.edits import Edits, is_prose
+from flakypipe.core.edits import Edits, is_prose, plain_path
 from flakypipe.history.arrays import Array
-from flakypipe.history.names import Names, clean_passes
+from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.status.quarantine import Flakes
 from flakypipe.tables.flakes import FLAKE_ONSETS
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.warehouse import Snapshot
 
 # These are Beta priors on the rate: if it never changed, before an onset, and after one.
 _STEADY, _BEFORE, _AFTER = (0.5, 5), (0.05, 10), (1, 5)
@@ -26,51 +26,53 @@ _IF_EDITED, _IF_PROSE = 20, 0.01
 _MOST_SUSPECTS = 20
 
 
-def flake_onsets(
-    snapshot: Snapshot, tests: pa.Table, flakes: pd.DataFrame, clean: Array, clean_in_all: Array
-) -> pa.Table:
-    """`flakes` has a row of `tests` and a position. The arrays give its test's clean passes before it, and in all."""
-    numbers, starts = np.unique(flakes["test"], return_index=True)
-    found = {
-        test: (rows, onset)
-        for test, rows in zip(numbers.tolist(), np.split(np.arange(len(flakes)), starts[1:]), strict=False)
-        if len(rows) >= _FEWEST_FLAKES and (onset := _first_flake_after(clean[rows], clean_in_all[rows[0]])) is not None
-    }
+def flake_onsets(history: Timeline, tests: pa.Table, flakes: Flakes) -> pa.Table:
+    """`tests` are in order of name."""
+    position, clean, clean_in_all = flakes.rows[["position", "clean", "clean_in_all"]].to_numpy().T
+    row_of_test, starts = (
+        Names(tests).number(flakes.names.table()),
+        np.unique(flakes.rows["test"], return_index=True)[1],
+    )
+    found = [
+        (test, rows, onset)
+        for test, rows in enumerate(np.split(np.arange(len(position)), starts[1:]))
+        if len(rows) >= _FEWEST_FLAKES
+        and row_of_test[test] >= 0
+        and (onset := _first_flake_after(clean[rows], clean_in_all[rows[0]])) is not None
+    ]
     if not found:
         return FLAKE_ONSETS.schema.empty_table()
-    history, named = Timeline.of(snapshot), tests.take(list(found))
-    names, commits = Names(named), history.commits.select(["commit", "time"]).to_pylist()
-    passer, passed_at = clean_passes(history, names, set(named["test_id"].to_pylist())).each()
-    paths = snapshot.read(CHANGES).to_pandas().groupby("commit")["path"].agg(list).to_dict()
+    commits, changes = history.commits.select(["commit", "time"]), history.snapshot.read(CHANGES)
+    changes = changes.append_column("position", pc.index_in(changes["commit"], commits["commit"])).drop_null()
+    changed_at, paths = changes["position"].to_numpy(), changes["path"].combine_chunks().dictionary_encode()
+    names, path = paths.dictionary.to_pylist(), paths.indices.to_numpy()
+    edits, usual_odds = Edits(names), np.ones(len(commits))
+    usual_odds[np.setdiff1d(changed_at, changed_at[~np.array(list(map(is_prose, names)), bool)[path]])] = _IF_PROSE
+    plain_names = pd.Index(map(plain_path, names))
 
-    @cache
-    def change_at(position: int) -> tuple[Edits, float]:
-        """With the commit's odds for a test that it does not edit."""
-        changed = paths.get(commits[position]["commit"], [])
-        return Edits(changed), _IF_PROSE if changed and all(map(is_prose, changed)) else 1
-
-    def rows_of(test: dict[str, Any], passes: Array, rows: Array, onset: int) -> Iterator[dict[str, Any]]:
-        at, before = flakes["position"].to_numpy()[rows], clean[rows[onset]]
+    def rows_of(number: int, rows: Array, onset: int) -> Iterator[dict[str, Any]]:
+        [test] = tests.select(["test_id", "variant", "file"]).slice(row_of_test[number], 1).to_pylist()
+        at, before = position[rows], clean[rows[onset]]
+        passes = flakes.passes.position_of(np.full(before, number), np.arange(before))
         after = (len(rows) - onset) / (len(rows) - onset + clean_in_all[rows[0]] - before)
         suspects = np.arange(at[onset - 1] + 1 if onset else passes.min(initial=at[0]), at[onset] + 1)
         # The earlier the commit, the more often the test must have passed by luck since.
-        luck = (1 - min(after, 0.5)) ** (passes.searchsorted(at[onset]) - passes.searchsorted(suspects))
+        luck = (1 - min(after, 0.5)) ** (before - passes.searchsorted(suspects))
         suspects, luck = suspects[luck > 1e-4], luck[luck > 1e-4]
-        odds = luck * [_odds(*change_at(each), test) for each in suspects]
+        edited_at = changed_at[plain_names.isin(edits.editing_paths(test["test_id"], test["file"] or ""))[path]]
+        odds = luck * np.where(np.isin(suspects, edited_at), _IF_EDITED, usual_odds[suspects])
         best = np.argsort(-odds, kind="stable")[:_MOST_SUSPECTS]
         for each, blame in zip(suspects[best], odds[best] / odds[best].sum(), strict=True):
             yield test | {
-                "commit": commits[each]["commit"],
+                "commit": commits["commit"][each].as_py(),
                 "blame": round(blame, 9),
                 "rate_before": round(onset / max(onset + before, 1), 9),
                 "rate_after": round(after, 9),
-                "first_flake_commit": commits[at[onset]]["commit"],
-                "known_on": commits[at[onset + _FEWEST_FLAKES - 1]]["time"].date(),
+                "first_flake_commit": commits["commit"][at[onset]].as_py(),
+                "known_on": commits["time"][at[onset + _FEWEST_FLAKES - 1]].as_py().date(),
             }
 
-    each = zip(named.select(["test_id", "variant", "file"]).to_pylist(), names.of_rows, found.values(), strict=True)
-    rows = [row for test, number, onset in each for row in rows_of(test, np.sort(passed_at[passer == number]), *onset)]
-    return pa.Table.from_pylist(rows, FLAKE_ONSETS.schema)
+    return pa.Table.from_pylist([row for each in found for row in rows_of(*each)], FLAKE_ONSETS.schema)
 
 
 def _first_flake_after(clean: Array, clean_in_all: int) -> int | None:
@@ -96,7 +98,3 @@ def _first_flake_after(clean: Array, clean_in_all: int) -> int | None:
 
 def _log_chance(flakes: Array | int, runs: Array | int, prior: tuple[float, float]) -> Array:
     return np.asarray(betaln(prior[0] + flakes, prior[1] + runs - flakes) - betaln(*prior))
-
-
-def _odds(edits: Edits, otherwise: float, test: dict[str, Any]) -> float:
-    return _IF_EDITED if edits.editing_path(test["test_id"], test["file"] or "") else otherwise

@@ -19,23 +19,39 @@ from flakypipe.config.night import JudgingSettings
 from flakypipe.core.marks import Kind, Mark, latest_mark
 from flakypipe.core.patterns import matches_any
 from flakypipe.history.arrays import Array, pair
-from flakypipe.tables.declaration import TEST
+from flakypipe.history.names import Names, clean_passes
+from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import LONG, TEST, TEXT, TIME
 
 # A failure that is still open may yet prove real: it is no evidence, and must not teach anyone to excuse its message.
 IS_SETTLED_FLAKE = (pc.field("cause") == "flake") & ~pc.field("is_open")
+# A period begins at the position `entry`, under the id `reported_id`. It ends at the time of a mark, or at the position
+# where the test had passed as often as `demanded`; that is -1 until it has.
+PERIODS = pa.schema(
+    dict.fromkeys((*TEST, "reported_id"), TEXT) | dict.fromkeys(("entry", "demanded", "end"), LONG) | {"fixed_at": TIME}
+)
 
 
-def evidence_among(verdicts: pa.Table) -> pd.DataFrame:
-    """One row per flake, however many commits it lasted, in order."""
-    flakes: pd.DataFrame = (
-        verdicts.filter(IS_SETTLED_FLAKE & pc.field("is_first")).select(["test", "position"]).to_pandas()
-    )
-    return flakes.sort_values(["test", "position"], ignore_index=True)
+class Flakes:
+    """A shard's settled flakes over all history, and the clean passes of their tests. A test is a number of `names`."""
+
+    def __init__(self, history: Timeline, verdicts: pa.Table, moves: pa.Table) -> None:
+        """`verdicts` are judged ones under their ids of today, with the id that each ran under as `reported_id`."""
+        settled = verdicts.filter(IS_SETTLED_FLAKE & pc.field("is_first"))
+        self.names = Names(settled)
+        self.passes = clean_passes(history, self.names, moves)
+        order = np.argsort(pair(self.names.of_rows, settled["position"].to_numpy()))
+        # There is one row for each flake, however many commits it lasted.
+        self.rows: pd.DataFrame = settled.select(["position", "last_result_at", "reported_id"]).take(order).to_pandas()
+        self.rows["test"] = test = self.names.of_rows[order]
+        self.rows["clean"] = self.passes.count_before(test, self.rows["position"].to_numpy())
+        self.rows["clean_in_all"] = self.passes.count()[test]
 
 
-def quarantine_periods(flakes: pd.DataFrame, clean: Array, rules: JudgingSettings) -> pd.DataFrame:
+def quarantine_periods(flakes: pd.DataFrame, rules: JudgingSettings) -> pd.DataFrame:
     """Each flake with its `period`, the passes then `demanded`, and the position of that period's `entry`, if any."""
-    test, row, lookback = flakes["test"].to_numpy(), np.arange(len(flakes)), rules.quarantine_lookback_runs
+    test, clean = flakes["test"].to_numpy(), flakes["clean"].to_numpy()
+    row, lookback = np.arange(len(flakes)), rules.quarantine_lookback_runs
     recent = row + 1 - np.searchsorted(pair(test, clean), pair(test, (clean - lookback + 1).clip(0)))
     runs = recent + clean.clip(max=lookback)
     by_own_rate = np.ceil(math.log(1 - rules.quarantine_confidence) / np.log1p(-recent / (runs + 1)))
@@ -48,18 +64,12 @@ def quarantine_periods(flakes: pd.DataFrame, clean: Array, rules: JudgingSetting
     has_evidence = np.minimum(recent, row - period + 1) >= rules.quarantine_min_flakes
     entries = flakes["position"][has_evidence].groupby(period[has_evidence]).first()
 
-    replayed = pd.DataFrame({"test": test, "period": period, "clean": clean})
-    return replayed.assign(demanded=demanded, entry=entries.reindex(period).to_numpy())
+    return flakes.assign(period=period, demanded=demanded, entry=entries.reindex(period).to_numpy())
 
 
-def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, rules: JudgingSettings) -> pd.DataFrame:
-    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say.
-
-    The arrays give, for each flake, its test's clean passes before it and in all.
-    """
-    latest = (
-        quarantine_periods(flakes, clean, rules).assign(since=clean_in_all - clean).drop_duplicates("test", keep="last")
-    )
+def held_on_evidence(periods: pd.DataFrame) -> pd.DataFrame:
+    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say."""
+    latest = periods.drop_duplicates("test", keep="last").assign(since=lambda it: it["clean_in_all"] - it["clean"])
     held = latest[latest["entry"].notna() & (latest["since"] < latest["demanded"])]
     evidence = [
         f"It has flaked repeatedly, so it must pass {due:,} times in a row. It has passed {passed:,}."
@@ -74,8 +84,7 @@ def held_on_evidence(flakes: pd.DataFrame, clean: Array, clean_in_all: Array, ru
 
 def without_fixed(held: pd.DataFrame, verdicts: pa.Table, tests: pa.Table, marks: pa.Table) -> pd.DataFrame:
     """A test that is marked as fixed stays out until it flakes again. `tests` is in order of name."""
-    fixes = [Mark(**row) for row in marks.filter(pc.field("kind") == Kind.FIXED.value).to_pylist()]
-    if not fixes:
+    if not (fixes := _fixes(marks)):
         return held
     latest = verdicts.filter(IS_SETTLED_FLAKE).group_by("test").aggregate([("last_result_at", "max")]).to_pydict()
     flaked_at = dict(zip(latest["test"], latest["last_result_at_max"], strict=True))
@@ -83,6 +92,30 @@ def without_fixed(held: pd.DataFrame, verdicts: pa.Table, tests: pa.Table, marks
     found = (latest_mark(fixes, [Kind.FIXED], **name) for name in names)
     is_held = [not fix or flaked_at[test] > fix.marked_at for test, fix in zip(held["test"], found, strict=True)]
     return held[np.array(is_held, bool)]
+
+
+def entries_and_releases(flakes: Flakes, replayed: pd.DataFrame, marks: pa.Table) -> pa.Table:
+    """Return a row of `PERIODS` for each time that evidence held a test."""
+    held = replayed[replayed["position"] >= replayed["entry"]]
+    held = held.join(flakes.names.table().to_pandas(), on="test").assign(fixed_at=pd.Series(dtype="M8[us, UTC]"))
+    # A mark ends a period, and the next flake starts another.
+    fixes = sorted(_fixes(marks), key=lambda mark: mark.marked_at, reverse=True)
+    marked = held[held["test_id"].isin([mark.test_id for mark in fixes])]
+    for mark in fixes:
+        earlier = marked[(marked["test_id"] == mark.test_id) & (marked["last_result_at"] <= mark.marked_at)]
+        is_covered = np.array([mark.covers(*test) for test in earlier[list(TEST)].to_numpy()], bool)
+        held.loc[earlier.index[is_covered], "fixed_at"] = mark.marked_at
+    periods = held.groupby(["period", "fixed_at"], dropna=False)
+    held = held.assign(
+        entry=periods["position"].transform("first"), reported_id=periods["reported_id"].transform("first")
+    )
+    last = held.drop_duplicates(["period", "fixed_at"], keep="last")
+    end = flakes.passes.position_of(last["test"].to_numpy(), (last["clean"] + last["demanded"]).to_numpy() - 1)
+    return pa.Table.from_pandas(last.assign(end=end), PERIODS, preserve_index=False)
+
+
+def _fixes(marks: pa.Table) -> list[Mark]:
+    return [Mark(**row) for row in marks.filter(pc.field("kind") == Kind.FIXED.value).to_pylist()]
 
 
 @dataclass(frozen=True)

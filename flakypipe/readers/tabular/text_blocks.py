@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import BinaryIO
 
-from bs4 import UnicodeDammit
-
 from flakypipe.errors import InputError
 
 BLOCK_SIZE = 16 << 20
@@ -15,6 +13,8 @@ MAX_LINE = 16 << 20
 
 def read_blocks(file: BinaryIO) -> tuple[str, Iterator[str]]:
     """The first block, and all blocks. Every kind of line end becomes a line feed."""
+    from bs4 import UnicodeDammit  # Slow to import, and Parquet has no use for it.
+
     sample = file.read(BLOCK_SIZE) + file.readline(MAX_LINE)
     sample += b"\0" * (-len(sample) % 4)  # Whole code units, whatever their width.
     encoding = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"]).original_encoding

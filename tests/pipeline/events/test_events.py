@@ -2,7 +2,10 @@ from datetime import timedelta
 
 import pytest
 
+from flakypipe.history.renames import moves_of
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.recording import record_events
+from flakypipe.pipeline.status.quarantine import Flakes, entries_and_releases, quarantine_periods
 from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
@@ -21,7 +24,10 @@ def events(tmp_path):
         for table, changed in (change or {}).items():
             rows = [changed(row) for row in draft.read(table).to_pylist()]
             draft.put(table, draft.read(table).from_pylist(rows, table.schema))
-        record_events(in_process(draft, **settings))
+        context, verdicts = in_process(draft, **settings), draft.read(JUDGED_VERDICTS)
+        flakes = Flakes(Timeline.of(draft), verdicts.append_column("reported_id", verdicts["test_id"]), moves_of(draft))
+        replayed = quarantine_periods(flakes.rows, context.settings)
+        record_events(context, entries_and_releases(flakes, replayed, draft.read(MARKS)))
         return draft.read(EVENTS).sort_by([(name, "ascending") for name in EVENTS.order]).to_pylist()
 
     return of

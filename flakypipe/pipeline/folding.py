@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.packages import Shard, make_shards
+from flakypipe.core.privacy import MASKING_VERSION
 from flakypipe.core.text import counted
 from flakypipe.history.new_variants import find_new_variants, first_and_last_seen
 from flakypipe.history.ordering import visible_batches
 from flakypipe.history.summaries import FoldSettings
-from flakypipe.history.updating import plan_update, to_frame
+from flakypipe.history.updating import SUMMARIES, Blocks, to_frame
+from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.store import FIRST_AND_LAST_SEEN, NEW_VARIANTS, READ_RESULTS, SEEN_BATCHES
@@ -69,7 +71,7 @@ def _find_new_variants(seen: Snapshot, draft: Draft) -> None:
     draft.add(NEW_VARIANTS, find_new_variants(ends))
 
 
-def summarise(context: Context) -> None:
+def fold_new_results(context: Context) -> None:
     draft, settings = context.draft, context.settings
     as_of = draft.release.as_of
     commits = to_frame(counted_commits(draft))
@@ -78,8 +80,14 @@ def summarise(context: Context) -> None:
         busiest = batches.groupby("branch")["rows"].sum().idxmax()
         draft.note(f"No result is on branch {settings.main_branch}. If {busiest} is the main line, set main_branch.")
     meaning = FoldSettings(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
-    update = plan_update(context.base, draft, batches, commits, update_new_variants(context, batches), meaning)
-    log.info("%-9s %s to fold", "classify", counted(update.results_to_fold, "result"))
-    written = context.map(operator.call, update.tasks)
-    for table, kept in update.kept.items():
-        draft.set_files(table, [*kept, *(file for files in written for file in files.get(table, ()))])
+    checkpoints, new_variants = Checkpoints(context, "fold"), update_new_variants(context, batches).to_pylist()
+    given = MASKING_VERSION, sorted(meaning.aliases.items()), meaning.patterns, meaning.has_messages, new_variants
+    # An earlier flakypipe drops the keys from a record that it writes again, and with them what each file holds.
+    base = context.base if checkpoints.earlier_keys else context.base.only(())
+    blocks = Blocks(draft, base, batches, commits, checkpoints.key(given))
+    kept = checkpoints.restore(SUMMARIES, {name: name for name in blocks.partitions})
+    tasks, results = blocks.folding(kept, meaning)
+    log.info("%-9s %s to fold", "classify", counted(results, "result"))
+    for written in context.map(operator.call, [*tasks, *blocks.purging(kept)]):
+        for table, files in written.items():
+            draft.set_files(table, [*draft.files(table), *files])
