@@ -93,8 +93,8 @@ def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monke
     [
         ("rules", (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), 1, "7c54e75f3de2"),
         ("totals", CLOSED_TABLES, 1, "5d0e251f1282"),
-        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 5, "4cab8e5f65f5"),
-        ("failures", (FAILURES,), 2, "e8ce1cec888b"),
+        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 6, "f82c7d5d78fb"),
+        ("failures", (FAILURES,), 3, "d7ae733b6590"),
         ("events", (EVENTS,), 2, "5501c5d41818"),
     ],
 )
