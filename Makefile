@@ -9,8 +9,9 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[airflow,java,dev]'
-	$(BIN)/python -m compileall -q flakypipe
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[airflow,java,dev]'
+# Unlike pip, this uses every core. Some packages hold files that are not meant to compile.
+	$(BIN)/python -m compileall -qq -j 0 flakypipe .venv/lib > /dev/null 2>&1 || true
 	touch $@
 
 tools: .tools/js/node_modules

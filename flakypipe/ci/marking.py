@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from flakypipe.ci.upload.sending import put_once
 from flakypipe.config import Settings
-from flakypipe.core.lookup import find, spellings, told_nearest
+from flakypipe.core.lookup import find, format_nearest, spellings
 from flakypipe.core.marks import Mark
 from flakypipe.errors import ConfigError, InputError, StorageError
 from flakypipe.readers.content import Content
@@ -34,7 +34,7 @@ def stored_id(typed: str, settings: Settings, warn: Callable[[str], None]) -> st
     except (ConfigError, StorageError):
         return unchecked
     if not (found := find(typed, known)):
-        warn(f"The tables do not know this test.{told_nearest(typed, known)}")
+        warn(f"The tables do not know this test.{format_nearest(typed, known)}")
     return found or unchecked
 
 

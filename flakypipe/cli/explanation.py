@@ -19,7 +19,7 @@ from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.errors import ConfigError, StorageError
 from flakypipe.history.breakages import Breakage, Breakages, running_tests, troubled_runs
 from flakypipe.history.causes import Causes
-from flakypipe.history.formatting import listed, message_of, told, told_cost, told_mark
+from flakypipe.history.formatting import format_breakage, format_cost, format_mark, listed, message_of
 from flakypipe.history.owners import Owners
 from flakypipe.history.record import Record, Row
 from flakypipe.history.timeline import Timeline
@@ -69,7 +69,7 @@ def as_json(history: Timeline, records: list[Record], settings: Settings, last: 
         }
         for record in records
     ]
-    told_breakages = [
+    described = [
         {name: getattr(each, name) for name in ("state", "began_at", "first_commit", "fixed_commit", "is_from_outside")}
         | {"breakage_id": each.name, "tests": each.size[0], "suspects": list(map(vars, each.suspects))}
         for each in breakages
@@ -79,7 +79,7 @@ def as_json(history: Timeline, records: list[Record], settings: Settings, last: 
         "test_id": test_id,
         "as_of": history.snapshot.release.as_of,
         "variants": variants,
-        "breakages": told_breakages,
+        "breakages": described,
         "diagnoses": list(map(vars, causes.found[test_id])),
         "onset": causes.onsets[test_id],
     }
@@ -88,7 +88,7 @@ def as_json(history: Timeline, records: list[Record], settings: Settings, last: 
 def explain(history: Timeline, records: list[Record], settings: Settings, last: int) -> Iterator[str]:
     release, test_id = history.snapshot.release, records[0].test_id
     running, marks, own = _context(history, records, settings)
-    told_of = {(each.example.test_id, each.example.variant, each.example.message) for each in own if each.example}
+    quoted = {(each.example.test_id, each.example.variant, each.example.message) for each in own if each.example}
     for record in records:
         yield named(record.test_id, record.variant)
         still_runs = len(running.filter(pc.is_in(running, texts([f"{test_id}\0{record.variant}"])))) > 0
@@ -97,7 +97,7 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
             _people(record, marks, history, settings),
             _strip(record, last),
             _failures(record),
-            _last_message(record, settings, told_of),
+            _last_message(record, settings, quoted),
             _messages(record),
         )
         yield from (f"  {line}" for line in chain(*sections))
@@ -123,7 +123,7 @@ def _status(record: Record, release: Release, still_runs: bool) -> Iterator[str]
             yield "            It no longer runs."
         interval = f"{test['flake_rate_low']:.1%} to {test['flake_rate_high']:.1%}"
         yield f"Flake rate  {test['flake_rate']:.1%} (95% interval {interval})"
-        yield f"Cost        {told_cost(test['red_runs'], test['rerun_s'])}"
+        yield f"Cost        {format_cost(test['red_runs'], test['rerun_s'])}"
     yield f"Rule label  {test['rule_label']}, with {counted(test['transitions'], 'transition')} in the window"
     if held := record.quarantine:
         yield f"Quarantine  since {held['since']}. {held['reason']}"
@@ -146,7 +146,7 @@ def _people(record: Record, marks: list[Mark], history: Timeline, settings: Sett
     mute = mute_of(own, record.test_id, record.variant, datetime.now(UTC))
     for mark in own[::-1][:_MARKS_SHOWN]:
         ended = " (ended)" if mark.kind == Kind.MUTED and mark != mute else ""
-        yield f"Mark        {mark.marked_at:%Y-%m-%d}  {told_mark(mark)}{ended}"
+        yield f"Mark        {mark.marked_at:%Y-%m-%d}  {format_mark(mark)}{ended}"
 
 
 def _strip(record: Record, last: int) -> Iterator[str]:
@@ -172,11 +172,11 @@ def _call(failure: Row) -> str:
     return f"{failure['cause']} (p_breakage {failure['p_breakage']:.2f}){culprit}"
 
 
-def _last_message(record: Record, settings: Settings, told_of: set[tuple[str, str, str]]) -> Iterator[str]:
+def _last_message(record: Record, settings: Settings, quoted: set[tuple[str, str, str]]) -> Iterator[str]:
     if record.last_message:
         time, commit, verdict = record.last_message
         lines = message_of(verdict["message"], settings, _MESSAGE_LINES)
-        if lines and (record.test_id, record.variant, verdict["message"]) not in told_of:
+        if lines and (record.test_id, record.variant, verdict["message"]) not in quoted:
             runs = (f", run {settings.run_link(run, commit) or run}" for run in troubled_runs(verdict)[:1] if run)
             yield from (f"Message     {time:%Y-%m-%d}, commit {short(commit)}{''.join(runs)}", *lines)
 
@@ -190,7 +190,7 @@ def _breakage(breakage: Breakage, settings: Settings) -> Iterator[str]:
     state = f"fixed by {short(breakage.fixed_commit)}" if breakage.fixed_commit else breakage.state
     names = list(map(mask_id, breakage.test_ids))
     yield f"Breakage of {breakage.began_at:%Y-%m-%d}, {state}. It broke {counted_tests(*breakage.size)}:"
-    yield from (f"  {line}" for line in chain(listed(names), told(breakage, settings, _MESSAGE_LINES)))
+    yield from (f"  {line}" for line in chain(listed(names), format_breakage(breakage, settings, _MESSAGE_LINES)))
     yield ""
 
 

@@ -63,7 +63,7 @@ def find(typed: str, known: Sequence[str]) -> str | None:
     return found[0] if found else None
 
 
-def told_nearest(typed: str, known: Sequence[str]) -> str:
+def format_nearest(typed: str, known: Sequence[str]) -> str:
     nearest = ", ".join(map(mask_id, near(typed, known)))
     return nearest and f" The nearest are: {nearest}"
 

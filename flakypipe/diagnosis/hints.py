@@ -15,7 +15,7 @@ from flakypipe.storage import open_store
 from flakypipe.tables.flakes import FLAKE_ONSETS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from flakypipe.tables.published import FAILED_ATTEMPTS
-from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
+from flakypipe.tables.selection import REACH_SUBJECTS, REACH_USES
 from flakypipe.warehouse import Snapshot, Warehouse
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from flakypipe.core.lookup import find, told_nearest
+from flakypipe.core.lookup import find, format_nearest
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted
@@ -83,7 +83,7 @@ class Trials:
         if not (found := find(self.test_id, list(cases))):
             where = f" at {commit[:12]}" * bool(commit)
             raise InputError(
-                f"The command ran no test {mask_id(self.test_id)}{where}.{told_nearest(self.test_id, list(cases))}"
+                f"The command ran no test {mask_id(self.test_id)}{where}.{format_nearest(self.test_id, list(cases))}"
             )
         self.test_id = found
         return self._told(conditions, run)

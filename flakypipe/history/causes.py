@@ -5,7 +5,7 @@ from collections import defaultdict
 from flakypipe.config import Settings
 from flakypipe.core.diagnoses import Found, Kind, latest_cause
 from flakypipe.history.breakages import Row
-from flakypipe.history.formatting import told_onset
+from flakypipe.history.formatting import format_onset
 from flakypipe.tables.flakes import FLAKE_ONSETS
 from flakypipe.tables.inputs import DIAGNOSES
 from flakypipe.warehouse import Snapshot
@@ -30,7 +30,15 @@ class Causes:
         """Return each fact with its name."""
         found = self.found.get(test_id, [])
         latest = {each.kind: each for each in found}
-        told = {"Diagnosis": latest_cause(found), "Bisection": latest.get(Kind.BISECTED), "Fix": latest.get(Kind.FIXED)}
-        facts = [(name, f"{it.found_at:%Y-%m-%d}, by {it.found_by}. {it.summary}") for name, it in told.items() if it]
+        latest_by_name = {
+            "Diagnosis": latest_cause(found),
+            "Bisection": latest.get(Kind.BISECTED),
+            "Fix": latest.get(Kind.FIXED),
+        }
+        facts = [
+            (name, f"{it.found_at:%Y-%m-%d}, by {it.found_by}. {it.summary}")
+            for name, it in latest_by_name.items()
+            if it
+        ]
         onset = self.onsets.get(test_id)
-        return [*facts, ("Onset", "\n".join(told_onset(onset, settings)))] if onset else facts
+        return [*facts, ("Onset", "\n".join(format_onset(onset, settings)))] if onset else facts

@@ -26,7 +26,7 @@ def message_of(message: str, settings: Settings, most: int) -> list[str]:
     return list(listed([line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines], most))
 
 
-def told(breakage: Breakage, settings: Settings, message_lines: int) -> Iterator[str]:
+def format_breakage(breakage: Breakage, settings: Settings, message_lines: int) -> Iterator[str]:
     example = breakage.example
     if example and (lines := message_of(example.message, settings, message_lines)):
         yield f"Message of {named(example.test_id, example.variant)}:"
@@ -47,7 +47,7 @@ def _suspect(suspect: Suspect, settings: Settings) -> str:
     return " ".join(filter(None, [f"{suspect.blame:.0%}", suspect.commit, suspect.title or request, link]))
 
 
-def told_failure(verdict: Row, commit: str, settings: Settings) -> Iterator[str]:
+def format_failure(verdict: Row, commit: str, settings: Settings) -> Iterator[str]:
     """Give the start of a verdict's message, and a run in which it failed."""
     if lines := message_of(verdict["message"] or "", settings, 3):
         yield from ("Message:", *lines)
@@ -55,12 +55,12 @@ def told_failure(verdict: Row, commit: str, settings: Settings) -> Iterator[str]
         yield f"Run: {settings.run_link(run, commit) or run}"
 
 
-def told_cost(red_runs: int, rerun_s: float | None) -> str:
+def format_cost(red_runs: int, rerun_s: float | None) -> str:
     """Reruns that took no time are reruns whose time is not known."""
     return f"{counted(red_runs, 'run')} turned red" + (f", {duration(rerun_s)} of reruns" if rerun_s else "")
 
 
-def told_onset(rows: Sequence[Row], settings: Settings) -> Iterator[str]:
+def format_onset(rows: Sequence[Row], settings: Settings) -> Iterator[str]:
     """The rows are one test's in `flake_onsets`."""
     yield f"Its flake rate rose from {rows[0]['rate_before']:.1%} to {rows[0]['rate_after']:.1%}. Suspects:"
     suspects = sorted(
@@ -69,7 +69,7 @@ def told_onset(rows: Sequence[Row], settings: Settings) -> Iterator[str]:
     yield from listed([_suspect(each, settings) for each in suspects], _SUSPECTS_SHOWN)
 
 
-def told_mark(mark: Mark) -> str:
+def format_mark(mark: Mark) -> str:
     what = {
         "muted": f"Muted until {mark.expires_at or mark.marked_at:%Y-%m-%d %H:%M}",
         "unmuted": "Unmuted",

@@ -11,7 +11,7 @@ from flakypipe.core.packages import SEPARATOR, SOURCE_EXTENSION, cases_and_suite
 from flakypipe.history.arrays import Array, pair
 
 # From narrow to wide. A case is a test on all its variants and with all its parameters.
-TEST, CASE, SUITE, PACKAGE = LEVELS = range(4)
+TEST, CASE, SUITE, PACKAGE = range(4)
 
 _TEST_AFFIX = r"^(?:[Tt]ests?|[Ss]pecs?)(?:[_-]|$)|[_.-](?:tests?|specs?|unittest)$|(?:Tests?|TestCase|Spec|IT)$|^Test"
 

@@ -12,7 +12,7 @@ from flakypipe.judge.history import History
 from flakypipe.judge.priors import OutagePriors
 
 # Places in a `BySpread`, and a fourth for tests that have no other variant to be compared with.
-FEW, SOME, ALL, UNTOLD = range(4)
+FEW, SOME, ALL, UNKNOWN = range(4)
 # Where those classes part, in the share of the failing tests' runs that passed on other variants.
 _MOSTLY_SPARED, _HARDLY_SPARED = 0.75, 0.3
 # A variant with a handful of tests must not set the standard for the others.
@@ -56,7 +56,7 @@ def spread_of(cohorts: Cohorts, variants: Array, hit_variants: HitVariants) -> A
     passed = sum_by(cohorts.of_episode, hit_variants.passes_elsewhere, len(cohorts)) / cohorts.episodes
     spared = passed / (passed + variants)
     is_few = (spared >= _MOSTLY_SPARED) | ((variants == 1) & (spared >= _HARDLY_SPARED))
-    return np.select([is_few, spared >= _HARDLY_SPARED, variants > 1], [FEW, SOME, ALL], UNTOLD)
+    return np.select([is_few, spared >= _HARDLY_SPARED, variants > 1], [FEW, SOME, ALL], UNKNOWN)
 
 
 def within_dead_runs(history: History, episodes: Episodes, p_outage: Array, priors: OutagePriors) -> Array:

@@ -71,13 +71,16 @@ class Context:
         """Run one task for each item."""
         return self.engine().map(function, items) if items else []
 
-    def shards(self, history: Timeline | None = None) -> list[Shard]:
+    @cached_property
+    def shards(self) -> list[Shard]:
+        return self.shards_of(Timeline.of(self.draft))
+
+    def shards_of(self, history: Timeline) -> list[Shard]:
         """The data decides how many, and never the cluster, so that the tables are the same on any."""
-        tests = (Timeline.of(self.draft) if history is None else history).most_tests()
-        return make_shards(math.ceil(tests / self.settings.tests_per_task))
+        return make_shards(math.ceil(history.most_tests() / self.settings.tests_per_task))
 
     def in_shards(self, work: Callable[[Draft], R]) -> list[R]:
-        return self.run([(work, shard) for shard in self.shards()])
+        return self.run([(work, shard) for shard in self.shards])
 
     def run(self, tasks: Sequence[tuple[Callable[[Draft], R], Shard]]) -> list[R]:
         """Each task gets the draft as its shard sees it. The files that it adds there are added to ours, in order."""

@@ -20,7 +20,7 @@ from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.ranking.graph import Graph
 from flakypipe.ranking.reach import Reach, as_reported
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
+from flakypipe.tables.selection import REACH_SUBJECTS, REACH_USES
 from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_DEPENDENCIES
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.counted import counted_batches

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from flakypipe.core.arrow import Ints, numbers
-from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
+from flakypipe.tables.selection import REACH_SUBJECTS, REACH_USES
 from flakypipe.warehouse import Draft, Snapshot
 from flakypipe.warehouse.files import read_batches
 

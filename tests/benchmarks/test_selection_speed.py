@@ -15,7 +15,7 @@ from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, TIMELINE, VERD
 from flakypipe.ranking.graph import store_graph
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
-from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
+from flakypipe.tables.selection import REACH_SUBJECTS, REACH_USES
 from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.release import Release
 from tests.support.pipeline import START

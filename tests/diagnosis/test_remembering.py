@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from flakypipe.ci.upload.diagnoses import store_found
+from flakypipe.ci.upload.sending import store_found
 from flakypipe.config import Settings
 from flakypipe.core.diagnoses import Found
 from flakypipe.diagnosis.hints import suspects_of

@@ -14,7 +14,7 @@ from flakypipe.judge.evidence.messages import Messages, log_of_repeats, symptom_
 from flakypipe.judge.evidence.retries import chance_of_retries
 from flakypipe.judge.flakes import OwnFlakes, SharedFlakes, given_the_others
 from flakypipe.judge.hierarchy import relate
-from flakypipe.judge.outages import ALL, FEW, SOME, UNTOLD, chance_of_course, find_hit_variants, spread_of
+from flakypipe.judge.outages import ALL, FEW, SOME, UNKNOWN, chance_of_course, find_hit_variants, spread_of
 from flakypipe.judge.priors import PRIORS, BySymptom
 from flakypipe.judge.score import BREAK, CAUSES, LOCAL, OUTAGE, Chances, weigh
 from tests.support.judging import Project, lasting
@@ -93,7 +93,7 @@ def test_the_course_of_an_outage():
     assert found == approx([1 - 1 / 8**0.5, 1 / 8, 1 / 64, 1 / 8])
 
 
-@pytest.mark.parametrize(("failing", "spread"), [(1, FEW), (2, SOME), (4, ALL), (0, UNTOLD)])
+@pytest.mark.parametrize(("failing", "spread"), [(1, FEW), (2, SOME), (4, ALL), (0, UNKNOWN)])
 def test_the_spread_over_variants(project, failing, spread):
     for variant in range(4 if failing else 1):
         fails = {5: ""} if variant < max(failing, 1) else None

@@ -2,6 +2,7 @@ import random
 
 from flakypipe.tables.flakes import FLAKE_ATTRIBUTION, JUDGED_VERDICTS, MESSAGE_GROUPS, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
+from flakypipe.tables.news import EVENTS
 from tests.support.pipeline import results_of, rows_of, run_pipeline, write_csv
 
 
@@ -70,4 +71,5 @@ def test_a_moved_file_keeps_its_quarantine_and_the_gate_knows_its_numbers(tmp_pa
         return cli("triage", tmp_path / "now.xml", *flags).exit_code
 
     assert rows_of(published, QUARANTINE, "test_id") == {("t.test_new::test_a",)}
+    assert rows_of(published, EVENTS, "kind", "test_id") == {("quarantine", "t.test_old::test_a")}
     assert (gate("assert 7 == 8"), gate("assert 0 == 8")) == (0, 1)

@@ -9,20 +9,22 @@ import pytest
 
 from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.months import Months
+from flakypipe.history.packing import NON_PASSING, VERDICT_BITS
 from flakypipe.pipeline import checkpoints
 from flakypipe.pipeline.audit.results import CheckResults
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.idle import cache_key_of
 from flakypipe.pipeline.night import run_stage
 from flakypipe.pipeline.stages.classify import _restore_months
-from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS
-from flakypipe.tables.judged import FAILURES
-from flakypipe.tables.news import EVENTS
+from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS, UNBUILT_RUNS
+from flakypipe.tables.judged import BUILD_FAILURES, FAILURES
+from flakypipe.tables.news import EVENTS, QUOTED_VERDICTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS
 from flakypipe.tables.store import ACTIVITY, RULE_FAILURES, STREAKS
-from flakypipe.warehouse import Draft
+from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.keys import validation_key
 from flakypipe.warehouse.release import Release
+from flakypipe.warehouse.rollback import roll_back
 from tests.support.pipeline import START, draft_on, published_tables, results_of, rows_of, run_pipeline, write_csv
 
 # Two commits a day, from 1 March to 8 July.
@@ -35,6 +37,9 @@ def histories():
         f"p{n}.T::flaky": chance.choices(["P", "F", "FP", ".", "B"], [30, n, 1, 3, 1], k=COMMITS) for n in range(5)
     }
     return flaky | {
+        **{f"f.T::prepared_{n}": "P" * 121 + "II" + "P" * 135 + "IP" for n in range(3)},
+        "g.T::unbuilt_across_months": "P" * 60 + "B" * 130 + "P" * 70,
+        "g.T::builds_tonight": "P" * 180 + "B" * 79 + "P",
         "a.T::quiet": "P" * COMMITS,
         "b.T::never_fixed": "P" * 20 + "F" * 240,
         "b.T::fixed_tonight": "PFPFP" + "F" * 254 + "P",
@@ -57,12 +62,32 @@ def nights(tmp_path_factory):
 def test_the_nights_publish_what_one_run_does(nights):
     folder, (*_, last) = nights
     at_once = run_pipeline(folder / "source", folder / "at-once", "2026-07-08", until="schedule", **SETTINGS)
-    assert len(last.shards()) == 2
+    assert len(last.shards) > 1
     assert published_tables(last.draft) == published_tables(at_once.draft)
     failures = last.draft.read(FAILURES, test_id="b.T::fixed_tonight", length=254)
     assert failures.select(["fixed_commit", "rule_cause"]).to_pylist() == [
         {"fixed_commit": "c259", "rule_cause": "flake"}
     ]
+
+
+def test_what_lasts_over_months_is_one_failure_and_one_event(nights):
+    draft = nights[1][-1].draft
+    assert rows_of(draft, BUILD_FAILURES, "test_id", "first_failed_commit", "fixed_commit") >= {
+        ("g.T::unbuilt_across_months", "c60", "c190"),
+        ("g.T::builds_tonight", "c180", "c259"),
+    }
+    assert {row["text"].splitlines()[0] for row in draft.read(EVENTS, kind="outage").to_pylist()} == {
+        "An outage stopped 3 tests on 2 commits, from c121.",
+        "An outage stopped 3 tests on 1 commit, from c258.",
+    }
+
+
+@pytest.mark.parametrize("table", [UNBUILT_RUNS, QUOTED_VERDICTS], ids=lambda table: table.name)
+def test_failed_builds_and_quotes_are_not_looked_for_in_unchanged_months(nights, table):
+    _, (_, before, last) = nights
+    written = {file.partitions for file in last.draft.files(table) if file not in before.draft.files(table)}
+    assert {("2026-07",)} <= written <= {("2026-06",), ("2026-07",)}
+    assert ("2026-03",) in {file.partitions for file in last.draft.files(table)}
 
 
 def test_closed_months_are_not_read_again(nights):
@@ -91,18 +116,23 @@ def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monke
 @pytest.mark.parametrize(
     ("step", "tables", "version", "digest"),
     [
-        ("rules", (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), 1, "7c54e75f3de2"),
-        ("totals", CLOSED_TABLES, 1, "5d0e251f1282"),
-        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 6, "f82c7d5d78fb"),
-        ("failures", (FAILURES,), 3, "d7ae733b6590"),
-        ("events", (EVENTS,), 2, "5501c5d41818"),
+        ("fold", (NON_PASSING, VERDICT_BITS), 5, "fbb29cab6401"),
+        ("rules", (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), 1, "b5ec52e61024"),
+        ("totals", CLOSED_TABLES, 1, "715fc243a070"),
+        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 6, "df7defa8b46d"),
+        ("failures", (FAILURES,), 3, "2459f7856204"),
+        ("builds", (UNBUILT_RUNS,), 1, "b140a4c87579"),
+        ("quotes", (QUOTED_VERDICTS,), 1, "fbd993304061"),
+        ("events", (EVENTS,), 2, "bd538495d745"),
     ],
 )
 def test_a_step_whose_rows_change_has_a_new_version(nights, step, tables, version, digest):
     """If this fails, raise the step's version, or warehouses will keep its old rows. Then note the new pair here."""
     rows = [
         sorted(repr([round(it, 3) if isinstance(it, float) else str(it) for it in row.values()]) for row in found)
-        for found in (nights[1][-1].draft.read(table).to_pylist() for table in tables)
+        for found in (
+            nights[1][-1].draft.read(table, [it for it in table.names if it != "block"]).to_pylist() for table in tables
+        )
     ]
     assert all(rows)
     assert (checkpoints.VERSIONS[step], hashlib.sha256(repr(rows).encode()).hexdigest()[:12]) == (version, digest)
@@ -158,4 +188,7 @@ def test_only_new_commits_are_folded_and_a_late_result_opens_its_month_again(tmp
     late = results_of({"a": "F"}, start=START + timedelta(days=29, hours=1), commit="late")
     write_csv(tmp_path / "source/late.csv", late)
     edges = {("late", "c29", "negative"), ("c90", "late", "positive"), ("c92", "c91", "negative")}
+    assert night("warehouse", date(2026, 6, 1)) == (2, edges)
+    warehouse = Warehouse(str(tmp_path / "warehouse"))
+    roll_back(warehouse, warehouse.published().release.previous_id)
     assert night("warehouse", date(2026, 6, 1)) == (2, edges)

@@ -41,9 +41,7 @@ def test_relatives_share_a_bucket():
 
 
 def test_each_test_is_in_one_part_and_no_part_has_all(runs):
-    shards = [
-        runs[1].draft.of_shard(shard).read(judged.RULE_TESTS)["test_id"].to_pylist() for shard in runs[1].shards()
-    ]
+    shards = [runs[1].draft.of_shard(shard).read(judged.RULE_TESTS)["test_id"].to_pylist() for shard in runs[1].shards]
     assert sorted(test for shard in shards for test in shard) == sorted(runs[0].draft.read(judged.TESTS)[0].to_pylist())
     assert len(list(filter(None, shards))) == 4
 

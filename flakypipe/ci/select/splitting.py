@@ -44,8 +44,8 @@ def divide(selection: Selection, split: Split) -> Selection:
         heapq.heapreplace(loads, (load + length, number))
         shard_of |= dict.fromkeys(unit, number)
     known = Counter(shard_of[pick.test_id] for pick in selection.picks)
-    told = f"Shard {split} has {known[split.number]:,} of the {known.total():,} known tests that are to run."
-    return replace(selection, split=replace(split, shard_of=shard_of), notices=[*selection.notices, told])
+    size = f"Shard {split} has {known[split.number]:,} of the {known.total():,} known tests that are to run."
+    return replace(selection, split=replace(split, shard_of=shard_of), notices=[*selection.notices, size])
 
 
 def _units(tests: list[Pick | Skip], cost: dict[str, float], fair_share: float) -> Iterator[list[str]]:

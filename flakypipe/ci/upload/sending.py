@@ -1,13 +1,16 @@
 """Pack an upload and store it once, without failing the build when the source cannot be reached."""
 
+import hashlib
 import io
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flakypipe.config import Settings
+from flakypipe.core.diagnoses import Found
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
+from flakypipe.readers.diagnosis_files import as_stored
 from flakypipe.readers.uploads.envelope import MANIFEST_NAME, Manifest
 from flakypipe.storage import Store, open_store
 
@@ -57,3 +60,14 @@ def _is_withdrawn(store: Store, key: str) -> bool:
     with suppress(StorageError):
         return any(entry.key == key and not entry.size for entry in store.entries(key.rpartition("/")[0]))
     return False
+
+
+def store_found(settings: Settings, found: Sequence[Found], warn: Callable[[str], None]) -> None:
+    """Hand what experiments found to the night. The right to upload is enough, since a diagnosis mutes nothing."""
+    if settings.source and found:
+        data = as_stored(found)
+        key = f"uploads/all.diagnoses/{found[0].found_at:%Y%m%dT%H%M%S}-{hashlib.sha256(data).hexdigest()[:16]}.json"
+        try:
+            put_once(open_source(settings), key, data)
+        except StorageError as error:
+            warn(f"What was found was not uploaded. {error}")

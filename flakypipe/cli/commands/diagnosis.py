@@ -85,7 +85,7 @@ class _Task:
                 notice(text)
 
     def remember(self, trials: "Trials", commit: str, kind: str, summary: str, tests: Sequence[str] = ()) -> None:
-        from flakypipe.ci.upload.diagnoses import store_found
+        from flakypipe.ci.upload.sending import store_found
 
         found = Found(
             test_id=trials.test_id,

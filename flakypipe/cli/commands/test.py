@@ -64,7 +64,7 @@ def command(
     """
     from flakypipe.ci.change import find_change
     from flakypipe.ci.git import Repository
-    from flakypipe.ci.upload.diagnoses import store_found
+    from flakypipe.ci.upload.sending import store_found
     from flakypipe.ci.upload.work_tree import look_at_work_tree
     from flakypipe.cli.triage_output import RENDERERS
     from flakypipe.config import load_settings

@@ -25,7 +25,7 @@ def export_suites(export: Export) -> Iterator[CheckSuite]:
         if table.key and len(rows) and set(table.key) <= set(rows.column_names):
             yield key_suite(table, key_digests(table, rows))
 
-    commits = _commits_as_told(export, TRAIT_NAMES if is_shareable else [])
+    commits = _commits_as_shown(export, TRAIT_NAMES if is_shareable else [])
     is_told_once = gxe.ExpectColumnValuesToBeUnique(column="commit")
     yield CheckSuite("commits", commits, [Check("a commit has one split and one set of traits", is_told_once)])
     yield _gaps(export, commits)
@@ -49,15 +49,15 @@ def _form_checks(field: Field) -> Iterator[Check]:
         yield matches("time is no finer than the month", r"\d{4}-\d\d")
 
 
-def _commits_as_told(export: Export, traits: list[str]) -> pd.DataFrame:
+def _commits_as_shown(export: Export, traits: list[str]) -> pd.DataFrame:
     columns = ["commit", *traits]
-    told = [
+    shown = [
         rows.group_by(columns).aggregate([]).to_pandas().astype(object).assign(split=split)
         for splits in export.tables.values()
         for split, rows in splits.items()
         if len(rows)
     ]
-    commits: pd.DataFrame = pd.concat(told).convert_dtypes().drop_duplicates(ignore_index=True)
+    commits: pd.DataFrame = pd.concat(shown).convert_dtypes().drop_duplicates(ignore_index=True)
     return commits.join(export.commits, "commit")
 
 

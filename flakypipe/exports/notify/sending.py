@@ -135,13 +135,13 @@ def notify(settings: Settings, dry_run: bool = False) -> Tally:
     for number, (url, service) in enumerate(services.items(), 1):
         receipts, name = Receipts(snapshot.store, url, snapshot.release.as_of), f"Destination {number} ({_scheme(url)})"
         due = [each for each in events if receipts.is_due(each["event_id"], each["day"]) and url in destinations(each)]
-        tally.events += (told := [each | {"destination": number, "is_sent": False} for each in due])
+        tally.events += (listed_events := [each | {"destination": number, "is_sent": False} for each in due])
         if dry_run:
             for batch in _batches(due):
                 log.info("%s would get:\n%s\n%s", name, *_worded(batch, settings))
             continue
         try:
-            sent = _deliver(service, told, receipts, settings)
+            sent = _deliver(service, listed_events, receipts, settings)
         except WriteConflict:
             log.warning("%s is being sent its events by another run.", name)
             continue

@@ -13,7 +13,7 @@ from flakypipe.exports.report.scan import Row
 from flakypipe.exports.report.wording import day, masked, percent, shown
 from flakypipe.history.breakages import troubled_runs
 from flakypipe.history.causes import Causes
-from flakypipe.history.formatting import told_cost, told_mark
+from flakypipe.history.formatting import format_cost, format_mark
 
 _RUNS_SHOWN, _VARIANTS_SHOWN, _MARKS_SHOWN = 3, 40, 5
 
@@ -24,7 +24,7 @@ def details_of(test: Row, histories: Histories, marks: Sequence[Mark], causes: C
         ("Owners", shown(" ".join(test["owners"]))),
         ("File", shown(test["file"])),
         *((name, masked(text)) for name, text in causes.of(test["test_id"], settings)),
-        *((f"Mark of {day(mark.marked_at)}", shown(told_mark(mark))) for mark in own_marks),
+        *((f"Mark of {day(mark.marked_at)}", shown(format_mark(mark))) for mark in own_marks),
     ]
     return {
         "name": shown(test["test_id"]),
@@ -62,7 +62,7 @@ def _facts(test: Row) -> list[tuple[str, str | None]]:
     if test["flakes"]:
         low, high = percent(test["flake_rate_low"]), percent(test["flake_rate_high"])
         rate = f"{percent(test['flake_rate'])} (95% interval {low} to {high})"
-        cost = told_cost(test["red_runs"], test["rerun_s"])
+        cost = format_cost(test["red_runs"], test["rerun_s"])
     return [
         ("Flake rate", rate),
         ("Cost", cost),

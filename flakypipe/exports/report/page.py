@@ -25,7 +25,7 @@ from flakypipe.exports.report.grid import grid_bands
 from flakypipe.exports.report.histories import EVENTS_SHOWN, Mark
 from flakypipe.exports.report.listing import UNOWNED
 from flakypipe.exports.report.scan import Row
-from flakypipe.history.formatting import told_mark
+from flakypipe.history.formatting import format_mark
 from flakypipe.storage import open_store
 from flakypipe.warehouse import Snapshot, Warehouse
 
@@ -112,7 +112,7 @@ def _environment(content: PageContent, settings: Settings) -> Environment:
         counted_tests=counted_tests,
         unowned=UNOWNED,
         trends=trends,
-        told_mark=told_mark,
+        format_mark=format_mark,
         suspects_shown=SUSPECTS_SHOWN,
         colours=charts.CAUSE_COLOURS,
         events_shown=EVENTS_SHOWN,

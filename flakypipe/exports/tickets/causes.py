@@ -21,7 +21,7 @@ from flakypipe.core.text import counted, printable
 from flakypipe.errors import ConfigError
 from flakypipe.history.breakages import Row, troubled_runs
 from flakypipe.history.causes import Causes
-from flakypipe.history.formatting import listed, message_of, told_cost
+from flakypipe.history.formatting import format_cost, listed, message_of
 from flakypipe.history.owners import Owners
 from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import TEST
@@ -63,7 +63,7 @@ class Ticket:
             "Diagnosis": self.diagnosis,
             "Run next, with your own test command": self.next_command,
         }
-        lines = [f"Cost in the window: {counted(self.flakes, 'flake')}, {told_cost(self.red_runs, self.rerun_s)}."]
+        lines = [f"Cost in the window: {counted(self.flakes, 'flake')}, {format_cost(self.red_runs, self.rerun_s)}."]
         lines += [f"Owners: {' '.join(self.owners)}"] * bool(self.owners)
         runs = [f"<{run}>" if re.fullmatch(r"https?://[^\s<>]+", run) else _as_code(run) for run in self.failing_runs]
         lines += [f"Failing runs: {', '.join(runs)}"] * bool(runs)

@@ -10,7 +10,7 @@ from flakypipe.config import Settings
 from flakypipe.core.marks import Kind, Mark, mutes_in_force
 from flakypipe.core.text import counted, named
 from flakypipe.history.causes import Causes
-from flakypipe.history.formatting import told_failure, told_onset
+from flakypipe.history.formatting import format_failure, format_onset
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events import Event
 from flakypipe.pipeline.status.quarantine import listed_among
@@ -45,7 +45,7 @@ def quarantine_events(history: Timeline, periods: pa.Table, quotes: pa.Table, se
         endings += [(times[end], f"It passed {counted(period['demanded'], 'time')} in a row.")] if end >= 0 else []
         if endings or (today := (period["test_id"], period["variant"])) in held or today in broken:
             lines = [f"{named(*test)} entered quarantine.", f"It flaked again on commit {commit}."]
-            lines += told_failure(verdicts[*test, period["entry"]], commit, settings)
+            lines += format_failure(verdicts[*test, period["entry"]], commit, settings)
             day = times[period["entry"]].date()
             yield Event(EventKind.QUARANTINE, [*test, commit], day, lines, test[:1], None, *test)
         for left_at, reason in sorted(endings)[:1]:
@@ -56,7 +56,7 @@ def quarantine_events(history: Timeline, periods: pa.Table, quotes: pa.Table, se
 def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
     """A test has one, however many of its variants became flaky."""
     for test_id, rows in Causes(snapshot).onsets.items():
-        first, lines = rows[0], told_onset(rows, settings)
+        first, lines = rows[0], format_onset(rows, settings)
         identity, summary = [test_id, first["first_flake_commit"]], f"{named(test_id, first['variant'])} became flaky."
         yield Event(
             EventKind.FLAKE_ONSET,

@@ -16,7 +16,7 @@ from flakypipe.history.breakages import (
     Breakages,
     count_tests,
 )
-from flakypipe.history.formatting import listed, told, told_failure
+from flakypipe.history.formatting import format_breakage, format_failure, listed
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events import Event
 from flakypipe.tables.declaration import TEST
@@ -46,7 +46,7 @@ def breakage_events(history: Timeline, breakages: Breakages, quotes: pa.Table, s
             summary = f"Commit {breakage.suspects[0].commit} probably broke {tests}."
         else:
             summary = f"One of {counted(len(breakage.suspects), 'commit')} broke {tests}."
-        lines = [summary, *listed(breakage.test_ids), *told(breakage, settings, message_lines=3)]
+        lines = [summary, *listed(breakage.test_ids), *format_breakage(breakage, settings, message_lines=3)]
         yield Event(EventKind.BREAKAGE, identity, time.date(), lines, breakage.test_ids, name)
         if breakage.fixed_at:
             mended = breakage.failures.filter(pc.field("end") < len(history))
@@ -73,5 +73,5 @@ def outage_events(history: Timeline, stopped: pa.Table, settings: Settings) -> I
         lines = [f"An outage stopped {tests} on {counted(end_run - first_run, 'commit')}, from {commit}."]
         if variants := sorted(filter(None, rows["variant"].unique().to_pylist())):
             lines += ["Variants:", *listed(variants)]
-        lines += told_failure(first, commit, settings)
+        lines += format_failure(first, commit, settings)
         yield Event(EventKind.OUTAGE, [commit], first["first_result_at"].date(), lines)

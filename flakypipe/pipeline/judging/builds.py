@@ -74,9 +74,7 @@ def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.Data
     """Return the test and the positions `passed`, `first`, `last` and `fixed` of each, in order."""
     if Outcome.FAILED_TO_BUILD not in history.results_by_day()["outcome"].unique().to_pylist():
         return pd.DataFrame()
-    inputs = {
-        month: (digest, sorted(outages), len(context.shards())) for month, digest in month_digests(history).items()
-    }
+    inputs = {month: (digest, sorted(outages), len(context.shards)) for month, digest in month_digests(history).items()}
     kept = Checkpoints(context, "builds").restore([UNBUILT_RUNS], inputs)
     context.in_shards(partial(_add_unbuilt_runs, months=sorted(inputs.keys() - kept), outages=outages))
 

@@ -54,7 +54,7 @@ def judge_by_model(context: Context) -> dict[str, str]:
     tables = JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS
     kept = checkpoints.restore(tables, {batch.month: batch.fingerprint for batch in batches})
 
-    new = [(batch, context.shards(history.only(batch.seen))) for batch in batches if batch.month not in kept]
+    new = [(batch, context.shards_of(history.only(batch.seen))) for batch in batches if batch.month not in kept]
     judge = partial(_judge, rules=context.settings.only(RuleSettings))
     found = iter(context.run([(partial(judge, batch=batch), shard) for batch, shards in new for shard in shards]))
     of_batches = [(batch, list(filter(None, islice(found, len(shards))))) for batch, shards in new]

@@ -22,13 +22,12 @@ from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import REMOVED_TESTS
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import RULE_TESTS
-from flakypipe.tables.reach import REACH_SUBJECTS, REACH_USES
-from flakypipe.tables.selection import SCHEDULE, SELECTION_ARRAYS, SELECTION_TESTS
+from flakypipe.tables.selection import REACH_SUBJECTS, REACH_USES, SCHEDULE, SELECTION_ARRAYS, SELECTION_TESTS
 from flakypipe.warehouse import Draft
 
 
 def schedule(context: Context) -> None:
-    draft, settings, shards = context.draft, context.settings, context.shards()
+    draft, settings, shards = context.draft, context.settings, context.shards
     replay = partial(_replay, runs=settings.selection_history_runs)
     index = partial(write_graph, records=Records.of(draft, settings).newest())
     tasks: list[tuple[Callable[[Draft], pa.Table | None], Shard]] = [(replay, shard) for shard in shards]

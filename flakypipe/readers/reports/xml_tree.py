@@ -16,8 +16,8 @@ from flakypipe.errors import InputError
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.report import Report
 
-_PIECE = re.compile(rb"(?=<(?:testsuite|testcase|failure|error|system-out|system-err)[ >])")
-_MOST_PIECES = 100_000
+_SECTION = re.compile(rb"(?=<(?:testsuite|testcase|failure|error|system-out|system-err)[ >])")
+_MOST_SECTIONS = 100_000
 _DECLARATION = re.compile(r"\ufeff?<\?xml\s[^<>]{0,200}>")
 _ILLEGAL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _CDATA_OR_REFERENCE = re.compile(
@@ -28,7 +28,7 @@ _CDATA_OR_REFERENCE = re.compile(
 def repaired(data: bytes, root_tags: Iterable[str], report: Report) -> str:
     """The text from its root on. A reference to an entity is left as plain text."""
     # It is decoded in sections, so that a stray byte in a log cannot change the names around it.
-    text = "".join(map(_text_of, _PIECE.split(data, maxsplit=_MOST_PIECES)))
+    text = "".join(map(_text_of, _SECTION.split(data, maxsplit=_MOST_SECTIONS)))
     del data  # It may be large, and this is the only reference.
     start = re.search(rf"<(?:\w+:)?(?:{'|'.join(root_tags)})[\s/>]", text, re.IGNORECASE)
     if not start:
@@ -41,9 +41,9 @@ def repaired(data: bytes, root_tags: Iterable[str], report: Report) -> str:
     return _CDATA_OR_REFERENCE.sub(_legal_reference, text)
 
 
-def _text_of(piece: bytes) -> str:
+def _text_of(section: bytes) -> str:
     # Captured output can be huge and binary, and little of it is kept.
-    return piece.decode(errors="replace") if piece.startswith(b"<system-") else decode(piece)
+    return section.decode(errors="replace") if section.startswith(b"<system-") else decode(section)
 
 
 def _legal_reference(match: re.Match[str]) -> str:

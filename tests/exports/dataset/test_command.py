@@ -70,10 +70,11 @@ def test_no_file_holds_an_id_a_path_a_message_or_an_author(version, demo):
     assert [secret for secret in secrets if secret and secret in text] == []
 
 
-def test_the_example_beats_the_majority(version):
+def test_the_example_beats_the_majority_and_the_transition_rule(version):
+    """Two other rules beat it on the demo. The benchmark compares it with all of them on real histories."""
     scores = pd.read_csv(io.StringIO(python(PROJECT / "docs/examples/train_failures.py", version)))
     accuracy = scores[scores["rows"] == "all failures"].set_index("guess")["accuracy"]
-    assert accuracy["model"] > accuracy["majority"]
+    assert accuracy["model"] > accuracy[["majority", "it has seldom flipped lately"]].max()
 
 
 def test_two_exports_can_be_concatenated_and_each_task_has_a_baseline(version, nights, tmp_path):
