@@ -8,7 +8,8 @@
 -- it is array code, in history/folding.py. The verdicts arrive here as `streaks`: 400 passes in a row are one row to
 -- sort. Most tests never fail and have no edge to find, so history/totals.py only counts their steps.
 --
--- A TABLE is computed once and read several times. A `:name` is a setting or a constant; see method.py.
+-- A TABLE is computed once and read several times, though Spark computes one again if it has a WITH.
+-- A `:name` is a setting or a constant; see method.py.
 
 -- How many results each day had of each outcome, and who can mend those.
 CREATE VIEW outcomes AS
@@ -49,23 +50,23 @@ WHERE length > 1 OR was_failing IS NOT NULL
 GROUP BY test_id, variant, month;
 
 -- Rule 5: each test's pattern of edges, and its cluster. A period is the window, or a calendar month.
+CREATE VIEW edges_by_period AS
+SELECT *, 'window' AS period FROM edges WHERE is_in_window
+UNION ALL
+SELECT *, month AS period FROM edges;
+
+CREATE VIEW listed_edges AS
+SELECT test_id, variant, period, count(*) AS transitions,
+    to_json(transform(
+        sort_array(collect_list(struct(position AS position, commit AS commit, edge AS edge))),
+        step -> struct(step.commit AS commit, step.edge AS edge)
+    )) AS pattern
+FROM edges_by_period
+GROUP BY test_id, variant, period;
+
 CREATE TABLE patterns AS
-WITH in_periods AS (
-    SELECT *, 'window' AS period FROM edges WHERE is_in_window
-    UNION ALL
-    SELECT *, month AS period FROM edges
-), listed AS (
-    SELECT test_id, variant, period, count(*) AS transitions,
-        to_json(transform(
-            sort_array(collect_list(struct(position AS position, commit AS commit, edge AS edge))),
-            step -> struct(step.commit AS commit, step.edge AS edge)
-        )) AS pattern
-    FROM in_periods
-    GROUP BY test_id, variant, period
-), named AS (
-    SELECT *, substring(sha2(pattern, 256), 1, 16) AS cluster_id FROM listed
-)
-SELECT *, count(*) OVER (PARTITION BY period, cluster_id) AS cluster_size FROM named;
+SELECT *, count(*) OVER (PARTITION BY period, cluster_id) AS cluster_size
+FROM (SELECT *, substring(sha2(pattern, 256), 1, 16) AS cluster_id FROM listed_edges);
 
 CREATE VIEW pattern_clusters AS
 SELECT DISTINCT cluster_id, cluster_size AS size, transitions, pattern FROM patterns WHERE period = 'window';

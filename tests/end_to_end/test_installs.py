@@ -47,7 +47,9 @@ def environment(tmp_path_factory):
 def install(environment, requirement):
     pip = [environment / "python", "-m", "pip", "--quiet"]
     subprocess.run([*pip, "uninstall", "--yes", "flakypipe"], check=True)
-    subprocess.run([*pip, "install", "--no-compile", "--constraint", PROJECT / "constraints.txt", requirement], check=True)
+    subprocess.run(
+        [*pip, "install", "--no-compile", "--constraint", PROJECT / "constraints.txt", requirement], check=True
+    )
 
 
 def assert_the_demo_runs(environment, folder, path):

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import math
 import os
 import re
 import shlex
@@ -92,7 +93,7 @@ _TUNING: Conf = {
     "spark.sql.inMemoryColumnarStorage.compressed": False,
     "spark.sql.constraintPropagation.enabled": False,
     "spark.sql.broadcastTimeout": -1,
-    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "32MB",
+    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "16MB",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": 10_000,
     "spark.sql.files.openCostInBytes": "256KB",
     "spark.sql.files.maxPartitionBytes": "32MB",
@@ -120,7 +121,9 @@ def start_spark(input_rows: int = 0, conf: Conf | None = None, *, verbose: bool 
         spark = _start_locally({**_LOCAL, **_sized_jvm(input_rows), **(conf or {})}, verbose)
     # Planning again after every shuffle pays only on large input. Without it, each partition makes a file.
     is_large, cores = input_rows >= _SMALL_INPUT, spark.sparkContext.defaultParallelism
-    partitions = max(cores, input_rows // _ROWS_PER_PARTITION) if is_large else min(cores, _SMALL_PARTITIONS)
+    # With a multiple of the cores, none waits for the last tasks of a step.
+    rounds = math.ceil(input_rows / _ROWS_PER_PARTITION / cores)
+    partitions = cores * rounds if is_large else min(cores, _SMALL_PARTITIONS)
     at_start = spark.sparkContext.getConf()
     sized: Conf = {"spark.sql.shuffle.partitions": partitions, "spark.sql.adaptive.enabled": is_large}
     for name, value in {**_TUNING, **sized}.items():
