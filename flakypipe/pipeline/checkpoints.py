@@ -1,6 +1,6 @@
 """How a night keeps what did not change.
 
-A step writes its tables in partitions, such as months, and gives each a cache key: a hash of the partition's input and
+A step writes its tables in partitions, such as blocks or months, and gives each a cache key: a hash of the partition's input and
 of the step's version. The release records the keys. A partition whose key is last night's keeps last night's files.
 """
 
