@@ -1,7 +1,7 @@
 """How a night keeps what did not change.
 
-A step writes its tables in partitions, such as blocks or months, and gives each a cache key: a hash of the partition's input and
-of the step's version. The release records the keys. A partition whose key is last night's keeps last night's files.
+A step writes its tables in partitions, such as blocks or months, and gives each a cache key: a hash of the partition's
+input and of the step's version. The release records the keys. A partition with last night's key keeps its files.
 """
 
 import hashlib
