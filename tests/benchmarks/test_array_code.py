@@ -4,12 +4,12 @@ import sys
 import time
 
 import pytest
-from flakypipe.pipeline.summarise import summarise
 from pyspark.sql import functions as F
 
 from flakypipe.config import Settings
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
 from flakypipe.pipeline.engines import Stored
+from flakypipe.pipeline.folding import fold_new_results
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.tables.store import READ_RESULTS
 from tests.support.environment import shared
@@ -38,7 +38,7 @@ def test_folding_on_arrays_beats_an_aggregate(spark, tmp_path):
     consolidate(context.draft, Settings())
 
     started = time.perf_counter()
-    summarise(context)
+    fold_new_results(context)
     folded = time.perf_counter()
     verdicts(context.engine().read(context.draft.store, stored)).write.format("noop").mode("overwrite").save()
     on_arrays, as_frames = folded - started, time.perf_counter() - folded

@@ -4,7 +4,7 @@ from pathlib import Path
 import flakypipe
 
 SOURCE = Path(flakypipe.__file__).parent
-PACKING = re.compile(r"""["'](block|slot)["']|\.(block|slot|layout)\b|\.summaries\(""")
+PACKING = re.compile(r"""["'](block|slot|block_fingerprint|summarised_by)["']|\.(block|slot|layout)\b|\.summaries\(""")
 
 
 def test_no_source_outside_the_package_names_the_packing():

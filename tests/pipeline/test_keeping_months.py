@@ -62,7 +62,7 @@ def nights(tmp_path_factory):
 def test_the_nights_publish_what_one_run_does(nights):
     folder, (*_, last) = nights
     at_once = run_pipeline(folder / "source", folder / "at-once", "2026-07-08", until="schedule", **SETTINGS)
-    assert len(last.shards) > 1
+    assert len(last.shards) == 3
     assert published_tables(last.draft) == published_tables(at_once.draft)
     failures = last.draft.read(FAILURES, test_id="b.T::fixed_tonight", length=254)
     assert failures.select(["fixed_commit", "rule_cause"]).to_pylist() == [
