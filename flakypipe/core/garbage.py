@@ -1,4 +1,4 @@
-"""Python's garbage collector takes a fifth of a short run, in walking through the objects of imported libraries."""
+"""Python's garbage collector takes a fifth of the time of our imports, in walking through their objects."""
 
 import atexit
 import gc

@@ -25,6 +25,7 @@ OWNERS = {
     Outcome.INTERNAL_ERROR: "infrastructure",
     Outcome.PENDING: "infrastructure",
 }
+NOT_STARTED = [outcome for outcome, owner in OWNERS.items() if owner == "infrastructure"]
 
 # One letter per outcome, for strips such as "PPFFP".
 MARKS = dict(zip(Outcome, "~PFBTI?S", strict=True))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Ints
-from flakypipe.core.outcomes import OWNERS, UNFINISHED, Outcome
+from flakypipe.core.outcomes import NOT_STARTED, UNFINISHED, Outcome
 from flakypipe.history.arrays import extreme_by
 from flakypipe.history.numbering import rows_in
 from flakypipe.history.timeline import Timeline
@@ -15,7 +15,6 @@ from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
 
 _RUNS_READ = 63
-_NOT_STARTED = [outcome for outcome, owner in OWNERS.items() if owner == "infrastructure"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def latest_runs(history: Timeline, tests: pa.Table, failures: pa.Table) -> tuple
     span = history.widened(newest[0], newest[-1]) if len(newest) else range(0)
     recent = history.only(span)
     rows = pa.concat_tables(recent.summaries(*TEST, "ran", "passing", "failed"))
-    non_passing = pa.concat_tables(recent.non_passing(verdicts=[*UNFINISHED, *_NOT_STARTED]))
+    non_passing = pa.concat_tables(recent.non_passing(verdicts=[*UNFINISHED, *NOT_STARTED]))
     of_rows, test, of_failures = rows_in(tests, rows, non_passing, failures)
     verdicts, position = Verdicts.among(recent, rows, of_rows, len(tests)), non_passing["position"].to_numpy()
 
@@ -45,7 +44,7 @@ def latest_runs(history: Timeline, tests: pa.Table, failures: pa.Table) -> tuple
         return extreme_by(np.maximum, test[is_so], position[is_so] + 1, len(tests)) - 1
 
     ran, stepped = verdicts.having("ran").latest(), verdicts.steps.latest()
-    unfinished, not_started = latest(list(UNFINISHED)), latest(_NOT_STARTED)
+    unfinished, not_started = latest(list(UNFINISHED)), latest(NOT_STARTED)
     is_skipped = ran > np.maximum.reduce([stepped, unfinished, not_started])
     is_blocked = pc.equal(tests["status"], "blocked").fill_null(False).to_numpy()
     # A whole module or job has no passes under its own name, so nothing would ever clear its failure.

@@ -126,11 +126,9 @@ class Timeline:
         """In parts, with `block` as its number. The first is empty, so that a table with no rows still has columns."""
         schema, partitions = projected(table, ["block", *columns]), self.layout.partitions
         wanted = {name: texts(values) for name, values in among.items() if values is not None}
-        files = (
-            file
-            for file in self.snapshot.files(table)
-            if not file.partitions or partitions.intersection(file.partitions)
-        )
+        # No file has a row among no values.
+        stored = self.snapshot.files(table) if all(map(len, wanted.values())) else []
+        files = (file for file in stored if not file.partitions or partitions.intersection(file.partitions))
         batches = ([batch] for batch in self.snapshot.batches(table, schema.names, files))
         empty = pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
         for part in chain([[empty]], batches):

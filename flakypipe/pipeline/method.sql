@@ -183,49 +183,51 @@ LEFT JOIN authors USING (commit);
 
 CREATE TABLE changed_files AS SELECT * FROM blamed_commits JOIN changes USING (commit);
 
+CREATE VIEW file_churn AS
+SELECT * FROM changed_files JOIN (
+    SELECT month, path, count(*) AS edits, count(DISTINCT author) AS editors FROM changed_files GROUP BY month, path
+) churn USING (month, path);
+
 -- Each commit once for each trait that it has: its author, its files' extensions, and how often and by how many
 -- people its files were changed that month.
 CREATE VIEW commit_traits AS
-WITH churn AS (
-    SELECT month, path, count(*) AS edits, count(DISTINCT author) AS editors FROM changed_files GROUP BY month, path
-), files AS (
-    SELECT * FROM changed_files JOIN churn USING (month, path)
-)
 SELECT commit, month, blame, 'author' AS trait, author AS value FROM blamed_commits WHERE author IS NOT NULL
 UNION SELECT commit, month, blame, 'extension', extension FROM changed_files
-UNION SELECT commit, month, blame, 'changes', band FROM files JOIN bands ON edits BETWEEN fewest AND most
-UNION SELECT commit, month, blame, 'authors', band FROM files JOIN bands ON editors BETWEEN fewest AND most;
+UNION SELECT commit, month, blame, 'changes', band FROM file_churn JOIN bands ON edits BETWEEN fewest AND most
+UNION SELECT commit, month, blame, 'authors', band FROM file_churn JOIN bands ON editors BETWEEN fewest AND most;
 
 -- Rule 9: the blame on commits with a trait, over all commits with that trait, by month.
 -- Blame is a Poisson count, because one commit can cause several breakages, and its interval is the score interval.
 -- The shrunk rate is the posterior mean under a gamma prior with the mean and spread of the month's rates.
 -- Sums of doubles differ in their last bits with the order of rows, so they are rounded.
+CREATE VIEW blame_by_trait AS
+SELECT month, trait, value, count(*) AS commits, round(sum(blame) * :scale) / :scale AS blame
+FROM commit_traits
+GROUP BY month, trait, value;
+
+CREATE VIEW rate_moments AS
+SELECT *,
+    sum(blame) OVER peers / sum(commits) OVER peers AS mean,
+    sum(blame * blame / commits) OVER peers / sum(commits) OVER peers AS mean_square,
+    (count(*) OVER peers - 1) / sum(commits) OVER peers AS share_by_chance
+FROM blame_by_trait
+WINDOW peers AS (PARTITION BY month, trait);
+
+CREATE VIEW rate_estimates AS
+SELECT *,
+    blame + :z * :z / 2 AS centre,
+    :z * sqrt(blame + :z * :z / 4) AS margin,
+    mean / nullif(greatest(mean_square - mean * mean - mean * share_by_chance, pow(:least_spread * mean, 2)), 0)
+        AS prior_commits
+FROM rate_moments;
+
 CREATE TABLE breakage_rates AS
-WITH totals AS (
-    SELECT month, trait, value, count(*) AS commits, round(sum(blame) * :scale) / :scale AS blame
-    FROM commit_traits
-    GROUP BY month, trait, value
-), moments AS (
-    SELECT *,
-        sum(blame) OVER peers / sum(commits) OVER peers AS mean,
-        sum(blame * blame / commits) OVER peers / sum(commits) OVER peers AS mean_square,
-        (count(*) OVER peers - 1) / sum(commits) OVER peers AS share_by_chance
-    FROM totals
-    WINDOW peers AS (PARTITION BY month, trait)
-), estimates AS (
-    SELECT *,
-        blame + :z * :z / 2 AS centre,
-        :z * sqrt(blame + :z * :z / 4) AS margin,
-        mean / nullif(greatest(mean_square - mean * mean - mean * share_by_chance, pow(:least_spread * mean, 2)), 0)
-            AS prior_commits
-    FROM moments
-)
 SELECT month, trait, value, commits, blame,
     blame / commits AS rate,
     round(greatest(centre - margin, 0) / commits * :scale) / :scale AS rate_low,
     round((centre + margin) / commits * :scale) / :scale AS rate_high,
     round(coalesce((blame + mean * prior_commits) / (commits + prior_commits), 0) * :scale) / :scale AS shrunk_rate
-FROM estimates;
+FROM rate_estimates;
 
 CREATE VIEW extension_attribution AS SELECT *, value AS extension FROM breakage_rates WHERE trait = 'extension';
 

@@ -19,6 +19,7 @@ from flakypipe.tables.declaration import (
     share,
 )
 from flakypipe.tables.judged import BREAKAGE_ID, CAUSES, HINT, SIGNATURE, SUSPECTS
+from flakypipe.tables.store import stored
 
 QUARANTINE = Table(
     "quarantine",
@@ -162,20 +163,17 @@ JUDGED_TRIALS = Table(
     is_published=False,
 )
 
-UNBUILT_RUNS = Table(
+UNBUILT_RUNS = stored(
     "unbuilt_runs",
     "test, and run of commits within one month on which it did not build",
-    (
-        TEST_ID,
-        VARIANT,
-        Column("stepped", LONG, "The position of its last step before, in that month; else -1."),
-        Column("passed", LONG, "That of its last pass, likewise."),
-        Column("fixed", LONG, "That of its next step, likewise."),
-        Column("first", LONG, "The position of the first commit."),
-        Column("last", LONG, "That of the last."),
-        count("runs", "How many commits there are."),
-    ),
-    is_published=False,
+    TEST_ID,
+    VARIANT,
+    Column("stepped", LONG, "The position of its last step before, in that month; else -1."),
+    Column("passed", LONG, "That of its last pass, likewise."),
+    Column("fixed", LONG, "That of its next step, likewise."),
+    Column("first", LONG, "The position of the first commit."),
+    Column("last", LONG, "That of the last."),
+    count("runs", "How many commits there are."),
 )
 
 # Stored tables keep the names that format version 1 gave them.

@@ -5,6 +5,7 @@ from enum import StrEnum
 import pyarrow as pa
 
 from flakypipe.tables.declaration import COMMIT, DAY, LONG, TEST_ID, TEXT, TIME, VARIANT, Column, Table
+from flakypipe.tables.store import stored
 
 
 class EventKind(StrEnum):
@@ -34,21 +35,18 @@ EVENTS = Table(
     order=("day", "kind", "event_id"),
 )
 
-QUOTED_VERDICTS = Table(
+QUOTED_VERDICTS = stored(
     "quoted_verdicts",
     "verdict that events of one kind tell of",
-    (
-        Column("kind", TEXT, "That kind."),
-        TEST_ID,
-        VARIANT,
-        Column("position", LONG, "Its commit's position."),
-        Column("first_result_at", TIME, "The time of its first result."),
-        Column("name", TEXT, "Its breakage.").optional(),
-        Column("message", TEXT, "As in `incidents`. Null for a verdict that is only counted.").optional(),
-        Column("attempts", TEXT, "Likewise.").optional(),
-        Column("run_ids", pa.list_(TEXT), "Likewise.").optional(),
-    ),
-    is_published=False,
+    Column("kind", TEXT, "That kind."),
+    TEST_ID,
+    VARIANT,
+    Column("position", LONG, "Its commit's position."),
+    Column("first_result_at", TIME, "The time of its first result."),
+    Column("name", TEXT, "Its breakage.").optional(),
+    Column("message", TEXT, "As in `incidents`. Null for a verdict that is only counted.").optional(),
+    Column("attempts", TEXT, "Likewise.").optional(),
+    Column("run_ids", pa.list_(TEXT), "Likewise.").optional(),
 )
 
 COMMIT_TITLES = Table(

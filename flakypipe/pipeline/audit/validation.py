@@ -15,8 +15,8 @@ from great_expectations.expectations.expectation import Expectation
 
 from flakypipe.pipeline.audit.results import CheckResult
 
-# Failing values could be the very text that a check is there to keep out, so results hold counts only.
 _SUCCESS_ONLY = {"result_format": "BOOLEAN_ONLY"}
+# Failing values could be the very text that a check is there to keep out, so results hold counts only.
 _COUNTS_ONLY = {"result_format": "BASIC", "partial_unexpected_count": 0}
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.core.outcomes import Outcome
+from flakypipe.core.outcomes import NOT_STARTED, Outcome
 from flakypipe.core.packages import Shard
 from flakypipe.history.breakages import QUOTED, Spans, earliest_verdicts
 from flakypipe.history.months import month_digests, month_ranges
@@ -19,8 +19,6 @@ from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.news import QUOTED_VERDICTS, EventKind
 from flakypipe.warehouse import Draft
-
-_NEVER_RAN = (Outcome.INTERNAL_ERROR, Outcome.PENDING)
 
 
 def quote_verdicts(context: Context, history: Timeline, spans: Mapping[EventKind, pa.Table]) -> dict[str, pa.Table]:
@@ -54,8 +52,9 @@ def _quote(kind: EventKind, spans_by_month: Mapping[str, pa.Table], fewest_stopp
         EventKind.OUTAGE: partial(_stopped, fewest=fewest_stopped),
         EventKind.QUARANTINE: _in_spans,
     }
+    positions = month_ranges(history)
     for month, spans in spans_by_month.items():
-        found = pickers[kind](history.only(month_ranges(history)[month]), spans)
+        found = pickers[kind](history.only(positions[month]), spans)
         rows = pa.concat_tables([empty, found], promote_options="default")
         draft.add(QUOTED_VERDICTS, rows.append_column("kind", pa.repeat(kind.value, len(rows))), (month,))
 
@@ -70,7 +69,7 @@ def _in_spans(history: Timeline, spans: pa.Table) -> pa.Table:
 def _stopped(history: Timeline, failures: pa.Table, fewest: int) -> pa.Table:
     """Return the verdicts on commits where infrastructure stopped several tests, or a whole job."""
     spans, parts = Spans(failures), [next(history.non_passing("first_result_at"))]
-    for part in in_large_chunks(history.non_passing("first_result_at", verdicts=[Outcome.FAILED, *_NEVER_RAN])):
+    for part in in_large_chunks(history.non_passing("first_result_at", verdicts=[Outcome.FAILED, *NOT_STARTED])):
         has_failed = pc.equal(part["verdict"], Outcome.FAILED).to_numpy()
         failed = part.filter(has_failed)
         parts += [failed.filter(spans.row_of(failed) >= 0), part.filter(~has_failed)]

@@ -97,8 +97,9 @@ def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.Data
 
 def _add_unbuilt_runs(shard: Draft, months: Sequence[str], outages: set[str]) -> None:
     history = Timeline.of(shard)
+    positions = month_ranges(history)
     for month in months:
-        view = history.only(month_ranges(history)[month])
+        view = history.only(positions[month])
         parts = view.non_passing("message", "run_ids", verdicts=[Outcome.FAILED_TO_BUILD])
         rows = pa.concat_tables(parts).to_pandas()
         symptoms = {each: symptom(signature(each or "")) for each in rows["message"].unique()}
