@@ -1,5 +1,6 @@
 """The checks that follow from a table's declaration."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 
 import great_expectations.expectations as gxe
@@ -25,9 +26,9 @@ def structure_suite(table: Table, rows: pa.Table) -> CheckSuite:
 
 
 def key_digests(table: Table, rows: pa.Table) -> Array:
-    """Eight bytes for each row, so that keys can be compared across tasks."""
+    """Return eight bytes for each row, so that keys can be compared across tasks. They differ between tables."""
     keys = rows.select(table.key).to_pandas(strings_to_categorical=True)
-    return pd.util.hash_pandas_object(keys, index=False).to_numpy()
+    return pd.util.hash_pandas_object(keys, index=False).to_numpy() ^ zlib.crc32(table.name.encode())
 
 
 def key_suite(table: Table, digests: Array) -> CheckSuite:

@@ -1,17 +1,21 @@
 """Run Great Expectations suites on pandas frames, offline."""
 
 import os
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"  # Read on import.
 
 import great_expectations as gx
+import great_expectations.expectations as gxe
 import pandas as pd
 from great_expectations.core import ExpectationValidationResult
+from great_expectations.core.batch_definition import BatchDefinition
 from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations.expectation import Expectation
+from great_expectations.expectations.expectation import ColumnMapExpectation, Expectation
 
 from flakypipe.pipeline.audit.results import CheckResult
 
@@ -20,7 +24,7 @@ _SUCCESS_ONLY = {"result_format": "BOOLEAN_ONLY"}
 _COUNTS_ONLY = {"result_format": "BASIC", "partial_unexpected_count": 0}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Check:
     name: str
     expectation: Expectation
@@ -35,38 +39,65 @@ class CheckSuite:
 
 
 def validate(suites: Iterable[CheckSuite]) -> list[CheckResult]:
+    """An expectation takes about 10 ms however few its rows, and a night has hundreds.
+
+    So all columns that must meet the same one are first checked together, as one column. If that passes, so does each.
+    """
+    suites = list(suites)
+    passed = {
+        check
+        for expectation, rows, checks in _stacked(suites)
+        if _run(rows, expectation, _SUCCESS_ONLY).success
+        for check in checks
+    }
+    return [
+        _finding(suite, check, None if check in passed else _run(suite.rows, check.expectation, _COUNTS_ONLY))
+        for suite in suites
+        for check in suite.checks
+    ]
+
+
+def _run(rows: pd.DataFrame, expectation: Expectation, form: dict[str, Any]) -> ExpectationValidationResult:
+    return _batch_definition().get_batch({"dataframe": rows}).validate(expectation, result_format=form)
+
+
+@cache
+def _batch_definition() -> BatchDefinition:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     source = context.data_sources.add_pandas("flakypipe")
-    definition = source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+    return source.add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
 
-    def results_of(suite: CheckSuite, checks: list[Check], form: dict[str, Any]) -> list[CheckResult]:
-        expectations = [check.expectation.copy(update={"meta": {"check": check.name}}) for check in checks]
-        outcome = definition.get_batch({"dataframe": suite.rows}).validate(
-            gx.ExpectationSuite(suite.name, expectations), result_format=form
-        )
-        results = {each.expectation_config.meta["check"]: each for each in outcome.results if each.expectation_config}
-        return [_finding(suite, check, results[check.name]) for check in checks]
 
-    findings = []
+def _stacked(suites: list[CheckSuite]) -> Iterator[tuple[Expectation, pd.DataFrame, list[Check]]]:
+    """Yield each expectation of a column's values, the values of all columns that must meet it, and their checks."""
+    alike: dict[tuple[str, str], dict[Check, pd.Series[Any]]] = defaultdict(dict)
     for suite in suites:
-        # Counting the rows at fault doubles the time of a check, so it is done only for one that failed.
-        found = results_of(suite, suite.checks, _SUCCESS_ONLY)
-        failed = [check for check, finding in zip(suite.checks, found, strict=True) if not finding.success]
-        counted = {finding.check: finding for finding in results_of(suite, failed, _COUNTS_ONLY)} if failed else {}
-        findings += [counted.get(finding.check, finding) for finding in found]
-    return findings
+        for check in suite.checks:
+            if isinstance(check.expectation, ColumnMapExpectation) and check.expectation.column in suite.rows:
+                values = suite.rows[check.expectation.column]
+                if not isinstance(check.expectation, gxe.ExpectColumnValuesToBeUnique):
+                    values = values.drop_duplicates()
+                alike[repr(_of_stack(check)), values.dtype.kind][check] = values
+    for columns in alike.values():
+        checks = list(columns)
+        yield _of_stack(checks[0]), pd.concat(columns.values(), ignore_index=True).to_frame("value"), checks
 
 
-def _finding(suite: CheckSuite, check: Check, result: ExpectationValidationResult) -> CheckResult:
-    observed = result.result.get("observed_value")
+def _of_stack(check: Check) -> Expectation:
+    return check.expectation.copy(update={"column": "value"})
+
+
+def _finding(suite: CheckSuite, check: Check, result: ExpectationValidationResult | None) -> CheckResult:
+    """There is no result if the check passed together with others."""
+    details = {} if result is None else result.result
     return CheckResult(
         suite=suite.name,
         check=check.name,
         expectation=check.expectation.expectation_type,
         is_blocking=check.is_blocking,
-        success=bool(result.success),
+        success=result is None or bool(result.success),
         rows=len(suite.rows),
-        unexpected_rows=result.result.get("unexpected_count"),
-        observed=None if observed is None else str(observed),
+        unexpected_rows=details.get("unexpected_count"),
+        observed=str(details["observed_value"]) if "observed_value" in details else None,
     )
