@@ -71,17 +71,21 @@ def _batch_definition() -> BatchDefinition:
 
 def _stacked(suites: list[CheckSuite]) -> Iterator[tuple[Expectation, pd.DataFrame, list[Check]]]:
     """Yield each expectation of a column's values, the values of all columns that must meet it, and their checks."""
-    alike: dict[tuple[str, str], dict[Check, pd.Series[Any]]] = defaultdict(dict)
+    alike: dict[str, dict[Check, pd.Series[Any]]] = defaultdict(dict)
     for suite in suites:
         for check in suite.checks:
             if isinstance(check.expectation, ColumnMapExpectation) and check.expectation.column in suite.rows:
-                values = suite.rows[check.expectation.column]
-                if not isinstance(check.expectation, gxe.ExpectColumnValuesToBeUnique):
-                    values = values.drop_duplicates()
-                alike[repr(_of_stack(check)), values.dtype.kind][check] = values
+                alike[repr(_of_stack(check))][check] = _values(suite.rows[check.expectation.column], check.expectation)
     for columns in alike.values():
         checks = list(columns)
         yield _of_stack(checks[0]), pd.concat(columns.values(), ignore_index=True).to_frame("value"), checks
+
+
+def _values(column: "pd.Series[Any]", expectation: Expectation) -> "pd.Series[Any]":
+    """Return as much of the column as the expectation can tell apart."""
+    if isinstance(expectation, gxe.ExpectColumnValuesToNotBeNull):
+        column = pd.Series(0.0, column.index).where(column.notna())  # Columns of any type can then be one.
+    return column if isinstance(expectation, gxe.ExpectColumnValuesToBeUnique) else column.drop_duplicates()
 
 
 def _of_stack(check: Check) -> Expectation:
