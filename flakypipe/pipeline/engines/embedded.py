@@ -5,10 +5,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,16 +51,10 @@ class Embedded:
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if self.cores == 1:
             return list(map(function, items))
-        pool = loky.get_reusable_executor(
-            self.cores,
-            timeout=_IDLE_S,
-            initializer=_start_worker,
-            initargs=(os.getpid(),),
-            env=os.environ | _ONE_THREAD,
-        )
         try:
-            return list(pool.map(partial(run_task, function), items))
+            return list(_pool(self.cores).map(partial(run_task, function), items))
         except BrokenProcessPool as error:
+            _pool.cache_clear()
             raise EngineError(
                 "A worker process died, most likely for lack of memory. Free some, or lower tests_per_task."
             ) from error
@@ -93,6 +88,15 @@ class Embedded:
                 yield db
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
             raise EngineError(f"DuckDB ran out of memory or disk: {str(error).splitlines()[0]}") from error
+
+
+@lru_cache(1)
+def _pool(cores: int) -> Executor:
+    """Stages that run side by side share it. loky's own reusable pool is one for each thread."""
+    pool: Executor = loky.ProcessPoolExecutor(
+        cores, timeout=_IDLE_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    return pool
 
 
 def _read(writer: FileWriter, stored: Stored) -> pa.Table:
