@@ -29,6 +29,15 @@ Group = TypeVar("Group", bound=BaseModel)
 DEFAULT_FILE = Path("flakypipe.toml")
 # The parts of a line before its first quote and after its last, where a web page's no-break spaces are no one's text.
 _OUTSIDE_QUOTES = re.compile(r"""^[^"']+|(?<=["'])[^"']+$""")
+_NO_EFFECT_ON_TABLES = {
+    "source",
+    "warehouse",
+    "engine",
+    "spark_conf",
+    "notify_to",
+    "notify_owners",
+    "anonymization_key",
+}
 
 
 class Settings(
@@ -53,6 +62,10 @@ class Settings(
     @property
     def anonymizer(self) -> Anonymizer | None:
         return Anonymizer(self.anonymization_key.get_secret_value()) if self.anonymization_key else None
+
+    def of_tables(self) -> "Settings":
+        """Return a copy with only the settings that the tables follow from. It holds no secret."""
+        return Settings.model_construct(**{name: value for name, value in self if name not in _NO_EFFECT_ON_TABLES})
 
     def only(self, group: type[Group]) -> Group:
         """For an executor, to which no secret should travel."""

@@ -271,6 +271,14 @@ def earliest_verdicts(history: Timeline, failures: pa.Table) -> pa.Table:
     return earliest(pa.concat_tables(parts))
 
 
+def verdicts_at(history: Timeline, wanted: pa.Table) -> dict[tuple[str, str, int], Row]:
+    """Return the non-passing verdicts that `wanted` names by test and `position`, with the columns to quote."""
+    key, view = [*TEST, "position"], history.only(numbers(wanted["position"]))
+    spans = Spans(pa.table([*wanted.select(key).columns, pc.add(wanted["position"], 1)], [*TEST, "first", "end"]))
+    parts = (kept(part, spans.row_of(part) >= 0) for part in view.non_passing(*QUOTED, test_ids=spans.test_ids))
+    return {(row["test_id"], row["variant"], row["position"]): row for part in parts for row in part.to_pylist()}
+
+
 def _outside_name(commits: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_replace_slice(commits, 0, 0, "outside-")
 

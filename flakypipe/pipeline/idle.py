@@ -35,15 +35,6 @@ _NIGHT = (
     "config",
     "core",
 )
-_NO_EFFECT = {
-    "source",
-    "warehouse",
-    "engine",
-    "spark_conf",
-    "notify_to",
-    "notify_owners",
-    "anonymization_key",
-}
 
 
 def cache_key_of(settings: Settings) -> str:
@@ -51,7 +42,7 @@ def cache_key_of(settings: Settings) -> str:
     owners = None
     with suppress(FlakypipeError):  # The events say what is wrong with it.
         owners = settings.codeowners and CodeOwnersFile(settings.codeowners).lines
-    inputs = _code_digest(), settings.model_dump_json(exclude=_NO_EFFECT), key_id(settings), owners
+    inputs = _code_digest(), settings.of_tables().model_dump_json(), key_id(settings), owners
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
 
 

@@ -1,6 +1,7 @@
 """The stages in order. `flakypipe run` goes through them in one process; Airflow gives each a job of its own."""
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -34,6 +35,8 @@ def run_night(source: str, settings: Settings, as_of: date | None = None, **flag
     context, current = _open_draft(source, settings, as_of, **flags)
     if not is_idle(context):
         context.entries  # noqa: B018 (a wrong source should not wait for the imports)
+        # By default a thread waits 5 ms for its turn after each call into Arrow, while the imports hold the lock.
+        sys.setswitchinterval(0.0002)
         with ThreadPoolExecutor(1) as beside:
             # These take seconds to import, and this process only waits while tasks run.
             loading = beside.submit(lambda: list(map(import_module, _SLOW_IMPORTS)))

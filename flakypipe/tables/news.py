@@ -37,16 +37,15 @@ EVENTS = Table(
 
 QUOTED_VERDICTS = stored(
     "quoted_verdicts",
-    "verdict that events of one kind tell of",
-    Column("kind", TEXT, "That kind."),
+    "breakage, commit and variant with a failing verdict",
     TEST_ID,
     VARIANT,
     Column("position", LONG, "Its commit's position."),
     Column("first_result_at", TIME, "The time of its first result."),
-    Column("name", TEXT, "Its breakage.").optional(),
-    Column("message", TEXT, "As in `incidents`. Null for a verdict that is only counted.").optional(),
-    Column("attempts", TEXT, "Likewise.").optional(),
-    Column("run_ids", pa.list_(TEXT), "Likewise.").optional(),
+    Column("name", TEXT, "Its breakage."),
+    Column("message", TEXT, "As in `incidents`."),
+    Column("attempts", TEXT, "Likewise."),
+    Column("run_ids", pa.list_(TEXT), "Likewise."),
 )
 
 COMMIT_TITLES = Table(

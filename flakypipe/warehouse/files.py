@@ -109,6 +109,8 @@ def _rows_of(shard: "Shard", batch: pa.RecordBatch) -> pa.RecordBatch:
     from flakypipe.core.packages import buckets_of
 
     bucket = numbers(batch[_BUCKET]) if _BUCKET in batch.schema.names else buckets_of(batch["test_id"])
+    if _BUCKET in batch.schema.names and not shard.moved_in:  # The rows are in order, and a slice copies nothing.
+        return batch[slice(*bucket.searchsorted([shard.buckets.start, shard.buckets.stop]))]
     is_wanted = shard.holds(bucket)
     if shard.moved_in:
         is_wanted |= flags(pc.is_in(batch["test_id"], texts(shard.moved_in)))

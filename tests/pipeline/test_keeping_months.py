@@ -122,8 +122,8 @@ def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monke
         ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 6, "df7defa8b46d"),
         ("failures", (FAILURES,), 3, "2459f7856204"),
         ("builds", (UNBUILT_RUNS,), 1, "b140a4c87579"),
-        ("quotes", (QUOTED_VERDICTS,), 1, "fbd993304061"),
-        ("events", (EVENTS,), 2, "bd538495d745"),
+        ("quotes", (QUOTED_VERDICTS,), 2, "95268e43dded"),
+        ("events", (EVENTS,), 3, "bd538495d745"),
     ],
 )
 def test_a_step_whose_rows_change_has_a_new_version(nights, step, tables, version, digest):

@@ -62,7 +62,7 @@ def _run(rows: pd.DataFrame, expectation: Expectation, form: dict[str, Any]) -> 
 
 
 @cache
-def _batch_definition() -> BatchDefinition:
+def _batch_definition() -> BatchDefinition[Any]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     source = context.data_sources.add_pandas("flakypipe")

@@ -1,10 +1,13 @@
 """The table `events`, which follows from the whole history. See docs/alerts.md."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
+import pandas as pd
+
 from flakypipe.tables.news import EventKind
+from flakypipe.warehouse import Snapshot
 
 
 @dataclass(frozen=True)
@@ -22,3 +25,24 @@ class Event:
     # Set only if it is about one test.
     test_id: str | None = None
     variant: str | None = None
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Events that are kept or written together. They are worked out only if `given` is not what it was last night."""
+
+    name: str
+    given: object
+    events: Callable[[Snapshot], Iterable[Event]]
+    # These are all the tests that its events name as `test_ids`.
+    test_ids: Collection[str] = ()
+
+    @staticmethod
+    def of(name: str, events: Sequence[Event]) -> "Partition":
+        """This is for events that are few, and so are worked out every night."""
+        return Partition(name, events, lambda _: events, {each for event in events for each in event.test_ids})
+
+
+def digest_of(rows: pd.DataFrame) -> int:
+    """Return a hash of the rows, in whatever order."""
+    return int(pd.util.hash_pandas_object(rows, index=False).sum())

@@ -2,17 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 
+import pandas as pd
 import pyarrow as pa
 
 from flakypipe.config import Settings
 from flakypipe.core.marks import Kind, Mark, mutes_in_force
 from flakypipe.core.text import counted, named
+from flakypipe.history.breakages import verdicts_at
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_failure, format_onset
+from flakypipe.history.months import month_digests
+from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.events import Event
+from flakypipe.pipeline.events import Event, Partition, digest_of
 from flakypipe.pipeline.status.quarantine import listed_among
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import QUARANTINE
@@ -24,33 +29,53 @@ from flakypipe.warehouse.release import Release
 _WARNING_AHEAD = timedelta(days=3)
 
 
-def quarantine_events(history: Timeline, periods: pa.Table, quotes: pa.Table, settings: Settings) -> Iterator[Event]:
+def quarantine_partitions(history: Timeline, periods: pa.Table, settings: Settings) -> Iterator[Partition]:
     """`periods` are as `entries_and_releases` gives them. A period keeps the id that its test entered under."""
-    snapshot = history.snapshot
-    held = {(row["test_id"], row["variant"]): row for row in snapshot.read(QUARANTINE).to_pylist()}
-    for test, row in held.items():
-        if row["is_forced"]:
-            lines = [f"{named(*test)} is in quarantine.", row["reason"]]
-            yield Event(EventKind.QUARANTINE, test, row["since"], lines, test[:1], None, *test)
+    snapshot, commits = history.snapshot, history.commits.select(["commit", "time", "month"]).to_pandas()
+    periods = periods.filter(~listed_among(periods, [*settings.quarantine_force, *settings.quarantine_forbid]))
     # A real break only suspends a quarantine period.
-    broken = {
-        (row["test_id"], row["variant"]) for row in snapshot.read(TESTS, [*TEST, "status"], status="broken").to_pylist()
-    }
-    commits, times = (history.commits[name].to_pylist() for name in ("commit", "time"))
-    verdicts = {(row["test_id"], row["variant"], row["position"]): row for row in quotes.to_pylist()}
-    by_hand = [*settings.quarantine_force, *settings.quarantine_forbid]
-    for period in periods.filter(~listed_among(periods, by_hand)).to_pylist():
-        test, commit, end = (period["reported_id"], period["variant"]), commits[period["entry"]], period["end"]
-        endings = [(period["fixed_at"], "It was marked as fixed.")] if period["fixed_at"] else []
-        endings += [(times[end], f"It passed {counted(period['demanded'], 'time')} in a row.")] if end >= 0 else []
-        if endings or (today := (period["test_id"], period["variant"])) in held or today in broken:
-            lines = [f"{named(*test)} entered quarantine.", f"It flaked again on commit {commit}."]
-            lines += format_failure(verdicts[*test, period["entry"]], commit, settings)
-            day = times[period["entry"]].date()
-            yield Event(EventKind.QUARANTINE, [*test, commit], day, lines, test[:1], None, *test)
-        for left_at, reason in sorted(endings)[:1]:
-            lines = [f"{named(*test)} left quarantine.", reason]
-            yield Event(EventKind.RELEASE, [*test, commit], left_at.date(), lines, test[:1], None, *test)
+    holding = snapshot.read(QUARANTINE, TEST), snapshot.read(TESTS, [*TEST, "status"], status="broken").select(TEST)
+    rows = periods.to_pandas().join(commits, on="entry")
+    rows["passed_at"] = commits["time"].reindex(rows["end"]).array
+    rows["left_at"] = rows["fixed_at"].where(rows["passed_at"].isna() | (rows["fixed_at"] < rows["passed_at"]))
+    rows["is_fixed"], rows["left_at"] = rows["left_at"].notna(), rows["left_at"].fillna(rows["passed_at"])
+    entered = rows[rows["left_at"].notna() | (Names(pa.concat_tables(holding)).number(periods) >= 0)]
+
+    digests = month_digests(history)
+    for month, own in entered.groupby("month"):
+        own = own[["reported_id", "variant", "entry", "commit"]]
+        given = digests[str(month)], digest_of(own)
+        yield Partition(f"{month} entries", given, partial(_entries, own, settings), set(own["reported_id"]))
+    for day, own in rows.groupby(rows["left_at"].dt.tz_localize(None).dt.to_period("M")):
+        own = own[["reported_id", "variant", "commit", "left_at", "is_fixed", "demanded"]]
+        yield Partition(f"{day} releases", digest_of(own), partial(_releases, own), set(own["reported_id"]))
+
+
+def _entries(periods: pd.DataFrame, settings: Settings, snapshot: Snapshot) -> Iterator[Event]:
+    history = Timeline.of(snapshot)
+    times = history.commits["time"].to_pylist()
+    quotes = verdicts_at(history, pa.table(periods.set_axis([*TEST, "position", "commit"], axis=1)))
+    for test_id, variant, position, commit in periods.itertuples(index=False):
+        lines = [f"{named(test_id, variant)} entered quarantine.", f"It flaked again on commit {commit}."]
+        lines += format_failure(quotes[test_id, variant, position], commit, settings)
+        yield _of_test(EventKind.QUARANTINE, test_id, variant, [commit], times[position].date(), lines)
+
+
+def _releases(periods: pd.DataFrame, _snapshot: Snapshot) -> Iterator[Event]:
+    for test_id, variant, commit, left_at, is_fixed, demanded in periods.itertuples(index=False):
+        reason = "It was marked as fixed." if is_fixed else f"It passed {counted(demanded, 'time')} in a row."
+        lines = [f"{named(test_id, variant)} left quarantine.", reason]
+        yield _of_test(EventKind.RELEASE, test_id, variant, [commit], left_at.date(), lines)
+
+
+def forced_events(snapshot: Snapshot) -> Iterator[Event]:
+    for row in snapshot.read(QUARANTINE, is_forced=True).to_pylist():
+        lines = [f"{named(row['test_id'], row['variant'])} is in quarantine.", row["reason"]]
+        yield _of_test(EventKind.QUARANTINE, row["test_id"], row["variant"], [], row["since"], lines)
+
+
+def _of_test(kind: EventKind, test_id: str, variant: str, since: list[str], day: date, lines: list[str]) -> Event:
+    return Event(kind, [test_id, variant, *since], day, lines, [test_id], None, test_id, variant)
 
 
 def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy.special import betaln, logsumexp
 
 from flakypipe.core.edits import Edits, is_prose, plain_path
-from flakypipe.history.arrays import Array
+from flakypipe.history.arrays import Array, pair
 from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.status.quarantine import Flakes
@@ -20,7 +20,7 @@ from flakypipe.tables.inputs import CHANGES
 # These are Beta priors on the rate: if it never changed, before an onset, and after one.
 _STEADY, _BEFORE, _AFTER = (0.5, 5), (0.05, 10), (1, 5)
 # An onset must explain the flakes so many times better than a steady rate, and multiply the rate by the second.
-_LEAST_ODDS, _LEAST_RISE, _FEWEST_FLAKES = 20, 4, 3
+_LEAST_LOG_ODDS, _LEAST_RISE, _FEWEST_FLAKES = np.log(20), 4, 3
 # These are odds against any other commit: for one that edits the test, and for one that changes only prose.
 _IF_EDITED, _IF_PROSE = 20, 0.01
 _MOST_SUSPECTS = 20
@@ -29,17 +29,8 @@ _MOST_SUSPECTS = 20
 def flake_onsets(history: Timeline, tests: pa.Table, flakes: Flakes) -> pa.Table:
     """`tests` are in order of name."""
     position, clean, clean_in_all = flakes.rows[["position", "clean", "clean_in_all"]].to_numpy().T
-    row_of_test, starts = (
-        Names(tests).number(flakes.names.table()),
-        np.unique(flakes.rows["test"], return_index=True)[1],
-    )
-    found = [
-        (test, rows, onset)
-        for test, rows in enumerate(np.split(np.arange(len(position)), starts[1:]))
-        if len(rows) >= _FEWEST_FLAKES
-        and row_of_test[test] >= 0
-        and (onset := _first_flake_after(clean[rows], clean_in_all[rows[0]])) is not None
-    ]
+    row_of_test = Names(tests).number(flakes.names.table())
+    found = [each for each in _onsets(flakes.rows) if row_of_test[each[0]] >= 0]
     if not found:
         return FLAKE_ONSETS.schema.empty_table()
     commits, changes = history.commits.select(["commit", "time"]), history.snapshot.read(CHANGES)
@@ -75,26 +66,35 @@ def flake_onsets(history: Timeline, tests: pa.Table, flakes: Flakes) -> pa.Table
     return pa.Table.from_pylist([row for each in found for row in rows_of(*each)], FLAKE_ONSETS.schema)
 
 
-def _first_flake_after(clean: Array, clean_in_all: int) -> int | None:
-    """Return how many of a test's flakes came before its onset, if it has one."""
-    count, steps = len(clean), clean + np.arange(len(clean))
-    runs, latest = count + clean_in_all, steps[-_FEWEST_FLAKES]
-    if not latest:
-        return None
+def _onsets(flakes: pd.DataFrame) -> Iterator[tuple[int, Array, int]]:
+    """Yield each test that has an onset, its rows of `flakes`, and how many of those came before the onset."""
+    test, clean, clean_in_all = flakes[["test", "clean", "clean_in_all"]].to_numpy(np.int64).T
+    count = np.bincount(test)
+    start = np.cumsum(count) - count
+    step, runs = clean + np.arange(len(test)) - start[test], count + clean_in_all[start]
+    keys, steady = pair(test, step), _log_chance(count, runs, _STEADY)
+    latest = step[(start + count - _FEWEST_FLAKES).clip(0)] * (count >= _FEWEST_FLAKES)
 
-    def log_odds(step: Array) -> Array:
-        early = steps.searchsorted(step)
-        changed = _log_chance(early, step, _BEFORE) + _log_chance(count - early, runs - step, _AFTER)
-        return np.asarray(changed - _log_chance(count, runs, _STEADY))
+    def flakes_before(tests: Array, steps: Array) -> Array:
+        return np.asarray(keys.searchsorted(pair(tests, steps)) - start[tests])
+
+    def log_odds(tests: Array, steps: Array) -> Array:
+        early = flakes_before(tests, steps)
+        changed = _log_chance(early, steps, _BEFORE) + _log_chance(count[tests] - early, runs[tests] - steps, _AFTER)
+        return np.asarray(changed - steady[tests])
 
     # Between two flakes the odds are highest at an end, so most tests need no look at their other runs.
-    ends = np.concatenate([[1], steps, steps + 1]).clip(1, latest)
-    best = ends[(odds := log_odds(ends)).argmax()]
-    early, least = steps.searchsorted(best), np.log(_LEAST_ODDS)
-    if odds.max() < least or (count - early) / (runs - best) < _LEAST_RISE * early / best:
-        return None
-    return int(early) if logsumexp(log_odds(np.arange(1, latest + 1))) - np.log(runs) >= least else None
+    tests, steps = np.concatenate([np.arange(len(count)), test, test]), np.concatenate([0 * count, step, step + 1])
+    ends = pd.DataFrame({"test": tests, "step": steps.clip(1, latest[tests])})[latest[tests] > 0]
+    ends = ends.assign(odds=log_odds(*ends.to_numpy().T)).loc[lambda it: it["odds"] >= _LEAST_LOG_ODDS]
+    tests, best = ends.loc[ends.groupby("test")["odds"].idxmax(), ["test", "step"]].to_numpy().T
+    early = flakes_before(tests, best)
+    has_risen = (count[tests] - early) / (runs[tests] - best) >= _LEAST_RISE * early / best
+    for each, onset in zip(tests[has_risen], early[has_risen], strict=True):
+        odds = log_odds(np.full(latest[each], each), np.arange(1, latest[each] + 1))
+        if logsumexp(odds) - np.log(runs[each]) >= _LEAST_LOG_ODDS:
+            yield each, start[each] + np.arange(count[each]), onset
 
 
-def _log_chance(flakes: Array | int, runs: Array | int, prior: tuple[float, float]) -> Array:
+def _log_chance(flakes: Array, runs: Array, prior: tuple[float, float]) -> Array:
     return np.asarray(betaln(prior[0] + flakes, prior[1] + runs - flakes) - betaln(*prior))

@@ -1,31 +1,56 @@
-"""The events of breakages, their fixes, and outages."""
+"""The events of breakages and of their fixes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import pairwise
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.core.packages import Shard
 from flakypipe.core.text import counted, counted_tests
-from flakypipe.history.breakages import (
-    Breakage,
-    Breakages,
-    count_tests,
-)
-from flakypipe.history.formatting import format_breakage, format_failure, listed
+from flakypipe.history.breakages import Breakage, Breakages, count_tests, earliest_verdicts
+from flakypipe.history.formatting import format_breakage, listed
+from flakypipe.history.months import month_digests, month_ranges
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.events import Event
+from flakypipe.pipeline.checkpoints import Checkpoints
+from flakypipe.pipeline.context import Context
+from flakypipe.pipeline.events import Event, Partition, digest_of
 from flakypipe.tables.declaration import TEST
-from flakypipe.tables.news import EventKind
+from flakypipe.tables.news import QUOTED_VERDICTS, EventKind
+from flakypipe.warehouse import Draft
 
 _LIKELY = 0.8
 
 
-def breakage_events(history: Timeline, breakages: Breakages, quotes: pa.Table, settings: Settings) -> Iterator[Event]:
+def breakage_partitions(context: Context, history: Timeline) -> Iterator[Partition]:
+    breakages, by_month = Breakages(history), defaultdict(list)
+    quotes = _quote_verdicts(context, history, breakages.failures.select([*TEST, "first", "end", "name"]))
+    for event in _breakage_events(history, breakages, quotes, context.settings):
+        by_month[f"{event.day:%Y-%m}"].append(event)
+    return (Partition.of(f"{month} breakages", events) for month, events in by_month.items())
+
+
+def _quote_verdicts(context: Context, history: Timeline, failures: pa.Table) -> pa.Table:
+    """A breakage may last for months, and a night reads only those that changed."""
+    within, digests = {}, month_digests(history)
+    for month, positions in month_ranges(history).items():
+        rows = failures.filter((pc.field("first") < positions.stop) & (pc.field("end") > positions.start))
+        within[month] = rows.drop_columns("end").append_column("end", pc.min_element_wise(rows["end"], positions.stop))
+    inputs = {month: (digests[month], digest_of(rows.to_pandas())) for month, rows in within.items()}
+    kept = Checkpoints(context, "quotes").restore([QUOTED_VERDICTS], inputs)
+    context.run([(partial(_quote, month, rows), Shard()) for month, rows in within.items() if month not in kept])
+    return context.draft.read(QUOTED_VERDICTS)
+
+
+def _quote(month: str, failures: pa.Table, draft: Draft) -> None:
+    history = Timeline.of(draft)
+    draft.add(QUOTED_VERDICTS, earliest_verdicts(history.only(month_ranges(history)[month]), failures), (month,))
+
+
+def _breakage_events(history: Timeline, breakages: Breakages, quotes: pa.Table, settings: Settings) -> Iterator[Event]:
     """A breakage is known by the commit on which it was first seen to fail.
 
     That stays as more tests join it, as the blame moves, and as runs on earlier commits narrow it down.
@@ -58,20 +83,3 @@ def breakage_events(history: Timeline, breakages: Breakages, quotes: pa.Table, s
 def _first_seen(breakage: Breakage) -> tuple[datetime, str]:
     first = next(iter(breakage.failed_verdicts), None)
     return (first.time, first.commit) if first else (breakage.began_at, breakage.first_commit)
-
-
-def outage_events(history: Timeline, stopped: pa.Table, settings: Settings) -> Iterator[Event]:
-    """An outage lasts for one tested commit, or for several in a row."""
-    stopped, tested = stopped.sort_by("position"), np.flatnonzero(history.is_tested)
-    positions, starts = np.unique(stopped["position"], return_index=True)
-    begins = np.flatnonzero(np.diff(tested.searchsorted(positions), prepend=-2) > 1)
-    for first_run, end_run in pairwise([*begins, len(positions)]):
-        rows = stopped[starts[first_run] : np.append(starts, len(stopped))[end_run]]
-        quoted = rows.filter(pc.field("attempts").is_valid())
-        [first] = quoted.sort_by([(name, "ascending") for name in ("first_result_at", *TEST)])[:1].to_pylist()
-        commit, tests = history.commits["commit"][positions[first_run]].as_py(), counted_tests(*count_tests(rows))
-        lines = [f"An outage stopped {tests} on {counted(end_run - first_run, 'commit')}, from {commit}."]
-        if variants := sorted(filter(None, rows["variant"].unique().to_pylist())):
-            lines += ["Variants:", *listed(variants)]
-        lines += format_failure(first, commit, settings)
-        yield Event(EventKind.OUTAGE, [commit], first["first_result_at"].date(), lines)
