@@ -3,13 +3,14 @@
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from flakypipe.ci.upload.sending import store_found
 from flakypipe.config import Settings
 from flakypipe.core.diagnoses import Found
 from flakypipe.diagnosis.hints import suspects_of
-from flakypipe.pipeline.status.onsets import _first_flake_after
+from flakypipe.pipeline.status.onsets import _onsets
 from flakypipe.tables.flakes import FLAKE_ONSETS
 from flakypipe.tables.inputs import DIAGNOSES
 from flakypipe.tables.judged import TESTS
@@ -34,11 +35,12 @@ def test_an_onset_names_the_commit_that_edited_the_test_and_is_an_event(tmp_path
 
 
 def test_a_steady_rate_seldom_has_an_onset():
-    random, onsets = np.random.default_rng(1), 0
+    random, flakes = np.random.default_rng(1), []
     for rate in np.tile([0.02, 0.05, 0.2], 200):
-        at = np.flatnonzero(random.random(300) < rate)
-        onsets += len(at) >= 3 and _first_flake_after(at - np.arange(len(at)), 300 - len(at)) is not None
-    assert onsets <= 6
+        if len(at := np.flatnonzero(random.random(300) < rate)):
+            clean = {"clean": at - np.arange(len(at)), "clean_in_all": 300 - len(at)}
+            flakes.append(pd.DataFrame({"test": len(flakes), **clean}))
+    assert len(list(_onsets(pd.concat(flakes)))) <= 6
 
 
 def test_a_diagnosis_reaches_the_tables_and_explain_with_no_address(tmp_path, cli):

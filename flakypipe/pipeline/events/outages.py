@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
 
 from flakypipe.config import Settings
+from flakypipe.core.arrow import Flags, Ints
 from flakypipe.core.outcomes import NOT_STARTED, Outcome
 from flakypipe.core.text import counted, counted_tests
 from flakypipe.history.breakages import Spans, count_tests, failures_with_cause, verdicts_at
@@ -21,6 +22,9 @@ from flakypipe.tables.declaration import TEST
 from flakypipe.tables.news import EventKind
 from flakypipe.warehouse import Snapshot
 
+# The usual number of stopped tests is the median of so many runs before.
+_USUAL_RUNS, _TIMES_THE_USUAL = 60, 3
+
 
 def outage_partitions(history: Timeline, settings: Settings) -> Iterator[Partition]:
     """Whether an outage ended with its month depends on the first run after that."""
@@ -32,30 +36,24 @@ def outage_partitions(history: Timeline, settings: Settings) -> Iterator[Partiti
         since, until = until, next_run[0] + 1 if next_run else len(history)
         so_far += digest_of(began[began["first"].between(since, until - 1)])
         given = digests[month], so_far, [history.revisions[each].as_py() for each in next_run]
-        events = partial(_outage_events, failures.filter(pc.field("first") < until), month, until, settings)
-        yield Partition(f"{month} outages", given, events)
+        yield Partition(f"{month} outages", given, partial(_outage_events, failures, month, until, settings))
 
 
 def _outage_events(
     failures: pa.Table, month: str, until: int, settings: Settings, snapshot: Snapshot
 ) -> Iterator[Event]:
-    history, spans, fewest = Timeline.of(snapshot), Spans(failures), settings.shared_cause_tests
-    months, tested = month_ranges(history), np.flatnonzero(history.is_tested)
-    own = months[month]
-    stopped = _stopped(history.only(range(own.start, until)), spans, fewest)
-    last_runs = np.setdiff1d(runs := tested.searchsorted(stopped["position"].unique()), runs - 1)
-    if not (last_runs := last_runs[tested[last_runs] < own.stop]).size:
+    history = Timeline.of(snapshot)
+    own, tested = month_ranges(history)[month], np.flatnonzero(history.is_tested[:until])
+    # An outage may have begun before the month, and what was usual then lies further back still.
+    tested = tested[max(tested.searchsorted(own.start) - 2 * _USUAL_RUNS, 0) :]
+    stopped = _stopped(history.only(tested), Spans(failures)).sort_by("position")
+    run, is_job = tested.searchsorted(stopped["position"]), np.asarray(pc.starts_with(stopped["test_id"], "(job)"))
+    is_outage = _is_unusual(np.bincount(run, minlength=len(tested)), settings.shared_cause_tests)
+    is_outage |= _is_unusual(np.bincount(run[is_job], minlength=len(tested)), 1)
+    bounds = np.flatnonzero(np.diff(is_outage, prepend=False, append=False)).reshape(-1, 2)
+    outages = [stopped[slice(*run.searchsorted(each))] for each in bounds if tested[each[1] - 1] in own]
+    if not outages:
         return
-    # The first of them may have begun in an earlier month.
-    for earlier in (each for each in reversed(months.values()) if each.stop <= own.start):
-        if not np.isin(tested[tested.searchsorted(earlier.stop) : last_runs[0] + 1], stopped["position"]).all():
-            break
-        stopped = pa.concat_tables([_stopped(history.only(earlier), spans, fewest), stopped])
-
-    stopped = stopped.sort_by("position")
-    run = tested.searchsorted(stopped["position"])
-    bounds = pairwise([*np.flatnonzero(np.diff(run, prepend=-2) > 1), len(run)])
-    outages = [stopped[start:stop] for start, stop in bounds if run[stop - 1] in last_runs]
     firsts = pa.concat_tables(map(_first_to_stop, outages))
     quotes = verdicts_at(history, firsts)
     for rows, first in zip(outages, firsts.to_pylist(), strict=True):
@@ -68,16 +66,20 @@ def _outage_events(
         yield Event(EventKind.OUTAGE, [commit], first["first_result_at"].date(), lines)
 
 
-def _stopped(history: Timeline, failures: Spans, fewest: int) -> pa.Table:
-    """Return the verdicts on commits where infrastructure stopped several tests, or a whole job."""
+def _is_unusual(counts: Ints, fewest: int) -> Flags:
+    """In a large CI every run loses some tests. Those must not make one endless outage, which would hide the next."""
+    earlier = sliding_window_view(np.pad(counts, (_USUAL_RUNS, 0)), _USUAL_RUNS)[:-1]
+    return np.asarray(counts >= fewest + _TIMES_THE_USUAL * np.median(earlier, axis=1))
+
+
+def _stopped(history: Timeline, failures: Spans) -> pa.Table:
+    """Return the verdicts of the tests that infrastructure stopped."""
     parts = [next(history.non_passing("first_result_at"))]
     for part in in_large_chunks(history.non_passing("first_result_at", verdicts=[Outcome.FAILED, *NOT_STARTED])):
         has_failed = pc.equal(part["verdict"], Outcome.FAILED).to_numpy()
         failed = part.filter(has_failed)
         parts += [failed.filter(failures.row_of(failed) >= 0), part.filter(~has_failed)]
-    stopped = pa.concat_tables(parts)
-    position, is_job = stopped["position"].to_numpy(), np.asarray(pc.starts_with(stopped["test_id"], "(job)"))
-    return stopped.filter(np.bincount(position, np.where(is_job, fewest, 1))[position] >= fewest)
+    return pa.concat_tables(parts)
 
 
 def _first_to_stop(rows: pa.Table) -> pa.Table:

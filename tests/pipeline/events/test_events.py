@@ -77,6 +77,15 @@ def test_an_outage_is_one_event_however_long_it_lasts(events):
     ]
 
 
+def test_tests_that_are_stopped_in_every_run_do_not_hide_an_outage(events):
+    routine = {f"routine {n}": "P" + "I" * 50 for n in range(3)}
+    found = events(routine | {f"struck {n}": "P" * 45 + "IIPPPP" for n in range(9)})
+    assert [row["text"].splitlines()[0] for row in found] == [
+        "An outage stopped 3 tests on 30 commits, from c1.",
+        "An outage stopped 12 tests on 2 commits, from c45.",
+    ]
+
+
 def test_every_quarantine_period_has_its_entry_and_release(events):
     history = "~~" + "P" * 20 + "~~PP"
     held = {"test_id": "a", "variant": "", "since": AS_OF, "reason": "", "is_forced": False}
