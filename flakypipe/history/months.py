@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from flakypipe.history.packing import MONTH_BITS
 from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import TEST
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,21 @@ def month_ranges(history: Timeline) -> dict[str, range]:
     """Return the positions of each month."""
     months, starts, sizes = np.unique(history.commits["month"].to_numpy(), return_index=True, return_counts=True)
     return {month: range(start, start + size) for month, start, size in zip(months, starts, sizes, strict=True)}
+
+
+def blocks_to_merge(history: Timeline, open_from: str) -> dict[str, list[int]]:
+    """Return the blocks of each closed month that has several."""
+    closed = {month: positions for month, positions in month_ranges(history).items() if month < open_from}
+    blocks = {month: history.revisions.take(list(at)).drop_null().unique().to_pylist() for month, at in closed.items()}
+    return {month: names for month, names in blocks.items() if len(names) > 1}
+
+
+def month_bits(history: Timeline, month: str) -> pa.Table:
+    view, bits = history.only(month_ranges(history)[month]), MONTH_BITS.names[len(TEST) :]
+    rows = pa.concat_tables(view.summaries(*TEST, *bits[1:]))
+    rows = rows.set_column(0, "block", view.layout.names.take(rows["block"]))
+    lists = rows.group_by(list(TEST), use_threads=False).aggregate([(name, "list") for name in bits])
+    return lists.rename_columns({f"{name}_list": name for name in bits})
 
 
 def first_open_month(history: Timeline) -> str:

@@ -64,6 +64,19 @@ VERDICT_BITS = stored(
     is_sharded=True,
 )
 
+# Most of the time of reading `verdict_bits` goes to names. Whoever asks for a few tests' whole history reads this.
+MONTH_BITS = stored(
+    "month_bits",
+    "test and closed month of several blocks",
+    TEST_ID,
+    VARIANT,
+    *(
+        Column(name, pa.list_(LONG), "As in the test's rows of `verdict_bits`.")
+        for name in ("block", "ran", "passing", "flaky", "failed")
+    ),
+    is_sharded=True,
+)
+
 NON_PASSING = stored(
     "incidents",
     "verdict with a result other than PASSED or SKIPPED",
@@ -129,5 +142,5 @@ CLOSED_STREAKS = replace(
     STREAKS, name="closed_streaks", grain="streak that a test's closed months end with", is_sharded=True
 )
 
-HISTORY_TABLES = (TIMELINE, VERDICT_BITS, NON_PASSING, BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)
+HISTORY_TABLES = (TIMELINE, VERDICT_BITS, MONTH_BITS, NON_PASSING, BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)
 CLOSED_TABLES = (CLOSED_TOTALS, CLOSED_STREAKS)

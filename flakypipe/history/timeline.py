@@ -13,7 +13,15 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Ints, flags, kept, longs, numbers, texts
 from flakypipe.core.outcomes import Outcome
-from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_SIZE, BLOCK_VARIANTS, NON_PASSING, TIMELINE, VERDICT_BITS
+from flakypipe.history.packing import (
+    BLOCK_OUTCOMES,
+    BLOCK_SIZE,
+    BLOCK_VARIANTS,
+    MONTH_BITS,
+    NON_PASSING,
+    TIMELINE,
+    VERDICT_BITS,
+)
 from flakypipe.tables.declaration import TEST, Table
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected
@@ -27,19 +35,19 @@ class Layout:
 
     def __init__(self, stored: pa.Table, in_view: Flags) -> None:
         rows = kept(stored, in_view)
-        self._names = pc.unique(rows["block"])
-        self.partitions = set(map(str, self._names.to_pylist()))
+        self.names = pc.unique(rows["block"])
+        self.partitions = set(map(str, self.names.to_pylist()))
         # By position; -1 for a commit that is not in view.
         self.block, self.slot = np.full((2, len(stored)), -1)
         self.block[in_view], self.slot[in_view] = self.block_of(rows), numbers(rows["slot"])
         # By block and slot. The last row and column hold only -1, so that no block, or no slot, gives no position.
-        self.position = np.full((len(self._names) + 1, BLOCK_SIZE + 1), -1)
+        self.position = np.full((len(self.names) + 1, BLOCK_SIZE + 1), -1)
         self.position[self.block[in_view], self.slot[in_view]] = np.flatnonzero(in_view)
         self.in_view = self.bits_of(in_view)
 
     def block_of(self, rows: pa.Table) -> Ints:
         """The number of each stored row's block; -1 if it is outdated or not in view."""
-        return numbers(pc.index_in(rows["block"], self._names).cast(pa.int64()).fill_null(_NO_BLOCK))
+        return numbers(pc.index_in(rows["block"], self.names).cast(pa.int64()).fill_null(_NO_BLOCK))
 
     def bits_of(self, is_wanted: Flags) -> Ints:
         """For each block, the bits of the wanted positions."""
@@ -93,7 +101,15 @@ class Timeline:
 
     def summaries(self, *columns: str, test_ids: Collection[str] | None = None) -> Iterator[pa.Table]:
         """For this package: rows of `verdict_bits` whose blocks are in view."""
-        return self._read(VERDICT_BITS, columns, test_id=test_ids)
+        files = self.snapshot.files(MONTH_BITS) if test_ids and set(columns) <= set(MONTH_BITS.names) else []
+        months = texts({month for file in files for month in file.partitions})
+        is_merged = flags(pc.is_in(self.commits["month"], months)) & self.is_history & (self.layout.block >= 0)
+        merged = set(map(str, pc.unique(kept(self._stored, is_merged)["block"]).to_pylist()))
+        for rows in self._read(VERDICT_BITS, columns, self.layout.partitions - merged, test_id=test_ids):
+            yield kept(rows, ~np.isin(numbers(rows["block"]), self.layout.block[is_merged]))
+        if merged:
+            months = set(kept(self.commits, is_merged)["month"].to_pylist())
+            yield from self._read(MONTH_BITS, columns, months, test_id=test_ids)
 
     def has_results_since(self, day: date) -> Flags:
         """By position: it, or a commit that is stored with it, has a result of that day or a later one."""
@@ -122,9 +138,12 @@ class Timeline:
         """As the verdicts count them, apart from `commits`."""
         return sum(int(numbers(rows["results"]).sum()) for rows in self.summaries("results"))
 
-    def _read(self, table: Table, columns: Sequence[str], **among: Collection[str] | None) -> Iterator[pa.Table]:
+    def _read(
+        self, table: Table, columns: Sequence[str], partitions: set[str] | None = None, **among: Collection[str] | None
+    ) -> Iterator[pa.Table]:
         """In parts, with `block` as its number. The first is empty, so that a table with no rows still has columns."""
-        schema, partitions = projected(table, ["block", *columns]), self.layout.partitions
+        schema = projected(table, ["block", *columns])
+        partitions = self.layout.partitions if partitions is None else partitions
         wanted = {name: texts(values) for name, values in among.items() if values is not None}
         # No file has a row among no values.
         stored = self.snapshot.files(table) if all(map(len, wanted.values())) else []
@@ -135,5 +154,12 @@ class Timeline:
             rows = pa.Table.from_batches(part)
             for name, values in wanted.items():
                 rows = rows.filter(pc.is_in(rows[name], values))
-            block = self.layout.block_of(rows)
+            block = self.layout.block_of(rows := _by_block(rows) if table is MONTH_BITS else rows)
             yield kept(rows.set_column(0, "block", longs(block)), block >= 0)
+
+
+def _by_block(rows: pa.Table) -> pa.Table:
+    """Turn rows of `month_bits` back into those of `verdict_bits`."""
+    row = pc.list_parent_indices(rows["block"].combine_chunks())
+    columns = [rows[name].take(row) if name in TEST else pc.list_flatten(rows[name]) for name in rows.column_names]
+    return pa.Table.from_arrays(columns, rows.column_names)

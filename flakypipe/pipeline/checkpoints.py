@@ -13,7 +13,17 @@ from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.release import DataFile
 
 # Raise a step's version when the same input would give other rows. A test fails if that is forgotten.
-VERSIONS = {"fold": 5, "rules": 1, "totals": 1, "judge": 6, "failures": 3, "builds": 1, "quotes": 2, "events": 3}
+VERSIONS = {
+    "fold": 5,
+    "rules": 1,
+    "totals": 1,
+    "months": 1,
+    "judge": 6,
+    "failures": 3,
+    "builds": 1,
+    "quotes": 2,
+    "events": 3,
+}
 
 
 @dataclass(frozen=True)

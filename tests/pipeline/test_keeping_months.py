@@ -7,9 +7,10 @@ from datetime import date, timedelta
 
 import pytest
 
-from flakypipe.history import CLOSED_TABLES
+from flakypipe.history import CLOSED_TABLES, MONTH_BITS
 from flakypipe.history.months import Months
 from flakypipe.history.packing import NON_PASSING, VERDICT_BITS
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline import checkpoints
 from flakypipe.pipeline.audit.results import CheckResults
 from flakypipe.pipeline.context import Context
@@ -164,6 +165,34 @@ def test_the_files_of_unchanged_months_are_kept_and_not_audited_again(nights, ta
     findings = CheckResults.validate_json(last.draft.store.read(validation_key(last.draft.release.release_id)))
     audited = {finding.rows for finding in findings if finding.suite == table.name}
     assert audited == {last.draft.count(table) - sum(file.rows for file in kept)}
+
+
+def test_a_closed_month_of_several_blocks_is_merged_once_and_answers_as_its_blocks_do(tmp_path):
+    chance = random.Random(3)
+    spelled = {name: chance.choices(["P", "F", "FP", "S", "."], k=280) for name in ("a.T::x", "b.T::y", "c.T::z")}
+    write_csv(tmp_path / "source/results.csv", results_of(spelled, hours_apart=8))
+
+    def night(day):
+        context = run_pipeline(tmp_path / "source", tmp_path / "warehouse", day, until="classify", tests_per_task=2)
+        context.warehouse.publish(context.draft.release)
+        for view in (range(280), range(70, 200)):
+            with_months, without = (
+                Timeline.of(draft_on(context.draft, left_out)).only(view) for left_out in ((), [MONTH_BITS])
+            )
+            assert answers(with_months) == answers(without) != []
+        return context.draft.files(MONTH_BITS)
+
+    def answers(history):
+        parts = history.summaries("test_id", "ran", "passing", "flaky", "failed", test_ids=["a.T::x", "c.T::z"])
+        return sorted(tuple(row.values()) for part in parts for row in part.to_pylist())
+
+    first = night("2026-05-31")
+    assert {file.partitions for file in first} == {("2026-03",), ("2026-04",)}
+    assert night("2026-06-01") == first
+    write_csv(
+        tmp_path / "source/late.csv", results_of({"a.T::x": "F"}, start=START + timedelta(days=40), commit="late")
+    )
+    assert {file.partitions for file in night("2026-06-01") if file not in first} == {("2026-04",)}
 
 
 def test_a_stage_that_runs_twice_on_the_first_night_keeps_nothing_of_its_own(tmp_path):

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from flakypipe.config import Settings
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.packages import Shard
-from flakypipe.history import CLOSED_TABLES, HISTORY_TABLES
-from flakypipe.history.months import Months, first_open_month, month_digests
+from flakypipe.history import CLOSED_TABLES, HISTORY_TABLES, MONTH_BITS
+from flakypipe.history.months import Months, blocks_to_merge, first_open_month, month_bits, month_digests
 from flakypipe.history.renames import presence_of, removed_tests, with_absences
 from flakypipe.history.summaries import matched_settings
 from flakypipe.history.timeline import Timeline
@@ -58,6 +58,7 @@ def classify(context: Context) -> None:
 
     months = _restore_months(context)
     context.in_shards(partial(condense_shard, base=context.base.only(CLOSED_TABLES), months=months))
+    _merge_closed_months(context, months.open_from)
     method.apply_rules(context, months.unchanged, months.read_from)
     context.draft.put(REMOVED_TESTS, removed_tests(context.draft))
     note_idle_settings(context.draft, context.settings)
@@ -79,6 +80,16 @@ def _restore_months(context: Context) -> Months:
     held = (month for month, key in totals.earlier_keys.items() if key == totals.key(before(month)))
     read_from = next((month for month in held if month <= open_from), "")
     return Months(frozenset(unchanged), open_from, read_from)
+
+
+def _merge_closed_months(context: Context, open_from: str) -> None:
+    blocks = blocks_to_merge(Timeline.of(context.draft), open_from)
+    new = sorted(blocks.keys() - Checkpoints(context, "months").restore([MONTH_BITS], blocks))
+    context.run([(partial(_merge_month, month), shard) for month in new for shard in context.shards])
+
+
+def _merge_month(month: str, draft: Draft) -> None:
+    draft.add(MONTH_BITS, month_bits(Timeline.of(draft), month), (month,))
 
 
 def condense_shard(draft: Draft, base: Snapshot, months: Months) -> None:
