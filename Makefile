@@ -27,10 +27,10 @@ demo: install
 	$(BIN)/flakypipe demo
 
 test: install
-	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 test-slow: install
-	$(BIN)/pytest -m slow --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

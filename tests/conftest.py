@@ -17,6 +17,8 @@ collect_less_often()
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A worker takes a file at a time, so that the fixtures of a module are made once."""
+    # The local stack takes minutes. If it began last, the other worker would have nothing to do meanwhile.
+    items.sort(key=lambda item: item.path.stem != "test_stack")
     for item in items:
         item.add_marker(pytest.mark.xdist_group(item.path.stem))
 

@@ -31,7 +31,7 @@ def order_commits(batches: pd.DataFrame, commits: pd.DataFrame, as_of: date) -> 
     ordered = known[known["time"] < _end_of(as_of)].sort_values(["time", "given", "commit"], na_position="last")
     return ordered.assign(
         position=ordered.groupby("is_history").cumcount(),
-        month=ordered["time"].dt.strftime("%Y-%m"),
+        month=ordered["time"].dt.tz_localize(None).to_numpy("M8[M]").astype(str),
         is_listed=ordered["listed_at"].notna(),
         results=ordered["results"].fillna(0).astype("int64"),
     )[[*COMMIT_KEY, "position", "time", "month", "is_listed", "results"]]

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.exports.dataset.export import Export
-from flakypipe.pipeline.audit.structure import key_digests, key_suite, structure_suite
+from flakypipe.pipeline.audit.structure import columns_check, key_digests, key_suite, structure_suite
 from flakypipe.pipeline.audit.validation import Check, CheckSuite
 from flakypipe.tables.dataset import EXPORT_PSEUDONYM_PATTERN, RARE, SPLITS, TASKS, TRAIT_NAMES, Field
 
@@ -19,6 +19,7 @@ def export_suites(export: Export) -> Iterator[CheckSuite]:
     for task in TASKS:
         table, rows = task.table(export.profile), pa.concat_tables(export.tables[task.name].values())
         suite = structure_suite(table, rows)
+        suite.checks.append(columns_check(table))
         if is_shareable and len(suite.rows):
             suite.checks.extend(check for field in task.fields(export.profile) for check in _form_checks(field))
         yield suite

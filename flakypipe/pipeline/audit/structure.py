@@ -17,7 +17,7 @@ HAS_ITS_COLUMNS = "has the declared columns"
 
 
 def structure_suite(table: Table, rows: pa.Table) -> CheckSuite:
-    checks = [_columns_check(table)]
+    checks = []
     if len(rows):
         checks += [check for column in table.columns for check in _column_checks(column)]
         texts = (column.name for column in table.columns if column.is_free_text and column.name in rows.column_names)
@@ -42,11 +42,11 @@ def misshapen_suite(table: Table, schemas: Iterable[pa.Schema]) -> CheckSuite | 
     for schema in schemas:
         held = [each.name if declared.get(each.name) == each.type else f"{each.name}: {each.type}" for each in schema]
         if held != table.names:
-            return CheckSuite(table.name, pd.DataFrame(columns=held), [_columns_check(table)])
+            return CheckSuite(table.name, pd.DataFrame(columns=held), [columns_check(table)])
     return None
 
 
-def _columns_check(table: Table) -> Check:
+def columns_check(table: Table) -> Check:
     return Check(HAS_ITS_COLUMNS, gxe.ExpectTableColumnsToMatchOrderedList(column_list=table.names))
 
 
