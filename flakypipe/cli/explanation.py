@@ -21,8 +21,9 @@ from flakypipe.history.breakages import Breakage, Breakages, running_tests, trou
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_breakage, format_cost, format_mark, listed, message_of
 from flakypipe.history.owners import Owners
-from flakypipe.history.record import Record, Row
+from flakypipe.history.record import Record
 from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import Row
 from flakypipe.warehouse.release import Release
 
 _MARKS_PER_LINE = 100

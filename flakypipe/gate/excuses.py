@@ -14,8 +14,9 @@ from flakypipe.gate.findings import Finding, Label
 from flakypipe.gate.main_line import BaseVerdict
 from flakypipe.gate.messages import are_among, messages_of
 from flakypipe.gate.quarantine import Quarantine
-from flakypipe.gate.tables import Row, has_flaked
+from flakypipe.gate.tables import has_flaked
 from flakypipe.readers.reports.folding import FoldedTest
+from flakypipe.tables.declaration import Row
 
 _SHORT_ID = 12
 # What JUnit, Gradle and Mocha call a failure that takes the place of a class's or a suite's tests.

@@ -19,9 +19,10 @@ from flakypipe.gate.findings import Finding, Label
 from flakypipe.gate.main_line import BaseVerdict, MainLine
 from flakypipe.gate.quarantine import Quarantine, flakes_like
 from flakypipe.gate.rates import Tally
-from flakypipe.gate.tables import Row, damage_as_storage_error, fresh_tables, has_flaked, rows_by_test
+from flakypipe.gate.tables import damage_as_storage_error, fresh_tables, has_flaked, rows_by_test
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.storage import open_store
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.judged import TESTS
 from flakypipe.warehouse import Snapshot
 

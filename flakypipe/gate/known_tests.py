@@ -20,9 +20,10 @@ from flakypipe.experiments.runs import Test
 from flakypipe.gate.history import History
 from flakypipe.gate.known_flakes import polluters
 from flakypipe.gate.main_line import MainLine
-from flakypipe.gate.tables import Row, has_flaked, rows_by_test
+from flakypipe.gate.tables import has_flaked, rows_by_test
 from flakypipe.readers.reports import Case
 from flakypipe.storage import open_store
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.flakes import FLAKE_SIGNATURES
 from flakypipe.tables.judged import TESTS
 from flakypipe.warehouse import Snapshot

@@ -12,10 +12,11 @@ from flakypipe.core.privacy import mask_name
 from flakypipe.core.signatures import as_stored, signature
 from flakypipe.experiments.runs import Test, fold_only
 from flakypipe.gate.messages import messages_of
-from flakypipe.gate.tables import Row, rows_by_test
+from flakypipe.gate.tables import rows_by_test
 from flakypipe.history.timeline import Timeline
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.storage import Store
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.judged import FAILURES
 from flakypipe.warehouse import Snapshot
 

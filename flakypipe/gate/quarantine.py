@@ -12,8 +12,9 @@ from flakypipe.core.text import counted
 from flakypipe.experiments.runs import Test
 from flakypipe.gate.findings import Finding, Label
 from flakypipe.gate.messages import messages_of
-from flakypipe.gate.tables import Row, rows_by_test
+from flakypipe.gate.tables import rows_by_test
 from flakypipe.readers.reports.folding import FoldedTest
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, QUARANTINE
 from flakypipe.warehouse import Snapshot
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,10 +11,8 @@ from flakypipe.config import Settings
 from flakypipe.core.arrow import texts
 from flakypipe.errors import StorageError
 from flakypipe.experiments.runs import Test
-from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.declaration import TEST, Row, Table
 from flakypipe.warehouse import Snapshot, Warehouse
-
-Row = dict[str, Any]
 
 
 def fresh_tables(settings: Settings, day: date) -> Snapshot:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +15,11 @@ from flakypipe.core.arrow import Ints, flags, kept, longs, numbers, texts
 from flakypipe.core.outcomes import MARKS, NO_FAILURE, Outcome
 from flakypipe.history.arrays import pair
 from flakypipe.history.timeline import Timeline
-from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.declaration import TEST, Row, Table
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import BUILD_FAILURES, FAILURES, SUSPECTS, TESTS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.warehouse import Snapshot
-
-Row = dict[str, Any]
 
 # Counted back from the newest run, so that a quiet week hides nothing. A whole variant may run only weekly.
 STILL_RUNS_WITHIN, _VARIANT_RUNS_WITHIN = timedelta(days=3), timedelta(days=8)

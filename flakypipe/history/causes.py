@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from flakypipe.config import Settings
 from flakypipe.core.diagnoses import Found, Kind, latest_cause
-from flakypipe.history.breakages import Row
 from flakypipe.history.formatting import format_onset
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.flakes import FLAKE_ONSETS
 from flakypipe.tables.inputs import DIAGNOSES
 from flakypipe.warehouse import Snapshot

@@ -7,7 +7,8 @@ from flakypipe.core.marks import Mark
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.signatures import is_withheld
 from flakypipe.core.text import counted, duration, named
-from flakypipe.history.breakages import Breakage, Row, Suspect, troubled_runs
+from flakypipe.history.breakages import Breakage, Suspect, troubled_runs
+from flakypipe.tables.declaration import Row
 
 _NAMES_SHOWN, _SUSPECTS_SHOWN, _RUNS_SHOWN, _LONGEST_LINE = 5, 3, 3, 500
 

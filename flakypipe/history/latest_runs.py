@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import Flags, Ints
 from flakypipe.core.outcomes import NOT_STARTED, UNFINISHED, Outcome
 from flakypipe.history.arrays import extreme_by
-from flakypipe.history.numbering import rows_in
+from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
@@ -36,7 +36,7 @@ def latest_runs(history: Timeline, tests: pa.Table, failures: pa.Table) -> tuple
     recent = history.only(span)
     rows = pa.concat_tables(recent.summaries(*TEST, "ran", "passing", "failed"))
     non_passing = pa.concat_tables(recent.non_passing(verdicts=[*UNFINISHED, *NOT_STARTED]))
-    of_rows, test, of_failures = rows_in(tests, rows, non_passing, failures)
+    of_rows, test, of_failures = map(Names(tests).row, (rows, non_passing, failures))
     verdicts, position = Verdicts.among(recent, rows, of_rows, len(tests)), non_passing["position"].to_numpy()
 
     def latest(kinds: list[Outcome]) -> Ints:

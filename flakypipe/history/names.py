@@ -41,14 +41,17 @@ class Names:
         )
         return np.asarray(self._keys.get_indexer(pd.Index(pair(ids, variants))))
 
+    def row(self, rows: pa.Table) -> Array:
+        """Return where each test is in the rows that were numbered, which held it once; -1 if they did not."""
+        return np.append(np.argsort(self.of_rows), -1)[self.number(rows)]
+
 
 def under_new_ids(rows: pa.Table, moves: pa.Table) -> pa.Table:
     """The rows of tests that were moved take their new id."""
     if not len(moves) or not len(rows):
         return rows
-    moved = Names(moves)
-    row = moved.number(rows)
-    new_id = moves[NEW_ID].take(np.argsort(moved.of_rows)).take(pa.array(row, mask=row < 0)).cast(rows["test_id"].type)
+    row = Names(moves).row(rows)
+    new_id = moves[NEW_ID].take(pa.array(row, mask=row < 0)).cast(rows["test_id"].type)
     return rows.set_column(rows.column_names.index("test_id"), "test_id", pc.coalesce(new_id, rows["test_id"]))
 
 

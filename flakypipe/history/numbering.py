@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Ints
 
@@ -27,17 +26,6 @@ class Numbering:
         encoded = pa.chunked_array([self.values, *column.cast(self.values.type).chunks]).dictionary_encode()
         self.values = encoded.chunks[-1].dictionary
         return np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.int64)[known:]
-
-
-def rows_in(tests: pa.Table, *others: pa.Table) -> list[Ints]:
-    """For each row of each other table, its test's row in `tests`, or -1. One look-up, since hashing is the cost."""
-
-    def keys(rows: pa.Table) -> pa.ChunkedArray:
-        return pc.binary_join_element_wise(rows["test_id"], rows["variant"], "\0").cast(pa.large_string())
-
-    wanted = pa.chunked_array([chunk for rows in others for chunk in keys(rows).chunks], pa.large_string())
-    found = pc.index_in(wanted, keys(tests)).fill_null(-1).to_numpy().astype(np.int64)
-    return np.split(found, np.cumsum([len(rows) for rows in others])[:-1])
 
 
 def in_large_chunks(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:

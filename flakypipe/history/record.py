@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +14,9 @@ from flakypipe.core.outcomes import Outcome
 from flakypipe.errors import FlakypipeError
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
-from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.declaration import TEST, Row, Table
 from flakypipe.tables.flakes import FLAKE_SIGNATURES, NEXT_RUNS, QUARANTINE
 from flakypipe.tables.judged import FAILURES, TESTS
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

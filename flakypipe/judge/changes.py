@@ -9,16 +9,20 @@ from flakypipe.history.arrays import Array, spread
 from flakypipe.judge.history import Codebase
 
 
+def are_prose(paths: "pd.Index[str]", tests: pd.DataFrame) -> Array:
+    """A page whose examples are run is a test. `tests` has `test_id` and `file`."""
+    is_page = np.fromiter(map(is_prose, paths), bool)
+    if not is_page.any():
+        return is_page
+    holders = pd.concat([tests["file"], tests["test_id"].str.replace("::.*", "", regex=True)])
+    return np.asarray(is_page & ~paths.isin(holders.unique()))
+
+
 class Changes:
     def __init__(self, codebase: Codebase) -> None:
         path, paths = pd.factorize(codebase.changes["path"].astype(str))
-        is_page = np.fromiter(map(is_prose, paths), bool)
-        if is_page.any():
-            # A page whose examples are run is a test.
-            holders = pd.concat([codebase.tests["file"], codebase.tests["test_id"].str.replace("::.*", "", regex=True)])
-            is_page = is_page & ~paths.isin(holders.unique())
         position, self._commits = codebase.changes["position"].to_numpy(), len(codebase.commits)
-        is_code = ~is_page[path]
+        is_code = ~are_prose(paths, codebase.tests)[path]
         self.of_code = codebase.changes[is_code]
         self._files = csr_array(
             (np.ones(is_code.sum()), (position[is_code], path[is_code])), (self._commits, len(paths))

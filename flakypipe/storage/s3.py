@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import boto3
+import botocore.session
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import (
@@ -26,6 +27,7 @@ from botocore.exceptions import (
     NoCredentialsError,
     ResponseStreamingError,
 )
+from botocore.loaders import create_loader
 
 from flakypipe.errors import StorageError, UnreadableObject, WriteConflict
 from flakypipe.storage.store import Entry, PartialCopy, Store
@@ -43,6 +45,8 @@ _NO_EXTRA_CHECKSUMS = Config(request_checksum_calculation="when_required", respo
 _IN_FLIGHT, _SMALL_BYTES = 16, 8 * 2**20
 _TAIL_BYTES, _TAILS_KEPT, _GAP_BYTES, _TRIES = 2**20, 128, 2**17, 3
 _CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=2 * _IN_FLIGHT)
+# Sessions share these, since parsing them is most of the time that a new client takes.
+_SERVICE_DESCRIPTIONS = create_loader()
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CONFLICTS = {"PreconditionFailed", "NoSuchKey"}
@@ -62,7 +66,14 @@ _OBJECT_FAULTS = {
 @cache
 def _executor_client(**connection: Any) -> "S3Client":
     """Each task gets a new copy of the store, and making a client takes longer than many a task."""
-    return _new_client(boto3.Session(), **connection)
+    return _new_client(_new_session(), **connection)
+
+
+def _new_session() -> boto3.Session:
+    """Each looks up the credentials and the endpoint anew."""
+    session = botocore.session.get_session()
+    session.register_component("data_loader", _SERVICE_DESCRIPTIONS)
+    return boto3.Session(botocore_session=session)
 
 
 def _new_client(session: boto3.Session, **connection: Any) -> "S3Client":
@@ -113,7 +124,7 @@ class S3Store(Store):
 
     @cached_property
     def session(self) -> boto3.Session:
-        return boto3.Session()
+        return _new_session()
 
     @cached_property
     def client(self) -> "S3Client":

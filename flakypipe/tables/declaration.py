@@ -1,10 +1,13 @@
 """One declaration per table yields its schema, its structural checks, its place in the warehouse and its docs."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
 from flakypipe.core.outcomes import Outcome
+
+Row = dict[str, Any]
 
 TEXT = pa.string()
 INT = pa.int32()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 import pyarrow as pa
 
 from flakypipe.storage import Store
-from flakypipe.tables.declaration import Table
+from flakypipe.tables.declaration import Row, Table
 from flakypipe.warehouse.files import FileWriter, projected, read_batches
 from flakypipe.warehouse.release import DataFile, Release
 
@@ -112,19 +112,22 @@ class Draft(Snapshot):
             raise LookupError(f"The {self.scope.stage} stage does not declare that it writes {table.name}.")
         self.release.tables[table.name] = list(files)
 
-    def put(self, table: Table, rows: pa.Table) -> None:
-        self.set_files(table, self.writer.write(table, [rows]))
+    def put(self, table: Table, rows: pa.Table | list[Row]) -> None:
+        self.set_files(table, self.writer.write(table, [_as_arrow(table, rows)]))
 
-    def add(self, table: Table, rows: pa.Table, partitions: tuple[str, ...] = ()) -> None:
+    def add(self, table: Table, rows: pa.Table | list[Row], partitions: tuple[str, ...] = ()) -> None:
         """Add the rows to the table as a new file, and keep its other files."""
         buckets = self.shard and (self.shard.buckets.start, self.shard.buckets.stop)
-        self.set_files(
-            table, [*self.files(table), *self.writer.write(table, [rows], partitions=partitions, buckets=buckets)]
-        )
+        written = self.writer.write(table, [_as_arrow(table, rows)], partitions=partitions, buckets=buckets)
+        self.set_files(table, [*self.files(table), *written])
 
     def note(self, text: str) -> None:
         if text not in self.release.notices:
             self.release.notices.append(text)
+
+
+def _as_arrow(table: Table, rows: pa.Table | list[Row]) -> pa.Table:
+    return pa.Table.from_pylist(rows, table.schema) if isinstance(rows, list) else rows
 
 
 def _may_hold(file: DataFile, shard: "Shard | None") -> bool:

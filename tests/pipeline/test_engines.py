@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -23,7 +24,8 @@ def with_odd_ids(rows):
     return [row | {"commit": f"c{ODD_TEXT[int(row['commit']) % len(ODD_TEXT)]}{row['commit']}"} for row in rows]
 
 
-@pytest.mark.parametrize(("seed", "judge"), [(5, "rule"), pytest.param(6, "model", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "judge"), [(5, "rule"), (6, "model")])
 def test_engines_agree_on_late_and_replaced_results_and_swap_warehouses(spark, tmp_path, seed, judge):
     history, draw, source = random_history(seed), random.Random(seed), tmp_path / "source"
     write_csv(source / "commits.csv", with_odd_ids(history.commits))
@@ -52,6 +54,14 @@ def test_engines_agree_on_late_and_replaced_results_and_swap_warehouses(spark, t
 def test_workers_publish_what_one_process_does(local_run, tmp_path, monkeypatch):
     monkeypatch.setattr(Embedded, "sized_for", lambda _: Embedded(cores=2))
     assert published_tables(run_pipeline(local_run.source, tmp_path, local_run.as_of).draft) == local_run.tables
+
+
+def test_stages_that_run_side_by_side_share_the_workers():
+    def workers():
+        return set(Embedded(cores=2).map(lambda _: os.getpid(), range(20)))
+
+    with ThreadPoolExecutor(2) as threads:
+        assert len(workers().union(threads.submit(workers).result(), threads.submit(workers).result())) <= 2
 
 
 def test_a_task_that_fails_or_dies_in_a_worker_gives_a_plain_error():

@@ -25,11 +25,11 @@ def s3_endpoint():
 @pytest.fixture
 def bucket(s3_endpoint, monkeypatch):
     """The s3:// address of a new, empty bucket."""
-    import boto3
+    from flakypipe.storage import open_store
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
     name = f"bucket-{uuid.uuid4().hex[:12]}"
-    boto3.Session().client("s3").create_bucket(Bucket=name)
+    open_store(f"s3://{name}").client.create_bucket(Bucket=name)
     return f"s3://{name}"
 
 

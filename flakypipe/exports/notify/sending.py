@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
 
 import apprise
 from apprise.plugins.custom_json import NotifyJSON
@@ -21,6 +20,7 @@ from flakypipe.core.text import counted
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
 from flakypipe.history.formatting import listed
 from flakypipe.storage import Store
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.news import EVENTS, EventKind
 from flakypipe.warehouse import Warehouse
 
@@ -82,7 +82,6 @@ class Receipts:
 
 log = logging.getLogger("flakypipe")
 
-Row = dict[str, Any]
 
 _PAUSES_S = (1, 3)
 _MOST_FAILURES_IN_A_ROW = 2

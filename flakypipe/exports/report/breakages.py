@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import Row, parts
+from flakypipe.exports.report.scan import parts
 from flakypipe.history.breakages import Breakage, Breakages
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.flakes import NEXT_RUNS
 from flakypipe.tables.inputs import CHANGES
 

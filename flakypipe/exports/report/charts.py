@@ -10,9 +10,9 @@ from markupsafe import Markup
 
 from flakypipe.core.text import counted
 from flakypipe.exports.backtest.result import Backtest
-from flakypipe.exports.report.scan import Row
 from flakypipe.exports.report.trends import RETRIED
 from flakypipe.exports.report.wording import percent, shown
+from flakypipe.tables.declaration import Row
 from flakypipe.warehouse.release import Release
 
 # The first three are from Okabe and Ito's palette for colour-blind readers. The page's styles use them too.

@@ -16,12 +16,12 @@ from flakypipe.exports.report.flakes import Flakes, read_flakes
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import Listing, read_listing
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import Row
 from flakypipe.exports.report.statuses import is_judged_by_model, read_statuses
 from flakypipe.exports.report.upkeep import Upkeep, read_backtest, read_upkeep
 from flakypipe.history.breakages import running_tests
 from flakypipe.history.causes import Causes
 from flakypipe.history.owners import Owners
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import PROJECT_STATUS, SCORECARD
 from flakypipe.warehouse import Snapshot

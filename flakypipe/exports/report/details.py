@@ -9,11 +9,11 @@ from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
 from flakypipe.core.text import counted, duration
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import STATUSES
-from flakypipe.exports.report.scan import Row
 from flakypipe.exports.report.wording import day, masked, percent, shown
 from flakypipe.history.breakages import troubled_runs
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_cost, format_mark
+from flakypipe.tables.declaration import Row
 
 _RUNS_SHOWN, _VARIANTS_SHOWN, _MARKS_SHOWN = 3, 40, 5
 

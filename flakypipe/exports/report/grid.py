@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from flakypipe.exports.report.histories import Mark
-from flakypipe.exports.report.scan import Row
 from flakypipe.history.breakages import Breakage
+from flakypipe.tables.declaration import Row
 
 Group = list[Row]
 

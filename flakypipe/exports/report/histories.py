@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import Ints
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import Row, first_of_each, parts, with_columns
+from flakypipe.exports.report.scan import first_of_each, parts, with_columns
 from flakypipe.history.breakages import keys_of
 from flakypipe.history.verdicts import read_verdicts
-from flakypipe.tables.declaration import TEST, Table
+from flakypipe.tables.declaration import TEST, Row, Table
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES
 from flakypipe.warehouse import Snapshot

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from flakypipe.core.marks import Mark
 from flakypipe.exports.report.breakages import ShownBreakages
-from flakypipe.exports.report.scan import Row, with_columns
+from flakypipe.exports.report.scan import with_columns
 from flakypipe.exports.report.statuses import first_true
 from flakypipe.history.owners import Owners
+from flakypipe.tables.declaration import Row
 
 UNOWNED = "(no owner)"
 # Worst first.

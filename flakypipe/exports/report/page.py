@@ -24,9 +24,9 @@ from flakypipe.exports.report.content import PageContent, gather
 from flakypipe.exports.report.grid import grid_bands
 from flakypipe.exports.report.histories import EVENTS_SHOWN, Mark
 from flakypipe.exports.report.listing import UNOWNED
-from flakypipe.exports.report.scan import Row
 from flakypipe.history.formatting import format_mark
 from flakypipe.storage import open_store
+from flakypipe.tables.declaration import Row
 from flakypipe.warehouse import Snapshot, Warehouse
 
 log = logging.getLogger("flakypipe")

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Ints, numbers
-from flakypipe.exports.report.scan import Row, with_columns
+from flakypipe.exports.report.scan import with_columns
 from flakypipe.history.breakages import failures_with_cause
 from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import Row
 from flakypipe.warehouse import Snapshot
 
 _LEAST_COMMITS, _MOST_COLUMNS, _MOST_TURNS = 60, 240, 600

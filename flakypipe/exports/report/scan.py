@@ -1,7 +1,6 @@
 """Go through tables of any size a batch at a time, keeping only what the page can show."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,8 +9,6 @@ from flakypipe.history.breakages import keys_of
 from flakypipe.tables.declaration import Table
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.files import projected
-
-Row = dict[str, Any]
 
 
 def parts(

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import OWNERS, Outcome
-from flakypipe.exports.report.scan import Row, parts, totals
+from flakypipe.exports.report.scan import parts, totals
 from flakypipe.history.timeline import Timeline
-from flakypipe.tables.declaration import TEST
+from flakypipe.tables.declaration import TEST, Row
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, FAILURES
 from flakypipe.tables.published import FAILED_ATTEMPTS, MONTHLY_TRANSITIONS, OUTCOMES

@@ -7,8 +7,9 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
-from flakypipe.exports.report.scan import Row, first_of_each, parts, with_columns
+from flakypipe.exports.report.scan import first_of_each, parts, with_columns
 from flakypipe.pipeline.audit.results import CheckResult, CheckResults
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.warehouse import Snapshot
 from flakypipe.warehouse.keys import validation_key

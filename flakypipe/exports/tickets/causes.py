@@ -19,12 +19,12 @@ from flakypipe.core.privacy import mask_id
 from flakypipe.core.signatures import is_withheld
 from flakypipe.core.text import counted, printable
 from flakypipe.errors import ConfigError
-from flakypipe.history.breakages import Row, troubled_runs
+from flakypipe.history.breakages import troubled_runs
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_cost, listed, message_of
 from flakypipe.history.owners import Owners
 from flakypipe.history.timeline import Timeline
-from flakypipe.tables.declaration import TEST
+from flakypipe.tables.declaration import TEST, Row
 from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import TESTS

@@ -53,7 +53,7 @@ def _write(partition: Partition, owners: Mapping[str, Sequence[str]], draft: Dra
         owner = " ".join(sorted({name for test_id in event.test_ids for name in owners.get(test_id, ())}))
         text = "\n".join(printable(mask_text(line)) for line in event.lines)
         rows[event_id] = vars(event) | {"event_id": event_id, "owner": mask_text(owner), "text": mask_text(text)}
-    draft.add(EVENTS, pa.Table.from_pylist(list(rows.values()), EVENTS.schema), (partition.name,))
+    draft.add(EVENTS, list(rows.values()), (partition.name,))
 
 
 def _owners(draft: Draft, settings: Settings, test_ids: Collection[str]) -> dict[str, Sequence[str]]:

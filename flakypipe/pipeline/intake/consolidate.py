@@ -53,7 +53,7 @@ def _keep_titles(draft: Draft, commits: pa.Table, publishes_text: bool) -> None:
         {"commit": commit, "title": mask_text(title) if publishes_text else "", "pull_request": pull_request_in(title)}
         for commit, title in zip(titles["commit"].to_pylist(), titles["title_min"].to_pylist(), strict=True)
     ]
-    draft.put(COMMIT_TITLES, pa.Table.from_pylist(rows, COMMIT_TITLES.schema))
+    draft.put(COMMIT_TITLES, rows)
 
 
 def _keep_authors(draft: Draft, commits: pa.Table, anonymizer: Anonymizer | None) -> None:
@@ -112,11 +112,11 @@ def keep_marks(draft: Draft, settings: Settings) -> None:
     last_day = release.as_of if len(counted_batches(draft, READ_RESULTS).filter(is_later)) else date.max
     marks = (Mark(**row) for rows in counted_rows(draft, READ_MARKS, MARKS) for row in rows.to_pylist())
     kept = dict.fromkeys(mark.renamed(settings.aliases) for mark in marks if mark.marked_at.date() <= last_day)
-    draft.put(MARKS, pa.Table.from_pylist(list(map(asdict, kept)), MARKS.schema))
+    draft.put(MARKS, list(map(asdict, kept)))
     found = [
         row | {"test_id": settings.aliases.get(row["test_id"], row["test_id"])}
         for rows in counted_rows(draft, READ_DIAGNOSES, DIAGNOSES)
         for row in rows.to_pylist()
         if row["found_at"].date() <= last_day
     ]
-    draft.put(DIAGNOSES, pa.Table.from_pylist(found, DIAGNOSES.schema))
+    draft.put(DIAGNOSES, found)

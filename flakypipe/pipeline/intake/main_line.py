@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.hashes import full_names
 from flakypipe.readers.uploads.manifest import FIRST_SHALLOW_POSITION, GIT_KEY
+from flakypipe.tables.declaration import Row
 from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_CHANGES, READ_COMMITS
 from flakypipe.warehouse import Draft
 from flakypipe.warehouse.counted import counts, with_commit_names
@@ -84,8 +84,6 @@ def _repositories(uploads: Sequence[UploadMarks]) -> list[list[UploadMarks]]:
 def _known_of(group: Sequence[UploadMarks]) -> set[str]:
     return {kind for upload in group for kind in ("root", "origin") if getattr(upload, kind)}
 
-
-Row = dict[str, Any]
 
 _RUN_KEY = re.compile(r"(?:.*/)?uploads/[^/]+/[0-9a-f]{32}\.tar\.gz")
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.text import counted
@@ -76,7 +75,7 @@ def account_for(damage: Damage, draft: Draft, accept_loss: bool) -> None:
     for row in gone:
         row["rows_read"] -= damage.rows[row["read_id"]]
     if gone:
-        draft.put(LEDGER, pa.Table.from_pylist(ledger, LEDGER.schema))
+        draft.put(LEDGER, ledger)
     draft.note(
         f"{named} could not be read, " + (f"and {counted(lost, 'row')} lost." if lost else "and nothing was lost.")
     )
@@ -120,4 +119,4 @@ def _forget(draft: Draft, keys: list[str], damage: Damage) -> None:
             damage.rows[row["read_id"]] = damage.rows.get(row["read_id"], 0) + row["rows"]
     # No reading has this digest, so each is read again if it is still there.
     rows = [row | {"reading": ""} if row["read_id"] in touched else row for row in draft.read(LEDGER).to_pylist()]
-    draft.put(LEDGER, pa.Table.from_pylist(rows, LEDGER.schema))
+    draft.put(LEDGER, rows)

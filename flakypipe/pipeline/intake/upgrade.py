@@ -27,12 +27,12 @@ def fill_new_columns(context: Context) -> None:
     of_reports = {batch_id: time for of_file in found for batch_id, time in of_file.items()}
     received = {row["read_id"]: time for row in batches if (time := of_reports.get(row["batch_id"]))}
     rows = [row | {"is_report": row["batch_id"] in of_reports} for row in batches]
-    draft.put(BATCHES, pa.Table.from_pylist(rows, BATCHES.schema))
+    draft.put(BATCHES, rows)
     rows = [
         row | {"received_at": row["received_at"] or received.get(row["read_id"], row["read_at"])}
         for row in ledger.to_pylist()
     ]
-    draft.put(LEDGER, pa.Table.from_pylist(rows, LEDGER.schema))
+    draft.put(LEDGER, rows)
 
 
 def mask_again(context: Context) -> set[DataFile]:

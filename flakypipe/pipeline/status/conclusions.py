@@ -35,7 +35,7 @@ from flakypipe.pipeline.status.quarantine import (
     quarantine,
     quarantine_candidates,
     quarantine_periods,
-    without_fixed,
+    with_fixes,
 )
 from flakypipe.pipeline.status.rates import DECIMALS
 from flakypipe.pipeline.traits import flakes_by_file, flakes_by_trait
@@ -176,8 +176,8 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
     open_failures, history = failures.filter(pc.field("fixed_commit").is_null()), Timeline.of(with_guests)
     verdicts = own_rows(draft, verdicts.append_column("reported_id", verdicts["test_id"]), moves)
     settled = Flakes(history, verdicts, moves)
-    replayed = quarantine_periods(settled.rows, rules)
-    held = held_on_evidence(replayed).join(settled.names.table().to_pandas(), on="test")
+    replayed = with_fixes(quarantine_periods(settled.rows, rules), settled.names.table(), draft.read(MARKS))
+    held = held_on_evidence(replayed[replayed["fixed_at"].isna()]).join(settled.names.table().to_pandas(), on="test")
     tests, held = _tests(draft.read(judged.RULE_TESTS), with_guests, verdicts, open_failures, held)
     draft.add(judged.TESTS, tests)
     draft.add(flakes.FLAKE_ONSETS, flake_onsets(history, tests, settled))
@@ -191,7 +191,7 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
         message_groups(messages_of_tests(verdicts, since)),
         bisection_tests(candidates.to_pandas()),
         flakes_by_file(tests),
-        entries_and_releases(settled, replayed, draft.read(MARKS)),
+        entries_and_releases(replayed, settled.passes),
     )
 
 
@@ -205,12 +205,11 @@ def _tests(
         test = names.number(rows)
         return rows.select(columns).append_column("test", [test]).filter(test >= 0)
 
-    facts = numbered(verdicts, *_VERDICT_FACTS, "reason")
     tallies = Tallies(Timeline.of(snapshot, with_others=True), names, since, moves_of(snapshot))
     held = held.assign(test=names.number(pa.Table.from_pandas(held[list(TEST)]))).drop(columns=list(TEST))
     tests = tests.take(np.argsort(names.of_rows))
-    held = without_fixed(held[held["test"] >= 0], facts, tests, snapshot.read(MARKS))
-    recent = facts.filter(pc.field("last_result_at") >= since).to_pandas()
+    held = held[held["test"] >= 0]
+    recent = numbered(verdicts.filter(pc.field("last_result_at") >= since), *_VERDICT_FACTS, "reason").to_pandas()
     failing = numbered(open_failures, "cause", "reason").to_pandas()
     gone = numbered(snapshot.read(flakes.REMOVED_TESTS), flakes.NEW_ID, "missed").to_pandas()
     return with_health(tests, tallies, recent, failing, held, gone), held

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import betaln, logsumexp
 
-from flakypipe.core.edits import Edits, is_prose, plain_path
+from flakypipe.core.edits import Edits, plain_path
 from flakypipe.history.arrays import Array, pair
 from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
+from flakypipe.judge.changes import are_prose
 from flakypipe.pipeline.status.quarantine import Flakes
 from flakypipe.tables.flakes import FLAKE_ONSETS
 from flakypipe.tables.inputs import CHANGES
@@ -38,7 +39,8 @@ def flake_onsets(history: Timeline, tests: pa.Table, flakes: Flakes) -> pa.Table
     changed_at, paths = changes["position"].to_numpy(), changes["path"].combine_chunks().dictionary_encode()
     names, path = paths.dictionary.to_pylist(), paths.indices.to_numpy()
     edits, usual_odds = Edits(names), np.ones(len(commits))
-    usual_odds[np.setdiff1d(changed_at, changed_at[~np.array(list(map(is_prose, names)), bool)[path]])] = _IF_PROSE
+    is_page = are_prose(pd.Index(names), tests.select(["test_id", "file"]).to_pandas(types_mapper=pd.ArrowDtype))
+    usual_odds[np.setdiff1d(changed_at, changed_at[~is_page[path]])] = _IF_PROSE
     plain_names = pd.Index(map(plain_path, names))
 
     def rows_of(number: int, rows: Array, onset: int) -> Iterator[dict[str, Any]]:

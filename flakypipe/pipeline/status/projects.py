@@ -51,7 +51,7 @@ def assess_projects(context: Context) -> None:
         {"project": name, "commit": newest} | _status([shard[name] for shard in shards], in_window)
         for name in projects or _EVERYTHING
     ]
-    draft.put(PROJECT_STATUS, pa.Table.from_pylist(rows, PROJECT_STATUS.schema))
+    draft.put(PROJECT_STATUS, rows)
     for row in (row for row in rows if projects and not row["tests"]):
         draft.note(f"No test matches the patterns of the project {row['project']}.")
 

@@ -16,11 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config.night import JudgingSettings
-from flakypipe.core.marks import Kind, Mark, latest_mark
+from flakypipe.core.marks import Kind, Mark
 from flakypipe.core.patterns import matches_any
 from flakypipe.history.arrays import Array, pair
 from flakypipe.history.names import Names, clean_passes
 from flakypipe.history.timeline import Timeline
+from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import LONG, TEST, TEXT, TIME
 
 # A failure that is still open may yet prove real: it is no evidence, and must not teach anyone to excuse its message.
@@ -82,40 +83,26 @@ def held_on_evidence(periods: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def without_fixed(held: pd.DataFrame, verdicts: pa.Table, tests: pa.Table, marks: pa.Table) -> pd.DataFrame:
-    """A test that is marked as fixed stays out until it flakes again. `tests` is in order of name."""
-    if not (fixes := _fixes(marks)):
-        return held
-    latest = verdicts.filter(IS_SETTLED_FLAKE).group_by("test").aggregate([("last_result_at", "max")]).to_pydict()
-    flaked_at = dict(zip(latest["test"], latest["last_result_at_max"], strict=True))
-    names = tests.select(TEST).take(held["test"].to_numpy()).to_pylist()
-    found = (latest_mark(fixes, [Kind.FIXED], **name) for name in names)
-    is_held = [not fix or flaked_at[test] > fix.marked_at for test, fix in zip(held["test"], found, strict=True)]
-    return held[np.array(is_held, bool)]
+def with_fixes(periods: pd.DataFrame, tests: pa.Table, marks: pa.Table) -> pd.DataFrame:
+    """Add each flake's test, and as `fixed_at` the first mark of a fix that followed. Only a later flake holds it."""
+    rows = periods[periods["position"] >= periods["entry"]].join(tests.to_pandas(), on="test")
+    rows, names = rows.assign(fixed_at=pd.Series(dtype="M8[us, UTC]")), rows.drop_duplicates("test")
+    fixes = marks.filter(pc.field("kind") == Kind.FIXED.value).sort_by([("marked_at", "descending")])
+    for mark in (Mark(**row) for row in fixes.to_pylist()):
+        covered = [test for test, *name in names[["test", *TEST]].to_numpy() if mark.covers(*name)]
+        rows.loc[rows["test"].isin(covered) & (rows["last_result_at"] <= mark.marked_at), "fixed_at"] = mark.marked_at
+    return rows
 
 
-def entries_and_releases(flakes: Flakes, replayed: pd.DataFrame, marks: pa.Table) -> pa.Table:
-    """Return a row of `PERIODS` for each time that evidence held a test."""
-    held = replayed[replayed["position"] >= replayed["entry"]]
-    held = held.join(flakes.names.table().to_pandas(), on="test").assign(fixed_at=pd.Series(dtype="M8[us, UTC]"))
-    # A mark ends a period, and the next flake starts another.
-    fixes = sorted(_fixes(marks), key=lambda mark: mark.marked_at, reverse=True)
-    marked = held[held["test_id"].isin([mark.test_id for mark in fixes])]
-    for mark in fixes:
-        earlier = marked[(marked["test_id"] == mark.test_id) & (marked["last_result_at"] <= mark.marked_at)]
-        is_covered = np.array([mark.covers(*test) for test in earlier[list(TEST)].to_numpy()], bool)
-        held.loc[earlier.index[is_covered], "fixed_at"] = mark.marked_at
+def entries_and_releases(held: pd.DataFrame, passes: Verdicts) -> pa.Table:
+    """Return a row of `PERIODS` for each time that evidence held a test. `held` is as `with_fixes` gives it."""
     periods = held.groupby(["period", "fixed_at"], dropna=False)
     held = held.assign(
         entry=periods["position"].transform("first"), reported_id=periods["reported_id"].transform("first")
     )
     last = held.drop_duplicates(["period", "fixed_at"], keep="last")
-    end = flakes.passes.position_of(last["test"].to_numpy(), (last["clean"] + last["demanded"]).to_numpy() - 1)
+    end = passes.position_of(last["test"].to_numpy(), (last["clean"] + last["demanded"]).to_numpy() - 1)
     return pa.Table.from_pandas(last.assign(end=end), PERIODS, preserve_index=False)
-
-
-def _fixes(marks: pa.Table) -> list[Mark]:
-    return [Mark(**row) for row in marks.filter(pc.field("kind") == Kind.FIXED.value).to_pylist()]
 
 
 @dataclass(frozen=True)

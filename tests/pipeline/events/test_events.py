@@ -5,7 +5,7 @@ import pytest
 from flakypipe.history.renames import moves_of
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events.recording import record_events
-from flakypipe.pipeline.status.quarantine import Flakes, entries_and_releases, quarantine_periods
+from flakypipe.pipeline.status.quarantine import Flakes, entries_and_releases, quarantine_periods, with_fixes
 from flakypipe.tables.flakes import JUDGED_VERDICTS, QUARANTINE
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
@@ -26,8 +26,10 @@ def events(tmp_path):
             draft.put(table, draft.read(table).from_pylist(rows, table.schema))
         context, verdicts = in_process(draft, **settings), draft.read(JUDGED_VERDICTS)
         flakes = Flakes(Timeline.of(draft), verdicts.append_column("reported_id", verdicts["test_id"]), moves_of(draft))
-        replayed = quarantine_periods(flakes.rows, context.settings)
-        record_events(context, entries_and_releases(flakes, replayed, draft.read(MARKS)))
+        replayed = with_fixes(
+            quarantine_periods(flakes.rows, context.settings), flakes.names.table(), draft.read(MARKS)
+        )
+        record_events(context, entries_and_releases(replayed, flakes.passes))
         return draft.read(EVENTS).sort_by([(name, "ascending") for name in EVENTS.order]).to_pylist()
 
     return of

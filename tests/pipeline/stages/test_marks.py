@@ -7,7 +7,7 @@ import pytest
 
 from flakypipe.ci.marking import store_mark
 from flakypipe.core.marks import Mark, mutes_in_force
-from flakypipe.pipeline.status.quarantine import without_fixed
+from flakypipe.pipeline.status.quarantine import with_fixes
 from flakypipe.storage import open_store
 from flakypipe.tables.inputs import MARKS
 from flakypipe.tables.published import REJECTED_INPUTS
@@ -42,17 +42,13 @@ def test_a_run_sees_the_marks_of_its_time_though_they_expire_from_the_bucket(tmp
     assert sorted(run(until="classify", rebuild=True).read(MARKS)["kind"].to_pylist()) == ["fixed", "muted", "unmuted"]
 
 
+@pytest.mark.parametrize("test_id", ["tests.test_a::test", "tests/test_a.py::test"])
 @pytest.mark.parametrize(("days", "variant", "held"), [(2, None, []), (2, "mac", [0]), (0, None, [0, 1])])
-def test_a_fix_holds_until_the_next_flake(days, variant, held):
-    flakes = {
-        "test": [0, 1],
-        "cause": ["flake"] * 2,
-        "is_open": [False] * 2,
-        "last_result_at": [START + timedelta(1)] * 2,
-    }
-    tests = pa.table({"test_id": ["a", "a"], "variant": ["linux", "mac"]})
-    marks = pa.Table.from_pylist([vars(mark("fixed", days, variant=variant))], MARKS.schema)
-    assert list(without_fixed(pd.DataFrame({"test": [0, 1]}), pa.table(flakes), tests, marks)["test"]) == held
+def test_a_fix_holds_until_the_next_flake(test_id, days, variant, held):
+    flakes = pd.DataFrame({"test": [0, 1], "position": 5, "entry": 5, "last_result_at": START + timedelta(1)})
+    tests = pa.table({"test_id": ["tests.test_a::test"] * 2, "variant": ["linux", "mac"]})
+    marks = pa.Table.from_pylist([vars(mark("fixed", days, test_id=test_id, variant=variant))], MARKS.schema)
+    assert list(with_fixes(flakes, tests, marks).query("fixed_at.isna()")["test"]) == held
 
 
 def test_the_mutes_in_force_are_those_not_ended_or_expired():
