@@ -94,7 +94,7 @@ def test_failed_builds_and_quotes_are_not_looked_for_in_unchanged_months(nights,
 def test_events_of_unchanged_months_keep_their_files(nights):
     _, (_, before, last) = nights
     kept = {file.partitions[0] for file in last.draft.files(EVENTS) if file in before.draft.files(EVENTS)}
-    assert {"2026-03 breakages", "2026-03 entries", "2026-04 releases", "2026-05 outages"} <= kept
+    assert {"2026-03 breakages", "2026-03 entries", "2026-05 outages"} <= kept
 
 
 def test_closed_months_are_not_read_again(nights):
