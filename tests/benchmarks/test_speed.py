@@ -99,7 +99,7 @@ def night_after_a_month(medium):
 
 
 def test_35_million_results_night(medium, night_after_a_month):
-    at_most("a night over DuckDB", night_after_a_month.wall_s / medium[2].wall_s, 0.25, so_far=0.4)
+    at_most("a night over DuckDB", night_after_a_month.wall_s / medium[2].wall_s, 0.25)
 
 
 def test_ten_times_the_results_cost_at_most_ten_times_the_time(small, medium):
@@ -112,7 +112,7 @@ def test_ten_times_the_results_cost_at_most_ten_times_the_time(small, medium):
 class TestFiveHundredMillionResults:
     def test_a_night_after_a_year(self, night_after_a_month, tmp_path):
         _, night = Simulation(tmp_path, 100_000, days=365).night()
-        at_most("a year's night over a month's", night.wall_s / night_after_a_month.wall_s, 1.3, so_far=2.1)
+        at_most("a year's night over a month's", night.wall_s / night_after_a_month.wall_s, 1.3, so_far=1.9)
 
     def test_on_two_executors(self, tmp_path, monkeypatch):
         monkeypatch.setenv("FLAKYPIPE_SPARK_CONF", json.dumps(CLUSTER))
