@@ -101,8 +101,13 @@ class Timeline:
 
     def summaries(self, *columns: str, test_ids: Collection[str] | None = None) -> Iterator[pa.Table]:
         """For this package: rows of `verdict_bits` whose blocks are in view."""
-        files = self.snapshot.files(MONTH_BITS) if test_ids and set(columns) <= set(MONTH_BITS.names) else []
-        months = texts({month for file in files for month in file.partitions})
+        if test_ids and set(columns) <= set(MONTH_BITS.names) and self.snapshot.files(MONTH_BITS):
+            return self._merged_summaries(columns, test_ids)
+        return self._read(VERDICT_BITS, columns, test_id=test_ids)
+
+    def _merged_summaries(self, columns: Sequence[str], test_ids: Collection[str]) -> Iterator[pa.Table]:
+        """Read the months that `month_bits` has from there, and the other blocks as usual."""
+        months = texts({month for file in self.snapshot.files(MONTH_BITS) for month in file.partitions})
         is_merged = flags(pc.is_in(self.commits["month"], months)) & self.is_history & (self.layout.block >= 0)
         merged = set(map(str, pc.unique(kept(self._stored, is_merged)["block"]).to_pylist()))
         for rows in self._read(VERDICT_BITS, columns, self.layout.partitions - merged, test_id=test_ids):

@@ -95,6 +95,7 @@ def _of_stack(check: Check) -> Expectation:
 def _finding(suite: CheckSuite, check: Check, result: ExpectationValidationResult | None) -> CheckResult:
     """There is no result if the check passed together with others."""
     details = {} if result is None else result.result
+    observed = details.get("observed_value")
     return CheckResult(
         suite=suite.name,
         check=check.name,
@@ -103,5 +104,5 @@ def _finding(suite: CheckSuite, check: Check, result: ExpectationValidationResul
         success=result is None or bool(result.success),
         rows=len(suite.rows),
         unexpected_rows=details.get("unexpected_count"),
-        observed=str(details["observed_value"]) if "observed_value" in details else None,
+        observed=None if observed is None else str(observed),
     )

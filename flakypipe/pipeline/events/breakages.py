@@ -1,7 +1,7 @@
 """The events of breakages and of their fixes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import partial
 
@@ -13,7 +13,7 @@ from flakypipe.core.packages import Shard
 from flakypipe.core.text import counted, counted_tests
 from flakypipe.history.breakages import Breakage, Breakages, count_tests, earliest_verdicts
 from flakypipe.history.formatting import format_breakage, listed
-from flakypipe.history.months import month_digests, month_ranges
+from flakypipe.history.months import month_ranges
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
@@ -25,17 +25,17 @@ from flakypipe.warehouse import Draft
 _LIKELY = 0.8
 
 
-def breakage_partitions(context: Context, history: Timeline) -> Iterator[Partition]:
+def breakage_partitions(context: Context, history: Timeline, digests: Mapping[str, str]) -> Iterator[Partition]:
     breakages, by_month = Breakages(history), defaultdict(list)
-    quotes = _quote_verdicts(context, history, breakages.failures.select([*TEST, "first", "end", "name"]))
+    quotes = _quote_verdicts(context, history, digests, breakages.failures.select([*TEST, "first", "end", "name"]))
     for event in _breakage_events(history, breakages, quotes, context.settings):
         by_month[f"{event.day:%Y-%m}"].append(event)
     return (Partition.of(f"{month} breakages", events) for month, events in by_month.items())
 
 
-def _quote_verdicts(context: Context, history: Timeline, failures: pa.Table) -> pa.Table:
+def _quote_verdicts(context: Context, history: Timeline, digests: Mapping[str, str], failures: pa.Table) -> pa.Table:
     """A breakage may last for months, and a night reads only those that changed."""
-    within, digests = {}, month_digests(history)
+    within = {}
     for month, positions in month_ranges(history).items():
         rows = failures.filter((pc.field("first") < positions.stop) & (pc.field("end") > positions.start))
         within[month] = rows.drop_columns("end").append_column("end", pc.min_element_wise(rows["end"], positions.stop))

@@ -1,6 +1,6 @@
 """The events of outages. An outage lasts for tested commits in a row, and is kept with the month that it ends in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from flakypipe.core.outcomes import NOT_STARTED, Outcome
 from flakypipe.core.text import counted, counted_tests
 from flakypipe.history.breakages import Spans, count_tests, failures_with_cause, verdicts_at
 from flakypipe.history.formatting import format_failure, listed
-from flakypipe.history.months import month_digests, month_ranges
+from flakypipe.history.months import month_ranges
 from flakypipe.history.numbering import in_large_chunks
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events import Event, Partition, digest_of
@@ -26,11 +26,11 @@ from flakypipe.warehouse import Snapshot
 _USUAL_RUNS, _TIMES_THE_USUAL = 60, 3
 
 
-def outage_partitions(history: Timeline, settings: Settings) -> Iterator[Partition]:
+def outage_partitions(history: Timeline, digests: Mapping[str, str], settings: Settings) -> Iterator[Partition]:
     """Whether an outage ended with its month depends on the first run after that."""
     failures = failures_with_cause(history, "infrastructure").select([*TEST, "first", "end"])
     began, tested = failures.drop_columns("end").to_pandas(), np.flatnonzero(history.is_tested)
-    digests, so_far, until = month_digests(history), 0, 0
+    so_far = until = 0
     for month, positions in month_ranges(history).items():
         next_run = tested[tested >= positions.stop][:1].tolist()
         since, until = until, next_run[0] + 1 if next_run else len(history)

@@ -1,7 +1,7 @@
 """The events of flaky tests: onsets, quarantine and mutes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 
@@ -14,7 +14,6 @@ from flakypipe.core.text import counted, named
 from flakypipe.history.breakages import verdicts_at
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_failure, format_onset
-from flakypipe.history.months import month_digests
 from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.events import Event, Partition, digest_of
@@ -29,36 +28,36 @@ from flakypipe.warehouse.release import Release
 _WARNING_AHEAD = timedelta(days=3)
 
 
-def quarantine_partitions(history: Timeline, periods: pa.Table, settings: Settings) -> Iterator[Partition]:
+def quarantine_partitions(
+    history: Timeline, digests: Mapping[str, str], periods: pa.Table, settings: Settings
+) -> Iterator[Partition]:
     """`periods` are as `entries_and_releases` gives them. A period keeps the id that its test entered under."""
     snapshot, commits = history.snapshot, history.commits.select(["commit", "time", "month"]).to_pandas()
     periods = periods.filter(~listed_among(periods, [*settings.quarantine_force, *settings.quarantine_forbid]))
     # A real break only suspends a quarantine period.
     holding = snapshot.read(QUARANTINE, TEST), snapshot.read(TESTS, [*TEST, "status"], status="broken").select(TEST)
     rows = periods.to_pandas().join(commits, on="entry")
-    rows["passed_at"] = commits["time"].reindex(rows["end"]).array
-    rows["left_at"] = rows["fixed_at"].where(rows["passed_at"].isna() | (rows["fixed_at"] < rows["passed_at"]))
-    rows["is_fixed"], rows["left_at"] = rows["left_at"].notna(), rows["left_at"].fillna(rows["passed_at"])
+    passed_at = commits["time"].reindex(rows["end"]).set_axis(rows.index)
+    rows["is_fixed"] = rows["fixed_at"].notna() & ~(passed_at <= rows["fixed_at"])
+    rows["left_at"] = rows["fixed_at"].where(rows["is_fixed"], passed_at)
     entered = rows[rows["left_at"].notna() | (Names(pa.concat_tables(holding)).number(periods) >= 0)]
 
-    digests = month_digests(history)
     for month, own in entered.groupby("month"):
-        own = own[["reported_id", "variant", "entry", "commit"]]
+        own = own[["reported_id", "variant", "entry", "commit", "time"]]
         given = digests[str(month)], digest_of(own)
         yield Partition(f"{month} entries", given, partial(_entries, own, settings), set(own["reported_id"]))
-    for day, own in rows.groupby(rows["left_at"].dt.tz_localize(None).dt.to_period("M")):
+    for month, own in rows.groupby(rows["left_at"].dt.tz_localize(None).dt.to_period("M")):
         own = own[["reported_id", "variant", "commit", "left_at", "is_fixed", "demanded"]]
-        yield Partition(f"{day} releases", digest_of(own), partial(_releases, own), set(own["reported_id"]))
+        yield Partition(f"{month} releases", digest_of(own), partial(_releases, own), set(own["reported_id"]))
 
 
 def _entries(periods: pd.DataFrame, settings: Settings, snapshot: Snapshot) -> Iterator[Event]:
-    history = Timeline.of(snapshot)
-    times = history.commits["time"].to_pylist()
-    quotes = verdicts_at(history, pa.table(periods.set_axis([*TEST, "position", "commit"], axis=1)))
-    for test_id, variant, position, commit in periods.itertuples(index=False):
+    wanted = pa.table(periods.rename(columns={"reported_id": "test_id", "entry": "position"}))
+    quotes = verdicts_at(Timeline.of(snapshot), wanted)
+    for test_id, variant, position, commit, entered_at in periods.itertuples(index=False):
         lines = [f"{named(test_id, variant)} entered quarantine.", f"It flaked again on commit {commit}."]
         lines += format_failure(quotes[test_id, variant, position], commit, settings)
-        yield _of_test(EventKind.QUARANTINE, test_id, variant, [commit], times[position].date(), lines)
+        yield _of_test(EventKind.QUARANTINE, test_id, variant, [commit], entered_at.date(), lines)
 
 
 def _releases(periods: pd.DataFrame, _snapshot: Snapshot) -> Iterator[Event]:

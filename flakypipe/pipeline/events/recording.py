@@ -15,6 +15,7 @@ from flakypipe.core.packages import Shard
 from flakypipe.core.privacy import MASKING_VERSION, mask_text
 from flakypipe.core.text import printable
 from flakypipe.errors import ConfigError, StorageError
+from flakypipe.history.months import month_digests
 from flakypipe.history.owners import Owners
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.checkpoints import Checkpoints
@@ -31,11 +32,12 @@ from flakypipe.warehouse import Draft
 
 def record_events(context: Context, periods: pa.Table) -> None:
     draft, settings, history = context.draft, context.settings.of_tables(), Timeline.of(context.draft)
+    digests = month_digests(history)
     mutes = mute_events([Mark(**row) for row in draft.read(MARKS).to_pylist()], draft.release)
     partitions = [
-        *outage_partitions(history, settings),
-        *breakage_partitions(context, history),
-        *quarantine_partitions(history, periods, settings),
+        *outage_partitions(history, digests, settings),
+        *breakage_partitions(context, history, digests),
+        *quarantine_partitions(history, digests, periods, settings),
         Partition.of("others", [*mutes, *onset_events(draft, settings), *forced_events(draft)]),
     ]
     known = _owners(draft, settings, {test_id for each in partitions for test_id in each.test_ids})
