@@ -8,8 +8,13 @@ import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from flakypipe.pipeline.context import Context
 from flakypipe.tables.declaration import Table
+from flakypipe.tables.judged import UNFIXED
+from flakypipe.warehouse import Draft
 from flakypipe.warehouse.release import DataFile
 
 # Raise a step's version when the same input would give other rows. A test fails if that is forgotten.
@@ -54,6 +59,13 @@ class Checkpoints:
         # Another stage may be pickling the old dictionary.
         draft.release.checkpoints = draft.release.checkpoints | {self.step: keys}
         return kept
+
+
+def add_by_month(draft: Draft, table: Table, rows: pa.Table, month: pa.ChunkedArray, kept: Collection[str]) -> None:
+    """Add a file for each month that is not kept. Failures that last have no month, and get a file of their own."""
+    month = month.fill_null(UNFIXED)
+    for each in sorted(set(month.unique().to_pylist()).difference(kept)):
+        draft.add(table, rows.filter(pc.equal(month, each)), (each,))
 
 
 def files_of(partitions: Collection[str], files: Iterable[DataFile]) -> list[DataFile]:

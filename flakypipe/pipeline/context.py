@@ -8,19 +8,14 @@ from functools import cached_property, partial
 
 from flakypipe.config import Settings
 from flakypipe.core.packages import Shard, make_shards
-from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.engines import Engine, R, T, uses_spark
 from flakypipe.pipeline.engines.embedded import Embedded
 from flakypipe.pipeline.intake.listing import list_source
 from flakypipe.storage import Entry, open_store
-from flakypipe.tables.store import ACTIVITY, INPUT_TABLES, STREAKS
+from flakypipe.tables.store import INPUT_TABLES
 from flakypipe.warehouse import Draft, Snapshot, Warehouse
 from flakypipe.warehouse.release import DataFile
-
-# As measured on Parquet. Other formats are bulkier, which errs toward more memory.
-_SOURCE_BYTES_PER_ROW = 700
-_OPEN_MONTHS = 2
 
 
 @dataclass
@@ -47,25 +42,14 @@ class Context:
         return base.only(INPUT_TABLES) if self.rebuild else base
 
     def engine(self, source_bytes: int = 0) -> Engine:
-        """It is sized for what is stored and for the source bytes to be read. Spark starts on the first call."""
+        """Spark starts on the first call. The embedded one is sized for what is stored and what is to be read."""
         if not uses_spark(self.settings):
             stored = (file.size for files in list(self.draft.release.tables.values()) for file in files)
             return Embedded.sized_for(source_bytes + sum(stored))
         from flakypipe.pipeline.engines.spark import Spark
         from flakypipe.pipeline.engines.spark_session import start_spark
 
-        return Spark(start_spark(self.expected_rows(source_bytes), self.settings.spark_conf, verbose=self.verbose))
-
-    def expected_rows(self, source_bytes: int = 0) -> int:
-        """What the queries will read: the rows that exist, and those that `source_bytes` will add."""
-        draft, base = (Snapshot(each.store, each.release) for each in (self.draft, self.base))
-        tests, streaks = base.count(ACTIVITY), base.count(STREAKS)
-        # The last run may have read closed months. This one will only if their results changed, which is
-        # known no sooner than Spark has started.
-        if draft.release.cache_key == base.release.cache_key and any(map(base.count, CLOSED_TABLES)):
-            streaks = min(streaks, _OPEN_MONTHS * tests)
-        known = draft.count(STREAKS) + draft.count(ACTIVITY) or streaks + tests
-        return known + source_bytes // _SOURCE_BYTES_PER_ROW
+        return Spark(start_spark(self.settings.spark_conf, verbose=self.verbose))
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Run one task for each item."""
@@ -81,6 +65,9 @@ class Context:
 
     def in_shards(self, work: Callable[[Draft], R]) -> list[R]:
         return self.run([(work, shard) for shard in self.shards])
+
+    def run_one(self, work: Callable[[Draft], R]) -> R:
+        return self.run([(work, Shard())])[0]
 
     def run(self, tasks: Sequence[tuple[Callable[[Draft], R], Shard]]) -> list[R]:
         """Each task gets the draft as its shard sees it. The files that it adds there are added to ours, in order."""

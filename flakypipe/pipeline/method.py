@@ -1,145 +1,143 @@
-"""Give `method.sql` its inputs and settings, and add its results to the draft."""
+"""Give `method.sql` its inputs and settings, and add its results to the draft. Each function here is one task."""
 
+import re
+import tempfile
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlglot
-from sqlglot import exp
 
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.outcomes import OWNERS
+from flakypipe.errors import EngineError
+from flakypipe.history.months import Months
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.checkpoints import files_but
-from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.engines import PARTITION, Input, Script, Stored, View
-from flakypipe.pipeline.engines.embedded import Embedded
-from flakypipe.pipeline.intake.task import key_id
+from flakypipe.history.totals import Condensed
+from flakypipe.pipeline.checkpoints import add_by_month, files_but
 from flakypipe.pipeline.status.rates import DECIMALS, Z_95
 from flakypipe.pipeline.traits import BANDS, extensions_of
 from flakypipe.tables import judged
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.inputs import CHANGES
-from flakypipe.tables.judged import UNFIXED
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES, PATTERN_CLUSTERS
-from flakypipe.tables.store import ACTIVITY, AUTHORS, RULE_FAILURES, STREAKS
-from flakypipe.warehouse import Snapshot
+from flakypipe.tables.store import ACTIVITY, AUTHORS, PATTERNS, RULE_FAILURES, SHARED_CLUSTERS, STREAKS
+from flakypipe.warehouse import Draft, Snapshot
 
 # With no sign that a month's rates differ at all, they are still taken to differ by this share of their mean.
-_LEAST_SPREAD = 0.3
+_CONSTANTS = {"least_spread": 0.3, "scale": 10.0**DECIMALS, "z": Z_95}
+# A task has one core, and DuckDB spills what does not fit in its memory.
+_LIMITS: dict[str, Any] = {"threads": 1, "memory_limit": "1500MB", "autoinstall_known_extensions": False}
 # These tables have files for each month, so that a night can keep those of months that did not change.
 _MONTH_OF = {EDGES: "month", MONTHLY_TRANSITIONS: "month", RULE_FAILURES: "fixed_month", judged.FAILURES: "fixed_month"}
 
 
-def apply_rules(context: Context, kept_months: Collection[str], first_month_read: str) -> None:
-    """Rules 4 to 7."""
-    draft = context.draft
-    earlier = files_but(kept_months, context.base.files(RULE_FAILURES)) if first_month_read else []
-    inputs = {
-        **_stored(draft, STREAKS, ACTIVITY),
-        "commits": _commits(draft),
-        "results_by_day": Timeline.of(draft).results_by_day(),
-        "owners": pa.table({"outcome": list(map(str, OWNERS)), "owner": list(map(str, OWNERS.values()))}),
-        "earlier_failures": Stored(RULE_FAILURES, earlier),
-    }
-    tables = (EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, judged.RULE_TESTS, RULE_FAILURES, OUTCOMES)
-    derive(context, tables, inputs, kept_months, first_month_read)
+def count_outcomes(draft: Draft) -> None:
+    owners = pa.table({"outcome": list(map(str, OWNERS)), "owner": list(map(str, OWNERS.values()))})
+    derive(draft, [OUTCOMES], {"results_by_day": Timeline.of(draft).results_by_day(), "owners": owners})
 
 
-def judge_by_rule(context: Context, kept_months: Collection[str]) -> None:
+def find_edges(shard: Draft, condensed: Condensed, months: Months) -> None:
+    """Rule 4, and the patterns of rule 5."""
+    inputs = {"streaks": condensed.streaks, "months_without_failure": condensed.quiet_months}
+    derive(shard, [EDGES, MONTHLY_TRANSITIONS, PATTERNS], inputs | _commits(shard), months.unchanged)
+
+
+def cluster_patterns(draft: Draft) -> None:
+    """The clusters of rule 5."""
+    derive(draft, [PATTERN_CLUSTERS, SHARED_CLUSTERS], _stored(draft, PATTERNS))
+
+
+def label_tests(shard: Draft, base: Snapshot, months: Months, rules: RuleSettings) -> None:
+    """Rules 6 and 7."""
+    earlier = files_but(months.unchanged, base.files(RULE_FAILURES)) if months.read_from else []
+    inputs = _stored(shard, STREAKS, ACTIVITY, PATTERNS, SHARED_CLUSTERS) | _commits(shard)
+    inputs["earlier_failures"] = shard.read(RULE_FAILURES, files=earlier)
+    values = rules.model_dump() | {"first_month_read": months.read_from}
+    derive(shard, [judged.RULE_TESTS, RULE_FAILURES], inputs, months.unchanged, **values)
+
+
+def judge_by_rule(shard: Draft, kept_months: Collection[str]) -> None:
     """Rule 8."""
-    inputs = {**_stored(context.draft, RULE_FAILURES, judged.RULE_TESTS), "commits": _commits(context.draft)}
-    derive(context, (judged.FAILURES, judged.TESTS, judged.SUSPECTS), inputs, kept_months)
+    inputs = {table.name: shard.read(table) for table in (RULE_FAILURES, judged.RULE_TESTS)}
+    derive(shard, [judged.FAILURES, judged.TESTS], inputs | _commits(shard), kept_months)
 
 
-def attribute_blame(context: Context) -> None:
+def blame_by_rule(draft: Draft) -> None:
+    """The suspects of rule 8."""
+    derive(draft, [judged.SUSPECTS], _stored(draft, RULE_FAILURES) | _commits(draft))
+
+
+def attribute_blame(draft: Draft, key_id: str) -> None:
     """Rule 9."""
-    draft, changes = context.draft, context.draft.read(CHANGES, ["commit", "path"])
+    changes = draft.read(CHANGES, ["commit", "path"])
     paths = changes["path"].unique()
     extensions = pa.array(extensions_of(paths), pa.string()).take(pc.index_in(changes["path"], paths))
     bands = [
         {"band": band, "fewest": below + 1.0, "most": float(most)}
         for (_, below), (band, most) in pairwise(BANDS.items())
     ]
-    inputs = {
-        **_stored(draft, judged.SUSPECTS, AUTHORS),
-        "commits": _commits(draft),
-        "changes": changes.append_column("extension", extensions),
-        "bands": pa.Table.from_pylist(bands),
-    }
-    derive(context, (judged.EXTENSION_ATTRIBUTION, judged.FILE_ATTRIBUTION, judged.AUTHOR_ATTRIBUTION), inputs)
+    inputs = _stored(draft, judged.SUSPECTS, AUTHORS) | _commits(draft)
+    inputs |= {"changes": changes.append_column("extension", extensions), "bands": pa.Table.from_pylist(bands)}
+    tables = judged.EXTENSION_ATTRIBUTION, judged.FILE_ATTRIBUTION, judged.AUTHOR_ATTRIBUTION
+    derive(draft, tables, inputs, key_id=key_id)
 
 
 def derive(
-    context: Context,
+    draft: Draft,
     tables: Collection[Table],
-    inputs: Mapping[str, Input],
+    inputs: Mapping[str, pa.Table],
     kept_months: Collection[str] = (),
-    first_month_read: str = "",
+    **values: object,
 ) -> None:
-    """Add the rows of each table's view to it, except those of kept months."""
-    values: dict[str, Any] = context.settings.only(RuleSettings).model_dump() | {
-        "first_month_read": first_month_read,
-        "key_id": key_id(context.settings),
-        "least_spread": _LEAST_SPREAD,
-        "scale": 10.0**DECIMALS,
-        "z": Z_95,
-    }
-    views = views_for([table.name for table in tables], inputs, values)
-    script = Script(inputs, views, {table: _rows_to_write(table, kept_months) for table in tables})
-    for table, written in context.engine().run_sql(script, context.draft.writer).items():
-        context.draft.set_files(table, [*context.draft.files(table), *written])
+    """Add each table's rows, except those of kept months. Columns that only the model can fill are null."""
+    for table, rows in zip(tables, query([table.name for table in tables], inputs, **values), strict=True):
+        missing = (column for column in table.columns if column.name not in rows.column_names)
+        nulls = {column.name: pa.nulls(len(rows), column.type) for column in missing if column.is_optional}
+        whole = pa.table([*rows.columns, *nulls.values()], [*rows.column_names, *nulls])
+        if table in _MONTH_OF:
+            add_by_month(draft, table, whole, rows[_MONTH_OF[table]], kept_months)
+        else:
+            draft.add(table, whole)
 
 
-def query(view: str, inputs: Mapping[str, pa.Table], rules: RuleSettings) -> pa.Table:
-    """Compute one view within a task, from rows that are in memory."""
-    with Embedded().database(inputs, views_for([view], inputs, rules.model_dump())) as db:
-        return db.table(view).to_arrow_table()
-
-
-def views_for(results: Collection[str], inputs: Collection[str], values: Mapping[str, str | float]) -> list[View]:
-    """Return the views that lead from the inputs to the results. An input takes the place of a view of its name."""
-    needed, views = set(results), list[View]()
-    literals = {name: _literal(value) for name, value in values.items()}
-    for view in reversed(_views()):
-        if view.name in needed and view.name not in inputs:
-            needed.update(source.name for source in view.query.find_all(exp.Table))
-            views.insert(0, View(view.name, exp.replace_placeholders(view.query, **literals), view.is_reused))
-    return views
+def query(results: Collection[str], inputs: Mapping[str, pa.Table], **values: object) -> list[pa.Table]:
+    """Run the statements that lead from the inputs to the results. An input takes the place of a table of its name."""
+    needed, statements, known = set(results), list[str](), _CONSTANTS | values
+    for name, statement in reversed(_statements().items()):
+        if name in needed and name not in inputs:
+            needed.update(re.findall(r"(?:FROM|JOIN) (\w+)", statement))
+            statements.insert(0, statement)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="flakypipe-") as spill,
+            duckdb.connect(config={**_LIMITS, "temp_directory": spill}) as db,
+        ):
+            db.execute("SET enable_progress_bar = false")
+            for name, rows in inputs.items():
+                db.register(name, rows)
+            for statement in statements:
+                db.execute(statement, {name: known[name] for name in re.findall(r"\$(\w+)", statement)})
+            return [db.table(name).to_arrow_table() for name in results]
+    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+        raise EngineError(f"DuckDB ran out of memory or disk: {str(error).splitlines()[0]}") from error
 
 
 @cache
-def _views() -> list[View]:
-    statements = sqlglot.parse(files("flakypipe.pipeline").joinpath("method.sql").read_text("utf-8"), "spark")
-    return [
-        View(each.this.name, each.expression, each.kind == "TABLE")
-        for each in statements
-        if isinstance(each, exp.Create)
-    ]
+def _statements() -> dict[str, str]:
+    script = files("flakypipe.pipeline").joinpath("method.sql").read_text("utf-8")
+    return {found[1]: found[0] for found in re.finditer(r"(?ms)^CREATE TABLE (\w+) AS.*?;$", script)}
 
 
-def _literal(value: str | float) -> exp.Expr:
-    """Both engines would read a number with a point as a decimal, and each rounds those in its own way."""
-    return exp.cast(exp.convert(value), "double") if isinstance(value, float) else exp.convert(value)
+def _stored(snapshot: Snapshot, *tables: Table) -> dict[str, pa.Table]:
+    return {table.name: snapshot.read_own(table) for table in tables}
 
 
-def _rows_to_write(table: Table, kept_months: Collection[str]) -> exp.Expr:
-    rows = exp.select("*").from_(table.name)
-    if table not in _MONTH_OF:
-        return rows
-    month = exp.func("coalesce", exp.column(_MONTH_OF[table]), exp.convert(UNFIXED))
-    rows = rows.select(exp.alias_(month, PARTITION))
-    return rows.where(exp.not_(month.isin(*sorted(kept_months)))) if kept_months else rows
-
-
-def _stored(snapshot: Snapshot, *tables: Table) -> dict[str, Input]:
-    return {table.name: Stored(table, snapshot.files(table)) for table in tables}
-
-
-def _commits(snapshot: Snapshot) -> pa.Table:
+def _commits(snapshot: Snapshot) -> dict[str, pa.Table]:
     commits = Timeline.of(snapshot).commits.select(["commit", "position", "time", "month"])
-    return commits.append_column("is_in_window", pc.greater_equal(commits["time"], snapshot.release.window_starts_at))
+    is_in_window = pc.greater_equal(commits["time"], snapshot.release.window_starts_at)
+    return {"commits": commits.append_column("is_in_window", is_in_window)}

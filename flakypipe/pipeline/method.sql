@@ -1,4 +1,4 @@
--- The method, top to bottom. docs/method.md states it in words. This is Spark SQL, which sqlglot translates for DuckDB.
+-- The method, top to bottom. docs/method.md states it in words.
 --
 -- Flaky tests flip often and at random. Real breakages flip rarely, and many tests flip together. So:
 --
@@ -8,11 +8,11 @@
 -- it is array code, in history/folding.py. The verdicts arrive here as `streaks`: 400 passes in a row are one row to
 -- sort. Most tests never fail and have no edge to find, so history/totals.py only counts their steps.
 --
--- A TABLE is computed once and read several times, though Spark computes one again if it has a WITH.
--- A `:name` is a setting or a constant; see method.py.
+-- Each task runs these statements in DuckDB, on the tests of its shard. Only those marked "all shards" need every test.
+-- A `$name` is a setting or a constant; see method.py.
 
--- How many results each day had of each outcome, and who can mend those.
-CREATE VIEW outcomes AS
+-- All shards: how many results each day had of each outcome, and who can mend those.
+CREATE TABLE outcomes AS
 SELECT day, outcome, owner, sum(results) AS results, sum(duration_us) / 1e6 AS duration_s
 FROM results_by_day LEFT JOIN owners USING (outcome)
 GROUP BY day, outcome, owner;
@@ -38,7 +38,7 @@ JOIN commits earlier ON earlier.position = previous_position
 WHERE is_failing != was_failing;
 
 -- Each test's steps of the four kinds, by the month of the later commit.
-CREATE VIEW monthly_transitions AS
+CREATE TABLE monthly_transitions AS
 SELECT test_id, variant, month,
     sum(if(is_failing, 0, steps_kept)) AS keep_succeed,
     sum(if(is_failing, steps_kept, 0)) AS keep_failed,
@@ -47,39 +47,43 @@ SELECT test_id, variant, month,
     count(*) FILTER (WHERE is_failing != was_failing) AS transitions
 FROM (SELECT *, length - if(is_failing = was_failing, 0, 1) AS steps_kept FROM steps)
 WHERE length > 1 OR was_failing IS NOT NULL
-GROUP BY test_id, variant, month;
+GROUP BY test_id, variant, month
+UNION ALL
+SELECT test_id, variant, month, steps, 0, 0, 0, 0 FROM months_without_failure;
 
 -- Rule 5: each test's pattern of edges, and its cluster. A period is the window, or a calendar month.
-CREATE VIEW edges_by_period AS
-SELECT *, 'window' AS period FROM edges WHERE is_in_window
-UNION ALL
-SELECT *, month AS period FROM edges;
-
-CREATE VIEW listed_edges AS
-SELECT test_id, variant, period, count(*) AS transitions,
-    to_json(transform(
-        sort_array(collect_list(struct(position AS position, commit AS commit, edge AS edge))),
-        step -> struct(step.commit AS commit, step.edge AS edge)
-    )) AS pattern
-FROM edges_by_period
-GROUP BY test_id, variant, period;
-
 CREATE TABLE patterns AS
-SELECT *, count(*) OVER (PARTITION BY period, cluster_id) AS cluster_size
-FROM (SELECT *, substring(sha2(pattern, 256), 1, 16) AS cluster_id FROM listed_edges);
+WITH listed AS (
+    SELECT test_id, variant, period, count(*) AS transitions,
+        to_json(list({'commit': commit, 'edge': edge} ORDER BY position))::TEXT AS listed_edges
+    FROM (SELECT *, 'window' AS period FROM edges WHERE is_in_window UNION ALL SELECT *, month FROM edges)
+    GROUP BY test_id, variant, period
+)
+SELECT test_id, variant, period, transitions,
+    left(sha256(listed_edges), 16) AS cluster_id,
+    if(period = 'window', listed_edges, NULL) AS pattern
+FROM listed;
 
-CREATE VIEW pattern_clusters AS
-SELECT DISTINCT cluster_id, cluster_size AS size, transitions, pattern FROM patterns WHERE period = 'window';
+-- All shards: the window's clusters, and those of any period that several tests share.
+CREATE TABLE pattern_clusters AS
+SELECT cluster_id, count(*) AS size, transitions, pattern FROM patterns WHERE period = 'window' GROUP BY ALL;
+
+CREATE TABLE shared_clusters AS
+SELECT period, cluster_id, count(*) AS size FROM patterns GROUP BY ALL HAVING size > 1;
+
+CREATE TABLE flips AS
+SELECT test_id, variant, period, transitions, cluster_id, coalesce(size, 1) AS cluster_size
+FROM patterns LEFT JOIN shared_clusters USING (period, cluster_id);
 
 -- Rule 6: the first label that fits each test with a result in the window.
-CREATE VIEW rule_tests AS
+CREATE TABLE rule_tests AS
 SELECT test_id, variant, cluster_id, last_result_at, file, runner,
     coalesce(transitions, 0) AS transitions,
     coalesce(cluster_size, 0) AS cluster_size,
     CASE
         WHEN has_flaky THEN 'flaky'
-        WHEN cluster_size >= :shared_cause_tests THEN 'shared_cause'
-        WHEN transitions >= :flaky_transitions THEN 'flaky'
+        WHEN cluster_size >= $shared_cause_tests THEN 'shared_cause'
+        WHEN transitions >= $flaky_transitions THEN 'flaky'
         WHEN transitions >= 1 THEN 'pure_failure'
         WHEN has_failed THEN 'always_failing'
         WHEN has_passed THEN 'stable'
@@ -87,10 +91,10 @@ SELECT test_id, variant, cluster_id, last_result_at, file, runner,
     END AS rule_label,
     has_collided AS has_collision,
     duration_us / nullif(timed_results, 0) / 1e6 AS mean_duration_s
-FROM activity LEFT JOIN (SELECT * FROM patterns WHERE period = 'window') USING (test_id, variant);
+FROM activity LEFT JOIN (SELECT * FROM flips WHERE period = 'window') USING (test_id, variant);
 
 -- Rule 7: each unbroken run of a test's failing verdicts. One that crosses months consists of several streaks.
-CREATE VIEW failing_runs AS
+CREATE TABLE failing_runs AS
 WITH numbered AS (
     SELECT *,
         max(if(was_failing, NULL, first_position)) OVER (
@@ -110,25 +114,23 @@ FROM numbered
 GROUP BY test_id, variant, first_failed_position;
 
 -- Tests that flip in step share a cause. One that flips often, or on one commit, flakes.
-CREATE VIEW rule_causes AS
+CREATE TABLE rule_causes AS
 SELECT failing_runs.*,
     CASE
-        WHEN cluster_size >= :shared_cause_tests THEN 'breakage'
-        WHEN transitions >= :flaky_transitions OR has_flaked THEN 'flake'
+        WHEN cluster_size >= $shared_cause_tests THEN 'breakage'
+        WHEN transitions >= $flaky_transitions OR has_flaked THEN 'flake'
         ELSE 'breakage'
     END AS rule_cause,
     CASE
-        WHEN cluster_size >= :shared_cause_tests THEN cluster_size || ' tests flipped in step that month.'
-        WHEN transitions >= :flaky_transitions THEN 'The test flipped ' || transitions || ' times that month.'
+        WHEN cluster_size >= $shared_cause_tests THEN cluster_size || ' tests flipped in step that month.'
+        WHEN transitions >= $flaky_transitions THEN 'The test flipped ' || transitions || ' times that month.'
         WHEN has_flaked THEN 'The test both passed and failed on one commit that month.'
         ELSE 'The test rarely flipped that month.'
     END AS rule_reason
-FROM failing_runs
-LEFT JOIN patterns
-    ON patterns.test_id = failing_runs.test_id AND patterns.variant = failing_runs.variant AND period = month;
+FROM failing_runs LEFT JOIN (SELECT *, period AS month FROM flips) USING (test_id, variant, month);
 
 -- A failure that began in a closed month keeps the cause that it was given then, since that month is not read again.
-CREATE VIEW rule_failures AS
+CREATE TABLE rule_failures AS
 SELECT test_id, variant, runs.month, length,
     last_passed_position, first_failed_position, last_failed_position, fixed_position,
     passed.commit AS last_passed_commit,
@@ -142,34 +144,34 @@ FROM rule_causes runs
 LEFT JOIN (
     SELECT test_id, variant, first_failed_position, rule_cause, rule_reason
     FROM earlier_failures
-    WHERE month < :first_month_read
+    WHERE month < $first_month_read
 ) settled USING (test_id, variant, first_failed_position)
 LEFT JOIN commits passed ON passed.position = last_passed_position
 JOIN commits failed ON failed.position = first_failed_position
 LEFT JOIN commits fixed ON fixed.position = fixed_position;
 
--- Rule 8: failures with the same suspects are one breakage. The model in judge/ replaces these three views.
-CREATE VIEW failures AS
+-- Rule 8: failures with the same suspects are one breakage. The model in judge/ replaces these three tables.
+CREATE TABLE failures AS
 SELECT rule_failures.*, commits.month AS fixed_month,
     rule_cause AS cause,
     if(rule_cause = 'breakage', 1.0, 0.0) AS p_breakage,
     CASE WHEN rule_cause = 'breakage' AND last_passed_commit IS NOT NULL
-        THEN substring(sha2(to_json(array(last_passed_commit, first_failed_commit)), 256), 1, 16)
+        THEN left(sha256(to_json([last_passed_commit, first_failed_commit])::TEXT), 16)
     END AS breakage_id,
     CASE WHEN last_passed_commit IS NOT NULL THEN first_failed_commit END AS culprit,
     rule_reason AS reason
 FROM rule_failures LEFT JOIN commits ON position = fixed_position;
 
-CREATE VIEW tests AS SELECT * FROM rule_tests;
+CREATE TABLE tests AS SELECT * FROM rule_tests;
 
--- A breakage's blame, shared evenly by the commits after the last pass.
-CREATE VIEW suspects AS
+-- All shards, from here on: a breakage's blame, shared evenly by the commits after the last pass.
+CREATE TABLE suspects AS
 WITH breakages AS (
     SELECT DISTINCT breakage_id, last_passed_position, first_failed_position FROM failures WHERE breakage_id IS NOT NULL
 ), shares AS (
     SELECT breakage_id,
         1 / (first_failed_position - last_passed_position) AS blame,
-        explode(sequence(last_passed_position + 1, first_failed_position)) AS position
+        unnest(generate_series(last_passed_position + 1, first_failed_position)) AS position
     FROM breakages
 )
 SELECT breakage_id, commit, blame FROM shares JOIN commits USING (position);
@@ -183,14 +185,14 @@ LEFT JOIN authors USING (commit);
 
 CREATE TABLE changed_files AS SELECT * FROM blamed_commits JOIN changes USING (commit);
 
-CREATE VIEW file_churn AS
+CREATE TABLE file_churn AS
 SELECT * FROM changed_files JOIN (
     SELECT month, path, count(*) AS edits, count(DISTINCT author) AS editors FROM changed_files GROUP BY month, path
 ) churn USING (month, path);
 
 -- Each commit once for each trait that it has: its author, its files' extensions, and how often and by how many
 -- people its files were changed that month.
-CREATE VIEW commit_traits AS
+CREATE TABLE commit_traits AS
 SELECT commit, month, blame, 'author' AS trait, author AS value FROM blamed_commits WHERE author IS NOT NULL
 UNION SELECT commit, month, blame, 'extension', extension FROM changed_files
 UNION SELECT commit, month, blame, 'changes', band FROM file_churn JOIN bands ON edits BETWEEN fewest AND most
@@ -200,12 +202,12 @@ UNION SELECT commit, month, blame, 'authors', band FROM file_churn JOIN bands ON
 -- Blame is a Poisson count, because one commit can cause several breakages, and its interval is the score interval.
 -- The shrunk rate is the posterior mean under a gamma prior with the mean and spread of the month's rates.
 -- Sums of doubles differ in their last bits with the order of rows, so they are rounded.
-CREATE VIEW blame_by_trait AS
-SELECT month, trait, value, count(*) AS commits, round(sum(blame) * :scale) / :scale AS blame
+CREATE TABLE blame_by_trait AS
+SELECT month, trait, value, count(*) AS commits, round(sum(blame) * $scale) / $scale AS blame
 FROM commit_traits
 GROUP BY month, trait, value;
 
-CREATE VIEW rate_moments AS
+CREATE TABLE rate_moments AS
 SELECT *,
     sum(blame) OVER peers / sum(commits) OVER peers AS mean,
     sum(blame * blame / commits) OVER peers / sum(commits) OVER peers AS mean_square,
@@ -213,25 +215,25 @@ SELECT *,
 FROM blame_by_trait
 WINDOW peers AS (PARTITION BY month, trait);
 
-CREATE VIEW rate_estimates AS
+CREATE TABLE rate_estimates AS
 SELECT *,
-    blame + :z * :z / 2 AS centre,
-    :z * sqrt(blame + :z * :z / 4) AS margin,
-    mean / nullif(greatest(mean_square - mean * mean - mean * share_by_chance, pow(:least_spread * mean, 2)), 0)
+    blame + $z * $z / 2 AS centre,
+    $z * sqrt(blame + $z * $z / 4) AS margin,
+    mean / nullif(greatest(mean_square - mean * mean - mean * share_by_chance, pow($least_spread * mean, 2)), 0)
         AS prior_commits
 FROM rate_moments;
 
 CREATE TABLE breakage_rates AS
 SELECT month, trait, value, commits, blame,
     blame / commits AS rate,
-    round(greatest(centre - margin, 0) / commits * :scale) / :scale AS rate_low,
-    round((centre + margin) / commits * :scale) / :scale AS rate_high,
-    round(coalesce((blame + mean * prior_commits) / (commits + prior_commits), 0) * :scale) / :scale AS shrunk_rate
+    round(greatest(centre - margin, 0) / commits * $scale) / $scale AS rate_low,
+    round((centre + margin) / commits * $scale) / $scale AS rate_high,
+    round(coalesce((blame + mean * prior_commits) / (commits + prior_commits), 0) * $scale) / $scale AS shrunk_rate
 FROM rate_estimates;
 
-CREATE VIEW extension_attribution AS SELECT *, value AS extension FROM breakage_rates WHERE trait = 'extension';
+CREATE TABLE extension_attribution AS SELECT *, value AS extension FROM breakage_rates WHERE trait = 'extension';
 
-CREATE VIEW file_attribution AS SELECT * FROM breakage_rates WHERE trait IN ('changes', 'authors');
+CREATE TABLE file_attribution AS SELECT * FROM breakage_rates WHERE trait IN ('changes', 'authors');
 
-CREATE VIEW author_attribution AS
-SELECT *, value AS author, :key_id AS key_id FROM breakage_rates WHERE trait = 'author';
+CREATE TABLE author_attribution AS
+SELECT *, value AS author, $key_id AS key_id FROM breakage_rates WHERE trait = 'author';

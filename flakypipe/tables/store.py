@@ -21,6 +21,8 @@ from flakypipe.tables.published import REJECTED_INPUTS
 
 _READ_ID = Column("read_id", LONG, "Names one reading of one object.")
 _BATCH_ID = Column("batch_id", LONG, "Names a batch.")
+_PERIOD = Column("period", TEXT, "A month, or `window`.")
+_CLUSTER_ID = Column("cluster_id", TEXT, "As in `pattern_clusters`.")
 
 
 def stored(name: str, grain: str, *columns: Column, is_sharded: bool = False) -> Table:
@@ -147,6 +149,21 @@ STREAKS = stored(
     Column("first_position", LONG, "The position of the first one's commit."),
     Column("last_position", LONG, "That of the last."),
     Column("has_flaked", FLAG, "The test has a FLAKY verdict that month."),
+)
+
+PATTERNS = stored(
+    "patterns",
+    "test with an edge in a period",
+    TEST_ID,
+    VARIANT,
+    _PERIOD,
+    count("transitions", "How many edges it has there."),
+    _CLUSTER_ID,
+    Column("pattern", TEXT, "As in `pattern_clusters`; null for a month.").optional(),
+)
+
+SHARED_CLUSTERS = stored(
+    "shared_clusters", "pattern of several tests in a period", _PERIOD, _CLUSTER_ID, count("size", "How many tests.")
 )
 
 ACTIVITY = stored(

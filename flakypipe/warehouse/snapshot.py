@@ -47,17 +47,24 @@ class Snapshot:
             is_all_wanted = shard is None or by_key[key].buckets == (shard.buckets.start, shard.buckets.stop)
             yield from read_batches(self.store, key, schema, None if is_all_wanted else shard)
 
-    def read(self, table: Table, /, columns: Sequence[str] | None = None, **equal_to: object) -> pa.Table:
+    def read(
+        self,
+        table: Table,
+        /,
+        columns: Sequence[str] | None = None,
+        *,
+        files: Iterable[DataFile] | None = None,
+        **equal_to: object,
+    ) -> pa.Table:
         """Read the whole table, or the rows in which some of the columns read have the given values."""
-        batches = self.batches(table, columns)
+        batches = self.batches(table, columns, files)
         if equal_to:
             batches = (_matching(batch, equal_to) for batch in batches)
         return pa.Table.from_batches(batches, projected(table, columns))
 
     def read_own(self, table: Table) -> pa.Table:
         """What this shard added, in the order that it did; for all tests, what each shard added in turn."""
-        files = (file for file in self.files(table) if _may_hold(file, self.shard))
-        return pa.Table.from_batches(self.batches(table, files=files), table.schema)
+        return self.read(table, files=(file for file in self.files(table) if _may_hold(file, self.shard)))
 
     def read_where(
         self, table: Table, columns: Sequence[str], is_wanted: "pc.Expression", files: Iterable[DataFile] | None = None

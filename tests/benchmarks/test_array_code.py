@@ -4,11 +4,11 @@ import sys
 import time
 
 import pytest
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from flakypipe.config import Settings
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
-from flakypipe.pipeline.engines import Stored
 from flakypipe.pipeline.folding import fold_new_results
 from flakypipe.pipeline.intake.consolidate import consolidate
 from flakypipe.tables.store import READ_RESULTS
@@ -34,13 +34,13 @@ def verdicts(results):
 def test_folding_on_arrays_beats_an_aggregate(spark, tmp_path):
     measure(sys.executable, shared("tools/simulate.py"), tmp_path, "--tests", 30_000)
     context = run_pipeline(tmp_path / "source", tmp_path / "warehouse", until="ingest", engine="spark")
-    stored = Stored(READ_RESULTS, context.draft.files(READ_RESULTS))
+    stored = [context.draft.store.uri_of(file.key) for file in context.draft.files(READ_RESULTS)]
     consolidate(context.draft, Settings())
 
-    started = time.perf_counter()
+    session, started = SparkSession(spark), time.perf_counter()
     fold_new_results(context)
     folded = time.perf_counter()
-    verdicts(context.engine().read(context.draft.store, stored)).write.format("noop").mode("overwrite").save()
+    verdicts(session.read.parquet(*stored)).write.format("noop").mode("overwrite").save()
     on_arrays, as_frames = folded - started, time.perf_counter() - folded
 
     results = context.draft.count(READ_RESULTS)

@@ -53,7 +53,7 @@ def test_no_address_reaches_the_warehouse_or_the_logs(cli, source, tmp_path, mon
     assert pseudonym not in result.output
 
 
-def test_a_secret_in_an_id_is_masked_for_people_and_whole_for_programs(spark, cli, tmp_path):
+def test_a_secret_in_an_id_is_masked_for_people_and_whole_for_programs(cli, tmp_path):
     ids = [f"db::test_connects[postgres://ci:{'MadeUp' + word}@db]" for word in ("One", "Two")]
     write_csv(tmp_path / "source/results.csv", results_of({ids[0]: "PPPPPPFF", ids[1]: ["P", "FP"] * 4}))
     warehouse = ("--warehouse", tmp_path / "warehouse")

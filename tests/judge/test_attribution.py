@@ -8,7 +8,7 @@ from flakypipe.pipeline import method
 from flakypipe.pipeline.traits import extensions_of, flakes_by_file, flakes_by_trait
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, EXTENSION_ATTRIBUTION, FILE_ATTRIBUTION
-from tests.support.pipeline import in_process, publish_rows, rows_of
+from tests.support.pipeline import publish_rows, rows_of
 
 
 def rates(story, table, *columns):
@@ -46,8 +46,8 @@ def test_extensions(tmp_path, monkeypatch):
     changes = [{"commit": path, "path": path} for path in paths]
     draft = publish_rows(tmp_path, date(2026, 3, 1), {CHANGES: changes})
     commits = pa.table({"commit": paths, "month": paths})
-    monkeypatch.setattr(method, "_commits", lambda _: commits)
-    method.attribute_blame(in_process(draft))
+    monkeypatch.setattr(method, "_commits", lambda _: {"commits": commits})
+    method.attribute_blame(draft, "")
     published = dict(rows_of(draft, EXTENSION_ATTRIBUTION, "month", "extension"))
     assert extensions_of(pa.array(paths)) == [published[path] for path in paths] == expected
 
@@ -57,7 +57,7 @@ def test_a_small_sample_is_shrunk_further_and_has_a_wider_interval_than_a_large_
     commits = pd.DataFrame({"month": "2026-03", "blame": [0.5] * 202 + [0.01] * 800})
     draft = publish_rows(tmp_path, date(2026, 3, 1), {})
     traits = {"commit_traits": pa.table(commits.assign(trait="changes", value=kinds))}
-    method.derive(in_process(draft), [FILE_ATTRIBUTION], traits)
+    method.derive(draft, [FILE_ATTRIBUTION], traits)
     found = draft.read(FILE_ATTRIBUTION).to_pandas().set_index("value")
     small, large, mean = found.loc["small"], found.loc["large"], commits["blame"].mean()
     assert small["rate"] == large["rate"] == 0.5

@@ -14,17 +14,15 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline import checkpoints
 from flakypipe.pipeline.audit.results import CheckResults
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.idle import cache_key_of
 from flakypipe.pipeline.night import run_stage
 from flakypipe.pipeline.stages.classify import _restore_months
 from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS, UNBUILT_RUNS
 from flakypipe.tables.judged import BUILD_FAILURES, FAILURES
 from flakypipe.tables.news import EVENTS, QUOTED_VERDICTS
 from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS
-from flakypipe.tables.store import ACTIVITY, RULE_FAILURES, STREAKS
-from flakypipe.warehouse import Draft, Warehouse
+from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.keys import validation_key
-from flakypipe.warehouse.release import Release
 from flakypipe.warehouse.rollback import roll_back
 from tests.support.pipeline import START, draft_on, published_tables, results_of, rows_of, run_pipeline, write_csv
 
@@ -143,19 +141,6 @@ def test_a_step_whose_rows_change_has_a_new_version(nights, step, tables, versio
     ]
     assert all(rows)
     assert (checkpoints.VERSIONS[step], hashlib.sha256(repr(rows).encode()).hexdigest()[:12]) == (version, digest)
-
-
-@pytest.mark.parametrize(("changed", "reads_all"), [({}, False), ({"window_days": 31}, True)])
-def test_spark_is_sized_for_closed_months_only_if_it_will_read_them(nights, changed, reads_all):
-    _, (first, *_) = nights
-    settings = first.settings.model_copy(update=changed)
-    release = Release.following(first.draft.release, date(2026, 6, 21), settings.window_days)
-    release.cache_key = cache_key_of(settings)
-    tonight = Context(settings, first.warehouse, Draft(first.draft.store, release))
-    tonight.base = first.draft
-    tests, streaks = first.draft.count(ACTIVITY), first.draft.count(STREAKS)
-    assert streaks > 2 * tests
-    assert tonight.expected_rows() == tests + (streaks if reads_all else 2 * tests)
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,11 @@ OUTCOME_OF = {mark: str(outcome) for outcome, mark in MARKS.items()}
 
 @pytest.fixture(scope="session")
 def spark():
-    """One session for the tests of Spark. Runs in this process with `engine="spark"` use it."""
+    """One Spark for the tests of Spark. Runs in this process with `engine="spark"` use it."""
     from flakypipe.pipeline.engines.spark_session import start_spark
 
-    # Every run compiles the same queries.
-    session = start_spark(conf={"spark.driver.memory": "3g", "spark.sql.codegen.cache.maxEntries": 5000})
-    yield session
-    session.stop()
+    with start_spark() as context:
+        yield context
 
 
 def results_of(histories, start=START, hours_apart=1, **columns):

@@ -1,35 +1,26 @@
-"""The engine for one machine, which needs no Java. A pool of processes runs the tasks, and DuckDB runs the SQL."""
+"""The engine for one machine, which needs no Java. A pool of processes runs the tasks."""
 
 import os
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import loky
 import psutil
-import pyarrow as pa
 
 from flakypipe.core.garbage import collect_less_often
 from flakypipe.errors import EngineError
-from flakypipe.pipeline.engines import R, Script, Stored, T, View, run_task, write_result
-from flakypipe.tables.declaration import Table
-from flakypipe.warehouse.files import FileWriter, read_batches
-from flakypipe.warehouse.release import DataFile
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from flakypipe.pipeline.engines import R, T, run_task
 
 # Less data than this is done with sooner than a worker has started.
 SMALL_BYTES = 2 * 2**20
-# Tasks are cut so that each fits in this much memory. This process and DuckDB get as much again.
+# Tasks are cut so that each fits in this much memory. This process gets as much again.
 _BYTES_PER_WORKER = 2 * 2**30
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _IDLE_S = 120
@@ -59,36 +50,6 @@ class Embedded:
                 "A worker process died, most likely for lack of memory. Free some, or lower tests_per_task."
             ) from error
 
-    def run_sql(self, script: Script, writer: FileWriter) -> dict[Table, list[DataFile]]:
-        inputs = {
-            name: _read(writer, each) if isinstance(each, Stored) else each for name, each in script.inputs.items()
-        }
-        with self.database(inputs, script.views) as db:
-            return {
-                table: write_result(writer, table, db.sql(query.sql("duckdb")).to_arrow_table().to_batches())
-                for table, query in script.results.items()
-            }
-
-    @contextmanager
-    def database(self, inputs: Mapping[str, pa.Table], views: Sequence[View]) -> Iterator["DuckDBPyConnection"]:
-        import duckdb  # Most workers have no use for it.
-
-        limits: dict[str, Any] = {"threads": self.cores, "memory_limit": f"{_BYTES_PER_WORKER * self.cores}B"}
-        try:
-            with (
-                tempfile.TemporaryDirectory(prefix="flakypipe-") as spill,
-                duckdb.connect(config={**limits, "temp_directory": spill, "autoinstall_known_extensions": False}) as db,
-            ):
-                db.execute("SET enable_progress_bar = false")
-                for name, rows in inputs.items():
-                    db.register(name, rows)
-                for view in views:
-                    kind = "TABLE" if view.is_reused else "VIEW"
-                    db.execute(f"CREATE {kind} {view.name} AS {view.query.sql('duckdb', identify=True)}")
-                yield db
-        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-            raise EngineError(f"DuckDB ran out of memory or disk: {str(error).splitlines()[0]}") from error
-
 
 @lru_cache(1)
 def _pool(cores: int) -> Executor:
@@ -97,11 +58,6 @@ def _pool(cores: int) -> Executor:
         cores, timeout=_IDLE_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     return pool
-
-
-def _read(writer: FileWriter, stored: Stored) -> pa.Table:
-    keys, schema = writer.store.expecting(file.key for file in stored.files), stored.table.schema
-    return pa.Table.from_batches((batch for key in keys for batch in read_batches(writer.store, key, schema)), schema)
 
 
 def _memory() -> int:

@@ -85,7 +85,7 @@ def by_rule(history: History, rules: RuleSettings) -> Array:
     streaks = streaks_of(history.verdicts, pa.table(history.tests[list(TEST)]), months)
     commits = pa.table(history.commits).append_column("position", [np.arange(len(months))])
     inputs = {"streaks": streaks, "commits": commits.append_column("is_in_window", pa.repeat(False, len(months)))}
-    causes = method.query("rule_causes", inputs, rules).to_pandas()
+    causes = method.query(["rule_causes"], inputs, **rules.model_dump())[0].to_pandas()
     failures = history.failures.join(history.tests[list(TEST)].astype(str), on="test")
     found = failures.merge(causes, "left", left_on=[*TEST, "first"], right_on=[*TEST, "first_failed_position"])
     return np.asarray(found["rule_cause"] == "breakage")

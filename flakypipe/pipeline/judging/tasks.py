@@ -88,7 +88,7 @@ def blame_together(draft: Draft, batch: Batch, shards: Sequence[ShardVerdicts]) 
         blamed = real.loc[is_judged, [*TEST, "first"]].assign(breakage_id=ids, culprit=commits)
         draft.add(JUDGED_SUSPECTS, suspects, partitions)
     for each in shards:
-        rows = pa.Table.from_batches(draft.batches(JUDGED_VERDICTS, files=each.files), JUDGED_VERDICTS.schema)
+        rows = draft.read(JUDGED_VERDICTS, files=each.files)
         draft.of_shard(each.shard).add(
             JUDGED_VERDICTS, rows if blamed is None else _with_blame(rows, blamed), partitions
         )

@@ -1,12 +1,14 @@
 """Rules 7 to 9: judge each failure, blame commits, and attribute the blame. With the model, also judge each test."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from flakypipe.history import HISTORY_TABLES
 from flakypipe.pipeline import method
 from flakypipe.pipeline.checkpoints import Checkpoints
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.events.recording import record_events
+from flakypipe.pipeline.intake.task import key_id
 from flakypipe.pipeline.judging.builds import blame_builds
 from flakypipe.pipeline.judging.scorecard import scorecard
 from flakypipe.pipeline.judging.tasks import judge_by_model
@@ -41,11 +43,12 @@ def attribute(context: Context) -> None:
         blame_builds(context)
         draft.put(judged.SCORECARD, scorecard(draft.read(flakes.JUDGED_TRIALS)))
     else:
-        method.judge_by_rule(context, kept_months)
+        context.in_shards(partial(method.judge_by_rule, kept_months=kept_months))
+        context.run_one(method.blame_by_rule)
         for table in _MODEL_ONLY:
             draft.set_files(table, [])
     with ThreadPoolExecutor(1) as beside:
-        attributing = beside.submit(method.attribute_blame, context)
+        attributing = beside.submit(context.run_one, partial(method.attribute_blame, key_id=key_id(context.settings)))
         periods = conclude(context, kept_months) if is_by_model else PERIODS.empty_table()
         assess_projects(context)
         record_events(context, periods)

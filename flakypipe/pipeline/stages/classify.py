@@ -3,7 +3,6 @@
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flakypipe.config import Settings
 from flakypipe.config.night import RuleSettings
@@ -41,9 +40,11 @@ from flakypipe.tables.store import (
     FIRST_AND_LAST_SEEN,
     INPUT_TABLES,
     NEW_VARIANTS,
+    PATTERNS,
     PRESENCE,
     RULE_FAILURES,
     SEEN_BATCHES,
+    SHARED_CLUSTERS,
     STREAKS,
 )
 from flakypipe.warehouse import Draft, Snapshot
@@ -56,11 +57,12 @@ def classify(context: Context) -> None:
     keep_marks(context.draft, context.settings)
     fold_new_results(context)
 
-    months = _restore_months(context)
-    context.in_shards(partial(condense_shard, base=context.base.only(CLOSED_TABLES), months=months))
+    months, base = _restore_months(context), context.base.only([*CLOSED_TABLES, RULE_FAILURES])
+    context.in_shards(partial(condense_shard, base=base, months=months))
+    # These need all shards, and not each other.
+    context.run([(task, Shard()) for task in (method.cluster_patterns, method.count_outcomes, _find_removed_tests)])
+    context.in_shards(partial(method.label_tests, base=base, months=months, rules=context.settings.only(RuleSettings)))
     _merge_closed_months(context, months.open_from)
-    method.apply_rules(context, months.unchanged, months.read_from)
-    context.draft.put(REMOVED_TESTS, removed_tests(context.draft))
     note_idle_settings(context.draft, context.settings)
 
 
@@ -101,11 +103,11 @@ def condense_shard(draft: Draft, base: Snapshot, months: Months) -> None:
     draft.add(PRESENCE, pa.Table.from_pandas(presence, PRESENCE.schema, preserve_index=False))
     for table, rows in condensed.closed.items():
         draft.add(table, rows, (months.open_from,))
-    quiet = condensed.quiet_months.rename_columns({"steps": "keep_succeed"})
-    for name in ("keep_failed", "positive_edges", "negative_edges", "transitions"):
-        quiet = quiet.append_column(name, pa.repeat(0, len(quiet)))
-    for month in sorted(set(quiet["month"].unique().to_pylist()) - months.unchanged):
-        draft.add(MONTHLY_TRANSITIONS, quiet.filter(pc.field("month") == month), (month,))
+    method.find_edges(draft, condensed, months)
+
+
+def _find_removed_tests(draft: Draft) -> None:
+    draft.add(REMOVED_TESTS, removed_tests(draft))
 
 
 def note_idle_settings(draft: Draft, settings: Settings) -> None:
@@ -132,7 +134,7 @@ STAGE = Stage(
     writes=(
         *(AUTHORS, COMMIT_TITLES, CHANGES, DIAGNOSES, MARKS, REJECTED_INPUTS),
         *(*HISTORY_TABLES, FIRST_AND_LAST_SEEN, SEEN_BATCHES, NEW_VARIANTS, FAILED_ATTEMPTS),
-        *(*CLOSED_TABLES, STREAKS, ACTIVITY, PRESENCE),
+        *(*CLOSED_TABLES, STREAKS, ACTIVITY, PRESENCE, PATTERNS, SHARED_CLUSTERS),
         *(OUTCOMES, EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES, REMOVED_TESTS),
     ),
 )

@@ -22,7 +22,7 @@ from flakypipe.history.names import Names
 from flakypipe.history.renames import moves_of, own_rows, with_former_ids
 from flakypipe.history.tallies import Tallies
 from flakypipe.history.timeline import Timeline
-from flakypipe.pipeline.checkpoints import files_but
+from flakypipe.pipeline.checkpoints import add_by_month, files_but
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.status.health import with_health
 from flakypipe.pipeline.status.onsets import flake_onsets
@@ -167,13 +167,13 @@ def conclude(context: Context, kept_months: Collection[str] = ()) -> pa.Table:
 def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _Shared:
     since, (with_guests, moves) = draft.release.window_starts_at, with_former_ids(draft)
     verdicts = with_guests.read(flakes.JUDGED_VERDICTS)
-    changed = draft.batches(RULE_FAILURES, files=files_but(kept_months, draft.files(RULE_FAILURES)))
-    failures = judged_failures(pa.Table.from_batches(changed, RULE_FAILURES.schema), verdicts)
-    fixed_in = Timeline.of(draft).commits["month"].take(failures["fixed_position"]).fill_null(UNFIXED)
-    for month in fixed_in.unique().to_pylist():
-        draft.add(judged.FAILURES, failures.filter(pc.equal(fixed_in, month)), (month,))
+    changed = draft.read(RULE_FAILURES, files=files_but(kept_months, draft.files(RULE_FAILURES)))
+    failures, history = judged_failures(changed, verdicts), Timeline.of(with_guests)
+    add_by_month(
+        draft, judged.FAILURES, failures, history.commits["month"].take(failures["fixed_position"]), kept_months
+    )
 
-    open_failures, history = failures.filter(pc.field("fixed_commit").is_null()), Timeline.of(with_guests)
+    open_failures = failures.filter(pc.field("fixed_commit").is_null())
     verdicts = own_rows(draft, verdicts.append_column("reported_id", verdicts["test_id"]), moves)
     settled = Flakes(history, verdicts, moves)
     replayed = with_fixes(quarantine_periods(settled.rows, rules), settled.names.table(), draft.read(MARKS))
