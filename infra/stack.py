@@ -13,7 +13,7 @@ from pathlib import Path
 import boto3
 import click
 
-from flakypipe.pipeline.engines.spark_session import java_home
+from flakypipe.pipeline.engines.spark_session import JVM_FLAGS, QUICK_START, java_home
 from infra.airflow_variables import airflow_variables
 from infra.processes import HOST, running, wait_for_port
 
@@ -38,6 +38,7 @@ class Stack(ExitStack):
             "anonymization_key": ANONYMIZATION_KEY,
             "endpoint_url": endpoint,
             "spark_conf": {
+                **QUICK_START,
                 "spark.driver.host": HOST,
                 "spark.ui.enabled": "false",
                 # Short jobs would otherwise begin, and end, on the first worker to answer.
@@ -56,6 +57,7 @@ class Stack(ExitStack):
             "AWS_ENDPOINT_URL": endpoint,
             "AWS_EC2_METADATA_DISABLED": "true",
             "SPARK_LOCAL_IP": HOST,
+            "SPARK_DAEMON_JAVA_OPTS": JVM_FLAGS,
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             **({"JAVA_HOME": str(java)} if java else {}),
         }

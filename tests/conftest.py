@@ -12,6 +12,8 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "FLAKYPIPE_
         del os.environ[name]
 os.environ.update(LOOPBACK_ONLY)
 collect_less_often()
+# No test cuts the power, and waiting for the disk is a tenth of a small night.
+os.fsync = lambda _descriptor: None
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,12 +1,10 @@
 """Give `method.sql` its inputs and settings, and add its results to the draft. Each function here is one task."""
 
 import re
-import tempfile
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
-from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -14,7 +12,6 @@ import pyarrow.compute as pc
 
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.outcomes import OWNERS
-from flakypipe.errors import EngineError
 from flakypipe.history.months import Months
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.totals import Condensed
@@ -30,8 +27,6 @@ from flakypipe.warehouse import Draft, Snapshot
 
 # With no sign that a month's rates differ at all, they are still taken to differ by this share of their mean.
 _CONSTANTS = {"least_spread": 0.3, "scale": 10.0**DECIMALS, "z": Z_95}
-# A task has one core, and DuckDB spills what does not fit in its memory.
-_LIMITS: dict[str, Any] = {"threads": 1, "memory_limit": "1500MB", "autoinstall_known_extensions": False}
 # These tables have files for each month, so that a night can keep those of months that did not change.
 _MONTH_OF = {EDGES: "month", MONTHLY_TRANSITIONS: "month", RULE_FAILURES: "fixed_month", judged.FAILURES: "fixed_month"}
 
@@ -112,25 +107,26 @@ def query(results: Collection[str], inputs: Mapping[str, pa.Table], **values: ob
         if name in needed and name not in inputs:
             needed.update(re.findall(r"(?:FROM|JOIN) (\w+)", statement))
             statements.insert(0, statement)
-    try:
-        with (
-            tempfile.TemporaryDirectory(prefix="flakypipe-") as spill,
-            duckdb.connect(config={**_LIMITS, "temp_directory": spill}) as db,
-        ):
-            db.execute("SET enable_progress_bar = false")
-            for name, rows in inputs.items():
-                db.register(name, rows)
-            for statement in statements:
-                db.execute(statement, {name: known[name] for name in re.findall(r"\$(\w+)", statement)})
-            return [db.table(name).to_arrow_table() for name in results]
-    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-        raise EngineError(f"DuckDB ran out of memory or disk: {str(error).splitlines()[0]}") from error
+    with _database().cursor() as db:
+        db.execute("SET enable_progress_bar = false")
+        for name, rows in inputs.items():
+            db.register(name, rows)
+        for statement in statements:
+            db.execute(statement, {name: known[name] for name in re.findall(r"\$(\w+)", statement)})
+        return [db.table(name).to_arrow_table() for name in results]
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """A task has one core, and is cut to fit in memory."""
+    return duckdb.connect(config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False})
 
 
 @cache
 def _statements() -> dict[str, str]:
+    """What they create is temporary, so that tasks which share a process do not see each other's."""
     script = files("flakypipe.pipeline").joinpath("method.sql").read_text("utf-8")
-    return {found[1]: found[0] for found in re.finditer(r"(?ms)^CREATE TABLE (\w+) AS.*?;$", script)}
+    return {name: f"CREATE TEMP {rest}" for rest, name in re.findall(r"(?ms)^CREATE (\w+ (\w+) AS.*?;)$", script)}
 
 
 def _stored(snapshot: Snapshot, *tables: Table) -> dict[str, pa.Table]:

@@ -9,10 +9,10 @@
 -- sort. Most tests never fail and have no edge to find, so history/totals.py only counts their steps.
 --
 -- Each task runs these statements in DuckDB, on the tests of its shard. Only those marked "all shards" need every test.
--- A `$name` is a setting or a constant; see method.py.
+-- A `$name` is a setting or a constant; see method.py. What takes one, or is read twice, is a TABLE and no VIEW.
 
 -- All shards: how many results each day had of each outcome, and who can mend those.
-CREATE TABLE outcomes AS
+CREATE VIEW outcomes AS
 SELECT day, outcome, owner, sum(results) AS results, sum(duration_us) / 1e6 AS duration_s
 FROM results_by_day LEFT JOIN owners USING (outcome)
 GROUP BY day, outcome, owner;
@@ -38,7 +38,7 @@ JOIN commits earlier ON earlier.position = previous_position
 WHERE is_failing != was_failing;
 
 -- Each test's steps of the four kinds, by the month of the later commit.
-CREATE TABLE monthly_transitions AS
+CREATE VIEW monthly_transitions AS
 SELECT test_id, variant, month,
     sum(if(is_failing, 0, steps_kept)) AS keep_succeed,
     sum(if(is_failing, steps_kept, 0)) AS keep_failed,
@@ -65,7 +65,7 @@ SELECT test_id, variant, period, transitions,
 FROM listed;
 
 -- All shards: the window's clusters, and those of any period that several tests share.
-CREATE TABLE pattern_clusters AS
+CREATE VIEW pattern_clusters AS
 SELECT cluster_id, count(*) AS size, transitions, pattern FROM patterns WHERE period = 'window' GROUP BY ALL;
 
 CREATE TABLE shared_clusters AS
@@ -94,7 +94,7 @@ SELECT test_id, variant, cluster_id, last_result_at, file, runner,
 FROM activity LEFT JOIN (SELECT * FROM flips WHERE period = 'window') USING (test_id, variant);
 
 -- Rule 7: each unbroken run of a test's failing verdicts. One that crosses months consists of several streaks.
-CREATE TABLE failing_runs AS
+CREATE VIEW failing_runs AS
 WITH numbered AS (
     SELECT *,
         max(if(was_failing, NULL, first_position)) OVER (
@@ -150,7 +150,7 @@ LEFT JOIN commits passed ON passed.position = last_passed_position
 JOIN commits failed ON failed.position = first_failed_position
 LEFT JOIN commits fixed ON fixed.position = fixed_position;
 
--- Rule 8: failures with the same suspects are one breakage. The model in judge/ replaces these three tables.
+-- Rule 8: failures with the same suspects are one breakage. The model in judge/ replaces these three.
 CREATE TABLE failures AS
 SELECT rule_failures.*, commits.month AS fixed_month,
     rule_cause AS cause,
@@ -162,10 +162,10 @@ SELECT rule_failures.*, commits.month AS fixed_month,
     rule_reason AS reason
 FROM rule_failures LEFT JOIN commits ON position = fixed_position;
 
-CREATE TABLE tests AS SELECT * FROM rule_tests;
+CREATE VIEW tests AS SELECT * FROM rule_tests;
 
 -- All shards, from here on: a breakage's blame, shared evenly by the commits after the last pass.
-CREATE TABLE suspects AS
+CREATE VIEW suspects AS
 WITH breakages AS (
     SELECT DISTINCT breakage_id, last_passed_position, first_failed_position FROM failures WHERE breakage_id IS NOT NULL
 ), shares AS (
@@ -185,14 +185,14 @@ LEFT JOIN authors USING (commit);
 
 CREATE TABLE changed_files AS SELECT * FROM blamed_commits JOIN changes USING (commit);
 
-CREATE TABLE file_churn AS
+CREATE VIEW file_churn AS
 SELECT * FROM changed_files JOIN (
     SELECT month, path, count(*) AS edits, count(DISTINCT author) AS editors FROM changed_files GROUP BY month, path
 ) churn USING (month, path);
 
 -- Each commit once for each trait that it has: its author, its files' extensions, and how often and by how many
 -- people its files were changed that month.
-CREATE TABLE commit_traits AS
+CREATE VIEW commit_traits AS
 SELECT commit, month, blame, 'author' AS trait, author AS value FROM blamed_commits WHERE author IS NOT NULL
 UNION SELECT commit, month, blame, 'extension', extension FROM changed_files
 UNION SELECT commit, month, blame, 'changes', band FROM file_churn JOIN bands ON edits BETWEEN fewest AND most
@@ -207,7 +207,7 @@ SELECT month, trait, value, count(*) AS commits, round(sum(blame) * $scale) / $s
 FROM commit_traits
 GROUP BY month, trait, value;
 
-CREATE TABLE rate_moments AS
+CREATE VIEW rate_moments AS
 SELECT *,
     sum(blame) OVER peers / sum(commits) OVER peers AS mean,
     sum(blame * blame / commits) OVER peers / sum(commits) OVER peers AS mean_square,
@@ -231,9 +231,9 @@ SELECT month, trait, value, commits, blame,
     round(coalesce((blame + mean * prior_commits) / (commits + prior_commits), 0) * $scale) / $scale AS shrunk_rate
 FROM rate_estimates;
 
-CREATE TABLE extension_attribution AS SELECT *, value AS extension FROM breakage_rates WHERE trait = 'extension';
+CREATE VIEW extension_attribution AS SELECT *, value AS extension FROM breakage_rates WHERE trait = 'extension';
 
-CREATE TABLE file_attribution AS SELECT * FROM breakage_rates WHERE trait IN ('changes', 'authors');
+CREATE VIEW file_attribution AS SELECT * FROM breakage_rates WHERE trait IN ('changes', 'authors');
 
 CREATE TABLE author_attribution AS
 SELECT *, value AS author, $key_id AS key_id FROM breakage_rates WHERE trait = 'author';

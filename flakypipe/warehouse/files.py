@@ -91,7 +91,8 @@ def read_batches(store: Store, key: str, schema: pa.Schema, shard: "Shard | None
             columns |= {_BUCKET, "test_id"} if shard.moved_in or _BUCKET not in held else {_BUCKET}
             wanted = _groups_of(shard, groups) if _BUCKET in held else wanted
         copy.fetch(_bytes_of([groups[number] for number in wanted], columns))
-        for batch in file.iter_batches(_ROWS_PER_BATCH, wanted, [name for name in held if name in columns]):
+        names, is_large = [name for name in held if name in columns], file.metadata.num_rows > _ROWS_PER_GROUP
+        for batch in file.iter_batches(_ROWS_PER_BATCH, wanted, names, use_threads=is_large):
             yield _conformed(_rows_of(shard, batch) if shard else batch, schema)
 
 
@@ -142,7 +143,7 @@ def _opened(store: Store, key: str) -> Iterator[tuple[pq.ParquetFile, PartialCop
     try:
         with store.partial_copy(key) as copy:
             copy.fetch([_footer(copy.path)])
-            with pq.ParquetFile(copy.path, page_checksum_verification=True) as file:
+            with pq.ParquetFile(copy.path, pre_buffer=False, page_checksum_verification=True) as file:
                 yield file, copy
     except UnreadableObject as error:
         if store.read(key) is None:  # This raises the store's own error if the file is there, but forbidden.

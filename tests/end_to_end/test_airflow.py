@@ -9,6 +9,7 @@ from datetime import date
 
 import pytest
 
+from flakypipe.pipeline.engines.spark_session import QUICK_START
 from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.warehouse import Warehouse
 from infra.airflow_variables import DAGS, airflow_variables
@@ -42,7 +43,7 @@ def dags_test(home, dags_folder, bucket, s3_endpoint):
         "warehouse": f"{bucket}/warehouse",
         "anonymization_key": KEY,
         "endpoint_url": s3_endpoint,
-        "spark_conf": {"spark.ui.enabled": "false", "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"},
+        "spark_conf": {"spark.ui.enabled": "false", **QUICK_START},
     }
     variables = os.environ | LOOPBACK_ONLY | airflow_variables(home, "local[2]", "testing", "s3-secret", settings)
     variables["PATH"] = os.pathsep.join(part for part in variables["PATH"].split(os.pathsep) if part != str(BIN))

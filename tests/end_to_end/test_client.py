@@ -27,12 +27,17 @@ def test_the_client_is_the_same_project_with_fewer_needs_and_no_upper_bounds():
     assert set(names) < {re.match(r"[\w-]+", requirement)[0] for requirement in whole["dependencies"]}
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("client")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     subprocess.run([folder / "bin/pip", "install", "--constraint", PROJECT / "constraints.txt", "pytest"], check=True)
     return folder
+
+
+@pytest.fixture(scope="module")
+def size_before(environment):
+    return size_of(environment)
 
 
 def size_of(folder):
@@ -41,7 +46,7 @@ def size_of(folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_client_is_small_and_does_a_ci_jobs_work(environment, demo, tmp_path, origin):
+def test_the_client_is_small_and_does_a_ci_jobs_work(environment, size_before, demo, tmp_path, origin):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     variables["FLAKYPIPE_WAREHOUSE"] = str(demo.warehouse)
 
@@ -61,7 +66,8 @@ def test_the_client_is_small_and_does_a_ci_jobs_work(environment, demo, tmp_path
             [sys.executable, "-m", "build", "--outdir", tmp_path, tmp_path / "clone/infra/client"], check=True
         )
         [requirement] = tmp_path.glob("*.whl")
-    size_before = size_of(environment)
+    output_of("uninstall", "--yes", "flakypipe-client", program="pip")
+    assert not (environment / "bin/flakypipe").exists()
     output_of("install", "--constraint", PROJECT / "constraints.txt", requirement, program="pip")
 
     added = size_of(environment) - size_before

@@ -55,7 +55,7 @@ def executors_of(run):
 def test_a_lost_executor_changes_no_result(local_run, tmp_path):
     cluster = json.dumps({"spark.master": "local-cluster[2,1,1024]", "spark.master.rest.enabled": False})
     with start_run(local_run.source, tmp_path, local_run.as_of, FLAKYPIPE_SPARK_CONF=cluster) as run:
-        # From this file on, the run relies on what the executors hold: shuffled and cached rows.
+        # Executors are at work once this file is there, and most tasks are still to come.
         while run.poll() is None and not list(tmp_path.glob("tables/edges/*.parquet")):
             time.sleep(0.05)
         assert run.poll() is None, run.stderr.read()

@@ -6,12 +6,12 @@ import logging
 import operator
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from urllib.parse import quote
 
 import pyarrow as pa
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from markupsafe import Markup
 
 from flakypipe.config import Settings
@@ -39,13 +39,13 @@ def render_report(snapshot: Snapshot, settings: Settings) -> bytes:
 
 
 def _fitted(content: PageContent, settings: Settings) -> bytes:
-    environment, tests = _environment(content, settings), content.listing.tests
-    while len(page := _render(environment, content, tests)) >= MOST_BYTES and tests:
+    tests = content.listing.tests
+    while len(page := _render(content, settings, tests)) >= MOST_BYTES and tests:
         tests = tests[: int(len(tests) * 0.9 * MOST_BYTES / len(page))]
     return page
 
 
-def _render(environment: Environment, content: PageContent, listed: list[Row]) -> bytes:
+def _render(content: PageContent, settings: Settings, listed: list[Row]) -> bytes:
     tests: list[Row] = [
         test | {"number": number} for number, test in enumerate(sorted(listed, key=lambda test: test["by_cost"]))
     ]
@@ -70,21 +70,27 @@ def _render(environment: Environment, content: PageContent, listed: list[Row]) -
             **{wording.shown(name): each.tests for name, each in listing.owners.items()},
         },
     }
-    page = environment.get_template("page.html").render(
-        **vars(content),
-        tests=tests,
-        listed={test["test_id"]: test for test in tests},
-        bands=grid_bands(tests, content.breakages.in_grid),
-        bands_of={
-            owner: grid_bands([test for test in tests if owner in test["owners"]], content.breakages.shown)
-            for owner in listing.owners
-        },
-        script_data=data,
+    page = (
+        _environment()
+        .get_template("page.html")
+        .render(
+            **vars(content),
+            settings=settings,
+            tests=tests,
+            listed={test["test_id"]: test for test in tests},
+            bands=grid_bands(tests, content.breakages.in_grid),
+            bands_of={
+                owner: grid_bands([test for test in tests if owner in test["owners"]], content.breakages.shown)
+                for owner in listing.owners
+            },
+            script_data=data,
+        )
     )
     return page.encode()
 
 
-def _environment(content: PageContent, settings: Settings) -> Environment:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -99,7 +105,7 @@ def _environment(content: PageContent, settings: Settings) -> Environment:
         number=wording.number,
         percent=wording.percent,
         duration=duration,
-        day=partial(wording.day, as_of=content.release.as_of),
+        day=pass_context(lambda page, time, **given: wording.day(time, given.get("as_of", page["release"].as_of))),
         counted=counted,
         short=short,
         named=named,
@@ -108,7 +114,6 @@ def _environment(content: PageContent, settings: Settings) -> Environment:
     environment.tests["contains"] = operator.contains
     styles, script = (_asset(name) for name in ("report.css", "report.js"))
     environment.globals.update(
-        settings=settings,
         counted_tests=counted_tests,
         unowned=UNOWNED,
         trends=trends,
@@ -160,8 +165,12 @@ def write_reports(settings: Settings, warehouses: Sequence[str], out: str) -> st
         test | {"repository": each["name"]} for each in read for test in each["content"].listing.tests if test["flaky"]
     ]
     flaky.sort(key=lambda test: (-test["red_runs"], -test["rerun_s"], -test["episodes"]))
-    environment = _environment(max((each["content"] for each in read), key=lambda it: it.release.as_of), settings)
-    page = environment.get_template("overview.html").render(repositories=repositories, flaky=flaky)
+    release = max((each["content"].release for each in read), key=lambda it: it.as_of)
+    page = (
+        _environment()
+        .get_template("overview.html")
+        .render(repositories=repositories, flaky=flaky, settings=settings, release=release)
+    )
     store.write_over_own(PAGE, page.encode(), _OURS)
     return store.uri_of(PAGE)
 

@@ -7,10 +7,6 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
     sys.path_importer_cache.clear()
 
-    # Imported once here, rather than in each worker.
-    import pandas  # noqa: F401
-    import pyarrow.compute
-    import pyarrow.parquet  # noqa: F401
     from pyspark.daemon import manager
 
     manager()  # type: ignore[no-untyped-call]
