@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP ?= $(BIN)/python -m pip
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export NODE_PATH ?= $(CURDIR)/.tools/js/node_modules
 
@@ -9,7 +10,7 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[airflow,java,dev]'
+	$(PIP) install --quiet --no-compile --constraint constraints.txt --editable '.[airflow,java,dev]'
 # Unlike pip, this uses every core. Some packages hold files that are not meant to compile.
 	$(BIN)/python -m compileall -qq -j 0 flakypipe .venv/lib > /dev/null 2>&1 || true
 	touch $@
