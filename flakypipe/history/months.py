@@ -17,10 +17,13 @@ from flakypipe.tables.declaration import TEST
 class Months:
     # These have kept last night's files.
     unchanged: frozenset[str]
-    # This is the first month with a part in the window. Of the earlier, closed ones, a total for each test is kept.
+    # This is the first month with a part in the window. Each test's totals are kept up to it, and to each later one.
     open_from: str
-    # This is last night's `open_from` if its totals still hold. Otherwise it is empty, and all months are read.
+    # Last night's totals up to this month still hold. If it is empty, all months are read.
     read_from: str
+    # These are read tonight, in order, and the totals up to some of them are not yet kept.
+    to_read: tuple[str, ...]
+    lack_totals: frozenset[str]
 
 
 def month_digests(history: Timeline) -> dict[str, str]:

@@ -1,10 +1,9 @@
 """Each test's verdicts, condensed for the rules: its streaks, its activity in the window, and totals over all time.
 
-A test that passed all month is one count. Closed months are not read again: their totals and last streaks carry on.
+A test that passed all month is one count. Unchanged months are not read again: their totals and last streaks carry on.
 """
 
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ from flakypipe.tables.declaration import TEST, TIME, Table
 from flakypipe.tables.store import ACTIVITY, STREAKS
 from flakypipe.warehouse import Snapshot
 
-_READ = [name for name in VERDICT_BITS.names if name not in ("block", "results")]
+_ACTIVITY = [name for name in VERDICT_BITS.names if name in ACTIVITY.names or name.endswith("_at")]
 _STEP_TIMES = ("last_passed_at", "last_flaky_at", "last_failed_at")
 
 
@@ -35,35 +34,30 @@ class Condensed:
     # Of the others, which need no sorting: test, `month`, and its `steps`, all from passing to passing.
     quiet_months: pa.Table
     activity: pa.Table
-    # What later nights start from. Empty if that is what this one started from.
-    closed: dict[Table, pa.Table]
+    # What later nights start from, by the table and the month that it leads up to.
+    closed: dict[tuple[Table, str], pa.Table]
 
 
 def condense(history: Timeline, base: Snapshot, months: Months) -> Condensed:
-    totals, streaks = (
-        base.read(table) if months.read_from else table.schema.empty_table()
-        for table in (CLOSED_TOTALS, CLOSED_STREAKS)
-    )
+    """`base` has only the totals up to `months.read_from`."""
+    totals, streaks = base.read(CLOSED_TOTALS), base.read(CLOSED_STREAKS)
     month, closed = history.commits["month"].to_numpy(), {}
-    for closing in np.unique(month[history.is_tested & (month >= months.read_from) & (month < months.open_from)]):
-        span = _Span(history, month == closing)
+    for each in months.to_read:
+        if each in months.lack_totals:
+            closed |= {(CLOSED_TOTALS, each): totals, (CLOSED_STREAKS, each): _endings(streaks)}
+        span = _Span(history, month == each)
         totals, streaks = _merged(totals, span.totals()), pa.concat_tables([streaks, span.streaks()])
-    if months.read_from != months.open_from:
-        closed = {CLOSED_TOTALS: totals, CLOSED_STREAKS: _endings(streaks)}
-    span = _Span(history, month >= months.open_from)
-    since = history.snapshot.release.window_starts_at
-    streaks = pa.concat_tables([streaks, span.streaks()])
-    return Condensed(_merged(totals, span.totals()), *_set_quiet_apart(streaks), span.activity(since), closed)
+    return Condensed(totals, *_set_quiet_apart(streaks), _activity(history), closed)
 
 
 class _Span:
-    """The verdicts of some whole months."""
+    """The verdicts of a month."""
 
     def __init__(self, history: Timeline, is_within: Flags) -> None:
         self._history = history = history.only(np.flatnonzero(is_within))
-        rows = pa.concat_tables(history.summaries(*_READ))
+        rows = pa.concat_tables(history.summaries(*TEST, "ran", "passing", "flaky", "failed", "file", *_STEP_TIMES))
         self._names = names = Names(rows)
-        self._rows, self._tests = rows.drop_columns(list(TEST)), names.table()
+        self._tests = names.table()
         self._verdicts = Verdicts.among(history, rows, names.of_rows, len(names))
 
     def totals(self) -> pa.Table:
@@ -86,32 +80,33 @@ class _Span:
     def streaks(self) -> pa.Table:
         return streaks_of(self._verdicts, self._tests, self._history.commits["month"].combine_chunks())
 
-    def activity(self, since: datetime) -> pa.Table:
-        def is_recent(rows: pa.Table, kind: str) -> Flags:
-            return np.asarray(pc.greater_equal(rows[f"last_{kind}_at"], since).fill_null(False))
 
-        in_window = is_recent(self._rows, "result")
-        rows, (tests, test) = (
-            kept(self._rows, in_window),
-            np.unique(self._names.of_rows[in_window], return_inverse=True),
-        )
-        at = numbers(rows["last_result_at"].cast(pa.int64()))
+def _activity(history: Timeline) -> pa.Table:
+    release = history.snapshot.release
+    recent = history.only(np.flatnonzero(history.has_results_since(release.window_start)))
 
-        def newest_known(name: str) -> pa.ChunkedArray:
-            known = pa.table({"test": test, "at": at, "text": rows[name]}).filter(pc.field("text") != "")
-            known = known.sort_by([("at", "descending"), ("text", "descending")])
-            return known["text"].take(pc.index_in(np.arange(len(tests)), known["test"]))
+    def is_recent(rows: pa.Table, kind: str) -> Flags:
+        return np.asarray(pc.greater_equal(rows[f"last_{kind}_at"], release.window_starts_at).fill_null(False))
 
-        columns = {
-            "last_result_at": pa.array(extreme_by(np.maximum, test, at, len(tests)), TIME),
-            **{name: _sums(test, numbers(rows[name]), len(tests)) for name in ("duration_us", "timed_results")},
-            **{name: newest_known(name) for name in ("file", "runner")},
-            **{
-                f"has_{kind}": _sums(test, is_recent(rows, kind), len(tests)) > 0
-                for kind in ("passed", "flaky", "failed", "collided")
-            },
-        }
-        return _table(ACTIVITY, self._tests.take(tests), columns)
+    rows = pa.concat_tables(kept(part, is_recent(part, "result")) for part in recent.summaries(*_ACTIVITY))
+    names, at = Names(rows), numbers(rows["last_result_at"].cast(pa.int64()))
+    test, tests = names.of_rows, len(names)
+
+    def newest_known(name: str) -> pa.ChunkedArray:
+        known = pa.table({"test": test, "at": at, "text": rows[name]}).filter(pc.field("text") != "")
+        known = known.sort_by([("at", "descending"), ("text", "descending")])
+        return known["text"].take(pc.index_in(np.arange(tests), known["test"]))
+
+    columns = {
+        "last_result_at": pa.array(extreme_by(np.maximum, test, at, tests), TIME),
+        **{name: _sums(test, numbers(rows[name]), tests) for name in ("duration_us", "timed_results")},
+        **{name: newest_known(name) for name in ("file", "runner")},
+        **{
+            f"has_{kind}": _sums(test, is_recent(rows, kind), tests) > 0
+            for kind in ("passed", "flaky", "failed", "collided")
+        },
+    }
+    return _table(ACTIVITY, names.table(), columns)
 
 
 def streaks_of(verdicts: Verdicts, tests: pa.Table, month_of_commit: pa.Array) -> pa.Table:

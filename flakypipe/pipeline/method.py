@@ -15,7 +15,7 @@ from flakypipe.core.outcomes import OWNERS
 from flakypipe.history.months import Months
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.totals import Condensed
-from flakypipe.pipeline.checkpoints import add_by_month, files_but
+from flakypipe.pipeline.checkpoints import add_by_month, files_but, files_of
 from flakypipe.pipeline.status.rates import DECIMALS, Z_95
 from flakypipe.pipeline.traits import BANDS, extensions_of
 from flakypipe.tables import judged
@@ -38,8 +38,13 @@ def count_outcomes(draft: Draft) -> None:
 
 def find_edges(shard: Draft, condensed: Condensed, months: Months) -> None:
     """Rule 4, and the patterns of rule 5."""
-    inputs = {"streaks": condensed.streaks, "months_without_failure": condensed.quiet_months}
-    derive(shard, [EDGES, MONTHLY_TRANSITIONS, PATTERNS], inputs | _commits(shard), months.unchanged)
+    unread = [month for month in months.unchanged if months.open_from <= month < months.read_from]
+    inputs = _commits(shard) | {
+        "streaks": condensed.streaks,
+        "months_without_failure": condensed.quiet_months,
+        "earlier_edges": shard.read(EDGES, files=files_of(unread, shard.files(EDGES))),
+    }
+    derive(shard, [EDGES, MONTHLY_TRANSITIONS, PATTERNS], inputs, months.unchanged, first_month_read=months.read_from)
 
 
 def cluster_patterns(draft: Draft) -> None:

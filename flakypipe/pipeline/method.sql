@@ -29,7 +29,7 @@ WINDOW history AS (PARTITION BY test_id, variant ORDER BY first_position);
 
 -- The steps that flip: negative from passing to failing, and positive back.
 CREATE TABLE edges AS
-SELECT test_id, variant, steps.month, later.position, later.commit, later.time AS committed_at, later.is_in_window,
+SELECT test_id, variant, steps.month, later.position, later.commit, later.time AS committed_at,
     earlier.commit AS previous_commit,
     if(is_failing, 'negative', 'positive') AS edge
 FROM steps
@@ -51,12 +51,22 @@ GROUP BY test_id, variant, month
 UNION ALL
 SELECT test_id, variant, month, steps, 0, 0, 0, 0 FROM months_without_failure;
 
+-- The window may reach into months that did not change. Those are not read again, and their edges are as stored.
+CREATE TABLE window_edges AS
+SELECT test_id, variant, position, commit, edge, 'window' AS period
+FROM (
+    SELECT test_id, variant, commit, edge FROM edges WHERE month >= $first_month_read
+    UNION ALL
+    SELECT test_id, variant, commit, edge FROM earlier_edges
+) JOIN commits USING (commit)
+WHERE is_in_window;
+
 -- Rule 5: each test's pattern of edges, and its cluster. A period is the window, or a calendar month.
 CREATE TABLE patterns AS
 WITH listed AS (
     SELECT test_id, variant, period, count(*) AS transitions,
         to_json(list({'commit': commit, 'edge': edge} ORDER BY position))::TEXT AS listed_edges
-    FROM (SELECT *, 'window' AS period FROM edges WHERE is_in_window UNION ALL SELECT *, month FROM edges)
+    FROM (SELECT * FROM window_edges UNION ALL SELECT test_id, variant, position, commit, edge, month FROM edges)
     GROUP BY test_id, variant, period
 )
 SELECT test_id, variant, period, transitions,
@@ -129,7 +139,7 @@ SELECT failing_runs.*,
     END AS rule_reason
 FROM failing_runs LEFT JOIN (SELECT *, period AS month FROM flips) USING (test_id, variant, month);
 
--- A failure that began in a closed month keeps the cause that it was given then, since that month is not read again.
+-- A failure that began in a month which is not read again keeps the cause that it was given then.
 CREATE TABLE rule_failures AS
 SELECT test_id, variant, runs.month, length,
     last_passed_position, first_failed_position, last_failed_position, fixed_position,

@@ -43,6 +43,7 @@ EDGES = Table(
         Column("committed_at", TIME, "The time of `commit`."),
     ),
     key=(*TEST, "commit"),
+    is_sharded=True,
 )
 
 MONTHLY_TRANSITIONS = Table(

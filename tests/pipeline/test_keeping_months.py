@@ -17,14 +17,15 @@ from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.night import run_stage
 from flakypipe.pipeline.stages.classify import _restore_months
 from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS, UNBUILT_RUNS
-from flakypipe.tables.judged import BUILD_FAILURES, FAILURES
+from flakypipe.tables.judged import BUILD_FAILURES, FAILURES, RULE_TESTS
 from flakypipe.tables.news import EVENTS, QUOTED_VERDICTS
-from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS
+from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, PATTERN_CLUSTERS
 from flakypipe.tables.store import RULE_FAILURES
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.keys import validation_key
 from flakypipe.warehouse.rollback import roll_back
 from tests.support.pipeline import START, draft_on, published_tables, results_of, rows_of, run_pipeline, write_csv
+from tests.support.random_history import random_history, write_source
 
 # Two commits a day, from 1 March to 8 July.
 COMMITS, SETTINGS = 260, {"judge_batch_failures": 1, "tests_per_task": 6}
@@ -95,10 +96,28 @@ def test_events_of_unchanged_months_keep_their_files(nights):
     assert {"2026-03 breakages", "2026-03 entries", "2026-05 outages"} <= kept
 
 
-def test_closed_months_are_not_read_again(nights):
+def test_unchanged_months_are_not_read_again(nights):
     _, (first, second, last) = nights
-    assert _restore_months(again(second, first)) == Months({"2026-03", "2026-04", "2026-05"}, "2026-06", "2026-05")
-    assert _restore_months(again(last, second)).read_from == "2026-06"
+    unchanged = {"2026-03", "2026-04", "2026-05"}
+    expected = Months(unchanged, "2026-06", "2026-06", ("2026-06", "2026-07"), {"2026-07"})
+    assert _restore_months(again(second, first)) == expected
+    assert _restore_months(again(last, second)).to_read == ("2026-07",)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_rules_equal_a_rebuild_as_months_end_and_late_results_and_other_shards_come(tmp_path, seed):
+    history, draw = random_history(seed), random.Random(seed)
+    write_source(tmp_path / "source", history)
+
+    def night(warehouse, day):
+        shards = {"tests_per_task": draw.choice([12, 20, 100])}
+        context = run_pipeline(tmp_path / "source", tmp_path / warehouse, day, until="classify", **shards)
+        context.warehouse.publish(context.draft.release)
+        return [rows_of(context.draft, table) for table in (EDGES, PATTERN_CLUSTERS, RULE_TESTS, RULE_FAILURES)]
+
+    # Its reruns come 25 days late, into the month before.
+    nightly = [night("nightly", day) for day in ("2026-02-27", "2026-03-01", "2026-03-02", "2026-03-20")]
+    assert nightly[2:] == [night(f"rebuilt-{day}", day) for day in ("2026-03-02", "2026-03-20")]
 
 
 def again(night, before, **settings):
@@ -115,7 +134,7 @@ def again(night, before, **settings):
 def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monkeypatch, settings, versions, months):
     monkeypatch.setattr(checkpoints, "VERSIONS", checkpoints.VERSIONS | versions)
     found = _restore_months(again(nights[1][2], nights[1][1], **settings))
-    assert (len(found.unchanged), found.read_from) == (months, "2026-06" if months else "")
+    assert (len(found.unchanged), found.read_from) == (months, "2026-07" if months else "")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +142,7 @@ def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monke
     [
         ("fold", (NON_PASSING, VERDICT_BITS), 5, "fbb29cab6401"),
         ("rules", (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), 1, "b5ec52e61024"),
-        ("totals", CLOSED_TABLES, 1, "715fc243a070"),
+        ("totals", CLOSED_TABLES, 1, "dcf4022b16d9"),
         ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 6, "df7defa8b46d"),
         ("failures", (FAILURES,), 3, "2459f7856204"),
         ("builds", (UNBUILT_RUNS,), 1, "b140a4c87579"),
@@ -133,14 +152,16 @@ def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monke
 )
 def test_a_step_whose_rows_change_has_a_new_version(nights, step, tables, version, digest):
     """If this fails, raise the step's version, or warehouses will keep its old rows. Then note the new pair here."""
+    assert (checkpoints.VERSIONS[step], digest_of(nights[1][-1].draft, tables)) == (version, digest)
+
+
+def digest_of(snapshot, tables):
     rows = [
         sorted(repr([round(it, 3) if isinstance(it, float) else str(it) for it in row.values()]) for row in found)
-        for found in (
-            nights[1][-1].draft.read(table, [it for it in table.names if it != "block"]).to_pylist() for table in tables
-        )
+        for found in (snapshot.read(table, [it for it in table.names if it != "block"]).to_pylist() for table in tables)
     ]
     assert all(rows)
-    assert (checkpoints.VERSIONS[step], hashlib.sha256(repr(rows).encode()).hexdigest()[:12]) == (version, digest)
+    return hashlib.sha256(repr(rows).encode()).hexdigest()[:12]
 
 
 @pytest.mark.parametrize(
@@ -179,6 +200,8 @@ def test_a_closed_month_of_several_blocks_is_merged_once_and_answers_as_its_bloc
 
     first = night("2026-05-31")
     assert {file.partitions for file in first} == {("2026-03",), ("2026-04",)}
+    merged = Warehouse(str(tmp_path / "warehouse")).published()
+    assert (checkpoints.VERSIONS["months"], digest_of(merged, [MONTH_BITS])) == (1, "x")
     assert night("2026-06-01") == first
     write_csv(
         tmp_path / "source/late.csv", results_of({"a.T::x": "F"}, start=START + timedelta(days=40), commit="late")

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from flakypipe.core.outcomes import MARKS as LETTERS
 from flakypipe.core.outcomes import fold
-from flakypipe.history.months import Months
+from flakypipe.history.months import Months, month_ranges
 from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.history.renames import removed_tests
+from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.judging.batches import Batch
 from flakypipe.pipeline.judging.loading import assemble
 from flakypipe.pipeline.judging.storing import judge_verdicts
@@ -71,7 +72,8 @@ class Project:
                 tables[BLOCK_VARIANTS].append({"block": block, "variant": variant, "ran": bits["ran"], "tests": 1})
             tables[RULE_FAILURES] += [test | failure for failure in _failures("".join(strip))]
         draft = publish_rows(self.folder, START.date(), tables | {MARKS: self.marks})
-        condense_shard(draft, draft, Months(frozenset(), open_from="", read_from=""))
+        months = tuple(month_ranges(Timeline.of(draft)))
+        condense_shard(draft, draft, Months(frozenset(), "", "", months, frozenset()))
         draft.put(REMOVED_TESTS, removed_tests(draft))
         return draft
 

@@ -19,6 +19,7 @@ from flakypipe.pipeline import method
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import JUDGED_TRIALS
 from flakypipe.tables.judged import SCORECARD
+from flakypipe.tables.published import EDGES
 
 _FAILED, _PASSED, _FLAKY = (MARKS[each] for each in (Outcome.FAILED, Outcome.PASSED, Outcome.FLAKY))
 _NO_STEP = re.compile(f"[^{_FAILED}{_PASSED}{_FLAKY}]")
@@ -84,8 +85,9 @@ def by_rule(history: History, rules: RuleSettings) -> Array:
     months = pa.array(history.commits["month"], pa.string())
     streaks = streaks_of(history.verdicts, pa.table(history.tests[list(TEST)]), months)
     commits = pa.table(history.commits).append_column("position", [np.arange(len(months))])
-    inputs = {"streaks": streaks, "commits": commits.append_column("is_in_window", pa.repeat(False, len(months)))}
-    causes = method.query(["rule_causes"], inputs, **rules.model_dump())[0].to_pandas()
+    commits = commits.append_column("is_in_window", pa.repeat(False, len(months)))
+    inputs = {"streaks": streaks, "commits": commits, "earlier_edges": EDGES.schema.empty_table()}
+    causes = method.query(["rule_causes"], inputs, first_month_read="", **rules.model_dump())[0].to_pandas()
     failures = history.failures.join(history.tests[list(TEST)].astype(str), on="test")
     found = failures.merge(causes, "left", left_on=[*TEST, "first"], right_on=[*TEST, "first_failed_position"])
     return np.asarray(found["rule_cause"] == "breakage")

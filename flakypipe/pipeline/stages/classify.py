@@ -14,7 +14,7 @@ from flakypipe.history.summaries import matched_settings
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.totals import condense
 from flakypipe.pipeline import method
-from flakypipe.pipeline.checkpoints import Checkpoints
+from flakypipe.pipeline.checkpoints import Checkpoints, files_of
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.folding import fold_new_results
 from flakypipe.pipeline.intake.consolidate import consolidate, keep_marks
@@ -58,6 +58,7 @@ def classify(context: Context) -> None:
     fold_new_results(context)
 
     months, base = _restore_months(context), context.base.only([*CLOSED_TABLES, RULE_FAILURES])
+    base.release.tables |= {table.name: files_of([months.read_from], base.files(table)) for table in CLOSED_TABLES}
     context.in_shards(partial(condense_shard, base=base, months=months))
     # These need all shards, and not each other.
     context.run([(task, Shard()) for task in (method.cluster_patterns, method.count_outcomes, _find_removed_tests)])
@@ -76,12 +77,15 @@ def _restore_months(context: Context) -> Months:
         """Totals spare the reading of their months, so they hold only while those months keep their rows."""
         return [key for earlier, key in rules.keys.items() if earlier < month]
 
+    # Late results still reach the open months, so the totals up to each of them are kept.
     open_from = first_open_month(history)
-    totals.restore(CLOSED_TABLES, {open_from: before(open_from)})
-    # Last night's totals may end earlier than tonight's, and are then the ones to add to.
+    months = sorted({open_from, *inputs})
+    of_open = {month: before(month) for month in months if month >= open_from}
+    lacking = of_open.keys() - totals.restore(CLOSED_TABLES, of_open)
     held = (month for month, key in totals.earlier_keys.items() if key == totals.key(before(month)))
-    read_from = next((month for month in held if month <= open_from), "")
-    return Months(frozenset(unchanged), open_from, read_from)
+    read_from = max((month for month in held if month <= min(lacking, default=months[-1])), default="")
+    to_read = tuple(month for month in months if month >= read_from)
+    return Months(frozenset(unchanged), open_from, read_from, to_read, frozenset(lacking))
 
 
 def _merge_closed_months(context: Context, open_from: str) -> None:
@@ -101,8 +105,8 @@ def condense_shard(draft: Draft, base: Snapshot, months: Months) -> None:
     draft.add(ACTIVITY, condensed.activity)
     presence = with_absences(presence_of(history, condensed.totals))
     draft.add(PRESENCE, pa.Table.from_pandas(presence, PRESENCE.schema, preserve_index=False))
-    for table, rows in condensed.closed.items():
-        draft.add(table, rows, (months.open_from,))
+    for (table, month), rows in condensed.closed.items():
+        draft.add(table, rows, (month,))
     method.find_edges(draft, condensed, months)
 
 

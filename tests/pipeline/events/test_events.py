@@ -107,6 +107,12 @@ def test_every_quarantine_period_has_its_entry_and_release(events):
     assert [(row["kind"], (AS_OF - row["day"]).days) for row in relapsed[3:]] == [("release", 1), ("quarantine", 0)]
 
 
+def test_a_fix_that_is_marked_under_the_runners_own_id_gives_a_release(events):
+    fixed = {"kind": "fixed", "test_id": "tests/test_a.py::test_it", "reason": "Mended.", "marked_at": END}
+    found = events({"tests.test_a::test_it": "P~~P"}, {MARKS: [fixed]})
+    assert column(found, "text")[1:] == ["tests.test_a::test_it left quarantine.\nIt was marked as fixed."]
+
+
 def test_a_quarantine_notice_gives_the_message_and_the_run_of_its_flake(events):
     held = {"test_id": "a", "variant": "", "since": AS_OF, "reason": "", "is_forced": False}
     [entered] = events({"a": "P~P~P"}, {QUARANTINE: [held]}, message="Port in use", run_url="https://ci.test/{run_id}")
