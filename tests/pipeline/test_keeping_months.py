@@ -201,7 +201,7 @@ def test_a_closed_month_of_several_blocks_is_merged_once_and_answers_as_its_bloc
     first = night("2026-05-31")
     assert {file.partitions for file in first} == {("2026-03",), ("2026-04",)}
     merged = Warehouse(str(tmp_path / "warehouse")).published()
-    assert (checkpoints.VERSIONS["months"], digest_of(merged, [MONTH_BITS])) == (1, "x")
+    assert (checkpoints.VERSIONS["months"], digest_of(merged, [MONTH_BITS])) == (1, "8e9d2f9505bd")
     assert night("2026-06-01") == first
     write_csv(
         tmp_path / "source/late.csv", results_of({"a.T::x": "F"}, start=START + timedelta(days=40), commit="late")
