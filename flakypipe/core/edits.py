@@ -7,8 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import chain
-from pathlib import PurePosixPath
+from itertools import accumulate, chain
 
 from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, split_nextest_id
 
@@ -81,23 +80,24 @@ def tails(path: str) -> list[str]:
 
 
 def _keys_of_path(text: str) -> Iterator[Key]:
-    path = PurePosixPath(text)
+    folder, name = posixpath.split(text)
+    (stem, suffix), package = posixpath.splitext(name), posixpath.basename(folder)
     yield from _ends("file", text, is_path=True)
     if _PROSE.search(text):
         return
-    yield from (("bazel", str(folder)) for folder in path.parents[:-1] or path.parents)
-    if path.name.endswith("_test.go"):
-        yield from (("go", path.parent.name), ("go", "/"))
-    elif path.suffix == ".go":
+    yield from (("bazel", each) for each in accumulate((folder or ".").split("/"), "{}/{}".format))
+    if name.endswith("_test.go"):
+        yield from (("go", package), ("go", "/"))
+    elif suffix == ".go":
         return  # A package often has a file of its own name, and that holds no tests.
-    elif path.suffix == ".rs":
-        yield "rust", path.parent.name if path.stem in ("mod", "main", "test", "tests") else path.stem
-        if path.stem in ("lib", "main"):
+    elif suffix == ".rs":
+        yield "rust", package if stem in ("mod", "main", "test", "tests") else stem
+        if stem in ("lib", "main"):
             yield "rust", "src"
     else:
         # CartTest may be in CartTest.java, cart_test.cc or cart_unittest.cc.
-        yield "class", _squeezed(path.name.partition(".")[0])
-        yield from _ends("module", f"{path.parent}/{path.stem}".removeprefix("./").replace(".", "/"), is_path=True)
+        yield "class", _squeezed(name.partition(".")[0])
+        yield from _ends("module", posixpath.join(folder, stem).replace(".", "/"), is_path=True)
 
 
 def _keys_of_group(group: str, has_name: bool, file: str) -> Iterator[Key]:

@@ -23,6 +23,8 @@ def templates(occurrences: Mapping[str, int], values_to_vary: int = 2) -> dict[s
     A number varies if it took so many values, or never the same one twice. A word takes one value more.
     """
     tokens = {text: _tokens(text) for text in occurrences}
+    if len(tokens) == 1:  # Most tests have one wording, and in that nothing varies.
+        return {text: "".join(each) for text, each in tokens.items()}
     shapes = {text: tuple(re.sub(_NUMBER, "#", token) for token in tokens[text]) for text in occurrences}
     merged = _without_varying_words(set(shapes.values()), values_to_vary + 1)
     families: dict[Tokens, list[str]] = defaultdict(list)

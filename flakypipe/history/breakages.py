@@ -173,7 +173,7 @@ def _with_positions(rows: pa.Table, history: Timeline) -> pa.Table:
 class Breakages:
     def __init__(self, history: Timeline, running: pa.Array | None = None) -> None:
         self._history, self._snapshot = history, history.snapshot
-        self._commits, self._times = (history.commits[name].to_pylist() for name in ("commit", "time"))
+        self._commits, self._times = history.commits["commit"].to_pylist(), history.commits["time"]
         rows = pa.concat_tables([self._of_failures(), self._of_passed_commits()])
         is_open = longs(numbers(rows["end"]) == len(history)).cast(pa.bool_())
         running = running_tests(self._snapshot, rows.filter(is_open)) if running is None else running
@@ -206,7 +206,10 @@ class Breakages:
             suspect = Suspect(row["commit"], row["blame"], *titles.get(row["commit"], ("", None)))
             suspects[row["breakage_id"]].append(suspect)
         for row in verdicts.to_pylist():
-            commit, time = self._commits[row["position"]], row["first_result_at"] or self._times[row["position"]]
+            commit, time = (
+                self._commits[row["position"]],
+                row["first_result_at"] or self._times[row["position"]].as_py(),
+            )
             failed = FailedVerdict(
                 time, commit, row["test_id"], row["variant"], row["message"] or "", troubled_runs(row)
             )
@@ -248,8 +251,10 @@ class Breakages:
     def _breakage(self, failures: pa.Table) -> Breakage:
         name, first, ends = failures["name"][0].as_py(), numbers(failures["first"]).min(), numbers(failures["end"])
         end = -1 if flags(failures["is_failing"]).any() else ends[ends < len(self._commits)].max(initial=-1)
-        fix = (self._commits[end], self._times[end]) if end >= 0 else (None, None)
-        return Breakage(name, name.startswith("outside-"), failures, self._commits[first], self._times[first], *fix)
+        fix = (self._commits[end], self._times[end].as_py()) if end >= 0 else (None, None)
+        return Breakage(
+            name, name.startswith("outside-"), failures, self._commits[first], self._times[first].as_py(), *fix
+        )
 
 
 def earliest_verdicts(history: Timeline, failures: pa.Table) -> pa.Table:

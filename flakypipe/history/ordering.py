@@ -9,6 +9,7 @@ and the settings. Keeping the summaries of a name therefore equals a rebuild.
 import hashlib
 from datetime import date, timedelta
 
+import numpy as np
 import pandas as pd
 
 from flakypipe.history.packing import BLOCK_SIZE
@@ -52,8 +53,11 @@ def assign_blocks(timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.Da
     tested["number"] = tested.groupby(["is_history", "month", rank // BLOCK_SIZE]).ngroup()
 
     def name_of(block: pd.DataFrame) -> int:
-        names = repr((settings, block[[*COMMIT_KEY, "branch"]].drop_duplicates().to_numpy().tolist()))
-        digest = hashlib.sha256(block[["batch_id", "slot"]].to_numpy("<i8").tobytes() + names.encode()).digest()
+        named = (block[name].tolist() for name in (*COMMIT_KEY, "branch"))
+        names = repr((settings, list(map(list, dict.fromkeys(zip(*named, strict=True))))))
+        digest = hashlib.sha256(
+            np.column_stack([block[name].to_numpy("<i8") for name in ("batch_id", "slot")]).tobytes() + names.encode()
+        ).digest()
         return int.from_bytes(digest[:8]) >> 1
 
     sizes = previous["block"].value_counts()

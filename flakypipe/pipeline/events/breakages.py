@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
+from flakypipe.core.arrow import kept, numbers
 from flakypipe.core.packages import Shard
 from flakypipe.core.text import counted, counted_tests
 from flakypipe.history.breakages import Breakage, Breakages, count_tests, earliest_verdicts
@@ -40,8 +41,8 @@ def _quote_verdicts(context: Context, history: Timeline, digests: Mapping[str, s
         rows = failures.filter((pc.field("first") < positions.stop) & (pc.field("end") > positions.start))
         within[month] = rows.drop_columns("end").append_column("end", pc.min_element_wise(rows["end"], positions.stop))
     inputs = {month: (digests[month], digest_of(rows.to_pandas())) for month, rows in within.items()}
-    kept = Checkpoints(context, "quotes").restore([QUOTED_VERDICTS], inputs)
-    context.run([(partial(_quote, month, rows), Shard()) for month, rows in within.items() if month not in kept])
+    unchanged = Checkpoints(context, "quotes").restore([QUOTED_VERDICTS], inputs)
+    context.run([(partial(_quote, month, rows), Shard()) for month, rows in within.items() if month not in unchanged])
     return context.draft.read(QUOTED_VERDICTS)
 
 
@@ -74,7 +75,7 @@ def _breakage_events(history: Timeline, breakages: Breakages, quotes: pa.Table, 
         lines = [summary, *listed(breakage.test_ids), *format_breakage(breakage, settings, message_lines=3)]
         yield Event(EventKind.BREAKAGE, identity, time.date(), lines, breakage.test_ids, name)
         if breakage.fixed_at:
-            mended = breakage.failures.filter(pc.field("end") < len(history))
+            mended = kept(breakage.failures, numbers(breakage.failures["end"]) < len(history))
             summary = f"Fixed by commit {breakage.fixed_commit}: {counted_tests(*count_tests(mended))}."
             lines = [summary, *listed(sorted(set(mended["test_id"].to_pylist()))), f"Broken since {time:%Y-%m-%d}."]
             yield Event(EventKind.FIX, identity, max(breakage.fixed_at, time).date(), lines, breakage.test_ids, name)

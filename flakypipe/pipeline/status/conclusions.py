@@ -4,6 +4,7 @@ Those are few beside the results, so these are plain Arrow code: a task for each
 Spark queries they took longer to plan than to run.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -52,7 +53,8 @@ _PREFERENCE = ["flake_rate", "mean_duration_s", *TEST]
 
 
 def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
-    first = verdicts.filter(pc.field("is_first") & (pc.field("length") > 0))
+    is_wanted = pc.field("position").isin(rule_failures["first_failed_position"].unique())
+    first = verdicts.filter(pc.field("is_first") & (pc.field("length") > 0) & is_wanted)
     judged = first.select(
         [*TEST, "position", "cause", "p_breakage", "breakage_id", "culprit", "is_from_outside", "reason", "hint"]
     )
@@ -86,11 +88,11 @@ def _templates(flakes: pa.Table) -> pa.Array:
     """What varies is learned from a test on all its variants. A signature with several templates is its own."""
     rows = flakes.select(["test_id", "signature", "wording"]).to_pandas()
     said, row = distinct_rows(rows)
-    found = {
-        test_id: templates(dict.fromkeys(wordings, 1))
-        for test_id, wordings in said.groupby("test_id")["wording"].agg(list).items()
-    }
-    template = pd.Series([found[test_id][text] for test_id, _, text in said.to_numpy()], said.index, object)
+    wordings, texts = defaultdict[str, dict[str, int]](dict), said[["test_id", "wording"]].to_numpy().tolist()
+    for test_id, text in texts:
+        wordings[test_id][text] = 1
+    found = {test_id: templates(each) for test_id, each in wordings.items()}
+    template = pd.Series([found[test_id][text] for test_id, text in texts], said.index, object)
     is_one = template.groupby([said["test_id"], said["signature"]]).transform("nunique") == 1
     return pa.array(map(mask_text, template.where(is_one, said["signature"])), pa.string()).take(row)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import betaln, logsumexp
+from scipy.special import betaln
 
 from flakypipe.core.edits import Edits, plain_path
 from flakypipe.history.arrays import Array, pair
@@ -94,7 +94,7 @@ def _onsets(flakes: pd.DataFrame) -> Iterator[tuple[int, Array, int]]:
     has_risen = (count[tests] - early) / (runs[tests] - best) >= _LEAST_RISE * early / best
     for each, onset in zip(tests[has_risen], early[has_risen], strict=True):
         odds = log_odds(np.full(latest[each], each), np.arange(1, latest[each] + 1))
-        if logsumexp(odds) - np.log(runs[each]) >= _LEAST_LOG_ODDS:
+        if np.logaddexp.reduce(odds) - np.log(runs[each]) >= _LEAST_LOG_ODDS:
             yield each, start[each] + np.arange(count[each]), onset
 
 
