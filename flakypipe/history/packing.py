@@ -139,7 +139,7 @@ CLOSED_TOTALS = stored(
 )
 
 CLOSED_STREAKS = replace(
-    STREAKS, name="closed_streaks", grain="streak that a test's closed months end with", is_sharded=True
+    STREAKS, name="closed_streaks", grain="streak that those months end with, for a test", is_sharded=True
 )
 
 HISTORY_TABLES = (TIMELINE, VERDICT_BITS, MONTH_BITS, NON_PASSING, BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)

@@ -1,4 +1,4 @@
-"""All that a release knows of one test, read without Spark."""
+"""All that a release knows of one test."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

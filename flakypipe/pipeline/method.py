@@ -1,4 +1,4 @@
-"""Give `method.sql` its inputs and settings, and add its results to the draft. Each function here is one task."""
+"""Give `method.sql` its inputs and settings, and add its results to the draft. All of it runs within tasks."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from flakypipe.config.night import RuleSettings
 from flakypipe.core.outcomes import OWNERS
+from flakypipe.errors import EngineError
 from flakypipe.history.months import Months
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.totals import Condensed
@@ -116,9 +117,12 @@ def query(results: Collection[str], inputs: Mapping[str, pa.Table], **values: ob
         db.execute("SET enable_progress_bar = false")
         for name, rows in inputs.items():
             db.register(name, rows)
-        for statement in statements:
-            db.execute(statement, {name: known[name] for name in re.findall(r"\$(\w+)", statement)})
-        return [db.table(name).to_arrow_table() for name in results]
+        try:
+            for statement in statements:
+                db.execute(statement, {name: known[name] for name in re.findall(r"\$(\w+)", statement)})
+            return [db.table(name).to_arrow_table() for name in results]
+        except duckdb.OutOfMemoryException as error:
+            raise EngineError("DuckDB ran out of memory. Free some, or lower tests_per_task.") from error
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The tables of one release, read and written without Spark."""
+"""The tables of one release, to read and to write."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy

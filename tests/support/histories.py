@@ -1,4 +1,4 @@
-"""Tables for the gate and for projects, from histories such as "PPFFP", with no Spark. Commits are c0, c1 and so on."""
+"""Tables for the gate and for projects, from histories such as "PPFFP". Commits are c0, c1 and so on."""
 
 import re
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""A small project for the judge, spelled out and stored with no Spark."""
+"""A small project for the judge, spelled out and stored with no run."""
 
 import re
 from datetime import timedelta

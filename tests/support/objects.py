@@ -1,4 +1,4 @@
-"""Read objects as the ingest stage does, without Spark."""
+"""Read objects as the ingest stage does."""
 
 import tempfile
 from dataclasses import dataclass

@@ -115,7 +115,7 @@ def published_tables(snapshot):
 
 
 def publish_rows(warehouse, as_of, tables):
-    """Publish {Table: [row, ...]} with no Spark, to test what only reads a warehouse. Columns left out are null."""
+    """Publish {Table: [row, ...]} with no run, to test what only reads a warehouse. Columns left out are null."""
     import pyarrow as pa
 
     from flakypipe.warehouse import Draft, Warehouse

@@ -1,4 +1,4 @@
-"""Spell out judged histories and publish them with no Spark, for the report to read."""
+"""Spell out judged histories and publish them with no run, for the report to read."""
 
 import re
 from collections import defaultdict

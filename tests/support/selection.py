@@ -1,4 +1,4 @@
-"""Histories for selection, made without Spark: the summaries that the classify stage would have stored."""
+"""Histories for selection: the summaries that the classify stage would have stored."""
 
 from collections import Counter, defaultdict
 from datetime import timedelta

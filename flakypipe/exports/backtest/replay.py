@@ -1,4 +1,4 @@
-"""Replay the published history, and keep the result for the report. It needs no Spark, and changes no release."""
+"""Replay the published history, and keep the result for the report. It changes no release."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence

@@ -1,1 +1,1 @@
-"""One static HTML page about a release, made without Spark."""
+"""One static HTML page about a release."""

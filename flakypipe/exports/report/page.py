@@ -1,4 +1,4 @@
-"""Render and write the page: one file, with its styles, script and charts inside. It needs no Spark."""
+"""Render and write the page: one file, with its styles, script and charts inside."""
 
 import base64
 import hashlib
@@ -70,21 +70,18 @@ def _render(content: PageContent, settings: Settings, listed: list[Row]) -> byte
             **{wording.shown(name): each.tests for name, each in listing.owners.items()},
         },
     }
-    page = (
-        _environment()
-        .get_template("page.html")
-        .render(
-            **vars(content),
-            settings=settings,
-            tests=tests,
-            listed={test["test_id"]: test for test in tests},
-            bands=grid_bands(tests, content.breakages.in_grid),
-            bands_of={
-                owner: grid_bands([test for test in tests if owner in test["owners"]], content.breakages.shown)
-                for owner in listing.owners
-            },
-            script_data=data,
-        )
+    template = _environment().get_template("page.html")
+    page = template.render(
+        **vars(content),
+        settings=settings,
+        tests=tests,
+        listed={test["test_id"]: test for test in tests},
+        bands=grid_bands(tests, content.breakages.in_grid),
+        bands_of={
+            owner: grid_bands([test for test in tests if owner in test["owners"]], content.breakages.shown)
+            for owner in listing.owners
+        },
+        script_data=data,
     )
     return page.encode()
 
@@ -166,11 +163,8 @@ def write_reports(settings: Settings, warehouses: Sequence[str], out: str) -> st
     ]
     flaky.sort(key=lambda test: (-test["red_runs"], -test["rerun_s"], -test["episodes"]))
     release = max((each["content"].release for each in read), key=lambda it: it.as_of)
-    page = (
-        _environment()
-        .get_template("overview.html")
-        .render(repositories=repositories, flaky=flaky, settings=settings, release=release)
-    )
+    template = _environment().get_template("overview.html")
+    page = template.render(repositories=repositories, flaky=flaky, settings=settings, release=release)
     store.write_over_own(PAGE, page.encode(), _OURS)
     return store.uri_of(PAGE)
 

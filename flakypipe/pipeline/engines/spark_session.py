@@ -75,8 +75,8 @@ JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:MetaspaceSize=128m"
 JVM_FLAGS += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 QUICK_START: Conf = {
-    "spark.driver.extraJavaOptions": JVM_FLAGS,
-    "spark.executor.extraJavaOptions": JVM_FLAGS,
+    "spark.driver.defaultJavaOptions": JVM_FLAGS,
+    "spark.executor.defaultJavaOptions": JVM_FLAGS,
     "spark.python.daemon.module": "flakypipe.pipeline.engines.spark_daemon",
 }
 

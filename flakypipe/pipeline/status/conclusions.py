@@ -1,7 +1,6 @@
 """The tables that follow from the judge's verdicts and suspects.
 
-Those are few beside the results, so these are plain Arrow code: a task for each shard, and a small reduce. As a dozen
-Spark queries they took longer to plan than to run.
+Each shard's task writes those about its own tests, and a small reduce writes those about all tests.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""One verdict per test from the reports of one run, as the pipeline would give it, with no Spark."""
+"""One verdict per test from the reports of one run, as the pipeline would give it."""
 
 import re
 from collections import defaultdict
