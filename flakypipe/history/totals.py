@@ -41,7 +41,7 @@ class Condensed:
 def condense(history: Timeline, base: Snapshot, months: Months) -> Condensed:
     """`base` has only the totals up to `months.read_from`."""
     totals, streaks = base.read(CLOSED_TOTALS), base.read(CLOSED_STREAKS)
-    month, closed = history.commits["month"].to_numpy(), {}
+    month, closed = history.commits["month"].to_numpy(), dict[tuple[Table, str], pa.Table]()
     for each in months.to_read:
         if each in months.lack_totals:
             closed |= {(CLOSED_TOTALS, each): totals, (CLOSED_STREAKS, each): _endings(streaks)}
