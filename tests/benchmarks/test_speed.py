@@ -112,12 +112,12 @@ def test_ten_times_the_results_cost_at_most_ten_times_the_time(small, medium):
 class TestFiveHundredMillionResults:
     def test_a_night_after_a_year(self, night_after_a_month, tmp_path):
         _, night = Simulation(tmp_path, 100_000, days=365).night()
-        at_most("a year's night over a month's", night.wall_s / night_after_a_month.wall_s, 1.3, so_far=1.9)
+        at_most("a year's night over a month's", night.wall_s / night_after_a_month.wall_s, 1.3, so_far=1.6)
 
     def test_on_two_executors(self, tmp_path, monkeypatch):
         monkeypatch.setenv("FLAKYPIPE_SPARK_CONF", json.dumps(CLUSTER))
         first_load, night = Simulation(tmp_path, 1_430_000, days=31).night()
-        at_most("a night over the first load", night.wall_s / first_load.wall_s, 0.15, so_far=0.5)
+        at_most("a night over the first load", night.wall_s / first_load.wall_s, 0.15, so_far=0.4)
         for cost in (first_load, night):
             assert len(cost.gib_by_role) == 3
             at_most("the largest process in GiB", max(cost.gib_by_role.values()), 3)
