@@ -19,6 +19,19 @@ from tests.support.random_history import AS_OF, random_history
 # Commit ids end up in JSON and in hashes, which each engine makes with its own code.
 ODD_TEXT = ["", '"', "\\", "/", "\x1f", "\x7f", "é", "\u2028", "\U0001f600"]
 
+TWO_THREADS = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+from flakypipe.pipeline.engines.spark_session import start_spark
+
+def work(delay_s):
+    time.sleep(delay_s)
+    return start_spark().parallelize([1, 2]).sum()
+
+with ThreadPoolExecutor(2) as threads:
+    print(list(threads.map(work, (0, 0.5))))
+"""
+
 
 def with_odd_ids(rows):
     return [row | {"commit": f"c{ODD_TEXT[int(row['commit']) % len(ODD_TEXT)]}{row['commit']}"} for row in rows]
@@ -49,6 +62,14 @@ def test_engines_agree_on_late_and_replaced_results_and_swap_warehouses(spark, t
     assert night("a", "spark", AS_OF) == rebuilt
     assert night("b", "embedded", AS_OF) == rebuilt
     assert all(first[name] != rebuilt[name] != [] for name in ("edges", "failures", "extension_attribution"))
+
+
+@pytest.mark.slow
+def test_threads_that_need_spark_at_once_all_wait_for_its_start(tmp_path):
+    """As in the attribute job of a night on which the judge has nothing new."""
+    (job := tmp_path / "job.py").write_text(TWO_THREADS)
+    result = subprocess.run(["spark-submit", "--conf", "spark.ui.enabled=false", job], capture_output=True, text=True)
+    assert "[3, 3]" in result.stdout, result.stdout
 
 
 def test_workers_publish_what_one_process_does(local_run, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
@@ -91,14 +92,18 @@ _LOCAL: Conf = {
     **QUICK_START,
 }
 
+# Spark names a context as the active one before it can be used, and a stage may ask for it from two threads.
+_STARTING = threading.Lock()
+
 
 def start_spark(conf: Conf | None = None, *, verbose: bool = False) -> SparkContext:
     """One that is already running is reused."""
-    if running := SparkContext._active_spark_context:
-        return running
-    if is_submitted():
-        return _start({"spark.log.level": "WARN", **(conf or {})})
-    return _start_locally({**_LOCAL, **(conf or {})}, verbose)
+    with _STARTING:
+        if running := SparkContext._active_spark_context:
+            return running
+        if is_submitted():
+            return _start({"spark.log.level": "WARN", **(conf or {})})
+        return _start_locally({**_LOCAL, **(conf or {})}, verbose)
 
 
 def _start(conf: Conf) -> SparkContext:
