@@ -53,11 +53,9 @@ def assign_blocks(timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.Da
     tested["number"] = tested.groupby(["is_history", "month", rank // BLOCK_SIZE]).ngroup()
 
     def name_of(block: pd.DataFrame) -> int:
-        named = (block[name].tolist() for name in (*COMMIT_KEY, "branch"))
-        names = repr((settings, list(map(list, dict.fromkeys(zip(*named, strict=True))))))
-        digest = hashlib.sha256(
-            np.column_stack([block[name].to_numpy("<i8") for name in ("batch_id", "slot")]).tobytes() + names.encode()
-        ).digest()
+        commits = dict.fromkeys(zip(*(block[name].tolist() for name in (*COMMIT_KEY, "branch")), strict=True))
+        slots = np.column_stack([block[name].to_numpy("<i8") for name in ("batch_id", "slot")])
+        digest = hashlib.sha256(slots.tobytes() + repr((settings, list(map(list, commits)))).encode()).digest()
         return int.from_bytes(digest[:8]) >> 1
 
     sizes = previous["block"].value_counts()

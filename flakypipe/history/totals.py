@@ -19,7 +19,6 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST, TIME, Table
 from flakypipe.tables.store import ACTIVITY, STREAKS
-from flakypipe.warehouse import Snapshot
 
 _ACTIVITY = [name for name in VERDICT_BITS.names if name in ACTIVITY.names or name.endswith("_at")]
 _STEP_TIMES = ("last_passed_at", "last_flaky_at", "last_failed_at")
@@ -38,9 +37,8 @@ class Condensed:
     closed: dict[tuple[Table, str], pa.Table]
 
 
-def condense(history: Timeline, base: Snapshot, months: Months) -> Condensed:
-    """`base` has only the totals up to `months.read_from`."""
-    totals, streaks = base.read(CLOSED_TOTALS), base.read(CLOSED_STREAKS)
+def condense(history: Timeline, totals: pa.Table, streaks: pa.Table, months: Months) -> Condensed:
+    """`totals` and `streaks` are the kept ones, up to `months.read_from`."""
     month, closed = history.commits["month"].to_numpy(), dict[tuple[Table, str], pa.Table]()
     for each in months.to_read:
         if each in months.lack_totals:

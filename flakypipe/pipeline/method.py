@@ -64,7 +64,7 @@ def label_tests(shard: Draft, base: Snapshot, months: Months, rules: RuleSetting
 
 def judge_by_rule(shard: Draft, kept_months: Collection[str]) -> None:
     """Rule 8."""
-    inputs = {table.name: shard.read(table) for table in (RULE_FAILURES, judged.RULE_TESTS)}
+    inputs = _stored(shard, RULE_FAILURES, judged.RULE_TESTS)
     derive(shard, [judged.FAILURES, judged.TESTS], inputs | _commits(shard), kept_months)
 
 

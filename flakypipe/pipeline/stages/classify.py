@@ -58,7 +58,6 @@ def classify(context: Context) -> None:
     fold_new_results(context)
 
     months, base = _restore_months(context), context.base.only([*CLOSED_TABLES, RULE_FAILURES])
-    base.release.tables |= {table.name: files_of([months.read_from], base.files(table)) for table in CLOSED_TABLES}
     context.in_shards(partial(condense_shard, base=base, months=months))
     # These need all shards, and not each other.
     context.run([(task, Shard()) for task in (method.cluster_patterns, method.count_outcomes, _find_removed_tests)])
@@ -100,7 +99,10 @@ def _merge_month(month: str, draft: Draft) -> None:
 
 def condense_shard(draft: Draft, base: Snapshot, months: Months) -> None:
     history = Timeline.of(draft)
-    condensed = condense(history, base.of_shard(draft.shard or Shard()), months)
+    totals, streaks = (
+        draft.read(table, files=files_of([months.read_from], base.files(table))) for table in CLOSED_TABLES
+    )
+    condensed = condense(history, totals, streaks, months)
     draft.add(STREAKS, condensed.streaks)
     draft.add(ACTIVITY, condensed.activity)
     presence = with_absences(presence_of(history, condensed.totals))
