@@ -42,10 +42,10 @@ def month_ranges(history: Timeline) -> dict[str, range]:
     return {month: range(start, start + size) for month, start, size in zip(months, starts, sizes, strict=True)}
 
 
-def blocks_to_merge(history: Timeline, open_from: str) -> dict[str, list[int]]:
-    """Return the blocks of each closed month that has several."""
-    closed = {month: positions for month, positions in month_ranges(history).items() if month < open_from}
-    blocks = {month: history.revisions.take(list(at)).drop_null().unique().to_pylist() for month, at in closed.items()}
+def blocks_to_merge(history: Timeline) -> dict[str, list[int]]:
+    """Return the blocks of each month that has several, but for the newest, which still grows."""
+    past = list(month_ranges(history).items())[:-1]
+    blocks = {month: history.revisions.take(list(at)).drop_null().unique().to_pylist() for month, at in past}
     return {month: names for month, names in blocks.items() if len(names) > 1}
 
 

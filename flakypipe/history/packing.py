@@ -67,7 +67,7 @@ VERDICT_BITS = stored(
 # Most of the time of reading `verdict_bits` goes to names. Whoever asks for a few tests' whole history reads this.
 MONTH_BITS = stored(
     "month_bits",
-    "test and closed month of several blocks",
+    "test and past month of several blocks",
     TEST_ID,
     VARIANT,
     *(

@@ -71,7 +71,7 @@ class RunVerdicts:
         return replace(self, _rows=self._rows[is_kept])
 
     def _has(self, bits: Ints) -> Flags:
-        is_set: Flags = ((bits & (1 << self._slot)) != 0)[self._rows]
+        is_set: Flags = bits[self._rows] & (1 << self._slot) != 0
         return is_set
 
 

@@ -25,6 +25,8 @@ from flakypipe.warehouse.files import FileWriter, read_batches
 from flakypipe.warehouse.release import DataFile
 
 SUMMARIES = (NON_PASSING, VERDICT_BITS, BLOCK_VARIANTS, BLOCK_OUTCOMES, FAILED_ATTEMPTS, SETTING_MATCHES)
+# These have a few rows for each block, and nearly every task reads them.
+_SMALL = (BLOCK_VARIANTS, BLOCK_OUTCOMES, SETTING_MATCHES)
 # A task takes whole blocks.
 _RESULTS_PER_TASK = 1_000_000
 
@@ -69,6 +71,12 @@ class Blocks:
             partial(_purge, self._draft.writer, files, self._tested[self._partition.isin(kept.intersection(names))])
             for names, files in mixed.items()
         ]
+
+    def compact(self) -> None:
+        """Give each small table one file, or reading it would take a request for every night of the history."""
+        draft = self._draft
+        for table in (table for table in _SMALL if len(draft.files(table)) > 1):
+            draft.set_files(table, draft.writer.write(table, [draft.read(table)], partitions=self.partitions))
 
 
 def _fold(

@@ -91,3 +91,4 @@ def fold_new_results(context: Context) -> None:
     for written in context.map(operator.call, [*tasks, *blocks.purging(kept)]):
         for table, files in written.items():
             draft.set_files(table, [*draft.files(table), *files])
+    blocks.compact()

@@ -179,7 +179,7 @@ def test_the_files_of_unchanged_months_are_kept_and_not_audited_again(nights, ta
     assert audited == {last.draft.count(table) - sum(file.rows for file in kept)}
 
 
-def test_a_closed_month_of_several_blocks_is_merged_once_and_answers_as_its_blocks_do(tmp_path):
+def test_a_past_month_of_several_blocks_is_merged_once_and_answers_as_its_blocks_do(tmp_path):
     chance = random.Random(3)
     spelled = {name: chance.choices(["P", "F", "FP", "S", "."], k=280) for name in ("a.T::x", "b.T::y", "c.T::z")}
     write_csv(tmp_path / "source/results.csv", results_of(spelled, hours_apart=8))
@@ -202,11 +202,13 @@ def test_a_closed_month_of_several_blocks_is_merged_once_and_answers_as_its_bloc
     assert {file.partitions for file in first} == {("2026-03",), ("2026-04",)}
     merged = Warehouse(str(tmp_path / "warehouse")).published()
     assert (checkpoints.VERSIONS["months"], digest_of(merged, [MONTH_BITS])) == (1, "8e9d2f9505bd")
-    assert night("2026-06-01") == first
+    second = night("2026-06-01")
+    assert {file.partitions for file in second if file not in first} == {("2026-05",)}
+    assert set(first) < set(second)
     write_csv(
         tmp_path / "source/late.csv", results_of({"a.T::x": "F"}, start=START + timedelta(days=40), commit="late")
     )
-    assert {file.partitions for file in night("2026-06-01") if file not in first} == {("2026-04",)}
+    assert {file.partitions for file in night("2026-06-01") if file not in second} == {("2026-04",)}
 
 
 def test_a_stage_that_runs_twice_on_the_first_night_keeps_nothing_of_its_own(tmp_path):

@@ -62,7 +62,7 @@ def classify(context: Context) -> None:
     # These need all shards, and not each other.
     context.run([(task, Shard()) for task in (method.cluster_patterns, method.count_outcomes, _find_removed_tests)])
     context.in_shards(partial(method.label_tests, base=base, months=months, rules=context.settings.only(RuleSettings)))
-    _merge_closed_months(context, months.open_from)
+    _merge_past_months(context)
     note_idle_settings(context.draft, context.settings)
 
 
@@ -87,8 +87,8 @@ def _restore_months(context: Context) -> Months:
     return Months(frozenset(unchanged), open_from, read_from, to_read, frozenset(lacking))
 
 
-def _merge_closed_months(context: Context, open_from: str) -> None:
-    blocks = blocks_to_merge(Timeline.of(context.draft), open_from)
+def _merge_past_months(context: Context) -> None:
+    blocks = blocks_to_merge(Timeline.of(context.draft))
     new = sorted(blocks.keys() - Checkpoints(context, "months").restore([MONTH_BITS], blocks))
     context.run([(partial(_merge_month, month), shard) for month in new for shard in context.shards])
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy.special import betaln
 
 from flakypipe.core.edits import Edits, plain_path
-from flakypipe.history.arrays import Array, pair
+from flakypipe.history.arrays import Array
 from flakypipe.history.names import Names
 from flakypipe.history.timeline import Timeline
 from flakypipe.judge.changes import are_prose
@@ -74,28 +74,28 @@ def _onsets(flakes: pd.DataFrame) -> Iterator[tuple[int, Array, int]]:
     count = np.bincount(test)
     start = np.cumsum(count) - count
     step, runs = clean + np.arange(len(test)) - start[test], count + clean_in_all[start]
-    keys, steady = pair(test, step), _log_chance(count, runs, _STEADY)
+    steady = _log_chance(count, runs, _STEADY)
     latest = step[(start + count - _FEWEST_FLAKES).clip(0)] * (count >= _FEWEST_FLAKES)
 
-    def flakes_before(tests: Array, steps: Array) -> Array:
-        return np.asarray(keys.searchsorted(pair(tests, steps)) - start[tests])
-
-    def log_odds(tests: Array, steps: Array) -> Array:
-        early = flakes_before(tests, steps)
+    def log_odds(tests: Array, steps: Array, early: Array) -> Array:
         changed = _log_chance(early, steps, _BEFORE) + _log_chance(count[tests] - early, runs[tests] - steps, _AFTER)
         return np.asarray(changed - steady[tests])
 
-    # Between two flakes the odds are highest at an end, so most tests need no look at their other runs.
-    tests, steps = np.concatenate([np.arange(len(count)), test, test]), np.concatenate([0 * count, step, step + 1])
-    ends = pd.DataFrame({"test": tests, "step": steps.clip(1, latest[tests])})[latest[tests] > 0]
-    ends = ends.assign(odds=log_odds(*ends.to_numpy().T)).loc[lambda it: it["odds"] >= _LEAST_LOG_ODDS]
-    tests, best = ends.loc[ends.groupby("test")["odds"].idxmax(), ["test", "step"]].to_numpy().T
-    early = flakes_before(tests, best)
-    has_risen = (count[tests] - early) / (runs[tests] - best) >= _LEAST_RISE * early / best
-    for each, onset in zip(tests[has_risen], early[has_risen], strict=True):
-        odds = log_odds(np.full(latest[each], each), np.arange(1, latest[each] + 1))
-        if np.logaddexp.reduce(odds) - np.log(runs[each]) >= _LEAST_LOG_ODDS:
-            yield each, start[each] + np.arange(count[each]), onset
+    def has_risen(tests: Array, steps: Array, early: Array) -> Array:
+        return np.asarray((count[tests] - early) * steps >= _LEAST_RISE * early * (runs[tests] - steps))
+
+    # A rise is plainest at a flake, so most tests need no look at their other runs.
+    flake = np.stack([test, step, step - clean])
+    flake = flake[:, (step > 0) & (step <= latest[test]) & has_risen(*flake)]
+    for each in np.unique(flake[0, log_odds(*flake) >= _LEAST_LOG_ODDS]):
+        steps = np.arange(1, latest[each] + 1)
+        rows = start[each] + np.arange(count[each])
+        early = step[rows].searchsorted(steps)
+        odds = log_odds(each, steps, early)
+        best = odds.argmax()
+        is_likely = np.logaddexp.reduce(odds) - np.log(runs[each]) >= _LEAST_LOG_ODDS
+        if is_likely and has_risen(each, steps[best], early[best]):
+            yield each, rows, early[best]
 
 
 def _log_chance(flakes: Array, runs: Array, prior: tuple[float, float]) -> Array:
