@@ -20,9 +20,10 @@ from flakypipe.warehouse.release import DataFile
 def fill_new_columns(context: Context) -> None:
     """A report's rows show when its object came, wherever that dated them. Elsewhere any later time does as well."""
     draft = context.draft
-    ledger, batches = draft.read(LEDGER), draft.read(BATCHES).to_pylist()
+    ledger = draft.read(LEDGER)
     if not ledger["received_at"].null_count:
         return
+    batches = draft.read(BATCHES).to_pylist()
     found = context.map(partial(_report_batches, draft.store), draft.files(READ_RESULTS))
     of_reports = {batch_id: time for of_file in found for batch_id, time in of_file.items()}
     received = {row["read_id"]: time for row in batches if (time := of_reports.get(row["batch_id"]))}
