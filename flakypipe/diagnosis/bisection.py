@@ -1,6 +1,6 @@
 """Find the commit that made a test fail, steadily or now and then.
 
-One pass proves little, so there is a probability for each culprit and rate, and each run goes where it tells most.
+One pass proves little, so each culprit and rate has a probability, and each run is at the most informative commit.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +24,7 @@ _TRUST_IN_SUSPECTS, _MOST_RUNS = 0.7, 2000
 
 
 class Beliefs:
-    """Place 0 is the good commit, and stands for a test that failed there already."""
+    """Beliefs give each culprit and rate a probability. Place 0 means that the good commit failed already."""
 
     def __init__(self, prior: Floats) -> None:
         self._joint = np.outer(prior, np.ones(len(_RATES)))
@@ -41,8 +41,8 @@ class Beliefs:
         self._joint /= self._joint.sum()
 
     def next_place(self) -> int | None:
-        """Return where a run tells most of the culprit, or None once that is known as well as it can be."""
-        # Commits that cannot be run hide which of them, or the next one, it was.
+        """Return the most informative place to run, or None once the culprit is known as well as it can be."""
+        # Commits that cannot be run share their blame with the next commit that can, since no run tells them apart.
         if np.bincount(np.cumsum(self.can_run) - self.can_run, self.blame).max() >= SURE:
             return None
         blame = self.blame
@@ -53,7 +53,7 @@ class Beliefs:
         return int(np.where(self.can_run, gain, -1).argmax())
 
     def search(self, fails_at: Callable[[int], bool | None]) -> None:
-        """`fails_at` gives None for a commit that cannot tell."""
+        """Run the test until the culprit is known. `fails_at` returns None for a commit that gives no answer."""
         for _ in range(_MOST_RUNS):
             if (place := self.next_place()) is None:
                 return
@@ -71,14 +71,14 @@ def _entropy(chance: Floats) -> Floats:
 @dataclass(frozen=True)
 class Bisection:
     culprit: str | None
-    # The likeliest comes first.
+    # The likeliest suspect comes first.
     suspects: Sequence[tuple[str, float]]
     summary: str
     is_complete: bool
 
 
 def bisect(trials: Trials, commits: Sequence[str], suspected: Mapping[str, float], hints: Hints) -> Bisection:
-    """`commits` go from the good one to the bad one. `suspected` is the blame that the tables give them."""
+    """Find the culprit in `commits`, which go from good to bad. `suspected` is the blame that the tables give them."""
     known = np.array([suspected.get(commit, 0.0) for commit in commits])
     beliefs = Beliefs((1 - _TRUST_IN_SUSPECTS) / len(commits) + _TRUST_IN_SUSPECTS * known / (known.sum() or 1))
     is_complete, turns = False, count()
@@ -93,7 +93,7 @@ def bisect(trials: Trials, commits: Sequence[str], suspected: Mapping[str, float
             trial = provoke(trials, diagnosis, next(turns))
             return None if trial.does_not_build or _fails_otherwise(trial, diagnosis.message) else trial.fails
 
-        # The rate under the conditions is learned best where it is known to fail.
+        # The failure rate is learned best at the bad commit, where the test is known to fail.
         for _ in range(2):
             beliefs.observe(len(commits) - 1, fails=bool(fails_at(len(commits) - 1)))
         beliefs.search(fails_at)
@@ -102,7 +102,7 @@ def bisect(trials: Trials, commits: Sequence[str], suspected: Mapping[str, float
 
 
 def _fails_otherwise(trial: Trial, message: str) -> bool:
-    """An error of another class is another break, which hides whether this one is there."""
+    """Say whether the trial failed with another class of error. Such a break hides whether the one sought is there."""
     classes = {text.partition(":")[0] for text in (trial.message, message)}
     return trial.fails and len(classes) > 1 and any(name.endswith(("Error", "Exception")) for name in classes)
 

@@ -8,15 +8,15 @@ from itertools import count
 from flakypipe.diagnosis.trials import Trial, Trials
 from flakypipe.runners.runner import Conditions
 
-# Between them, these put the local date a day either side of UTC's, at any hour.
+# At any hour, at least one of these time zones has a different date from UTC.
 TIME_ZONES = ("UTC", "Pacific/Kiritimati", "Pacific/Pago_Pago", "Asia/Kolkata")
 _FEWEST_RUNS, _MOST_RUNS, _RUNS_UNDER_LOAD = 8, 30, 5
-# A factor controls the test if it fails so many times in a row with one value, and passes as often with another.
+# A factor controls a test if the test fails this many times in a row with one value, and passes as often with another.
 _IN_A_ROW = 5
 
 
 def varied(trials: Trials, conditions: Conditions, turn: int) -> Conditions:
-    """Every run, and every repeat within it, gets seeds of its own. A hash seed that the user has fixed stays."""
+    """Give each run, and each repeat within it, its own seeds. Keep a hash seed that the user has fixed."""
     hash_seed = trials.pinned.hash_seed if os.environ.get("PYTHONHASHSEED", "").isdecimal() else 2 + turn
     return replace(conditions, hash_seed=hash_seed, random_seed=2 + turn * conditions.repeats, seed_step=1)
 
@@ -25,7 +25,7 @@ class Chance:
     def __init__(self, trials: Trials) -> None:
         self._trials, self.seen = trials, list[Trial]()
         self.factor: str | None = None
-        # Under these the test fails, and every time if there is a factor.
+        # The test fails under these conditions, and does so every time if a factor was found.
         self.failing: Conditions | None = None
 
     @property
@@ -33,7 +33,7 @@ class Chance:
         return [failed for trial in self.seen for failed in trial.attempts]
 
     def explore(self, start: Conditions, known: Sequence[bool]) -> None:
-        """`known` are the test's attempts under `start`."""
+        """Vary seeds, time zone and load to find the factor. `known` holds the test's attempts under `start`."""
         trials, fails = self._trials, any(known)
         for turn in count():
             is_mixed = len({*known, *self.attempts}) > 1
@@ -68,7 +68,7 @@ class Chance:
         return self.factor is not None
 
     def _try_load(self, start: Conditions) -> None:
-        """Load is the cause if it makes a test that seldom fails do so mostly."""
+        """Take load as the factor if a test that seldom fails does so much more often under load."""
         loaded, rate = replace(start, is_under_load=True), sum(self.attempts) / max(len(self.attempts), 1)
         attempts: list[bool] = []
         for turn in range(_RUNS_UNDER_LOAD if rate < 0.25 else 0):

@@ -1,4 +1,4 @@
-"""Why a test is flaky. `Diagnoser.diagnose` reads from top to bottom, and docs/fix-a-flake.md follows it."""
+"""Find why a test is flaky. `Diagnoser.diagnose` reads from top to bottom, and docs/fix-a-flake.md follows it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,16 +12,16 @@ from flakypipe.diagnosis.trials import OutOfTime, Trial, Trials
 from flakypipe.errors import InputError
 from flakypipe.runners.runner import Conditions
 
-# A test is so many times likelier to be the polluter if it leaves something changed, or shares the test's group.
+# A test is this many times likelier to be the polluter if it leaves something changed, or is in the flaky test's group.
 _IF_IT_LEAKS, _IF_IN_GROUP = 10, 2
 _SHUFFLES, _LEAKERS_TRIED, _CONFIRMATIONS = 6, 10, 4
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the tables and uploads know. It saves runs, and decides nothing."""
+    """Hints hold what the tables and uploads know about a test. They save runs, and decide nothing."""
 
-    # These ran before the test in a CI run in which it failed.
+    # These tests ran before the flaky test in a CI run in which it failed.
     failing_order: Sequence[str] = ()
     weights: Mapping[str, float] = field(default_factory=dict)
 
@@ -29,11 +29,11 @@ class Hints:
 @dataclass(frozen=True)
 class Diagnosis:
     kind: Kind = Kind.NOT_REPRODUCED
-    # Under these the test fails.
+    # The test fails under these conditions.
     conditions: Conditions = field(default_factory=Conditions)
     tests: Sequence[str] = ()
     factor: str | None = None
-    # These say of each attempt, under what the rate is measured for, whether it failed.
+    # Each entry is True if that attempt failed. The failure rate is measured from these attempts.
     attempts: Sequence[bool] = ()
     leaks: Sequence[str] = ()
     message: str = ""
@@ -46,12 +46,12 @@ class Diagnoser:
         self._so_far, self._search = Diagnosis(), Search(trials, (), {}, wanted=True)
 
     def diagnose(self, whole: Trial) -> Diagnosis:
-        """`whole` is the run of the whole command."""
+        """Return the diagnosis, which is incomplete if the time runs out. `whole` is the run of the whole command."""
         if not whole.attempts:
             raise InputError("The test was skipped or did not build, so there is nothing to diagnose.")
         with suppress(OutOfTime):
             return self._diagnose(whole)
-        # The search has got as far as a set of tests with which the outcome changes.
+        # The time ran out, but the search may have found a set of tests that changes the outcome.
         if (best := self._search.best) and best.conditions.others:
             return replace(self._of_order(best), is_complete=False)
         attempts = [*self._so_far.attempts, *self._chance.attempts] or whole.attempts
@@ -66,13 +66,13 @@ class Diagnoser:
             attempts += trials.run(start).attempts
         self._so_far = Diagnosis(attempts=attempts, message=alone.message or whole.message)
         if list(alone.attempts[:2]) == [False, True] and all(alone.attempts[1:]):
-            # What the test does to itself, another may do to it, and only that fails in a run without repeats.
+            # Another test may pollute this test as it pollutes itself, and only that would fail a run without repeats.
             if trials.runner.can_run_alone and (found := self._by_order(whole, attempts)):
                 return found
             if self._repeats(twice := replace(start, repeats=2)):
                 return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=twice)
 
-        # A test may be prepared by its own first attempt. If its outcome varies otherwise, order is not the cause.
+        # A test's first attempt may set up its later ones. If its outcome varies otherwise, order is not the cause.
         fails = alone.fails_at_once
         is_steady = len(set(attempts[fails and trials.runner.can_repeat :])) <= 1
         if is_steady and trials.runner.can_run_alone and (found := self._by_order(whole, attempts)):
@@ -130,7 +130,7 @@ class Diagnoser:
     def _orders(
         self, whole: Trial, weights: Mapping[str, float], *, is_shown: bool
     ) -> Iterator[tuple[Conditions, Sequence[str]]]:
-        """Yield the orders to try, each with its suspects. Today's is first if that has shown the other outcome."""
+        """Yield the orders to try, each with its suspects. The whole run's order is first if it changed the outcome."""
         trials, observed = self._trials, whole.run.observed
         ran = [test for order in observed.orders for test in order] or [
             it.test_id for it in whole.run.results.cases.values()
@@ -143,7 +143,7 @@ class Diagnoser:
         own = next(order for order in observed.orders if trials.test_id in order)
         before = [test for test in own[: own.index(trials.test_id)] if test in trials.cases]
         known = [test for test in self._hints.failing_order if test != trials.test_id and test in trials.cases]
-        # Among all the others, one that cleans up may hide the polluter. Reversed or alone, it does not.
+        # Among all the other tests, one that cleans up may hide the polluter. A reversed order or a pair avoids that.
         leakers = sorted((test for test in others if observed.leaks.get(test)), key=lambda test: -weights[test])
         orders = [*[before] * is_shown, known, others, others[::-1], *([test] for test in leakers[:_LEAKERS_TRIED])]
         for order in dict.fromkeys(map(tuple, orders)):

@@ -1,4 +1,4 @@
-"""What the tables and the uploads already know of a test."""
+"""Look up what the tables and the uploads already know about a test."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,7 +21,7 @@ from flakypipe.warehouse import Snapshot, Warehouse
 T = TypeVar("T")
 
 _IF_IT_FAILS_TOO = 3
-# A test that alone shares a function with it is this many times likelier to matter.
+# A test's weight grows by up to this much if it shares a function with the flaky test, and most if no other test does.
 _IF_IT_SHARES = 5
 
 

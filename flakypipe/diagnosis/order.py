@@ -8,9 +8,9 @@ from itertools import accumulate
 from flakypipe.diagnosis.trials import Trial, Trials
 from flakypipe.runners.runner import Conditions
 
-# Order must explain the outcomes so many times better than chance does.
+# Order must explain the outcomes this many times better than chance does.
 _ODDS = 300
-# Other runners take names on the command line.
+# A runner that cannot order tests takes their names on the command line, which limits their number.
 _MOST_NAMED = 200
 
 
@@ -19,7 +19,10 @@ class ByChance(Exception):
 
 
 class Search:
-    """`wanted` says whether the test fails with the tests looked for. `alone` are its attempts without them."""
+    """A search narrows down the other tests that change a test's outcome.
+
+    `wanted` is True if those tests make it fail. `alone` holds the test's attempts without them.
+    """
 
     def __init__(self, trials: Trials, alone: Sequence[bool], weights: Mapping[str, float], *, wanted: bool) -> None:
         self._trials, self._alone, self._weights, self._wanted = trials, alone, weights, wanted
@@ -37,14 +40,14 @@ class Search:
         return is_shown
 
     def narrow(self, conditions: Conditions, suspects: Sequence[str]) -> bool:
-        """The suspects together are known to give the outcome. Return whether `best` is the fewest that surely do."""
+        """Narrow down suspects that together give the outcome. Say whether `best` holds the fewest that surely do."""
 
         def shows(tests: Sequence[str]) -> bool:
             return self.shows(replace(conditions, others=tuple(tests)))
 
         left, shown = list(suspects), None
         self._outcomes, self._searches = [*self._alone, self._wanted], self._searches + 1
-        # It is mostly one test, so where a part does not show it, the rest is taken to.
+        # The cause is usually one test, so if one part does not give the outcome, the rest is assumed to.
         while len(left) > 1:
             part = self._likelier_half(left)
             left, shown = (part, part) if shows(part) else (_without(left, part), shown)
@@ -58,14 +61,14 @@ class Search:
         return True
 
     def _likelier_half(self, tests: list[str]) -> list[str]:
-        """Of equals the later go first, since a test that cleans up hides only the polluters before it."""
+        """Return the likelier half by weight. Later tests win ties, since a clean-up hides only earlier polluters."""
         ranked = sorted(tests, key=lambda test: self._weights.get(test, 1))[::-1]
         sums = list(accumulate(self._weights.get(test, 1) for test in ranked))
         size = 1 + min(range(len(tests) - 1), key=lambda at: abs(sums[at] - sums[-1] / 2))
         return _without(tests, ranked[size if self._trials.runner.can_order else min(size, _MOST_NAMED) :])
 
     def _minimise(self, conditions: Conditions, tests: list[str]) -> list[str]:
-        """It takes several tests, so drop ever smaller stretches."""
+        """Return the fewest tests found when the outcome needs several, by dropping ever smaller parts of the list."""
         for _ in range(3):
             self.shows(replace(conditions, others=tuple(tests)))
         size = len(tests)
@@ -77,7 +80,7 @@ class Search:
         return tests
 
     def _odds_against_chance(self, choices: int) -> float:
-        """Order foretells every outcome once the tests are chosen. Chance, at any rate, foretells only their number."""
+        """Return the odds of order against chance. Order predicts each outcome, and chance only how many fail."""
         count = len(self._outcomes)
         return math.exp(min(math.log((count + 1) * math.comb(count, sum(self._outcomes))) - math.log(choices), 99))
 

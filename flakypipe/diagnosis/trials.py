@@ -28,7 +28,7 @@ class OutOfTime(Exception):
 @dataclass(frozen=True)
 class Trial:
     conditions: Conditions
-    # This says of each attempt whether it failed. It is empty if the test did not run.
+    # Each entry is True if that attempt failed. There are none if the test did not run.
     attempts: Sequence[bool]
     run: Run
     message: str
@@ -49,7 +49,7 @@ class Trial:
 
 
 class Trials:
-    """The trials of one test. They take place in the work tree, or at `commit` in a checkout apart from it."""
+    """An instance runs the trials of one test, in the work tree or at `commit` in a separate checkout."""
 
     def __init__(self, experiments: Experiments, typed: str, seconds: float, say: Callable[[str], None]) -> None:
         self.experiments, self.runner, self.say = experiments, experiments.runner, say
@@ -59,7 +59,7 @@ class Trials:
 
     @cached_property
     def pinned(self) -> Conditions:
-        """With seeds fixed, a test that depends on them cannot be taken for one that depends on others."""
+        """Return conditions with fixed seeds, so that a dependence on seeds is not mistaken for one on other tests."""
         stated = os.environ.get("PYTHONHASHSEED", "")
         return Conditions(hash_seed=int(stated) if stated.isdecimal() else 1, random_seed=1)
 

@@ -1,4 +1,4 @@
-"""Whether a change removes a flake: it must show at the base, and then stay away under the same conditions."""
+"""Verify that a change removes a flake, which must show at the base and then stay away under the same conditions."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from flakypipe.diagnosis.diagnose import Diagnoser, Diagnosis, Hints
 from flakypipe.diagnosis.trials import OutOfTime, Trial, Trials
 from flakypipe.runners.runner import Conditions
 
-# This is half of the 1% that is promised, since the runs at the base stop by what they show.
+# This limit is half of the promised 1%, since the number of runs at the base depends on their results.
 MOST_CHANCE = 0.005
 _FAILURES_AT_BASE, _MOST_RUNS_AT_BASE = 6, 300
 
@@ -39,7 +39,7 @@ def provoke(trials: Trials, diagnosis: Diagnosis, turn: int) -> Trial:
 
 
 def chance_if_unfixed(failures: int, runs: int, passes: int) -> float:
-    """This is Fisher's exact test, so it allows for how little a few runs tell of the base's rate."""
+    """Return the p-value of Fisher's exact test, which allows for how little a few runs show of the base's rate."""
     return math.comb(runs, failures) / math.comb(runs + passes, failures)
 
 
@@ -78,7 +78,7 @@ def _refusal(trial: Trial) -> str:
 
 
 def _also(trials: Trials, diagnosis: Diagnosis, whole: Trial) -> Iterator[Conditions]:
-    """A change may move the trouble without removing it: to another time zone, or to a polluter with a new name."""
+    """Yield more conditions to try, since a change may move a flake to another time zone or rename its polluter."""
     conditions = diagnosis.conditions
     if diagnosis.factor:
         yield conditions

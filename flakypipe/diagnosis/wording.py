@@ -1,4 +1,4 @@
-"""A diagnosis in words, and as a shell line."""
+"""Format a diagnosis as words, and as a shell line."""
 
 import math
 import os
@@ -61,12 +61,12 @@ def summary_of(diagnosis: Diagnosis, trials: Trials) -> str:
 
 
 def _ruled_out(passes: int) -> float:
-    """This holds with 95% confidence."""
+    """Return the highest failure rate that this many passes leave possible, with 95% confidence."""
     return float(1 - 0.05 ** (1 / max(passes, 1)))
 
 
 def shell_line(diagnosis: Diagnosis, trials: Trials) -> str:
-    """It sets only what the failure needs."""
+    """Return a shell line that reproduces the failure, and sets only what the failure needs."""
     factor, conditions = diagnosis.factor, diagnosis.conditions
     is_twice = diagnosis.kind == Kind.NOT_REPEATABLE and not conditions.keeps_files
     conditions = replace(

@@ -1,1 +1,1 @@
-"""One way to run an experiment: these tests, in this order, at this commit, from a fresh state."""
+"""Run an experiment: chosen tests, in a chosen order, at a chosen commit, from a fresh state."""

@@ -1,4 +1,4 @@
-"""What an exit code shows, where it is all that is known of the runner."""
+"""Check whether the reports explain an exit code, where nothing else is known of the runner."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from flakypipe.core.outcomes import NO_FAILURE
 from flakypipe.core.text import counted
 from flakypipe.experiments.runs import Results
 
-# How a runner ends when tests failed and nothing else went wrong. Most end with 1.
+# These runners exit with these codes when tests failed and nothing else went wrong. Most others exit with 1.
 _FAILURE_CODES = {"bazel": (3,), "nextest": (100,), "ctest": (8,), "phpunit": (1, 2), "xcode": (65,), "firebase": (10,)}
 _COUNT_FAILURES = ("mocha", "cypress", "robot")
 

@@ -1,6 +1,6 @@
-"""Gives each rerun the files that the first run found, and leaves those that the first run left.
+"""Give each rerun the files that the first run found, and afterwards restore those that the first run left.
 
-It works in place, because installed packages and build tools know the work tree by its path.
+The files are swapped in place, because installed packages and build tools know the work tree by its path.
 """
 
 import os
@@ -29,10 +29,10 @@ _LOCK_WAIT_S = 1800
 
 class FreshState:
     def __init__(self, spared: Collection[Path], also: Callable[[], Iterable[Path]], folder: Path) -> None:
-        """Is made before the first run. `also` lists files that count although they may lie outside the project."""
+        """Note the files before the first run. `also` lists more files, which may be outside the project."""
         self.root, self._folder = Repository(Path.cwd()).root.resolve(), folder
         git_folder = Repository(self.root).ask("rev-parse", "--absolute-git-dir")
-        # A file that is renamed within one disk stays whole for whoever has it open.
+        # A file that is renamed within one disk stays intact for any process that has it open.
         homes = [Path(git_folder or tempfile.gettempdir(), "flakypipe"), self.root / ".flakypipe"]
         self._home = next(it for it in homes if it.parent.stat().st_dev == self.root.stat().st_dev)
         self._lock = None if sys.platform == "win32" else os.open(self.root, os.O_RDONLY)
@@ -48,7 +48,7 @@ class FreshState:
         self._aside: SetAside | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._first: set[Path] = set()
-        # What reruns changed and the first run did not: how often, and where each version lies now.
+        # For each path that only reruns changed, these hold how often it changed and where each version is now.
         self._times, self._displaced = Counter[Path](), list[tuple[Path, Path]]()
 
     @property
@@ -56,7 +56,7 @@ class FreshState:
         return self._snapshot.installed if self._snapshot else set()
 
     def rewind(self) -> dict[str, str]:
-        """Returns the variables that give the run a temporary folder as the first run found it."""
+        """Reset the files for a rerun, and return variables that name a temporary folder as the first run found it."""
         if not (snapshot := self._snapshot):
             raise InputError(f"Reruns would move files about in {self.root}. Run the tests from a project's folder.")
         if self._aside:
@@ -76,7 +76,7 @@ class FreshState:
                 self._watchdog.stdin.write(b"%d\n" % process_id)
 
     def restore(self, outputs: Collection[Path]) -> str:
-        """Returns a notice if files were kept aside. The runner's own `outputs` are known to be nobody's work."""
+        """Restore the first run's files, and return a notice of any kept aside. The runner's `outputs` are not kept."""
         notice = ""
         if self._snapshot and self._aside and self._watchdog:
             try:
@@ -102,7 +102,7 @@ class FreshState:
             snapshot.put_back(path)
 
     def _spare_open_files(self, snapshot: Snapshot) -> None:
-        """A log that the job writes, or a database that it started before the tests, is not the tests' to reset."""
+        """Spare files that older processes have open, such as the job's log or a database started before the tests."""
         opened = set()
         for process in self._older_processes:
             with suppress(OSError):
@@ -130,7 +130,7 @@ class FreshState:
             snapshot.put_back(path)
 
     def _keep_or_return(self, snapshot: Snapshot, aside: SetAside, outputs: set[Path]) -> str:
-        """Nothing tells a rerun's file from one that a person or another step wrote meanwhile."""
+        """Keep or put back files that changed only during reruns, since someone else may have written them."""
         kept = set()
         for path, place in self._displaced:
             held = {
@@ -152,7 +152,7 @@ class FreshState:
         return f"{moved} Those versions are kept in {aside.folder / 'kept'}." if kept else ""
 
     def _wait_for_lock(self, *, is_exclusive: bool) -> None:
-        """First runs may share a work tree, but reruns need it to themselves."""
+        """Wait for the work tree's lock. First runs may share a work tree, but reruns need it to themselves."""
         deadline = time.monotonic() + _LOCK_WAIT_S
         while not self._try_lock(is_exclusive=is_exclusive):
             if time.monotonic() > deadline:

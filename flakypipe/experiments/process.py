@@ -16,12 +16,12 @@ from flakypipe.errors import InputError
 from flakypipe.runners.runner import Invocation
 
 _PASSED_ON = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
-# Between asking a runner to stop and killing it.
+# A runner that is asked to stop is killed after this many seconds.
 _GRACE_S = 20
 _POLL_S = 0.2
 BUSY_PER_CORE = 4
 _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
-# Windows allows a command line of 32,767.
+# Windows allows a command line of 32,767 characters.
 _MOST_CHARACTERS = 30_000
 
 
@@ -31,13 +31,13 @@ class Launcher:
         self._process: subprocess.Popen[bytes] | None = None
         self._kill_at = float("inf")
         self.signal: int | None = None
-        # Hears the id of each process when it starts, and 0 when it has ended.
+        # This callback gets the id of each process when it starts, and 0 when it has ended.
         self.on_process: Callable[[int], None] = lambda _id: None
 
     @contextmanager
     def passing_signals_on(self) -> Iterator[None]:
         numbers = _PASSED_ON if current_thread() is main_thread() else []
-        # One that is ignored, as under nohup, stays so.
+        # A signal that is ignored, as under nohup, stays ignored.
         heeded = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
         earlier = {number: signal.signal(number, self._pass_on) for number in heeded}
         try:
@@ -47,10 +47,10 @@ class Launcher:
                 signal.signal(number, handler)
 
     def run(self, invocation: Invocation, seconds: float = float("inf"), log: IO[bytes] | None = None) -> int | None:
-        """Returns the exit code as a shell gives it, or None if the time was up. `log` takes all of the output."""
+        """Run a command, and return its exit code as a shell gives it, or None on timeout. `log` takes all output."""
         program, *arguments = invocation.words
         environment, output = {**os.environ, **invocation.variables}, log.fileno() if log else self._output
-        # A relative path to the program starts from its folder.
+        # A relative path to the program starts from the invocation's folder.
         found = shutil.which(invocation.folder.absolute() / program if Path(program).name != program else program)
         self._kill_at, is_late, deadline = float("inf"), False, time.monotonic() + seconds
         try:
@@ -104,7 +104,7 @@ class Launcher:
 
 @contextmanager
 def busy_processors() -> Iterator[None]:
-    """Each process spins until its input closes, so that none outlives this one."""
+    """Keep every core busy. Each busy process ends when its input closes, so that none outlives flakypipe."""
     program = (
         "import os, threading\nthreading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()\nwhile True: pass"
     )
@@ -115,7 +115,7 @@ def busy_processors() -> Iterator[None]:
 
 
 def can_take(invocation: Invocation) -> bool:
-    """Whether names of tests are safe in it. Windows hands a batch file's arguments to a shell."""
+    """Say whether the command is short enough and safe for test names. Windows runs a batch file through a shell."""
     is_batch = (shutil.which(invocation.words[0]) or "").lower().endswith((".bat", ".cmd"))
     return not is_batch and sum(map(len, invocation.words)) <= _MOST_CHARACTERS
 
@@ -126,5 +126,5 @@ def _save_report(invocation: Invocation, lines: IO[bytes] | None, output: int) -
         with lines, invocation.report.open("wb") as report:
             for line in lines:
                 report.write(line)
-                with suppress(OSError):  # The report must be whole even if nobody reads along.
+                with suppress(OSError):  # The report must be complete even if nothing reads the output.
                     os.write(output, invocation.show(line))

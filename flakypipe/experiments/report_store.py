@@ -1,4 +1,4 @@
-"""The reports of each run of the command: only those that it wrote, kept where no later run can overwrite them."""
+"""Collect only the reports that a run wrote, and copy them to where no later run can overwrite them."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from flakypipe.readers.reports.retries import work_of
 
 
 class ReportStore:
-    """Is made just before a run, to note which files are there already."""
+    """A store collects one run's reports. It is made just before the run, to note which files are there already."""
 
     def __init__(self, patterns: Sequence[str], folder: Path) -> None:
         self._patterns, self._folder = patterns, folder
@@ -38,6 +38,6 @@ class ReportStore:
 
 
 def as_attempt(name: str, number: int) -> str:
-    """A name by which triage and the night take a report for a later attempt of the one called `name`."""
+    """Return a name that makes triage and the night read a report as a later attempt of the report called `name`."""
     work = PurePosixPath(work_of(name))
     return str(work.with_name(f"{work.stem}.attempt-{number}{work.suffix}"))

@@ -1,4 +1,4 @@
-"""Runs experiments with the user's command, and says what each run shows."""
+"""Run experiments with the user's command, and say what each run shows."""
 
 import os
 import time
@@ -24,7 +24,7 @@ from flakypipe.readers.reports import Case, Report
 from flakypipe.readers.reports.files import ReportFile, files_matching
 from flakypipe.runners.runner import Conditions, Invocation, Observed, Runner
 
-# Above this, a shell's exit code says that the command was not started or was killed.
+# A shell's exit code above this value says that the command was not started or was killed.
 _HIGHEST_OWN_CODE = 125
 
 
@@ -42,7 +42,7 @@ class Experiments:
         self._settings, self._variant, self._change = settings, variant, change
         self.runs: list[Run] = []
         self.notices: list[str] = []
-        # Every test that the command has reported so far.
+        # This holds every test that the command has reported so far.
         self.cases: dict[Test, Case] = {}
         self._outputs: set[Path] = set()
         self._expected_reports: int | None = None
@@ -50,7 +50,7 @@ class Experiments:
 
     @contextmanager
     def guarding_files(self) -> Iterator[None]:
-        """Every run takes place inside this."""
+        """Pass signals on, and restore the first run's files at the end. Every run must take place in this context."""
         stores = [Path(uri).resolve() for uri in (self._settings.source, self._settings.warehouse) if uri]
         self._state = FreshState(stores, self._files_elsewhere, self.runner.folder)
         self._launcher.on_process = self._state.watch
@@ -78,7 +78,7 @@ class Experiments:
         return self._keep(replace(run, problems=[f"In a rerun: {problem}" for problem in run.problems]))
 
     def under(self, conditions: Conditions, tests: Sequence[Case], commit: str, seconds: float) -> Run:
-        """Run at a commit, or with none in the work tree. Nothing that the run changes is left there."""
+        """Run the tests at `commit`, or in the work tree if that is empty. The run leaves no lasting change."""
         experiment = Experiment(Scope.ALONE, at_base=bool(commit), conditions=conditions)
         if not conditions.keeps_files:
             self._variables = self._reset_checkout(commit) if commit else self._state.rewind()
@@ -147,7 +147,7 @@ class Experiments:
         with output.open("ab") if output else nullcontext() as log:
             code = self._launcher.run(invocation, seconds, log)
         seconds = time.monotonic() - started
-        # A script that ends at a failure need not write its later reports, but one that ends well must.
+        # A script that stops at a failure need not write its later reports, but one that exits with 0 must.
         files = store.take(problems.append, needs_each_pattern=is_whole and not code)
         if not is_first:
             self._outputs.update(self._files_elsewhere())
@@ -189,7 +189,7 @@ class Experiments:
         return self._with_exit_code(run, invocation, code, observed)
 
     def _with_exit_code(self, run: Run, invocation: Invocation, code: int, observed: Observed) -> Run:
-        """An exit code of 0 is the proof that only tests failed."""
+        """Add the problems and the doubt that follow from the exit code. A code of 0 proves that only tests failed."""
         runner, failures, problems = self.runner, run.results.failures, list(run.problems)
         code = 0 if failures and code == runner.failure_code else code
         is_spared = observed.hidden_failures >= len(failures) or (
@@ -212,7 +212,7 @@ class Experiments:
         return replace(run, problems=problems, doubt=doubt, is_final=is_final)
 
     def _lost_tests(self, run: Run) -> str:
-        """An id may differ from run to run, so a new one makes up for a lost one."""
+        """Name a test of the first run that this run lacks. Ids may vary by run, so a new id offsets a lost one."""
         earlier, cases = self.runs[0].results.cases if self.runs else {}, run.results.cases
         left_out = tuple(test_id for test_id, _ in run.experiment.excused) if self.runner.leaves_out_excused else ()
         lost = [test_id for test_id, _ in earlier.keys() - cases.keys() if not test_id.startswith(left_out)]
@@ -234,7 +234,7 @@ class Experiments:
                 case.further_messages = tuple(map(self._checkout.moved_back, case.further_messages))
 
     def _as_rerun(self, file: ReportFile) -> ReportFile:
-        """Where a report has a new name each time, its tests say which one it repeats."""
+        """Name a rerun's report as a later attempt. If its name is new, its tests show which report it repeats."""
         name, first = file.name, self.runs[0]
         if all(name != each.name for each in first.files):
             ids = {case.test_id for report in read_run([file], None, []) for case in report.cases}

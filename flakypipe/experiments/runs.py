@@ -1,4 +1,4 @@
-"""An experiment, and what its run showed."""
+"""Describe an experiment, and what its run showed."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -17,13 +17,13 @@ from flakypipe.readers.reports.files import ReportFile
 from flakypipe.readers.reports.folding import FoldedTest, fold_reports
 from flakypipe.runners.runner import Conditions, Observed
 
-# An id and a variant.
+# A test is identified by its id and its variant.
 Test = tuple[str, str]
 
 
 class Scope(Enum):
     ALONE = "alone"
-    # After the tests that ran before them.
+    # The tests run after the tests that originally ran before them.
     IN_ORDER = "in order"
     WHOLE = "in the whole command"
 
@@ -32,26 +32,26 @@ class Scope(Enum):
 class Experiment:
     scope: Scope
     tests: Sequence[Test] = ()
-    # Their failures are kept out of the exit code, where the runner allows that.
+    # The failures of excused tests are kept out of the exit code, where the runner allows that.
     excused: Collection[Test] = ()
     at_base: bool = False
-    # It looks for flakes among tests that have passed.
+    # A repeat looks for flakes among tests that have passed.
     is_repeat: bool = False
-    # These are set for a diagnosis, whose runs are no evidence for the gate.
+    # Conditions are set only for a diagnosis, whose runs are no evidence for the gate.
     conditions: Conditions | None = None
 
 
 @dataclass(frozen=True)
 class Results:
-    """What the reports of one run hold, under the names that the tables use."""
+    """Results hold what the reports of one run say, under the names that the tables use."""
 
     reports: Sequence[Report] = ()
-    # A case of each test, in the order of the reports. The case has the id that the runner knows.
+    # Each test has one case here, in the order of the reports. The case has the id that the runner knows.
     cases: dict[Test, Case] = field(default_factory=dict)
-    # How many tests of each name passed. Configurations of one command may share a name.
+    # Passes are counted for each name, because configurations of one command may share a name.
     passed: Counter[Test] = field(default_factory=Counter)
     failures: dict[Test, FoldedTest] = field(default_factory=dict)
-    # Those that failed, and passed when the runner itself tried again.
+    # These tests failed, and then passed when the runner itself retried them.
     retried: dict[Test, FoldedTest] = field(default_factory=dict)
 
     @staticmethod
@@ -76,19 +76,19 @@ class Results:
 
 @dataclass(frozen=True)
 class Run:
-    # Its scope is the one that really ran, since a runner that cannot single tests out runs more.
+    # The experiment's scope is the one that really ran, since a runner that cannot single tests out runs more.
     experiment: Experiment
     results: Results = field(default_factory=Results)
-    # Each of these fails the gate.
+    # Each problem fails the gate.
     problems: Sequence[str] = ()
-    # Why it does not show that every test had its turn and that only tests failed.
-    # At the base: why it does not show that the base's code ran.
+    # The doubt says why the run does not show that every test ran and that only tests failed.
+    # At the base, it says why the run does not show that the base's code ran.
     doubt: str = ""
-    # Another run in which the same tests fail would leave the same doubt.
+    # A run is final if another run in which the same tests fail would leave the same doubt.
     is_final: bool = False
-    # None where only the reports, which a runner may sort, agree with those of the first run.
+    # This says whether the first run's order held. It is None if only the reports, which a runner may sort, say so.
     holds_order: bool | None = True
-    # The tests that are marked to be skipped, whatever happens before them.
+    # These tests are marked to be skipped, whatever happens before them.
     marked_skips: Collection[Test] = ()
     seconds: float = 0
     files: Sequence[ReportFile] = ()
@@ -99,7 +99,7 @@ class Run:
 def fold_only(
     reports: Sequence[Report], test_ids: Collection[str], variant: str, settings: Settings
 ) -> dict[Test, FoldedTest]:
-    """Nearly every test just passes, and folding those would be most of the work."""
+    """Fold only the given tests. Nearly every test just passes, and folding them all would be most of the work."""
     if not test_ids:
         return {}
     folded = fold_reports(
@@ -110,7 +110,7 @@ def fold_only(
 
 
 def read_run(files: Sequence[ReportFile], expected: int | None, problems: list[str]) -> list[Report]:
-    """Adds what is wrong with the reports to `problems`."""
+    """Read the reports of a run, and add what is wrong with them to `problems`."""
     reports: list[Report] = []
     for file in files:
         try:

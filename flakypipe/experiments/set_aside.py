@@ -1,6 +1,6 @@
-"""The first run's files, moved out of the way of reruns. Files are only ever renamed, so a kill loses none.
+"""Move the first run's files out of the way of reruns. Files are only ever renamed, so a kill loses none.
 
-Run as a script, it waits until the gate has ended, however it ends, and then moves them back. It imports nothing else.
+As a script, this file waits until the gate ends in any way, then moves them back. It imports nothing of flakypipe.
 """
 
 import json
@@ -18,7 +18,7 @@ class SetAside:
         self.folder, self._journal = folder, folder / "journal.json"
 
     def take(self, paths: list[Path]) -> None:
-        """`paths` are those that the first run made, changed or deleted."""
+        """Set aside the paths that the first run made, changed or deleted."""
         self._journal.write_text(json.dumps(list(map(str, paths))))
         for path in paths:
             if os.path.lexists(path):
@@ -28,7 +28,7 @@ class SetAside:
                 marker.touch()
 
     def give_back(self, *, only_missing: bool = False) -> None:
-        """It can be repeated after an interruption."""
+        """Move the first run's files back. The call can be repeated after an interruption."""
         for path in map(Path, json.loads(self._journal.read_bytes()) if self._journal.exists() else ()):
             first, deleted = self.place("first", path), self.place("deleted", path)
             if os.path.lexists(path) and (os.path.lexists(first) or deleted.exists()) and not only_missing:
@@ -48,7 +48,7 @@ def move(path: Path, to: Path) -> None:
 
 
 if __name__ == "__main__":
-    # The gate names each runner that it starts. One that outlived it would go on writing.
+    # The gate sends the process id of each runner that it starts. A runner that outlived the gate would go on writing.
     if (runner := int(["0", *sys.stdin][-1])) and hasattr(os, "killpg"):
         with suppress(OSError):
             os.killpg(runner, signal.SIGKILL)

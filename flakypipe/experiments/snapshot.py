@@ -1,4 +1,4 @@
-"""The state of the files that a run can change, and their content before it."""
+"""Record the state and the content of the files that a run can change, before the run."""
 
 import os
 import shutil
@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from flakypipe.ci.git import Repository
 
-# Installed code and the caches of compilers. They are large, and what they hold follows from the sources.
+# Installed code and compilers' caches are left alone. They are large, and what they hold follows from the sources.
 _INSTALLED = ("node_modules", ".tox", ".nox", "site-packages")
 _CACHES = (".git", "__pycache__", ".gradle", ".flakypipe")
-# Of the files that git cannot give back, the smallest are copied, up to these limits.
+# Of the files that git cannot restore, the smallest are copied, up to these limits.
 _MOST_BYTES, _MOST_FILES = 50_000_000, 2000
 
 
@@ -21,13 +21,13 @@ class Stamp(NamedTuple):
     mode: int
     size: int = 0
     modified_ns: int = 0
-    # The device and the inode.
+    # A file's identity is its device and its inode.
     identity: tuple[int, int] = (0, 0)
 
 
 class Snapshot:
     def __init__(self, root: Path, spared: Collection[Path], also: Callable[[], Iterable[Path]], folder: Path) -> None:
-        """It covers `root` without the folders in `spared`, and the files that `also` lists."""
+        """The snapshot covers `root` without the folders in `spared`, and the files that `also` lists."""
         self.root, self.installed, self.spared = root, set[Path](), set(spared)
         self._also, self._repository = also, Repository(root)
         self.stamps = self.scan()
@@ -46,7 +46,7 @@ class Snapshot:
                     self._copies[path] = Path(shutil.copy2(path, folder / f"before-{number}", follow_symlinks=False))
 
     def scan(self) -> dict[Path, Stamp]:
-        """Each folder comes before what is in it."""
+        """Return the current stamp of each covered path. Each folder comes before its contents."""
         stamps: dict[Path, Stamp] = {}
         folders = [self.root]
         while folders:
@@ -61,7 +61,7 @@ class Snapshot:
         return stamps | {path: stamp for path in others if path not in self.spared and (stamp := _stamp(path))}
 
     def changes(self, stamps: dict[Path, Stamp]) -> list[Path]:
-        """The paths that differ from the snapshot. One that is a folder on only one side stands for all in it."""
+        """Return the paths that differ from the snapshot. An added or removed folder stands for its contents."""
         paths = {path for path in {*stamps, *self.stamps} if stamps.get(path) != self.stamps.get(path)}
         return sorted(path for path in paths if paths.isdisjoint(path.parents))
 
@@ -69,7 +69,7 @@ class Snapshot:
         return path in self._copies or path in self._blobs or path not in self.stamps
 
     def put_back(self, top: Path) -> None:
-        """Makes `top` as it was, if nothing is there now. A file that was too large to copy stays missing."""
+        """Restore `top` from the snapshot, if nothing is there now. A file that was too large to copy stays missing."""
         if os.path.lexists(top):
             return
         is_folder = stat.S_ISDIR(self.stamps.get(top, Stamp(0)).mode)
@@ -108,7 +108,7 @@ class Snapshot:
 
 
 def _stamp(path: Path) -> Stamp | None:
-    """None for what is missing, and for a socket or a pipe."""
+    """Return the path's stamp, or None if the path is missing or is a socket or a pipe."""
     with suppress(OSError):
         found = path.lstat()
         if stat.S_ISDIR(found.st_mode):

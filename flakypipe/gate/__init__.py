@@ -1,1 +1,1 @@
-"""The gate: gather evidence, ask `decide` what it shows or which experiment comes next, and run that."""
+"""Gather evidence, ask `decide` what it shows or which experiment comes next, and run that experiment."""

@@ -1,4 +1,4 @@
-"""A test at the change against the same test at the merge base."""
+"""Compare a test at the change with the same test at the merge base."""
 
 import re
 
@@ -10,15 +10,16 @@ from flakypipe.gate.findings import Finding, Label
 from flakypipe.gate.messages import are_among, messages_of, signatures_of
 from flakypipe.gate.rates import odds_of_worse
 
-# The odds of a worse rate that settle it, in terms of `rerun_flake_risk`: 1 to 50, 1 to 10, and 500 to 1.
+# With the default `rerun_flake_risk`, odds of a worse rate clear a test at 1 to 50, clear a known flake at 1 to 10,
+# and block the change at 500 to 1.
 _CLEARS, _KNOWN_CLEARS, _BLOCKS = 2, 10, 5
 _MOST_MEASURED = 100
-# A checkout lacks what earlier steps built, so it can fail like this for a reason of its own.
+# A checkout lacks what earlier steps built, so these errors there may not be the base's fault.
 _MISSING = re.compile(r"No such file|FileNotFound|ENOENT|No module named|Cannot find module", re.IGNORECASE)
 
 
 def compare_failures(test: TestResults, record: Record, evidence: Evidence) -> Finding | Ask | None:
-    """For a test that keeps failing. It is excused only if the base's own code keeps failing in the same way."""
+    """Judge a test that keeps failing. It is excused only if the base's own code keeps failing in the same way."""
     failure, runs = record.finding.test, test.runs_aimed_at(at_base=True)
     is_spoiled = test.is_spoiled
     failed = f"It failed {test.share}{', and passes only alone. Another test may spoil it' * is_spoiled}."
@@ -34,12 +35,12 @@ def compare_failures(test: TestResults, record: Record, evidence: Evidence) -> F
     if any(run.results.passed[test.test] and not each for run, each in zip(runs, at_base, strict=True)):
         return Finding(failure, Label.NEW, f"{failed} It passes at the merge base.")
     if failed_in_a_row(test.at_change) == len(test.at_change) - 1 and test.test in evidence.repeats:
-        return None  # It passed in the command's own run, and cannot run twice.
+        return None  # The test passed in the command's own run, and cannot run twice.
     if not evidence.is_only_prose and any(_MISSING.search(text) or hint(text) == "network" for text in messages):
         doubt = doubt or "it may lack a file or a server there that the job made from the change"
     if doubt or not all(at_base):
         unanswered = f"The merge base cannot tell: {doubt or 'the test did not run there'}."
-        # Where the base gave no result at all, the failures speak for themselves, unless main has failed too.
+        # Where the base gave no result at all, the failure counts as new, unless the test has failed on main too.
         label = Label.UNKNOWN if any(at_base) or record.fails_on_main else Label.NEW
         return Finding(
             failure, label, f"{failed} {unanswered} {record.finding.evidence * (not record.is_flaky)}".strip()
@@ -54,7 +55,7 @@ def compare_failures(test: TestResults, record: Record, evidence: Evidence) -> F
 
 
 def compare_rates(test: TestResults, record: Record, evidence: Evidence) -> Finding | Ask | None:
-    """None once its rate is plainly the old one."""
+    """Return a finding or the next run that a flaky test needs, or None once its rate is plainly the old one."""
     runs, risk = test.runs_aimed_at(at_base=True), evidence.settings.rerun_flake_risk
     at_base = [result for result in test.counting if result.is_at_base]
     # A base that fails in other ways, or that may have run the change's code, is no measure of the old rate.
@@ -70,7 +71,7 @@ def compare_rates(test: TestResults, record: Record, evidence: Evidence) -> Find
     if (is_measured := len(test.at_change) >= _MOST_MEASURED) and odds < 1:
         return None
     if odds < _BLOCKS / risk and not is_measured:
-        # Passes alone can clear a test, so the base is asked only once it has failed again.
+        # Passes are enough to clear a test, so the base is asked only once the test has failed again.
         is_base_due = not doubt and (odds > 1 or here.failures > 2) and len(runs) < len(test.at_change)
         return Ask(test.scope, at_base=is_base_due, is_for_rate=True)
     failed, failure = f"It failed {test.share}", record.finding.test

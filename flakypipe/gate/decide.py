@@ -1,4 +1,4 @@
-"""What the evidence shows, or which experiment comes next. Whatever is not shown to be harmless fails the gate."""
+"""Decide what the evidence shows, or what to run next. Anything not shown to be harmless fails the gate."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,17 +12,17 @@ from flakypipe.gate.exit_proof import prove_exit
 from flakypipe.gate.findings import Finding, Label, Triage
 
 _SAMPLE = 10
-# Up to so many tests are measured one at a time, so that they cannot affect each other.
+# Up to this many tests are measured one at a time, so that they cannot affect each other.
 _FEW = 3
-# For a test that has failed the same way alone, time after time.
+# A test that keeps failing in the same way alone needs only this many reruns in order.
 _RERUNS_IN_ORDER = 2
-# A report's name can count three digits of attempts.
+# A report's name has room for three digits of attempts.
 _MOST_RUNS = 900
 _LEAST_SECONDS, _TIMES_THE_FIRST_RUN = 600, 15
 
 
 def decide(evidence: Evidence) -> Experiment | Triage:
-    """It reads no file and no clock."""
+    """Return the next experiment, or the gate's answer if no more is to be run. Read no file and no clock."""
     tests = {test: TestResults(test, evidence) for test in evidence.records}
     answers = {test: _judge(tests[test], record, evidence) for test, record in evidence.records.items()}
     findings = {test: answer for test, answer in answers.items() if isinstance(answer, Finding)}
@@ -55,13 +55,13 @@ def seconds_left(evidence: Evidence) -> float:
 
 
 def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | Ask | None:
-    """None if it turns out not to have failed as the command runs it."""
+    """Return the test's finding or the next run that it needs, or None if it does not fail as the command runs it."""
     finding, failure = record.finding, record.finding.test
 
     def blocks(label: Label, why: str) -> Finding:
         return Finding(failure, label, why)
 
-    # Where nothing can be run, history has to answer, and the reports have to vouch for the exit code.
+    # Where nothing can be run, history must decide, and the reports must explain the exit code.
     stopped = what_it_stopped(failure) if failure.failure else None
     if not evidence.can_run:
         return withheld(finding, stopped or evidence.runs[0].doubt)
@@ -72,7 +72,7 @@ def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | A
     if stopped or any(attempt.is_final for attempt in failure.attempts):
         return blocks(Label.UNKNOWN, f"It was not rerun: {stopped or 'the runner was told that every run must pass'}.")
 
-    # It must pass in order, and must not be failing now.
+    # The test must pass in order, and must not be failing now.
     if len(test.missed) > record.reruns:
         return blocks(Label.UNKNOWN, f"It failed {test.share}. Its reruns did not run it.")
     if test.at_change[-1].failure or not has_passed(test.in_order):
@@ -82,10 +82,10 @@ def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | A
             return Ask(Scope.IN_ORDER)
         return compare_failures(test, record, evidence)
 
-    # It flakes. That is the change's doing if the test is new, or if its rate is worse than it was.
+    # The test flakes. The change is at fault if the test is new, or if its rate is worse than it was.
     if test.test in evidence.new_tests and not record.is_flaky:
         return blocks(Label.NEW, f"It is new or edited, and it flakes: it failed {test.share}.")
-    # Reruns for one flake bring out others. Measuring each known one would never end.
+    # Reruns for one flake bring out others, so measuring every known flake would never end.
     is_incidental = record.is_flaky and not test.at_change[0].failure
     if not evidence.is_only_prose and not is_incidental and (answer := compare_rates(test, record, evidence)):
         return answer
@@ -102,7 +102,7 @@ def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | A
 
 def _reruns_in_order(test: TestResults, record: Record, evidence: Evidence) -> int:
     if any(earlier.failure and not later.failure for earlier, later in pairwise(test.in_order)):
-        return evidence.settings.rerun_max_attempts  # It has shown that it flakes, and flakes come in streaks.
+        return evidence.settings.rerun_max_attempts  # The test has flaked, and flakes come in streaks.
     has_failed_alike = test.alone and not has_passed(test.alone) and not test.fails_otherwise_alone
     return min(record.reruns, _RERUNS_IN_ORDER) if has_failed_alike else record.reruns
 
@@ -110,7 +110,7 @@ def _reruns_in_order(test: TestResults, record: Record, evidence: Evidence) -> i
 def _next_rerun(
     asks: Mapping[Test, Ask], tests: Mapping[Test, TestResults], evidence: Evidence
 ) -> Experiment | str | None:
-    """Tests that ask for the same kind of run share it. What can show a break soonest goes first."""
+    """Return the rerun that can show a break soonest, or a problem. Tests that need the same kind of run share it."""
     failed = [test for test, results in tests.items() if not has_passed(results.in_order[:1])]
     failed = [test for test in failed if evidence.records[test].finding.label is not Label.MUTED]
     sample = {failed[number * len(failed) // _SAMPLE] for number in range(_SAMPLE)} if failed else set()
@@ -127,14 +127,14 @@ def _next_rerun(
 
 
 def _next_repeat(evidence: Evidence) -> Experiment | None:
-    """A flake that the change brings may well pass once."""
+    """Return the next repeat of tests that passed, if one is due and fits the time. A new flake may well pass once."""
     settings, repeats = evidence.settings, [run for run in evidence.runs if run.experiment.is_repeat]
     tests = [TestResults(test, evidence) for test in evidence.repeats]
     due = [test for test in tests if not test.failures and len(test.at_change) <= settings.new_test_runs]
     if not due or len(repeats) >= 2 * settings.new_test_runs:
         return None
     first = evidence.runs[0]
-    # As far as the reports tell, the rest of the first run was the runner's start.
+    # The part of the first run that no test's duration accounts for is taken to be the runner's start-up time.
     others = first.results.cases.keys() - {test.test for test in due}
     estimate = first.seconds - evidence.can_run_alone * sum(first.results.cases[it].duration_s or 0 for it in others)
     alone = [test.test for test in due if not test.needs_order]

@@ -1,4 +1,4 @@
-"""All that is known of a run: its reports, its reruns, and what history says of the tests that failed."""
+"""Hold all that is known of a run: its reports, its reruns, and the history of the tests that failed."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,24 +14,24 @@ from flakypipe.gate.messages import signatures_of
 from flakypipe.gate.rates import Tally
 from flakypipe.readers.reports.folding import FoldedTest
 
-# Below this chance, failures that all came in order did not do so by luck.
+# If failures came only in the original order and the chance of that is below this limit, the order caused them.
 _BY_LUCK, _BY_LUCK_IF_FLAKY = 0.2, 0.05
 
 
 @dataclass(frozen=True)
 class Record:
-    """What the tables, today's uploads and people's marks say of a test's first failure."""
+    """A record holds what the tables, today's uploads and people's marks say about a test's first failure."""
 
-    # The answer where nothing can be run.
+    # This finding is the gate's answer where nothing can be run.
     finding: Finding
-    # Why nothing but a mute or a pass can excuse it.
+    # The veto says why nothing but a mute or a pass can excuse the failure.
     veto: str = ""
     is_flaky: bool = False
-    # It has flaked with this message, and nobody has said since that it is fixed.
+    # A known flake has flaked with this message, and nobody has marked it as fixed since.
     is_known_flake: bool = False
-    # Its id before it was moved or renamed.
+    # The test had this id before it was moved or renamed.
     old_id: str = ""
-    # After so many more failures in a row, a flake is less likely than `rerun_flake_risk`.
+    # After this many more failures in a row, a flake is less likely than `rerun_flake_risk`.
     reruns: int = 0
     history: Tally = field(default_factory=Tally)
     fails_on_main: bool = False
@@ -44,18 +44,18 @@ class Evidence:
     runs: Sequence[Run]
     records: Mapping[Test, Record]
     can_run: bool = False
-    # The tests to run again although they passed, and those of them that are new or edited.
+    # The tests in `repeats` run again although they passed. Those in `new_tests` are new or edited.
     repeats: Sequence[Test] = ()
     new_tests: frozenset[Test] = frozenset()
     can_run_alone: bool = False
-    # The tests that nobody misses: main skips them too, or they are muted.
+    # These tests may be skipped, because main skips them too or they are muted.
     may_be_skipped: frozenset[Test] = frozenset()
     is_only_prose: bool = False
 
 
 @dataclass(frozen=True)
 class Ask:
-    """A run that one test needs."""
+    """An ask describes the next run that one test needs."""
 
     scope: Scope
     at_base: bool = False
@@ -65,7 +65,7 @@ class Ask:
 @dataclass(frozen=True)
 class Result:
     run: Run
-    # None for a pass.
+    # The failure is None if the test passed.
     failure: FoldedTest | None
 
     @property
@@ -78,7 +78,7 @@ class Result:
 
 
 class TestResults:
-    """One test's results over all runs, oldest first."""
+    """An instance holds one test's results over all runs, oldest first."""
 
     __test__ = False
 
@@ -104,13 +104,13 @@ class TestResults:
 
     @cached_property
     def _namesakes(self) -> int:
-        """A pass of one configuration does not answer the failure of another."""
+        """Count the configurations that share the test's name. One's pass does not clear another's failure."""
         attempts = self._record.finding.test.attempts if self._record and self._record.finding.test.is_collision else ()
         return len({attempt.occurrence for attempt in attempts}) or 1
 
     @cached_property
     def counting(self) -> list[Result]:
-        """Those that say something of the test as the command runs it, at the change and at the base."""
+        """Return the results at the change and at the base, without runs alone if the test needs its original order."""
         return [result for result in self._all if not (result.is_alone and self.needs_order)]
 
     @cached_property
@@ -123,12 +123,12 @@ class TestResults:
 
     @property
     def share(self) -> str:
-        """How often it failed, for people to read."""
+        """Say in words how often the test failed, as in "2 of 5 runs"."""
         return f"{len(self.failures):,} of {counted(len(self.at_change), 'run')}"
 
     @property
     def is_spoiled(self) -> bool:
-        """It passes alone, and never in its order."""
+        """Say whether the test has passed alone, and has failed each of two or more runs in its original order."""
         return has_passed(self.alone) and len(self.in_order) > 1 and not has_passed(self.in_order)
 
     @property
@@ -141,13 +141,13 @@ class TestResults:
 
     @cached_property
     def missed(self) -> list[Run]:
-        """The reruns that were meant for it, and skipped it or never got to it."""
+        """Return the reruns that were meant for the test, but skipped it or never reached it."""
         answered = {id(result.run) for result in self._at_change}
         return [run for run in self.runs_aimed_at(at_base=False) if id(run) not in answered]
 
     @cached_property
     def needs_order(self) -> bool:
-        """Whether running it alone has turned out to be another experiment."""
+        """Say whether the test must be rerun in its original order, because a run alone is not equivalent."""
         record = self._record
         return (
             self.fails_otherwise_alone
@@ -155,7 +155,7 @@ class TestResults:
             or any(result.run.holds_order is False for result in self.in_order)
             or self._fails_only_in_order()
             or bool(record and _longest_streak(self.alone) >= record.reruns)
-            # Where a test cannot run alone, each run that is asked for alone is one in order.
+            # Where a test cannot run alone, a request to run it alone gives a run in order.
             or bool(record and _longest_streak(self.in_order) > record.reruns)
             or bool(record and record.is_known_flake and self._evidence.settings.rerun_known_flakes_in_order)
         )
@@ -168,7 +168,7 @@ class TestResults:
         return bool(in_order and alone - in_order) or any(run.experiment.scope is Scope.ALONE for run in self.missed)
 
     def _fails_only_in_order(self) -> bool:
-        """The first failure is why it is rerun at all, so only the later ones count."""
+        """Say whether the test plainly fails only in order. Ignore its first failure, which caused the reruns."""
         runs = in_order = failures = 0
         later = list(dropwhile(lambda result: not result.failure, self._at_change))[1:]
         by_luck = _BY_LUCK_IF_FLAKY if self._record and self._record.is_flaky else _BY_LUCK
@@ -179,7 +179,7 @@ class TestResults:
         return False
 
     def tallies(self) -> Iterator[tuple[Tally, Tally]]:
-        """At the change and at the base, after each result.
+        """Yield the tallies at the change and at the base after each result, from the first failure on.
 
         Flakes come in streaks, so a run that follows a failure does not count. Nor does the failure that drew attention
         to the test, unless the test was being watched already.
@@ -196,7 +196,7 @@ class TestResults:
 
 
 def failed_in_a_row(results: Sequence[Result]) -> int:
-    """Up to the latest."""
+    """Count the consecutive failures at the end of the results."""
     return sum(1 for _ in takewhile(lambda result: result.failure, reversed(results)))
 
 

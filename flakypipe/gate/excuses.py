@@ -1,4 +1,4 @@
-"""One failure against its test's history. Whatever is in doubt is not excused."""
+"""Judge a failure by its test's history. A failure that is in doubt is not excused."""
 
 import re
 from dataclasses import dataclass, replace
@@ -19,23 +19,23 @@ from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.declaration import Row
 
 _SHORT_ID = 12
-# What JUnit, Gradle and Mocha call a failure that takes the place of a class's or a suite's tests.
+# JUnit, Gradle and Mocha give these names to a failure that takes the place of a class's or a suite's tests.
 _FAILED_SET_UP = re.compile(r'::(?:initializationError|executionError|classMethod)$|"(?:before \w+|after each)" hook')
-# To these, an id with no test in it is a whole class, file or package.
+# For these runners, an id with no test name is a whole class, file or package.
 _NAME_GROUPS = ("go", "vitest", "maven", "gradle", "googletest")
 
 
 @dataclass(frozen=True)
 class Vetoes:
-    """What withholds an excuse, however well the failure fits."""
+    """Vetoes withhold an excuse because of the change, however well the failure fits its test's history."""
 
     change: Change
-    # The tables know the merge base or one of its ancestors.
+    # The base is placed if the tables know the merge base or one of its ancestors.
     is_base_placed: bool
 
     @property
     def _is_blind(self) -> bool:
-        """There is a change, and we cannot see it."""
+        """Say whether the run tests a proposed change whose paths are unknown."""
         is_proposed = self.change.is_pull_request or (self.change.is_stated and not self.is_base_placed)
         return is_proposed and self.change.paths is None
 
@@ -59,7 +59,7 @@ class Vetoes:
 
 
 def what_it_stopped(test: FoldedTest) -> str | None:
-    """None unless the failure kept other tests from running. Not even a mute excuses such a one."""
+    """Say how the failure kept other tests from running, or return None. Not even a mute excuses such a failure."""
     if test.verdict is Outcome.FAILED_TO_BUILD:
         return "what does not build runs no tests"
     is_crash = test.verdict is Outcome.ABORTED_BY_TOOL or any(
@@ -80,7 +80,7 @@ def withheld(finding: Finding, veto: str | None) -> Finding:
 
 
 def by_history(test: FoldedTest, key: Test, row: Row, at_base: BaseVerdict | None, quarantine: Quarantine) -> Finding:
-    """`key` is what the tables call the test, and `row` is its row in `tests`."""
+    """Judge a failure by the tables. `key` is the test's id and variant there, and `row` is its row in `tests`."""
     if OWNERS[test.verdict] == "infrastructure":
         return Finding(test, Label.UNKNOWN, f"It did not run ({test.verdict}), so nothing is known of it.")
     as_flake = quarantine.judge(test, key)
@@ -90,12 +90,12 @@ def by_history(test: FoldedTest, key: Test, row: Row, at_base: BaseVerdict | Non
         where = at_base.commit[:_SHORT_ID]
         return as_flake or Finding(test, Label.UNKNOWN, f"It failed on main at {where} too, but may not be broken.")
     as_broken = _against_main(test, at_base)
-    # It can flake on main with one of its messages, and here with another.
+    # A test can flake on main with one of its messages, and here with another.
     return as_flake if as_flake and as_flake.is_excused and not as_broken.is_excused else as_broken
 
 
 def _is_a_break(at_base: BaseVerdict, quarantine: Quarantine, key: Test, row: Row) -> bool:
-    """As the night judged it. Until it has, a failure is a break only if the test's flakes cannot account for it."""
+    """Say whether the failure on main is a breakage: by its cause or, if that is unknown, if no flake explains it."""
     if at_base.cause != "unknown":
         return at_base.cause == "breakage"
     if flakes := {flake["signature"] for flake in quarantine.signatures.get(key, ())}:

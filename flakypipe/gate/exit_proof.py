@@ -1,4 +1,4 @@
-"""The proof that excused failures hid nothing: no other error, and no test that missed its turn."""
+"""Prove that excused failures hid no other error, and kept no test from running."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,10 +11,10 @@ _MOST_WHOLE_RUNS = 20
 
 
 def prove_exit(findings: Mapping[Test, Finding], evidence: Evidence) -> Experiment | str | None:
-    """None once a run of the whole command shows that only excused tests failed, and that each test had its turn."""
+    """Return the next experiment or a problem, or None once a whole run ran each test with only excused failures."""
     runs = [run for run in evidence.runs if not run.experiment.at_base]
     whole = [run for run in runs if run.experiment.scope is Scope.WHOLE]
-    # An error came after these passed in a part of the tests. Only a whole run in which they pass can clear them.
+    # A partial run ended with an error after these tests passed. Only a whole run in which they pass can clear them.
     parts = (run for run in runs if run.doubt and run.experiment.scope is not Scope.WHOLE)
     suspects = {test for run in parts for test in findings if run.results.passed[test]}
     for run in whole:
@@ -37,7 +37,7 @@ def prove_exit(findings: Mapping[Test, Finding], evidence: Evidence) -> Experime
 def _turn_of_skipped(
     proof: Run, runs: Sequence[Run], findings: Mapping[Test, Finding], evidence: Evidence
 ) -> Experiment | str | None:
-    """A test may have been skipped because another one failed. It must run, or be skipped though that one passes."""
+    """Check that no failure caused a skip: a skipped test must run, or be skipped although the failed test passes."""
     excused = [test for test in findings if test in proof.results.failures or test in proof.experiment.excused]
     flakes = [test for test in excused if not findings[test].is_steady]
     never_ran = [

@@ -1,4 +1,4 @@
-"""What the gate says of each failure, and of the run."""
+"""Define what the gate says about each failure, and about the run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from flakypipe.readers.reports.folding import FoldedTest
 
 
 class Label(StrEnum):
-    """In the order shown."""
+    """A label classifies a failure. The output lists the labels in this order."""
 
     NEW = "new"
     UNKNOWN = "unknown"
@@ -24,15 +24,15 @@ class Finding:
     label: Label
     evidence: str
     is_excused: bool = False
-    # How many more times `flakypipe test` ran it.
+    # `flakypipe test` ran the test this many more times.
     reruns: int = 0
-    # Where the test is, if that is known.
+    # The file and line locate the test, if they are known.
     file: str = ""
     line: int | None = None
 
     @property
     def is_steady(self) -> bool:
-        """It is expected to fail in every run."""
+        """Say whether the test is expected to fail in every run."""
         return self.label in (Label.MUTED, Label.ALREADY_BROKEN)
 
     @property
@@ -43,7 +43,7 @@ class Finding:
 @dataclass(frozen=True)
 class Triage:
     findings: Sequence[Finding]
-    # Why the reports cannot vouch for the run. Each one fails it.
+    # Each problem says why the reports do not account for the run, and fails the gate.
     problems: Sequence[str]
     notices: Sequence[str]
     tests: int

@@ -1,4 +1,4 @@
-"""What the tables, today's uploads and people's marks say of a failure. Each is read when it is first needed."""
+"""Look up a failure in the tables, today's uploads and people's marks. Each is read when it is first needed."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -29,12 +29,12 @@ from flakypipe.warehouse import Snapshot
 T = TypeVar("T")
 
 _COLUMNS = ["status", "rule_label", "reason", "file", "flakes", "flake_rate"]
-# The chance that a flake which has just failed fails again. The tables understate it for a known flake, because the
-# night takes a long streak for a breakage.
+# Persistence is the chance that a flake which has just failed fails again. The tables understate it for a known flake,
+# because the night mistakes a long streak for a breakage.
 _PERSISTENCE_IF_STEADY, _PERSISTENCE_IF_UNKNOWN, _PERSISTENCE_IF_FLAKY = 0.3, 0.4, 0.7
-# The share of changes that are taken to break a given test.
+# This share of changes is assumed to break a given test.
 _BREAK_RATE = 0.01
-# Rates drift, so history counts as at most so many runs. A test with none counts as having passed the least.
+# Rates drift, so a test's history counts as at most `_MOST_RUNS` runs. No history counts as `_LEAST_RUNS` passes.
 _LEAST_RUNS, _MOST_RUNS = 30, 100
 
 
@@ -63,7 +63,7 @@ class History:
             return None
 
     def from_tables(self, read: Callable[[Snapshot], T], otherwise: T) -> T:
-        """Once the tables prove damaged, there are none."""
+        """Return what `read` gives, or `otherwise` if there are no tables. Damaged tables are not read again."""
         try:
             with damage_as_storage_error():
                 return read(self.snapshot) if self.snapshot else otherwise
@@ -91,7 +91,7 @@ class History:
 
     @cached_property
     def _recent_marks(self) -> list[Mark]:
-        """Those that the night has not yet worked into the tables."""
+        """Return the marks that the night has not yet worked into the tables."""
         published = set(self._published_marks)
         return [mark for mark in self.marks if mark not in published]
 
@@ -107,7 +107,7 @@ class History:
         return Finding(test, Label.MUTED, f"It is muted until {mute.expires_at:%Y-%m-%d}: {mute.reason}", True)
 
     def quarantine(self, snapshot: Snapshot, test_ids: set[str] | None = None) -> Quarantine:
-        """A fix ends a test's quarantine at once, unless the test is on the manual list."""
+        """Read the quarantine. A `fixed` mark releases a test at once, unless the test is on the manual list."""
         stored = Quarantine.read(snapshot, self.settings.quarantine_forbid, test_ids)
         recent = self._recent_marks
         fixed = {test for test in stored.held if latest_mark(recent, [Kind.FIXED], *test)}
@@ -117,7 +117,7 @@ class History:
     def records(
         self, failures: Sequence[FoldedTest], old_ids: Callable[[Test], list[Test]] = lambda _test: []
     ) -> list[Record]:
-        """`old_ids` lists what a test may have been before it was moved or renamed."""
+        """Return a record for each failure. `old_ids` lists a test's possible ids before a move or a rename."""
         if not failures:
             return []
         records: list[Record] = self.from_tables(lambda snapshot: self._records(snapshot, failures, old_ids), [])
@@ -133,7 +133,7 @@ class History:
         tests = {(test.test_id, test.variant): test for test in failures}
         ids = {test_id for test in tests for test_id, _ in (test, *old_ids(test))}
         rows = {key: found[0] for key, found in rows_by_test(snapshot, TESTS, _COLUMNS, ids).items()}
-        # History from before its report named a variant is under the run's variant alone.
+        # Results from before the test's report named a variant are stored under the run's variant alone.
         keys = {own: (own[0], test.run_variant) for own, test in tests.items()}
         keys = {own: key if own not in rows and key in rows else own for own, key in keys.items()}
         outages = {mark.run_id for mark in self.marks if mark.kind == Kind.OUTAGE and mark.run_id}
@@ -158,7 +158,7 @@ class History:
                 is_moved = old[0].partition("::")[2] == own[0].partition("::")[2] and vetoes.of(
                     replace(test, test_id=old[0], attempts=())
                 )
-                # Otherwise only its message can show that it is the same test.
+                # Unless the test was moved, only its message can show that it is the same test.
                 if is_moved or (any(flake["signature"] for flake in flakes) and flakes_like(test, flakes)):
                     key, row = old, rows.get(old, {})
                     break
@@ -181,7 +181,7 @@ class History:
         fix = latest_mark(self.marks, [Kind.FIXED], test.test_id, test.variant)
         is_fixed = fix and all(flake["last_seen_at"] and flake["last_seen_at"] <= fix.marked_at for flake in flakes)
         is_known = is_flaky and is_alike and not is_fixed
-        # The night may have taken every streak of a test that flips often for a breakage.
+        # The night may have mistaken every streak of a test that flips often for a breakage.
         flips_often = row.get("rule_label") == "flaky" and not flakes
         reruns = reruns_needed(row, self.settings, is_known_flake=is_known or flips_often)
         return Record(
@@ -210,7 +210,7 @@ class History:
 
 
 def reruns_needed(row: Row, settings: Settings, *, is_known_flake: bool = False) -> int:
-    """From a test's row in `tests`. docs/gate.md derives it."""
+    """Return how many failed reruns rule out a flake, given the test's row in `tests`. docs/gate.md derives this."""
     persistence = (
         _PERSISTENCE_IF_FLAKY if is_known_flake else _PERSISTENCE_IF_STEADY if row else _PERSISTENCE_IF_UNKNOWN
     )

@@ -27,7 +27,7 @@ def polluters(snapshot: Snapshot) -> dict[str, Sequence[str]]:
 def still_flaking(
     experiments: Experiments, edited: Mapping[str, Sequence[str]], runs: int, seconds: float
 ) -> Iterator[str]:
-    """`edited` gives, for each such test, the tests that are known to pollute it."""
+    """Rerun the edited flaky tests, and yield notices of the results. `edited` maps each to its known polluters."""
     tests = list(edited)[:_MOST_TESTS]
     for test_id in tests:
         trials, attempts = Trials(experiments, test_id, seconds / len(tests), lambda _text: None), list[bool]()

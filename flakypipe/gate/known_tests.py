@@ -1,4 +1,4 @@
-"""The tests of a run against those that the tables know: which are new, edited, reached by the change, or missing."""
+"""Compare a run's tests with the tables, to find which are new, edited, reached by the change, or missing."""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -38,7 +38,7 @@ class KnownTests:
 
     @cached_property
     def _rows(self) -> dict[Test, Row]:
-        """The rows of `tests` in the variants of this run."""
+        """Return the rows of `tests` in the variants of this run."""
 
         def read(snapshot: Snapshot) -> dict[Test, Row]:
             variants = texts({self._variant, *(variant for _, variant in self._cases)})
@@ -68,7 +68,7 @@ class KnownTests:
         return not self.never_runs(test) and not self._rows.keys().isdisjoint(self._keys(test))
 
     def notice_of_missing(self, skipped: Collection[Test], left_out: Collection[str] = ()) -> str:
-        """`left_out` are the ids that a selection skips."""
+        """Return a notice of tests that run on main but not here. `left_out` holds the ids that a selection skips."""
         ran = {key for test in self._cases.keys() - skipped for key in self._keys(test)}
         usual = (test for test, row in self._rows.items() if not row["is_gone"] and row["rule_label"] != "no_verdict")
         missing = sorted(
@@ -85,7 +85,7 @@ class KnownTests:
         return Edits(self._history.change.paths or ())
 
     def new_or_edited(self) -> list[Test]:
-        """In the order they ran. A known flaky test does not count, even if it was edited or moved."""
+        """Return the new or edited tests in run order. A known flaky test does not count, even if edited or moved."""
         unknown = set(self._history.from_tables(self._unknown, list[Test]()))
         edits = self._edits.editing_path
         touched = (test for test, case in self._cases.items() if test in unknown or edits(test[0], case.file))
@@ -108,7 +108,7 @@ class KnownTests:
         }
 
     def old_ids(self, test: Test) -> list[Test]:
-        """The flaky tests that this run lacks, and that have its name or its group."""
+        """Return the flaky tests that this run lacks, and that share the given test's name or group."""
         found = (key for part in reversed(split_id(test[0])) for key in self._vanished_flakes.get(part, ()))
         return [key for key in found if key[1] in (test[1], self._variant)]
 
@@ -128,7 +128,7 @@ class KnownTests:
             history.note("The tables lack most of these tests, so only edited ones count as new.")
             return []
         if unknown and history.settings.source and history.change.line:
-            # Those that reached main since last night are not this change's.
+            # Tests that reached main since last night do not belong to this change.
             with suppress(StorageError):
                 source = open_store(history.settings.source)
                 on_main = MainLine(snapshot, history.change).in_uploads(source, unknown, history.settings)
@@ -136,7 +136,7 @@ class KnownTests:
         return unknown
 
     def reached(self) -> list[Test]:
-        """The steady tests that run changed code, by their recorded dependencies. The closest come first."""
+        """Return the steady tests that run changed code, by their recorded dependencies. The closest come first."""
         return self._history.from_tables(self._reached, []) if self._history.change.paths else []
 
     def _reached(self, snapshot: Snapshot) -> list[Test]:

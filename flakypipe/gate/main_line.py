@@ -1,4 +1,4 @@
-"""How tests stood at the merge base: by the uploads that the tables do not hold yet, else by the tables."""
+"""Find tests' verdicts at the merge base: in the uploads that the tables do not hold yet, or else in the tables."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -26,14 +26,14 @@ _CONCLUSIVE = [outcome for outcome, owner in OWNERS.items() if owner == "develop
 
 @dataclass(frozen=True)
 class BaseVerdict:
-    """A test's latest verdict at or before the merge base."""
+    """An instance is a test's latest verdict at or before the merge base."""
 
     commit: str
     verdict: Outcome
     messages: Collection[str] = ()
     since: str = ""
     culprit: str = ""
-    # As in `failures`.
+    # The cause has the same values as in the table `failures`.
     cause: str = "unknown"
 
     @property
@@ -45,7 +45,7 @@ class BaseVerdict:
         return set(map(signature, self.messages))
 
     def after(self, judged: "BaseVerdict | None") -> "BaseVerdict":
-        """An upload's failure takes the night's judgement if it is the same one, or a breakage that goes on."""
+        """Add the night's judgement to an uploaded failure, if it is the same failure or a breakage that goes on."""
         if not judged or judged.verdict is not self.verdict:
             return self
         goes_on = judged.cause == "breakage" and any(
@@ -60,7 +60,7 @@ class BaseVerdict:
 
 class MainLine:
     def __init__(self, snapshot: Snapshot, change: Change, outages: Collection[str] = ()) -> None:
-        """The runs in `outages` show nothing of a test."""
+        """The uploads and failures of the runs in `outages` are ignored."""
         self._snapshot, self._outages = snapshot, set(outages)
         self._history = Timeline.of(snapshot)
         self._commits = self._history.commits["commit"].to_pylist()
@@ -74,7 +74,7 @@ class MainLine:
         nearest = next((commit for commit in change.line if commit in self._positions), None)
         self.is_placed = nearest is not None
         newest = max(self._positions.values(), default=None)
-        # The commit that the tables are asked about. A stated base that they cannot place gets no stand-in.
+        # The tables are asked about this position. Their newest commit never stands in for a stated base.
         self._base = self._positions[nearest] if nearest else None if change.is_stated else newest
         self._newer = change.line[: change.line.index(nearest) + 1] if nearest else change.line
 
@@ -106,7 +106,7 @@ class MainLine:
         return seen
 
     def in_tables(self, tests: Collection[Test]) -> dict[Test, BaseVerdict]:
-        """Only those that were failing."""
+        """Return the verdicts of the tests that the tables show as failing at the merge base."""
         if self._base is None:
             return {}
         ids = {name for name, _ in tests}
@@ -137,11 +137,11 @@ class MainLine:
             [latest["message"] or ""],
         )
         if verdict is Outcome.FLAKY and latest["attempts"].endswith("F" * FAILURES_OF_OUTSIDE_BREAK):
-            # It passed and then kept failing on one commit: perhaps a break from outside the repository.
+            # The test passed and then kept failing on one commit, which may be a break from outside the repository.
             return BaseVerdict(latest["commit"], Outcome.FAILED, messages) if position == last_run else None
         if verdict is not Outcome.FAILED:
             is_current = position == last_run and verdict not in PASSING
-            # The night does not judge timeouts. One that has come and gone before, and is back, is a flake.
+            # The night does not judge timeouts. A timeout that has come and gone before, and is back, is a flake.
             before = max((at for at in self._tested if at < position), default=-1)
             alike = [row["position"] for row in earlier if row["verdict"] == verdict and row is not latest]
             cause = "flake" if alike and before not in alike else "unknown"
@@ -153,7 +153,7 @@ class MainLine:
             if fixed is None:
                 lasted = failure["last_passed_commit"] is not None or position == last_run
             else:
-                # Between its last failure and its next pass, the fix may have landed on either side of the base.
+                # Between the test's last failure and its next pass, the fix may have landed on either side of the base.
                 lasted = any(
                     base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in non_passing
                 )

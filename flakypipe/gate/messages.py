@@ -1,4 +1,4 @@
-"""Whether two failures of a test are the same one. Another number in the message is another failure."""
+"""Decide whether two failures of a test are the same. A different number in the message makes them different."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def messages_of(test: FoldedTest) -> list[str]:
-    """Of every failure of every attempt. Some runners keep only the last."""
+    """Return the distinct failure messages of all attempts. Some runners keep only the last message."""
     failed = (attempt for attempt in test.attempts if attempt.outcome not in NO_FAILURE)
     texts = (text for attempt in failed for text in (attempt.message, *attempt.further_messages))
     return list(dict.fromkeys(filter(signature, texts))) or [""]
@@ -24,12 +24,12 @@ def signatures_of(tests: Iterable[FoldedTest]) -> set[str]:
 
 
 def mentions(message: str, test_id: str) -> bool:
-    """As the reason for a skip does, where one test depends on another."""
+    """Say whether the message names the test, as the reason for a skip does where one test depends on another."""
     return bool(re.search(rf"(?<!\w){re.escape(split_id(test_id)[1] or test_id)}(?!\w)", message))
 
 
 def are_among(messages: Iterable[str], at_base: Collection[str]) -> bool:
-    """Whether each message is one of those at the base, but for numbers that vary there too."""
+    """Say whether each message matches one at the base. A number may differ only if it varies at the base too."""
     return all(_is_among(message, at_base) for message in messages)
 
 
@@ -48,7 +48,7 @@ def _is_among(message: str, at_base: Collection[str]) -> bool:
 
 
 def _lines(message: str) -> list[str]:
-    """The first frame of a stack says where it failed. The others, and where a long message was cut, can vary."""
+    """Return the lines to compare. Later stack frames and lines that were cut short can vary, so they are left out."""
     lines = message.splitlines()
     frames = [number for number, line in enumerate(lines) if _FRAME.match(line)]
     kept = (

@@ -1,4 +1,4 @@
-"""Flaky tests really break too. Quarantine excuses only a failure that is like the test's known flakes."""
+"""Excuse a failure of a test in quarantine only if it is like the test's known flakes, since flaky tests break too."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Quarantine:
 
     @staticmethod
     def read(snapshot: Snapshot, forbidden: Sequence[str], test_ids: Collection[str] | None = None) -> "Quarantine":
-        """With the flakes of the tests named, or else of all that are held."""
+        """Read the quarantine and the flake signatures of the given tests, or else of all tests in quarantine."""
         held = rows_by_test(snapshot, QUARANTINE, ["since", "is_forced"], test_ids)
         columns = [
             "signature",
@@ -40,7 +40,7 @@ class Quarantine:
         return Quarantine(held, rows_by_test(snapshot, FLAKE_SIGNATURES, columns, ids), forbidden)
 
     def judge(self, test: FoldedTest, key: Test) -> Finding | None:
-        """None for a test that is not in quarantine. Whether the change edits it is for the caller to ask."""
+        """Judge a failure by its test's quarantine, or return None if none applies. The caller must check for edits."""
         if key not in self.held or test.verdict not in CONTRADICT_A_PASS or self._is_forbidden(test.test_id):
             return None
         held, known = self.held[key][0], self.signatures.get(key, [])
@@ -57,12 +57,12 @@ class Quarantine:
         return Finding(test, Label.UNKNOWN, "It is in quarantine, but has no recent flake to compare this with.")
 
     def _is_forbidden(self, test_id: str) -> bool:
-        """The tables honour the list too, but only from the next night."""
+        """Say whether the test is barred from quarantine. The tables honour the list only from the next night."""
         return bool(matches_any(texts([test_id]), self.forbidden)[0])
 
 
 def flakes_like(test: FoldedTest, known: list[Row]) -> list[Row]:
-    """The rows of `flake_signatures` that account for its messages. None of them if one of its messages is new."""
+    """Return the rows of `flake_signatures` that match the test's messages, or no rows if any message is new."""
     stored, alike = {row["signature"] for row in known}, dict[str, Row]()
     for message in messages_of(test):
         text, fresh = wording(message), as_stored(signature(message), stored)
@@ -74,7 +74,7 @@ def flakes_like(test: FoldedTest, known: list[Row]) -> list[Row]:
 
 
 def _accounts_for(row: Row, text: str, fresh_signature: str) -> bool:
-    # Older tables have no template, and that of a withheld message is its signature.
+    # Older tables have no template, and the template of a withheld message is its signature.
     if row.get("template") in (None, row["signature"]):
         return bool(row["signature"] == fresh_signature)
     return fits(text, row["template"])

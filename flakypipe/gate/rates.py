@@ -1,12 +1,12 @@
-"""Whether a test fails at its old rate, or at a plainly worse one."""
+"""Weigh whether a test fails at its old rate, or at a plainly worse one."""
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-# A worse rate has eight times the odds of the old one, and is at least this.
+# A worse rate has eight times the odds of the old one, and is at least `_LEAST_WORSE_RATE`.
 _LEAST_WORSE_RATE, _WORSE_ODDS = 0.3, 8
-# Where the base can be measured: the chance that history says nothing of the rate on this machine today.
+# This is the chance that history says nothing of the rate on this machine today. It applies only if the base can run.
 _SURPRISE = 0.1
 _OLD_RATES = [((step + 0.5) / 40) ** 2 * 0.7 for step in range(40)]
 
@@ -25,8 +25,8 @@ class Tally:
 
 @lru_cache(maxsize=10_000)
 def odds_of_worse(history: Tally, at_change: Tally, at_base: Tally | None) -> float:
-    """The Bayes factor of a worse rate against the old one. `at_base` is None where the base cannot be run."""
-    # The rates lie closer together near 0, so each stands for a width that grows with its root.
+    """Return the Bayes factor of a worse rate against the old one. `at_base` is None where the base cannot be run."""
+    # The rates lie closer together near 0, so each stands for a width that grows with its square root.
     widths = [math.sqrt(rate) for rate in _OLD_RATES]
     known = [width * history.likelihood(rate) for rate, width in zip(_OLD_RATES, widths, strict=True)]
     surprise = _SURPRISE * (at_base is not None) * sum(known) / sum(widths)

@@ -1,4 +1,4 @@
-"""`flakypipe test`: run the command, and then each experiment that `decide` asks for."""
+"""Run the command of `flakypipe test`, and then each experiment that `decide` asks for."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from flakypipe.gate.known_flakes import still_flaking
 from flakypipe.gate.known_tests import KnownTests
 from flakypipe.readers.reports.files import ReportFile
 
-# One rerun that takes longer than both of these hangs.
+# A rerun that takes longer than both of these limits is taken to hang.
 _LEAST_SECONDS, _TIMES_THE_FIRST_RUN = 600, 3
 
 
@@ -31,7 +31,7 @@ class Gate:
         self._known, self._tests_seen = KnownTests(history, {}, variant), 0
 
     def run(self, expected_reports: int | None, left_out: Collection[str] = ()) -> Triage:
-        """`left_out` are the ids that a selection skips."""
+        """Run and rerun the tests, and return the gate's answer. `left_out` holds the ids that a selection skips."""
         experiments, history = self._experiments, self._history
         with experiments.guarding_files():
             first = experiments.first(expected_reports)
@@ -59,7 +59,7 @@ class Gate:
         return [file for run in self._history_runs() for file in run.files]
 
     def order_findings(self, triage: Triage, commit: str, run_id: str) -> list[Found]:
-        """Return what the reruns showed of tests that pass alone and keep failing in their order."""
+        """Return a diagnosis for each test that passes alone and keeps failing in its original order."""
         found = []
         for finding in triage.findings:
             results = TestResults((finding.test.test_id, finding.test.variant), self._evidence)
@@ -80,7 +80,7 @@ class Gate:
         return found
 
     def _history_runs(self) -> list[Run]:
-        """The runs that the night should learn from. A test that needs another would look flaky if it had run alone."""
+        """Return the runs for the night to learn from. A test that needs another would look flaky from runs alone."""
         tests = [TestResults(test, self._evidence) for test in self._records]
         failed_alone = {id(it.run) for test in tests if test.needs_order for it in test.alone if it.failure}
         return [run for run in self._experiments.runs if not run.experiment.at_base and id(run) not in failed_alone]
@@ -139,7 +139,7 @@ class Gate:
         )
 
     def _completed(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Adds every attempt, as the night will fold them, and the place of each test."""
+        """Add to each finding every attempt, as the night will fold them, and the test's file and line."""
         reports = [report for run in self._history_runs() for report in run.results.reports]
         folded = fold_only(reports, {it.test.test_id for it in findings}, self._variant, self._history.settings)
         completed = []
@@ -156,7 +156,7 @@ class Gate:
         return completed
 
     def _show_what_blocks(self, triage: Triage) -> None:
-        """The first run's output has been shown already."""
+        """Show the output of the rerun that fails the gate. The first run's output has been shown already."""
         blocking = {(it.test.test_id, it.test.variant) for it in triage.findings if not it.is_excused}
         blocking -= self._experiments.runs[0].results.failures.keys()
         for run in reversed(self._experiments.runs):

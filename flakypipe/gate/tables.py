@@ -1,4 +1,4 @@
-"""The few rows of the warehouse that a gate needs."""
+"""Read the few rows of the warehouse that a gate needs."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from flakypipe.warehouse import Snapshot, Warehouse
 
 
 def fresh_tables(settings: Settings, day: date) -> Snapshot:
-    """Raises StorageError where they are missing or stale."""
+    """Return the published tables. Raise StorageError if they are missing or stale."""
     snapshot = Warehouse(settings.warehouse).published()
     if snapshot.is_stale(day, settings.stale_after_days):
         raise StorageError(f"The tables are stale: they are as of {snapshot.release.as_of}, and the day is {day}.")
@@ -43,6 +43,6 @@ def rows_by_test(
 
 
 def has_flaked(row: Row) -> bool:
-    """By its row in `tests`."""
+    """Say whether a test's row in `tests` shows it as flaky."""
     status = row.get("status")
     return status == "flaky" or (row.get("rule_label") == "flaky" and status is None)

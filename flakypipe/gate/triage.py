@@ -1,4 +1,4 @@
-"""`flakypipe triage`: the gate where nothing can be run, so the reports must vouch for themselves."""
+"""Run `flakypipe triage`, the gate that cannot rerun tests and so needs reports that account for the whole run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from flakypipe.readers.reports import Report
 from flakypipe.readers.reports.files import ReportFile, find_reports
 from flakypipe.readers.reports.values import in_utc
 
-# docs/gate.md says how to close each of these.
+# docs/gate.md says how to close each of these blind spots.
 _BLIND_SPOTS = {
     "jest": "Jest leaves out a suite that does not load, unless reportTestSuiteErrors is set",
     "vitest": "Vitest leaves out unhandled errors, unless they are given an exit code of their own",
@@ -46,7 +46,7 @@ def triage(
     exit_codes: Sequence[int] = (),
     expected_reports: int | None = None,
 ) -> Triage:
-    """A run with no failure needs neither the tables nor git."""
+    """Judge a run by its reports and by history. A run with no failure needs neither the tables nor git."""
     problems: list[str] = []
     files = find_reports(patterns, problems.append)
     results = Results.of(read_run(files, expected_reports, problems), variant, settings)
@@ -72,7 +72,7 @@ def _skip(results: Results, known: KnownTests, history: History) -> str:
 
 
 def _blind_spot(reports: Sequence[Report], exit_codes: Sequence[int], settings: Settings) -> str:
-    """Nothing says whose exit code it is, so one runner's flake could hide another's error."""
+    """Say why the reports may hide an error. Exit codes name no runner, so a flake can hide another runner's error."""
     has_ended_well = bool(exit_codes) and not any(exit_codes)
     whole = {"pytest", *(report.runner for report in reports if report.shows_errors or report.is_authoritative)}
     for report in (report for report in reports if report.runner not in settings.trusted_runners):
@@ -84,7 +84,7 @@ def _blind_spot(reports: Sequence[Report], exit_codes: Sequence[int], settings: 
 
 
 def _age(files: Sequence[ReportFile], reports: Sequence[Report], day: date) -> str:
-    """Why the reports may be left over from another run. Bazel keeps those of tests that it need not run again."""
+    """Say why the reports may be from an earlier run. Bazel is exempt, since it keeps the reports of cached tests."""
     if any(report.runner == "bazel" for report in reports):
         return ""
     now = min(datetime.now(UTC), datetime.combine(day, time.max, UTC))
