@@ -1,4 +1,4 @@
-"""Test reports, as runners write them and CI systems pack them."""
+"""Read test reports, as runners write them and CI systems pack them."""
 
 from flakypipe.readers.reports.artifacts import is_report, read_reports
 from flakypipe.readers.reports.report import Case, Report

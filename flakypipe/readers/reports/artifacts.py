@@ -1,4 +1,4 @@
-"""Finds the reports in a plain, gzipped or archived file. A member's name is only ever a label, never a path."""
+"""Find the reports in a plain, compressed or archived file. A member's name is only a label, never a path."""
 
 import bz2
 import gzip
@@ -36,26 +36,26 @@ _UNREAD_ARCHIVES = {
     b"\x04\x22\x4d\x18": "LZ4",
 }
 _ARCHIVE_NAME = re.compile(r"\.(?:zip|tgz|tar(?:\.\w+)?|(?:xml|json|trx)\.(?:gz|xz|bz2))$", re.IGNORECASE)
-# Whatever state these are in, their names say that they hold no report.
+# Files with these names hold no report, so damage to them does not matter.
 _ORDINARY_NAME = re.compile(r"\.(?:log|txt|html|js|css|svg|csv|prof|pprof|sql)(?:\.\d+)?\.(?:gz|xz|bz2|zst|lz4)$")
 # The bz2 module reports damage as an OSError, and so does gzip.
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 class _Refused(Exception):
-    """A limit on the whole file, which no handler for one member may swallow."""
+    """The whole file is past a limit. This is no InputError, so that a member's error handler cannot catch it."""
 
     def __init__(self, limit: int, unit: str) -> None:
         super().__init__(str(limits.PastLimit(limit, unit)))
 
 
 def is_report(head: bytes) -> bool:
-    """Whether a file that starts with these 64 KiB is a test report or an archive."""
+    """Say whether a file that starts with these 64 KiB is a test report, an archive or a compressed file."""
     return _is_packed(head) or reader_for(head) is not None
 
 
 def read_reports(file: Path, name: str) -> Iterator[Report]:
-    """Raises InputError, before yielding anything, for a file that holds no report or is past a limit."""
+    """Yield a file's reports. If it has none or is past a limit, raise InputError before yielding anything."""
     found = unpack(file, name)
     reports = [entry for entry in found if isinstance(entry, Report)]
     if not reports:
@@ -84,7 +84,7 @@ def _is_packed(head: bytes) -> bool:
 
 
 def _is_worth_reading(head: bytes, name: str) -> bool:
-    """Raises InputError for a file that may hold results and cannot be read."""
+    """Say whether a file may hold results. Raise InputError if it may, but is damaged or cannot be opened."""
     if is_report(head):
         return True
     if allure.is_side_file(name) or _ORDINARY_NAME.search(name):
@@ -170,7 +170,7 @@ class _Unpacker:
             yield Report(name, problem=str(error))
 
     def _unpack(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[Found]:
-        """Unpacking comes before any parsing, so that a file past a limit is refused at the speed of zlib."""
+        """Unpack a stream, then yield its reports. Parsing comes last, so an oversized file is refused quickly."""
         with SpooledTemporaryFile(16 * limits.MIB) as copy:
             is_whole = self._copy(packed, copy, HEAD_BYTES)
             copy.seek(0)
@@ -190,7 +190,7 @@ class _Unpacker:
                 yield Report(name, problem=CUT_SHORT)
 
     def _copy(self, packed: io.BufferedIOBase, copy: IO[bytes], up_to: int) -> bool:
-        """Keeps what comes before any damage, and says whether there was none."""
+        """Copy until `up_to` bytes, the end or any damage, and say whether there was no damage."""
         try:
             while (room := up_to - copy.tell()) > 0 and (chunk := packed.read1(min(room, limits.MIB))):
                 self.unpacked_bytes += copy.write(chunk)
@@ -207,7 +207,7 @@ class _Unpacker:
 
 
 class _ShortReads:
-    """zipfile and tarfile read an index or header whole, at whatever size the archive claims for it."""
+    """This stream caps reads, as zipfile and tarfile read an index or header whole, whatever size it claims."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream

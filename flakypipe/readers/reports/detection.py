@@ -1,4 +1,4 @@
-"""Tells formats apart by their first bytes, and hands a report to its format."""
+"""Detect a report's format from its first bytes, and call the reader for that format."""
 
 import gc
 import re
@@ -31,7 +31,7 @@ HEAD_BYTES = 64 * 1024
 
 Reader = Callable[[IO[bytes], Report], Iterable[Attempts]]
 
-# The root element tells an XML format. Each entry has the format's name and its reader.
+# The root element identifies an XML format. Each entry has the format's name and its reader.
 _BY_XML_ROOT: dict[str, tuple[str, Callable[[Element, Report], Iterable[Attempts]]]] = {
     "testsuites": ("junit", junit.tests),
     "testsuite": ("junit", junit.tests),
@@ -51,7 +51,7 @@ _SHARED_ROOTS = {
     "site": re.compile(r"[^<]*<Testing>"),
     "testrun": re.compile(r"(?![^<]*<FailedTests)"),
 }
-# Each text format has a test for its first 64 KiB and a reader. The surest tests come first.
+# Each text format has a check of the first 64 KiB and a reader. The most reliable checks come first.
 _TEXT_FORMATS: dict[str, tuple[Callable[[str], bool], Callable[[str, Report], Iterable[Attempts]]]] = {
     "go-json": (go_events.matches, go_events.tests),
     "bazel-events": (bazel_events.matches, bazel_events.tests),
@@ -67,13 +67,13 @@ _TEXT_FORMATS: dict[str, tuple[Callable[[str], bool], Callable[[str, Report], It
 
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _FIRST_TAG = re.compile(r"<(?:\w{1,40}:)?([A-Za-z][\w.-]{0,40})")
-# After console output. Inside a CSV cell the quotes would be doubled, and inside JSON escaped.
+# XML may follow console output. XML in a CSV cell or in JSON does not match, as its quotes are doubled or escaped.
 _XML_AT_A_LINE_START = re.compile(r'^(?:<\?xml version="1|<testsuites? [^<>]{0,500}="[^"<>]{1,200}")', re.MULTILINE)
 _ROW_KEY = re.compile(r'\{[^\n]{0,4000}?(?<!\\)"test_id"\s*:')
 
 
 def head_as_text(head: bytes) -> str:
-    """Every mark that tells a format is ASCII, so dropping zero bytes is enough to see through UTF-16."""
+    """Decode a file's first bytes for detection. All format markers are ASCII, so dropping zeros handles UTF-16."""
     return head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").decode("latin-1")
 
 
@@ -107,7 +107,7 @@ def read_report(reader: Reader, stream: IO[bytes], name: str) -> Report:
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """Reading makes many objects and no cycles, so the collector would only scan them over and over."""
+    """Pause garbage collection. Reading makes many objects and no cycles, so scanning them only wastes time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -28,10 +28,10 @@ def find_reports(
     is_also_wanted: Callable[[Path], bool] = lambda _: False,
     refuse: Callable[[str], None] | None = None,
 ) -> list[ReportFile]:
-    """Search files, folders and wildcards. Only reports leave the machine, whatever else lies beside them.
+    """Find reports in files, folders and wildcards. Other files are left out, so they never leave the machine.
 
-    `warn` hears of each pattern with no report. `refuse`, or else `warn`, hears of each file that may hold results and
-    cannot be read.
+    `warn` is called for each pattern with no report. `refuse`, or else `warn`, is called for each file that may hold
+    results and cannot be read.
     """
     search = _Search(refuse or warn)
     for pattern in patterns:
@@ -57,11 +57,11 @@ class _Search:
         self._unknown: list[UnknownReport] = []
 
     def add(self, file: Path, is_also_wanted: Callable[[Path], bool] = lambda _: False) -> bool:
-        """Returns whether the file is a report, readable or not."""
+        """Keep the file if it is wanted, and say whether it is wanted or is a report in an unknown format."""
         try:
             with file.open("rb") as stream:
                 is_wanted = reader_for(stream.read(HEAD_BYTES)) is not None
-            # An archive has to show a report: most that lie in a build folder are jars and traces.
+            # An archive counts only if it holds a report, because most in a build folder are jars and traces.
             contents = [] if is_wanted else unpack(file, str(file))
         except (OSError, InputError) as error:
             self._warn(f"{file} is left out: {error.strerror if isinstance(error, OSError) else error}")
@@ -75,7 +75,7 @@ class _Search:
     def finish(self) -> list[ReportFile]:
         reports: list[Report] = []
         for file in self._found.values() if self._unknown else ():
-            with suppress(InputError):  # Whoever reads it next will say so.
+            with suppress(InputError):  # The caller reports the error when it reads the file.
                 reports += read_reports(file.path, file.name)
         for unknown in dict.fromkeys(self._unknown):
             if not unknown.is_covered_by(reports):
@@ -91,7 +91,7 @@ def files_matching(pattern: str, warn: Callable[[str], None]) -> list[Path]:
 
 
 def _files_in(folder: Path, warn: Callable[[str], None]) -> list[Path]:
-    """Linked folders too: Bazel's logs are behind a link."""
+    """List the files under a folder. Links are followed, because Bazel's logs are behind one."""
     files = []
     for entry in walk(folder, "", follow_links=True):
         path = folder / entry.key

@@ -1,4 +1,4 @@
-"""One verdict per test from the reports of one run, as the pipeline would give it."""
+"""Fold the reports of one run into one verdict per test, as the pipeline would."""
 
 import re
 from collections import defaultdict
@@ -17,20 +17,20 @@ class FoldedTest:
     test_id: str
     variant: str
     verdict: Outcome
-    # With aliases and infrastructure patterns applied.
+    # The attempts have aliases and infrastructure patterns applied.
     attempts: tuple[Case, ...]
     runner: str
-    # The variant that the run was given, without the report's. Older results may be stored under it.
+    # The run's variant leaves out the part that the report adds. Older results may be stored under it.
     run_variant: str = ""
 
     @property
     def is_collision(self) -> bool:
-        """Several distinct tests or configurations ran under this name."""
+        """Say whether several distinct tests or configurations ran under this name."""
         return len({attempt.occurrence for attempt in self.attempts if attempt.outcome is not Outcome.SKIPPED}) > 1
 
     @property
     def failure(self) -> Outcome | None:
-        """How it failed, if no retry answered that. A test that the runner repeats can be FLAKY and still fail."""
+        """Return how the test failed, unless a retry passed. A repeated test can be FLAKY and still fail."""
         unanswered = []
         for attempts in _by_occurrence(self.attempts):
             is_answered = False
@@ -83,7 +83,7 @@ def fold_reports(
             runners[case.test_id, case.variant] = report.runner
     tests = []
     for test, cases in attempts.items():
-        # A replayed pass yields to a real run. A replayed failure may be of another configuration.
+        # A real run replaces a cached pass. A cached failure stays, as it may be from another configuration.
         ran = [case for case in cases if not case.is_cached or case.outcome not in NO_FAILURE] or cases
         tests.append(FoldedTest(*test, _verdict(ran), tuple(ran), runners[test]))
     return tests

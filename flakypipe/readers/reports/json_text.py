@@ -1,4 +1,4 @@
-"""JSON documents and streams of JSON lines, whole or cut short."""
+"""Parse JSON documents and streams of JSON lines, whole or cut short."""
 
 import json
 import re
@@ -18,13 +18,13 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def document(text: str, report: Report) -> Json:
-    """The first object in the text, or as much of it as there is. Tools print banners around it."""
+    """Return the first object in the text, even if it is cut short. Tools print banners around it."""
     value: Json = _first_value(text, _OBJECT.search(text), report)
     return value
 
 
 def array(text: str, report: Report) -> list[Json]:
-    """The first array of objects in the text, or as much of it as there is."""
+    """Return the first array of objects in the text, even if it is cut short."""
     return list(_first_value(text, _ARRAY.search(text), report))
 
 
@@ -50,7 +50,7 @@ def lines(text: str) -> Iterator[str]:
 
 
 def events(text: str, report: Report) -> Iterator[Json | str]:
-    """Each line as an object or, where it is not one, as text."""
+    """Yield each non-blank line as a JSON object or, where it is not one, as text."""
     is_broken = False
     for line in lines(text):
         if not (line := line.strip()):
@@ -67,7 +67,7 @@ def events(text: str, report: Report) -> Iterator[Json | str]:
 
 
 def words(value: object) -> str:
-    """A field as text that can be stored, whatever the report put there."""
+    """Return a field of any type as text that can be stored."""
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 

@@ -1,4 +1,4 @@
-"""The limits that keep the time and memory spent on one file bounded. docs/formats.md states them."""
+"""Declare the limits that bound the time and memory spent on one file. docs/formats.md states them."""
 
 from flakypipe.errors import InputError
 

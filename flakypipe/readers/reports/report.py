@@ -1,4 +1,4 @@
-"""What every format is read into."""
+"""Define the reports and cases that every format is read into."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,30 +20,30 @@ EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)
 
 @dataclass(slots=True)
 class Case:
-    """One attempt of one test."""
+    """A case is one attempt of one test."""
 
     test_id: str
     outcome: Outcome
     duration_s: float | None = None
     message: str = ""
     file: str = ""
-    # Naive where the report names no zone.
+    # The time is naive where the report names no zone.
     time: datetime | None = None
     variant: str = ""
-    # 1, 2, ... for further distinct tests, or configurations, that have the same name.
+    # The occurrence is 1, 2, ... for further distinct tests, or configurations, that have the same name.
     occurrence: int = 0
     raw_name: str = ""
-    # Replayed from a cache: it tells the test's state, but it is no new run.
+    # A cached result shows the test's state, but is not a new run.
     is_cached: bool = False
-    # Of the further failures of this attempt: subtests, soft assertions, teardown.
+    # Further messages come from the attempt's other failures, in subtests, soft assertions or teardown.
     further_messages: tuple[str, ...] = ()
-    # The runner fails the run for it though the test also passed: it was repeating the test, not retrying it.
+    # A final failure fails the run even if the test also passed: the runner was repeating the test, not retrying it.
     is_final: bool = False
-    # Set where the runner's JUnit report may spell the id differently. That id holds each of these texts.
+    # Id parts are set where the runner's JUnit report may spell the id differently. The JUnit id contains each part.
     id_parts: tuple[str, ...] = ()
 
 
-# Of one test, in the order they ran. A format yields these, and so says what is a retry and what is another test.
+# A reader yields one list per test, in the order the attempts ran. That separates retries from other tests.
 Attempts = list[Case]
 
 
@@ -53,21 +53,21 @@ class Report:
     runner: str = ""
     # A test's attempts come in the order they ran.
     cases: list[Case] = field(default_factory=list)
-    # Why the report is partial or unreadable.
+    # The problem says why the report is partial or unreadable.
     problem: str | None = None
     notices: list[str] = field(default_factory=list)
-    # The runner's own record of how each test ended, which outranks the XML that the tests wrote.
+    # An authoritative report is the runner's own record of each test's end. It overrides the XML that the tests wrote.
     is_authoritative: bool = False
-    # What it says went wrong outside its cases. Each fails the gate.
+    # Errors are what the report says went wrong outside its cases. Each fails the gate.
     errors: list[str] = field(default_factory=list)
-    # Why it may not show all that went wrong, beyond what holds for every report of its runner.
+    # The doubt says why this report may hide a problem, beyond the limits of every report from its runner.
     doubt: str = ""
-    # Its format has a place for errors outside any test, which the runner's other formats lack.
+    # This flag is set if the format can hold errors outside any test, which the runner's other formats cannot.
     shows_errors: bool = False
     format: str = ""
-    # The binary and the machine, where it names them. A later report of the same origin is a retry.
+    # The origin names the binary and the machine, if known. A later report of the same origin is a retry.
     origin: str = ""
-    # When the run began, if the report says. It is naive where the report names no zone.
+    # The run's start time is set if the report gives it, and is naive where the report names no zone.
     started: datetime | None = None
 
     def note(self, notice: str) -> None:
@@ -81,7 +81,7 @@ class Report:
             self.errors.append(error)
 
     def check_count(self, where: str, stated: Iterable[object], shown: int) -> None:
-        """Headers often count too few failures, which does no harm. One that counts more knows of a lost case."""
+        """Add an error if a header counts more failures than the cases show. Too few is common and harmless."""
         if (count := int(sum(seconds(number) or 0 for number in stated))) > shown:
             self.add_error(f"{where} counts {counted(count, 'failure')}, and its cases show {shown:,}")
 
@@ -89,7 +89,7 @@ class Report:
         self.problem = self.problem or problem
 
     def set_tests(self, tests: Iterable[Attempts]) -> None:
-        """Take the cases, and settle their ids and messages."""
+        """Store the tests' cases, normalise their ids and shorten their messages."""
         listed, limit = [], limits.ATTEMPTS
         cases = self.cases = []
         for attempts in filter(None, tests):
@@ -117,7 +117,7 @@ def with_retries(last: Case, retries: int, messages: Iterable[str] = ()) -> Atte
 
 
 def as_repetition(attempts: Attempts) -> Attempts:
-    """One of several runs of a test that the runner makes whatever their outcomes."""
+    """Mark a failed last attempt as final, for a test that the runner repeats whatever the outcome."""
     if attempts and attempts[-1].outcome not in NO_FAILURE:
         attempts[-1].is_final = True
     return attempts

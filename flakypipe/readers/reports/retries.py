@@ -1,4 +1,4 @@
-"""Which results of a run are attempts of one test. A pass answers a failure only as a later attempt of that test.
+"""Decide which results of a run are attempts of one test. A pass clears a failure only as a later attempt.
 
 Attempts of one test share an `occurrence`, in the gate and in the stored rows alike. Another file may hold another
 interpreter, flavour or package, so its cases get an occurrence of their own unless it is known to be a retry.
@@ -23,17 +23,17 @@ _DOTNET_ATTEMPT = re.compile(r"(?<![^/])Retries/[^/]+/(\d{1,9})/")
 _MARKED_ATTEMPT = re.compile(r"(?<![^\W_])(attempt|retry|rerun)(?:[-_./]?(\d{1,3}))?(?![^\W_])", re.IGNORECASE)
 _MOCHA_HOOK = re.compile(r'(.*)"before (?:each|all)" hook(?:: .*?)? for "(.*)"')
 
-# An id and an occurrence.
+# A test is identified by its id and its occurrence.
 _Test = tuple[str, int]
 
 
 @dataclass(frozen=True)
 class _Place:
-    """Where a report stands among the attempts at one piece of work."""
+    """A place gives the piece of work that a report is for, and the report's order among the attempts at it."""
 
     work: str
     number: float
-    # The name says nothing but that it is an attempt, as in `rerun.xml`.
+    # A bare file name says only that the report is an attempt, as in `rerun.xml`.
     is_bare: bool = False
 
     @property
@@ -43,14 +43,14 @@ class _Place:
 
 @dataclass
 class _Part:
-    """What one report says of one test, in order, each case with its position in the report."""
+    """A part holds one report's cases of one test, in order, each with its position in the report."""
 
     report: int
     cases: list[tuple[int, Case]]
 
 
 def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
-    """Each report with its cases, retries after what they retry, and occurrences numbered across the run."""
+    """Return each report with its cases. Retries follow what they retry, and occurrences are numbered run-wide."""
     listed = _with_junit_ids(allure.by_folder(reports))
     places = _places(listed)
     first_seen = {place.work: number for number, place in reversed(list(enumerate(places)))}
@@ -77,7 +77,7 @@ def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
 
 
 def work_of(path: str) -> str:
-    """The same for a report and its retries."""
+    """Return a key that is the same for a report and its retries."""
     return _place_by_name(path.removesuffix(".gz"), 0).work
 
 
@@ -88,7 +88,7 @@ def _with_junit_ids(reports: list[Report]) -> list[Report]:
     tests: dict[tuple[str, str], dict[_Test, tuple[str, ...]]] = defaultdict(dict)
     for report in reports:
         tests[report.runner, report.format] |= {(c.test_id, c.occurrence): c.id_parts for c in report.cases}
-    # Each id has its runner. The formats that are surest of their ids come first.
+    # `settled` maps each id to its runner. The formats with the fewest uncertain ids are settled first.
     settled: dict[str, str] = {}
     new_ids: dict[tuple[str, str], dict[_Test, str]] = {}
     for (runner, name), own in sorted(tests.items(), key=lambda entry: sum(map(bool, entry[1].values()))):
@@ -105,7 +105,7 @@ def _with_junit_ids(reports: list[Report]) -> list[Report]:
 
 
 def _paired(tests: dict[_Test, tuple[str, ...]], ids: list[str]) -> dict[_Test, str]:
-    """Pair each test with an id that holds its parts. If one test has no such id, these are not the same tests."""
+    """Pair each test with an id that contains its id parts. If any test has no such id, pair none: the tests differ."""
     pairs = {}
     for test, parts in tests.items():
         position = next((index for index, test_id in enumerate(ids) if all(part in test_id for part in parts)), None)
@@ -116,7 +116,7 @@ def _paired(tests: dict[_Test, tuple[str, ...]], ids: list[str]) -> dict[_Test, 
 
 
 def _with_retried_hooks(reports: Sequence[Report], places: Sequence[_Place]) -> list[Report]:
-    """Mocha names a failed hook in place of its test. A whole later attempt in which that test ran answers it."""
+    """Give a failed hook its test's id if the next attempt reran every test. Mocha lists the hook in its place."""
     answered = list(reports)
     for number, (report, retry) in enumerate(pairwise(reports)):
         place, next_place = places[number : number + 2]
@@ -137,7 +137,7 @@ def _as_its_test(case: Case, test_ids: Sequence[str]) -> Case:
 
 
 def _outranked(reports: Sequence[Report]) -> list[list[Case]]:
-    """A pass in XML yields to the runner's own record: it may have timed out afterwards."""
+    """Return each report's cases, letting the runner's own record override a pass: the test may time out afterwards."""
     recorded: dict[str, list[Outcome]] = defaultdict(list)
     for report in reports:
         for case in report.cases if report.is_authoritative else ():
@@ -170,8 +170,8 @@ def _places(reports: Sequence[Report]) -> list[_Place]:
 
 
 def _place_by_name(path: str, shared: int) -> _Place:
-    """The folder that all reports share, up to the position `shared`, marks none of them."""
-    # The attempts that were moved aside count up towards the one that was not, which is 0.
+    """Read a report's place from its path. Words like `retry` in the common folder, up to `shared`, are ignored."""
+    # Attempts that were moved aside get negative numbers, so that they sort before the last attempt, which is 0.
     if found := _BAZEL_ATTEMPT.search(path):
         return _Place(_plain(f"{path[: found.start()]}{found[1]}{found[3]}"), -1 / (int(found[2]) + 1))
     if found := _DOTNET_ATTEMPT.search(path):
@@ -186,17 +186,17 @@ def _place_by_name(path: str, shared: int) -> _Place:
 
 
 def _plain(path: str) -> str:
-    """Without the separators that a removed mark leaves behind."""
+    """Normalise a path's separators, dropping any left behind when a word like `retry` was removed."""
     return "/".join(filter(None, (re.sub(r"[-_.]+", ".", part).strip(".") for part in path.split("/"))))
 
 
 def _distinct_tests(parts: list[_Part], reports: Sequence[Report], places: Sequence[_Place]) -> list[list[_Part]]:
-    """The parts that share a name, as one list for each test or configuration."""
+    """Group the parts that share a name into one list for each test or configuration."""
     sizes = Counter(part.report for part in parts)
     tests: list[list[_Part]] = []
     latest: dict[str, list[_Part]] = {}
     for part in parts:
-        # With namesakes in either report, nothing says which of them ran again.
+        # If either report has several tests of this name, nothing says which of them ran again.
         is_alone, work = sizes[part.report] == 1, places[part.report].work
         earlier = latest.pop(work, None)
         if earlier and is_alone and _is_retry(earlier[-1], part, places):
@@ -216,7 +216,7 @@ def _is_retry(earlier: _Part, later: _Part, places: Sequence[_Place]) -> bool:
 
 
 def _split_at_last_pass(test: list[_Part]) -> Iterator[list[_Part]]:
-    """Nothing retries a pass, so a failure after the last one is another test, unless the runner was repeating."""
+    """Split off a failure after the last pass as another test, unless it is a repetition. No pass is retried."""
     attempts = [_Part(part.report, [entry]) for part in test for entry in part.cases]
     cases = [part.cases[0][1] for part in attempts]
     after = max((number + 1 for number, case in enumerate(cases) if case.outcome in PASSING), default=0)
@@ -227,7 +227,7 @@ def _split_at_last_pass(test: list[_Part]) -> Iterator[list[_Part]]:
 
 
 def _without_copies(tests: list[list[_Part]], reports: Sequence[Report]) -> list[list[_Part]]:
-    """A runner may write one run in several formats. Where they end alike, the one that shows the most stands."""
+    """Merge copies of a test written in several formats. Of those that end alike, keep the one with most attempts."""
     if len({reports[test[0].report].format for test in tests}) < 2:
         return tests
     kept: list[tuple[list[_Part], set[str]]] = []
@@ -255,7 +255,7 @@ def _ending(test: list[_Part]) -> Outcome:
 
 
 def _absorb(original: list[_Part], copy: list[_Part]) -> None:
-    """A failure with a message of its own may be of another configuration, so it is kept as a further attempt."""
+    """Merge a copy into the original. A different failure may be another configuration's, so it stays an attempt."""
     ours, theirs = _messages(original), _messages(copy)
     if theirs and not ours and _ending(original) is not Outcome.PASSED:
         position, last = original[-1].cases[-1]

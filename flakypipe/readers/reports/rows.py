@@ -1,4 +1,4 @@
-"""Reports as rows of the results table."""
+"""Turn reports into rows of the results table."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -20,12 +20,12 @@ _LONGEST_JOB = timedelta(hours=10)
 
 
 def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
-    """One row per attempt, in the schema of RESULTS. Cached results give none."""
+    """Return one row per attempt, in the schema of RESULTS. Cached results give no rows."""
     return rows_of(new_attempts(reports, run), run)
 
 
 def new_attempts(reports: Iterable[Report], run: RunMetadata) -> list[tuple[str, Case]]:
-    """Each attempt that really ran, with its runner, given all the reports of a run."""
+    """Return each attempt that really ran, with its runner, given all the reports of a run."""
     parts = reconciled(reports)
     began = _earliest_start([report for report, _ in parts], run)
     return [
@@ -70,7 +70,7 @@ def rows_of(attempts: Sequence[tuple[str, Case]], run: RunMetadata) -> "pa.Table
 
 
 def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
-    """No test of this run began before this. The upload's own time says nothing: it may be a backfill."""
+    """Return the earliest time that a test of this run can have begun. The upload may be a much later backfill."""
     stamps = {case.time for report in reports if report.runner == "gradle" for case in report.cases if case.time}
     possible = [stamp for stamp in map(in_utc, stamps) if stamp <= in_utc(run.time) + _WIDEST_ZONE]
     began = max([EARLIEST, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
@@ -80,12 +80,12 @@ def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
 
 
 def _is_restored(case: Case, began: datetime) -> bool:
-    """Gradle restores a report from its cache unchanged, so only its time tells. With no zone, Gradle's is UTC."""
+    """Say whether Gradle restored the case from its cache. Only its time shows that, and is UTC if it has no zone."""
     return case.outcome in NO_FAILURE and case.time is not None and EARLIEST <= in_utc(case.time) < began
 
 
 def _time_of_run(stamp: datetime | None, run: RunMetadata) -> tuple[datetime, str]:
-    """The time to store, and where it came from."""
+    """Return the time to store, and where it came from."""
     received = in_utc(run.time)
     if run.is_time_given:
         return received, "given"

@@ -1,4 +1,4 @@
-"""Files that are plainly test reports and cannot be read. Ignoring one could hide a failure."""
+"""Recognise files that are clearly test reports but cannot be read. Ignoring one could hide a failure."""
 
 import json
 import re
@@ -41,7 +41,7 @@ _WORD = re.compile(r"[A-Za-z0-9_]+")
 
 @dataclass(frozen=True)
 class UnknownReport:
-    """A report in a format that is not read, reduced to what shows whether another report covers it."""
+    """An unknown report has an unsupported format. It keeps only enough to show whether another report covers it."""
 
     name: str
     words: frozenset[str]
@@ -52,7 +52,7 @@ class UnknownReport:
         return cls(name, frozenset(_WORD.findall(_ESCAPE.sub(" ", text))), bool(_FAILURE.search(text)))
 
     def is_covered_by(self, reports: Iterable[Report]) -> bool:
-        """It must name every test of a readable report, which must have a failure if this one seems to."""
+        """Say whether this file names every test of a readable report, which has a failure if this file seems to."""
         return any(
             report.cases
             and not report.problem
@@ -66,14 +66,14 @@ class UnknownReport:
 
 
 def looks_like_report(head: str) -> bool:
-    """Whether text that no reader takes speaks of tests and their results. A page for people does not count."""
+    """Say whether text that no reader accepts mentions tests and their results. An HTML page does not count."""
     if head.startswith("<"):
         return bool(_XML_REPORT.search(head)) and "<html" not in head[:1000].lower()
     return head.startswith(("{", "[")) and bool(_JSON_TESTS.search(head) and _JSON_RESULT.search(head))
 
 
 def is_broken_report(name: str, head: str, is_whole_file: bool) -> bool:
-    """Whether a file is named like a report, and is too short or too damaged to show its format."""
+    """Say whether a file is named like a report, but is too short or too damaged to show its format."""
     name = re.split(r"[/\\!]", name)[-1].lower().removesuffix(".gz")
     if name.endswith(REPORT_SUFFIXES) and _NO_ROOT.fullmatch(head):
         return True

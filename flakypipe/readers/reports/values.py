@@ -1,4 +1,4 @@
-"""Durations, times and messages as runners spell them. One that cannot be read never costs a verdict."""
+"""Parse durations, times and messages as runners write them. An unreadable value never loses a verdict."""
 
 import math
 import re
@@ -10,11 +10,11 @@ from flakypipe.readers.reports import limits
 
 _CLOCK = re.compile(r"(?:(\d+)\.)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _ZONE_NAME = re.compile(r" ([A-Z]{2,5})$")
-# The escape itself is gone where a report had to be repaired.
+# The escape character is U+FFFD in a report that was repaired.
 _COLOUR = re.compile("[\x1b\ufffd]\\[[0-9;]{0,20}[A-Za-z]")
-# Matched against reversed text. No address is as long, or holds one of these marks.
+# This pattern is matched against reversed text. No address is longer, or holds one of these characters.
 _WORD = re.compile(r"""[^\s<>()"',;]{0,700}""")
-# As seconds this is the year 5138, and as milliseconds 1973.
+# In seconds this epoch time is in the year 5138, and in milliseconds it is in 1973.
 _SMALLEST_MILLISECONDS = 1e11
 
 
@@ -37,7 +37,7 @@ def _spelled_seconds(text: str) -> float:
     if clock := _CLOCK.fullmatch(text):
         days, hours, minutes, rest = (float(part or 0) for part in clock.groups())
         return ((days * 24 + hours) * 60 + minutes) * 60 + rest
-    # The last mark is the decimal one: 1,234.56 and 1.234,56 and 0,014.
+    # The last separator is the decimal one, as in 1,234.56 and 1.234,56 and 0,014.
     whole, *fraction = re.split(r"[.,](?=\d*$)", "".join(text.removesuffix("s").split()))
     try:
         return float(".".join([re.sub("[.,']", "", whole), *fraction]))
@@ -46,7 +46,7 @@ def _spelled_seconds(text: str) -> float:
 
 
 def moment(value: object) -> datetime | None:
-    """An ISO 8601 or epoch time. A zone name such as IST means several zones, so it counts as none."""
+    """Parse an ISO 8601 or epoch time. Zone names other than UTC and GMT are ignored, as IST means several zones."""
     if not value:
         return None
     try:
@@ -69,7 +69,7 @@ def without_colour(text: str) -> str:
 
 
 def are_alike(message: str, other: str) -> bool:
-    """Whether two formats may be telling of one failure. One often adds the error's type or the stack."""
+    """Say whether two formats' messages may describe one failure. A format often adds the error's type or stack."""
     return _has_first_line_of(message, other) or _has_first_line_of(other, message)
 
 
@@ -79,7 +79,7 @@ def _has_first_line_of(message: str, other: str) -> bool:
 
 
 def short_message(text: str) -> str:
-    """Masked, and then cut between words: half an address or a secret would slip past the masking."""
+    """Mask a message, then cut it between words, because masking would miss half an address or half a secret."""
     longest_read = 4 * limits.MESSAGE_CHARACTERS
     is_sharded = len(text) > longest_read
     text = mask_text(without_colour(text[:longest_read]).encode(errors="replace").decode()).strip()

@@ -1,4 +1,4 @@
-"""XML as a tree that stays small: text is capped as it streams by, and no entity is ever expanded.
+"""Parse XML into a tree that stays small: text is capped as it is read, and no entity is ever expanded.
 
 Damage is repaired here, because lxml's recovery drops `&` from names and loses every document after the first.
 """
@@ -26,10 +26,10 @@ _CDATA_OR_REFERENCE = re.compile(
 
 
 def repaired(data: bytes, root_tags: Iterable[str], report: Report) -> str:
-    """The text from its root on. A reference to an entity is left as plain text."""
-    # It is decoded in sections, so that a stray byte in a log cannot change the names around it.
+    """Return the repaired text from the root element on. A reference to an entity is left as plain text."""
+    # The data is decoded in sections, so that a stray byte in a log cannot change the names around it.
     text = "".join(map(_text_of, _SECTION.split(data, maxsplit=_MOST_SECTIONS)))
-    del data  # It may be large, and this is the only reference.
+    del data  # The data may be large, and this is the only reference.
     start = re.search(rf"<(?:\w+:)?(?:{'|'.join(root_tags)})[\s/>]", text, re.IGNORECASE)
     if not start:
         raise InputError("It is not well-formed XML, and no test could be read from it.")
@@ -56,11 +56,11 @@ def _legal_reference(match: re.Match[str]) -> str:
     return f"&#{code};" if is_legal else "\ufffd"
 
 
-# An attribute that no document can have. It marks the elements that were still open where the report broke off.
+# No document can have this attribute. It marks the elements that were still open where the report was cut short.
 CUT = " cut"
 
 _SMALL_BYTES = 2 * limits.MIB
-# The last two stand for an encoding that expat lacks.
+# ValueError and LookupError mean an encoding that expat lacks.
 _PARSER_ERRORS = (expat.ExpatError, ValueError, LookupError)
 _LONGEST_TEXT = 16_000
 _TAGS_WITH_TEXT = frozenset(
@@ -74,7 +74,7 @@ class _NeedsRepair(Exception):
 
 
 def parse(stream: IO[bytes], root_tags: Iterable[str], report: Report) -> list[Element]:
-    """The root of each document in the stream. Tags are in lower case, with no namespace prefix."""
+    """Return the root of each document in the stream. Tags are in lower case, with no namespace prefix."""
     is_small = stream.seek(0, io.SEEK_END) <= _SMALL_BYTES
     stream.seek(0)
     if is_small and (root := _parse_small(stream.read())) is not None:
@@ -97,7 +97,7 @@ def complete(parent: Element, tag: str) -> Iterator[Element]:
 
 
 def _parse_small(data: bytes) -> Element | None:
-    """Most reports are well-formed and too small to need a cap, so their tree can be built wholly in C."""
+    """Build the tree wholly in C, or return None if it needs repair. Most reports are valid and need no cap."""
     builder = TreeBuilder()
     parser = _new_parser()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
@@ -132,7 +132,7 @@ def _parse_repaired(text: str, report: Report) -> Element:
     chunks = (text[index : index + step] for index in range(0, len(text), step))
     top = Element("")
     try:
-        # The wrapper admits several documents in one file, and text after them.
+        # The wrapper allows several documents in one file, and text after them.
         _build(top, chunks, opening="<documents>")
     except _NeedsRepair as error:
         report.mark_partial(f"The XML is broken ({error}); the complete cases before that point were kept.")

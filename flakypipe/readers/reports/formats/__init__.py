@@ -1,1 +1,1 @@
-"""One module per report format other than JUnit XML. Each yields the attempts of each test."""
+"""Read the report formats other than JUnit XML. Each reader yields the attempts of each test."""

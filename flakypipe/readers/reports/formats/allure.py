@@ -1,4 +1,4 @@
-"""Allure results: a folder with one JSON file for each attempt. Tests get the ids of their runner's JUnit report."""
+"""Read Allure results, a folder with a JSON file for each attempt. Tests get the ids of their runner's JUnit XML."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ _FIXTURE = "(fixture) "
 
 
 def matches(head: str) -> bool:
-    """A container, which holds fixtures, is a report only if one of them failed."""
+    """Say whether a file is an Allure report. A container, which holds fixtures, counts only if one of them failed."""
     if not head.startswith("{"):
         return False
     if '"uuid"' in head and (_RESULT_KEY.search(head) or (_FIXTURES.search(head) and _FAILED.search(head))):
@@ -43,7 +43,7 @@ def matches(head: str) -> bool:
 
 
 def is_side_file(name: str) -> bool:
-    """Whether Allure wrote this file beside its results."""
+    """Say whether the name is that of a file that Allure writes beside its results."""
     return bool(_SIDE_FILE.search(name))
 
 
@@ -63,7 +63,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     case = _named(result, labels, report.runner)
     case.outcome = _BY_STATUS.get(words(result.get("status")), Outcome.PENDING)
     if case.outcome is Outcome.PENDING and result.get("stage") == "pending":
-        case.outcome = Outcome.SKIPPED  # It is a `todo`.
+        case.outcome = Outcome.SKIPPED  # The test is a `todo`.
     if case.outcome is not Outcome.PASSED:
         case.message = _message(result.get("statusDetails") or {})
     start, stop = seconds(result.get("start")), seconds(result.get("stop"))
@@ -92,7 +92,7 @@ def _named(result: Json, labels: dict[str, str], runner: str) -> Case:
     case = Case("", Outcome.PENDING)
     if runner == "pytest" and "#" in full_name:
         group, _, function = full_name.rpartition("#")
-        group = re.sub(r"\.\w+\[.*", "", group)  # A parameter that holds `::` spills into it.
+        group = re.sub(r"\.\w+\[.*", "", group)  # A parameter that holds `::` ends up partly in the group.
         if name.partition("[")[0] != function:  # `allure.title` has replaced the name, with its parameter ids.
             values = "-".join(value.strip("'") for value in parameters.values())
             name, case.id_parts = f"{function}[{values}]" if parameters else function, (f"{group}::{function}[",)
@@ -120,7 +120,7 @@ def _named(result: Json, labels: dict[str, str], runner: str) -> Case:
 
 
 def _file_and_titles(result: Json, labels: dict[str, str]) -> tuple[str, list[str]]:
-    """Split a JavaScript test's place into its file and the titles of its `describe` blocks."""
+    """Return a JavaScript test's file and the titles of its `describe` blocks."""
     # The full name starts with the file, after the package's name if it has one.
     start = re.split(rf"#|: |:\d+:\d+$|{TITLE_SEPARATOR}", words(result.get("fullName")))[0]
     path = list(map(words, result.get("titlePath", ())))
@@ -140,7 +140,7 @@ def by_folder(reports: Iterable[Report]) -> list[Report]:
 
 
 def _joined(name: str, results: list[Report]) -> Report:
-    """Tell retries from other tests, or other configurations, that have the same id."""
+    """Join results into one report, separating retries from other tests or configurations that have the same id."""
     by_test: dict[tuple[str, str], list[tuple[Case, str]]] = defaultdict(list)
     entries = [(case, report.origin) for report in results for case in report.cases]
     of_tests = {
@@ -169,5 +169,5 @@ def _joined(name: str, results: list[Report]) -> Report:
 
 
 def _order(case: Case) -> tuple[float, bool]:
-    """Times are whole milliseconds, so a failure and its retry can share one."""
+    """Return a key that sorts by time, with passes last: a failure and its retry can share a millisecond."""
     return case.time.timestamp() if case.time else 0, case.outcome is Outcome.PASSED

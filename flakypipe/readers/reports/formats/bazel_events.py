@@ -1,4 +1,4 @@
-"""Bazel's build events (`--build_event_json_file`). A test is a target, and its summary has the last word."""
+"""Read Bazel's build events (`--build_event_json_file`). A test is a target, and its summary decides its verdict."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ _EVENT = re.compile(
     r'^\{\s*"id":\s*\{\s*"(?:started|progress|pattern|targetConfigured|targetCompleted|testResult|testSummary)"',
     re.MULTILINE,
 )
-# From worst to best, which is how the shards of one attempt combine.
+# The statuses go from worst to best, because an attempt takes the worst status of its shards.
 _BY_STATUS = {
     "FAILED_TO_BUILD": Outcome.FAILED_TO_BUILD,
     "TIMEOUT": Outcome.ABORTED_BY_TOOL,
@@ -38,12 +38,12 @@ _BY_ABORT_REASON = {
 
 @dataclass
 class _Target:
-    """One label in one configuration."""
+    """A target is one label in one configuration."""
 
-    # By run, then by shard, then by attempt.
+    # Results are keyed by run, then by shard, then by attempt.
     results: dict[int, dict[int, dict[int, Case]]] = field(default_factory=lambda: defaultdict(dict))
     summary: Outcome | None = None
-    # What became of it if it never ran.
+    # The fate is the target's outcome if it never ran.
     fate: Outcome | None = None
     message: str = ""
 
@@ -127,7 +127,7 @@ def _follow(target: _Target, label: str, kind: str, event: Json) -> None:
     elif (completed := event.get("completed", {})).get("success"):
         for child in event.get("children", ()):
             if "testResult" in child:
-                target.shard(child["testResult"])  # Announced, so that a shard that never reports is missed.
+                target.shard(child["testResult"])  # Registering the shard shows if it never reports.
     else:
         target.fate, target.message = Outcome.FAILED_TO_BUILD, words(completed.get("failureDetail", {}).get("message"))
 
@@ -144,7 +144,7 @@ def _result(label: str, result: Json) -> Case:
 
 
 def _across_shards(shards: dict[int, dict[int, Case]]) -> Iterator[Case]:
-    """The target's nth attempt is the worst of its shards as they stood by then."""
+    """Yield the target's attempts. The nth is the worst of its shards' latest results up to attempt n."""
     latest: dict[int, Case] = {}
     for number in sorted({number for attempts in shards.values() for number in attempts}):
         fresh = {shard: attempts[number] for shard, attempts in shards.items() if number in attempts}

@@ -1,4 +1,4 @@
-"""The Test.xml that `ctest -T Test` writes. Unlike CTest's JUnit XML, it tells a timeout from a failure."""
+"""Read the Test.xml that `ctest -T Test` writes. Unlike CTest's JUnit XML, it tells a timeout from a failure."""
 
 import base64
 import zlib

@@ -1,4 +1,4 @@
-"""The Common Test Report Format. Tests get the ids that their runner's other formats give them."""
+"""Read the Common Test Report Format. Tests get the ids that their runner's other formats give them."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _BY_RAW_STATUS = {
     "interrupted": Outcome.PENDING,
 }
 _TITLED_IN_FULL = ("jest", "mocha", "cypress")
-# To these, a pending test is one that was deliberately left out.
+# For these runners, a pending test is one that was deliberately left out.
 _PENDING_IS_SKIPPED = (*_TITLED_IN_FULL, "jasmine", "vitest", "rspec")
 _MOST_UNLISTED_RETRIES = 100
 
@@ -36,7 +36,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     report.runner = "go" if tool in ("gotest", "go test") else tool or "ctrf"
     listed = results.get("tests", [])
     if report.problem and list(results)[-1:] == ["tests"]:
-        listed = listed[:-1]  # The cut may have taken its retries.
+        listed = listed[:-1]  # The last test's retries may have been cut off.
     started = moment(results.get("summary", {}).get("start"))
     if not report.problem:
         failing = sum(words(test.get("status")).strip().lower() == "failed" for test in listed)
@@ -54,7 +54,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
 
 
 def _identity(test: Json, runner: str) -> tuple[str, str, str]:
-    """The id, the variant and the file."""
+    """Return the test's id, variant and file."""
     name, file, suite = words(test["name"]).strip(), words(test.get("filePath")), test.get("suite") or []
     suites = [words(part) for part in (suite.split(" > ") if isinstance(suite, str) else suite)]
     variant = words(test.get("browser") or test.get("device"))

@@ -1,4 +1,4 @@
-"""Cucumber's two JSON formats: the messages (NDJSON), which show retries, and the older single document."""
+"""Read Cucumber's two JSON formats: the messages (NDJSON), which show retries, and the older single document."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ def is_json(head: str) -> bool:
 
 
 def json_tests(text: str, report: Report) -> Iterator[Attempts]:
-    """behave writes the same layout, with a status for each scenario and durations in seconds."""
+    """Read the single document. behave writes it too, with a status for each scenario and durations in seconds."""
     report.runner = "cucumber"
     features = array(text, report)
     for feature in features:

@@ -1,4 +1,4 @@
-"""The .NET formats: TRX, NUnit and xUnit.net."""
+"""Read the .NET formats: TRX, NUnit and xUnit.net."""
 
 import re
 from collections.abc import Iterator
@@ -10,14 +10,14 @@ from flakypipe.readers.reports.report import Attempts, Case, Report
 from flakypipe.readers.reports.values import moment, seconds
 from flakypipe.readers.reports.xml_tree import CUT, complete
 
-# A folder of the build's output: bin/Debug/net8.0-windows/, or artifacts/bin/Shop/debug_net48/.
+# The build's output folder names the framework, as in bin/Debug/net8.0-windows/ or artifacts/bin/Shop/debug_net48/.
 _FRAMEWORK = re.compile(r"[/\\_](net(?:coreapp)?\d+\.\d+(?:-[a-z]+[\d.]*)?|net[1-4]\d\d?)(?=[/\\_])")
 _FRAMEWORK_NAME = re.compile(r"\.NET(CoreApp|Framework),Version=v(\d+)\.([\d.]+)")
 _CLEAN_UP = re.compile(r"\n(?=\s*(?:TearDown : |TestCleanup method ))")
 
 
 def target_framework(assembly_path: str, full_name: str = "") -> str:
-    """As a project file spells it, or empty."""
+    """Return the target framework as a project file spells it, or an empty string if it is unknown."""
     if in_path := _FRAMEWORK.findall(assembly_path.lower()):
         return str(in_path[-1])
     if not (named := _FRAMEWORK_NAME.match(full_name)):
@@ -29,7 +29,7 @@ def target_framework(assembly_path: str, full_name: str = "") -> str:
 
 
 def clean_up_errors(message: str) -> tuple[str, ...]:
-    """NUnit and MSTest append an error in clean-up to the test's own message."""
+    """Return the clean-up errors that NUnit and MSTest append to the test's own message."""
     return tuple(_CLEAN_UP.split(message)[1:]) if message else ()
 
 
@@ -48,7 +48,7 @@ _TRX_ECHOES_A_FAILURE = re.compile(r"^\[xUnit\.net [^\n]*\[FAIL\]$|^Exit code in
 
 
 def trx_tests(root: Element, report: Report) -> Iterator[Attempts]:
-    """Visual Studio's TRX. It has no attempts: a retry is another file."""
+    """Read Visual Studio's TRX. A file has one attempt of each test, so a retry is another file."""
     report.runner = "dotnet"
     classes, assemblies = {}, {}
     for test in root.iter("unittest"):
@@ -104,7 +104,7 @@ def _trx_check_summary(summary: Element, root: Element, report: Report) -> None:
 
 
 def _trx_outcome(result: Element) -> Outcome:
-    """The schema's default is Error."""
+    """A missing outcome is a failure, because the schema's default is Error."""
     return _TRX_BY_OUTCOME.get(result.get("outcome", "").lower(), Outcome.FAILED)
 
 
@@ -117,7 +117,7 @@ def _trx_message(result: Element) -> str:
 
 
 def _trx_rows(result: Element) -> list[Element]:
-    """Data rows and the members of an ordered test stand in for the result that sums them up."""
+    """Return a result's data rows or the members of an ordered test, or the result itself if it has none."""
     return [row for inner in result.iterfind("innerresults/*") for row in _trx_rows(inner)] or [result]
 
 
@@ -129,7 +129,7 @@ _NUNIT_TIMEOUT = re.compile(r"\s*Test exceeded (?:Timeout|CancelAfter) value", r
 
 
 def nunit_tests(root: Element, report: Report) -> Iterator[Attempts]:
-    """NUnit 3, and the NUnit 2 format that other tools still write. Only a test's last attempt is there."""
+    """Read NUnit 3, or the NUnit 2 format that other tools still write. Both hold only a test's last attempt."""
     report.runner = "nunit"
     started = moment(root.get("start-time") or f"{root.get('date')} {root.get('time')}")
     assemblies = [suite for suite in root.iter("test-suite") if suite.get("type") == "Assembly"]
@@ -161,7 +161,7 @@ def nunit_tests(root: Element, report: Report) -> Iterator[Attempts]:
 
 
 def _nunit_check_suite(element: Element, report: Report) -> int:
-    """Notes what failed outside any case, and returns how many cases failed."""
+    """Add an error for whatever failed outside any case, and return how many cases failed."""
     name, result = element.get("name") or "The run", element.get("result", "").lower()
     if result == "notrunnable" or element.get("label") == "Invalid":
         report.add_error(f"{name} cannot be run", _nunit_message(element))
@@ -185,7 +185,7 @@ def _nunit_message(element: Element) -> str:
 
 def _nunit_outcome(element: Element, message: str) -> Outcome:
     result, label = element.get("result", "").lower(), element.get("label", "")
-    if not result:  # Before NUnit 2.5.
+    if not result:  # NUnit before 2.5 writes no result.
         if element.get("executed", "").lower() == "false":
             return Outcome.SKIPPED
         return Outcome.PASSED if element.get("success", "").lower() == "true" else Outcome.FAILED
@@ -200,7 +200,7 @@ _XUNIT_BY_RESULT = {"pass": Outcome.PASSED, "fail": Outcome.FAILED, "skip": Outc
 
 
 def xunit_net_tests(root: Element, report: Report) -> Iterator[Attempts]:
-    """xUnit.net's own XML, versions 1 to 3. A theory's arguments are part of its name."""
+    """Read xUnit.net's own XML, versions 1 to 3. A theory's arguments are part of its name."""
     report.runner = "xunit"
     for assembly in root.iter("assembly"):
         started = moment(assembly.get("start-rtf") or f"{assembly.get('run-date')} {assembly.get('run-time')}")

@@ -1,4 +1,4 @@
-"""`go test -json`. A test that panics or times out gets no closing event, so its package's end decides."""
+"""Read `go test -json`. A test that panics or times out gets no closing event, so its package's end decides."""
 
 import re
 from collections import Counter, defaultdict
@@ -42,7 +42,7 @@ class _Running:
 
 @dataclass
 class _Package:
-    """One run of one package. A rerun in the same stream is another."""
+    """An instance tracks one run of one package. A rerun in the same stream gets a new instance."""
 
     name: str
     # The entry with no name takes what the package prints outside any test.
@@ -52,7 +52,7 @@ class _Package:
     is_cached: bool = False
     is_unbuilt: bool = False
     has_summed_up: bool = False
-    # Why its failed tests may not be all that went wrong.
+    # The doubt says why the failed tests may not be all that went wrong.
     doubt: str = ""
 
     def follow(self, test: str, action: str, event: Json) -> None:
@@ -85,7 +85,7 @@ class _Package:
         self.cases.append(Case(test_id, outcome, seconds(event.get("Elapsed")), message, time=time))
 
     def end(self, outcome: Outcome | None, event: Json) -> list[Case]:
-        """With no outcome, the stream broke off, and a test that was merely running has no result."""
+        """Return the package's cases. With no outcome the stream was cut, so a test merely running has no result."""
         for test in [test for test in self.running if test]:
             if outcome is Outcome.PASSED:
                 self.end_test(test, outcome, {})  # Benchmarks have no closing event.
@@ -100,7 +100,7 @@ class _Package:
         return [replace(case, is_cached=True) for case in self.cases] if self.is_cached else self.cases
 
     def _tell_repeats_apart(self) -> None:
-        """`-count` repeats every test. Otherwise the packages p and p_test each declare a test of that name."""
+        """Tell repeats by `-count`, which repeats every test, from tests of one name in packages p and p_test."""
         counts = Counter(case.test_id for case in self.cases)
         if len(counts) == len(self.cases):
             return
@@ -113,7 +113,7 @@ class _Package:
             seen[case.test_id] += 1
 
     def _fate(self, test: str) -> Outcome:
-        """Of a test that was under way when the process died."""
+        """Return the outcome of a test that was running when the process died."""
         is_blamed = any(f"{culprit}/".startswith(f"{test}/") for culprit in self.panicked)
         if self.running[test].is_paused and not is_blamed:
             return Outcome.PENDING
@@ -136,7 +136,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     attempts: dict[tuple[str, int], Attempts] = defaultdict(list)
     for case in _cases(text, report):
         earlier, case.occurrence = attempts[case.test_id, case.occurrence], 0
-        # A rerun that the cache answers still shows that the code which has just failed can pass.
+        # A cached rerun still shows that the code which has just failed can pass.
         case.is_cached = case.is_cached and not (earlier and earlier[-1].outcome in CONTRADICT_A_PASS)
         earlier.append(case)
     for of_test in attempts.values():
@@ -145,7 +145,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
 
 
 def check_parent(attempts: Attempts, report: Report) -> None:
-    """A subtest that ends its parent keeps the later subtests from running, and gotestsum reruns only that subtest."""
+    """Flag a subtest that ended its parent: the later subtests never ran, and gotestsum reruns only that subtest."""
     if any(_ENDED_ITS_PARENT in case.message for case in attempts):
         text = f"{attempts[0].test_id} stopped its parent test, so the subtests after it never ran"
         if attempts[-1].outcome is Outcome.PASSED:
@@ -156,11 +156,11 @@ def check_parent(attempts: Attempts, report: Report) -> None:
 def _cases(text: str, report: Report) -> Iterator[Case]:
     packages: dict[str, _Package] = {}
     builds: dict[str, _Running] = defaultdict(_Running)
-    # Failed builds that no package's closing event has claimed.
+    # `unclaimed` holds the failed builds that no package's closing event has named.
     unclaimed: dict[str, None] = {}
     for event in events(text, report):
         if isinstance(event, str):
-            if unbuilt := _UNBUILT.match(event):  # Before Go 1.24.
+            if unbuilt := _UNBUILT.match(event):  # Go before 1.24 reports a failed build as plain text.
                 yield Case(unbuilt[1], Outcome.FAILED_TO_BUILD, message=event)
             continue
         action, name, test, build = (words(event.get(key)) for key in ("Action", "Package", "Test", "ImportPath"))

@@ -1,4 +1,4 @@
-"""The JSON reports of Jest, Vitest and Mocha. Unlike their JUnit XML, they show retries."""
+"""Read the JSON reports of Jest, Vitest and Mocha. Unlike their JUnit XML, these reports show retries."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def is_mocha(head: str) -> bool:
 
 
 def jest_tests(text: str, report: Report) -> Iterator[Attempts]:
-    """Vitest writes Jest's layout, but leaves out unhandled errors and the errors of a `describe` block's hooks."""
+    """Read Jest's layout. Vitest writes it too, but omits unhandled errors and errors in a `describe` block's hooks."""
     report.runner = "jest"
     run = document(text, report)
     is_jest = report.shows_errors = "numRuntimeErrorTestSuites" in run
@@ -63,7 +63,7 @@ def _check_run(run: Json, failures: int, report: Report) -> None:
 
 
 def _failed_suites(file: Json) -> set[tuple[str, ...]]:
-    """Vitest counts a file, and each `describe` block around a failed test, as a failed suite."""
+    """Return the suites that Vitest counts as failed: a failed file, and each `describe` block around a failed test."""
     paths = [test["ancestorTitles"] for test in file["assertionResults"] if test["status"] == "failed"]
     around = {tuple(path[:depth]) for path in paths for depth in range(1, len(path) + 1)}
     return around | {()} if file.get("status") == "failed" else around
@@ -74,7 +74,7 @@ def _of_jest(file: Json) -> Iterator[Attempts]:
     for test in file["assertionResults"]:
         title = " ".join(_titles(test))
         case = _case(test, Case(title, Outcome.PENDING, file=path, time=moment(test.get("startAt")) or time))
-        case.id_parts = (f"::{title}",)  # With addFileAttribute, jest-junit puts the file before it.
+        case.id_parts = (f"::{title}",)  # With addFileAttribute, jest-junit puts the file before the title.
         yield with_retries(case, int(test.get("invocations") or 1) - 1, map(words, test.get("retryReasons") or ()))
     _, is_marked, error = words(file.get("message")).rpartition(_FILE_ERROR)
     has_failed_test = any(test["status"] == "failed" for test in file["assertionResults"])
@@ -118,7 +118,7 @@ def _case(test: Json, blank: Case) -> Case:
 
 
 def _relative(path: str) -> str:
-    """The report names no project folder, so the path is cut at the usual folder for sources or tests."""
+    """Cut a path at the usual folder for sources or tests, because the report names no project folder."""
     found = _FROM_SOURCE_FOLDER.fullmatch("/" + path.replace("\\", "/"))
     return found[found.lastindex or 0] if found else path
 

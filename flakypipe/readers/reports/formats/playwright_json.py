@@ -1,4 +1,4 @@
-"""Playwright's JSON reporter, which keeps every attempt. The project is the variant."""
+"""Read Playwright's JSON report, which keeps every attempt. The project is the variant."""
 
 import re
 from collections import defaultdict
@@ -32,7 +32,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
         for titles, spec in _specs(suite, ()):
             test_id = playwright_id(file, *titles, words(spec.get("title"))) or "(unnamed)"
             for test in spec.get("tests", ()):
-                if report.problem and "status" not in test:  # It follows the results, so these may not be all.
+                if report.problem and "status" not in test:  # The status comes last, so results may be missing.
                     continue
                 blank = Case(test_id, Outcome.PENDING, file=file, variant=words(test.get("projectName")))
                 attempts[test_id, blank.variant, spec.get("line")] += as_repetition(list(_attempts(test, blank)))

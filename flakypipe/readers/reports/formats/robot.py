@@ -1,4 +1,4 @@
-"""Robot Framework's output.xml."""
+"""Read Robot Framework's output.xml."""
 
 import html
 import re
@@ -26,7 +26,7 @@ def tests(root: Element, report: Report) -> Iterator[Attempts]:
             yield attempts
     for total in root.iterfind("statistics/total/stat"):
         report.check_count("The summary", [total.get("fail")], failures)
-    # Robot does not fail a run for these: a test that needed what was not imported fails by itself.
+    # Robot does not fail a run for these errors: a test that needs a failed import fails by itself.
     for error in root.findall("errors/msg[@level='ERROR']")[:1]:
         report.note(
             f"Robot logged errors outside its tests, the first at {error.get('time') or error.get('timestamp')}."
@@ -34,7 +34,7 @@ def tests(root: Element, report: Report) -> Iterator[Attempts]:
 
 
 def _in_suite(suite: Element, parent: str, teardown: Element | None) -> Iterator[Attempts]:
-    """A suite's teardown runs after its tests were written, so its failure must be applied to them here."""
+    """Yield a suite's tests, and fail them if its teardown failed. Robot writes the tests before the teardown runs."""
     name = f"{parent}.{suite.get('name', '')}".removeprefix(".")
     for keyword in suite.iterfind("kw"):
         if keyword.get("type", "").upper() == "TEARDOWN" and keyword.find("status[@status='FAIL']") is not None:
@@ -67,10 +67,10 @@ def _attempts(test_id: str, status: Element) -> Attempts:
 def _fail(case: Case, message: str) -> None:
     if case.outcome is not Outcome.FAILED:
         case.outcome, case.message = Outcome.FAILED, message
-    elif "suite teardown failed" not in case.message:  # Rebot has already applied it to the files that it writes.
+    elif "suite teardown failed" not in case.message:  # Rebot's files already have the teardown's message.
         case.further_messages += (message,)
 
 
 def _time(text: str | None) -> datetime | None:
-    """Before version 7, Robot wrote 20260301 14:30:00.000."""
+    """Parse a time, also in the form 20260301 14:30:00.000 that Robot wrote before version 7."""
     return moment(re.sub(r"^(\d{4})(\d\d)(\d\d) ", r"\1-\2-\3T", text or ""))

@@ -1,4 +1,4 @@
-"""The Test Anything Protocol, versions 12 to 14. It has no retries; parents and subtests each count."""
+"""Read the Test Anything Protocol, versions 12 to 14. It has no retries. Parents and subtests each count as tests."""
 
 import re
 from collections import Counter
@@ -83,7 +83,7 @@ def _points(text: str, report: Report) -> list[_Point]:
 
 
 def _statements(text: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Each line with its indentation and the YAML block or comments under it, which may quote anything."""
+    """Yield each line with its indentation and the YAML block or comments under it, which may quote anything."""
     indent, statement, details = 0, "", list[str]()
     block_indent = None
     for raw in lines(without_colour(text)):
@@ -124,7 +124,7 @@ def _point(match: re.Match[str], indent: int, details: list[str], report: Report
 
 
 def _adopt_children(parent: _Point, points: list[_Point]) -> None:
-    """Subtests come before their parent, and deeper."""
+    """Add a parent, and prefix its title to its subtests, which come before it and are indented further."""
     for point in reversed(points):
         if point.indent <= parent.indent:
             break

@@ -1,4 +1,4 @@
-"""testng-results.xml. A failed attempt that was retried is written as skipped, and each `<test>` is a variant."""
+"""Read testng-results.xml. TestNG writes a retried failure as skipped, and each `<test>` is a variant."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def tests(root: Element, report: Report) -> Iterator[Attempts]:
 
 
 def _rows(method: str, variant: str, elements: list[Element]) -> list[Attempts]:
-    """The data rows of one method, each with the retried attempts that led up to it."""
+    """Return the data rows of one method, each with the retried attempts that led up to it."""
     rows: list[Attempts] = []
     waiting: dict[str, Attempts] = defaultdict(list)
     for element in elements:
@@ -49,7 +49,7 @@ def _rows(method: str, variant: str, elements: list[Element]) -> list[Attempts]:
             rows.append([*waiting.pop(normalise(case.test_id), []), case])
     by_id = {normalise(row[-1].test_id): row for row in rows}
     for test_id, retried in waiting.items():
-        # Listed out of order, or with arguments that print differently each time.
+        # These attempts were listed out of order, or have arguments that print differently each time.
         if row := by_id.get(test_id) or (rows[0] if len(by_id) == 1 else None):
             row[:0] = retried
         else:

@@ -1,4 +1,4 @@
-"""JUnit XML. A repeated name is a retry to one runner and another test to the next, so the runner is found first."""
+"""Read JUnit XML. The runner is detected first, as it decides whether a repeated name is a retry or another test."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from flakypipe.readers.reports.report import Attempts, Report
 
 Recogniser = Callable[[Suite], str]
 
-# What names the runner of a suite, or gives nothing for another's, and what then reads it. The surest signs come first.
+# Each key returns a suite's runner, or "" for another dialect. Its value reads the suite. The surest checks come first.
 _DIALECTS: dict[Recogniser, Callable[[list[Suite], Report], Iterator[Attempts]]] = {
     pytest.pytest_runner: pytest.pytest_tests,
     playwright.playwright_runner: playwright.playwright_tests,
@@ -37,7 +37,7 @@ _DIALECTS: dict[Recogniser, Callable[[list[Suite], Report], Iterator[Attempts]]]
 
 
 def tests(root: Element, report: Report) -> Iterator[Attempts]:
-    # Suite by suite, because tools merge the reports of several runners into one file.
+    # Each suite is checked separately, because tools merge the reports of several runners into one file.
     by_dialect: dict[Recogniser, list[Suite]] = defaultdict(list)
     for suite in suites_in(root, report):
         dialect, runner = next((dialect, runner) for dialect in _DIALECTS if (runner := dialect(suite)))

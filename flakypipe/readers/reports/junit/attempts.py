@@ -1,4 +1,4 @@
-"""What one `<testcase>` says, in the elements and attributes that the dialects share."""
+"""Read the attempts in one `<testcase>`, from the elements and attributes that the dialects share."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -10,13 +10,13 @@ from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Case
 from flakypipe.readers.reports.values import moment, seconds
 
-# Reads a `<failure>`, `<error>` or retry element as an outcome and a message.
+# A `Judge` reads a `<failure>`, `<error>` or retry element as an outcome and a message.
 Judge = Callable[[Element], tuple[Outcome, str]]
 
 _PASSED = Outcome.PASSED
 FAILURES = ("failure", "error")
 RETRIES = ("flakyfailure", "flakyerror", "rerunfailure", "rerunerror")
-# Beside a failure with a message, one with none is still another failure.
+# This placeholder keeps a failure with no message distinct from one beside it that has a message.
 NO_MESSAGE = "(no message)"
 _BY_STATUS = {
     **dict.fromkeys(("fail", "failed", "failure", "error", "errored", "broken", "panicked", "crashed"), Outcome.FAILED),
@@ -32,7 +32,7 @@ def text_of(element: Element) -> str:
 
 
 def message_of(element: Element) -> str:
-    """The summary where there is one: the full text quotes source code, which a message pattern must not match."""
+    """Return the summary, or else the full text. The text quotes source code, which message patterns must not match."""
     message, kind = element.get("message", "").strip(), element.get("type", "")
     if not message:
         return text_of(element) or kind
@@ -55,7 +55,7 @@ def attempts_of(element: Element, test_id: str, suite: Suite, judge: Judge = fai
 
 
 def stated_outcome(element: Element) -> Outcome:
-    """By the attributes alone."""
+    """Return the outcome that the case's attributes state, ignoring its child elements."""
     status, result = (_BY_STATUS.get(element.get(name, "").strip().lower()) for name in ("status", "result"))
     return status if status and status not in NO_FAILURE else result or status or _PASSED
 
@@ -99,7 +99,7 @@ def by_name(tests: Iterable[Attempts]) -> Iterable[list[Attempts]]:
 
 
 def joined_by_name(tests: Iterable[Attempts]) -> Iterator[Attempts]:
-    """For runners that keep names unique, so that a repeat can only be a further attempt."""
+    """Join cases of one name into one test, for runners whose names are unique, so that a repeat is an attempt."""
     first: dict[tuple[str, str], Attempts] = {}
     for attempts in tests:
         if (earlier := first.setdefault((attempts[0].test_id, attempts[0].variant), attempts)) is not attempts:
@@ -112,5 +112,5 @@ def as_one_test(namesakes: list[Attempts]) -> Attempts:
 
 
 def follow_failures(namesakes: list[Attempts]) -> bool:
-    """Whether each repeat comes after a failure, as a retry does."""
+    """Say whether each repeat comes after a failure, as a retry does."""
     return all(attempts[-1].outcome in CONTRADICT_A_PASS for attempts in namesakes[:-1])

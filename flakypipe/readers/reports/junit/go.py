@@ -1,4 +1,4 @@
-"""gotestsum and go-junit-report. A name that repeats in a package is read as a further attempt."""
+"""Read the JUnit XML of gotestsum and go-junit-report. A name that repeats in a package is a further attempt."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from flakypipe.readers.reports.report import Attempts, Report
 
 _GO_NAME = re.compile(r"(?:Test|Example|Benchmark|Fuzz)\S*$|$")
 _UNBUILT = ("[build failed]", "[setup failed]")
-# What the converters call a failure of the package itself.
+# The converters give these names to a failure of the package itself.
 _PACKAGE_ENTRIES = ("TestMain", "Failure", *_UNBUILT)
 
 
@@ -36,7 +36,7 @@ def go_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
 
 
 def _attempts(element: Element, suite: Suite) -> Attempts:
-    # Either can be shortened to the last part of the import path.
+    # The class name or the suite's name can be shortened to the last part of the import path.
     package, name = element.get("classname", ""), element.get("name", "")
     if len(package) < len(suite.name):
         package = suite.name

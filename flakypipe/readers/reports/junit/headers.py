@@ -1,4 +1,4 @@
-"""The failures that the suites of a JUnit document count, against those that their cases show."""
+"""Check the failure counts in the headers of a JUnit document against the failures that its cases show."""
 
 from xml.etree.ElementTree import Element
 
@@ -7,12 +7,12 @@ from flakypipe.readers.reports.junit.attempts import FAILURES, RETRIES, stated_o
 from flakypipe.readers.reports.report import Report
 from flakypipe.readers.reports.xml_tree import CUT
 
-# Others may count each attempt, subtest or assertion.
+# These runners count failed cases. Others may count each attempt, subtest or assertion.
 _COUNT_CASES = ("jest", "vitest", "googletest")
 
 
 def check_headers(suite: Element, report: Report) -> int:
-    """Returns how many failures the suite shows."""
+    """Check the headers of a suite and its inner suites, and return how many failures the suite shows."""
     shown = 0
     for child in suite:
         if child.tag == "testcase":

@@ -1,4 +1,4 @@
-"""The JUnit XML of Jest, Vitest, Mocha and Cypress."""
+"""Read the JUnit XML of Jest, Vitest, Mocha and Cypress."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +15,7 @@ _UNLOADED = "Test suite failed to run"
 
 
 def jest_runner(suite: Suite) -> str:
-    """jest-junit. It writes only a test's last attempt, and a timeout only as failure text."""
+    """Recognise jest-junit, which writes only a test's last attempt, and a timeout only as failure text."""
     return "jest" if suite.root.get("name") == "jest tests" or suite.header[:7] == _JEST_HEADER else ""
 
 
@@ -29,7 +29,7 @@ def jest_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
                 title = name if name.startswith(group) else join_id(group, name)
                 yield attempts_of(element, javascript_id(element.get("file", suite.file), title), suite)
             elif (file := (name if group == _UNLOADED else suite.name).replace("\\", "/")) not in unloaded:
-                unloaded.add(file)  # Some versions write it twice, as an error and as a failure.
+                unloaded.add(file)  # Some versions write the file twice, as an error and as a failure.
                 attempts = attempts_of(element, file, suite)
                 yield [replace(attempts[0], outcome=Outcome.FAILED_TO_BUILD, file=file)]
 
@@ -38,7 +38,7 @@ _VITEST_HEADER = ["name", "timestamp", "hostname", "tests", "failures", "errors"
 
 
 def vitest_runner(suite: Suite) -> str:
-    """Vitest. A failed test has a `<failure>` for each attempt, and for each further error of an attempt."""
+    """Recognise Vitest. A failed test has a `<failure>` for each attempt, and for each further error of an attempt."""
     # suiteName can rename the root.
     return "vitest" if suite.root.get("name") == "vitest tests" or suite.header == _VITEST_HEADER else ""
 
@@ -47,7 +47,7 @@ _ROOT_SUITE = "Root Suite"
 
 
 def mocha_runner(suite: Suite) -> str:
-    """mocha-junit-reporter, also under Cypress. The name is the full title, and the class name its last part."""
+    """Recognise mocha-junit-reporter, also under Cypress. The name is the full title, and the class its last part."""
     first = next(suite.root.iter("testsuite"), suite.element)
     if suite.root.get("name") != "Mocha Tests" and first.get("name") != _ROOT_SUITE:
         return ""
@@ -67,7 +67,7 @@ def mocha_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
 
 
 def _spec_files(root: Element) -> dict[Element, str]:
-    """Cypress names the file only on the root suite, which comes before the suites of that file."""
+    """Map each suite to its file. Cypress names a file only on the root suite, which precedes that file's suites."""
     files, file = {}, ""
     for element in root.iter("testsuite"):
         if element.get("name") == _ROOT_SUITE:

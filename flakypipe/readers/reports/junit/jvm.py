@@ -1,4 +1,4 @@
-"""The JUnit XML of Maven and Gradle."""
+"""Read the JUnit XML of Maven and Gradle."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _SUREFIRE_HEADER = {"name", "time", "tests", "errors", "skipped", "failures"}
 
 
 def surefire_runner(suite: Suite) -> str:
-    """Maven Surefire and Failsafe. Retries have elements of their own, so a repeated name is another test."""
+    """Recognise Maven Surefire and Failsafe. Retries have their own elements, so a repeated name is another test."""
     is_alone = suite.element is suite.root
     is_surefire = (
         "surefire" in suite.element.get("xsi:noNamespaceSchemaLocation", "")
@@ -35,7 +35,7 @@ _METHOD = re.compile(r"[\w$]+(?:\([^()]*\))?(?:\[.*\])?|.*\(\)", re.DOTALL)
 
 
 def gradle_runner(suite: Suite) -> str:
-    """Gradle. A retry is a second case of the same name, and so is a second test with the same display name."""
+    """Recognise Gradle. A retry is a second case of the same name, and so is another test with that display name."""
     # Ant writes the same attributes, but lists the JVM's properties.
     is_reordered = set(suite.header) == set(_GRADLE_HEADER) and suite.element.find("system-err") is not None
     return "gradle" if suite.header == _GRADLE_HEADER or (is_reordered and not suite.property_names) else ""
@@ -55,5 +55,5 @@ def gradle_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
 
 
 def _are_retries(namesakes: list[Attempts]) -> bool:
-    """Retrying a whole class repeats its passing tests too."""
+    """Say whether repeats are retries: each follows a failure, or all pass, as when a whole class is retried."""
     return follow_failures(namesakes) or all(attempts[-1].outcome is Outcome.PASSED for attempts in namesakes)

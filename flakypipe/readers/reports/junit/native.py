@@ -1,4 +1,4 @@
-"""The JUnit XML of CTest, GoogleTest, Bazel and Xcode."""
+"""Read the JUnit XML of CTest, GoogleTest, Bazel and Xcode."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from flakypipe.readers.reports.report import Attempts, Report
 
 
 def ctest_runner(suite: Suite) -> str:
-    """CTest. It hides retries and timeouts, and writes a test that could not start as skipped."""
+    """Recognise CTest, which hides retries and timeouts, and writes a test that could not start as skipped."""
     case = suite.cases[0]
     is_ctest = "disabled" in suite.element.attrib and "status" in case.attrib
     return "ctest" if is_ctest and case.get("classname") == case.get("name") else ""
@@ -35,7 +35,7 @@ def ctest_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
 
 
 def googletest_runner(suite: Suite) -> str:
-    """GoogleTest. Skips are attributes, and several failures in one case are assertions, not attempts."""
+    """Recognise GoogleTest. Skips are attributes, and several failures in one case are assertions, not attempts."""
     is_googletest = "disabled" in suite.element.attrib and suite.cases[0].get("status") in ("run", "notrun")
     return "googletest" if is_googletest else ""
 
@@ -45,7 +45,7 @@ _SHARD = re.compile(r"(.*)_shard_(\d{1,4})/\d+")
 
 
 def bazel_runner(suite: Suite) -> str:
-    """The test.xml that Bazel makes for a target that wrote none: one case, named for the test's binary."""
+    """Recognise the test.xml that Bazel makes for a target that wrote none. Its one case is named for the binary."""
     case = suite.cases[0]
     is_fallback = case.get("name") == suite.name and "duration" in case.attrib and "classname" not in case.attrib
     return "bazel" if is_fallback else ""
@@ -59,13 +59,13 @@ def bazel_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
         for element in suite.cases:
             attempts = attempts_of(element, bazel_id(logged[1] if logged else f"//{package}:{target}"), suite)
             if shard:
-                # Shards run different tests, so one's pass is no retry of another's failure.
+                # Shards run different tests, so a pass in one shard is not a retry of a failure in another.
                 attempts = [replace(case, occurrence=max(int(shard[2]) - 1, 0)) for case in attempts]
             yield attempts
 
 
 def xcode_runner(suite: Suite) -> str:
-    """Xcode results, as converted from an xcresult bundle. Only the suite's name tells the target."""
+    """Recognise Xcode results converted from an xcresult bundle. Only the suite's name gives the target."""
     return "xcode" if suite.root.get("name", "").startswith("xcresult") else ""
 
 

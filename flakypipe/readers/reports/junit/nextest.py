@@ -1,4 +1,4 @@
-"""cargo-nextest. Retries are written as Surefire writes them."""
+"""Read the JUnit XML of cargo-nextest, which writes retries as Surefire does."""
 
 from collections.abc import Iterator
 from dataclasses import replace

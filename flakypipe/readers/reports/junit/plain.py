@@ -1,4 +1,4 @@
-"""JUnit XML from a runner with few rules of its own, or none. A repeated name is another test, never a retry."""
+"""Read JUnit XML from a runner with few or no rules of its own. A repeated name is another test, never a retry."""
 
 import re
 from collections.abc import Iterator
@@ -42,14 +42,14 @@ def attempts_in(element: Element, suite: Suite, judge: Judge = failed) -> Attemp
 def _device(suite: Suite) -> str:
     if device := _TEST_LAB_DEVICE.match(suite.name):
         return device[0]
-    # Android's Gradle plugin. An emulator's port changes from run to run.
+    # Android's Gradle plugin names the device in properties. An emulator's port changes from run to run.
     stated = {entry.get("name"): entry.get("value", "") for entry in suite.element.iterfind("properties/property")}
     is_android = {"device", "flavor", "project"} <= stated.keys()
     return "/".join(filter(None, (stated["flavor"], _PORT.sub("", stated["device"])))) if is_android else ""
 
 
 def firebase_runner(suite: Suite) -> str:
-    """Firebase Test Lab. Each `<failure>` is an attempt, and `flaky="true"` says that a pass followed."""
+    """Recognise Firebase Test Lab. Each `<failure>` is an attempt, and `flaky="true"` says that a pass followed."""
     return "firebase" if "flakes" in suite.element.attrib and "hostname" in suite.element.attrib else ""
 
 

@@ -1,4 +1,4 @@
-"""Playwright's JUnit reporter. The project is in `hostname`, and by default a flake is a plain pass."""
+"""Read Playwright's JUnit XML. The project is in `hostname`, and by default a flake is a plain pass."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""pytest. pytest-rerunfailures writes each failed attempt as a duplicate case that looks like a pass."""
+"""Read pytest's JUnit XML. pytest-rerunfailures writes a failed attempt as a duplicate case that looks like a pass."""
 
 import re
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
         tests = [(_with_phases_joined(repeated), repeated[-1] is entries[-1]) for repeated in by_name(entries)]
         has_reruns = is_sharded or _has_reruns(suite, [len(namesakes) for namesakes, _ in tests])
         # A failed attempt that was rerun is not counted, so one that is counted failed the run. Subtests are the
-        # exception: the header counts each, with its failure, whatever became of its test.
+        # exception: the header counts each subtest, with its failure, however its test ended.
         has_subtests = (seconds(suite.element.get("tests")) or 0) > len(entries)
         counts_failures = not has_subtests and any(seconds(suite.element.get(name)) for name in ("failures", "errors"))
         for namesakes, is_last in tests:
@@ -53,7 +53,7 @@ def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
 
 
 def _has_reruns(suite: Suite, repeats: list[int]) -> bool:
-    """The header leaves reruns out, and counts subtests. With `--dist each`, every test repeats and is counted."""
+    """Say whether tests were rerun. The header omits reruns, but counts subtests and the repeats of `--dist each`."""
     stated = seconds(suite.element.get("tests")) or 0
     return stated < sum(repeats) or (stated > sum(repeats) and min(repeats) == 1)
 
@@ -71,7 +71,7 @@ def _judge(element: Element) -> tuple[Outcome, str]:
 
 
 def _with_phases_joined(entries: list[Attempts]) -> list[Attempts]:
-    """A failure and then an error in teardown are two cases, but one attempt."""
+    """Join a failure and the teardown error after it, which pytest writes as two cases, into one attempt."""
     joined = entries[:1]
     for entry in entries[1:]:
         earlier, case = joined[-1][-1], entry[0]
@@ -89,7 +89,7 @@ def _mark_as_rerun(attempts: Attempts) -> None:
 
 
 def _doubt_the_last(namesakes: list[Attempts], suite: Suite) -> None:
-    """What looks like a pass just before the cut may be one more failed attempt."""
+    """Fail or drop an apparent pass just before the report is cut short, if it may be one more failed attempt."""
     last, broken_off = suite.cases[-1], suite.element.findall("testcase")[-1]
     if broken_off is not last:
         if all(broken_off.get(key) == last.get(key) for key in ("classname", "name")):

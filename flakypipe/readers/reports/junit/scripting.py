@@ -1,4 +1,4 @@
-"""The JUnit XML of RSpec, Cucumber and PHPUnit."""
+"""Read the JUnit XML of RSpec, Cucumber and PHPUnit."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -12,7 +12,7 @@ from flakypipe.readers.reports.report import Attempts, Report
 
 
 def rspec_runner(suite: Suite) -> str:
-    """rspec_junit_formatter. The class name is the dotted spec file, and the name is the full description."""
+    """Recognise rspec_junit_formatter. The class name is the dotted spec file, and the name is the full description."""
     # parallel_tests numbers its suites: rspec2, rspec3.
     is_rspec = suite.name.rstrip("0123456789") == "rspec" or suite.cases[0].get("file", "").endswith("_spec.rb")
     return "rspec" if is_rspec else ""
@@ -22,12 +22,12 @@ _CUCUMBER_HEADER = ["failures", "errors", "skipped", "tests", "time", "name"]
 
 
 def cucumber_runner(suite: Suite) -> str:
-    """Cucumber for Ruby. A suite is a feature, and a scenario that is retried is written again at once."""
+    """Recognise Cucumber for Ruby. A suite is a feature, and a scenario's retry comes directly after it."""
     return "cucumber" if suite.header[:6] == _CUCUMBER_HEADER and suite.cases[0].get("classname") == suite.name else ""
 
 
 def cucumber_js_runner(suite: Suite) -> str:
-    """Cucumber for JavaScript and the JVM. They write only a scenario's last attempt."""
+    """Recognise Cucumber for JavaScript and the JVM, which write only a scenario's last attempt."""
     return "cucumber" if suite.name in ("Cucumber", "cucumber-js") else ""
 
 
@@ -44,12 +44,12 @@ def cucumber_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
 
 
 def _cucumber_failure(element: Element) -> tuple[Outcome, str]:
-    """The summary only repeats the scenario's name."""
+    """Read a failure's message from its text, because the summary only repeats the scenario's name."""
     return Outcome.FAILED, text_of(element).partition("\nMessage:\n")[2].strip() or message_of(element)
 
 
 def phpunit_runner(suite: Suite) -> str:
-    """PHPUnit. Suites nest by class and data provider, and a data row may not name its class."""
+    """Recognise PHPUnit. Suites nest by class and data provider, and a data row may not name its class."""
     case = suite.cases[0]
     return "phpunit" if "assertions" in case.attrib and case.get("file", suite.file).endswith(".php") else ""
 

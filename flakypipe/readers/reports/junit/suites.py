@@ -1,4 +1,4 @@
-"""The suites of a JUnit document, however they nest."""
+"""Find the suites of a JUnit document, however they nest."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,17 +17,17 @@ _FLAKY = ("flakyerror", "flakyfailure")
 class Suite:
     root: Element
     element: Element
-    # From the outermost suite to this one.
+    # The names go from the outermost suite to this one.
     names: tuple[str, ...]
     name: str
     time: datetime | None
     file: str
-    # The complete ones, and never none.
+    # Only complete cases are listed, and there is at least one.
     cases: list[Element]
 
     @property
     def header(self) -> list[str]:
-        """The names of its attributes. Their order is often the only sign of who wrote them."""
+        """Return the suite's attribute names. Their order is often the only sign of which runner wrote them."""
         return [name for name in self.element.attrib if name != CUT]
 
     @property
@@ -53,7 +53,7 @@ def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
     for own in (child for child in element if child.tag in ("failure", "error")):
         report.add_error(f"The suite {suite.name or '(unnamed)'} failed", own.get("message") or own.text or "")
     if not cases and (error := _failure_of(element)) is not None:
-        # A suite that fails before its first test: it stands as one entry.
+        # A suite that fails before its first test is listed as one case.
         stand_in = Element("testcase", classname=suite.name or "(unnamed)")
         stand_in.append(error)
         suite.cases = [stand_in]
@@ -64,7 +64,7 @@ def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
 
 
 def _settle_class_retries(cases: list[Element]) -> None:
-    """Surefire calls the errors of @BeforeAll and @AfterAll flaky, in a nameless case, even if every attempt failed."""
+    """Restore a @BeforeAll or @AfterAll error that hit every attempt. Surefire calls it flaky, in a nameless case."""
     for nameless in (case for case in cases if not case.get("name") and _failure_of(case) is None):
         errors = [child for child in nameless if child.tag in _FLAKY]
         of_class = [case.get("name") for case in cases if case.get("classname") == nameless.get("classname")]
@@ -76,7 +76,7 @@ def _settle_class_retries(cases: list[Element]) -> None:
 
 
 def _names_a_failure(nameless: Element, suite: Suite, report: Report) -> bool:
-    """A nameless failure belongs to its class or package. Any other nameless case is left by a cancelled job."""
+    """Say whether a nameless case failed, and if so name it for its class or package. Cancelled jobs leave the rest."""
     if _failure_of(nameless) is None and not any(child.tag in _FLAKY for child in nameless):
         report.mark_partial("Cases with no name were left out, not counted as passes.")
         return False
