@@ -1,1 +1,1 @@
-"""The night. `method` states the rules, `night` runs the stages, and the rest serves them."""
+"""Run the night: `method` applies the rules, `night` runs the stages, and the other modules support them."""

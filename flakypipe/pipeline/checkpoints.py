@@ -1,4 +1,4 @@
-"""How a night keeps what did not change.
+"""Keep the files of partitions whose input did not change since last night.
 
 A step writes its tables in partitions, such as blocks or months, and gives each a cache key: a hash of the partition's
 input and of the step's version. The release records the keys. A partition with last night's key keeps its files.
@@ -33,7 +33,7 @@ VERSIONS = {
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """A partition's input may be any value whose `repr` stands for it."""
+    """An instance holds one step's cache keys. A partition's input may be any value that its `repr` identifies."""
 
     context: Context
     step: str
@@ -51,7 +51,7 @@ class Checkpoints:
         return hashlib.sha256(repr((VERSIONS[self.step], given)).encode()).hexdigest()[:32]
 
     def restore(self, tables: Iterable[Table], inputs: Mapping[str, object]) -> set[str]:
-        """Start the tables with last night's files of the partitions that still hold, and return those partitions."""
+        """Start the tables with last night's files of the unchanged partitions, and return those partitions."""
         draft, keys = self.context.draft, {name: self.key(given) for name, given in inputs.items()}
         kept = {name for name, _ in keys.items() & self.earlier_keys.items()}
         for table in tables:
@@ -62,7 +62,7 @@ class Checkpoints:
 
 
 def add_by_month(draft: Draft, table: Table, rows: pa.Table, month: pa.ChunkedArray, kept: Collection[str]) -> None:
-    """Add a file for each month that is not kept. Failures that last have no month, and get a file of their own."""
+    """Add a file for each month that is not kept. Open failures have no month, and get a file of their own."""
     month = month.fill_null(UNFIXED)
     for each in sorted(set(month.unique().to_pylist()).difference(kept)):
         draft.add(table, rows.filter(pc.equal(month, each)), (each,))

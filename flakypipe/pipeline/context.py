@@ -1,4 +1,4 @@
-"""What every stage is given, and how it runs tasks on the engine."""
+"""Give each stage its settings and its draft, and run its tasks on the engine."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -25,11 +25,11 @@ class Context:
     draft: Draft
     source: str = ""
     verbose: bool = False
-    # Fold every stored result again, trusting no earlier summary.
+    # A rebuild folds every stored result again, and trusts no earlier summary.
     rebuild: bool = False
-    # Go on without damaged rows that the source cannot give back.
+    # This flag lets a run go on without damaged rows that cannot be read from the source again.
     accept_loss: bool = False
-    # Take a new source although it looks like another repository's.
+    # This flag accepts a new source although it looks like another repository's.
     same_repository: bool = False
 
     @cached_property
@@ -42,7 +42,7 @@ class Context:
         return base.only(INPUT_TABLES) if self.rebuild else base
 
     def engine(self, source_bytes: int = 0) -> Engine:
-        """Spark starts on the first call. The embedded one is sized for what is stored and what is to be read."""
+        """Return Spark, which starts on the first call, or an embedded engine sized for the stored and new data."""
         if not uses_spark(self.settings):
             stored = (file.size for files in list(self.draft.release.tables.values()) for file in files)
             return Embedded.sized_for(source_bytes + sum(stored))
@@ -60,7 +60,7 @@ class Context:
         return self.shards_of(Timeline.of(self.draft))
 
     def shards_of(self, history: Timeline) -> list[Shard]:
-        """The data decides how many, and never the cluster, so that the tables are the same on any."""
+        """The data sets the number of shards, so that every cluster publishes the same tables."""
         return make_shards(math.ceil(history.most_tests() / self.settings.tests_per_task))
 
     def in_shards(self, work: Callable[[Draft], R]) -> list[R]:
@@ -70,8 +70,8 @@ class Context:
         return self.run([(work, Shard())])[0]
 
     def run(self, tasks: Sequence[tuple[Callable[[Draft], R], Shard]]) -> list[R]:
-        """Each task gets the draft as its shard sees it. The files that it adds there are added to ours, in order."""
-        # Another stage may add tables while the engine pickles this, so it gets a copy.
+        """Run each task on its shard's view of the draft, and add the tasks' new files to the draft, in order."""
+        # The engine gets a copy, because another stage may add tables while the draft is pickled.
         done = self.map(partial(_run, _copy(self.draft)), tasks)
         tables = self.draft.release.tables
         for added, _ in done:

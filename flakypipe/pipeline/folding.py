@@ -34,7 +34,7 @@ def update_new_variants(context: Context, batches: pd.DataFrame) -> pa.Table:
     is_covered = of_reports.set_index(SEEN_BATCHES.names).index.isin(
         list(zip(*covered.to_pydict().values(), strict=True))
     )
-    holds = is_covered.sum() == len(covered)  # Otherwise some no longer count, and all are read again.
+    holds = is_covered.sum() == len(covered)  # Otherwise some batches no longer count, so all are read again.
     draft.put(SEEN_BATCHES, _to_arrow(of_reports))
     for table in (FIRST_AND_LAST_SEEN, NEW_VARIANTS):
         draft.set_files(table, base.files(table) if holds else [])
@@ -82,7 +82,7 @@ def fold_new_results(context: Context) -> None:
     meaning = FoldSettings(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
     checkpoints, new_variants = Checkpoints(context, "fold"), update_new_variants(context, batches).to_pylist()
     given = MASKING_VERSION, sorted(meaning.aliases.items()), meaning.patterns, meaning.has_messages, new_variants
-    # An earlier flakypipe drops the keys from a record that it writes again, and with them what each file holds.
+    # A release record can lack the cache keys, and then it does not say what each file holds either.
     base = context.base if checkpoints.earlier_keys else context.base.only(())
     blocks = Blocks(draft, base, batches, commits, checkpoints.key(given))
     kept = checkpoints.restore(SUMMARIES, {name: name for name in blocks.partitions})

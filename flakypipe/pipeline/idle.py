@@ -1,4 +1,4 @@
-"""A night with nothing new would publish what is published already. It is known in a few requests."""
+"""Find out in a few requests whether a night has nothing new, and so would publish the same tables again."""
 
 import hashlib
 from collections.abc import Iterator
@@ -38,9 +38,9 @@ _NIGHT = (
 
 
 def cache_key_of(settings: Settings) -> str:
-    """Return a hash of all that makes the tables from the input."""
+    """Return a hash of the code, settings, key and owners that turn the input into the tables."""
     owners = None
-    with suppress(FlakypipeError):  # The events say what is wrong with it.
+    with suppress(FlakypipeError):  # Recording the events reports what is wrong with the file.
         owners = settings.codeowners and CodeOwnersFile(settings.codeowners).lines
     inputs = _code_digest(), settings.of_tables().model_dump_json(), key_id(settings), owners
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
@@ -48,7 +48,7 @@ def cache_key_of(settings: Settings) -> str:
 
 @cache
 def _code_digest() -> str:
-    """Unlike a version number, it cannot be forgotten when a rule is mended."""
+    """Return a hash of the night's code. Unlike a version number, a hash cannot be forgotten when a rule changes."""
     packages = (files("flakypipe") / name for name in _NIGHT)
     return hashlib.sha256(b"".join(source for package in packages for source in _sources(package))).hexdigest()
 
@@ -62,7 +62,7 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
 
 
 def has_nothing_new(context: Context, current: Snapshot, as_of: date | None) -> bool:
-    """The tables follow from the input, the cache key and the day. A later day is news too, since the window moves."""
+    """Say whether the input, the cache key and the day are unchanged. The day matters because the window moves."""
     release, settings = current.release, context.settings
     if context.rebuild or not release.is_audited or release.cache_key != context.draft.release.cache_key:
         return False
@@ -81,7 +81,7 @@ def has_nothing_new(context: Context, current: Snapshot, as_of: date | None) -> 
 
 
 def _has_come_due(current: Snapshot) -> bool:
-    """Rows that were dated in the future count once their time has come."""
+    """Say whether any row that was dated in the future at the last release counts by now."""
     for table, name in ((BATCHES, "first_at"), (READ_COMMITS, "timestamp")):
         time = pc.field(name)
         is_due = (time > current.release.created_at) & (time <= datetime.now(UTC) + MOST_AHEAD)
@@ -91,6 +91,6 @@ def _has_come_due(current: Snapshot) -> bool:
 
 
 def _is_all_there(current: Snapshot) -> bool:
-    """A whole night writes a lost file again, or names it."""
+    """Say whether every file is there at its recorded size. A full night rewrites or reports a lost file."""
     sizes = {entry.key: entry.size for entry in current.store.entries()}
     return all(sizes.get(file.key) == file.size for files in current.release.tables.values() for file in files)

@@ -28,7 +28,7 @@ RETRY_IS_FUTILE = 65
 
 
 def stage_job(stage: str) -> None:
-    """Settings come from FLAKYPIPE_* variables and the file named by FLAKYPIPE_CONFIG."""
+    """Run one stage, with settings from the FLAKYPIPE_* variables and the file named by FLAKYPIPE_CONFIG."""
 
     @click.command()
     @click.option("--run-id", required=True, help="The same for all stages of one run.")
@@ -45,7 +45,7 @@ def stage_job(stage: str) -> None:
                 warehouse = Warehouse(settings.warehouse)
                 context = Context(settings, warehouse, warehouse.load_draft(run_id))
                 if stage != "publish" and context.draft.release.is_audited and not is_idle(context):
-                    # Saved first, or the old audit would still stand after this job had failed.
+                    # The draft is saved first, or its old audit would still count if this job failed.
                     context.draft.release.is_audited = False
                     warehouse.save_draft(run_id, context.draft)
                 run_stage(stage, context)
@@ -57,7 +57,7 @@ def stage_job(stage: str) -> None:
 
 
 def job_settings(config: Path | None, **flags: object) -> Settings:
-    """Every job calls this first, since it also does what a driver on YARN must."""
+    """Load the settings. Every job calls this first, because on YARN it also starts Spark."""
     collect_less_often()
     settings = None
     try:

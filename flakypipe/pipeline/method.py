@@ -26,7 +26,7 @@ from flakypipe.tables.published import EDGES, MONTHLY_TRANSITIONS, OUTCOMES, PAT
 from flakypipe.tables.store import ACTIVITY, AUTHORS, PATTERNS, RULE_FAILURES, SHARED_CLUSTERS, STREAKS
 from flakypipe.warehouse import Draft, Snapshot
 
-# With no sign that a month's rates differ at all, they are still taken to differ by this share of their mean.
+# Even with no sign that a month's rates differ, they are taken to differ by `least_spread` times their mean.
 _CONSTANTS = {"least_spread": 0.3, "scale": 10.0**DECIMALS, "z": Z_95}
 # These tables have files for each month, so that a night can keep those of months that did not change.
 _MONTH_OF = {EDGES: "month", MONTHLY_TRANSITIONS: "month", RULE_FAILURES: "fixed_month", judged.FAILURES: "fixed_month"}
@@ -38,7 +38,7 @@ def count_outcomes(draft: Draft) -> None:
 
 
 def find_edges(shard: Draft, condensed: Condensed, months: Months) -> None:
-    """Rule 4, and the patterns of rule 5."""
+    """Find the edges of rule 4, and the patterns of rule 5."""
     unread = [month for month in months.unchanged if months.open_from <= month < months.read_from]
     inputs = _commits(shard) | {
         "streaks": condensed.streaks,
@@ -49,12 +49,12 @@ def find_edges(shard: Draft, condensed: Condensed, months: Months) -> None:
 
 
 def cluster_patterns(draft: Draft) -> None:
-    """The clusters of rule 5."""
+    """Find the clusters of rule 5."""
     derive(draft, [PATTERN_CLUSTERS, SHARED_CLUSTERS], _stored(draft, PATTERNS))
 
 
 def label_tests(shard: Draft, base: Snapshot, months: Months, rules: RuleSettings) -> None:
-    """Rules 6 and 7."""
+    """Label the tests by rule 6, and find their failures by rule 7."""
     earlier = files_but(months.unchanged, base.files(RULE_FAILURES)) if months.read_from else []
     inputs = _stored(shard, STREAKS, ACTIVITY, PATTERNS, SHARED_CLUSTERS) | _commits(shard)
     inputs["earlier_failures"] = shard.read(RULE_FAILURES, files=earlier)
@@ -63,18 +63,18 @@ def label_tests(shard: Draft, base: Snapshot, months: Months, rules: RuleSetting
 
 
 def judge_by_rule(shard: Draft, kept_months: Collection[str]) -> None:
-    """Rule 8."""
+    """Give each failure its cause, culprit and breakage by rules 7 and 8."""
     inputs = _stored(shard, RULE_FAILURES, judged.RULE_TESTS)
     derive(shard, [judged.FAILURES, judged.TESTS], inputs | _commits(shard), kept_months)
 
 
 def blame_by_rule(draft: Draft) -> None:
-    """The suspects of rule 8."""
+    """Find the suspects of rule 8."""
     derive(draft, [judged.SUSPECTS], _stored(draft, RULE_FAILURES) | _commits(draft))
 
 
 def attribute_blame(draft: Draft, key_id: str) -> None:
-    """Rule 9."""
+    """Attribute the blame to extensions, files and authors by rule 9."""
     changes = draft.read(CHANGES, ["commit", "path"])
     paths = changes["path"].unique()
     extensions = pa.array(extensions_of(paths), pa.string()).take(pc.index_in(changes["path"], paths))
@@ -127,13 +127,13 @@ def query(results: Collection[str], inputs: Mapping[str, pa.Table], **values: ob
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
-    """A task has one core, and is cut to fit in memory."""
+    """DuckDB gets one thread and never spills to disk, since a task has one core and is sized to fit in memory."""
     return duckdb.connect(config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False})
 
 
 @cache
 def _statements() -> dict[str, str]:
-    """What they create is temporary, so that tasks which share a process do not see each other's."""
+    """Return the statements by name. They create temporary objects, so that tasks in one process stay apart."""
     script = files("flakypipe.pipeline").joinpath("method.sql").read_text("utf-8")
     return {name: f"CREATE TEMP {rest}" for rest, name in re.findall(r"(?ms)^CREATE (\w+ (\w+) AS.*?;)$", script)}
 

@@ -1,4 +1,4 @@
-"""The stages in order. `flakypipe run` goes through them in one process; Airflow gives each a job of its own."""
+"""Run the stages in order. `flakypipe run` runs them in one process, and Airflow gives each a job of its own."""
 
 import logging
 import sys
@@ -31,19 +31,19 @@ STAGES = {module.STAGE.name: module.STAGE for module in (ingest, classify, attri
 
 
 def run_night(source: str, settings: Settings, as_of: date | None = None, **flags: bool) -> Snapshot:
-    """The flags are those of `Context`."""
+    """Run all stages in this process, and return the published release. `flags` are fields of `Context`."""
     context, current = _open_draft(source, settings, as_of, **flags)
     if not is_idle(context):
         context.entries  # noqa: B018 (a wrong source should not wait for the imports)
         # By default a thread waits 5 ms for its turn after each call into Arrow, while the imports hold the lock.
         sys.setswitchinterval(0.0002)
         with ThreadPoolExecutor(1) as beside:
-            # These take seconds to import, and this process only waits while tasks run.
+            # The audit's modules take seconds to import, and this process only waits while tasks run.
             loading = beside.submit(lambda: list(map(import_module, _SLOW_IMPORTS)))
             _take_in(context, current, as_of)
             run_stage("classify", context)
             loading.result()
-            # Neither needs the other, and each has stretches that keep only one core busy.
+            # Neither stage needs the other, and each has phases that keep only one core busy.
             scheduling = beside.submit(run_stage, "schedule", context)
             run_stage("attribute", context)
             scheduling.result()
@@ -61,7 +61,7 @@ def begin(source: str, settings: Settings, as_of: date | None, **flags: bool) ->
 
 
 def _open_draft(source: str, settings: Settings, as_of: date | None, **flags: bool) -> tuple[Context, Snapshot | None]:
-    """And the current release. With nothing new, the draft is that release itself."""
+    """Return a context with a new draft, and the current release. With nothing new, the draft is that release."""
     warehouse, today = Warehouse(settings.warehouse), datetime.now(UTC).date()
     current = warehouse.to_build_on()
     if as_of:
@@ -80,13 +80,13 @@ def _take_in(context: Context, current: Snapshot | None, as_of: date | None) -> 
     if as_of is None:
         release = context.draft.release
         release.as_of = newest_day(context.draft) or release.as_of
-        # Withdrawing the newest results takes the day back, and must still take effect.
+        # Withdrawing the newest results moves the day back, and must still take effect.
         if current and not context.rebuild and _is_input_unchanged(context.draft, current):
             _refuse_older(release.as_of, current)
 
 
 def is_idle(context: Context) -> bool:
-    """Its draft is published already, so the stages before `publish` have nothing to do."""
+    """Say whether the draft is already published, so that the stages before `publish` have nothing to do."""
     current = context.warehouse.current() if context.draft.release.is_audited else None
     return current is not None and current.release == context.draft.release
 
@@ -97,7 +97,7 @@ def run_stage(name: str, context: Context) -> None:
         if is_idle(context):
             return
         release.is_audited = False
-        if release.cache_key != cache_key_of(context.settings):  # It was changed between two jobs of one run.
+        if release.cache_key != cache_key_of(context.settings):  # The key changed between two jobs of one run.
             release.cache_key = ""
     with _naming_damage(context), _reporting(name, context):
         STAGES[name].run(context)
@@ -122,7 +122,7 @@ def _reporting(stage: str, context: Context) -> Iterator[None]:
 
 @contextmanager
 def _naming_damage(context: Context) -> Iterator[None]:
-    """Spark tells of a damaged file only somewhere in a stack trace."""
+    """Raise a clear error for a damaged file, which Spark mentions only somewhere in a stack trace."""
     try:
         yield
     except EngineError as error:

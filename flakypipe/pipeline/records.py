@@ -1,4 +1,4 @@
-"""The stored records of dependencies, as a graph. Only those of the main line count."""
+"""Build a graph from the stored records of dependencies. Only records of the main line count."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -28,7 +28,7 @@ from flakypipe.warehouse.files import projected, read_batches
 
 RECORD_TABLES = (READ_DEPENDENCIES, BATCHES, LEDGER, COMMIT_NAMES, ABANDONED_COMMITS)
 
-# A use, a subject and its lines are packed into one number, since there can be tens of millions.
+# A use, a subject and its lines are packed into one number, since there can be tens of millions of rows.
 _SUBJECT_BITS, _LINE_BITS = 27, 8
 
 _Spelling = Callable[[str, str], tuple[str, str]]
@@ -36,10 +36,10 @@ _Spelling = Callable[[str, str], tuple[str, str]]
 
 @dataclass(frozen=True)
 class Records:
-    # batch_id, file, commit, recorded_at: the newest first.
+    # The batches come newest first, each with its batch_id, file, commit and recorded_at.
     batches: pd.DataFrame
     aliases: Mapping[str, str]
-    # Only these settings, because records travel to executors.
+    # Only these settings are kept, because the records are sent to executors.
     settings: SelectingSettings
 
     @staticmethod
@@ -50,13 +50,13 @@ class Records:
 
     @property
     def fingerprint(self) -> str:
-        """Of all that `reach` depends on."""
+        """Return a text that identifies all that `reach` depends on."""
         read = self.batches[["batch_id", "recorded_at"]].to_numpy(object).tolist()
         settings = self.settings.select_nothing_paths, self.settings.dependencies_max_age_days
         return repr((sorted(read), settings, sorted(self.aliases.items()))) if read else ""
 
     def newest(self, until: float = math.inf) -> "Records":
-        """Those that can still be fresh when the last one before a time is."""
+        """Return the last record up to `until`, and the earlier records that were still fresh at its time."""
         batches = self.batches[self.batches["recorded_at"] <= until]
         oldest = batches["recorded_at"].max() - self.settings.dependencies_max_age_days * DAY_S
         return replace(self, batches=batches[batches["recorded_at"] >= oldest])
@@ -65,12 +65,12 @@ class Records:
         return Reach(Graph.of(*self.tables(snapshot, replayed)), tests, self.settings) if len(self.batches) else None
 
     def tables(self, snapshot: Snapshot, replayed: Collection[str] | None = None) -> tuple[pa.Table, pa.Table]:
-        """The rows of `reach_subjects` and `reach_uses`, from each subject's last record.
+        """Return the rows of `reach_subjects` and `reach_uses`, from each subject's last record.
 
-        For replaying the past they are from every record and, to stay small, know only the `replayed` paths.
+        To replay the past, give `replayed`. Every record is then used, but only those paths are kept, to save space.
         """
         names, uses = _Numbering(), _Numbering()
-        # By name and time: the subject's number and commit.
+        # This maps a subject's name and time to its number and commit.
         subjects: dict[tuple[int, float], tuple[int, str]] = {}
         newest: dict[int, float] = {}
         pairs, kept = [np.empty(0, np.int64)], set(replayed or ())
@@ -117,7 +117,7 @@ def _dated_batches(snapshot: Snapshot, main_branch: str) -> pd.DataFrame:
     end = datetime.combine(snapshot.release.as_of, time.max, UTC).timestamp()
     is_on_main = (rows["branch"] == main_branch) | ((rows["branch"] == "") & ~rows["commit"].isin(others))
     counts = rows["landed"].notna() | (is_on_main & ((rows["commit"] == "") | (rows["came"] <= end)))
-    # The parts of one record that names no commit come within a day.
+    # A record that names no commit is dated by day, because its parts arrive within one day.
     rows = rows.assign(recorded_at=rows["landed"].fillna(rows["came"] // DAY_S * DAY_S))[counts]
     return rows.sort_values(["recorded_at", "commit", "file"], ascending=False)
 
@@ -140,7 +140,7 @@ class _Numbering:
         self.numbers: dict[tuple[str, str], int] = {}
 
     def of(self, first: pa.ChunkedArray, second: pa.ChunkedArray, spelled: _Spelling) -> tuple[Ints, list[int]]:
-        """Each row's place among the distinct pairs here, and their numbers."""
+        """Return each row's index among the distinct pairs of these columns, and the number of each such pair."""
         one, other = (column.combine_chunks().dictionary_encode() for column in (first, second))
         place, distinct = pd.factorize(numbers(one.indices).astype(np.int64) << 32 | numbers(other.indices))
         texts = (
@@ -155,7 +155,7 @@ def _as_use(path: str, symbol: str) -> tuple[str, str]:
 
 
 def _of_paths(kept: set[str]) -> _Spelling:
-    """Stored changes name no functions, so one is as good as another."""
+    """Stored changes name no functions, so all functions of a file count as one."""
     return lambda path, symbol: (plain_path(path) if plain_path(path) in kept else "", symbol * (symbol == TOP_LEVEL))
 
 

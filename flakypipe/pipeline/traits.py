@@ -1,4 +1,4 @@
-"""The traits of a file that rates are given by, and flake rates by the traits of a test's file."""
+"""Define the traits of a file that rates are grouped by, and compute flake rates by the traits of a test's file."""
 
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from flakypipe.pipeline.status.rates import DECIMALS, wilson_interval
 # A name such as `.gitignore` has no extension.
 EXTENSION_PATTERN = r"[^/\\.]\.+(?<extension>[^/\\.]+)\z"
 NO_EXTENSION = "(none)"
-# Bands of a count, each with the most that it takes.
+# Counts are grouped into these bands. Each value is the band's highest count.
 BANDS = {"0": 0, "1": 1, "2": 2, "3-5": 5, "6-10": 10, "11-20": 20, "21+": np.inf}
 _LANGUAGES = {
     "C": "c",
@@ -39,7 +39,7 @@ def extensions_of(paths: pa.Array) -> list[str]:
 
 
 def flakes_by_file(tests: pa.Table) -> pa.Table:
-    """For each known `file`: its `tests`, its `flaky_tests`, and the sum of their rates."""
+    """Return, for each known `file`, its `tests`, its `flaky_tests` and the sum of their flake `rates`."""
     rows = tests.select(["file", "flake_rate"]).append_column("is_flaky", pc.greater(tests["flakes"], 0))
     sums = rows.filter(pc.field("file").is_valid()).group_by("file", use_threads=False)
     names = {"file_count": "tests", "is_flaky_sum": "flaky_tests", "flake_rate_sum": "rates"}
@@ -47,14 +47,17 @@ def flakes_by_file(tests: pa.Table) -> pa.Table:
 
 
 def flakes_by_trait(filed: pa.Table, changes: pa.Table, commits: pd.DataFrame, since: datetime) -> pd.DataFrame:
-    """`filed` is as `flakes_by_file` gives it. `commits` are the history's, each with its `time` and `author`."""
+    """Return the flake rates for each value of each trait.
+
+    `filed` comes from `flakes_by_file`. `commits` are the history's, each with its `time` and `author`.
+    """
     files = filed["file"].unique()
     at = pc.index_in(changes["commit"], pa.array(commits["commit"], pa.string()))
     changed = commits[["time", "author"]].iloc[at.drop_null().to_numpy()]
     changed = changed.assign(file=pc.index_in(changes["path"].filter(at.is_valid()), files).fill_null(-1).to_numpy())
     by_file = changed[changed["time"] >= since].groupby("file")["author"]
     counts = {"changes": by_file.size(), "authors": by_file.nunique()}
-    # Without changes, or without authors, "none" would be a guess.
+    # Where no changes or no authors were read, a count of zero would be a guess.
     is_known = {"changes": len(changed) > 0, "authors": changed["author"].notna().any()}
     values = {
         trait: pd.cut(count.reindex(range(len(files)), fill_value=0), [-1, *BANDS.values()], labels=list(BANDS)).array

@@ -1,1 +1,1 @@
-"""Great Expectations suites that gate what is published."""
+"""Check a draft with Great Expectations before it is published."""

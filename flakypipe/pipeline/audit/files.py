@@ -1,4 +1,4 @@
-"""Check the files that a night wrote, in tasks. Those that it kept were checked when they were written."""
+"""Check the files that a night wrote, in tasks. The files that it kept were checked when they were written."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ from flakypipe.tables.declaration import Table
 from flakypipe.warehouse.files import read_batches, stored_schema
 from flakypipe.warehouse.release import DataFile
 
-# Fewer are checked in less time than a task takes to import Great Expectations.
+# Fewer rows than this are checked in less time than a task takes to import Great Expectations.
 _ROWS_PER_TASK = 750_000
 
 _Share = dict[str, list[DataFile]]
@@ -29,7 +29,7 @@ _Share = dict[str, list[DataFile]]
 @dataclass(frozen=True)
 class _Checked:
     findings: list[CheckResult]
-    # By table: a number for each row's key.
+    # Each table's array has a hash of each row's key.
     keys: dict[str, Array]
 
 
@@ -50,7 +50,7 @@ def check_new_files(context: Context) -> list[CheckResult]:
 
 
 def _shares(files: list[tuple[str, DataFile]], fewest: int) -> list[_Share]:
-    """Neighbours are of one table, and each table costs a task some time however few its rows."""
+    """Split the files among tasks in order, since each table costs a task some time however few its rows."""
     total = sum(file.rows for _, file in files)
     count, so_far = max(total // _ROWS_PER_TASK, fewest), 0
     shares: dict[int, _Share] = defaultdict(lambda: defaultdict(list))

@@ -1,4 +1,4 @@
-"""The result of one quality check, as it is kept beside a release."""
+"""Define the result of one quality check, as it is stored beside a release."""
 
 from pydantic import BaseModel, TypeAdapter
 

@@ -1,4 +1,4 @@
-"""The checks that follow from a table's declaration."""
+"""Build the checks that follow from a table's declaration."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ def structure_suite(table: Table, rows: pa.Table) -> CheckSuite:
 
 
 def key_digests(table: Table, rows: pa.Table) -> Array:
-    """Return eight bytes for each row, so that keys can be compared across tasks. They differ between tables."""
+    """Return an eight-byte hash of each row's key, to compare keys across tasks. Hashes differ between tables."""
     keys = rows.select(table.key).to_pandas(strings_to_categorical=True)
     return pd.util.hash_pandas_object(keys, index=False).to_numpy() ^ zlib.crc32(table.name.encode())
 
@@ -37,7 +37,7 @@ def key_suite(table: Table, digests: Array) -> CheckSuite:
 
 
 def misshapen_suite(table: Table, schemas: Iterable[pa.Schema]) -> CheckSuite | None:
-    """The failing check, if a file has other columns than were declared. Reading the rows would hide that."""
+    """Return a failing suite if a file's columns are not the declared ones. Reading the rows would hide that."""
     declared = {column.name: column.type for column in table.columns}
     for schema in schemas:
         held = [each.name if declared.get(each.name) == each.type else f"{each.name}: {each.type}" for each in schema]
@@ -51,7 +51,7 @@ def columns_check(table: Table) -> Check:
 
 
 def _leak_checks(name: str, texts: pa.ChunkedArray) -> Iterator[Check]:
-    """Texts repeat, so each is searched once."""
+    """Yield checks that the column holds no address or secret. Each distinct text is searched once."""
     distinct = texts.unique().drop_null().to_pylist()
     for what, mask in (("address", mask_addresses), ("secret", mask_secrets)):
         leaks = [text for text in distinct if mask(text) != text]

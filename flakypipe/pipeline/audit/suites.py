@@ -1,4 +1,4 @@
-"""Sums that must agree when computed two ways. They cover all history, kept files too, and read only a few columns."""
+"""Check that sums agree when computed two ways. They cover all history, kept files too, but read few columns."""
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-os.environ["GX_ANALYTICS_ENABLED"] = "false"  # Read on import.
+os.environ["GX_ANALYTICS_ENABLED"] = "false"  # Great Expectations reads this on import.
 
 import great_expectations as gx
 import great_expectations.expectations as gxe
@@ -39,9 +39,9 @@ class CheckSuite:
 
 
 def validate(suites: Iterable[CheckSuite]) -> list[CheckResult]:
-    """An expectation takes about 10 ms however few its rows, and a night has hundreds.
+    """Run the checks, and return a result for each. Columns with the same expectation are first checked as one.
 
-    So all columns that must meet the same one are first checked together, as one column. If that passes, so does each.
+    If that passes, so does each. An expectation takes about 10 ms however few its rows, and a night has hundreds.
     """
     suites = list(suites)
     passed = {
@@ -84,7 +84,7 @@ def _stacked(suites: list[CheckSuite]) -> Iterator[tuple[Expectation, pd.DataFra
 def _values(column: "pd.Series[Any]", expectation: Expectation) -> "pd.Series[Any]":
     """Return as much of the column as the expectation can tell apart."""
     if isinstance(expectation, gxe.ExpectColumnValuesToNotBeNull):
-        column = pd.Series(0.0, column.index).where(column.notna())  # Columns of any type can then be one.
+        column = pd.Series(0.0, column.index).where(column.notna())  # Columns of any type can then be joined.
     return column if isinstance(expectation, gxe.ExpectColumnValuesToBeUnique) else column.drop_duplicates()
 
 
@@ -93,7 +93,7 @@ def _of_stack(check: Check) -> Expectation:
 
 
 def _finding(suite: CheckSuite, check: Check, result: ExpectationValidationResult | None) -> CheckResult:
-    """There is no result if the check passed together with others."""
+    """Return the check's finding. `result` is None if the check passed together with others."""
     details = {} if result is None else result.result
     observed = details.get("observed_value")
     return CheckResult(

@@ -1,4 +1,4 @@
-"""What the stages ask of an engine: to run tasks side by side. There are two, embedded and Spark."""
+"""Define the engine, which runs the stages' tasks in parallel. There are two engines: embedded and Spark."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -15,18 +15,18 @@ R = TypeVar("R")
 class Engine(Protocol):
     @property
     def cores(self) -> int:
-        """How many tasks run at once."""
+        """Return how many tasks run at once."""
 
     @property
     def is_cluster(self) -> bool:
-        """Tasks run on other machines."""
+        """Say whether tasks run on other machines."""
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Run one task for each item, and return their results in order."""
 
 
 def is_submitted() -> bool:
-    """Whether spark-submit started this process."""
+    """Say whether spark-submit started this process."""
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
@@ -36,7 +36,7 @@ def uses_spark(settings: Settings) -> bool:
 
 
 def run_task(function: Callable[[T], R], item: T) -> R:
-    """A worker lives on, and Arrow would keep for itself the memory that the next task's pandas needs."""
+    """Run a task, then release Arrow's unused memory, which pandas may need in the worker's next task."""
     try:
         return function(item)
     finally:

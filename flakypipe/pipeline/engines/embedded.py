@@ -1,4 +1,4 @@
-"""The engine for one machine, which needs no Java. A pool of processes runs the tasks."""
+"""Run tasks in a pool of processes on one machine. This engine needs no Java."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ from flakypipe.core.garbage import collect_less_often
 from flakypipe.errors import EngineError
 from flakypipe.pipeline.engines import R, T, run_task
 
-# Less data than this is done with sooner than a worker has started.
+# Less data than this is processed in less time than a worker takes to start.
 SMALL_BYTES = 2 * 2**20
 # Tasks are cut so that each fits in this much memory. This process gets as much again.
 _BYTES_PER_WORKER = 2 * 2**30
@@ -53,7 +53,7 @@ class Embedded:
 
 @lru_cache(1)
 def _pool(cores: int) -> Executor:
-    """Stages that run side by side share it. loky's own reusable pool is one for each thread."""
+    """Return the pool that parallel stages share. loky's own reusable pool would be one for each thread."""
     pool: Executor = loky.ProcessPoolExecutor(
         cores, timeout=_IDLE_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
     )
@@ -61,7 +61,7 @@ def _pool(cores: int) -> Executor:
 
 
 def _memory() -> int:
-    """The machine's, or its container's if that is less."""
+    """Return the machine's memory in bytes, or its container's limit if that is less."""
     limits = [psutil.virtual_memory().total]
     for file in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
@@ -70,7 +70,7 @@ def _memory() -> int:
 
 
 def _start_worker(parent: int) -> None:
-    """A run may be killed at any point, and must leave no worker behind."""
+    """Make the worker exit with its parent, because a run may be killed at any point."""
 
     def watch() -> None:
         while os.getppid() == parent:

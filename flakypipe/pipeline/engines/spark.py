@@ -1,4 +1,4 @@
-"""The engine for a cluster. Tasks read and write the warehouse themselves, so Spark needs no S3 connector."""
+"""Run tasks on a Spark cluster. Tasks read and write the warehouse themselves, so Spark needs no S3 connector."""
 
 import logging
 import re
@@ -45,7 +45,7 @@ def progress() -> str:
 
 @contextmanager
 def _explaining_errors() -> Iterator[None]:
-    """An executor's error reaches the driver as text, deep inside a stack trace."""
+    """Raise an executor's error in a readable form. It reaches the driver as text, deep inside a stack trace."""
     try:
         yield
     except (Py4JError, PySparkException) as error:

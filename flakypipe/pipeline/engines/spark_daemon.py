@@ -1,9 +1,9 @@
-"""The process that forks Spark's Python workers on this machine, in place of `pyspark.daemon`."""
+"""Fork Spark's Python workers on this machine, in place of `pyspark.daemon`."""
 
 import sys
 
 if __name__ == "__main__":
-    # Spark puts archives of itself first. They hold no bytecode, and every task reads their indexes again.
+    # Spark puts its own archives first on the path. They hold no bytecode, and every task reads their indexes again.
     sys.path[:] = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
     sys.path_importer_cache.clear()
 

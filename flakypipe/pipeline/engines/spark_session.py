@@ -1,4 +1,4 @@
-"""Start Spark: on this machine, or wherever spark-submit put us."""
+"""Start Spark, on this machine or wherever spark-submit runs this process."""
 
 import atexit
 import os
@@ -35,7 +35,7 @@ exec {java} "$@"
 
 
 def java_home() -> Path | None:
-    """What to set JAVA_HOME to, or None where Spark will find a good Java by itself."""
+    """Return the value for JAVA_HOME, or None if Spark will find a supported Java by itself."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=Path(home, "bin") if home else None)
     version = _version(java) if java else None
@@ -72,7 +72,7 @@ Conf = Mapping[str, str | int | bool]
 
 # The JVM only hands tasks to Python, so it is tuned to start quickly.
 JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:MetaspaceSize=128m"
-# Its jars are our own dependency, and checking their bytecode takes a tenth of its start.
+# The jars are our own dependency, and checking their bytecode takes a tenth of the JVM's start-up time.
 JVM_FLAGS += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 QUICK_START: Conf = {
@@ -97,7 +97,7 @@ _STARTING = threading.Lock()
 
 
 def start_spark(conf: Conf | None = None, *, verbose: bool = False) -> SparkContext:
-    """One that is already running is reused."""
+    """Return the running SparkContext, or start one."""
     with _STARTING:
         if running := SparkContext._active_spark_context:
             return running
@@ -127,7 +127,7 @@ def _start_locally(conf: Conf, verbose: bool) -> SparkContext:
 
 @contextmanager
 def _keeping_interrupt_handler() -> Iterator[None]:
-    """Spark puts in its own, even where the program has one."""
+    """Restore the program's own SIGINT handler, which Spark replaces."""
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield
@@ -138,7 +138,7 @@ def _keeping_interrupt_handler() -> Iterator[None]:
 
 @contextmanager
 def _output_to(descriptor: int) -> Iterator[None]:
-    """The JVM keeps the output it inherits, which silences it and its workers for good."""
+    """Redirect stdout and stderr. A JVM started meanwhile inherits them, so it and its workers stay silent."""
     sys.stdout.flush()
     saved = {standard: os.dup(standard) for standard in (1, 2)}
     try:

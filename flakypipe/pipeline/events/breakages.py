@@ -1,4 +1,4 @@
-"""The events of breakages and of their fixes."""
+"""Make the events of breakages and of their fixes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ def breakage_partitions(context: Context, history: Timeline, digests: Mapping[st
 
 
 def _quote_verdicts(context: Context, history: Timeline, digests: Mapping[str, str], failures: pa.Table) -> pa.Table:
-    """A breakage may last for months, and a night reads only those that changed."""
+    """Return the verdicts that events quote. A breakage may last for months, so only changed months are read."""
     within = {}
     for month, positions in month_ranges(history).items():
         rows = failures.filter((pc.field("first") < positions.stop) & (pc.field("end") > positions.start))
@@ -52,9 +52,9 @@ def _quote(month: str, failures: pa.Table, draft: Draft) -> None:
 
 
 def _breakage_events(history: Timeline, breakages: Breakages, quotes: pa.Table, settings: Settings) -> Iterator[Event]:
-    """A breakage is known by the commit on which it was first seen to fail.
+    """Yield the events of each breakage and its fix, identified by the commit on which it was first seen to fail.
 
-    That stays as more tests join it, as the blame moves, and as runs on earlier commits narrow it down.
+    That commit stays the same as more tests join, as the blame moves, and as runs on earlier commits narrow it down.
     """
     breakages.describe(every := breakages.all(), quotes)
     seen: Counter[str] = Counter()

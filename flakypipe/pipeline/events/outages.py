@@ -1,4 +1,4 @@
-"""The events of outages. An outage lasts for tested commits in a row, and is kept with the month that it ends in."""
+"""Make the events of outages. An outage spans tested commits in a row, and is kept with the month that it ends in."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -22,12 +22,12 @@ from flakypipe.tables.declaration import TEST
 from flakypipe.tables.news import EventKind
 from flakypipe.warehouse import Snapshot
 
-# The usual number of stopped tests is the median of so many runs before.
+# The usual number of stopped tests is the median of the `_USUAL_RUNS` runs before.
 _USUAL_RUNS, _TIMES_THE_USUAL = 60, 3
 
 
 def outage_partitions(history: Timeline, digests: Mapping[str, str], settings: Settings) -> Iterator[Partition]:
-    """Whether an outage ended with its month depends on the first run after that."""
+    """Yield a partition for each month. Its input includes the next run, which shows whether an outage ended."""
     failures = failures_with_cause(history, "infrastructure").select([*TEST, "first", "end"])
     began, tested = failures.drop_columns("end").to_pandas(), np.flatnonzero(history.is_tested)
     so_far = until = 0
@@ -44,7 +44,7 @@ def _outage_events(
 ) -> Iterator[Event]:
     history = Timeline.of(snapshot)
     own, tested = month_ranges(history)[month], np.flatnonzero(history.is_tested[:until])
-    # An outage may have begun before the month, and what was usual then lies further back still.
+    # An outage may have begun before the month, and the runs that show what was usual then are earlier still.
     tested = tested[max(tested.searchsorted(own.start) - 2 * _USUAL_RUNS, 0) :]
     stopped = _stopped(history.only(tested), Spans(failures)).sort_by("position")
     run, is_job = tested.searchsorted(stopped["position"]), np.asarray(pc.starts_with(stopped["test_id"], "(job)"))
@@ -67,7 +67,7 @@ def _outage_events(
 
 
 def _is_unusual(counts: Ints, fewest: int) -> Flags:
-    """In a large CI every run loses some tests. Those must not make one endless outage, which would hide the next."""
+    """Flag counts far above the usual. A large CI loses tests in every run, and an endless outage would hide others."""
     earlier = sliding_window_view(np.pad(counts, (_USUAL_RUNS, 0)), _USUAL_RUNS)[:-1]
     return np.asarray(counts >= fewest + _TIMES_THE_USUAL * np.median(earlier, axis=1))
 

@@ -1,4 +1,4 @@
-"""The events of flaky tests: onsets, quarantine and mutes."""
+"""Make the events of flaky tests: onsets, quarantine and mutes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ _WARNING_AHEAD = timedelta(days=3)
 def quarantine_partitions(
     history: Timeline, digests: Mapping[str, str], periods: pa.Table, settings: Settings
 ) -> Iterator[Partition]:
-    """`periods` are as `entries_and_releases` gives them. A period keeps the id that its test entered under."""
+    """Yield each month's entries and releases. Each row of `PERIODS` keeps the id that its test entered under."""
     snapshot, commits = history.snapshot, history.commits.select(["commit", "time", "month"]).to_pandas()
     periods = periods.filter(~listed_among(periods, [*settings.quarantine_force, *settings.quarantine_forbid]))
     # A real break only suspends a quarantine period.
@@ -78,7 +78,7 @@ def _of_test(kind: EventKind, test_id: str, variant: str, since: list[str], day:
 
 
 def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
-    """A test has one, however many of its variants became flaky."""
+    """Yield one event for each test that became flaky, however many of its variants did."""
     for test_id, rows in Causes(snapshot).onsets.items():
         first, lines = rows[0], format_onset(rows, settings)
         identity, summary = [test_id, first["first_flake_commit"]], f"{named(test_id, first['variant'])} became flaky."
@@ -95,7 +95,7 @@ def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
 
 
 def mute_events(marks: Sequence[Mark], release: Release) -> Iterator[Event]:
-    """Of the mutes that run out by themselves, some days before they do."""
+    """Yield an event for each mute that will expire by itself, a few days before it does."""
     end = datetime.combine(release.as_of, time.max, UTC)
     by_id = defaultdict(list)
     for mark in marks:

@@ -59,7 +59,7 @@ def _write(partition: Partition, owners: Mapping[str, Sequence[str]], draft: Dra
 
 
 def _owners(draft: Draft, settings: Settings, test_ids: Collection[str]) -> dict[str, Sequence[str]]:
-    """A CODEOWNERS file that cannot be read must not cost the night its tables."""
+    """Return each test's owners. An unreadable CODEOWNERS file only adds a notice, so the night still publishes."""
     try:
         if settings.codeowners:
             owners = Owners(settings.codeowners, draft)

@@ -99,12 +99,12 @@ class Buffers:
 
 
 def _new_ids(count: int) -> int:
-    """The first of `count` consecutive ids. They are random, so reading an object again cannot revive its old rows."""
+    """Return the first of `count` consecutive ids. They are random, so a new read cannot revive old rows."""
     return secrets.randbelow(2**63 - count)
 
 
 def _number_groups(*columns: pa.ChunkedArray) -> np.ndarray:
-    """0, 1, ... for the distinct combinations of values."""
+    """Number the distinct combinations of values from 0, and return each row's number."""
     numbers = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         encoded = column.combine_chunks().dictionary_encode()

@@ -19,12 +19,12 @@ MOST_SMALL_FILES = 16
 _SMALL_ROWS = 100_000
 _ROWS_PER_MERGE = 1_000_000
 
-# The table, the files that become one, and the ids of the batches to keep.
+# A merge names the table, the files that become one, and the ids of the batches to keep.
 Merge = tuple[Table, list[DataFile], pa.ChunkedArray]
 
 
 def compact(context: Context, unmasked: Collection[DataFile] = ()) -> None:
-    """Files that are `unmasked` are rewritten too, which masks them."""
+    """The `unmasked` files are rewritten too, which masks them."""
     draft = context.draft
     batches = draft.read(BATCHES)
     live_rows = batches.select(["file", "rows"]).to_pandas().groupby("file")["rows"].sum().to_dict()

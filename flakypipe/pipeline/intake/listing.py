@@ -1,4 +1,4 @@
-"""Which objects of the source are to be read."""
+"""Decide which objects of the source to read."""
 
 from collections.abc import Container, Mapping
 from dataclasses import fields
@@ -28,7 +28,7 @@ def list_source(source: Store, warehouse: Store) -> list[Entry]:
 
 
 def tried_in_vain(before: Snapshot, listed: Mapping[str, Entry], reading: str) -> dict[str, dict[str, str]]:
-    """Objects that would fail as they did before, by key digest."""
+    """Return the unread objects that would fail as they did before, by key digest."""
     rows = before.read(UNREAD_OBJECTS, reading=reading).to_pylist()
     entries = (listed.get(row["key_digest"]) for row in rows)
     pairs = zip(rows, entries, strict=True)

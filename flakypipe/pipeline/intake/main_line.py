@@ -1,4 +1,4 @@
-"""Which uploads are another repository's, what each commit is called, and which commits were abandoned."""
+"""Decide which uploads are another repository's, what each commit's full hash is, and which commits were abandoned."""
 
 import re
 from collections import defaultdict
@@ -19,16 +19,17 @@ from flakypipe.warehouse.counted import counts, with_commit_names
 @dataclass(frozen=True)
 class UploadMarks:
     read_id: int
-    # Those that it lists or tested, and their parent.
+    # These are the commits that the upload lists or tested, and their parent.
     commits: Collection[str]
     root: str | None
     origin: str | None
 
 
 def foreign_uploads(uploads: Sequence[UploadMarks], tested: Collection[str]) -> set[int]:
-    """`uploads` come oldest first. Those that share a commit, a root or an origin are of one repository.
+    """Return the read ids of other repositories' uploads. Uploads that share a commit, root or origin belong together.
 
-    Ours is the first that has results. Another is foreign only on evidence: both have a root, or both an origin.
+    `uploads` come oldest first, and ours is the first repository that has results. Another is foreign only on
+    evidence: both have a root, or both an origin.
     """
     repositories = _repositories(uploads)
     named = [group for group in repositories if _known_of(group)]
@@ -40,7 +41,7 @@ def foreign_uploads(uploads: Sequence[UploadMarks], tested: Collection[str]) -> 
 
 
 def abandoned_commits(newest_first: Iterable[str], parents: Mapping[str, str]) -> set[str]:
-    """Where a commit has two children, the main line follows the one that leads to the newer upload.
+    """Return the abandoned commits. At a fork, the main line follows the child that leads to the newer upload.
 
     A root's parent is the empty text. A commit whose parent is unknown is not in `parents`.
     """
@@ -110,14 +111,14 @@ def settle_main_line(draft: Draft) -> None:
     draft.put(COMMIT_NAMES, pa.table([list(names), list(names.values())], schema=COMMIT_NAMES.schema))
 
     ours = [(read, line) for read in uploads if (line := lines[read["read_id"]]) and read["read_id"] not in foreign]
-    # A commits file is the team's own word on what the main line is.
+    # A commits file is the team's own statement of the main line, so its commits are never abandoned.
     is_of_a_file = counts(draft) & ~pc.field("read_id").isin(pa.array(lines, pa.int64()))
     stated = with_commit_names(commits.filter(is_of_a_file), draft)["commit"].to_pylist()
     draft.put(ABANDONED_COMMITS, pa.table([sorted(_abandoned(ours).difference(stated))], ABANDONED_COMMITS.names))
 
 
 def _is_named_as_upload(path: str) -> bool:
-    """Uploads that were stored before they told of their repository."""
+    """Say whether the path is named like an upload. This finds stored uploads that do not name their repository."""
     return bool(GIT_KEY.fullmatch(path) or _RUN_KEY.fullmatch(path))
 
 
@@ -147,6 +148,6 @@ def _abandoned(uploads: list[tuple[Row, list[Row]]]) -> set[str]:
         if read["parent"] is not None:
             parents[ids[0]] = read["parent"]
         elif start < FIRST_SHALLOW_POSITION and start - 1 in tip_at:
-            parents.setdefault(ids[0], tip_at[start - 1])  # It carried on from an earlier upload's tip.
+            parents.setdefault(ids[0], tip_at[start - 1])  # The upload continues from an earlier upload's tip.
         tip_at[line[-1]["position"]] = ids[-1]
     return abandoned_commits((line[-1]["commit"] for _, line in reversed(uploads)), parents)

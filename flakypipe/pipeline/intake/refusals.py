@@ -1,4 +1,4 @@
-"""When what a night read must not be published: too much of it is bad, or it is another repository's."""
+"""Refuse to publish what a night read if too much of it is bad, or if it is another repository's."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -41,7 +41,7 @@ def refuse_a_bad_night(before: Snapshot, after: Snapshot, losses: Sequence[Loss]
 
 
 def refuse_another_repository(context: Context, before: Snapshot, source: Store, listed: Collection[str]) -> None:
-    """For a source at a new address. It may have moved, and what was read before may have expired from it."""
+    """Check a source at a new address. It may only have moved, and objects read before may have expired from it."""
     after = context.draft
     old, batches = (with_commit_names(each.read(BATCHES, table=READ_RESULTS.name), after) for each in (before, after))
     new = batches.filter(~pc.field("read_id").isin(old["read_id"].combine_chunks()))

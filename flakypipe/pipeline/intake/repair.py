@@ -1,4 +1,4 @@
-"""For a rebuild: check what is stored, and set damaged files aside so that their objects are read again."""
+"""Check the stored files for a rebuild, and set damaged ones aside so that their objects are read again."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,9 +28,9 @@ from flakypipe.warehouse.release import DataFile
 @dataclass
 class Damage:
     files: list[str] = field(default_factory=list)
-    # By read id: the rows that are gone unless the object is read again.
+    # This counts, by read id, the rows that are lost unless the object is read again.
     rows: dict[int, int] = field(default_factory=dict)
-    # Where the index is an earlier release's: how many results the damaged release had.
+    # If the index had to come from an earlier release, this is how many results the damaged release had.
     results: int = 0
 
 
@@ -59,7 +59,7 @@ def set_damage_aside(context: Context) -> Damage:
 
 
 def account_for(damage: Damage, draft: Draft, accept_loss: bool) -> None:
-    """After the source was read: refuse to publish without what it could not give back."""
+    """Refuse to publish without damaged rows that were not read again from the source, unless the loss is accepted."""
     if not damage.files:
         return
     ledger = draft.read(LEDGER).to_pylist()
@@ -117,6 +117,6 @@ def _forget(draft: Draft, keys: list[str], damage: Damage) -> None:
         touched.add(row["read_id"])
         if row["table"] != READ_REJECTIONS.name:
             damage.rows[row["read_id"]] = damage.rows.get(row["read_id"], 0) + row["rows"]
-    # No reading has this digest, so each is read again if it is still there.
+    # No reading has an empty digest, so each affected object is read again if it is still in the source.
     rows = [row | {"reading": ""} if row["read_id"] in touched else row for row in draft.read(LEDGER).to_pylist()]
     draft.put(LEDGER, rows)

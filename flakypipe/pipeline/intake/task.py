@@ -1,4 +1,4 @@
-"""What one executor task does: read a list of objects and store their rows."""
+"""Read a list of objects and store their rows, as one executor task."""
 
 import hashlib
 import json
@@ -37,7 +37,7 @@ _REJECTIONS_PER_BATCH = 100_000
 
 @dataclass
 class Read:
-    """One row of the ledger."""
+    """A read is one row of the ledger."""
 
     key_digest: str
     path: str
@@ -61,25 +61,25 @@ class Read:
         return self.rows_read - self.rows_rejected
 
 
-# An object to read, and what the ledger has of its key.
+# Each pair is an object to read, and the ledger's row for its key, if there is one.
 Wanted = tuple[Entry, Read | None]
 
 
 @dataclass(frozen=True)
 class Loss:
-    """Rows of one object that were rejected tonight."""
+    """A loss counts the rows of one object that were rejected tonight."""
 
     key_digest: str
     path: str
     rows: int
     reason: str
-    # It is a table whose rows could not even be counted, and so stands as one.
+    # This is set for a table whose rows could not even be counted, and which so counts as one row.
     is_whole_table: bool
 
 
 @dataclass(frozen=True)
 class ReadOutput:
-    """What a task hands back: an index of what it stored, and the commits, which the driver keeps in one file."""
+    """A task returns an index of what it stored, and the commits, which the driver keeps in one file."""
 
     ledger: pa.Table
     unread: pa.Table
@@ -126,14 +126,15 @@ class _Task:
         self._lacks_a_part = self._is_unusable_table = False
 
     def fetch(self, entry: Entry, earlier: Read | None, copy: AbstractContextManager[Path]) -> Read | None:
-        """None where the ledger stays as it is."""
+        """Read one object, and return its new row of the ledger, or None if the ledger stays as it is."""
         try:
             if entry.problem:
                 raise UnreadableObject(entry.problem)
             with copy as file:
                 return self._read(entry, earlier, file)
         except UnreadableObject as error:
-            if earlier and earlier.version == entry.version:  # Such as one archived since: nothing is missing.
+            # An object that was read and has since been archived, for example, leaves nothing missing.
+            if earlier and earlier.version == entry.version:
                 self._leave(entry, None, self.reading)
             else:
                 self._leave(entry, str(error), None)
@@ -150,7 +151,7 @@ class _Task:
                 source_object = SourceObject(entry.key, earlier.received_at, file)
             read = self._store(source_object, self._begin(entry, source_object))
         except (StorageError, OSError, MemoryError):
-            raise  # These pass, and the object must be tried again.
+            raise  # These errors are temporary, so the object must be tried again.
         except Exception as error:
             # One odd file must not stop every night. Another error's text could quote an author.
             bug = f"flakypipe failed on this file with {type(error).__name__}. Please report it as a bug."
@@ -176,7 +177,7 @@ class _Task:
         return earlier.version == entry.version or has_fingerprint(source_object, earlier.fingerprint, self.settings)
 
     def _is_worse(self, read: Read, earlier: Read, is_same: bool) -> bool:
-        """A corrected object may have fewer rows, and so may one under a better reader. Neither is a failure."""
+        """Say whether to keep the earlier read. A corrected object or a better reader may rightly give fewer rows."""
         is_setting_at_fault = is_same and earlier.reading not in self.with_these_settings
         is_cut_short = self._lacks_a_part and not is_same
         has_lost_rows = read.rows_kept < earlier.rows_kept and read.rows_rejected > 0

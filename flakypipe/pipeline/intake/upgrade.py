@@ -18,7 +18,10 @@ from flakypipe.warehouse.release import DataFile
 
 
 def fill_new_columns(context: Context) -> None:
-    """A report's rows show when its object came, wherever that dated them. Elsewhere any later time does as well."""
+    """Fill in `is_report` and `received_at` where they are missing.
+
+    A report's rows show when its object arrived, if the upload dated them. For other objects, any later time will do.
+    """
     draft = context.draft
     ledger = draft.read(LEDGER)
     if not ledger["received_at"].null_count:
@@ -37,7 +40,7 @@ def fill_new_columns(context: Context) -> None:
 
 
 def mask_again(context: Context) -> set[DataFile]:
-    """Masks the index. Returns the files of stored rows that hold text to mask, for compaction to rewrite."""
+    """Mask the index again, and return the files of stored rows that hold text to mask, for compaction to rewrite."""
     draft = context.draft
     if draft.release.masking == MASKING_VERSION:
         return set()

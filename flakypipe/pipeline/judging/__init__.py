@@ -1,1 +1,1 @@
-"""Cut the stored history into batches, give each to the judge, and store what it says."""
+"""Cut the stored history into batches, give each to the judge, and store its judgement."""

@@ -1,6 +1,6 @@
 """Cut a long history into batches of months, so that a night judges only what is new.
 
-A batch is judged with some commits on each side in view. Once those are in, nothing later can change its judgement.
+The judge also sees some commits on each side of a batch. Once those have arrived, later ones cannot change the result.
 """
 
 import hashlib
@@ -32,16 +32,16 @@ _RUNS_BEFORE, _RUNS_AFTER = 150, 60
 
 @dataclass(frozen=True)
 class Batch:
-    # The positions that it judges, and those that it sees.
+    # The batch judges the first range of positions, and sees the second.
     judged: range
     seen: range
-    # The positions of the commits outside the history, such as those of pull requests, in its months.
+    # These are the positions of its months' commits outside the history, such as those of pull requests.
     others: Sequence[int]
-    # This is a hash of all that its judgement follows from.
+    # The fingerprint is a hash of all that the judgement follows from.
     fingerprint: str
-    # Its files are listed under its first month.
+    # The batch's files are listed under its first month.
     month: str = ""
-    # The last records of dependencies that it sees.
+    # These are the last records of dependencies that the batch sees.
     records: Records | None = field(default=None, compare=False)
 
 
@@ -82,7 +82,7 @@ def _planned(
     given: str,
     records: Records,
 ) -> Iterator[Batch]:
-    """`changes` has a digest of each commit's paths, title and moves. `given` is all else that counts."""
+    """Yield the batches. `changes` hashes each commit's paths, title and moves; `given` covers the other inputs."""
     commits = to_frame(timeline.commits.append_column("revision", timeline.revisions)).astype({"position": "int64"})
     commits["changes"] = commits["commit"].map(changes).fillna(0).astype(int)
     history, side = commits[timeline.is_history], commits[~timeline.is_history & timeline.is_tested]

@@ -1,4 +1,4 @@
-"""A test that stops building is a breakage too, though rule 4 steps over it and `failures` has no row for it."""
+"""Blame commits for tests that stop building. Rule 4 steps over such breakages, so `failures` has no row for them."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -30,12 +30,12 @@ from flakypipe.tables.judged import BUILD_FAILURES, SUSPECTS
 from flakypipe.tables.store import PRESENCE
 from flakypipe.warehouse import Draft
 
-# Where most runs, and this many, lose some test's build for that run alone, a failure must last to be a break.
+# Where most runs, and at least this many, have a build failure of just one run, a break must last `_LASTING_RUNS`.
 _RUNS_THAT_SHOW_NOISE, _LASTING_RUNS = 20, 3
 
 
 def blame_builds(context: Context) -> None:
-    """Write `build_failures`, and add their suspects. One whose culprit has a breakage already joins that."""
+    """Write `build_failures`, and add their suspects. A failure whose culprit already has a breakage joins it."""
     draft = context.draft
     history, marks = Timeline.of(draft), judged_marks(draft)
     rows = _failures(context, history, marked_outages(marks))
@@ -71,7 +71,7 @@ def blame_builds(context: Context) -> None:
 
 
 def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.DataFrame:
-    """Return the test and the positions `passed`, `first`, `last` and `fixed` of each, in order."""
+    """Return each build failure's test and its positions `passed`, `first`, `last` and `fixed`, in order."""
     if Outcome.FAILED_TO_BUILD not in history.results_by_day()["outcome"].unique().to_pylist():
         return pd.DataFrame()
     inputs = {month: (digest, sorted(outages), len(context.shards)) for month, digest in month_digests(history).items()}
@@ -85,7 +85,7 @@ def _failures(context: Context, history: Timeline, outages: set[str]) -> pd.Data
     others["fixed"] = others["fixed"].mask(others["fixed"] < 0, len(history))
     around = others.groupby([*TEST, "first", "last", "runs"]).agg({"stepped": "max", "passed": "max", "fixed": "min"})
     joined = pa.Table.from_pandas(_joined(around.reset_index()), runs.schema)
-    # One that was failing already has its breakage.
+    # A test that was already failing has its breakage.
     follows_a_pass = (pc.field("passed") >= 0) & (pc.field("passed") == pc.field("stepped"))
     failures = pa.concat_tables([runs.filter(is_closed), joined]).filter(follows_a_pass)
     noisy_runs = failures.filter((pc.field("runs") == 1) & (pc.field("fixed") < len(history)))["first"].unique()
@@ -110,7 +110,7 @@ def _add_unbuilt_runs(shard: Draft, months: Sequence[str], outages: set[str]) ->
 
 
 def _joined(runs: pd.DataFrame) -> pd.DataFrame:
-    """Runs with no step between them are one."""
+    """Merge a test's runs that have no step between them."""
     between_steps = runs.groupby([*TEST, "stepped", "passed", "fixed"], as_index=False)
     return between_steps.agg({"first": "min", "last": "max", "runs": "sum"})
 
@@ -120,14 +120,14 @@ def _with_all_steps(runs: pd.DataFrame, shard: Draft) -> pd.DataFrame:
 
 
 def _with_steps(runs: pd.DataFrame, history: Timeline) -> pd.DataFrame:
-    """Add the last step, the last pass and the next step that are in view; -1 for none."""
+    """Add the positions of the last step, the last pass and the next step, or -1 where `history` has none."""
     stepped, passed, fixed = np.full((3, len(runs)), -1)
     if len(runs):
         tests = pa.table({name: pa.array(runs[name], pa.string()) for name in TEST})
         owners = _owners(history.snapshot.read(PRESENCE, ["test_id"]), tests["test_id"].unique())
         names, verdicts = steps_by_owner(history, owners)
         number = names.number(tests)
-        # Searches are several times faster in order.
+        # Searches are several times faster with sorted input.
         rows = np.argsort(number)[(number < 0).sum() :]
         asked = number[rows], runs["first"].to_numpy()[rows]
         stepped[rows], fixed[rows] = verdicts.steps.around(*asked)
@@ -136,7 +136,7 @@ def _with_steps(runs: pd.DataFrame, history: Timeline) -> pd.DataFrame:
 
 
 def _owners(tests: pa.Table, unbuilt_ids: pa.Array) -> pa.Table:
-    """A module that cannot be loaded is reported under its own name, so the steps of its tests count as its own."""
+    """Pair each unbuilt id with the tests at or under it, as a module that cannot load is reported by its own name."""
     ids = tests["test_id"].unique()
     levels = [pa.table({"test_id": ids, "owner": ids})]
     while len(nested := levels[-1].filter(pc.match_substring_regex(levels[-1]["owner"], "[:. ]"))):

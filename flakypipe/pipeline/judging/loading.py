@@ -1,4 +1,4 @@
-"""From the stored summaries of a batch to the judge's `History`."""
+"""Build the judge's `History` from the stored summaries of a batch."""
 
 from collections.abc import Collection
 
@@ -27,7 +27,7 @@ from flakypipe.warehouse import Snapshot
 
 
 def assemble(snapshot: Snapshot, batch: Batch) -> History:
-    """Its non-passing verdicts also have `last_result_at`."""
+    """Return the batch's history. Its non-passing verdicts also have the column `last_result_at`."""
     timeline, seen = Timeline.of(snapshot, with_others=True), batch.seen
     names, tests, verdicts = _tests(
         timeline.only([*seen, *batch.others]), moves_of(snapshot).filter(pc.field("last") < seen.stop)
@@ -75,7 +75,7 @@ def codebase_of(snapshot: Snapshot, batch: Batch, tests: pd.DataFrame) -> Codeba
 def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Verdicts]:
     names, verdicts = all_verdicts(timeline)
     own, side = verdicts.on(timeline.is_history), verdicts.on(~timeline.is_history)
-    # Whether a failing test passed on its other variants is worth knowing exactly.
+    # All variants of a failing or flaky test keep their verdicts, since it matters whether the others passed.
     has_trouble = np.bincount(names.id_number, own.having("flaky", "failed").count())[names.id_number] > 0
     tests = names.frame()
     tests = tests.assign(
@@ -96,7 +96,7 @@ def _overlapping(snapshot: Snapshot, seen: range) -> pa.Table:
 
 
 def _failures(rows: pa.Table, names: Names, non_passing: pd.DataFrame, seen: range) -> tuple[pd.DataFrame, Array]:
-    """The failures as far as the batch sees them, and each verdict's."""
+    """Return the failures as far as the batch sees them, and each verdict's row among them, or -1."""
     known = pd.DataFrame(
         {
             "test": names.number(rows),
@@ -122,7 +122,7 @@ def marked_outages(marks: list[Mark]) -> set[str]:
 
 
 def marked_culprits(marks: list[Mark], failures: pd.DataFrame, tests: pd.DataFrame, commits: "pd.Series[str]") -> Array:
-    """By failure: the position of the suspect that the latest mark of its test names, or -1."""
+    """Return, for each failure, the position of the suspect that its test's latest mark names, or -1."""
     culprit = np.full(len(failures), -1)
     named = [(mark, mark.commit) for mark in marks if mark.kind == Kind.CULPRIT and mark.commit]
     if not named:
@@ -146,10 +146,10 @@ _FACTS = ("failed_attempts", "failed_in_a_row", "failed_later_runs")
 
 
 def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.DataFrame:
-    """For each row with `attempts` and `run_ids`, the facts that `describe` gives, and `is_marked_outage`."""
+    """Return, for each row's `attempts` and `run_ids`, the facts that `describe` gives, and `is_marked_outage`."""
     runs = pc.binary_join(non_passing["run_ids"].cast(pa.list_(pa.large_string())), pa.scalar("\n", pa.large_string()))
     shapes = pd.DataFrame({"marks": non_passing["attempts"].to_numpy(), "runs": runs.to_numpy()})
-    # Tests of one CI run share its id, so there are far fewer shapes than verdicts.
+    # Tests of one CI run share its id, so there are far fewer distinct rows than verdicts.
     distinct, shape = distinct_rows(shapes)
     facts = [describe(marks, runs.split("\n")) for marks, runs in distinct.to_numpy()]
     is_marked = [
@@ -168,7 +168,7 @@ def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.Da
 
 
 def describe(marks: str, runs: list[str]) -> tuple[int, int, int, list[str]]:
-    """Failed attempts, the most in a row, runs that failed after the last pass, and runs that failed with no pass."""
+    """Count failed attempts, the most in a row, and failed runs after the last pass; list failed runs with no pass."""
     failed = in_a_row = most_in_a_row = 0
     passing: set[str] = set()
     failing: set[str] = set()
@@ -182,7 +182,7 @@ def describe(marks: str, runs: list[str]) -> tuple[int, int, int, list[str]]:
             later, in_a_row = set(), 0
         elif mark in _FAILS:
             failing.add(run)
-            # Nobody retries a pass, so without run ids each attempt after one is a run of its own.
+            # Nobody retries a pass, so without run ids each attempt after a pass is a run of its own.
             if passing and not (run and run in passing):
                 later.add(run or number)
     return failed, most_in_a_row, len(later), sorted(failing - passing)

@@ -23,13 +23,13 @@ from flakypipe.tables.published import EDGES
 
 _FAILED, _PASSED, _FLAKY = (MARKS[each] for each in (Outcome.FAILED, Outcome.PASSED, Outcome.FLAKY))
 _NO_STEP = re.compile(f"[^{_FAILED}{_PASSED}{_FLAKY}]")
-# With fewer of either kind, one failure moves a score by a tenth.
+# With fewer real failures or fewer flakes than this, one failure moves a score by a tenth.
 FEWEST_LABELS = 10
 _JUDGES = {"model": "by_model", "transition rule": "by_rule", "two in a row": "by_length"}
 
 
 def label_of(attempts: str) -> str | None:
-    """What the reruns say of a first attempt: `breakage`, `flake`, or nothing. None if it did not fail."""
+    """Return what reruns show a failed first attempt to be: `breakage`, `flake` or "". Return None for no failure."""
     steps = _NO_STEP.sub("", attempts).replace(_FLAKY, _FAILED + _PASSED)
     if not steps.startswith(_FAILED):
         return None
@@ -37,7 +37,7 @@ def label_of(attempts: str) -> str | None:
 
 
 def first_attempts(history: History) -> History:
-    """The history as it would be without reruns. Its non-passing verdicts have what those showed as `label`."""
+    """Return the history without its reruns. Each non-passing verdict has what its reruns showed as `label`."""
     kind, distinct = pd.factorize(history.non_passing["attempts"])
     non_passing = history.non_passing.assign(label=np.array([label_of(each) for each in distinct], object)[kind])
     non_passing = non_passing[non_passing["label"].notna()].reset_index(drop=True)
@@ -68,20 +68,20 @@ def first_attempts(history: History) -> History:
 
 
 def labelled(history: History) -> pd.DataFrame:
-    """The failures of which some verdict has a `label`. One is real if any of its labels is `breakage`."""
+    """Return the failures that have a verdict with a `label`. A failure is real if any label is `breakage`."""
     labels = history.non_passing[~history.non_passing["is_flaky"] & (history.non_passing["label"] != "")]
     is_real = (labels["label"] == "breakage").groupby(labels["failure"]).any()
     return history.failures.loc[is_real.index].assign(is_real=is_real)
 
 
 def judged(history: History, priors: Priors = PRIORS) -> pd.DataFrame:
-    """The model's judgement, by row of the failures."""
+    """Return the model's judgement of each failure, indexed by its row in `history.failures`."""
     episodes, _ = find_episodes(history)
     return judge(history, episodes, priors).episodes.set_axis(episodes.failure)[~episodes.is_flaky]
 
 
 def by_rule(history: History, rules: RuleSettings) -> Array:
-    """Say, by row of the failures, whether the transition rule calls it a breakage."""
+    """Say for each failure whether the transition rule calls it a breakage."""
     months = pa.array(history.commits["month"], pa.string())
     streaks = streaks_of(history.verdicts, pa.table(history.tests[list(TEST)]), months)
     commits = pa.table(history.commits).append_column("position", [np.arange(len(months))])
@@ -94,7 +94,7 @@ def by_rule(history: History, rules: RuleSettings) -> Array:
 
 
 def trial_of(history: History, positions: range, rules: RuleSettings) -> pa.Table:
-    """The rows of `judged_trials` for the failures that began at these positions."""
+    """Return the rows of `judged_trials` for the failures that began at these positions."""
     if not history.non_passing["attempts"].str.contains(f"..|{_FLAKY}").any():
         return JUDGED_TRIALS.schema.empty_table()
     history = first_attempts(history)
@@ -109,7 +109,7 @@ def trial_of(history: History, positions: range, rules: RuleSettings) -> pa.Tabl
 
 
 def scores(is_real: Array, is_called_real: Array, position: Array) -> dict[str, float]:
-    """Of "this failure is a real breakage". By commit, mass failures cannot sway the score."""
+    """Score the claim that a failure is a real breakage. Mass failures cannot dominate `f1_by_commit`."""
 
     def f1(real: Array, called: Array) -> float:
         return float(2 * (real & called).sum() / max(real.sum() + called.sum(), 1))

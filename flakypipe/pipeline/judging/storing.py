@@ -1,4 +1,4 @@
-"""The judgement of a batch as rows to store."""
+"""Judge a batch, and turn the judgement into rows to store."""
 
 import hashlib
 from typing import Any
@@ -21,7 +21,7 @@ from flakypipe.tables.flakes import JUDGED_SUSPECTS, JUDGED_VERDICTS
 def judge_verdicts(
     history: History, positions: range, priors: Priors = PRIORS
 ) -> tuple[pa.Table, pa.Table, RealFailures | None]:
-    """The rows of `judged_verdicts` and `judged_suspects` for these positions of an assembled history."""
+    """Return the rows of `judged_verdicts` and `judged_suspects` for these positions, and the real failures."""
     verdicts = history.non_passing[history.non_passing["position"].between(positions.start, positions.stop - 1)]
     if verdicts.empty:
         return JUDGED_VERDICTS.schema.empty_table(), JUDGED_SUSPECTS.schema.empty_table(), None
@@ -70,7 +70,7 @@ def judge_verdicts(
 def named_breakages(
     codebase: Codebase, batch_name: str, culprit: Array, suspects: pd.DataFrame
 ) -> tuple[Array, pa.Table]:
-    """The `breakage_id` for each culprit, None for -1, and those breakages' rows of `judged_suspects`."""
+    """Return each culprit's `breakage_id` (None for -1), and those breakages' rows of `judged_suspects`."""
     commit = codebase.commits["commit"].to_numpy()
     ids = np.full(len(commit) + 1, None)
     for each in np.unique(culprit[culprit >= 0]):
@@ -81,7 +81,7 @@ def named_breakages(
 
 
 def _cause_apart(verdicts: pd.DataFrame, of_failure: Array) -> Array:
-    """That of the failure which a FLAKY verdict adjoins. Without one, its later runs are all there is to go by."""
+    """Return the cause of each FLAKY verdict: that of the failure next to it, or else what its later runs show."""
     has_failed_on = verdicts["failed_later_runs"].to_numpy() >= FAILURES_OF_OUTSIDE_BREAK
     causes: dict[str, Any] = {
         "infrastructure": verdicts["is_marked_outage"] | ((verdicts["edge_of"] < 0) & (verdicts["symptom"] == MACHINE)),

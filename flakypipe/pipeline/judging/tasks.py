@@ -42,13 +42,13 @@ from flakypipe.warehouse.release import DataFile
 @dataclass(frozen=True)
 class ShardVerdicts:
     shard: Shard
-    # Its rows of `judged_verdicts`, with the culprits that it would name alone.
+    # The files hold the shard's rows of `judged_verdicts`, with the culprits that it would name alone.
     files: list[DataFile]
     real: RealFailures | None
 
 
 def judge_by_model(context: Context) -> dict[str, str]:
-    """Return the cache key of each batch, by its first month."""
+    """Judge the new and changed batches, and return every batch's cache key by its first month."""
     history, checkpoints = Timeline.of(context.draft), Checkpoints(context, "judge")
     batches = batches_of(context.draft, context.settings)
     tables = JUDGED_VERDICTS, JUDGED_SUSPECTS, JUDGED_TRIALS
@@ -63,7 +63,7 @@ def judge_by_model(context: Context) -> dict[str, str]:
 
 
 def _judge(draft: Draft, batch: Batch, rules: RuleSettings) -> ShardVerdicts | None:
-    """Only a shard of the tests has findings to hand on. Its verdicts wait in a file that the draft does not list."""
+    """Judge a shard's batch. With several shards, the verdicts wait outside the draft for `blame_together`."""
     history, partitions = assemble(draft, batch), (batch.month,)
     verdicts, suspects, real = judge_verdicts(history, batch.judged)
     draft.add(JUDGED_TRIALS, trial_of(history, batch.judged, rules), partitions)
@@ -105,7 +105,7 @@ def culprits_of(codebase: Codebase, real: pd.DataFrame, rates: list[BreakRates],
 
 
 def _with_blame(verdicts: pa.Table, blamed: pd.DataFrame) -> pa.Table:
-    """Those that open a breakage get its id and its culprit anew."""
+    """Replace the `breakage_id` and `culprit` of each verdict that opens a breakage."""
     opens = verdicts["breakage_id"].is_valid()
     keys = verdicts.filter(opens).select([*TEST, "position"]).to_pandas()
     found = keys.merge(

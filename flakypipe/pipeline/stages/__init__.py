@@ -1,4 +1,4 @@
-"""The six stages of a night. Each module declares its STAGE, with the tables that it reads and writes."""
+"""Define the six stages of a night. Each module declares its STAGE, with the tables that it reads and writes."""
 
 from collections.abc import Callable, Collection
 from copy import copy
@@ -11,7 +11,7 @@ from flakypipe.warehouse.snapshot import Scope
 
 @dataclass(frozen=True)
 class Stage:
-    """It may also read what it writes, and anything in the release before. Any other table is refused."""
+    """A stage may use only the tables that it declares. It may read what it writes, and all of the last release."""
 
     name: str
     work: Callable[[Context], None]
@@ -22,6 +22,6 @@ class Stage:
         scoped = copy(context)
         scoped.draft = copy(context.draft)
         scoped.draft.scope = Scope(self.name, {*self.reads, *self.writes}, set(self.writes))
-        for table in self.writes:  # It may have run before, and its tasks only ever add files.
+        for table in self.writes:  # The stage may have run before, and its tasks only ever add files.
             scoped.draft.release.tables.pop(table.name, None)
         self.work(scoped)

@@ -1,4 +1,4 @@
-"""Rules 7 to 9: judge each failure, blame commits, and attribute the blame. With the model, also judge each test."""
+"""Judge each failure, blame commits and attribute the blame (rules 7 to 9). The model also judges each test."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -56,7 +56,7 @@ def attribute(context: Context) -> None:
 
 
 def _restore_failures(context: Context, batches: dict[str, str]) -> set[str]:
-    """The failures that were fixed in a month follow from its rules' tables, and from the batches judged until then."""
+    """Keep the fixed failures of each month whose rules' tables and batches so far are unchanged; return the months."""
     inputs = {
         month: (key, [batch for first_month, batch in batches.items() if first_month <= month])
         for month, key in Checkpoints(context, "rules").keys.items()

@@ -1,4 +1,4 @@
-"""Rules 1 to 7: verdicts, steps, patterns, labels and failures."""
+"""Work out the verdicts, steps, patterns, labels and failures (rules 1 to 7)."""
 
 from functools import partial
 
@@ -59,7 +59,7 @@ def classify(context: Context) -> None:
 
     months, base = _restore_months(context), context.base.only([*CLOSED_TABLES, RULE_FAILURES])
     context.in_shards(partial(condense_shard, base=base, months=months))
-    # These need all shards, and not each other.
+    # These tasks need all shards, but not each other.
     context.run([(task, Shard()) for task in (method.cluster_patterns, method.count_outcomes, _find_removed_tests)])
     context.in_shards(partial(method.label_tests, base=base, months=months, rules=context.settings.only(RuleSettings)))
     _merge_past_months(context)
@@ -73,7 +73,7 @@ def _restore_months(context: Context) -> Months:
     unchanged = rules.restore((EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), inputs)
 
     def before(month: str) -> list[str]:
-        """Totals spare the reading of their months, so they hold only while those months keep their rows."""
+        """Return the earlier months' keys. Totals replace reading those months, so they hold only while the keys do."""
         return [key for earlier, key in rules.keys.items() if earlier < month]
 
     # Late results still reach the open months, so the totals up to each of them are kept.

@@ -100,7 +100,7 @@ def _record(draft: Draft, before: Snapshot, outputs: list[ReadOutput], settings:
     fresh = pa.concat_tables([LEDGER.schema.empty_table(), *(output.ledger for output in outputs)])
     not_replaced = earlier.filter(pc.invert(pc.is_in(earlier["key_digest"], fresh["key_digest"])))
     ledger = pa.concat_tables([not_replaced, fresh])
-    # Of equal objects, one whose authors are under the current key stands for the rest. Then the first to come does,
+    # Among equal objects, one whose authors are under the current key counts. Next, the first to arrive is preferred,
     # as a copy would date its results later. A copy that kept its time usually has the longer name.
     order = {
         "has_old_key": pc.not_equal(ledger["key_id"], key_id(settings)).fill_null(False),
@@ -112,7 +112,7 @@ def _record(draft: Draft, before: Snapshot, outputs: list[ReadOutput], settings:
     is_duplicate = pa.array(ledger["fingerprint"].to_pandas().duplicated())
     draft.put(LEDGER, ledger.drop_columns("is_duplicate").append_column("is_duplicate", is_duplicate))
 
-    # Rows of duplicates are kept too: one of them counts once the object that stood for it is replaced.
+    # Rows of duplicates are kept too, because a duplicate counts once the object that counted is replaced.
     is_current = pc.field("read_id").isin(ledger["read_id"].combine_chunks())
     batches = pa.concat_tables([before.read(BATCHES), *(output.batches for output in outputs)]).filter(is_current)
     commits = pa.concat_tables([before.read(READ_COMMITS), *(output.commits for output in outputs)])
@@ -125,7 +125,7 @@ def _record(draft: Draft, before: Snapshot, outputs: list[ReadOutput], settings:
 
 
 def _without_unwanted_authors(commits: pa.Table, settings: Settings) -> pa.Table:
-    """Erased authors go, and so do pseudonyms under another key. A run with no key leaves pseudonyms be."""
+    """Clear erased authors, and pseudonyms made with another key. A run with no key clears only erased authors."""
     is_unwanted = pc.is_in(commits["author"], pa.array(settings.erased_authors, pa.string()))
     if settings.anonymizer:
         is_unwanted = pc.or_(is_unwanted, pc.not_equal(commits["key_id"], key_id(settings)).fill_null(False))

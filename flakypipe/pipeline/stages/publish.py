@@ -1,4 +1,4 @@
-"""Swap the release in, bring the Delta logs in line with it, and clean up."""
+"""Make the draft the current release, update the Delta logs to match, and clean up."""
 
 import hashlib
 from datetime import timedelta
@@ -27,7 +27,7 @@ def publish(context: Context) -> None:
 
 
 def _receipt(snapshot: Snapshot) -> bytes:
-    """It spares a night with nothing new some hundred requests, for as long as no Delta log is touched."""
+    """The receipt saves a night with nothing new a few hundred requests, as long as no Delta log has changed."""
     entries = (entry for folder in ("tables", "private/tables") for entry in snapshot.store.entries(folder))
     logs = sorted((entry.key, entry.version) for entry in entries if "/_delta_log/" in entry.key)
     return f"{snapshot.release.release_id} {hashlib.sha256(repr(logs).encode()).hexdigest()}\n".encode()

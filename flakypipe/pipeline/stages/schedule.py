@@ -1,4 +1,4 @@
-"""Remember how each test has failed, rank the tests and index their dependencies. It needs no judge."""
+"""Remember how each test has failed, rank the tests and index their dependencies. This stage needs no judge."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -44,7 +44,7 @@ def write_graph(draft: Draft, records: Records) -> None:
 
 
 def _replay(draft: Draft, runs: int) -> pa.Table:
-    """Return the tests that are gone. `select` is not told of them, since one stale id can fail a whole run."""
+    """Store what is learned, and return the removed tests. `select` omits them, since a stale id can fail a run."""
     current = draft.read(RULE_TESTS, OF_CURRENT)
     is_gone = Names(draft.read(REMOVED_TESTS)).number(current) >= 0
     current, gone = current.filter(~is_gone), current.filter(is_gone)
@@ -54,7 +54,10 @@ def _replay(draft: Draft, runs: int) -> pa.Table:
 
 
 def _write_ranks(draft: Draft, shards: list[Shard], settings: Settings) -> int:
-    """For a change that is not yet known. Names are held a shard at a time; of all tests, only a few numbers."""
+    """Rank the tests for a change that is not yet known, and return how many were ranked.
+
+    To save memory, names are held for one shard at a time, and only a few numbers for all tests.
+    """
     day, chances = draft.release.as_of + timedelta(days=1), []
     for shard in shards:
         state = State.stored(draft.of_shard(shard))

@@ -1,1 +1,1 @@
-"""The status of tests and projects follows from the judge's verdicts."""
+"""Work out the status of tests and projects from the judge's verdicts."""

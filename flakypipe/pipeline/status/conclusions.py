@@ -1,6 +1,6 @@
-"""The tables that follow from the judge's verdicts and suspects.
+"""Write the tables that follow from the judge's verdicts and suspects.
 
-Each shard's task writes those about its own tests, and a small reduce writes those about all tests.
+Each shard's task writes the tables about its own tests, and a small reduce step writes the tables about all tests.
 """
 
 from collections import defaultdict
@@ -58,12 +58,12 @@ def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
         [*TEST, "position", "cause", "p_breakage", "breakage_id", "culprit", "is_from_outside", "reason", "hint"]
     )
     judged = judged.append_column("signature", pc.if_else(pc.equal(first["signature"], ""), None, first["signature"]))
-    # A left join, so that the audit sees a failure that the judge missed.
+    # The join is a left join, so that the audit sees a failure that the judge missed.
     return rule_failures.join(judged, [*TEST, "first_failed_position"], [*TEST, "position"], "left outer")
 
 
 def current_failures(snapshot: Snapshot, columns: Sequence[str]) -> pa.Table:
-    """Return those that last, or that began in the window. The files of earlier months hold neither."""
+    """Return the failures that are open or began in the window. The files of earlier months hold neither."""
     since, columns = snapshot.release.window_starts_at, [*columns, "first_failed_at", "fixed_commit"]
     files = snapshot.files(judged.FAILURES)
     earlier = {month for file in files for month in file.partitions if month != UNFIXED and month < f"{since:%Y-%m}"}
@@ -84,7 +84,7 @@ def flake_signatures(verdicts: pa.Table, since: datetime) -> pa.Table:
 
 
 def _templates(flakes: pa.Table) -> pa.Array:
-    """What varies is learned from a test on all its variants. A signature with several templates is its own."""
+    """Return each flake's template, learned from all variants of its test, or its signature if that has several."""
     rows = flakes.select(["test_id", "signature", "wording"]).to_pandas()
     said, row = distinct_rows(rows)
     wordings, texts = defaultdict[str, dict[str, int]](dict), said[["test_id", "wording"]].to_numpy().tolist()
@@ -97,7 +97,7 @@ def _templates(flakes: pa.Table) -> pa.Array:
 
 
 def messages_of_tests(verdicts: pa.Table, since: datetime) -> pa.Table:
-    """Rows of `message_groups`, one for each test."""
+    """Return rows shaped like `message_groups`, one for each test and message."""
     recent = verdicts.filter((pc.field("signature") != "") & (pc.field("last_result_at") >= since))
     flakes = pc.equal(recent["cause"], "flake").cast(pa.int64())
     recent = recent.append_column("flakes", flakes).append_column("cost", pc.multiply(recent["red_runs"], flakes))
@@ -107,18 +107,18 @@ def messages_of_tests(verdicts: pa.Table, since: datetime) -> pa.Table:
 
 
 def message_groups(rows: pa.Table) -> pa.Table:
-    """Of tests, or of groups of them."""
+    """Sum the rows by message. Each row may stand for one test or for a group of tests."""
     sums = {name: (name, "sum") for name in ("tests", "verdicts", "flakes", "red_runs")}
     return _aggregate(rows, ["signature", "hint"], **sums, example_test_id=("example_test_id", "min"))
 
 
 def bisection_tests(candidates: pd.DataFrame) -> pd.DataFrame:
-    """For each `breakage_id`, the steadiest and then the quickest test."""
+    """Return the least flaky test of each `breakage_id`. The quickest test wins a tie."""
     return candidates.sort_values(_PREFERENCE).drop_duplicates("breakage_id")
 
 
 def next_runs(bisection_tests: pd.DataFrame, suspects: pd.DataFrame, commits: pd.DataFrame) -> pd.DataFrame:
-    """One step of a bisection weighted by blame. The last suspect is known to fail, so it is never the one to try."""
+    """Return each breakage's next commit to bisect by blame. That is never the last suspect, which is known to fail."""
     splits = suspects.merge(bisection_tests, on="breakage_id").merge(commits[["commit", "position"]], on="commit")
     blame = splits.sort_values("position").groupby("breakage_id")["blame"]
     splits = splits.assign(p_fails=blame.cumsum().round(DECIMALS), suspects=blame.transform("size"))
@@ -134,7 +134,7 @@ def _aggregate(rows: pa.Table, by: list[str], **columns: tuple[str, str]) -> pa.
 
 @dataclass(frozen=True)
 class _Shared:
-    """What a shard hands on for the tables that are about all tests."""
+    """An instance holds one shard's contribution to the tables about all tests."""
 
     quarantine_candidates: Candidates
     messages: pa.Table
@@ -144,7 +144,7 @@ class _Shared:
 
 
 def conclude(context: Context, kept_months: Collection[str] = ()) -> pa.Table:
-    """Return all quarantine periods. `failures` has its files of the `kept_months` already."""
+    """Write the tables, and return all quarantine periods. `failures` already has its files of `kept_months`."""
     draft, rules = context.draft, context.settings.only(JudgingSettings)
     for table in (judged.TESTS, flakes.FLAKE_SIGNATURES, flakes.FLAKE_ONSETS):
         draft.set_files(table, [])

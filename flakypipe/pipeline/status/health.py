@@ -1,4 +1,4 @@
-"""Each test's status, flake rate and cost in the window."""
+"""Work out each test's status, flake rate and cost in the window."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def with_health(
     held: pd.DataFrame,
     gone: pd.DataFrame,
 ) -> pa.Table:
-    """`verdicts` are those of the window. The last four name a row of `tests` as `test`."""
+    """Add each test's health from the window's `verdicts`. In each data frame, `test` is a row number of `tests`."""
     flaked = verdicts[verdicts["cause"] == "flake"]
     flakes = np.bincount(flaked["test"], minlength=len(tests))
     trials = flakes + tallies.passes
@@ -66,14 +66,14 @@ def with_health(
 
 
 def _red_runs_of_ids(tests: pa.Table, flaked: pd.DataFrame) -> Array:
-    """Several variants may fail in one run. Where runs have no ids, a commit counts as one."""
+    """Count each test id's red runs, once even if several variants failed. Without run ids, a commit is one run."""
     of_test, red = distinct(tests["test_id"])[0], flaked[flaked["red_runs"] > 0]
     runs = red[["position"]].assign(id=of_test[red["test"]], run=red["red_run_ids"].astype(str).str.split("\n"))
     return np.bincount(runs.explode("run").drop_duplicates()["id"], minlength=len(tests))[of_test]
 
 
 def _status(it: Any) -> tuple[str, str]:
-    """The first status that applies, and why."""
+    """Return the first status that applies, and its reason."""
     if it.new_id:
         return "healthy", mask_text(f"It was moved or renamed, and its history goes on as {it.new_id}")
     if it.is_absent:

@@ -1,4 +1,4 @@
-"""When a test became flaky, and which commits may have made it so. Time is counted in the test's own runs."""
+"""Find when a test became flaky, and which commits may have made it so. Time is counted in the test's own runs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,15 +20,15 @@ from flakypipe.tables.inputs import CHANGES
 
 # These are Beta priors on the rate: if it never changed, before an onset, and after one.
 _STEADY, _BEFORE, _AFTER = (0.5, 5), (0.05, 10), (1, 5)
-# An onset must explain the flakes so many times better than a steady rate, and multiply the rate by the second.
+# An onset must explain the flakes better than a steady rate by these odds, and multiply the rate by `_LEAST_RISE`.
 _LEAST_LOG_ODDS, _LEAST_RISE, _FEWEST_FLAKES = np.log(20), 4, 3
-# These are odds against any other commit: for one that edits the test, and for one that changes only prose.
+# These are the odds, relative to other commits, of a commit that edits the test and of one that changes only prose.
 _IF_EDITED, _IF_PROSE = 20, 0.01
 _MOST_SUSPECTS = 20
 
 
 def flake_onsets(history: Timeline, tests: pa.Table, flakes: Flakes) -> pa.Table:
-    """`tests` are in order of name."""
+    """Return the rows of `flake_onsets`. `tests` must be sorted by name."""
     position, clean, clean_in_all = flakes.rows[["position", "clean", "clean_in_all"]].to_numpy().T
     row_of_test = Names(tests).number(flakes.names.table())
     found = [each for each in _onsets(flakes.rows) if row_of_test[each[0]] >= 0]
@@ -84,7 +84,7 @@ def _onsets(flakes: pd.DataFrame) -> Iterator[tuple[int, Array, int]]:
     def has_risen(tests: Array, steps: Array, early: Array) -> Array:
         return np.asarray((count[tests] - early) * steps >= _LEAST_RISE * early * (runs[tests] - steps))
 
-    # A rise is plainest at a flake, so most tests need no look at their other runs.
+    # A rise shows most clearly at a flake, so the other runs of most tests need not be checked.
     flake = np.stack([test, step, step - clean])
     flake = flake[:, (step > 0) & (step <= latest[test]) & has_risen(*flake)]
     for each in np.unique(flake[0, log_odds(*flake) >= _LEAST_LOG_ODDS]):

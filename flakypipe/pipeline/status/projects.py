@@ -1,4 +1,4 @@
-"""How each project stands at the newest commit."""
+"""Work out each project's status at the newest commit."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,9 +23,9 @@ from flakypipe.tables.judged import PROJECT_STATUS, TESTS
 from flakypipe.warehouse import Snapshot
 
 _EVERYTHING = {"all": ["*"]}
-# Jeffreys' prior: a project that has never broken still can. It is for all tests, however they are divided.
+# This is Jeffreys' prior: a project that has never broken still can. All tests share it, however they are divided.
 _UNSEEN_BREAKAGES = 0.5
-# A break is as likely as not to last so many times as long again as it has lasted.
+# A break has an even chance of going on for this multiple of the time that it has already lasted.
 _LASTS_AGAIN = 1
 _SURELY_REAL = 0.9
 _OF_FAILURES = ("first_failed_commit", "cause", "p_breakage", "breakage_id")
@@ -33,11 +33,11 @@ _OF_FAILURES = ("first_failed_commit", "cause", "p_breakage", "breakage_id")
 
 @dataclass(frozen=True)
 class _Share:
-    """What one shard adds to a project."""
+    """An instance holds what one shard adds to a project."""
 
     counts: dict[str, int]
     first_broken: str | None
-    # Open failures that may be flakes, and the recent breakages' failures with their test's `gap`.
+    # These hold the open failures that may be flakes, and the recent breakages' failures with their test's `gap`.
     failing: pa.Table
     breakages: pa.Table
 
@@ -126,13 +126,16 @@ def _verdict(row: dict[str, Any], first_broken: str | None, p_green: float | Non
 
 
 def _p_only_flakes(failing: pa.Table) -> float:
-    """Tests that began to fail on one commit count as one event."""
+    """Return the chance that no open failure is still a break. Failures that began on one commit count as one."""
     events = failing.group_by("first_failed_commit", use_threads=False).aggregate([("p_still_broken", "max")])
     return math.prod(sorted(1 - events["p_still_broken_max"].to_numpy()))
 
 
 def _p_no_hidden_break(breakages: pa.Table, usual_gap: float, commits: int) -> float:
-    """A breakage like one of the window's could have gone unseen only since the last run of any test it broke."""
+    """Return the chance of no hidden break.
+
+    A breakage like one of the window's could have gone unseen only since the last run of any test that it broke.
+    """
     unseen_for = breakages.group_by("breakage_id", use_threads=False).aggregate([("gap", "min")])["gap_min"]
     return math.exp(-(unseen_for.to_numpy().sum() + _UNSEEN_BREAKAGES * usual_gap) / (commits + 1))
 

@@ -1,4 +1,4 @@
-"""Quarantine, replayed from each test's whole history so that it does not depend on which nights ran.
+"""Replay quarantine from each test's whole history, so that it does not depend on which nights ran.
 
 Time is counted in clean passes. Flakes form a period until enough clean passes follow one of them. A test is held from
 the flake that completes the evidence in its latest period, so after a release only fresh flakes bring it back.
@@ -24,20 +24,20 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import LONG, TEST, TEXT, TIME
 
-# A failure that is still open may yet prove real: it is no evidence, and must not teach anyone to excuse its message.
+# An open failure may yet prove real, so it is no evidence, and its message must not be used to excuse other failures.
 IS_SETTLED_FLAKE = (pc.field("cause") == "flake") & ~pc.field("is_open")
 # A period begins at the position `entry`, under the id `reported_id`. It ends at the time of a mark, or at the position
-# where the test had passed as often as `demanded`; that is -1 until it has.
+# `end`, where the test had passed as often as `demanded`. Until then, `end` is -1.
 PERIODS = pa.schema(
     dict.fromkeys((*TEST, "reported_id"), TEXT) | dict.fromkeys(("entry", "demanded", "end"), LONG) | {"fixed_at": TIME}
 )
 
 
 class Flakes:
-    """A shard's settled flakes over all history, and the clean passes of their tests. A test is a number of `names`."""
+    """An instance holds all of a shard's settled flakes, and their tests' clean passes. `names` numbers the tests."""
 
     def __init__(self, history: Timeline, verdicts: pa.Table, moves: pa.Table) -> None:
-        """`verdicts` are judged ones under their ids of today, with the id that each ran under as `reported_id`."""
+        """`verdicts` are judged verdicts under their current ids, with the id that each ran under as `reported_id`."""
         settled = verdicts.filter(IS_SETTLED_FLAKE & pc.field("is_first"))
         self.names = Names(settled)
         self.passes = clean_passes(history, self.names, moves)
@@ -50,7 +50,7 @@ class Flakes:
 
 
 def quarantine_periods(flakes: pd.DataFrame, rules: JudgingSettings) -> pd.DataFrame:
-    """Each flake with its `period`, the passes then `demanded`, and the position of that period's `entry`, if any."""
+    """Return each flake with its `period`, the passes then `demanded`, and the period's `entry` position, if any."""
     test, clean = flakes["test"].to_numpy(), flakes["clean"].to_numpy()
     row, lookback = np.arange(len(flakes)), rules.quarantine_lookback_runs
     recent = row + 1 - np.searchsorted(pair(test, clean), pair(test, (clean - lookback + 1).clip(0)))
@@ -58,7 +58,7 @@ def quarantine_periods(flakes: pd.DataFrame, rules: JudgingSettings) -> pd.DataF
     by_own_rate = np.ceil(math.log(1 - rules.quarantine_confidence) / np.log1p(-recent / (runs + 1)))
     demanded = by_own_rate.astype(np.int64).clip(rules.quarantine_min_clean_runs)
 
-    # Too few flakes to enter must not be forgotten while they are still recent.
+    # Flakes that are too few for quarantine must not be forgotten while they are still recent.
     releases_at = clean + np.where(recent >= rules.quarantine_min_flakes, demanded, demanded.clip(lookback))
     starts_period = (np.diff(test, prepend=-1) != 0) | (clean >= np.roll(releases_at, 1))
     period = np.maximum.accumulate(row * starts_period)
@@ -69,7 +69,7 @@ def quarantine_periods(flakes: pd.DataFrame, rules: JudgingSettings) -> pd.DataF
 
 
 def held_on_evidence(periods: pd.DataFrame) -> pd.DataFrame:
-    """The tests whose flakes call for quarantine, before status, the manual lists and the cap have their say."""
+    """Return the tests whose flakes call for quarantine, before status, the manual lists and the cap apply."""
     latest = periods.drop_duplicates("test", keep="last").assign(since=lambda it: it["clean_in_all"] - it["clean"])
     held = latest[latest["entry"].notna() & (latest["since"] < latest["demanded"])]
     evidence = [
@@ -84,7 +84,10 @@ def held_on_evidence(periods: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_fixes(periods: pd.DataFrame, tests: pa.Table, marks: pa.Table) -> pd.DataFrame:
-    """Add each flake's test, and as `fixed_at` the first mark of a fix that followed. Only a later flake holds it."""
+    """Return the flakes from each entry on, with their test and the time of the next mark of a fix as `fixed_at`.
+
+    After a test is marked as fixed, only a later flake holds it in quarantine.
+    """
     rows = periods[periods["position"] >= periods["entry"]].join(tests.to_pandas(), on="test")
     rows, names = rows.assign(fixed_at=pd.Series(dtype="M8[us, UTC]")), rows.drop_duplicates("test")
     fixes = marks.filter(pc.field("kind") == Kind.FIXED.value).sort_by([("marked_at", "descending")])
@@ -107,9 +110,9 @@ def entries_and_releases(held: pd.DataFrame, passes: Verdicts) -> pa.Table:
 
 @dataclass(frozen=True)
 class Candidates:
-    """Of a shard: the tests that evidence or the manual list would put in quarantine, and how many each variant has."""
+    """An instance holds a shard's tests that evidence or the manual list would quarantine, and each variant's size."""
 
-    # test_id, variant, is_broken, is_forced, and what `held_on_evidence` gives, if it gave a row.
+    # The columns are test_id, variant, is_broken, is_forced, and those of `held_on_evidence`, which may be null.
     tests: pd.DataFrame
     sizes: Counter[str]
 
@@ -128,10 +131,10 @@ def quarantine_candidates(tests: pa.Table, held: pd.DataFrame, rules: JudgingSet
 def quarantine(
     shards: Sequence[Candidates], commits: pd.DataFrame, as_of: date, rules: JudgingSettings
 ) -> pd.DataFrame:
-    """Where the cap bites, those that entered first keep their places."""
+    """Return the tests in quarantine. Where the cap is reached, the tests that entered first keep their places."""
     tests = pd.concat(shard.tests for shard in shards).sort_values(["position", *TEST], ignore_index=True)
     sizes = tests["variant"].map(sum((shard.sizes for shard in shards), Counter())).to_numpy(float)
-    # The hair keeps 0.29 * 100 from rounding down to 28.
+    # The added 1e-9 keeps 0.29 * 100 from rounding down to 28.
     places = np.floor(sizes * rules.quarantine_max_share + 1e-9).clip(rules.quarantine_min_places)
     tests = tests[tests["is_forced"] | ((~tests["is_forced"]).groupby(tests["variant"]).cumsum() <= places)]
 

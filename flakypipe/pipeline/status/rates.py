@@ -1,4 +1,4 @@
-"""95% score intervals."""
+"""Compute 95% score intervals for rates."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ DECIMALS = 9
 
 
 def wilson_interval(hits: Array, trials: Array) -> tuple[Array, Array]:
-    """From 0 to 1 where there are no trials."""
+    """Return the low and high bounds of each rate. With no trials, they are 0 and 1."""
     centre, margin = hits + Z_95**2 / 2, Z_95 * np.sqrt(hits * (trials - hits) / np.maximum(trials, 1) + Z_95**2 / 4)
     low, high = (centre - margin) / (trials + Z_95**2), (centre + margin) / (trials + Z_95**2)
     return np.where(hits > 0, low, 0.0), np.where(hits < trials, high, 1.0)
