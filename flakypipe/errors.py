@@ -1,8 +1,8 @@
-"""Errors that a user can act on. The command line prints them as one message, with no traceback."""
+"""Define the errors that a user can act on. The command line prints each as one message, with no traceback."""
 
 
 class FlakypipeError(Exception):
-    """The base of every expected error."""
+    """Every expected error derives from this class."""
 
 
 class ConfigError(FlakypipeError):
@@ -18,7 +18,7 @@ class UnreadableObject(StorageError):
 
 
 class WriteConflict(StorageError):
-    """Another writer got there first."""
+    """A conditional write failed because another writer changed the object first."""
 
 
 class InputError(FlakypipeError):

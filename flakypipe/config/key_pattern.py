@@ -1,4 +1,4 @@
-"""Patterns such as `{branch}/{commit}/{run_id}/**`, which say where a report's key holds its run metadata."""
+"""Read a report's run metadata from its key, by a pattern such as `{branch}/{commit}/{run_id}/**`."""
 
 import re
 from functools import lru_cache
@@ -10,7 +10,7 @@ FIELDS = ("branch", "commit", "run_id", "job", "attempt", "variant", "shard", "t
 USUAL_MAIN_BRANCHES = ("main", "master", "trunk", "develop")
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*\*|\*)")
-# A branch can hold slashes, so the commit is found by its looks, the most telling first.
+# A branch can hold slashes, so the commit is found by its shape. The most specific shape is tried first.
 _COMMIT_SHAPES = (
     "[0-9a-fA-F]{40}(?:[0-9a-fA-F]{24})?",
     "(?=[0-9]*[a-fA-F])[0-9a-fA-F]{7,64}",
@@ -19,7 +19,7 @@ _COMMIT_SHAPES = (
 )
 # Git allows no branch `main/x` beside `main`.
 _WHOLE_BRANCHES = ("main", "master")
-# Folders of pull requests, as Prow (pr-logs/pull/ORG_REPO/5/, pr-logs/pull/batch/) and others name them.
+# This pattern matches pull request folders of Prow (pr-logs/pull/ORG_REPO/5/, pr-logs/pull/batch/) and other systems.
 _PULL_REQUEST = re.compile(
     r"(?:^|/)(?:pr-logs/(?:pull/(?:[^/]+/)??(\d+|batch)/)?|(?:pr|pulls?|(?:pull|merge)[-_]requests?)[-_/](\d{1,6})/)",
     re.IGNORECASE,

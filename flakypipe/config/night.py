@@ -1,4 +1,4 @@
-"""Settings of the night: the run itself, the rules, the judge and quarantine."""
+"""Declare the settings of the night: the run itself, the rules, the judge and quarantine."""
 
 from typing import Annotated, Literal
 

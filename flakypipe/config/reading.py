@@ -1,4 +1,4 @@
-"""Settings for reading a source and interpreting what was read."""
+"""Declare the settings for reading a source and interpreting what was read."""
 
 import re
 from typing import Any, Literal
@@ -30,7 +30,7 @@ class ReadingSettings(BaseModel):
 
     @property
     def reading_choices(self) -> dict[str, Any]:
-        """The settings that change what is read from an object. When one changes, objects are read again."""
+        """Return the settings that affect how an object is read. When one changes, objects are read again."""
         return self.model_dump(mode="json", include={"key_pattern", "date_order", "outcome_words"})
 
     @field_validator("key_pattern")

@@ -1,4 +1,4 @@
-"""All settings as one flat, validated object."""
+"""Load all settings into one flat, validated object."""
 
 import difflib
 import json
@@ -27,7 +27,7 @@ from flakypipe.errors import ConfigError
 Group = TypeVar("Group", bound=BaseModel)
 
 DEFAULT_FILE = Path("flakypipe.toml")
-# The parts of a line before its first quote and after its last, where a web page's no-break spaces are no one's text.
+# No-break spaces pasted from a web page are safe to replace before a line's first quote and after its last.
 _OUTSIDE_QUOTES = re.compile(r"""^[^"']+|(?<=["'])[^"']+$""")
 _NO_EFFECT_ON_TABLES = {
     "source",
@@ -68,12 +68,12 @@ class Settings(
         return Settings.model_construct(**{name: value for name, value in self if name not in _NO_EFFECT_ON_TABLES})
 
     def only(self, group: type[Group]) -> Group:
-        """For an executor, to which no secret should travel."""
+        """Return one group of the settings, so that no secret is sent to an executor."""
         return group(**self.model_dump(include=set(group.model_fields)))
 
 
 def load_settings(file: Path | None = None, **flags: object) -> Settings:
-    """A flag that is None was not given."""
+    """Load the settings from flags, then variables, then the file. A flag that is None counts as not given."""
     given = {name: value for name, value in flags.items() if value is not None}
     from_file = _read_file(file or DEFAULT_FILE) if file or DEFAULT_FILE.exists() else {}
     try:
@@ -90,7 +90,7 @@ def load_settings(file: Path | None = None, **flags: object) -> Settings:
 
 
 def _check_text(name: str, value: object) -> None:
-    """Python hands on the bytes of a flag or variable that are not UTF-8 as surrogates, which nothing can store."""
+    """Refuse NULs and surrogates. Python turns a flag's or variable's non-UTF-8 bytes into unstorable surrogates."""
     if re.search(r"[\ud800-\udfff]|(?<!\\)\\u0000", json.dumps(value, ensure_ascii=False, default=str)):
         raise ConfigError(f"Setting {name}: it holds a NUL, or bytes that are not UTF-8.")
 
@@ -115,7 +115,7 @@ def _read_file(file: Path) -> dict[str, Any]:
 
 
 def _as_keyword(name: str, value: Any) -> Any:
-    """A choice among fixed words may be typed in any case."""
+    """Lower-case the value of a setting that is a choice among fixed words, so that it may be typed in any case."""
     field = Settings.model_fields.get(name)
     is_choice = field is not None and get_origin(field.annotation) is Literal
     return value.strip().lower() if is_choice and isinstance(value, str) else value

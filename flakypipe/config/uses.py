@@ -1,4 +1,4 @@
-"""Settings of what uses the tables: triage, selection, the data set and the report."""
+"""Declare the settings of triage, reruns, selection, the data set, the report and notifications."""
 
 import json
 import re
@@ -167,14 +167,14 @@ class ReportingSettings(BaseModel):
         return _filled(self.run_url, run_id=run_id, commit=commit)
 
     def pull_request_link(self, number: int | None) -> str | None:
-        """GitHub's and GitLab's addresses follow from that of a commit."""
+        """Return a pull request's address. By default, derive it from `commit_url` in GitHub's or GitLab's form."""
         forge = re.fullmatch(r"(.*?)(/-)?/commit/\{commit\}", self.commit_url or "")
         usual = forge and f"{forge[1]}/{'-/merge_requests' if forge[2] else 'pull'}/{{number}}"
         return _filled(self.pull_request_url or usual, number=str(number or ""))
 
 
 def _filled(template: str | None, **fields: str) -> str | None:
-    """None if there is no template, or a field that it needs is empty."""
+    """Return the filled template, or None if there is no template or a field that it needs is empty."""
     for name, value in fields.items():
         if template is None or (f"{{{name}}}" in template and not value):
             return None
@@ -182,7 +182,7 @@ def _filled(template: str | None, **fields: str) -> str | None:
     return template
 
 
-# They hold the services' tokens.
+# Apprise URLs are secret, because they hold the services' tokens.
 _AppriseUrls = Annotated[list[SecretStr], BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls)]
 
 

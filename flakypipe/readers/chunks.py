@@ -1,4 +1,4 @@
-"""What reading one object yields, chunk by chunk, so that a large table never sits in memory whole."""
+"""Define the chunks that reading an object yields, so that a large table is never in memory whole."""
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class SourceObject:
 
 @dataclass(frozen=True)
 class Rows:
-    """Valid rows in the schema of one of the input tables; a test's attempts come in the order they ran."""
+    """This chunk holds valid rows of one input table. A test's attempts come in the order that they ran."""
 
     table: Table
     rows: pa.Table
@@ -38,7 +38,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Rejection:
-    """A row that was not read or, with no `row`, a part of the object, such as the end of a truncated report."""
+    """A rejection names an unread row or, with no `row`, a part of the object, such as a truncated report's end."""
 
     reason: str
     row: int | None = None
@@ -47,7 +47,7 @@ class Rejection:
 
 @dataclass(frozen=True)
 class Provenance:
-    """What an upload says of itself."""
+    """This chunk holds an upload's time and the identity of its repository."""
 
     uploaded_at: datetime | None
     lineage: Lineage | None
@@ -55,11 +55,11 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Tally:
-    """The last chunk of every object."""
+    """A tally is the last chunk of every object."""
 
-    # Equal for objects with the same content and run metadata, gzipped or not: the later ones are duplicates.
+    # Objects with the same content and run metadata, gzipped or not, share a fingerprint. Later ones are duplicates.
     fingerprint: str
-    # Counted as they are parsed, apart from what is kept and lost, so that the audit can reconcile the three.
+    # Rows are counted during parsing, separately from kept and lost rows, so that the audit can reconcile the three.
     rows_read: int
 
 
@@ -70,7 +70,7 @@ _BATCH_CASES = 100_000
 
 
 def report_chunks(reports: Iterable[Report], run: RunMetadata) -> Generator[Rows | Rejection, None, int]:
-    """Returns the number of rows read. What is lost of a damaged report cannot be counted, and stands as one row."""
+    """Yield the chunks and return the number of rows read. A damaged report's unknown loss counts as one row."""
     # Whether a case is a retry depends on the other reports, so all are read before any row is made.
     listed = list(reports)
     problems = [f"{report.name}: {report.problem}" for report in listed if report.problem]

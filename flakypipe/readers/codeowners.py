@@ -1,4 +1,4 @@
-"""Who owns a test's file, by a CODEOWNERS file of GitHub or GitLab."""
+"""Find who owns a test's file, from a CODEOWNERS file of GitHub or GitLab."""
 
 import re
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class CodeOwnersFile:
             raise ConfigError(f"There is no CODEOWNERS file at {uri}.")
         lines = [line for line in map(str.strip, decode(data or b"\n").splitlines()) if line and line[0] != "#"]
         self.lines = lines
-        # The folders that its rules spell out, as far as the first wildcard.
+        # `folders` holds the folder that each rule names before its first wildcard.
         self.folders = {re.split(r"[*?\[\s]", line)[0].rpartition("/")[0].strip("/") for line in lines}
         self._sections, self._github = [], CodeOwners("")
         try:
@@ -36,7 +36,7 @@ class CodeOwnersFile:
             raise ConfigError(f"{uri} has a pattern that cannot be read: {error}.") from None
 
     def of(self, file: str) -> list[str]:
-        """An address would name an author, so only handles are shown."""
+        """Return the file's owners. An email address would name an author, so only handles are left unmasked."""
         path = file.replace("\\", "/").removeprefix("./")
         owners = [name for _, name in self._github.of(path)]
         owners += (name for section in self._sections for name in section.owners_of(path))
@@ -45,7 +45,7 @@ class CodeOwnersFile:
 
 @dataclass
 class _Section:
-    """One of GitLab's. The last rule that matches decides, but an exclusion holds wherever it stands."""
+    """A section holds GitLab rules. The last matching rule decides, but an exclusion applies wherever it is."""
 
     rules: list[tuple[str, list[str]]] = field(default_factory=list)
     exclusions: list[str] = field(default_factory=list)
@@ -60,7 +60,7 @@ class _Section:
 
 
 def _is_gitlabs(folder: str, lines: list[str]) -> bool:
-    """By where it lies, or else by syntax that GitHub lacks."""
+    """Say whether the file is in GitLab's format, by its folder or else by syntax that GitHub lacks."""
     if (home := folder.rpartition("/")[2]) in (".gitlab", ".github"):
         return home == ".gitlab"
     return any(_SECTION.fullmatch(line) or line.startswith("!") or "@@" in line for line in lines)
@@ -83,7 +83,7 @@ def _sections(lines: list[str]) -> list[_Section]:
 
 
 def _as_glob(pattern: str) -> str:
-    """On GitLab only a leading slash anchors a pattern, and only a trailing one takes in a folder's files."""
+    """Convert a GitLab pattern. Only a leading slash anchors it, and only a trailing one includes a folder's files."""
     whole = pattern + "**/*" * pattern.endswith("/")
     whole = re.sub(r"\*\*$", "*", whole)  # Two stars cross folders only before a slash.
     return whole[1:] if whole.startswith("/") else f"**/{whole}"

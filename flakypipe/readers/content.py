@@ -1,4 +1,4 @@
-"""An object's bytes, the same whether or not it is gzipped."""
+"""Read an object's bytes in the same way whether or not it is gzipped."""
 
 import gzip
 import hashlib
@@ -13,7 +13,7 @@ from typing import BinaryIO, cast
 from flakypipe.errors import InputError
 
 HEAD_BYTES = 64 << 10
-# Tables are streamed, so their size has no limit. What is refused is growth that no real file shows.
+# Tables are streamed, so their size has no limit. Only a compression ratio that no real file has is refused.
 FREE_EXPANSION_BYTES = 256 << 20
 MAX_EXPANSION = 500
 

@@ -1,4 +1,4 @@
-"""Dependencies from what other tools write: `go list -json`, and LCOV with a name for each test."""
+"""Read dependencies from the output of `go list -json`, and from LCOV with a name for each test."""
 
 import json
 import re
@@ -25,7 +25,7 @@ def is_dependency_table(file: Path) -> bool:
 
 
 def read_dependencies(text: str, in_repository: Callable[[Path], str]) -> set[tuple[str, str]]:
-    """Pairs of a test or group and a path. `in_repository` gives a file's path there, or nothing."""
+    """Return pairs of a test or group and a path. `in_repository` gives a file's repository path, or "" if outside."""
     if text.lstrip().startswith("{"):
         pairs = _of_go(text)
     else:
@@ -57,7 +57,7 @@ def _of_lcov(lines: list[str]) -> Iterator[tuple[str, Path]]:
 
 
 def _of_go(text: str) -> Iterator[tuple[str, Path]]:
-    """A package's tests are one program, called PACKAGE.test, which depends on all that they use."""
+    """Yield each package with each file that its tests use, from the dependencies of the program PACKAGE.test."""
     packages = {package.get("ImportPath", ""): package for package in _json_objects(text)}
     programs = {name: each for name, each in packages.items() if name.endswith(".test") and each.get("Name") == "main"}
     if not programs or any(name not in packages for each in programs.values() for name in each.get("Deps", ())):

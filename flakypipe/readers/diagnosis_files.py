@@ -1,4 +1,4 @@
-"""The stored form of diagnoses: one small JSON object among the uploads. Fields may be added, never changed."""
+"""Store diagnoses as one small JSON object among the uploads. Fields may be added, but never changed."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The stored form of a mark: one small JSON object under the source's marks/. Fields may be added, never changed."""
+"""Store a mark as one small JSON object under the source's marks/. Fields may be added, but never changed."""
 
 import json
 import re
@@ -55,7 +55,7 @@ def as_stored(mark: Mark) -> bytes:
 
 
 def read_mark(content: Content) -> Mark:
-    """With its text masked as that of results is, so that a run's id meets the stored one."""
+    """Return the mark with its text masked as in results, so that its run id matches the stored run id."""
     try:
         with content.open() as file:
             fields = json.loads(file.read(_MOST_BYTES))

@@ -25,17 +25,17 @@ from flakypipe.readers.uploads.chunks import upload_chunks
 from flakypipe.readers.uploads.envelope import is_upload
 from flakypipe.tables.inputs import DIAGNOSES, MARKS
 
-# Raise it when the same object would be read differently: objects still in the source are then read again.
+# Raise the version when the same object would be read differently. Objects still in the source are then read again.
 READER_VERSION: int = 4
 
-# What file managers, office programs, git and Hadoop leave beside data.
+# File managers, office programs, git and Hadoop leave files with these names beside data.
 _LITTER_NAMES = {".ds_store", "thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "_metadata", "_common_metadata"}
 _LITTER_STARTS = ("._", "~$", ".~lock.", "_success", "_started_", "_committed_")
 _WORKBOOK_MARKS = (b"xl/workbook.xml", b"xl/worksheets/", b"xl/_rels/", b"opendocument.spreadsheet")
 
 
 def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Chunk]:
-    """Raises InputError if the object as a whole cannot be read; what was yielded before is then void."""
+    """Yield the object's chunks. Raise InputError if it is unreadable as a whole, which voids the earlier chunks."""
     content = source_object.content
     if _is_litter(source_object.key) or (content.is_whole and not content.size):
         yield Tally(_fingerprint("nothing", source_object.key), 0)
@@ -64,7 +64,7 @@ def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Chu
 
 
 def has_fingerprint(source_object: SourceObject, fingerprint: str, settings: Settings) -> bool:
-    """Whether a table or a report under a key pattern would get it, without reading its rows."""
+    """Say whether a table, or a report under a key pattern, has this fingerprint, without parsing its rows."""
     with suppress(InputError):
         if fingerprint == _report_fingerprint(source_object, _run_from_key(source_object, settings.key_pattern)):
             return True
@@ -73,12 +73,12 @@ def has_fingerprint(source_object: SourceObject, fingerprint: str, settings: Set
 
 def _report_fingerprint(source_object: SourceObject, run: RunMetadata) -> str:
     stated = asdict(run) | {"time": run.time.isoformat() if run.is_time_given else None}
-    del stated["committed_at"]  # No key tells it, and stored fingerprints lack it.
+    del stated["committed_at"]  # No key holds this time, and stored fingerprints lack it.
     return _fingerprint(source_object.content.digest, stated)
 
 
 def _as_own_job(run: RunMetadata, key: str) -> RunMetadata:
-    """Another file of one run may be another configuration, so its pass answers no failure unless it is a retry."""
+    """Give a report and its retries their own job. Another file of the run may come from another configuration."""
     work = work_of(key.replace(f"/{run.attempt}/", "/"))
     return replace(run, job=f"{run.job}#{_fingerprint(work)[:8]}") if run.run_id else run
 

@@ -1,4 +1,4 @@
-"""One interface to a folder or an S3 prefix."""
+"""Open a folder or an S3 prefix through one interface."""
 
 from flakypipe.errors import StorageError
 from flakypipe.storage.folder import FolderStore

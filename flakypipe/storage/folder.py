@@ -1,4 +1,4 @@
-"""A store on a file system."""
+"""Store objects in a folder of a file system."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from flakypipe.errors import StorageError, UnreadableObject, WriteConflict
 from flakypipe.storage.store import Entry, Store
 from flakypipe.storage.walking import NOT_A_FILE, cause_of, walk
 
-# This ends the name of a file while it is written, and after its writer was killed.
+# A file's name has this suffix while it is being written, and keeps it if the writer is killed.
 UNFINISHED = ".flakypipe-unfinished"
 
 
@@ -37,7 +37,7 @@ class FolderStore(Store):
                 yield from walk(self.root, folder, follow_links)
 
     def uri_of(self, key: str) -> str:
-        """Links are resolved, so that one from the source into the warehouse is recognised."""
+        """Return the path with links resolved, so that a link from the source into the warehouse is recognised."""
         return os.path.realpath(self.root / key)
 
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:
@@ -88,7 +88,7 @@ class FolderStore(Store):
         with self._explained():
             (self.root / key).unlink(missing_ok=True)
         if "/" in key:
-            with suppress(OSError):  # It still holds other files.
+            with suppress(OSError):  # The folder may still hold other files.
                 (self.root / key).parent.rmdir()
 
     def _is_linked(self, folder: Path) -> bool:

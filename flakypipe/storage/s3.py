@@ -1,4 +1,4 @@
-"""A store on S3 or a compatible server. Credentials, region and endpoint come from boto3's usual places."""
+"""Store objects on S3 or a compatible server. Credentials, region and endpoint come from boto3's usual places."""
 
 import logging
 import mimetypes
@@ -41,16 +41,16 @@ R = TypeVar("R")
 
 # Google Cloud Storage and other compatible servers refuse the checksums that boto3 adds by default.
 _NO_EXTRA_CHECKSUMS = Config(request_checksum_calculation="when_required", response_checksum_validation="when_required")
-# Objects fetched ahead wait in memory, so a task holds at most about the product of these two.
+# Prefetched objects wait in memory, so a task holds at most about _IN_FLIGHT * _SMALL_BYTES bytes.
 _IN_FLIGHT, _SMALL_BYTES = 16, 8 * 2**20
 _TAIL_BYTES, _TAILS_KEPT, _GAP_BYTES, _TRIES = 2**20, 128, 2**17, 3
 _CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=2 * _IN_FLIGHT)
-# Sessions share these, since parsing them is most of the time that a new client takes.
+# Sessions share the service descriptions, since parsing them takes most of the time to create a client.
 _SERVICE_DESCRIPTIONS = create_loader()
 _REFUSALS = {"403", "AccessDenied", "ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CONFLICTS = {"PreconditionFailed", "NoSuchKey"}
-# S3 answers 409 when two writes overlap. It says nothing of who won, or whether anyone did.
+# S3 answers 409 when two writes overlap. That does not say whether either succeeded, so the write is retried.
 _PAUSES_AFTER_409_S = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 _OBJECT_FAULTS = {
     "InvalidObjectState": "It is archived, as in Glacier. Restore it to have it read.",
@@ -65,12 +65,12 @@ _OBJECT_FAULTS = {
 
 @cache
 def _executor_client(**connection: Any) -> "S3Client":
-    """Each task gets a new copy of the store, and making a client takes longer than many a task."""
+    """Return a cached client. Each task gets a new copy of the store, and a new client costs more than many tasks."""
     return _new_client(_new_session(), **connection)
 
 
 def _new_session() -> boto3.Session:
-    """Each looks up the credentials and the endpoint anew."""
+    """Return a session that looks up the credentials and the endpoint again."""
     session = botocore.session.get_session()
     session.register_component("data_loader", _SERVICE_DESCRIPTIONS)
     return boto3.Session(botocore_session=session)
@@ -88,7 +88,7 @@ def _is_amazon(client: "S3Client") -> bool:
 
 
 def _ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, Future[R]]]:
-    """Yield each item with its result, in order, while the work on the next ones goes on."""
+    """Yield each item with its future, in order, while threads work on the next items."""
     begun = deque[tuple[T, Future[R]]]()
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
         for item in items:
@@ -99,7 +99,7 @@ def _ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, Futu
 
 
 def _requests_for(ranges: Iterable[range], before: int) -> list[str]:
-    """A small gap takes less time to read than a request does."""
+    """Return HTTP ranges up to `before`. Close ranges are merged, since a small gap costs less than a request."""
     joined: list[list[int]] = []
     for start, stop in sorted((each.start, min(each.stop, before)) for each in ranges if each.start < before):
         if joined and start - joined[-1][1] <= _GAP_BYTES and stop - joined[-1][0] <= _SMALL_BYTES:
@@ -135,7 +135,7 @@ class S3Store(Store):
 
     @cached_property
     def region(self) -> str:
-        """Ask the bucket. boto3 follows a redirect from a missing or wrong region; the Delta library does not."""
+        """Ask the bucket for its region. Unlike boto3, the Delta library follows no redirect to the right region."""
         with self._explained():
             try:
                 headers = self.client.head_bucket(Bucket=self.bucket)["ResponseMetadata"]["HTTPHeaders"]
@@ -204,17 +204,17 @@ class S3Store(Store):
 
     def expecting(self, keys: Iterable[str]) -> Iterator[str]:
         for key, tail in _ahead(self._tail, keys):
-            tail.exception()  # Whoever reads it meets the error again, and explains it.
+            tail.exception()  # This only waits. The object's reader gets any error again, and explains it.
             yield key
 
     @cached_property
     def _tail(self) -> Callable[[str], tuple[int, bytes]]:
-        """A night reads its small tables many times, and they fit in here whole."""
+        """Return a cached reader of each object's last bytes. A night rereads its small tables, which fit whole."""
         self.client  # noqa: B018 (made before threads could race to)
         return lru_cache(_TAILS_KEPT)(partial(self._range, wanted=f"-{_TAIL_BYTES}"))
 
     def _range(self, key: str, wanted: str) -> tuple[int, bytes]:
-        """Return the content's offset and the content. boto3 retries a request, but not an answer that breaks off."""
+        """Return the content's offset and the content. Retry a truncated response, since boto3 does not."""
         for tries_left in reversed(range(_TRIES)):
             try:
                 response = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key, Range=f"bytes={wanted}")
@@ -271,10 +271,10 @@ class S3Store(Store):
                     raise conflict from None
 
     def _has_visibly_changed(self, key: str, expected: str | None) -> bool:
-        """Some compatible servers ignore a write's condition. Looking first leaves only a moment's race."""
+        """Say whether the ETag has changed. Some servers ignore a write's condition, so this check narrows the race."""
         if expected and "storage.googleapis.com" in self.client.meta.endpoint_url:
             log.warning("Google Cloud Storage ignores S3's conditional writes. Never let two runs overlap on it.")
-        with suppress(ClientError):  # It is absent, or these credentials can only put.
+        with suppress(ClientError):  # The object is absent, or these credentials can only put.
             return self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["ETag"] != expected
         return False
 
@@ -298,7 +298,7 @@ class S3Store(Store):
         try:
             return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read() == data
         except ClientError as error:
-            if error.response["Error"]["Code"] not in _OBJECT_FAULTS:  # Credentials that can only put get these too.
+            if error.response["Error"]["Code"] not in _OBJECT_FAULTS:  # Write-only credentials get these errors too.
                 raise
             return False
 

@@ -1,4 +1,4 @@
-"""What flakypipe asks of storage. Keys are relative and separated by slashes; trouble raises StorageError."""
+"""Define the storage interface. Keys are relative and separated by slashes, and failures raise StorageError."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -15,22 +15,22 @@ class Entry:
     key: str
     size: int
     modified_at: datetime
-    # Changes whenever the content does.
+    # The version changes whenever the content does.
     version: str
-    # Why it cannot be read, in a sentence; empty if the listing shows no cause.
+    # The problem is a sentence on why the object cannot be read. It is empty if the listing shows no cause.
     problem: str = ""
 
 
 @dataclass(frozen=True)
 class PartialCopy:
-    """A file of an object's size. Its end can be read at once, and other bytes once they are fetched."""
+    """A partial copy is a file of an object's size. Its end can be read at once, and other bytes after `fetch`."""
 
     path: Path
     fetch: Callable[[Iterable[range]], None] = lambda _ranges: None
 
 
 class Store(ABC):
-    """Stores can be pickled, so that Spark can send them to executors."""
+    """A store holds objects by key. It can be pickled, so that Spark can send it to executors."""
 
     uri: str
 
@@ -48,33 +48,33 @@ class Store(ABC):
 
     @abstractmethod
     def local_copy(self, key: str) -> AbstractContextManager[Path]:
-        """Give a file to read while the context lasts. Raise UnreadableObject if this object is at fault."""
+        """Provide a file to read while the context is open. Raise UnreadableObject if this object is at fault."""
 
     def local_copies(self, entries: Iterable[Entry]) -> Iterator[AbstractContextManager[Path]]:
-        """Yield a `local_copy` of each, in order. A remote store fetches the next ones meanwhile."""
+        """Yield a `local_copy` of each entry, in order. A remote store prefetches the next entries."""
         return (self.local_copy(entry.key) for entry in entries)
 
     @contextmanager
     def partial_copy(self, key: str) -> Iterator[PartialCopy]:
-        """Use this in place of `local_copy` to read parts of an object that never changes."""
+        """Provide a copy from which to read only some parts of an object. The object must never change."""
         with self.local_copy(key) as path:
             yield PartialCopy(path)
 
     def expecting(self, keys: Iterable[str]) -> Iterator[str]:
-        """Yield the same keys. A remote store starts the `partial_copy` of the next ones meanwhile."""
+        """Yield the same keys. A remote store meanwhile starts the `partial_copy` of the next keys."""
         return iter(keys)
 
     @abstractmethod
     def writing(self, key: str) -> AbstractContextManager[Path]:
-        """Give a file to fill. It appears under `key`, whole, when the context ends without an error."""
+        """Provide a file to fill. It appears under `key`, whole, when the context ends without an error."""
 
     @abstractmethod
     def swap(self, key: str, data: bytes, expected: str | None) -> None:
-        """Write if the object still has the token `expected` (None: is still absent), or raise WriteConflict."""
+        """Write if the object's token is still `expected`, or raise WriteConflict. None expects no object."""
 
     @abstractmethod
     def delete(self, key: str) -> None:
-        """An absent object is no error. What lies behind a linked folder is left alone."""
+        """Delete the object if it exists, unless it is behind a linked folder."""
 
     def delete_all(self, keys: Iterable[str]) -> None:
         """Delete the objects, in any order."""

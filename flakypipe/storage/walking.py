@@ -1,4 +1,4 @@
-"""List a folder tree, whatever people have left in it."""
+"""List a folder tree, including its links, special files and unreadable files."""
 
 import errno
 import os
@@ -16,7 +16,7 @@ _LOOP = "It is a link that leads back to itself."
 
 
 def walk(root: Path, folder: str, follow_links: bool) -> Iterator[Entry]:
-    """Each folder is listed once, under its own name if it has one, so that a new link renames nothing."""
+    """Yield an entry per file. List each folder once, by its real path if possible, so a new link changes no key."""
     top = root / folder
     seen: set[tuple[int, int]] = set()
     folders, links = deque([top]), deque[Path]()
@@ -63,7 +63,7 @@ def _leads_back(root: Path, link: Path) -> bool:
 
 
 def _unreadable(root: Path, path: Path, problem: str) -> Iterator[Entry]:
-    with suppress(FileNotFoundError):  # Deleted since it was listed.
+    with suppress(FileNotFoundError):  # The file was deleted after it was listed.
         try:
             status = path.lstat()
         except PermissionError:

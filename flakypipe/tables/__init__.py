@@ -1,1 +1,1 @@
-"""Typed declarations of every table."""
+"""Declare every table and the types of its columns."""

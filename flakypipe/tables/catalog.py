@@ -1,4 +1,4 @@
-"""Every published table, by name. Declaring one in this package is all it takes to have it audited and mirrored."""
+"""Collect every declared table. Declaring a published table in this package is enough to audit and mirror it."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""The data set's three tasks. Each field says what it is for and in what form it may be shared."""
+"""Declare the data set's three tasks. Each field says what it is for and in what form it may be shared."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -62,7 +62,7 @@ _TEST = (
     _id("test_file", "The file that holds it, by the first result that named one.", is_optional=True),
 )
 
-# All that a shareable row tells of its commit and that the repository tells too. Earlier ones are shown first.
+# Traits are all that a shareable row shows of its commit and that the repository shows too. Earlier ones have priority.
 TRAITS = (
     _count("files", "How many files the commit changed.", is_optional=True),
     _feature("extensions", TEXT, "The changed files' extensions, sorted, with commas between.", is_optional=True),
@@ -94,7 +94,7 @@ _COMMIT = (
 
 _RECENTLY = f"in the last {RECENT_DAYS} days"
 _PAST = (
-    # It grows with every commit, and so would date the row.
+    # The number of passes grows with every commit, so it would reveal the row's date.
     _count("passes", "How often the test has passed.", only_in="internal"),
     _count("recent_failures", f"Commits on which it failed {_RECENTLY}, whether or not it then passed."),
     _feature(

@@ -1,4 +1,4 @@
-"""One declaration per table yields its schema, its structural checks, its place in the warehouse and its docs."""
+"""Define the declaration from which a table's schema, structural checks, place in the warehouse and docs follow."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -28,7 +28,7 @@ class Column:
     allowed: tuple[str, ...] = ()
     at_least: float | None = None
     at_most: float | None = None
-    # Text that users wrote and that we mask: the audit looks for addresses in it.
+    # Free text is written by users and masked by flakypipe. The audit looks for addresses in it.
     is_free_text: bool = False
 
     def optional(self) -> "Column":
@@ -42,12 +42,12 @@ class Table:
     columns: tuple[Column, ...]
     _: KW_ONLY
     key: tuple[str, ...] = ()
-    # How `flakypipe table` sorts the rows, where that is not by the key.
+    # `flakypipe table` sorts the rows by these columns, or by the key if there are none.
     order: tuple[str, ...] = ()
     # Published tables are audited, documented and mirrored to Delta. The others are our own working store.
     is_published: bool = True
     is_private: bool = False
-    # A task that works on some packages sees only their tests' rows.
+    # In a sharded table, a task that works on some packages sees only the rows of their tests.
     is_sharded: bool = False
 
     @property

@@ -1,4 +1,4 @@
-"""Tables that only the model judge fills, and those that it rests on."""
+"""Declare the tables that only the model judge fills, and the stored tables that they depend on."""
 
 from dataclasses import replace
 

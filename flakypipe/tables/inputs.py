@@ -1,4 +1,4 @@
-"""What the readers yield. Absent text is empty; an absent number is null."""
+"""Declare the tables that the readers yield. Absent text is empty, and an absent number is null."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Published tables that depend on the judge."""
+"""Declare the published tables that depend on the judge."""
 
 from dataclasses import replace
 
@@ -44,7 +44,7 @@ RULE_TESTS = Table(
     is_sharded=True,
 )
 
-# Null under the rule judge.
+# These columns are null under the rule judge.
 HEALTH_COLUMNS = tuple(
     column.optional()
     for column in (
@@ -71,7 +71,7 @@ HINT = Column("hint", TEXT, "The usual cause of flakes that the message points t
 
 BREAKAGE_ID = Column("breakage_id", TEXT, "A hash that names the breakage; it may change between releases.")
 
-# A failure is filed under the month of its fix, since it can change until then. Before, it is filed under this.
+# A failure can change until it is fixed, so its partition is the month of its fix. Open failures use this partition.
 UNFIXED = "unfixed"
 
 FAILURES = Table(

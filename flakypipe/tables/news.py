@@ -1,4 +1,4 @@
-"""What people are told: events, and the titles of the commits that they name."""
+"""Declare the events that people are notified of, and the verdicts and commit titles that events quote."""
 
 from enum import StrEnum
 

@@ -1,4 +1,4 @@
-"""Published tables that follow from the rules alone."""
+"""Declare the published tables that follow from the rules alone."""
 
 from flakypipe.tables.declaration import (
     COMMIT,

@@ -1,4 +1,4 @@
-"""The published schedule, and what `select` needs to rank the tests again for a change."""
+"""Declare the published schedule, and the tables that `select` needs to rank the tests again for a change."""
 
 import pyarrow as pa
 

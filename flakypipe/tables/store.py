@@ -1,4 +1,4 @@
-"""The working store: what was read, and what one stage leaves for the next. The summaries are in `history`."""
+"""Declare the working store: what was read, and what one stage leaves for the next. `history` has the summaries."""
 
 from dataclasses import replace
 
@@ -86,10 +86,10 @@ READ_DIAGNOSES = stored("read_diagnoses", DIAGNOSES.grain, *DIAGNOSES.columns, _
 READ_REJECTIONS = stored("read_rejections", REJECTED_INPUTS.grain, *REJECTED_INPUTS.columns, _BATCH_ID)
 READ_COMMITS = replace(COMMITS, name="read_commits", columns=(*COMMITS.columns, _READ_ID))
 
-# Stored rows mean nothing without these three, and nothing else could restore them. So each is kept twice.
+# Stored rows mean nothing without these three tables, and nothing could restore them, so each is kept twice.
 SPARES = {table: replace(table, name=f"spare_{table.name}") for table in (LEDGER, BATCHES, READ_COMMITS)}
 BATCHED_TABLES = (READ_RESULTS, READ_CHANGES, READ_DEPENDENCIES, READ_MARKS, READ_DIAGNOSES, READ_REJECTIONS)
-# What was read. Every other table can be derived from these.
+# The input tables hold what was read. Every other table can be derived from them.
 INPUT_TABLES = (*SPARES, *SPARES.values(), *BATCHED_TABLES, UNREAD_OBJECTS)
 
 COMMIT_NAMES = stored(

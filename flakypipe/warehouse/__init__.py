@@ -1,4 +1,4 @@
-"""Parquet tables behind one release record."""
+"""Keep Parquet tables whose files are listed in one release record."""
 
 from flakypipe.warehouse.snapshot import Draft, Snapshot
 from flakypipe.warehouse.warehouse import Warehouse

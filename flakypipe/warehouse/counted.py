@@ -1,4 +1,4 @@
-"""The stored rows that count, with each commit under its one name.
+"""Select the stored rows that count, and give each commit one spelling.
 
 Objects that were replaced, are duplicates or come from another repository do not count. Nor do impossible times.
 """
@@ -17,7 +17,7 @@ _ABANDONED = "abandoned"
 
 
 def counted_batches(snapshot: Snapshot, table: Table) -> pa.Table:
-    """Results of a commit that a force-push abandoned are on the branch `abandoned/BRANCH`."""
+    """Return the batches that count. A commit that a force-push abandoned gets the branch `abandoned/BRANCH`."""
     batches = snapshot.read(BATCHES, table=table.name)
     batches = with_commit_names(batches.filter(counts(snapshot) & ~is_misdated(snapshot, "first_at")), snapshot)
     is_abandoned = pc.is_in(batches["commit"], snapshot.read(ABANDONED_COMMITS)["commit"])
@@ -47,7 +47,7 @@ def counts(snapshot: Snapshot) -> pc.Expression:
 
 
 def is_misdated(snapshot: Snapshot, column: str) -> pc.Expression:
-    """A time in the future is kept, and counts once it has come or a run is as of its day."""
+    """Build a filter that matches impossible times. A future time counts once it comes or a run is as of its day."""
     release = snapshot.release
     latest = max(release.created_at + MOST_AHEAD, datetime.combine(release.as_of, time.max, UTC))
     return pc.field(column).is_valid() & ((pc.field(column) < EARLIEST) | (pc.field(column) > latest))

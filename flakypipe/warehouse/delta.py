@@ -1,8 +1,8 @@
-"""Delta logs that mirror the release for outside tools.
+"""Write Delta logs that mirror the release for outside tools.
 
-They are written after the release is swapped in, never before: a Delta version committed by a run that then died would
-show readers rows that were never published. Each run brings every log in line, which repairs one left behind, and
-replaces one that is damaged. A log that someone else wrote is left alone.
+The logs are written only after the release is published: a Delta version committed by a run that then died would
+show readers rows that were never published. Each run updates every log, which repairs an outdated log and
+replaces a damaged one. A log that someone else wrote is left alone.
 """
 
 import json
@@ -62,7 +62,7 @@ def _mirror(snapshot: Snapshot, table: Table) -> None:
 
 
 def _is_foreign(store: Store, log_keys: list[str]) -> bool:
-    """A log is someone else's if it has commits and none is ours. The newest nearly always settles it."""
+    """Say whether the log has commits and flakypipe made none of them. The newest commit nearly always decides."""
     has_commits = False
     for key in sorted((key for key in log_keys if key.endswith(".json")), reverse=True):
         commit = store.read(key) or b""
@@ -73,7 +73,7 @@ def _is_foreign(store: Store, log_keys: list[str]) -> bool:
 
 
 def _is_damaged(snapshot: Snapshot, table: Table, keys: list[str]) -> bool:
-    """If a local copy fails too, the fault is in the log and not in the way to it."""
+    """Say whether a local copy of the log fails to update too, which rules out a fault in the connection."""
     with tempfile.TemporaryDirectory() as folder:
         copy = FolderStore(folder)
         for key in keys:

@@ -1,4 +1,4 @@
-"""Parquet files in a store. The driver and the executors share this code."""
+"""Read and write Parquet files in a store. The driver and the executors share this code."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from flakypipe.core.packages import Shard
 
 _COUNTERS = ("sequence",)
-# The last column of a stored table that is cut. Published files have only the columns that are declared.
+# The bucket is the last column of a sharded stored table. Published files have only the declared columns.
 _BUCKET = "bucket"
 _ROWS_PER_GROUP = 2**14
 _ROWS_PER_BATCH = 2**17
@@ -37,7 +37,7 @@ class DamagedFile(StorageError):
 
 @dataclass(frozen=True)
 class FileWriter:
-    """Every file gets a new name, so a retried task or a rival run can overwrite nothing."""
+    """A writer gives every file a new name, so that a retried task or a concurrent run overwrites nothing."""
 
     store: Store
     release_id: str
@@ -70,8 +70,8 @@ class FileWriter:
 
 
 def _by_bucket(parts: list[pa.Table]) -> Iterator[pa.Table]:
-    """Sort the rows into row groups that each hold few packages, so that a task can pass over most of them."""
-    from flakypipe.core.packages import buckets_of  # Slow to import.
+    """Sort the rows into row groups that each hold few packages, so that a task can skip most groups."""
+    from flakypipe.core.packages import buckets_of  # The import is slow.
 
     if parts:
         rows = pa.concat_tables(parts).combine_chunks()
@@ -82,7 +82,7 @@ def _by_bucket(parts: list[pa.Table]) -> Iterator[pa.Table]:
 
 
 def read_batches(store: Store, key: str, schema: pa.Schema, shard: "Shard | None" = None) -> Iterator[pa.RecordBatch]:
-    """From a distant store, only these columns are fetched, and only the row groups that `shard` has tests in."""
+    """Yield the file's rows. A remote store fetches only the columns and row groups that `schema` and `shard` need."""
     with _opened(store, key) as (file, copy):
         held = file.schema_arrow.names
         groups, columns = [file.metadata.row_group(number) for number in range(file.num_row_groups)], set(schema.names)
@@ -154,7 +154,7 @@ def _opened(store: Store, key: str) -> Iterator[tuple[pq.ParquetFile, PartialCop
 
 
 def _footer(path: Path) -> range:
-    """Parquet ends with its footer, the footer's length in four bytes, and a four-byte signature."""
+    """Return the footer's byte range. Parquet ends with the footer, its 4-byte length and a 4-byte signature."""
     with path.open("rb") as file:
         end = file.seek(-8, os.SEEK_END)
         return range(max(end - int.from_bytes(file.read(4), "little"), 0), end)
@@ -165,7 +165,7 @@ def projected(table: Table, columns: Sequence[str] | None) -> pa.Schema:
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """A column added since the file was written is null."""
+    """Return the batch in `schema`, with nulls for any column that was added after the file was written."""
     present = set(batch.schema.names)
     columns = [batch[field.name] if field.name in present else pa.nulls(len(batch), field.type) for field in schema]
     return pa.record_batch(columns, schema=schema)

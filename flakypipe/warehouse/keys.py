@@ -1,6 +1,6 @@
-"""The names of a warehouse's files.
+"""Build and recognise the names of a warehouse's files.
 
-A warehouse may share its folder or prefix with other people's files. Only what has one of these names is deleted.
+A warehouse may share its folder or prefix with other people's files. Only files with these names are deleted.
 """
 
 import hashlib
@@ -42,7 +42,7 @@ def validation_key(release_id: str) -> str:
 
 
 def draft_key(run_id: str) -> str:
-    """Airflow's run ids hold colons and plus signs, which not every store takes."""
+    """Return the key of a run's draft. Airflow's run ids hold colons and plus signs, which some stores refuse."""
     readable = re.sub(r"[^A-Za-z0-9_-]", "-", run_id)[:80]
     return f"{DRAFTS}/{readable}-{hashlib.sha256(run_id.encode()).hexdigest()[:8]}.json"
 
@@ -60,10 +60,10 @@ def table_folder_of(key: str) -> str | None:
 
 
 def may_be_draft(key: str) -> bool:
-    """The name alone is no proof, since `plan-20260301.json` has the same form."""
+    """Say whether the key looks like a draft's. That is no proof, since `plan-20260301.json` has the same form."""
     return bool(_DRAFT.fullmatch(_once_written(key)))
 
 
 def _once_written(key: str) -> str:
-    """A writer that was killed leaves its file under a temporary name."""
+    """Return the final key of a file that a killed writer left under a temporary name. Other keys are unchanged."""
     return _UNFINISHED_NAME.sub(r"/\1", key)

@@ -1,4 +1,4 @@
-"""The release record: the one small object that says which files make up the tables."""
+"""Define the release record, the one small object that says which files make up the tables."""
 
 import json
 from datetime import UTC, date, datetime, time, timedelta
@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 
 
 class DamagedRecord(StorageError):
-    """A release record that cannot be parsed."""
+    """A release record cannot be parsed."""
 
 
 class DataFile(BaseModel, frozen=True, populate_by_name=True):
@@ -20,9 +20,9 @@ class DataFile(BaseModel, frozen=True, populate_by_name=True):
     rows: int
     size: int
     written_by: str
-    # What its rows are of, such as blocks or a month, so that it can be kept, or passed over unread. Empty if unknown.
+    # Partitions, such as blocks or months, let the file be kept or skipped unread. They are empty if unknown.
     partitions: tuple[str, ...] = Field((), alias="pieces")
-    # If it was written for a shard: that shard's first bucket, and the one after its last.
+    # A file written for a shard has that shard's first bucket, and the bucket after its last.
     buckets: tuple[int, int] | None = None
 
 
@@ -35,16 +35,16 @@ class Release(BaseModel):
     as_of: date
     window_days: int
     tables: dict[str, list[DataFile]] = {}
-    # What a person should know about this release, such as rejected inputs or unusual volume.
+    # Notices say what a person should know about this release, such as rejected inputs or unusual volume.
     notices: list[str] = []
     is_audited: bool = False
-    # The version of the rules that the stored text was masked with.
+    # `masking` is the version of the rules that the stored text was masked with.
     masking: int = 0
-    # A hash of the address of the source last read.
+    # The digest is a hash of the address of the source that was last read.
     source_digest: str = ""
-    # This is a hash of the code and the settings. Under the same one, a night with no new input has nothing to do.
+    # The cache key hashes the code and the settings. If it is unchanged, a night with no new input has nothing to do.
     cache_key: str = ""
-    # These are the cache keys of the partitions that a later night may keep, by step and partition.
+    # Checkpoints are the cache keys of the partitions that a later night may keep, by step and partition.
     checkpoints: dict[str, dict[str, str]] = {}
 
     @staticmethod

@@ -1,7 +1,7 @@
 """Delete the files that flakypipe wrote and that no kept release and no running job needs.
 
-A running job leaves no lock behind, so age stands in for one: it reads a release that was current within the grace
-period, and what it writes is younger than that.
+A running job holds no lock, so files are protected by their age. The job reads a release that was current within the
+grace period, and the files that it writes are younger than that period.
 """
 
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ CLEANED_FOLDERS = (*DATA_FOLDERS, RECORDS, DRAFTS)
 
 
 def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[Entry]:
-    """Return what was deleted. Bring the Delta logs in line first, or they may list deleted files."""
+    """Delete unneeded files and return them. Update the Delta logs first, or they may list deleted files."""
     store, cutoff = warehouse.store, datetime.now(UTC) - grace
     records = [entry for entry in store.own_entries(RECORDS) if release_id_of(entry.key)]
     drafts = _drafts(warehouse)
@@ -46,7 +46,7 @@ def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[En
         if (table_folder := table_folder_of(entry.key)) and table_folder in folders and entry.key not in needed
     ]
     deleted = []
-    # Records go first, so that a release that can be opened is never short of a file.
+    # Records are deleted first, so that a release that can be opened never lacks a file.
     for unneeded in ([*drafts, *old_records], data):
         expired = [entry for entry in unneeded if entry.modified_at <= cutoff]
         store.delete_all(entry.key for entry in expired)
@@ -55,7 +55,7 @@ def clean(warehouse: Warehouse, keep_releases: int, grace: timedelta) -> list[En
 
 
 def _drafts(warehouse: Warehouse) -> dict[Entry, Release | None]:
-    """A draft that was never written to its end has no release."""
+    """Return each draft's entry with its release, or with None if the draft's file was left incomplete."""
     entries = (entry for entry in warehouse.store.own_entries(DRAFTS) if may_be_draft(entry.key))
     loaded = {entry: warehouse.load_if_whole(entry.key) for entry in entries if not entry.problem}
     return {entry: draft for entry, draft in loaded.items() if draft or entry.key.endswith(UNFINISHED)}

@@ -14,7 +14,7 @@ from flakypipe.warehouse.release import DamagedRecord, Release
 from flakypipe.warehouse.snapshot import Draft
 from flakypipe.warehouse.warehouse import Warehouse
 
-# What was read since stays, because the source may no longer have it.
+# A rollback keeps what was read since the earlier release, because the source may no longer have it.
 _KEPT = (*INPUT_TABLES, AUTHORS, CHANGES, REJECTED_INPUTS)
 
 
@@ -29,7 +29,7 @@ def roll_back(warehouse: Warehouse, release_id: str) -> Release:
     if earlier.masking != release.masking:
         release.notices.append("Its tables were masked by older rules, and may show secrets until the next run.")
     release.is_audited, release.checkpoints = earlier.is_audited, earlier.checkpoints
-    # Someone erased since then must not come back.
+    # An author who was erased since the earlier release must not come back.
     draft = Draft(warehouse.store, release)
     rates = draft.read(AUTHOR_ATTRIBUTION)
     draft.put(AUTHOR_ATTRIBUTION, rates.filter(pc.is_in(rates["author"], current.read(AUTHORS)["author"])))
@@ -59,7 +59,7 @@ def recover(warehouse: Warehouse, release_id: str | None = None) -> Release | No
             f"{store.uri_of(record_key(release_id or ids[-1]))} is damaged. Restore it, or name an earlier release "
             f"({whole}) and lose what was read since and has left the source."
         )
-    if not release_id:  # Ids tell the time only to the second.
+    if not release_id:  # Ids hold the time only to the second.
         release = max(filter(None, records.values()), key=lambda record: record.created_at)
     store.swap(CURRENT, release.to_json(), token)
     return release

@@ -1,4 +1,4 @@
-"""The tables of one release, to read and to write."""
+"""Read and write the tables of one release."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Snapshot:
-    # If set, sharded tables show only these tests' rows.
+    # If a shard is set, sharded tables show only the rows of its tests.
     shard: "Shard | None" = None
 
     def __init__(self, store: Store, release: Release) -> None:
@@ -63,13 +63,13 @@ class Snapshot:
         return pa.Table.from_batches(batches, projected(table, columns))
 
     def read_own(self, table: Table) -> pa.Table:
-        """What this shard added, in the order that it did; for all tests, what each shard added in turn."""
+        """Read the rows that this shard added, in that order. With no shard, read each shard's rows in turn."""
         return self.read(table, files=(file for file in self.files(table) if _may_hold(file, self.shard)))
 
     def read_where(
         self, table: Table, columns: Sequence[str], is_wanted: "pc.Expression", files: Iterable[DataFile] | None = None
     ) -> pa.Table:
-        """Only the wanted rows are ever in memory together."""
+        """Read the rows that match `is_wanted`. Each batch is filtered as it is read, to save memory."""
         parts = (pa.Table.from_batches([batch]).filter(is_wanted) for batch in self.batches(table, columns, files))
         return pa.Table.from_batches(
             chain.from_iterable(part.to_batches() for part in parts), projected(table, columns)
@@ -86,14 +86,14 @@ class Snapshot:
         return narrowed
 
     def is_stale(self, day: date, after_days: int) -> bool:
-        """Tables are also stale if dated well after both `day` and their creation, as with a mistyped year."""
+        """Say whether the tables are too old, or dated well after both `day` and their creation (a mistyped year)."""
         as_of, made = self.release.as_of, self.release.created_at.date()
         return (day - as_of).days > after_days or (as_of - max(day, made)).days > max(after_days, 1)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The tables that a stage has declared."""
+    """A scope holds the tables that a stage has declared that it reads and writes."""
 
     stage: str
     readable: set[Table]
@@ -101,7 +101,7 @@ class Scope:
 
 
 class Draft(Snapshot):
-    """A release in the making. Nothing in it is visible until it is published."""
+    """A draft is a release that is being written. Nothing in it is visible until it is published."""
 
     scope: Scope | None = None
 
@@ -144,7 +144,7 @@ def _may_hold(file: DataFile, shard: "Shard | None") -> bool:
 
 
 def _matching(batch: pa.RecordBatch, equal_to: dict[str, object]) -> pa.RecordBatch:
-    import pyarrow.compute as pc  # Slow to import.
+    import pyarrow.compute as pc  # The import is slow.
 
     for column, value in equal_to.items():
         batch = batch.filter(pc.equal(batch[column], value))

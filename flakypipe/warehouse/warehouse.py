@@ -1,4 +1,4 @@
-"""Where releases live, and the one conditional write that publishes one."""
+"""Load releases and drafts, and publish a release with one conditional write."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -48,7 +48,7 @@ class Warehouse:
         raise StorageError(f"Nothing is published in {self.store.uri} yet. `flakypipe run` makes the tables.")
 
     def releases(self) -> Iterator[Release]:
-        """Yield the current release, then those before it that have not been cleaned up."""
+        """Yield the current release, then the earlier releases that have not been cleaned up."""
         current = self.current()
         release = current.release if current else None
         while release:
@@ -56,11 +56,11 @@ class Warehouse:
             release = self.load_if_whole(record_key(release.previous_id)) if release.previous_id else None
 
     def record_ids(self) -> list[str]:
-        """List the records under releases/, oldest first. A run that lost a race or died may have left one."""
+        """List the ids of the records under releases/, oldest first. A run that lost a race or died may leave one."""
         return sorted(each for key in self._keys(RECORDS) if (each := release_id_of(key)) and key == record_key(each))
 
     def base_of(self, release: Release) -> Snapshot:
-        """Return the release that an unpublished one builds on. For the first release, that is an empty one."""
+        """Return the release that the unpublished `release` builds on, or an empty snapshot if it is the first."""
         current = self.current()
         if (current and current.release.release_id) != release.previous_id:
             raise self._lost_race()
@@ -100,12 +100,12 @@ class Warehouse:
         return None
 
     def is_outrun(self, current_id: str | None) -> bool:
-        """Say whether a later release than this was ever published. With no id, any release counts."""
+        """Say whether a release later than `current_id` was ever published. With no id, any release counts."""
         if current_id is None:
             keys = self._keys(OUTCOMES.folder)
             was_mirrored = any(map(table_folder_of, keys)) and any("/_delta_log/" in key for key in keys)
             return was_mirrored or bool(self.record_ids())
-        # A record that builds on a later one proves that the later one was published.
+        # A record that builds on a later release proves that the later release was published.
         later = (self.load_if_whole(record_key(each)) for each in self.record_ids() if each >= current_id[:_TIME_IN_ID])
         built_on = {release.previous_id for release in later if release and release.previous_id}
         built_on = {each for each in built_on if each != current_id and each[:_TIME_IN_ID] >= current_id[:_TIME_IN_ID]}

@@ -1,4 +1,4 @@
-"""Results, commits, changes and dependencies as CSV, JSON Lines and Parquet."""
+"""Read results, commits, changes and dependencies from CSV, JSON Lines and Parquet."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
@@ -25,7 +25,7 @@ MAX_LISTED_ROWS = 10_000
 def read_table(
     content: Content, settings: Settings, completed: Callable[[Table, pa.Table], pa.Table] = lambda _, rows: rows
 ) -> Generator[Rows | Rejection, None, int]:
-    """Returns the number of rows that the parser met."""
+    """Yield the table's rows and rejections, and return the number of rows that were parsed."""
     checker = RowChecker(settings)
     rows_read = listed = unlisted = 0
     for batch in _batches(content):
@@ -45,7 +45,7 @@ def read_table(
 
 
 def table_in(content: Content) -> Table | None:
-    """Which input table its first rows are of, if any."""
+    """Return the input table that the content's first rows belong to, or None."""
     with suppress(InputError), closing(_batches(content)) as batches:
         return next((batch.kind.table for batch in batches), None)
     return None

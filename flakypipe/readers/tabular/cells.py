@@ -1,4 +1,4 @@
-"""Columns as text, and the conversion of each distinct value once."""
+"""Convert columns to text, and convert each distinct value only once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Distinct:
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """With no nulls: absent text is empty."""
+    """Return the column as text, with an empty string for each null."""
     if pa.types.is_dictionary(column.type):
         column = as_text(column.dictionary).take(column.indices)
     elif pa.types.is_floating(column.type):
@@ -33,7 +33,7 @@ def as_text(column: pa.Array) -> pa.Array:
         column = pa.array([None if value is None or value != value else str(value) for value in column.to_pylist()])
     try:
         text = column.cast(TEXT)
-        text.validate(full=True)  # Parquet can call any bytes text.
+        text.validate(full=True)  # Parquet can label any bytes as text.
     except pa.ArrowException:
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             column = column.cast(pa.large_binary())

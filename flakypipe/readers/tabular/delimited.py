@@ -1,4 +1,4 @@
-"""CSV with any usual separator. Arrow parses regular blocks; Python's parser takes those with irregular rows."""
+"""Read CSV with any usual separator. Arrow parses regular blocks, and Python parses blocks with irregular rows."""
 
 import csv
 import re
@@ -46,14 +46,14 @@ def read_delimited(blocks: Iterator[str]) -> Iterator[CellBatch]:
 
 
 def _trimmed(name: str, cells: pa.Array) -> pa.Array:
-    """NULs pad a file that was being written in a crash, but one at the end of a test's name is its parameter."""
+    """Trim spaces, and NULs that a crash left in the file. Keep a test id's trailing NUL, which is its parameter."""
     if name == "test_id":
         return pc.utf8_rtrim(pc.utf8_ltrim(cells, _SPACE), _SPACE.replace("\0", ""))
     return pc.utf8_trim(cells, _SPACE)
 
 
 def _find_header(lines: list[str]) -> Header:
-    """The line and the separator that give the most column names that we know."""
+    """Return the header from the line and the separator that give the most known column names."""
     candidates = [
         (number, separator, next(csv.reader([line[:65536]], delimiter=separator, skipinitialspace=True)))
         for number, line in enumerate(lines)
@@ -64,7 +64,7 @@ def _find_header(lines: list[str]) -> Header:
 
 
 def _whole_rows(blocks: Iterator[str]) -> Iterator[str]:
-    """Move the end of a block that stops inside a quoted cell to the end of that row."""
+    """Yield the blocks, and extend any block that stops inside a quoted cell to the end of that row."""
     block = next(blocks)
     for following in blocks:
         end = 0
@@ -101,7 +101,7 @@ def _is_well_quoted(block: str, separator: str) -> bool:
 
 
 def _split_irregular(block: str, header: Header, first: int) -> tuple[list[pa.Array], list[Rejection]]:
-    """A malformed row leaves an empty one in its place, so that the rows below keep their numbers."""
+    """Return the columns and the rejections. A malformed row becomes an empty row, so later rows keep their numbers."""
     width = len(header.headings)
     rows, malformed = [], []
     for number, cells in enumerate(_records(lines_of(block), header.separator), first):
@@ -117,7 +117,7 @@ def _split_irregular(block: str, header: Header, first: int) -> tuple[list[pa.Ar
 
 
 def _records(lines: list[str], separator: str) -> Iterator[list[str] | None]:
-    """After bad quoting, carry on from the next line."""
+    """Yield each row's cells. For a badly quoted row, yield None and continue from the next line."""
     done = 0
     while done < len(lines):
         start = done
@@ -128,7 +128,7 @@ def _records(lines: list[str], separator: str) -> Iterator[list[str] | None]:
                 done = start + reader.line_num
                 yield cells
         except csv.Error:
-            # Spaces after a closing quote do no harm, and within one line neither does text.
+            # Spaces after a closing quote are harmless. So is text after it, if the row is on one line.
             end = start + reader.line_num
             is_harmless = end == done + 1 or re.search(f'" +[{separator}\n]', lines[end - 1])
             is_closed = is_harmless and "".join(lines[done:end]).count('"') % 2 == 0
@@ -137,7 +137,7 @@ def _records(lines: list[str], separator: str) -> Iterator[list[str] | None]:
 
 
 def _fillers(cells: pa.Table, columns: list[pa.Array], key: str, heading: str) -> np.ndarray | None:
-    """Empty rows, and the headers left inside files that were joined end to end."""
+    """Flag the empty rows, and the repeated headers of concatenated files. Return None if no row can be either."""
     is_repeat = pc.equal(cells[key], heading.strip(_SPACE))
     if not pc.any(pc.or_(pc.equal(cells[key], ""), is_repeat)).as_py():
         return None

@@ -1,4 +1,4 @@
-"""JSON Lines, and the JSON arrays that get saved in their place. A number in an id keeps its spelling."""
+"""Read JSON Lines, and JSON arrays that were saved in their place. A number in an id keeps its spelling."""
 
 import json
 import re
@@ -56,7 +56,7 @@ def _first_keys(text: str) -> set[str]:
 
 
 def _regular_batch(kind: Kind, text: str, numbers: range) -> CellBatch | None:
-    """Arrow's parser, where each line is a record with our own spelling of the keys and with ids in quotes."""
+    """Parse with Arrow. Return None unless each line is a record with our spelling of the keys and with quoted ids."""
     is_respelled = any(column_name(key) in kind.names for key in _first_keys(text).difference(kind.names))
     if is_respelled or text.count("\n{") + text.startswith("{") != len(numbers):
         return None

@@ -15,7 +15,7 @@ from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, RESULTS
 
 
 class UnusableResults(InputError):
-    """A table that was meant as input, and of which no row can be read."""
+    """A table was meant as input, but none of its rows can be read."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ _NAMES |= {"durationsec": "duration_s", "durationseconds": "duration_s", "timest
 
 @lru_cache(maxsize=1024)
 def column_name(heading: str) -> str | None:
-    """`Test ID`, `testId` and `test_id` are one name."""
+    """Return the known column that a heading names, or None. `Test ID`, `testId` and `test_id` are the same name."""
     return _NAMES.get(re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading[:100]).lower()))
 
 
@@ -62,7 +62,7 @@ def known_names(headings: Iterable[str]) -> set[str]:
 
 
 def kind_of(headings: Iterable[str]) -> Kind:
-    """Errors name our columns and never the file's, since a file with no header starts with someone's data."""
+    """Return the table's kind. Errors quote no heading, since a file with no header starts with someone's data."""
     names = known_names(headings)
     results, commits, changes, dependencies = KINDS
     # Results that lack a column must not pass for commits or changes because they have an author or a path.
@@ -89,8 +89,8 @@ def kind_of(headings: Iterable[str]) -> Kind:
 class CellBatch:
     kind: Kind
     cells: pa.Table
-    # For each row of `cells`, the number under which a person finds it in the file.
+    # Each row of `cells` has the number by which a person can find it in the file.
     row_numbers: Sequence[int]
     rows_read: int
-    # Rows that could not be split into cells.
+    # Malformed rows could not be split into cells.
     malformed: list[Rejection] = field(default_factory=list)

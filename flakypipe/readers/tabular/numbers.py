@@ -1,4 +1,4 @@
-"""Durations and counts, with decimal commas, thousands marks and units. What cannot be read becomes null."""
+"""Read durations and counts, with decimal commas, thousands marks and units. An unreadable value becomes null."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}[a-z]*")
 
 
 def read_numbers(column: pa.Array, to: pa.DataType) -> tuple[pa.Array, pa.Array]:
-    """The numbers, and which cells held something that could not be read."""
+    """Return the numbers, and a flag for each cell that held something unreadable."""
     if pa.types.is_duration(column.type):
         column = pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(NUMBER, safe=False), 1e6)
     if is_number(column):
@@ -50,7 +50,7 @@ def _from_text(column: pa.Array, is_whole: bool) -> pa.Array:
 
 
 def _decimal_mark(text: str) -> str | None:
-    """The last mark, unless it repeats and so separates thousands."""
+    """Return the decimal mark. That is the last mark, unless it repeats and so separates thousands."""
     marks = re.findall("[.,]", text)
     if not marks:
         return None
@@ -65,7 +65,7 @@ def _parse(text: str, column_mark: str | None) -> float | None:
     mark = _decimal_mark(text)
     if _EITHER_WAY.fullmatch(text):
         if mark == "," and not column_mark:
-            return None  # 1,234 alone could be either.
+            return None  # The comma in 1,234 could be a decimal mark or a thousands mark.
         mark = column_mark or mark
     digits = match[1].replace(".", "").replace(",", ".") if mark == "," else match[1].replace(",", "")
     with suppress(ValueError):

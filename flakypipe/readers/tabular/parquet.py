@@ -1,4 +1,4 @@
-"""Parquet, a batch at a time."""
+"""Read Parquet, a batch at a time."""
 
 import shutil
 import tempfile
@@ -13,7 +13,7 @@ from flakypipe.readers.content import Content
 from flakypipe.readers.tabular.kinds import CellBatch, kind_of
 
 BATCH_ROWS = 256 << 10
-# Kept as the dictionaries that they are on disk, so that each distinct value is looked at once.
+# These columns stay dictionary-encoded, as they are on disk, so that each distinct value is converted once.
 _REPETITIVE = ("commit", "timestamp", "outcome", "branch")
 
 

@@ -1,4 +1,4 @@
-"""From a batch of cells to valid rows, and a reason for each row that is left out."""
+"""Turn a batch of cells into valid rows, and give a reason for each row that is left out."""
 
 import heapq
 import re
@@ -23,7 +23,7 @@ from flakypipe.readers.tabular.numbers import read_numbers
 from flakypipe.readers.tabular.times import TimeReader
 from flakypipe.tables.declaration import TEXT, Column
 
-# Only words with one meaning. 0, 1, true, false and "cancelled" are for the outcome_words setting to explain.
+# Each synonym has only one meaning. Users explain 0, 1, true, false and "cancelled" in the outcome_words setting.
 _SYNONYMS = {
     Outcome.PASSED: ("pass", "passing", "ok", "success", "successful", "succeeded"),
     Outcome.FAILED: ("fail", "failing", "failure", "not ok", "error", "errored"),
@@ -48,7 +48,7 @@ def _plain(word: str) -> str:
     return re.sub(r"\s|(?<=[a-z])[_.-]", "", without_colour.lower())
 
 
-# What a spreadsheet makes of a hash such as 1234e56.
+# A spreadsheet rounds a hash such as 1234e56 to a number of this form.
 _ROUNDED_HASH = r"^\d[.,]\d+E\+\d+$"
 _LIKE_MAIN = r"(?i)^(refs/heads/|origin/)?(main|master)\.?$"
 _PROBLEMS = {
@@ -63,17 +63,17 @@ _PROBLEMS = {
 class Checked:
     rows: pa.Table
     rows_lost: int
-    # Lazy, since a file can have millions of bad rows.
+    # The rejections are lazy, since a file can have millions of bad rows.
     rejections: Iterator[Rejection]
 
 
 class RowChecker:
-    """Checks the batches of one file."""
+    """A row checker validates the batches of one file."""
 
     def __init__(self, settings: Settings) -> None:
         self._anonymizer = settings.anonymizer
         words = OutcomeWords(settings.outcome_words)
-        # Each gives null for a cell that makes its row unusable.
+        # Each converter returns null for a cell that makes its row unusable.
         self._converters: dict[str, Callable[[pa.Array], pa.Array]] = {
             "test_id": _not_empty,
             "path": lambda cells: pc.replace_substring(_not_empty(cells), "\0", NUL_SYMBOL),
@@ -99,7 +99,7 @@ class RowChecker:
         return Checked(rows.filter(pc.invert(is_bad)), len(bad) + len(batch.malformed), in_order)
 
     def remarks(self) -> Iterator[Rejection]:
-        """What is doubtful in rows that were kept."""
+        """Yield warnings about doubtful values in the rows that were kept."""
         for branch in sorted(self._near_main):
             reason = f'The branch "{branch}" is read as written. It is history only if main_branch is exactly that.'
             yield Rejection(reason, rows_lost=0)
@@ -174,6 +174,6 @@ def _rejection(batch: CellBatch, converted: pa.Table, index: int) -> Rejection:
     cell = as_text(batch.cells[name].slice(index, 1).combine_chunks())[0].as_py().strip()
     if not cell:
         return Rejection(f"Its {name} is empty.", batch.row_numbers[index])
-    # In a file of commits, any cell could be an author who slipped a column.
+    # In a file of commits, any cell could hold an author's name from a shifted column.
     shown = "" if batch.kind.table.is_private else f' "{printable(mask_text(cell)[:60])}"'
     return Rejection(mask_text(f"Its {name}{shown} {_PROBLEMS[name]}"), batch.row_numbers[index])

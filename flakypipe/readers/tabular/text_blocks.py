@@ -1,4 +1,4 @@
-"""A text file of any size as blocks of whole lines."""
+"""Read a text file of any size as blocks of whole lines."""
 
 import io
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ MAX_LINE = 16 << 20
 
 
 def read_blocks(file: BinaryIO) -> tuple[str, Iterator[str]]:
-    """The first block, and all blocks. Every kind of line end becomes a line feed."""
-    from bs4 import UnicodeDammit  # Slow to import, and Parquet has no use for it.
+    """Return the first block, and an iterator over all blocks. Every kind of line end becomes a line feed."""
+    from bs4 import UnicodeDammit  # The import is slow, and Parquet does not need it.
 
     sample = file.read(BLOCK_SIZE) + file.readline(MAX_LINE)
-    sample += b"\0" * (-len(sample) % 4)  # Whole code units, whatever their width.
+    sample += b"\0" * (-len(sample) % 4)  # Padding completes the last code unit, whatever its width.
     encoding = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"]).original_encoding
     file.seek(0)
     blocks = _blocks(io.TextIOWrapper(file, encoding, errors="replace"))
@@ -33,5 +33,5 @@ def _blocks(text: io.TextIOWrapper) -> Iterator[str]:
 
 
 def lines_of(block: str) -> list[str]:
-    """Unlike str.splitlines, this leaves form feeds and Unicode separators inside their line."""
+    """Split the block into lines. Unlike str.splitlines, do not split at form feeds and Unicode separators."""
     return list(io.StringIO(block))

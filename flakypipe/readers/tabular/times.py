@@ -1,4 +1,4 @@
-"""Times as programs and spreadsheets spell them. A time with no zone is UTC."""
+"""Read times as programs and spreadsheets write them. A time with no zone is UTC."""
 
 import re
 import unicodedata
@@ -23,13 +23,13 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?")
 
 
 class TimeReader:
-    """Reads the times of one file, and remembers which of day and month that file puts first."""
+    """A time reader parses the times of one file, and remembers whether that file puts the day or the month first."""
 
     def __init__(self, date_order: str | None) -> None:
         self._order = date_order
 
     def read(self, column: pa.Array) -> pa.Array:
-        """Null where a cell is not a time."""
+        """Return the times, with null where a cell is not a time."""
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             times = column.cast(TIME, safe=False)
         else:
@@ -76,7 +76,7 @@ def _evident_order(texts: list[str]) -> str | None:
 
 
 def _from_number(number: float) -> datetime:
-    """A spreadsheet's count of days, or Unix time in the one unit that puts it between 1973 and 2200."""
+    """Read a spreadsheet's count of days, or Unix time in the one unit that puts it between 1973 and 2200."""
     if 30_000 <= number < 80_000:
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
     for per_second in (1, 1e3, 1e6, 1e9):
@@ -90,7 +90,7 @@ def _from_words(text: str) -> datetime:
         return datetime.fromisoformat(text)
     # dateutil reads GMT+2 as two hours behind, as POSIX does and people do not.
     text = re.sub(r"(?:UTC|GMT)(?=[+-]\d)| \(.*\)$", "", text)
-    # It also fills in what is missing, which two different defaults bring to light.
+    # dateutil also fills in missing parts. Parsing with two different defaults detects that.
     one, other = (parser.parse(text, default=datetime(n, n, n, tzinfo=UTC), tzinfos=_offset) for n in (1, 3))
     if one != other:
         raise ValueError

@@ -1,1 +1,1 @@
-"""What `flakypipe upload` and `flakypipe upload-git` leave in a source."""
+"""Read the objects that `flakypipe upload` and `flakypipe upload-git` write to a source."""

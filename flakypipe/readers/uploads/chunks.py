@@ -1,4 +1,4 @@
-"""An upload as the chunks of an object."""
+"""Read an upload as a stream of chunks."""
 
 from collections.abc import Generator, Iterator
 from itertools import islice
@@ -38,7 +38,7 @@ def upload_chunks(content: Content, settings: Settings) -> Iterator[Chunk]:
 def _dependency_chunks(
     manifest: RunManifest, content: Content, settings: Settings
 ) -> Generator[Rows | Rejection, None, int]:
-    """The upload says what a row does not."""
+    """Yield dependency rows with the upload's branch, and with its variant and commit where a row has none."""
 
     def completed(table: Table, rows: pa.Table) -> pa.Table:
         if table is not DEPENDENCIES:

@@ -1,4 +1,4 @@
-"""An upload is a tar.gz whose first member is its manifest."""
+"""Open an upload, which is a tar.gz whose first member is its manifest."""
 
 import json
 import shutil
@@ -32,7 +32,7 @@ def is_upload(head: bytes) -> bool:
 
 @contextmanager
 def open_upload(content: Content) -> Iterator[tuple[Manifest, Members]]:
-    """Members are streamed in order. Their names are for people, and are never used as paths."""
+    """Provide the manifest and stream the other members in order. Member names are never used as paths."""
     try:
         with content.open() as file, tarfile.open(fileobj=file, mode="r|") as archive:
             members = (member for entry in archive if entry.isfile() and (member := archive.extractfile(entry)))
@@ -52,7 +52,7 @@ def reports_in(manifest: RunManifest, members: Members) -> Iterator[Report]:
 
 
 def unpacked(files: list[StoredReport], members: Members) -> Iterator[tuple[str, Path]]:
-    """The next members, each with its name. A copy lasts until the next is asked for."""
+    """Yield each file's name with a temporary copy of the next member. Each copy overwrites the previous one."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "member")
         for stored in files:

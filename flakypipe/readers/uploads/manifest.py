@@ -1,4 +1,4 @@
-"""The stored form of an upload. Buckets outlive releases: add optional fields, and never change or remove one."""
+"""Define an upload's stored form. Stored uploads outlive versions: add optional fields; never change or remove one."""
 
 import hashlib
 import re
@@ -9,9 +9,9 @@ from pydantic import AwareDatetime, BaseModel, Field
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.run import RunMetadata
 
-# Raised only for a change that an older reader would misread.
+# Raise the version only for a change that an older reader would misread.
 FORMAT_VERSION = 1
-# The key of an upload of commits: the position, time and id of its last one, and whether none is missing.
+# A git upload's key holds its last commit's position, time and id, and says whether any commit is missing.
 GIT_KEY = re.compile(r".*/(\d+)-(\d+)-([0-9a-f]+)-(complete|partial)\.tar\.gz")
 # A shallow clone cannot count from the root. Where a commit is listed twice the lower position holds, so its
 # positions start high, and give way to the true ones when a whole clone is uploaded.
@@ -19,13 +19,13 @@ FIRST_SHALLOW_POSITION = 10**9
 
 
 class Lineage(BaseModel):
-    """What tells the repository of an upload from another."""
+    """A lineage identifies the repository that an upload came from."""
 
-    # Its first commit; empty for a shallow clone.
+    # The root is the repository's first commit. It is empty for a shallow clone.
     root: str = ""
-    # A hash of the remote's path; empty if there is no remote.
+    # The origin is a hash of the remote's path. It is empty if there is no remote.
     origin: str = ""
-    # Of the upload's oldest commit; empty for a root.
+    # This field is the parent of the upload's oldest commit. It is empty if that commit is a root.
     parent: str = ""
 
 
@@ -35,7 +35,7 @@ class StoredReport(BaseModel):
 
 
 class MissingReport(BaseModel):
-    """The one result that stands for a job that left no report."""
+    """A missing report is the one result that stands for a job that left no report."""
 
     test_id: str
     outcome: Outcome
@@ -43,7 +43,7 @@ class MissingReport(BaseModel):
 
 
 class RunManifest(BaseModel):
-    """The members after it are the files in `reports`, then those in `dependencies`, in order."""
+    """A run manifest describes a CI job's upload. The files in `reports` follow it in order, then `dependencies`."""
 
     format_version: int = FORMAT_VERSION
     kind: Literal["run"] = "run"
@@ -53,7 +53,7 @@ class RunManifest(BaseModel):
     branch: str = ""
     run_id: str = ""
     job: str = ""
-    # Tells apart the retries of a job in CI systems that do not count them.
+    # The job id tells apart the retries of a job in CI systems that do not count them.
     job_id: str = ""
     shard: str = ""
     attempt: int | None = Field(None, ge=0, lt=2**31)
@@ -65,7 +65,7 @@ class RunManifest(BaseModel):
     committed_at: AwareDatetime | None = None
     lineage: Lineage | None = None
     dependencies: list[StoredReport] = []
-    # Where the tree that was tested differed from its commit. If there are any, `commit` ends in -dirty-HASH.
+    # The tested tree differed from its commit at these paths. If there are any, `commit` ends in -dirty-HASH.
     uncommitted_paths: list[str] = []
 
     @property
@@ -77,7 +77,7 @@ class RunManifest(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """The same for a repeat: later, from another folder, or after the base branch has moved."""
+        """Return a hash that is equal if the upload is repeated later, from another folder, or after the base moved."""
         incidental = {
             "uploaded_at",
             "reports",
@@ -94,7 +94,7 @@ class RunManifest(BaseModel):
 
 
 class GitManifest(BaseModel):
-    """The member after it has one StoredCommit a line."""
+    """A git manifest describes an upload of commits. The member after it has one StoredCommit per line."""
 
     format_version: int = FORMAT_VERSION
     kind: Literal["git"] = "git"
