@@ -1,1 +1,1 @@
-"""The vocabulary that every other layer shares."""
+"""Define the terms and rules that every other layer shares."""

@@ -1,4 +1,4 @@
-"""Between Arrow, NumPy and Python. Arrow's own ways import pandas, which takes longer than a whole gate."""
+"""Convert between Arrow, NumPy and Python. Arrow's own conversions import pandas, which takes longer than a gate."""
 
 from collections.abc import Collection
 from itertools import accumulate
@@ -14,7 +14,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 
 def numbers(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
-    """A read-only view of a numeric column with no nulls."""
+    """Return a read-only view of a numeric column that has no nulls."""
     if not len(column):
         return np.empty(0, np.float64 if pa.types.is_floating(column.type) else np.int64)
     return np.from_dlpack(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)

@@ -1,6 +1,6 @@
-"""Finds secrets in text: vendors' tokens by the rules of detect-secrets, and the rest by what stands next to them.
+"""Find secrets in text: vendors' tokens by the rules of detect-secrets, and other secrets by the text next to them.
 
-Nothing is masked for merely looking random: hashes and ids are what tells one failure from another.
+Nothing is masked only because it looks random: hashes and ids distinguish one failure from another.
 """
 
 import re
@@ -11,7 +11,7 @@ from importlib import import_module
 SECRET_MASK = "<secret>"
 _SHORTEST_REPEATED, _MOST_REPEATED = 7, 50
 
-# Of detect-secrets' plugins, those whose patterns match a token by its form, and no ordinary name.
+# These plugins of detect-secrets have patterns that match a token by its form, and match no ordinary name.
 _PLUGINS = {
     "aws": "AWSKeyDetector",
     "github_token": "GitHubTokenDetector",
@@ -49,7 +49,7 @@ _QUOTED = rf"[bru]?(?P<quote>\"{{3}}|'{{3}}|{_QUOTE})(?P<quoted>(?:(?!(?P=quote)
 # Punctuation belongs to the value, unless the end, a space or the next field follows.
 _BARE = r"""(?:[^\s"'&;,)\]}]|["'](?=\w)|[&;,)\]}]++(?![\w .-]{1,30}=|[\s"']|\Z))++"""
 _NO_VALUE = r"(?:none|null|nil|undefined|true|false)(?![\w-])|<\w|[^\w\s]{0,8}+(?:\s|\Z)"
-# What an error says of a secret, as in `cannot fetch token: connection refused`.
+# These words start an error about a secret, not its value, as in `cannot fetch token: connection refused`.
 _COMPLAINT = (
     r"(?:must|is|was|required|field|too|not|no|missing|invalid|cannot|can't|should|expected|this|the|unable|failed"
     r"|error|eof|timeout|timed|connection|context|permission|expired|[45]\d\d):?(?!\S)"
@@ -58,22 +58,22 @@ _VALUE = rf"(?:(?:\w{{0,20}}[(\[]|\w{{1,20}} = )?{_QUOTED}|(?!{_NO_VALUE})(?P<ba
 _IS = rf"{_QUOTE}?\]?[ \t]{{0,8}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,8}}"
 _NEXT_ITEM = rf"{_QUOTE},(?:\s|\\n){{0,40}}"
 _NEXT_ARGUMENT = rf"(?:{_NEXT_ITEM}|,? {{1,8}})"
-# Letters with a digit, or a capital inside a word: no word of a sentence, and no number.
+# A likely secret has letters with a digit, or a capital inside a word, unlike an ordinary word or a number.
 _LOOKS_SECRET = (
     rf"(?=[bru]?{_QUOTE}?(?=[^\s\"']{{6}})(?![A-Z]\w{{0,40}}(?:Error|Exception)\b|[\d.]{{1,20}}[a-z]{{0,3}}\b)"
     r"[^\s\"',;]{0,64}?(?:[a-z]\d|\d[a-z]|(?-i:[a-z][A-Z])|[a-z][_-]\d{3}))"
 )
-# What follows a secret's name, as in API_KEY_PROD, unless it makes it the name of something else, as in TOKEN_URL.
+# A suffix may follow a secret's name, as in API_KEY_PROD, unless it names something else, as in TOKEN_URL.
 _SUFFIX = (
     r"(?:[_-]|(?-i:(?<=[a-z])(?=[A-Z])))(?!(?:file|path|dir|name|id|type|ur[il]|endpoint|count|len|length|size|ttl|expir"
     r"[a-z]{1,5}|timeout|version|field|prefix|index|mode|method|policy|enabled|required|alg|algorithm|error)s?(?![a-z]))"
     r"(?-i:[A-Z\d]{1,12}+(?![a-z])|[A-Z]?[a-z\d]{1,12}+)"
 )
 _STAGE = r"[_-]?(?:prod|production|staging|stage|dev|qa|uat|live|sandbox|old|new|primary|secondary|b(?:ase)?64|v?\d)"
-# What a parser calls a token is short.
+# A short value after words such as "unexpected token" comes from a parser, and is not a secret.
 _NO_PARSERS_TOKEN = r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"
 
-# The night's own sentences say "passed" all the time, so "pass" alone would set every rule off.
+# The nightly run's own messages often say "passed", so "pass" alone would trigger all of these rules.
 _WORDS_OF_NAMES = (
     "passw|passph|passco|_pass|.pass|-pass|storepass|identified by|pwd|_pw|_psw|secret|token|jwt|cred|auth|sess|key"
     "|webhook|_pat|-pat|hpat|bpat|pat=|pat:"
@@ -96,7 +96,7 @@ _RULES = tuple(
         ("@tcp(|@unix(", r":([^\s:]{1,128})@(?:tcp|unix)\("),
         ("jdbc:oracle", r"jdbc:oracle:\w{1,8}:\w{1,64}/([^\s@]{1,128})@"),
         ("sig", r"[?&;](?:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=-]{8,})"),
-        # Slack's webhooks, where the host is left out. detect-secrets knows the whole address.
+        # This matches a Slack webhook without its host. detect-secrets matches the whole address.
         ("/services/", r"(?<!https://hooks\.slack\.com)/services/(?-i:T[A-Z\d]{2,20})/([\w/]{8,})"),
         ("/workflows/|/triggers/", r"/(?:workflows|triggers)/(?-i:[TE][A-Z\d]{8,20})/([\w/]{16,})"),
         ("webhook", r"/(?:api/(?:v\d+/)?webhooks/\d{5,25}|IncomingWebhook)/([\w/-]{16,})"),
@@ -125,11 +125,11 @@ _RULES = tuple(
             for pattern in (
                 rf"(?<![\w-])--?(?:[a-z]{{1,20}}[_.-]){{0,3}}(?:db|admin|auth|access)?(?:{_NAME}|(?<=-)pa(?:ss|t))"
                 rf"(?:{_STAGE})?{_NEXT_ARGUMENT}(?!['\"]?-|{_COMPLAINT}){_VALUE}",
-                # As pytest says where a value came from.
+                # This matches the lines in which pytest explains where a value came from.
                 rf"\b(?:where|and) {{1,4}}{_QUOTED}(?P=quote)"
                 rf"(?= = .{{0,300}}?{_NAME}(?:{_STAGE})?(?:['\"](?:, .{{0,40}})?[\])]|\(.{{0,80}}\))?(?:\n|\Z))",
                 rf"{_NO_PARSERS_TOKEN}{_NAME} (?={_QUOTE}[^\s'\"`]{{6,512}}+{_QUOTE}(?! not found)){_QUOTED}",
-                # A name and its value, in a list of pairs or of headers.
+                # This matches a name and its value in a list of pairs or of headers.
                 rf"(?:[\[({{]|[\])],)\s{{0,40}}[\[(]\s{{0,40}}b?{_QUOTE}[\w-]{{0,40}}?{_NAME}{_NEXT_ITEM}"
                 rf"(?=b?{_QUOTE}[^\s,]{{1,512}}\s{{0,40}}[\])]){_QUOTED}",
                 rf"(?:\bx-[\w-]{{0,40}}?{_NAME}{_NEXT_ITEM}|{_NAME}{_NEXT_ITEM}{_LOOKS_SECRET})"
@@ -145,7 +145,7 @@ _RULES = tuple(
                 rf"{_NAME}(?: is| was| provided)?:?\s{{1,8}}(?=[a-z_-]{{0,64}}\d)(?=[\d_-]{{0,64}}[a-z])"
                 rf"([\w+/-]{{7,}}+)(?![.:]\w)",
                 rf"{_NAME}%3D((?:(?!%26)[\w%.~+-])++)",
-                # After a colon, a sentence is no value.
+                # A sentence after a colon is not a value.
                 rf"{_NO_PARSERS_TOKEN}"
                 r"(?!(?-i:PWD)=/|(?:token|secret|credentials?): (?-i:[A-Z]?[a-z]{1,12}) [a-z])"
                 rf"{_NAME}{_IS}(?!{_COMPLAINT}|(?-i:[A-Z]\w{{0,40}}(?:Error|Exception))\b){_VALUE}",
@@ -157,7 +157,7 @@ _TRIGGERS = frozenset().union(*(words for words, _ in _RULES))
 
 
 def mask_secrets(text: str, *, is_title: bool = False) -> str:
-    """In a test's title, the words after a name are no value: `password: rejects short ones`."""
+    """Mask the secrets in the text. In a title, words after a name stay, as in `password: rejects short ones`."""
     found: set[str] = set()
     for pattern in _rules_for(text):
         text = pattern.sub(partial(_without_last_group, found, is_title), text)
@@ -172,13 +172,13 @@ def mask_secrets(text: str, *, is_title: bool = False) -> str:
 
 
 def secrets_in(text: str) -> Iterator[str]:
-    """Those that are named, and the commonest tokens. It is quick, as it does without detect-secrets."""
+    """Yield the named secrets and the commonest tokens in the text. This skips detect-secrets, to be quick."""
     yield from (match[match.lastindex or 0] for pattern in _rules_for(text) for match in pattern.finditer(text))
     yield from re.findall(rf"(?:{_TOKENS_IT_LACKS})[\w-]*", text)
 
 
 def is_plain(value: str) -> bool:
-    """Whether it is a number or a few words, which may well mean something else in another place."""
+    """Say whether the value is a number or a few words, which may well mean something else in another place."""
     return bool(_PLAIN.fullmatch(value))
 
 
@@ -190,7 +190,7 @@ def _rules_for(text: str) -> list[re.Pattern[str]]:
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    """On first need, as every command imports this module."""
+    """Patterns are compiled on first use, because every command imports this module."""
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
@@ -205,7 +205,7 @@ def _without_last_group(found: set[str], is_title: bool, match: re.Match[str]) -
 
 @cache
 def _token_masker() -> Callable[[str], str]:
-    """Loaded on first need, as most text has no word that could be a token. Only the plugins' patterns are used."""
+    """Build the masker from the plugins' patterns alone, on first use, as most text has nothing like a token."""
     import re2
 
     # Some patterns stop short of a token's end. RE2 keeps them all linear.
@@ -226,6 +226,6 @@ def _token_patterns() -> list[str]:
         # Amazon's second pattern takes in the text around the key, which our own rules leave readable.
         for rule in denylist[:1] if module == "aws" else denylist:
             form = rule.pattern.removeprefix("^").removesuffix("$").replace(r"(?!\w)", "")
-            form = re.sub(r",\d{4,}\}", ",}", form)  # RE2 counts no further than 1000.
+            form = re.sub(r",\d{4,}\}", ",}", form)  # RE2 allows no repeat count above 1000.
             patterns.append(f"(?i:{form})" if rule.flags & re.IGNORECASE else form)
     return patterns

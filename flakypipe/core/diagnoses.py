@@ -1,4 +1,4 @@
-"""What experiments found out about a test, as the gate and `diagnose` hand it to the night."""
+"""Describe what experiments found out about a test, as the gate and `diagnose` pass it to the nightly run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ class Kind(StrEnum):
     RANDOM = "random"
     BROKEN = "broken"
     NOT_REPRODUCED = "not_reproduced"
-    # These come from `verify` and `bisect`.
+    # `verify` and `bisect` give these two kinds.
     FIXED = "fixed"
     BISECTED = "bisected"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Found:
-    """A row of the table `diagnoses`."""
+    """An instance is one row of the table `diagnoses`."""
 
     test_id: str
     variant: str
@@ -28,15 +28,15 @@ class Found:
     found_at: datetime
     found_by: str
     kind: str
-    # These are the ids of the other tests that it takes, one a line.
+    # These are the ids of the other tests that are involved, one on each line.
     tests: str = ""
     summary: str
-    # The gate sets these.
+    # The gate sets these two fields.
     run_id: str = ""
     is_excused: bool = False
 
 
 def latest_cause(found: Sequence[Found]) -> Found | None:
-    """Prefer a finding that names other tests or a factor to the gate's, which says only that order matters."""
+    """Return the latest diagnosis of a cause. The gate's rank last, because they say only that order matters."""
     causes = [each for each in found if each.kind not in (Kind.FIXED, Kind.BISECTED, Kind.NOT_REPRODUCED)]
     return max(causes, key=lambda each: (each.found_by != "gate", each.found_at, each.summary), default=None)

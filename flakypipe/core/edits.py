@@ -1,6 +1,6 @@
-"""Whether a change edits a test. Many reports name no file, so the id is read for clues, and a near match counts.
+"""Decide whether a change edits a test. Many reports name no file, so the id gives clues, and a near match counts.
 
-Paths and tests are both reduced to keys, and one key in common is an edit. So `select` can ask of every test.
+Paths and tests are both reduced to keys, and a shared key means an edit. This lets `select` check every test.
 """
 
 import posixpath
@@ -40,7 +40,7 @@ class Edits:
 
     @cached_property
     def _mention(self) -> re.Pattern[str]:
-        """Only a test that mentions one of these can share a key. Looking for them first is several times quicker."""
+        """Match the names that a test must mention to share a key. Checking these first is several times quicker."""
         names = {posixpath.basename(name).partition(".")[0] for kind, name in self._paths if kind != "bazel"}
         return re.compile("|".join(["^//", *(re.escape(_squeezed(name)) for name in names)]))
 
@@ -59,18 +59,18 @@ def _group_of(test_id: str) -> tuple[str, bool]:
 
 
 def plain_path(path: str) -> str:
-    """As git spells it."""
+    """Return the path as git spells it."""
     return posixpath.normpath(path.replace("\\", "/")) if path else ""
 
 
 def is_prose(path: str) -> bool:
-    """In a folder of tests, a page may be what a test reads."""
+    """Say whether the file is documentation. A page in a folder of tests is not, because a test may read it."""
     is_page = _PROSE.search(path) and not posixpath.basename(path).startswith(("requirements", "constraints", "CMake"))
     return bool(is_page and not _TEST_DATA.search(path))
 
 
 def weight_of(path: str) -> float:
-    """Say how much a change to the file risks, against one to a source file."""
+    """Return the risk of a change to the file, relative to a change to a source file."""
     return 0.03 if is_prose(path) or _LOCK_FILE.search(path) else 0.1 if _TEST_DATA.search(path) else 1
 
 
@@ -89,7 +89,7 @@ def _keys_of_path(text: str) -> Iterator[Key]:
     if name.endswith("_test.go"):
         yield from (("go", package), ("go", "/"))
     elif suffix == ".go":
-        return  # A package often has a file of its own name, and that holds no tests.
+        return  # A package often has a file of its own name, and that file holds no tests.
     elif suffix == ".rs":
         yield "rust", package if stem in ("mod", "main", "test", "tests") else stem
         if stem in ("lib", "main"):
@@ -129,7 +129,7 @@ def _keys_of_rust_test(test_id: str) -> Iterator[Key]:
 
 
 def _ends(kind: str, name: str, *, is_path: bool = False) -> Iterator[Key]:
-    """Either may be a tail of the other: reports name files from a subproject, or from the root of the disk."""
+    """Yield keys that match if either name ends the other: reports give paths from a subproject or the disk's root."""
     own, other = (f"changed {kind}", kind) if is_path else (kind, f"changed {kind}")
     yield own, name
     yield from ((other, tail) for tail in tails(name))

@@ -1,4 +1,4 @@
-"""Python's garbage collector takes a fifth of the time of our imports, in walking through their objects."""
+"""Run Python's garbage collector less often, because it takes a fifth of the time of our imports."""
 
 import atexit
 import gc

@@ -1,4 +1,4 @@
-"""Git hashes as people and tools spell them: in upper case, or cut short."""
+"""Handle git hashes as people and tools spell them: in upper case, or abbreviated."""
 
 import re
 from bisect import bisect_left
@@ -9,7 +9,7 @@ _WHOLE_LENGTHS = (40, 64)
 
 
 def full_names(commits: Iterable[str]) -> dict[str, str]:
-    """Each id that is another spelling of a hash, with that hash. One that fits two longer hashes stays as it is."""
+    """Map each id that is another spelling of a hash to that hash. An id that fits two longer hashes is left out."""
     spellings = {commit for commit in commits if _HASH.fullmatch(commit)}
     # Digits alone may be a build or change number, and 1234567 is no short form of 12345678.
     hashes = sorted({text.lower() for text in spellings if len(text) in _WHOLE_LENGTHS or not text.isdecimal()})
@@ -26,5 +26,5 @@ def full_names(commits: Iterable[str]) -> dict[str, str]:
 
 
 def short(commit: str) -> str:
-    """Only a whole hash is cut. Any other id may differ from the next in its last character alone."""
+    """Abbreviate a whole hash. Any other id stays whole, since it may differ from the next only at its end."""
     return commit[:12] if len(commit) in _WHOLE_LENGTHS and _HASH.fullmatch(commit) else commit

@@ -1,4 +1,4 @@
-"""Test ids: how they are built from a runner's names, and split again to be handed back. See docs/formats.md."""
+"""Build test ids from a runner's names, and split the ids into those names again. See docs/formats.md."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ SEPARATOR = "::"
 TITLE_SEPARATOR = " \u203a "
 LONGEST_ID = 2000
 
-# Each needs its surroundings, so that a parameter such as 0xDEADBEEF or ada@cafe.org is left alone.
+# Each pattern needs surrounding text, so that a parameter such as 0xDEADBEEF or ada@cafe.org is left alone.
 _VOLATILE = (
     (re.compile(r"\$\$Lambda(?:\$\d+)?/(?:0x[0-9a-f]+|\d+)"), "$$Lambda"),
     (re.compile(r"(?<![\w$])(?=[\w$]*?[A-Z])([\w$]++;?)@[0-9a-f]{4,8}(?![\w@-]|\.\w)"), r"\1@HASH"),
@@ -23,7 +23,7 @@ _ABSOLUTE_PATH = re.compile(r"/|[A-Za-z]:/|file:")
 
 
 def normalise(test_id: str) -> str:
-    """The id without the parts that change from run to run, such as object addresses and the job's secrets."""
+    """Return the id without the parts that change from run to run, such as object addresses and the job's secrets."""
     test_id = name_without_job_secrets(test_id)
     if _may_be_volatile(test_id):
         for pattern, replacement in _VOLATILE:
@@ -37,32 +37,32 @@ def normalise(test_id: str) -> str:
 
 
 def are_normal(test_ids: list[str]) -> bool:
-    """True only if `normalise` would change none of them. Much quicker than trying each."""
+    """Return True only if `normalise` would change none of the ids. This is much quicker than trying each id."""
     joined = " ".join(test_ids)
     is_plain = joined.isascii() and "\0" not in joined and name_without_job_secrets(joined) == joined
     return is_plain and not _may_be_volatile(joined) and max(map(len, test_ids), default=0) <= LONGEST_ID
 
 
 def join_id(group: str, name: str) -> str:
-    """The id of a test within a class, module or package, or of the group itself when there is no name."""
+    """Return the id of a test within a class, module or package, or of the group itself when there is no name."""
     return f"{group}{SEPARATOR}{name}" if group and name else group or name
 
 
 def split_id(test_id: str) -> tuple[str, str]:
-    """Class and method, module and function, or Go package and test. The name is empty for a whole group."""
+    """Split an id into class and method, module and function, or Go package and test. A group's id has no name."""
     group, _, name = test_id.partition(SEPARATOR)
     return group, name
 
 
 def method_id(class_name: str, name: str) -> str:
-    """Gradle writes `works()` where Maven writes `works`."""
+    """Return a method's id without empty brackets, because Gradle writes `works()` where Maven writes `works`."""
     if name.endswith("()") and name[:-2].isidentifier():
         name = name[:-2]
     return join_id(class_name, name)
 
 
 def pytest_test_id(node_id: str) -> str:
-    """The id that pytest's JUnit report yields for a node id."""
+    """Return the id that pytest's JUnit report yields for a node id."""
     address, bracket, parameters = node_id.partition("[")
     path, *names = address.split("::")
     *groups, name = path.replace("/", ".").removesuffix(".py"), *names
@@ -71,7 +71,7 @@ def pytest_test_id(node_id: str) -> str:
 
 
 def pytest_node_id(test_id: str, file: str = "") -> str:
-    """The reverse of `pytest_test_id`. With no file it is a guess: classes are the trailing capitalised names."""
+    """Reverse `pytest_test_id`. Without a file, guess that the trailing capitalised names are classes."""
     group, name = split_id(test_id)
     module = file.removesuffix(".py").replace("/", ".")
     if file and f"{group}.".startswith(f"{module}."):
@@ -89,13 +89,13 @@ def playwright_id(file: str, *titles: str) -> str:
 
 
 def split_playwright_id(test_id: str) -> tuple[str, list[str]]:
-    """The file, relative to the test folder, and the titles from the outermost `describe` to the test."""
+    """Return the file, relative to the test folder, and the titles from the outermost `describe` to the test."""
     file, *titles = test_id.split(TITLE_SEPARATOR)
     return file, titles
 
 
 def nextest_id(binary: str, name: str) -> str:
-    """Joined by a space, as nextest prints them: both parts can hold `::`."""
+    """Join the binary and the name with a space, as nextest prints them, because both can hold `::`."""
     return f"{binary} {name}".strip()
 
 
@@ -105,12 +105,12 @@ def split_nextest_id(test_id: str) -> tuple[str, str]:
 
 
 def bazel_id(label: str) -> str:
-    """Bazel spells the main repository as nothing, `@` or `@@`, by version."""
+    """Return the label without the `@` or `@@` that some versions of Bazel write for the main repository."""
     return label.lstrip("@") if label.startswith(("@//", "@@//")) else label
 
 
 def javascript_id(file: str, full_title: str) -> str:
-    """An absolute path differs between machines, so only a relative one is part of the id."""
+    """Join the file and the title. An absolute path differs between machines, so it is left out of the id."""
     file = file.replace("\\", "/").removeprefix("./")
     return join_id("" if _ABSOLUTE_PATH.match(file) else file, full_title.strip())
 
@@ -123,7 +123,7 @@ def dotnet_id(class_name: str, name: str) -> str:
 
 
 def joined_variant(of_run: str, of_report: str) -> str:
-    """The variant that the user gave the run, then the one that the report names, unless that is said already."""
+    """Join the variant that the user gave the run and the report's variant, unless the first includes the second."""
     if not of_report or f"/{of_report.lower()}/" in f"/{of_run.lower()}/":
         return of_run
     return f"{of_run}/{of_report}" if of_run else of_report

@@ -1,4 +1,4 @@
-"""Matches failure messages against `infrastructure_patterns`, in bounded time, for the night and the gate alike."""
+"""Match failure messages against `infrastructure_patterns` in bounded time, for the nightly run and the gate."""
 
 import logging
 import re
@@ -11,30 +11,30 @@ MAY_BE_INFRASTRUCTURE = (Outcome.FAILED, Outcome.FAILED_TO_BUILD, Outcome.ABORTE
 
 log = logging.getLogger(__name__)
 
-# Processor time for one message. Each overrun halves it, so that many slow messages do not add up to a hang.
+# These limit the processor time for a message. Each overrun halves the limit, so that slow messages cannot hang a run.
 _MOST_SECONDS = 0.5
 _LEAST_SECONDS = 0.002
-# RE2 accepts these in a pattern, but means something else by them.
+# RE2 accepts this syntax in a pattern, but gives it another meaning.
 _OTHER_SYNTAX = re.compile(r"\{,|\[:|[^\x00-\x7f]")
 # RE2's classes are ASCII, its \s is narrower, and its $ does not match before a last line break.
 _OTHER_MEANING = re.compile(r"[^\x00-\x0a\x0c-\x1b\x20-\x7f]|\n\Z")
-# Plain text to Python, but a fuzzy match or a POSIX class to `regex`.
+# Python reads these characters as plain text, but `regex` reads them as a fuzzy match or a POSIX class.
 _TO_ESCAPE = re.compile(r"(\\N\{|\\.|\{\d*,?\d*\})|\{|(?<=\[):", re.DOTALL)
 
 
 def is_infrastructure(message: str, patterns: Iterable[str]) -> bool:
-    """Whether a pattern, in Python's syntax, is found in the masked message. One that runs out of time is not."""
+    """Say whether any pattern, in Python's syntax, is found in the masked message. A timeout counts as no match."""
     return any(_compiled(pattern).is_in(message) for pattern in patterns)
 
 
 class _Pattern:
-    """RE2 takes linear time, so it answers where it agrees with Python. The rest is backtracking, with a limit."""
+    """A pattern uses RE2, which takes linear time, where RE2 agrees with Python. Else it backtracks, with a timeout."""
 
     def __init__(self, text: str) -> None:
         import re2
         import regex
 
-        re.compile(text)  # Python says what is a pattern, and raises its own error.
+        re.compile(text)  # Python decides which patterns are valid, and raises its own error.
         self.text, self.seconds = text, _MOST_SECONDS
         self.backtracking = regex.compile(_TO_ESCAPE.sub(lambda match: match[1] or f"\\{match[0]}", text))
         options = re2.Options()

@@ -1,4 +1,4 @@
-"""The secrets in a CI job's environment, and where they stand in a text, however it spells them."""
+"""Find the secrets in a CI job's environment, and locate them in a text, however the text spells them."""
 
 import base64
 import html
@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from flakypipe.core.credentials import is_plain, secrets_in
 
-# It needs no escape in any format. It names the variable, so that two tests that differ in a secret stay two.
+# The mark needs no escaping in any format. It names the variable, so that tests that differ in a secret stay distinct.
 MARK = re.compile(r"\*\*\*masked-\w+\*\*\*")
 
 _SECRET_NAME = re.compile(
@@ -74,7 +74,7 @@ class Secret:
         return not self.is_plain or not (_JOINS_A_NAME.match(after) or re.search(r"(?:\w[./-]|::)\Z", before))
 
     def _abbreviated(self, text: str) -> Iterator[Span]:
-        """Runners cut the middle or the end out of a long value."""
+        """Yield the spans of the secret's start or end beside an ellipsis, because runners abbreviate long values."""
         for form in self._usual_forms:
             for start in _places(form[:_SHORTEST], text):
                 end = start + _shared(form, text[start : start + len(form)])
@@ -86,7 +86,7 @@ class Secret:
                     yield start, end
 
     def _fragments(self, text: str) -> Iterator[Span]:
-        """A diff or a wrapped line shows a token in pieces."""
+        """Yield the spans of pieces of the secret, because a diff or a wrapped line splits a token."""
         for run, offset in self._anchors:
             for place in _places(run[offset : offset + _SHORTEST], text):
                 start = place - _shared(run[:offset][::-1], text[max(place - offset, 0) : place][::-1])
@@ -108,7 +108,7 @@ class Secret:
 
     @cached_property
     def _longest_word(self) -> str:
-        """No escape changes it, so text without it needs no closer look."""
+        """No escaping changes the longest word, so a text without that word cannot hold the whole value."""
         return max(re.split("[^A-Za-z0-9]", self.value), key=len)
 
     @cached_property
@@ -117,7 +117,7 @@ class Secret:
 
     @cached_property
     def _in_base64(self) -> set[str]:
-        """It may start at any byte of what was encoded, as in `user:password`. Digits that it shares are left out."""
+        """Encode the value at each offset, as in `user:password`, without the digits that its neighbours affect."""
         data, forms = os.fsencode(self.value), set()
         for offset in range(3):
             whole = base64.b64encode(bytes(offset) + data).decode()
@@ -127,7 +127,7 @@ class Secret:
 
 
 def secrets_of(environment: Mapping[str, str]) -> list[Secret]:
-    """Where variables share a value, the first by name stands for all."""
+    """Return the secrets in the environment. A value that variables share is named after the first in sorted order."""
     found: dict[str, Secret] = {}
     for name, text in sorted(environment.items()):
         for value in _secrets_of_variable(re.sub(r"\W", "_", f"_{name.upper()}_"), text.strip().strip("\"'")):
@@ -158,13 +158,13 @@ def _secrets_of_variable(name: str, value: str) -> Iterator[str]:
 
 
 def _is_a_path(value: str) -> bool:
-    """One key in 64 starts with a slash, too."""
+    """Say whether the value is a path and not a key. One base64 key in 64 also starts with a slash."""
     is_key = re.fullmatch(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9/]{20,}", value)
     return bool(_PATH.fullmatch(value)) and not is_key
 
 
 def _any_spelling(character: str) -> str:
-    """As XML, JSON, a URL or a language's `repr` write it, also one inside another."""
+    """Return a pattern for the character as XML, JSON, a URL or a `repr` writes it, even one inside another."""
     if character.isascii() and character.isalnum():
         return character
     code, data = ord(character), os.fsencode(character)
@@ -178,7 +178,7 @@ def _any_spelling(character: str) -> str:
         *([r"\+"] if character == " " else []),
         *([rf"\\{{1,2}}U{code:08x}"] if code > 0xFFFF else []),
         *([rf"\\{{1,2}}{letter}"] if letter else []),
-        # In a file that is not UTF-8, and in pytest's ids.
+        # These spellings occur in files that are not UTF-8, and in pytest's ids.
         *([chr(0xDC00 + code), rf"\\{{1,2}}x{code:02x}"] if 0x80 <= code <= 0xFF else []),
     ]
     if character == "\\":
@@ -197,7 +197,7 @@ def _shared(one: str, other: str) -> int:
 
 
 def without(secrets: Iterable[Secret], text: str) -> str:
-    """Secrets that overlap get one mark."""
+    """Replace the secrets in the text with marks. Secrets that overlap get one mark."""
     spans = sorted((start, -end, secret.variable) for secret in secrets for start, end in secret.spans(text))
     pieces, done = [], 0
     for start, negated_end, variable in spans:
@@ -207,13 +207,16 @@ def without(secrets: Iterable[Secret], text: str) -> str:
     return "".join([*pieces, text[done:]]) if spans else text
 
 
-# The environment is the process's own, and so is this: no reader or printer can forget to ask for it.
+# This list is global, like the environment, so that no reader or printer can forget to ask for the secrets.
 _masked: list[Secret] = []
 
 
 @contextmanager
 def masking_secrets_of(environment: Mapping[str, str]) -> Iterator[list[Secret]]:
-    """Meanwhile `mask_text` hides them, and so do test ids. Not for the night: its tables depend on its input alone."""
+    """Mask the environment's secrets in `mask_text` and in test ids while the context is open.
+
+    The nightly run must not use this, because its tables depend on its input alone.
+    """
     earlier = _masked.copy()
     _masked[:] = dict.fromkeys([*earlier, *secrets_of(environment)])
     try:
@@ -227,5 +230,5 @@ def without_job_secrets(text: str) -> str:
 
 
 def name_without_job_secrets(name: str) -> str:
-    """A plain word stays: in a test's id, it is far more often a name than a secret."""
+    """Mask the job's secrets in a name, except plain words, which in a test's id are far more often names."""
     return without((secret for secret in _masked if not secret.is_plain), name) if _masked else name

@@ -11,7 +11,7 @@ from flakypipe.core.privacy import mask_id, mask_text
 from flakypipe.errors import InputError
 
 _NAMES_COMPARED, _SUGGESTED = 20_000, 5
-# What a runner prints around an id: an outcome, Playwright's project, a line number, a duration, pytest's message.
+# A runner may surround an id with an outcome, Playwright's project, a line number or a duration.
 _AROUND = re.compile(
     r"^(?:FAILED|ERROR|RERUN|(?:--- )?FAIL:?) +|^\[[^\]]+\] \u203a |(?<=\.[jt]s):\d+(?::\d+)?"
     r"| \([\d.]+ ?m?s\)$| (?:FAILED|PASSED)$"
@@ -20,7 +20,7 @@ _SEPARATORS = re.compile(r"\.py(?=::|$)|\(\)|[\s./\\:#$>\u203a]")
 
 
 def spellings(typed: str) -> Iterator[str]:
-    """Ids that it stands for beyond doubt."""
+    """Yield the ids that the typed text certainly stands for."""
     for text in (typed, _bare(typed)):
         yield normalise(text)
         if ".py" in text:
@@ -29,7 +29,7 @@ def spellings(typed: str) -> Iterator[str]:
 
 
 def names_test(typed: str, test_id: str) -> bool:
-    """Whether it is that id in a runner's spelling. Go names a test without its package."""
+    """Say whether the typed text is the id in a runner's spelling. Go names a test without its package."""
     wanted = _typed_parts(typed)
     is_go_name = typed.startswith("Test") and typed == split_id(test_id)[1]
     return typed == test_id or is_go_name or bool(wanted and wanted[-1] in test_id and wanted == _parts(test_id))
@@ -41,8 +41,8 @@ def _typed_parts(typed: str) -> list[str]:
 
 
 def same_as(typed: str, known: Sequence[str]) -> list[str]:
-    """Those that differ only in separators, or else in the folders and packages that lead up to a class or file."""
-    if SECRET_MASK in typed:  # As it was shown to someone.
+    """Return the known ids that differ from the text only in separators, or else in leading folders and packages."""
+    if SECRET_MASK in typed:  # The id was copied from masked output.
         alike = (name for name in known if name.startswith(typed.strip().partition(SECRET_MASK)[0].partition("<")[0]))
         return [name for name in alike if typed.strip() in (mask_id(name), mask_text(name))]
     wanted = _typed_parts(typed)
@@ -72,7 +72,7 @@ def near(typed: str, known: Sequence[str]) -> list[str]:
     forms = {each.lower()[:300] for each in spellings(typed)}
     if containing := [name for name in known if any(form in name.lower() for form in forms)]:
         return sorted(containing, key=len)[:_SUGGESTED]
-    # The whole id with a slip in it, or only the test's own name.
+    # The user may have mistyped the whole id, or given only the test's own name.
     *_, form = spellings(typed)
     words = set(re.findall(r"[^\W_]+", form.lower()))
     likeliest = (
@@ -94,6 +94,6 @@ def _bare(typed: str) -> str:
 
 
 def _parts(test_id: str) -> list[str]:
-    """A test's parameters stay whole."""
+    """Split an id at its separators, but keep the test's parameters whole."""
     name, bracket, parameters = test_id.partition("[")
     return [part for part in (*_SEPARATORS.split(name), bracket + parameters) if part]

@@ -1,11 +1,11 @@
-"""The eight outcomes, who owns each, and how several results fold into one verdict (rule 3)."""
+"""Define the eight outcomes, who owns each, and how several results fold into one verdict (rule 3)."""
 
 from collections.abc import Iterable
 from enum import StrEnum
 
 
 class Outcome(StrEnum):
-    """In order of precedence: a verdict is the first outcome present."""
+    """An outcome says how a test ended. The members are in order of precedence: a verdict is the first one present."""
 
     FLAKY = "FLAKY"
     PASSED = "PASSED"
@@ -27,10 +27,10 @@ OWNERS = {
 }
 NOT_STARTED = [outcome for outcome, owner in OWNERS.items() if owner == "infrastructure"]
 
-# One letter per outcome, for strips such as "PPFFP".
+# Each outcome has one letter, for strips such as "PPFFP".
 MARKS = dict(zip(Outcome, "~PFBTI?S", strict=True))
 
-# Beside a pass on the same commit, these make the verdict FLAKY.
+# Together with a pass on the same commit, these outcomes make the verdict FLAKY.
 CONTRADICT_A_PASS = (Outcome.FAILED, Outcome.ABORTED_BY_TOOL)
 PASSING = (Outcome.PASSED, Outcome.FLAKY)
 NO_FAILURE = (*PASSING, Outcome.SKIPPED)
@@ -40,7 +40,7 @@ FAILURES_OF_OUTSIDE_BREAK = 2
 
 
 def fold(outcomes: Iterable[Outcome]) -> Outcome:
-    """The verdict of one test on one commit."""
+    """Return the verdict of one test on one commit."""
     present = set(outcomes)
     if Outcome.PASSED in present and present.intersection(CONTRADICT_A_PASS):
         return Outcome.FLAKY
@@ -48,6 +48,6 @@ def fold(outcomes: Iterable[Outcome]) -> Outcome:
 
 
 def fold_namesakes(tests: Iterable[Iterable[Outcome]]) -> Outcome:
-    """The verdict of distinct tests or configurations that share a name. One's pass is no retry of another."""
+    """Return the verdict of distinct tests or configurations that share a name. None counts as another's retry."""
     verdicts = list(map(fold, tests))
     return fold([verdict for verdict in verdicts if verdict not in NO_FAILURE] or verdicts)

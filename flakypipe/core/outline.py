@@ -1,4 +1,4 @@
-"""The functions of a Python file. The recorder names them, and `select` finds which of them a change edits."""
+"""List the functions of a Python file. The recorder names them, and `select` finds which of them a change edits."""
 
 import ast
 import warnings
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-# The symbol for all that is in no function's body: imports, constants, classes, signatures and decorators.
+# This symbol stands for all code outside function bodies: imports, constants, classes, signatures and decorators.
 TOP_LEVEL = "<module>"
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -15,11 +15,11 @@ _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 class Outline:
     def __init__(self, source: bytes) -> None:
-        """Raises SyntaxError or ValueError for what is not Python."""
+        """Raise SyntaxError or ValueError if the source is not Python."""
         with warnings.catch_warnings(action="ignore"):
             self.tree = ast.parse(source)
         self.lines = source.splitlines()
-        # By dotted name, outer ones first. The second of a name, such as a property's setter, is `name#2`.
+        # Functions are keyed by dotted name, outer ones first. A repeated name, as of a property's setter, is `name#2`.
         self.functions: dict[str, Function] = {}
         seen: Counter[str] = Counter()
         for name, function in _functions(self.tree, ""):
@@ -28,7 +28,7 @@ class Outline:
 
     @cached_property
     def symbol_at(self) -> dict[int, str]:
-        """For each line of a body, the innermost function."""
+        """Map each line of a function's body to the innermost function that holds the line."""
         return {line: name for name, function in self.functions.items() for line in _body_lines(function)}
 
 
@@ -37,7 +37,7 @@ def name_of(symbol: str) -> str:
 
 
 def changed_symbols(old: Outline, new: Outline) -> set[str]:
-    """Those of `old` whose code differs. Comments and layout do not count. This uses up both outlines."""
+    """Return the symbols of `old` whose code differs, ignoring comments and layout. Neither outline can be reused."""
 
     def text(outline: Outline, name: str) -> list[bytes]:
         function = outline.functions.get(name)
@@ -49,7 +49,7 @@ def changed_symbols(old: Outline, new: Outline) -> set[str]:
 
 
 def statements_in(node: ast.AST) -> Iterator[ast.AST]:
-    """Those directly in it. Passing over expressions makes a walk many times quicker."""
+    """Yield the statements directly inside the node. Skipping expressions makes a walk many times quicker."""
     return (child for block in _BLOCKS for child in getattr(node, block, ()))
 
 

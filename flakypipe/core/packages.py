@@ -1,4 +1,4 @@
-"""A test's case, suite and package, as far as its name tells, and the shards that work is cut into by package."""
+"""Derive a test's case, suite and package from its name, and divide work into shards by package."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,16 +13,16 @@ from flakypipe.core.arrow import Flags, Ints, numbers
 SEPARATOR = r"(?:::|[./\\#:]| [>\x{203a}] )"
 SOURCE_EXTENSION = r"(?:[._](?:test|spec))?\.(?:py|[cm]?[jt]sx?|rb|rs|go|java|kt|cs|cc|cpp|php|exs?)$"
 
-# Stored files are sorted by bucket, so neither this nor `buckets_of` can change without new summaries.
+# Stored files are sorted by bucket, so changing this number or `buckets_of` requires new summaries.
 BUCKETS = 1024
 
 
 @dataclass(frozen=True)
 class Shard:
-    """The tests whose packages hash to some buckets."""
+    """A shard holds the tests whose packages hash to a range of buckets."""
 
     buckets: range = range(BUCKETS)
-    # Ids from other shards that come along, such as those that were moved into this one.
+    # These ids belong to other shards but are read too, such as the ids of tests that moved into this shard.
     moved_in: frozenset[str] = frozenset()
 
     @property
@@ -39,7 +39,7 @@ def make_shards(count: int) -> list[Shard]:
 
 
 def buckets_of(test_ids: pa.Array | pa.ChunkedArray) -> Ints:
-    """Regular expressions are slow, so they see each suite once where `::` shows its end."""
+    """Return each id's bucket. Regular expressions are slow, so they see each suite once where `::` shows its end."""
     pieces = pc.split_pattern(test_ids, "::", max_splits=1)
     suites, is_split = pc.list_element(pieces, 0), pc.greater(pc.list_value_length(pieces), 1)
     if not pc.all(is_split, min_count=0).as_py():
@@ -63,7 +63,7 @@ def without_parameters(names: pa.Array) -> pa.Array:
 
 
 def parent(names: pa.Array) -> pa.Array:
-    """A name without its last part. `::` outranks the other separators, and a name of one part is its own parent."""
+    """Drop each name's last part. `::` outranks the other separators, and a name of one part is its own parent."""
     has_colons = pc.match_substring(names, "::")
     at_colons = pc.list_element(pc.split_pattern(names, "::", max_splits=1, reverse=True), 0)
     at_colons = pc.if_else(pc.equal(at_colons, ""), names, at_colons)
@@ -77,6 +77,6 @@ def strip(text: pa.Array, pattern: str, kept: str = "") -> pa.Array:
 
 
 def distinct(text: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
-    """Each row's number, and the values so numbered."""
+    """Return each row's index into the distinct values, and those values."""
     encoded = pc.dictionary_encode(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
     return numbers(encoded.indices).astype(np.int64), encoded.dictionary

@@ -1,4 +1,4 @@
-"""The patterns of the quarantine lists and of projects: `*` stands for any text, and all else for itself."""
+"""Match the patterns of quarantine lists and projects, in which `*` stands for any text and all else is literal."""
 
 import re
 from collections.abc import Collection

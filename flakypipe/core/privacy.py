@@ -1,4 +1,4 @@
-"""Pseudonyms for authors, and the masking of addresses and secrets in free text."""
+"""Give authors pseudonyms, and mask addresses and secrets in free text."""
 
 import hashlib
 import hmac
@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from flakypipe.core.credentials import SECRET_MASK, mask_secrets
 from flakypipe.core.job_secrets import MARK, name_without_job_secrets, without_job_secrets
 
-# Stored text is masked again when this changes. A test ties it to the rules, those of detect-secrets included.
+# Stored text is masked again when this version changes. A test ties it to our rules and those of detect-secrets.
 MASKING_VERSION = 2
 
-# Written so that Python, Java and RE2 read it alike. The bounds keep a scan of long text linear.
+# Python, Java and RE2 all read these patterns alike. The bounds keep a scan of long text linear.
 _AT_DOMAIN = r"""(?:@|%40)(?:(?:[^\s<>()\[\]\\"',;:/=@.]{1,63}\.){1,8}[A-Za-z]{2,24}|localhost)"""
 ADDRESS_PATTERN = r"""[^\s<>()\\"',;:/=@]{1,64}""" + _AT_DOMAIN
 ADDRESS_MASK = "<address>"
@@ -20,7 +20,7 @@ PSEUDONYM_PATTERN = "[0-9a-f]{64}"
 
 _ADDRESS = re.compile(ADDRESS_PATTERN)
 _END_OF_ADDRESS = re.compile(_AT_DOMAIN)
-# Colours and cursor moves (also as pytest spells them in XML), links and titles, and any other escape.
+# This matches colours and cursor moves (also as pytest spells them in XML), links, titles and any other escape.
 _ESCAPE = re.compile(
     r"(?:\x1b\[|\x9b|#x1B\[)[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b(?:[()][0-B])?"
 )
@@ -33,8 +33,8 @@ _BOT = re.compile(
 
 
 def mask_text(text: str) -> str:
-    """Without terminal escapes, addresses and secrets. Masking the result again changes nothing."""
-    # One mask can bring the next to light. Text that is built to go on doing so is masked whole.
+    """Remove terminal escapes, and mask addresses and secrets. Masking the result again changes nothing."""
+    # Masking one secret can reveal another. Text that still changes in the last round is masked whole.
     for _ in range(_MOST_ROUNDS):
         plain = _ESCAPE.sub("", text) if "\x1b" in text or "\x9b" in text or "#x1B" in text else text
         # The mark that an upload holds becomes the usual mask, so that its message reads like the local one.
@@ -47,7 +47,7 @@ def mask_text(text: str) -> str:
 
 
 def mask_id(test_id: str) -> str:
-    """A test's id, or any other name, for people to read. A tag tells apart those that differ only in a secret."""
+    """Mask a test's id, or any other name, for display. A tag distinguishes names that differ only in a secret."""
     known = name_without_job_secrets(test_id)
     masked = mask_secrets(known, is_title=True)
     if masked == known:
@@ -56,7 +56,7 @@ def mask_id(test_id: str) -> str:
 
 
 def mask_name(name: str) -> str:
-    """As `mask_text`, for a branch, run or job: two names stay two, or one job's pass would be another's retry."""
+    """Mask a branch, run or job name. Names stay distinct, or one job's pass would count as another's retry."""
     masked = mask_text(name)
     if masked == name:
         return name
@@ -64,7 +64,7 @@ def mask_name(name: str) -> str:
 
 
 def without_nul(text: str) -> str:
-    """pandas compares text only up to a NUL, so that different texts would count as one."""
+    """Replace each NUL with a symbol. pandas compares text only up to a NUL, so different texts would count as one."""
     return text.replace("\0", NUL_SYMBOL)
 
 
@@ -74,7 +74,7 @@ def mask_addresses(text: str) -> str:
 
 
 def is_bot(author: str) -> bool:
-    """By the marks of forges and of well-known tools. A person taken for one would not be hidden, so these are few."""
+    """Say whether the author is a known bot. The patterns are few, as a person taken for a bot would not be hidden."""
     return bool(_BOT.search(author[:300].strip()))
 
 
@@ -84,7 +84,7 @@ class Anonymizer:
 
     @property
     def key_id(self) -> str:
-        """Tells keys apart without revealing them."""
+        """Return an id that distinguishes keys without revealing them."""
         return self._sign("flakypipe key id")[:12]
 
     def pseudonym(self, author: str) -> str:

@@ -1,4 +1,4 @@
-"""What CI knows of a run and a test report does not, and which times can be true."""
+"""Describe what CI knows about a run that a test report does not, and which times are plausible."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -12,7 +12,7 @@ MOST_AHEAD = timedelta(days=1)
 @dataclass(frozen=True)
 class RunMetadata:
     commit: str
-    # When the report was uploaded or its object last modified, unless `is_time_given`.
+    # This is when the report was uploaded or its object last modified, unless `is_time_given`.
     time: datetime
     branch: str = ""
     run_id: str = ""
@@ -21,7 +21,7 @@ class RunMetadata:
     attempt: int | None = None
     variant: str = ""
     base_commit: str = ""
-    # The user or the object's key stated `time` as the time of the run, so it outranks the report's own times.
+    # If true, the user or the object's key gave `time` as the run's time, so it outranks the report's own times.
     is_time_given: bool = False
-    # When the commit was made, if git said. No test can have run on it earlier.
+    # This is when the commit was made, if git said so. No test can have run on the commit earlier.
     committed_at: datetime | None = None

@@ -1,4 +1,4 @@
-"""Failure messages reduced to what stays the same from one occurrence to the next.
+"""Reduce failure messages to what stays the same from one failure to the next.
 
 The nightly run, `triage` and the pytest plugin must all arrive at the same signature.
 """
@@ -14,7 +14,7 @@ from flakypipe.core.symptoms import SYMPTOMS, symptom_of
 _READ_CHARS = 1000
 _SIGNATURE_CHARS = 200
 
-# In order: the earlier masks cover text that the later ones would cut up.
+# The order matters: the earlier masks cover text that the later ones would cut up.
 _ID_MASKS = (
     (r"(?i)(?:[a-z]:)?(?:[/\\][\w.~-]+){0,8}[/\\](?:tmp|temp|var/folders)[/\\][^\s'\"):,]*", "<tmp>"),
     (r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "#"),
@@ -40,12 +40,12 @@ _HINTS = {
     }.items()
 }
 HINTS = tuple(_HINTS)
-# It keeps the hint and the symptom, which are our own few words.
+# A withheld message keeps its hint and its symptom, which come from our own short lists of words.
 _WITHHELD = re.compile(rf"<withheld [0-9a-f]{{16}}(?:, ({'|'.join(HINTS)}))?(?:; ({'|'.join(SYMPTOMS)}))?>")
 
 
 def signature(message: str) -> str:
-    """The first line of a message, with numbers, ids, addresses and temporary paths masked. Empty for no message."""
+    """Return a message's first line, if it has one, with numbers, ids, addresses and temporary paths masked."""
     if is_withheld(message):
         return message
     text = _first_line(message)
@@ -56,7 +56,7 @@ def signature(message: str) -> str:
 
 
 def wording(message: str) -> str:
-    """As the signature, but with its numbers, for `templates` to find out which of them vary."""
+    """Return the signature with its numbers kept, so that `templates` can find which numbers vary."""
     text = _first_line(message)
     for pattern, mask in (*_ID_MASKS, _SPACE_MASK):
         text = re.sub(pattern, partial(_unless_a_number, mask), text)
@@ -69,7 +69,7 @@ def _unless_a_number(mask: str, found: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1)  # The signature and the wording are asked for together, and masking is slow.
 def _first_line(message: str) -> str:
-    # Masked before it is cut, so that raw and stored messages agree, and no secret is cut in half.
+    # The message is masked before it is cut, so that raw and stored messages agree, and no secret is cut in half.
     lines = [line for line in mask_text(message)[:_READ_CHARS].splitlines() if line.strip()]
     if not lines:
         return ""
@@ -79,7 +79,7 @@ def _first_line(message: str) -> str:
 
 
 def withheld(message: str) -> str:
-    """Stands in for a message that may not be published: equal where signatures are equal, and its own signature."""
+    """Return a placeholder for an unpublishable message. It is its own signature, and is equal for equal signatures."""
     return _digest(signature(message))
 
 
@@ -88,9 +88,9 @@ def is_withheld(text: str) -> bool:
 
 
 def as_stored(fresh_signature: str, stored: Container[str]) -> str:
-    """A signature in the form, plain or withheld, in which `stored` holds it. Unchanged if it holds neither."""
+    """Return the signature in the form, plain or withheld, that `stored` holds, or unchanged if it holds neither."""
     digest = _digest(fresh_signature)
-    # Older tables hold it without the symptom.
+    # Older tables hold the placeholder without the symptom.
     return next((form for form in (digest, re.sub(r"; \w+>$", ">", digest)) if form in stored), fresh_signature)
 
 
@@ -103,13 +103,13 @@ def _digest(text: str) -> str:
 
 
 def symptom(signature: str) -> str:
-    """Whether it tells of the machine, the code or the network. Empty if of none."""
+    """Return "machine", "code" or "network" for what the signature points to, or an empty string for none of them."""
     stand_in = _WITHHELD.fullmatch(signature)
     return (stand_in[2] or "") if stand_in else symptom_of(signature)
 
 
 def hint(message: str) -> str:
-    """Which of the usual causes of flakiness a message or signature points to. Empty if none."""
+    """Return the usual cause of flakiness that a message or signature points to, or an empty string."""
     if stand_in := _WITHHELD.fullmatch(message):
         return stand_in[1] or ""
     return next((name for name, pattern in _HINTS.items() if pattern.search(message[:_READ_CHARS])), "")

@@ -1,11 +1,11 @@
-"""What kind of trouble a failure message tells of. The judge weighs it; it decides nothing by itself."""
+"""Find a failure message's symptom: the kind of problem it points to. The judge weighs it; it decides nothing alone."""
 
 import re
 
 _MACHINE = r"(?:device|board|dut|probe|target board|emulator|simulator|container|docker|vm|runner|agent|browser|chrome)"
 _COULD_NOT = r"(?:could ?n[o']t|can ?not|can't|failed to|unable to|error while|timed out waiting (?:for|to))"
 
-# The first match wins: an import that fails for want of disk space tells of the disk.
+# The first match wins: an import that fails for lack of disk space points to the machine.
 _PATTERNS = {
     symptom: re.compile(pattern, re.IGNORECASE)
     for symptom, pattern in {
@@ -34,11 +34,11 @@ _PATTERNS = {
     }.items()
 }
 SYMPTOMS = tuple(_PATTERNS)
-# A value that is not there yet is how many races show.
+# Many races show up as a value that is not there yet, so a missing value does not point to the code.
 _MISSING_VALUE = re.compile(r"NoneType|of (?:undefined|null)|for nil")
 
 
 def symptom_of(line: str) -> str:
-    """One of SYMPTOMS, or empty."""
+    """Return one of SYMPTOMS, or an empty string."""
     found = next((symptom for symptom, pattern in _PATTERNS.items() if pattern.search(line)), "")
     return "" if found == "code" and _MISSING_VALUE.search(line) else found

@@ -1,4 +1,4 @@
-"""Templates of one test's messages, in which only the parts that have been seen to vary are masked.
+"""Make templates of one test's messages, in which only the parts that have been seen to vary are masked.
 
 `#` stands for a number and `<*>` for a word. The result does not depend on the order of the messages.
 """
@@ -18,12 +18,12 @@ Tokens = tuple[str, ...]
 
 
 def templates(occurrences: Mapping[str, int], values_to_vary: int = 2) -> dict[str, str]:
-    """The template of each wording, given how often each was seen.
+    """Return the template of each wording, given how often each wording was seen.
 
-    A number varies if it took so many values, or never the same one twice. A word takes one value more.
+    A number varies if it took `values_to_vary` values, or never the same value twice. A word needs one value more.
     """
     tokens = {text: _tokens(text) for text in occurrences}
-    if len(tokens) == 1:  # Most tests have one wording, and in that nothing varies.
+    if len(tokens) == 1:  # Most tests have only one wording, in which nothing varies.
         return {text: "".join(each) for text, each in tokens.items()}
     shapes = {text: tuple(re.sub(_NUMBER, "#", token) for token in tokens[text]) for text in occurrences}
     merged = _without_varying_words(set(shapes.values()), values_to_vary + 1)
@@ -51,7 +51,7 @@ def _tokens(text: str) -> Tokens:
 
 
 def _without_varying_words(shapes: set[Tokens], values_to_vary: int) -> dict[Tokens, Tokens]:
-    """Shapes that agree in all but one word. The first word names the error, and is never the one."""
+    """Merge shapes that agree in all but one word. The first word names the error, so it is never masked."""
     alike: dict[Tokens, list[Tokens]] = defaultdict(list)
     for shape in shapes if len(shapes) >= values_to_vary else ():
         words = [place for place, token in enumerate(shape) if token[0].isalpha()]

@@ -1,4 +1,4 @@
-"""Text on its way in from files and out to people."""
+"""Decode text from files, and format text for people to read."""
 
 import re
 
@@ -8,13 +8,13 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def decode(data: bytes) -> str:
-    from bs4 import UnicodeDammit  # Slow to import, and most commands read no text file.
+    from bs4 import UnicodeDammit  # bs4 is slow to import, and most commands read no text file.
 
     return UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a test name cannot drive a terminal."""
+    """Escape control characters, so that a test's name cannot send commands to a terminal."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -34,5 +34,5 @@ def counted_tests(tests: int, on_variants: int) -> str:
 
 
 def named(test_id: str, variant: str | None) -> str:
-    """For people to read, so with no secret in it."""
+    """Format a test and its variant for people to read, with any secret masked."""
     return f"{mask_id(test_id)} [{mask_id(variant)}]" if variant else mask_id(test_id)

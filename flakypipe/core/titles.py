@@ -1,4 +1,4 @@
-"""A commit's title, without the people that it names."""
+"""Extract a commit's title, without the people that it names."""
 
 import re
 
@@ -19,7 +19,7 @@ _CLEANING = [
         (_MERGED_BRANCH + r"(?<! )", "Merge a branch"),
         (r"(?-i:(?:[A-Z]\S* +){0,3})<<address>>", _PERSON),
         (rf"({_CREDIT}|\br[=?])[^()\[\];\"]*[^()\[\];\" ]", rf"\1{_PERSON}"),
-        # Not a package's scope or a decorator.
+        # This matches an @mention, but not a package's scope or a decorator.
         (r"(?<![\w@])@[a-z0-9][\w-]*+(?![/(]|\.\w)", _PERSON),
     )
 ]
@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"\([#!](\d{1,9})\)$|^(?:Merge pull request|(?:Auto|Rollup)
 
 
 def title_of(message: str, *authors: str) -> str:
-    """Of a whole message or its first line. `authors` are spellings of whoever wrote it."""
+    """Return the masked title of a commit message or its first line. `authors` are spellings of the author's name."""
     lines = [line for line in map(str.strip, message[:4000].splitlines()) if line]
     title = lines[0] if lines else ""
     # GitHub and GitLab put a merged request's own title on the next line, and GitLab its number on the last.

@@ -1,4 +1,4 @@
-"""The pytest plugin. Every pytest beside flakypipe loads this, so it imports nothing until it is asked to act."""
+"""Register the pytest plugin. Every pytest installed with flakypipe loads this file, so other imports are deferred."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Before any conftest, since they import the project."""
+    """Start recording before any conftest is loaded, since conftests import the project."""
     if early_config.known_args_namespace.flakypipe_record:
         from flakypipe.pytest_plugin.recording import Recording
 

@@ -45,7 +45,7 @@ class Excusing:
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         reports = self.failing.get(nodeid, [])
-        # As pytest counts them. With none, it passed or has attempts left.
+        # Failures are counted as pytest counts them. With none, the test passed or has attempts left.
         if failures := sum(report.failed and not hasattr(report, "wasxfail") for report in reports):
             del self.failing[nodeid]
             # With `--dist each`, several workers may report before the first of them finishes.

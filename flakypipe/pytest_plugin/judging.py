@@ -1,4 +1,4 @@
-"""pytest's reports of a failed test, put to the same checks as in `flakypipe triage`."""
+"""Put pytest's reports of a failed test through the same checks as `flakypipe triage` does."""
 
 import os
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from flakypipe.readers.reports.values import short_message
 
 
 class Judge:
-    """Reads all it needs at once: later, tests may have changed the folder or the environment, or mocked S3."""
+    """A judge reads its inputs up front, since tests may later change the folder or the environment, or mock S3."""
 
     def __init__(self, config: pytest.Config) -> None:
         options = config.option
@@ -50,9 +50,9 @@ class Judge:
             self.notices.append(f"Tests are quarantined only in other variants than {self.variant!r}.")
 
     def judge(self, failed: Sequence[pytest.TestReport], failed_runs: int) -> Finding | None:
-        """`failed` is each failing phase of each attempt of one test. None if it is neither muted nor in quarantine.
+        """Return the finding for one failed test, or None if the test is neither muted nor in quarantine.
 
-        With `--dist each`, a test has a run on each worker.
+        `failed` holds each failing phase of each attempt. With `--dist each`, a test has a run on each worker.
         """
         attempts = max(getattr(report, "rerun", 0) for report in failed) + failed_runs
         # Subtests, and an error in teardown after a failure, are further messages of one attempt.
@@ -74,7 +74,7 @@ class Judge:
 
 
 def _junit_message(report: pytest.TestReport) -> str:
-    """The history came from JUnit reports, so a message must be spelled as they spell it."""
+    """Return the message as a JUnit report spells it, because the history came from JUnit reports."""
     crash = getattr(report.longrepr, "reprcrash", None)
     message = str(report.longrepr) if crash is None else crash.message
     return short_message(message if report.when == "call" else f'failed on {report.when} with "{message}"')

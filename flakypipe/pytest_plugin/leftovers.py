@@ -1,7 +1,7 @@
-"""Code that ran once and left something behind for later tests: at import, or in filling a cache.
+"""Track code that ran once, at import or to fill a cache, and left something behind for later tests.
 
-Counting it for every test that imports it would tie each test to nearly everything. So it counts for the tests whose
-code mentions an object that it made or changed.
+Counting such code for every test that imports it would tie each test to nearly everything. So it counts for the tests
+whose code mentions an object that it made or changed.
 """
 
 import ast
@@ -16,7 +16,7 @@ from typing import Any
 from flakypipe.core.outline import TOP_LEVEL, Function, name_of
 from flakypipe.pytest_plugin.modules import Module, Objects, Project, closure, objects_of, run_at_once
 
-# A path, and a symbol in it. No symbol stands for the whole file.
+# A use is a path and a symbol in that file. An empty symbol stands for the whole file.
 Use = tuple[str, str]
 
 _RUN_NO_PROJECT_CODE = {"property", "staticmethod", "classmethod", "object"}
@@ -28,18 +28,18 @@ _UNCHANGING = (type, ModuleType, str, bytes, int, float, tuple, frozenset, re.Pa
 
 
 class Leftovers:
-    """Tell it of every import and of all that ran, and only then ask."""
+    """An instance finds the earlier code that a use relies on. Note every import and every run before querying it."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        # By object: the uses that went into it, and the objects that did.
+        # These map each object to the uses, and to the other objects, that helped to make it.
         self._made_by: dict[Hashable, set[Use]] = defaultdict(set)
         self._made_from: dict[Hashable, set[Hashable]] = defaultdict(set)
         self._cached_by: dict[Use, set[Use]] = {}
         self._seen: set[Use] = set()
         self._nodes, self._names = cache(self._nodes_of), cache(self._names_in)
         self._mentions, self._inherited = cache(self._mentions_of), cache(self._inherited_by)
-        # By module: what it ran for an effect outside the project.
+        # This maps each module to the code that it ran for an effect outside the project.
         self._side_effects: dict[str, set[Use]] = {}
 
     def note_import(self, path: str, used: set[Use]) -> None:
@@ -61,18 +61,18 @@ class Leftovers:
                 self._made_by[each] |= used if any(_runs_code(part, module) for part in parts) else set()
 
     def note_run(self, used: set[Use]) -> None:
-        """A function that keeps a result does its work the first time."""
+        """Note the functions that cache a result, because such a function does its work only on the first call."""
         for keeper in used - self._seen:
             is_decorated = any(map(_has_caching_decorator, self._functions(keeper)))
             if is_decorated or (keeper[1] != TOP_LEVEL and any(map(_stores_for_all, self._nodes(keeper)))):
                 self._cached_by[keeper] = self.called_by(keeper, used)
-            # A decorator answers later calls without running it at all.
+            # A caching decorator answers later calls without running the function at all.
             for each in self._whole_of(keeper) if is_decorated else ():
                 self._made_by[each].add(keeper)
         self._seen |= used
 
     def called_by(self, caller: Use, among: set[Use]) -> set[Use]:
-        """As far as names tell."""
+        """Return the caller and the uses in `among` that it calls, directly or not, judging by names alone."""
 
         def following(use: Use) -> Iterator[Use]:
             names = self._names(use)
@@ -106,12 +106,12 @@ class Leftovers:
     def _mentions_of(self, use: Use) -> Objects:
         if not use[1] or not (module := self._project.module(use[0])):
             return {}
-        if use[1] == TOP_LEVEL:  # A lambda there has run, or a doctest.
+        if use[1] == TOP_LEVEL:  # A top-level lambda or a doctest has run.
             return objects_of(module.namespace)
         return module.mentioned(self._nodes(use)) | self._whole_of(use)
 
     def _whole_of(self, use: Use) -> Objects:
-        """The class or decorated function that it is part of."""
+        """Return the class or decorated function that the use is part of."""
         module = self._project.module(use[0])
         return module.mentioned([ast.Name(name_of(use[1]).partition(".")[0])]) if module else {}
 
@@ -120,7 +120,7 @@ class Leftovers:
         yield from self._whole_of(use) if "cls" in self._names(use) else ()
 
     def _acts_on_a_module(self, use: Use) -> bool:
-        """As in `os.environ[name] = ...` and `warnings.simplefilter(...)`, which change what libraries do."""
+        """Say whether the use changes what a library does, as `os.environ[name] = ...` or `simplefilter` can."""
         module = self._project.module(use[0]) if use[1] else None
         acts = (node for node in self._nodes(use) if _is_bare_call(node) or _is_store(node))
         roots = (_root_of(node) for node in acts if not isinstance(node, ast.Name))
@@ -161,14 +161,14 @@ def _is_store(node: ast.AST) -> bool:
 
 
 def _root_of(node: ast.AST) -> str:
-    """The name that `a.b[c].d()` starts with."""
+    """Return the name that an expression such as `a.b[c].d()` starts with."""
     while isinstance(node, ast.Expr | ast.Call | ast.Attribute | ast.Subscript):
         node = node.func if isinstance(node, ast.Call) else node.value
     return getattr(node, "id", "")
 
 
 def _runs_code(node: ast.AST, module: Module) -> bool:
-    """Decorators, base classes and operators are called without brackets."""
+    """Say whether the node may run project code. Decorators, base classes and operators do so without a call."""
     if isinstance(node, Function) and all(_is_standard(each, module) for each in node.decorator_list):
         return False
     implicit = (*getattr(node, "decorator_list", ()), *getattr(node, "bases", ()), *getattr(node, "keywords", ()))
@@ -193,7 +193,7 @@ def _has_caching_decorator(function: Function) -> bool:
 
 
 def _stores_for_all(node: ast.AST) -> bool:
-    """As in `global known`, `cls.instance = ...` and `_CACHE[key] = ...`."""
+    """Say whether the node stores shared state, as in `global known`, `cls.instance = ...` or `_CACHE[key] = ...`."""
     if isinstance(node, ast.Attribute | ast.Subscript) and _is_store(node):
         holder = getattr(node.value, "id", "")
         return holder == "cls" or holder.isupper() or bool(_CACHING.search(holder))

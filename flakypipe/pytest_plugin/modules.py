@@ -1,4 +1,4 @@
-"""What the project's loaded modules import, and which of their objects each piece of code mentions."""
+"""Find what the project's loaded modules import, and which of their objects each piece of code mentions."""
 
 import ast
 import sys
@@ -12,7 +12,7 @@ from typing import Any
 
 from flakypipe.core.outline import Function, Outline, statements_in
 
-# By identity, which follows an object through imports and aliases.
+# Objects are keyed by identity, which stays the same through imports and aliases.
 Objects = dict[tuple[int, str], Any]
 
 _ABSENT = object()
@@ -23,7 +23,7 @@ _SHARED_BY_CHANCE = (type(None), bool, int, str, bytes, tuple)
 class Module:
     def __init__(self, outline: Outline, namespace: dict[str, Any]) -> None:
         self.outline, self.namespace = outline, namespace
-        # The dotted names that its import statements ask for, those inside functions too, and what they are called.
+        # These hold the dotted names that the module imports, inside functions too, and their local names.
         self.imported: set[str] = set()
         self._aliases: dict[str, str] = {}
         for node in _statements(outline.tree):
@@ -43,12 +43,12 @@ class Module:
         return name in self._aliases
 
     def mentioned(self, nodes: Iterable[ast.AST]) -> Objects:
-        """The objects behind the names in this code. A module that is passed around stands for all that it holds."""
+        """Return the objects that the nodes name. A module that is passed around stands for all that it holds."""
         found: Objects = {}
         for first, *rest in set(map(tuple, _chains(nodes))):
             path = self._aliases.get(first, first).split(".")
             name, value = path[-1], self.namespace.get(first, _ABSENT)
-            if value is _ABSENT and first in self._aliases:  # Imported inside a function.
+            if value is _ABSENT and first in self._aliases:  # The name is imported inside a function.
                 value, rest = sys.modules.get(path[0], _ABSENT), [*path[1:], *rest]
             while rest and _is_module(value):
                 value = vars(value).get(name := rest.pop(0), _ABSENT)
@@ -65,7 +65,7 @@ class Project:
 
     @cached_property
     def loaded(self) -> dict[str, ModuleType]:
-        """By path, the first to be loaded."""
+        """Map each path in the project to the first module that was loaded from it."""
         return {path: sys.modules[name] for name, path in reversed(self._paths.items())}
 
     def with_imports(self, paths: Iterable[str]) -> set[str]:
@@ -77,7 +77,7 @@ class Project:
         return {name: path for name, file in files if isinstance(file, str) and (path := self._in_project(file))}
 
     def _module(self, path: str) -> Module | None:
-        """None for a file that is gone or is not Python."""
+        """Parse the file, or return None if it is gone or is not Python."""
         try:
             outline = Outline((self._root / path).read_bytes())
         except (OSError, SyntaxError, ValueError):
@@ -93,7 +93,7 @@ class Project:
 
 
 def objects_of(namespace: dict[str, Any]) -> Objects:
-    """Every True is the same object, so the name is part of such a value's identity."""
+    """Key a namespace's values by identity. Every True is the same object, so such a value's key includes its name."""
     named = ((name, value) for name, value in list(namespace.items()) if name not in _OF_EVERY_MODULE)
     return {(id(value), name * (type(value) in _SHARED_BY_CHANCE)): value for name, value in named}
 
@@ -109,7 +109,7 @@ def closure(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) -> 
 
 
 def run_at_once(node: ast.AST) -> Iterator[ast.AST]:
-    """The parts of a statement that run when it does: all but the bodies of its functions."""
+    """Yield the parts of a statement that run when the statement does: all but the bodies of its functions."""
     yield node
     later = set(map(id, node.body)) if isinstance(node, Function) else ()
     for child in ast.iter_child_nodes(node):
@@ -124,7 +124,7 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _chains(nodes: Iterable[ast.AST]) -> Iterator[list[str]]:
-    """`a.b.c` and not also `a.b`. The nodes come parents first."""
+    """Yield each dotted name, such as `a.b.c`, but not its prefix `a.b`. Parents must come before their children."""
     inner: set[ast.AST] = set()
     for node in nodes:
         if isinstance(node, ast.Attribute | ast.Name) and node not in inner:
@@ -137,5 +137,5 @@ def _chains(nodes: Iterable[ast.AST]) -> Iterator[list[str]]:
 
 
 def _is_module(value: object) -> bool:
-    """`isinstance` would wake lazy proxies."""
+    """The type is compared directly, because `isinstance` would make lazy proxies load."""
     return type(value) is ModuleType

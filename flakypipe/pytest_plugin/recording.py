@@ -16,7 +16,7 @@ from flakypipe.pytest_plugin.tracing import Tracer
 from flakypipe.pytest_plugin.uses import SharedFixture, Uses
 
 Hook = Generator[None, Any, Any]
-# By the id of a test or of its file: each use, with the lines of it that the test itself ran.
+# A record maps the id of a test or of its file to each use, with how many of its lines the test itself ran.
 Record = dict[str, dict[Use, int]]
 
 _SENT = "flakypipe_record"
@@ -24,14 +24,14 @@ _COLUMNS = ("test_id", "path", "symbol", "lines")
 
 
 def _refuse_other_file(file: Path) -> None:
-    """With its value forgotten, the flag takes the path of a test file."""
-    with suppress(OSError):  # Writing reports that.
+    """Refuse to overwrite anything but a recording. If its value is forgotten, the flag takes a test file's path."""
+    with suppress(OSError):  # The later write reports any such error.
         if file.is_file() and file.stat().st_size and not file.read_bytes().startswith(",".join(_COLUMNS).encode()):
             raise pytest.UsageError(f"--flakypipe-record would overwrite {file}, which is no earlier recording.")
 
 
 class Recording:
-    """pytest-cov starts and stops between the times that this traces, as Coverages must nest."""
+    """This plugin records what tests use. It is off while pytest-cov starts and stops, because Coverages must nest."""
 
     def __init__(self, config: pytest.Config) -> None:
         _refuse_other_file(config.invocation_params.dir / config.known_args_namespace.flakypipe_record)
@@ -89,7 +89,7 @@ class Recording:
                 return (yield)
         finally:
             self._tracer.reads_code = False
-            # The request also knows the fixtures that were asked for as it ran.
+            # The request also knows the fixtures that the test asked for while it ran.
             self._ran[item].update(getattr(getattr(item, "_request", item), "fixturenames", ()))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -12,7 +12,7 @@ from flakypipe.runners.pytest_probe import of_other_shards
 
 
 def names_of(node_id: str, config: pytest.Config) -> tuple[str, str]:
-    """The id from a JUnit report, and the node id, which a table of results may hold as it is."""
+    """Return the test's id in a JUnit report, and its node id, which a table of results may hold unchanged."""
     prefix, test_id = getattr(config.option, "junitprefix", None), pytest_test_id(node_id)
     return f"{prefix}.{test_id}" if prefix else test_id, node_id
 
@@ -26,7 +26,7 @@ class Selecting:
         self.skipped: set[str] = set()
         self.notices: list[str] = []
         self.deselected = 0
-        # A list that is cut short must not let a shard run, or lose, the tests of the others.
+        # A truncated split is an error, because a shard could otherwise run other shards' tests or lose tests.
         self.split: dict[str, Any] | None = json.loads(config.option.flakypipe_split or "null")
         try:
             self.skipped = self._listed(config.option.flakypipe_skip, config.option.flakypipe_selection)

@@ -22,19 +22,19 @@ _WARNINGS = ["no-data-collected", "module-not-imported", "module-not-measured", 
 
 @dataclass
 class Stretch:
-    # The tests and fixtures that were under way.
+    # The owners are the tests and fixtures that were running.
     owners: tuple[Hashable, ...]
-    # The module whose import began it, if one did. The end of an import cannot be heard, so it may outlast that.
+    # This is the module whose import began the stretch, if any. No event ends an import, so the stretch may outlast it.
     imports: str = ""
-    # By path in the repository.
+    # The lines are keyed by their file's path in the repository.
     lines: dict[str, set[int]] = field(default_factory=dict)
     files_read: set[str] = field(default_factory=set)
-    # Code ran where it cannot be seen: in another process, or under another tracer.
+    # A stretch is opaque if code ran where it cannot be seen: in another process, or under another tracer.
     is_opaque: bool = False
 
 
 class Tracer:
-    """Only one Coverage measures at a time, so this also measures for one that it interrupts, such as pytest-cov's."""
+    """A tracer also measures for any Coverage that it interrupts, such as pytest-cov's, as only one runs at a time."""
 
     def __init__(self, root: Path) -> None:
         self.root, self.stretches = root, [Stretch(())]
@@ -56,7 +56,7 @@ class Tracer:
             branch=bool(other and other.get_option("run:branch")),
             concurrency=other.get_option("run:concurrency") if other else None,  # type: ignore[arg-type]
         )
-        self._coverage.set_option("run:core", "ctrace")  # Newer Pythons default to one without contexts.
+        self._coverage.set_option("run:core", "ctrace")  # Newer Pythons default to a core without contexts.
         self._coverage.set_option("run:disable_warnings", _WARNINGS)
         self._resume()
 
@@ -73,7 +73,7 @@ class Tracer:
         self._measured.append(data)
 
     def hand_over(self) -> None:
-        """To the Coverage that was interrupted. Only at the end: each xdist worker starts by erasing its files."""
+        """Give the data to the interrupted Coverage. Call this last: each xdist worker starts by erasing its files."""
         while self._measured and (other := Coverage.current()):
             data = self._measured.pop()
             # No public call says which files a Coverage wants.
@@ -121,7 +121,7 @@ class Tracer:
         self.cut()
 
     def _in_project(self, file: str) -> str:
-        """Its path from the root, or nothing."""
+        """Return the file's path from the root, or an empty string if the file is not part of the project."""
         real = Path(file).resolve()
         path = real.relative_to(self.root).as_posix() if real.is_relative_to(self.root) else ""
         return "" if _NOT_THE_PROJECT.search(path) else path
@@ -149,7 +149,7 @@ class Tracer:
             self.stretches[-1].files_read.add(path)
 
     def _may_run_our_code(self, named: str | bytes | None) -> bool:
-        program = os.fsdecode(named or "sh")  # Windows names none.
+        program = os.fsdecode(named or "sh")  # On Windows, the event names no program.
         found = Path(shutil.which(program) or program).absolute()
         is_installed_here = found.is_relative_to(self.root) or found.parent == Path(sysconfig.get_path("scripts"))
         return is_installed_here or bool(_MAY_RUN_OUR_CODE.fullmatch(found.name.lower().removesuffix(".exe")))

@@ -1,4 +1,4 @@
-"""From the stretches of a session to what each test used."""
+"""Work out what each test used from the stretches of a session."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
@@ -16,21 +16,21 @@ _CONFTEST = "conftest.py"
 
 
 class SharedFixture(NamedTuple):
-    """One that is set up once for several tests."""
+    """A shared fixture is set up once for several tests."""
 
     name: str
-    # The start of the node ids of the tests that can see it.
+    # The scope is the prefix of the node ids of the tests that can see the fixture.
     scope: str
 
 
 class Uses:
-    """A stretch is owned by tests, by shared fixtures, by the path of a file being collected, or by none and so all."""
+    """An instance assigns each stretch to its owners: tests, shared fixtures, a collected file, or else every test."""
 
     def __init__(self, tracer: Tracer) -> None:
         self._root, self._project = tracer.root, Project(tracer.root, tracer.in_project)
         self._leftovers = Leftovers(self._project)
         self._owned: dict[Hashable, set[Use]] = defaultdict(set)
-        # By owner and path.
+        # The lines are keyed by owner, and then by path.
         self._lines: dict[Hashable, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
         self._at_import: dict[str, set[Use]] = defaultdict(set)
         self._imported_by_tests: set[str] = set()
@@ -45,29 +45,29 @@ class Uses:
             self._fixtures[owner.name].append(owner)
         self._conftests = {path for path in self._at_import if Path(path).name == _CONFTEST}
         collected = {tracer.in_project(str(owner)) for owner in self._owned if isinstance(owner, Path)}
-        # What no import statement leads to was loaded by name, as settings and plugins are. Any test may need it.
+        # A module that no import statement leads to was loaded by name, like settings or plugins. Any test may need it.
         self._by_name = self._project.loaded.keys() - self._project.with_imports(collected | self._conftests)
 
     def of_test(self, item: pytest.Item, path: str, fixture_names: set[str]) -> set[Use] | None:
-        """None if some of it cannot be known."""
+        """Return what the test used, or None if some of its code ran where it could not be traced."""
         fixtures = (each for name in fixture_names for each in self._fixtures[name])
         owners = [item, *(each for each in fixtures if item.nodeid.startswith(each.scope))]
         if not self._opaque.isdisjoint(owners):
             return None
         used = {use for owner in (*owners, item.path, None) for use in self._owned[owner]}
-        if not isinstance(item, pytest.Function):  # Such as a doctest, which may mention anything in its file.
+        if not isinstance(item, pytest.Function):  # A doctest, for example, may mention anything in its file.
             used |= {(path, ""), (path, TOP_LEVEL)}
         return {(path, TOP_LEVEL), *self._leftovers.with_inherited(used)}
 
     def lines_of(self, item: pytest.Item) -> Counter[Use]:
-        """How many lines of each function the test itself ran."""
+        """Count the lines of each function that the test itself ran."""
         return Counter(use for path, lines in self._lines[item].items() for use in self._uses_at(path, lines))
 
     def of_file(self, path: str, used: set[Use]) -> tuple[set[Use], set[Use]]:
-        """Given what its tests used: the modules that they import, and what ran for its effect in importing those."""
+        """Return the modules that a file's tests import, and the code that those imports ran for its side effects."""
         above = (each for each in self._conftests if path.startswith(each.removesuffix(_CONFTEST)))
         ran = {each for each, symbol in used if symbol}
-        # No test can count on an effect of what only some other test imports.
+        # No test can rely on a side effect of a module that only another test imports.
         needed = self._project.with_imports([*above, *ran, *(self._by_name - self._imported_by_tests)])
         imported = needed | self._project.with_imports(self._by_name)
         return {(each, TOP_LEVEL) for each in imported}, self._leftovers.side_effects_of(needed)
@@ -80,7 +80,7 @@ class Uses:
             importing = {stretch.imports, *(path for path, symbol in used if symbol == TOP_LEVEL)}
             used = {use for use in used if use[1] != TOP_LEVEL}
             self._imported_by_tests.update([stretch.imports] * is_testing)
-            # What follows an import in its stretch is the rest of the test or module that made it.
+            # After an import ends, its stretch goes on with the rest of the importing test or module.
             called = {path: self._leftovers.called_by((path, TOP_LEVEL), used) for path in importing}
             unclaimed = set() if is_testing else used.difference(*called.values())
             for path in importing:
@@ -98,7 +98,7 @@ class Uses:
         yield from ((path, "") for path in stretch.files_read if (self._root / path).is_file())
 
     def _uses_at(self, path: str, lines: set[int]) -> list[Use]:
-        """One for each line."""
+        """Return one use for each line, or one for the whole file if it cannot be parsed."""
         if module := self._project.module(path):
             symbols = module.outline.symbol_at
             return [(path, symbols.get(line, TOP_LEVEL)) for line in lines]

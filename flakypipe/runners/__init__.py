@@ -1,4 +1,4 @@
-"""One file for each test runner: how it skips, selects and orders tests."""
+"""Choose the runner for a command. Each runner has a file here that says how it skips, selects and orders tests."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from flakypipe.runners.pytest import Pytest, Script, pytest_arguments
 from flakypipe.runners.runner import SHELLS, Runner, program_of
 from flakypipe.runners.template import Template
 
-# Each writes a list of tests to skip, so that a test that was never seen runs.
+# Each format lists the tests to skip, so that a test that was never seen still runs.
 RUNNER_FORMATS: dict[str, Callable[[Selection], str]] = {
     "pytest": pytest_arguments,
     "bazel": bazel_query,
@@ -34,7 +34,7 @@ _BY_PROGRAM: dict[str, Callable[[Sequence[str], Path, int], Runner]] = {
     **dict.fromkeys(("gradle", "gradlew"), Gradle),
     "gotestsum": Gotestsum,
 }
-# These start the runner that a later word names, and do nothing else.
+# These programs only start the runner that a later word names.
 _LAUNCHERS = re.compile(
     r"python[\d.]*|pypy[\d.]*|py|coverage|uvx?|poetry|pipenv|pdm|hatch|pixi|conda|"
     r"node|npx|bunx|pnpm|yarn|cargo|env|nice|timeout|xvfb-run"

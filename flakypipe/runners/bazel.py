@@ -1,4 +1,4 @@
-"""Bazel: the query that `select` writes."""
+"""Write the Bazel query for `select`."""
 
 import re
 from itertools import chain
@@ -9,7 +9,7 @@ _LABEL = re.compile(r"//[^\s\"':\\]*:[^\s\"':\\]+")
 
 
 def bazel_query(selection: Selection) -> str:
-    """A query, not a list of negative patterns: Bazel fails on one whose target has since been deleted."""
+    """Return a query for the tests to run. Negative patterns would fail on a target that has since been deleted."""
     own, is_first = selection.of_shard(), not selection.split or selection.split.number == 1
     everything = r'let all = tests(//...) in ($all - attr("tags", "[\[ ]manual[,\]]", $all))'
     # The first shard has every target that is not known.

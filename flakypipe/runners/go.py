@@ -1,4 +1,4 @@
-"""`go test` and gotestsum."""
+"""Select and rerun tests with `go test` and gotestsum."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _OUTSIDE_BRACKETS = r"(?![^(\[]*[)\]])"
 _GOTESTSUM_SWITCHES = re.compile(
     r"--(?:debug|no-color|watch.*|format-hi.*|junitfile-hide.*|ignore-non-json.*|rerun-fails(?:-run-.*|-abort.*)?)"
 )
-# Linux limits one argument to 128 KiB. The tests that do not fit run.
+# Linux limits one argument to 128 KiB. Tests that do not fit in the skip list still run.
 _LONGEST_ARGUMENT = 120_000
 
 _START = """\
@@ -48,7 +48,7 @@ exec "$binary" "$@"
 
 
 def go_script(selection: Selection) -> str:
-    """A script for `-exec`, since one `-skip` would apply to every package that has a test of that name."""
+    """Return a script for `-exec`, since one `-skip` would apply to every package that has a test of that name."""
     packages = grouped(skipped_units(selection, runners_like("go"), go_function))
     start = _START
     if split := selection.split:
@@ -64,7 +64,7 @@ def _branch(package: str, names: list[str]) -> str:
 
 
 def go_function(test: Pick | Skip) -> list[tuple[str, str]]:
-    """Subtests share their parent's setup, and often its state, so they run or are skipped together."""
+    """Return the test's package and function. Subtests share setup and often state, so they run or skip together."""
     package, name = split_id(test.test_id)
     function = name.partition("/")[0]
     return [(package, function)] if package and package.isprintable() and function.isidentifier() else []
@@ -87,7 +87,7 @@ class _GoFlags(FlagRunner):
         return stop_flag([*self.words[self.at :], os.environ.get("GOFLAGS", "")])
 
     def whole(self, excused: Sequence[Case]) -> Invocation:
-        """-skip takes a name in every package, so tests that -failfast left out first get a run without it."""
+        """-skip matches a name in every package, so the tests that -failfast left out first get a run with no -skip."""
         names = [name for test in excused if (name := split_id(test.test_id)[1])]
         leaves = [name for name in names if not any(other.startswith(f"{name}/") for other in names)]
         count = [] if self._setting(_COUNT) else ["-count=1"]
@@ -121,7 +121,7 @@ class _GoFlags(FlagRunner):
         return [] if conditions.shuffle is None else [f"-shuffle={conditions.shuffle}"]
 
     def _patterns_of(self, function: str) -> list[str]:
-        """The user's filter still chooses among the function's subtests."""
+        """Return the -run patterns for a function, keeping the user's filter on its subtests."""
         patterns = []
         for alternative in re.split(rf"\|{_OUTSIDE_BRACKETS}", self._setting(_RUN)):
             top, *levels = re.split(f"/{_OUTSIDE_BRACKETS}", alternative)
@@ -132,7 +132,7 @@ class _GoFlags(FlagRunner):
         return patterns or [f"^{function}$"]
 
     def _setting(self, flag: str) -> str:
-        """The command line outranks GOFLAGS."""
+        """Return the flag's last value. The command line outranks GOFLAGS."""
         return ["", *re.findall(rf"(?<!\S){flag}=(\S*)", os.environ.get("GOFLAGS", "")), *self.values(flag)][-1]
 
     def _rerun(self, *flags: str, dropping: str = "(?!)") -> Invocation:
@@ -147,7 +147,7 @@ class _GoFlags(FlagRunner):
 
 
 class Go(_GoFlags):
-    """`go test` writes its report to standard output, so that is saved where the reports are looked for."""
+    """This runner saves the standard output of `go test`, which is its report, where reports are looked for."""
 
     def __init__(self, words: Sequence[str], folder: Path, at: int, reports: str) -> None:
         super().__init__(words, folder, at)
@@ -169,7 +169,7 @@ def _as_plain_output(line: bytes) -> bytes:
 class Gotestsum(_GoFlags):
     @property
     def stop_flag(self) -> str:
-        """Its retries end with 0 without what the first failure cut short, such as a check in TestMain."""
+        """--rerun-fails counts too: it can exit with 0 and omit what a failure cut short, such as TestMain's checks."""
         return super().stop_flag or "--rerun-fails" * self.has("--rerun-fails")
 
     def adding(self, *flags: str, dropping: str = "(?!)", dropping_switches: str = "(?!)") -> list[str]:
@@ -182,7 +182,7 @@ class Gotestsum(_GoFlags):
         return [*words[:at], *flags, *words[at:]]
 
     def _has_go_arguments(self) -> bool:
-        """They start after `--`, or at the first word that is neither one of gotestsum's flags nor its value."""
+        """Arguments for `go test` start after `--`, or at the first word that is not a gotestsum flag or its value."""
         words = iter(self.words[self.at + 1 :])
         for word in words:
             if word == "--" or not word.startswith("-"):

@@ -1,4 +1,4 @@
-"""Jest and Vitest, called directly or as the whole of a script in package.json."""
+"""Select and rerun tests with Jest and Vitest, called directly or as the whole of a script in package.json."""
 
 import json
 import re
@@ -56,7 +56,7 @@ class _JavaScript(FlagRunner):
         )
 
     def whole(self, excused: Sequence[Case]) -> Invocation:
-        """A title is left out in every file, so tests that an early stop left out first get a run with none."""
+        """Titles are excluded in every file, so tests that an early stop left out first get a run with no exclusion."""
         if not excused or (self.stop_flag and not self._has_run_all):
             self._has_run_all = True
             return self._rerun()
@@ -106,7 +106,7 @@ class Jest(_JavaScript):
         self._is_plain = False
 
     def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:
-        """The command is shown to the user, so it names no file of ours."""
+        """The command is shown to the user, so it must name none of flakypipe's own files."""
         self._is_plain = True
         return super().under(tests, conditions, folder)
 
@@ -114,7 +114,7 @@ class Jest(_JavaScript):
         return [] if conditions.shuffle is None else ["--randomize", f"--seed={conditions.shuffle}"]
 
     def alone(self, tests: Sequence[Case]) -> Invocation | None:
-        """Jest loads every file to look for a title. Its first answer says which files later runs need."""
+        """Jest loads every file to look for a title, so its first results are used to narrow later runs' files."""
         if not (invocation := super().alone(tests)) or "--outputFile" in self._settings or self._is_plain:
             return invocation
         patterns = [re.compile(f"(^| )({_titles([test])}) ?$") for test in tests]
@@ -164,7 +164,7 @@ class Vitest(_JavaScript):
 
 
 def script_in_package(name: str) -> list[str]:
-    """The words of a script that is one plain command, with no step before or after it."""
+    """Return the words of a script in package.json, if it is one plain command with no step before or after it."""
     scripts = _package(Path("package.json")).get("scripts", {})
     is_plain = name in scripts and not {f"pre{name}", f"post{name}"} & set(scripts)
     return scripts[name].split() if is_plain and not re.search(r"[;&|<>`$\n]", scripts[name]) else []

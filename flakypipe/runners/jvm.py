@@ -1,4 +1,4 @@
-"""Maven and Gradle. Both filter by method, so the rows of a parameterised test run or are skipped together."""
+"""Select and rerun tests with Maven and Gradle. Both filter by method, so a parameterised test's rows go together."""
 
 import re
 import secrets
@@ -57,7 +57,7 @@ _SEEDS = ("-Dsurefire.runOrder.random.seed", "-Djunit.jupiter.execution.order.ra
 
 
 def maven_excludes(selection: Selection) -> str:
-    """Regular expressions, because Surefire lets a plain `shop.CartTest` match `old.shop.CartTest` too."""
+    """Return an excludes file. It uses regexes, as Surefire lets a plain `shop.CartTest` match `old.shop.CartTest`."""
     classes = grouped(skipped_units(selection, _RUNNERS, jvm_method))
     lines = (
         rf"%regex[{name.replace('.', '/')}\.class#({'|'.join(methods)})(\[.*)?]".replace("$", r"\$")
@@ -102,7 +102,7 @@ class Maven(FlagRunner):
         self.words = self.adding(*(f"{seed}={secrets.randbelow(2**31)}" for seed in _SEEDS if not self.has(seed)))
 
     def flags_for(self, conditions: Conditions) -> list[str]:
-        """Random orders depend on which tests are chosen, so the first two go by name."""
+        """A random order depends on which tests are chosen, so the first two seeds order the tests by name."""
         if (seed := conditions.shuffle) is None:
             return []
         orderer = "org.junit.jupiter.api.MethodOrderer$" + ("MethodName" if seed <= 2 else "Random")
@@ -126,7 +126,7 @@ class Maven(FlagRunner):
         return Invocation(self.adding(f"-Dtest={wanted}", *lenient, dropping="-Dtest"))
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
-        """A build of some modules takes the others from the local repository, where the change may have put them."""
+        """Refuse a partial build: it takes other modules from the local repository, which may hold the change's."""
         is_part = self.has("-pl|--projects|-f|--file") or Path("../pom.xml").exists()
         return None if is_part or self.has("install|deploy") else super().at_base(tests, checkout, is_alone=is_alone)
 
@@ -149,5 +149,5 @@ class Gradle(FlagRunner):
         return shlex.join([*self.words, "--rerun", *filters])
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:  # noqa: ARG002
-        """A build script can take code from anywhere, so nothing would show whose code ran."""
+        """Return None, because a build script can take code from anywhere, and nothing would show whose code ran."""
         return None

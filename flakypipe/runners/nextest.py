@@ -1,4 +1,4 @@
-"""cargo-nextest. Each test has a process of its own, and the exit code tells failed tests from other errors."""
+"""Select and rerun tests with cargo-nextest, which gives each test a process, and test failures their own exit code."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _NAME = re.compile(r"[\w:#]+")
 
 
 def nextest_config(selection: Selection) -> str:
-    """A tool configuration file, since a filter on the command line is limited to 128 KiB."""
+    """Return a tool configuration file, since a filter on the command line is limited to 128 KiB."""
     if selection.split:
         raise ConfigError("nextest divides its tests itself. Leave --split out, and give it --partition=hash:I/N.")
     lines = ['# Made by flakypipe select. Use: cargo nextest run --tool-config-file "flakypipe:$PWD/FILE"']
@@ -35,9 +35,10 @@ def nextest_config(selection: Selection) -> str:
 
 
 def _only(binary: str, known: Collection[str]) -> str:
-    """nextest refuses a `binary_id` that matches nothing, so a change that deletes a binary would break a plain one.
+    """Return a filter for one binary that stays valid if a change deletes the binary.
 
-    Naming all the others fails only if this one is all that is left. One that could be left alone goes by its kind.
+    nextest refuses a `binary_id` that matches nothing, so the filter excludes all other binaries. That fails only if
+    no other is left, so a binary that could be the last one is matched by its kind.
     """
     package, _, target = binary.partition("::")
     if all(other.partition("::")[0] == package for other in known):
@@ -51,7 +52,7 @@ def _only(binary: str, known: Collection[str]) -> str:
 
 
 def _any(sets: list[str]) -> str:
-    """A balanced tree, since nextest walks it by recursion."""
+    """Return the union of the filter sets as a balanced tree, since nextest walks the tree by recursion."""
     half = len(sets) // 2
     return f"({_any(sets[:half])} | {_any(sets[half:])})" if half else sets[0]
 
@@ -91,7 +92,7 @@ class Nextest(FlagRunner):
         return Invocation(self._running_all(wanted)) if len(named) == len(tests) else None
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
-        """An archive holds the change's binaries, and a shared target folder would get the base's."""
+        """Refuse an archive, which holds the change's binaries, and a shared target folder, which gets the base's."""
         is_shared = self.has("--archive-file|--binaries-metadata|--target-dir")
         return None if is_shared else super().at_base(tests, checkout, is_alone=is_alone)
 

@@ -1,4 +1,4 @@
-"""pytest, called directly or by a script. A plugin picks among the collected tests, so no command line is parsed."""
+"""Run pytest, directly or by a script. A plugin picks among the collected tests, so no command line is parsed."""
 
 import json
 import os
@@ -31,11 +31,10 @@ _TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
 
 
 def pytest_arguments(selection: Selection) -> str:
-    """An argument file for flakypipe's plugin.
+    """Return an argument file for flakypipe's plugin.
 
-    Not `--deselect`, which takes `test_add` to mean `test_add_more` too.
-
-    It is one argument because argparse takes quadratic time in their number.
+    `--deselect` is not used, because it takes `test_add` to mean `test_add_more` too. The ids form one argument,
+    because argparse takes quadratic time in the number of arguments.
     """
     ids = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
     lists: dict[str, object] = {"skip": sorted(ids)} | ({"split": _split_of(selection)} if selection.split else {})
@@ -45,7 +44,7 @@ def pytest_arguments(selection: Selection) -> str:
 
 
 def _split_of(selection: Selection) -> dict[str, Any] | None:
-    """The probe knows tests by their node ids. One that is guessed wrong counts as new, in every shard alike."""
+    """Return the split by node id, for the probe. A test whose node id is guessed wrong is new to every shard alike."""
     if not (split := selection.split):
         return None
     tests = sorted((test.test_id, test.file) for some in (selection.picks, selection.skipped) for test in some)
@@ -58,7 +57,7 @@ def node_id_of(test_id: str, file: str) -> str:
 
 @dataclass(frozen=True)
 class Session:
-    """What the probe recorded of one start of pytest."""
+    """A session holds what the probe recorded of one start of pytest."""
 
     command: list[str]
     folder: str
@@ -66,7 +65,7 @@ class Session:
     import_roots: list[str]
     prefix: str
     collected: list[str]
-    # The worker, the node id, and how many tests had started when that one ended.
+    # Each entry holds the worker, the node id, and how many tests had started when that test ended.
     ran: list[tuple[str, str, int]]
     hidden_failures: int
     is_stopped: bool
@@ -77,7 +76,7 @@ class Session:
     arguments: list[str]
     root: str
     order_flags: list[str]
-    # By node id: whether each attempt failed, and what the test left changed.
+    # These map each node id to whether each attempt failed, and to what the test left changed.
     attempts: dict[str, list[bool]]
     leaks: dict[str, list[str]]
 
@@ -94,14 +93,14 @@ class Session:
         return [name for name in self.collected if name not in started]
 
     def orders(self, started: int | None = None) -> list[list[str]]:
-        """What each worker ran, of the tests that started first."""
+        """Return the tests that each worker ran, in order. `started` keeps only that many of the earliest tests."""
         workers: dict[str, list[str]] = {}
         for worker, name, _ in self.ran[:started]:
             workers.setdefault(worker, []).append(name)
         return [workers[worker] for worker in sorted(workers, key=lambda worker: (len(worker), worker))]
 
     def completed_orders(self) -> list[list[str]]:
-        """Tests that an early stop left out go to the worker that has their file or xdist group."""
+        """Return the orders, adding each test that an early stop left out to the worker of its file or xdist group."""
         orders = self.orders()
         owners = {_group(name): order for order in orders for name in order}
         for name in self.not_run if orders else ():
@@ -125,7 +124,7 @@ def _group(node_id: str) -> str:
 
 
 class Script(Runner):
-    """Any command may start pytest, so the probe is offered to it."""
+    """This runner handles any other command. The command may start pytest, so the probe is offered to it."""
 
     def __init__(self, words: Sequence[str], folder: Path) -> None:
         super().__init__(words, folder)
@@ -133,18 +132,18 @@ class Script(Runner):
         self.can_be_trusted = not any(
             SHELLS.fullmatch(name.rpartition(".")[2]) or name in _TASK_RUNNERS for name in programs
         )
-        # The sessions of the latest run of the whole command, which each rerun replays.
+        # These are the sessions of the latest run of the whole command, which each rerun replays.
         self._sessions: list[Session] = []
         self._skipped: list[str] = []
         self._split: dict[str, Any] | None = None
         self._records, self._is_whole = folder, False
         self._is_trial, self._roots = False, dict[str, None]()
-        # These are of every whole run under `Conditions`, newest first, so that they name the tests of any commit.
+        # These sessions cover every whole run under `Conditions`, newest first, so they name the tests of any commit.
         self._trial_sessions: list[Session] = []
 
     def skip(self, selection: Selection) -> bool:
         skipped = skipped_units(selection, runners_like("pytest"), lambda test: [test.test_id])
-        # A wrong guess at a node id names no test, so that the one it was meant for runs.
+        # A wrongly guessed node id matches no test, so the intended test still runs.
         tests = (test for test in selection.skipped if test.test_id in skipped)
         self._skipped = [node_id_of(test.test_id, test.file) for test in tests]
         self._split = _split_of(selection)
@@ -176,7 +175,7 @@ class Script(Runner):
         return replace(invocation, variables={**invocation.variables, "PYTHONPATH": path})
 
     def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:
-        """Only the tests' own files are collected, as in the line that is shown. One that is not there is left out."""
+        """Collect only the tests' own files, as the line that is shown does, and leave out any file that is missing."""
         trial = {"repeats": conditions.repeats, "seed": conditions.random_seed, "seed_step": conditions.seed_step}
         if not tests or not (session := self._session_with(tests[-1].test_id)):
             return self._probed(Invocation(self.words), [], trial=trial | {"repeats": 1})
@@ -279,7 +278,7 @@ class Script(Runner):
         return Invocation(session.command, variables, Path(session.folder))
 
     def _probed(self, invocation: Invocation, sessions: list[dict[str, Any]], **plan: Any) -> Invocation:
-        """The probe poses as an installed plugin, so that a script that resets PYTHONPATH merely goes without it."""
+        """Add the probe as if it were an installed plugin, so that a script that resets PYTHONPATH still runs."""
         path = self.folder / "probe"
         if not path.exists():
             (about := path / f"{PROBE}-1.dist-info").mkdir(parents=True)
@@ -299,7 +298,7 @@ class Script(Runner):
             "FLAKYPIPE_PROBE": str(self._records),
         }
         if not earlier:
-            # tox hides every variable that it was not told to pass on. The setting has two spellings.
+            # tox hides every variable that it was not told to pass on. Its `pass_env` setting has two spellings.
             own = os.environ.get("TOX_OVERRIDE", "")
             key = "passenv" if "passenv" in own else "pass_env"
             passing = (f"{table}.{key}+={name}" for table in _TOX_TABLES for name in more)
@@ -308,7 +307,7 @@ class Script(Runner):
 
 
 class Pytest(Script):
-    """The command is pytest alone, so every failure can be kept out of its exit code from the first run on."""
+    """This runner calls pytest directly, so every failure can be kept out of the exit code from the first run on."""
 
     always_reports = True
 

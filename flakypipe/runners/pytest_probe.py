@@ -1,7 +1,7 @@
-"""A pytest plugin that records what ran, replays that order, and keeps failed tests out of the exit code.
+"""Record what pytest ran, replay that order, and keep failed tests out of the exit code.
 
-With failed tests out of it, an exit code of 0 proves that nothing else went wrong. The reports keep the true outcomes.
-This file is copied into the path of the pytest under test, which may be older and lack flakypipe.
+An exit code of 0 then proves that nothing else went wrong. The reports keep the true outcomes.
+This plugin is copied into the path of the pytest under test, which may be older and lack flakypipe.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
 
 
 class Worker:
-    """Acts in the process that runs the tests: pytest's own, or each of xdist's."""
+    """A worker acts in the process that runs the tests: pytest's own, or each of xdist's."""
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan = plan
@@ -51,7 +51,7 @@ class Worker:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collect_file(self, parent: pytest.Collector) -> Generator[None, Any, None]:
-        """Importing a large suite can take far longer than a test that runs alone."""
+        """Collect only the needed files for tests that run alone, since importing a large suite can take far longer."""
         outcome = yield
         files = {name.partition("::")[0] for name in self.plan["order"]} if self.plan["is_alone"] else ()
         # A file that the command names must be collected.
@@ -63,7 +63,7 @@ class Worker:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         left_out = set(self.plan["skipped"])
-        # A part of a shard has its own list, and collects too few files to tell whose a new one is.
+        # Tests that run alone have their own list, and too few files are collected to tell a new file's shard.
         if (split := self.plan["split"]) and not self.plan["is_alone"]:
             left_out |= of_other_shards([item.nodeid for item in items], split)
         elif items and all(item.nodeid in left_out for item in items):
@@ -75,7 +75,7 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """This comes after every plugin that shuffles or filters."""
+        """Apply the planned order. This hook runs after every plugin that shuffles or filters."""
         if order := self.plan["order"]:
             ranks = {node_id: rank for rank, node_id in enumerate(order)}
             present, others = {item.nodeid for item in session.items}, set(self.plan["others"])
@@ -98,7 +98,7 @@ class Worker:
 
 
 def of_other_shards(node_ids: list[str], split: dict[str, Any]) -> set[str]:
-    """A new test goes with its file. New files are dealt out in turn, since every shard collects the same ones."""
+    """Return other shards' tests. A new test goes with its file. All shards assign the same new files round-robin."""
     known, files = split["shard_of"], {name: name.partition("::")[0] for name in node_ids}
     of_file = {name.partition("::")[0]: shard for name, shard in sorted(known.items(), reverse=True)}
     for turn, file in enumerate(sorted(set(files.values()).difference(of_file))):
@@ -107,7 +107,7 @@ def of_other_shards(node_ids: list[str], split: dict[str, Any]) -> set[str]:
 
 
 def _is_marked_to_skip(item: pytest.Item) -> bool:
-    """A condition in a string is evaluated late, so an earlier failure can decide it."""
+    """A `skipif` condition in a string does not count: it is evaluated late, so an earlier failure can decide it."""
     conditions = [arg for mark in item.iter_markers("skipif") for arg in (*mark.args, mark.kwargs.get("condition"))]
     owners = (getattr(item, "function", None), getattr(item, "cls", None))
     return (
@@ -118,7 +118,7 @@ def _is_marked_to_skip(item: pytest.Item) -> bool:
 
 
 class Controller:
-    """Acts in the process that sees every result and sets the exit code."""
+    """The controller acts in the process that sees every result and sets the exit code."""
 
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self.config, self.plan = config, json.loads((folder / "plan.json").read_bytes())
@@ -134,7 +134,7 @@ class Controller:
         self.orders, self.is_parallel = session["orders"], session["is_parallel"]
         self.unassigned = list(range(len(self.orders)))
         self.collected: dict[str, None] = {}
-        # For each worker and test, in the order in which they started: how many had started when it ended.
+        # This maps each worker and test, in starting order, to how many tests had started when that test ended.
         self.ran: dict[tuple[str, str], int] = {}
         self.failed: list[str] = []
         self.is_stopped = False
@@ -215,7 +215,7 @@ class Controller:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
-        """This is the innermost wrapper, so that checks which are skipped after a failure are made."""
+        """Hide failures in the innermost wrapper, so that plugins still make the checks that a failure would skip."""
         if self.plan["is_part"] and (coverage := self.config.pluginmanager.get_plugin("_cov")):
             coverage.options.cov_fail_under = 0
         yield
@@ -225,7 +225,7 @@ class Controller:
         session.testsfailed = max(session.testsfailed - hidden, len(self.failed) - hidden)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """The other shards may have all the tests."""
+        """Let a run with no tests left pass, because the other shards may have all the tests."""
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and hasattr(self.config, _HAS_LEFT_OUT):
             session.exitstatus = pytest.ExitCode.OK
 
@@ -261,14 +261,14 @@ def _module_files() -> dict[str, str]:
 
 
 def _import_roots() -> list[str]:
-    """An editable install may find its packages without being on the path."""
+    """Return `sys.path` and the loaded packages' parent folders, since an editable install may not be on the path."""
     files = [Path(file) for name, file in _module_files().items() if "." not in name]
     packages = [str(file.parent.parent) for file in files if file.name == "__init__.py"]
     return list(dict.fromkeys([*sys.path, *packages]))
 
 
 def _trace(folder: str) -> None:
-    """Records the files that this process uses, and the tests that call anything outside it."""
+    """Record the files that this process uses, and the tests that call anything outside the process."""
     files, callers = set[str](), set[str]()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,6 +1,6 @@
-"""What the probe adds for `diagnose`: seeds, repeats of the last test, and a look at what each test leaves changed.
+"""Extend the probe for `diagnose`: set seeds, repeat the last test, and find what each test leaves changed.
 
-Like the probe, this file is copied into the path of the pytest under test. It tells names and never values.
+Like the probe, this file is copied into the path of the pytest under test. It reports names and never values.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ class Trial:
         self.root, self.repeats, self.seed, self.seed_step = str(config.rootpath), repeats, seed, seed_step
         self.is_repeating = self.watches_all = False
         self.state: dict[str, Any] = {}
-        # For each file that the running test has touched, how it was before.
+        # This holds the earlier size and modification time of each file that the running test has touched.
         self.files: dict[str, tuple[int, int] | None] = {}
         self.reseed()
         sys.addaudithook(self.audit)
@@ -41,7 +41,7 @@ class Trial:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
-        """With its parent as the next item, a test's own fixtures are made anew and the wider ones stay."""
+        """Repeat the last test. With its parent as the next item, its own fixtures are remade and wider ones stay."""
         self.watches_all = 1 < len(item.session.items) <= _FEW_TESTS
         if nextitem is None and not self.is_repeating:
             self.is_repeating = True
@@ -49,7 +49,7 @@ class Trial:
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
                 self.seed = None if self.seed is None else self.seed + self.seed_step
                 if type(item) is pytest.Function and item.cls:
-                    # pytest keeps the instance of a class, and would hand the next repeat what this one left on it.
+                    # pytest keeps the class's instance, so the next repeat would see what this one left on it.
                     vars(item).pop("_instance", None)
                     vars(item)["_obj"] = None
 
@@ -99,7 +99,7 @@ class Trial:
 
 
 def _add_attributes(state: dict[str, Any], owner: str, attributes: Any, *, is_own: bool, depth: int = 0) -> None:
-    """Of a library, only what was replaced counts, since its containers are mostly caches."""
+    """Add the attributes to `state`. In a library only replaced values count, as its containers are mostly caches."""
     for name, value in list(attributes.items()):
         kind, key = type(value), f"{owner}.{name}"
         is_hidden = str(name).startswith(("__", "@") if is_own else ("_", "last_", "std", "tempdir"))
@@ -113,7 +113,7 @@ def _add_attributes(state: dict[str, Any], owner: str, attributes: Any, *, is_ow
 
 
 def _summary(value: Any) -> Any:
-    """Nothing of the project's own is called, so that looking changes nothing."""
+    """Return a comparable summary of the value. No project code is called, so that looking changes nothing."""
     if type(value) in (str, bytes, int, bool):
         return value
     for kind in (dict, list, set):

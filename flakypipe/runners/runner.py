@@ -1,4 +1,4 @@
-"""What an experiment asks of a test runner. Names reach it as arguments or in a file, never through a shell."""
+"""Define what an experiment asks of a test runner. Names go in arguments or in a file, never through a shell."""
 
 import re
 import shlex
@@ -21,19 +21,19 @@ _STOPS_EARLY = re.compile(
 @dataclass(frozen=True)
 class Invocation:
     words: Sequence[str]
-    # They are added to the environment.
+    # These variables are added to the environment.
     variables: Mapping[str, str] = field(default_factory=dict)
     folder: Path = Path()
-    # Where the report is the runner's standard output: the file to save it in, and what to show of each line.
+    # If the report is the runner's standard output, it is saved in `report`, and `show` gives what to show of a line.
     report: Path | None = None
     show: Callable[[bytes], bytes] = bytes
-    # The ids of the tests that it was asked for but does not run.
+    # These are the ids of the tests that were asked for but that the command does not run.
     omitted: Collection[str] = ()
-    # The excused tests cannot make it fail.
+    # If this is true, the excused tests cannot make the command fail.
     spares_excused: bool = False
 
     def moved(self, checkout: Checkout) -> "Invocation":
-        """The same command in another checkout."""
+        """Return the same command for another checkout."""
         return replace(
             self,
             words=[checkout.moved_word(word, self.folder) for word in self.words],
@@ -45,21 +45,21 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Conditions:
-    """How to run one test, to see what makes it fail. A runner leaves out what it cannot do."""
+    """Conditions say how to run one test, to see what makes it fail. A runner ignores those that it cannot meet."""
 
-    # These are the ids of the tests that run with it, and before it where the runner allows. None is the whole command.
+    # These tests run with the test, and before it where the runner allows. None stands for the whole command.
     others: tuple[str, ...] | None = ()
-    # It runs so many times in one process.
+    # The test runs this many times in one process.
     repeats: int = 1
     # This seeds the runner's own shuffle.
     shuffle: int | None = None
     hash_seed: int | None = None
-    # This seeds `random` and NumPy before each test. Each repeat adds `seed_step` to it.
+    # This seeds `random` and NumPy before each test. Each repeat adds `seed_step` to the seed.
     random_seed: int | None = None
     seed_step: int = 0
     time_zone: str | None = None
     is_under_load: bool = False
-    # It runs among the files that the run before it left.
+    # If this is true, the test runs among the files that the previous run left.
     keeps_files: bool = False
 
     @property
@@ -70,41 +70,41 @@ class Conditions:
 
 @dataclass(frozen=True)
 class Observed:
-    """What a runner knows of a run beyond its reports."""
+    """An instance holds what a runner knows about a run beyond its reports."""
 
-    # Why some tests may not have had their turn.
+    # This says why some tests may not have run.
     stopped_early: str = ""
-    # None leaves it to the order of the cases in the reports.
+    # This says whether the run kept the original order. With None, the order of the cases in the reports decides.
     holds_order: bool | None = None
-    # How many tests failed without changing the exit code.
+    # This counts the tests that failed without changing the exit code.
     hidden_failures: int = 0
-    # The tests that are marked to be skipped, whatever happens before them.
+    # These tests are marked to be skipped, whatever happens before them.
     marked_skips: Collection[str] = ()
     notice: str = ""
-    # These are known only under `Conditions`, by test id: what each worker ran, whether each attempt failed, and what
-    # each test left changed.
+    # These fields are known only under `Conditions`. They give, with test ids, what each worker ran, whether each
+    # attempt failed, and what each test left changed.
     orders: Sequence[Sequence[str]] = ()
     attempts: Mapping[str, Sequence[bool]] | None = None
     leaks: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Runner:
-    """A command of which nothing is known. Each file beside this one teaches it a runner."""
+    """The base runner runs a command of which nothing is known. Each subclass adds what one test runner can do."""
 
-    # It can end with 0 although an excused test fails, or can leave that test out.
+    # The runner can exit with 0 although an excused test fails, or can leave that test out.
     can_spare_excused = False
-    # It does so by leaving the test out, so such a run is not in the original order.
+    # The runner spares an excused test by leaving it out, so such a run is not in the original order.
     leaves_out_excused = False
     can_run_alone = False
-    # The exit code that means that every test ran, and that nothing but tests failed.
+    # This exit code means that every test ran, and that nothing but tests failed.
     failure_code: int | None = None
-    # It writes a report even when it selects no test, so a missing one is a crash.
+    # The runner writes a report even when it selects no test, so a missing report means a crash.
     always_reports = False
-    # The user may vouch for its exit code. Nobody can for a script, which may have later steps.
+    # The user may declare the exit code trustworthy, but not for a script, which may have later steps.
     can_be_trusted = False
-    # It divides the tests among shards in its own way, and not by their durations.
+    # The runner divides the tests among shards in its own way, and not by their durations.
     has_own_shards = False
-    # Which `Conditions` it can meet: any order of tests, with seeds; a shuffle of its own; and repeats in one process.
+    # These say which `Conditions` the runner can meet: any order, with seeds; its own shuffle; repeats in one process.
     can_order = can_shuffle = can_repeat = False
 
     def __init__(self, words: Sequence[str], folder: Path) -> None:
@@ -112,30 +112,30 @@ class Runner:
         self.words, self.folder = list(words), folder
 
     def skip(self, selection: Selection) -> bool:  # noqa: ARG002
-        """Leaves out what the selection skips, from now on. Returns False if this runner cannot."""
+        """Leave out what the selection skips, from now on. Return False if this runner cannot."""
         return False
 
     def first(self) -> Invocation:
         return Invocation(self.words)
 
     def whole(self, excused: Sequence[Case]) -> Invocation:  # noqa: ARG002
-        """The whole command again, in the same order, with nothing cached and no early stop."""
+        """Return the whole command again, to run in the same order, with nothing cached and no early stop."""
         return self.first()
 
     def in_order(self, tests: Sequence[Case]) -> Invocation | None:  # noqa: ARG002
-        """These tests after those that ran before them. None if that takes the whole command."""
+        """Return a command that runs the tests after those that preceded them, or None if only a whole run does."""
         return None
 
     def alone(self, tests: Sequence[Case]) -> Invocation | None:  # noqa: ARG002
-        """These tests and few others. None if they cannot be singled out."""
+        """Return a command that runs these tests and few others, or None if they cannot be singled out."""
         return None
 
     def under(self, tests: Sequence[Case], conditions: Conditions, folder: Path) -> Invocation:  # noqa: ARG002
-        """Run these tests, of which the last is the one in question. With none, run the whole command."""
+        """Return a command for the tests, of which the last is being examined. With no tests, return the whole one."""
         return (self.alone(tests) if tests else None) or self.whole([])
 
     def shell_line(self, tests: Sequence[Case], conditions: Conditions) -> str:
-        """Say the same as `under` in a way that needs no flakypipe."""
+        """Return a shell line that does the same as `under` without flakypipe."""
         return shlex.join(self.under(tests, conditions, Path()).words)
 
     def own_id(self, test_id: str) -> str:
@@ -146,19 +146,19 @@ class Runner:
         return invocation.moved(checkout)
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:  # noqa: ARG002
-        """None for a script, since it could install the base's code over the change's."""
+        """Return a command for the base, or None: an unknown script could install the base's code over the change's."""
         return None
 
     def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:  # noqa: ARG002
-        """Why the change's code may have had a part in the run that has just ended at the base."""
+        """Return why the change's code may have affected the latest run at the base, or an empty string."""
         return ""
 
     def caches(self) -> list[Path]:
-        """The files outside the project's own in which one run leaves something for the next."""
+        """Return the files, other than the project's own, in which one run leaves state for the next."""
         return []
 
     def observe(self, *, has_failures: bool) -> Observed:
-        """Is called once after each run."""
+        """Return what the runner knows about the latest run. Call this once after each run."""
         flag = has_failures and stop_flag(self.words)
         return Observed(f"{flag} leaves out the tests after a failure" if flag else "")
 
@@ -167,14 +167,14 @@ class Runner:
 
 
 class FlagRunner(Runner):
-    """A runner that is called directly, and takes flags that select tests."""
+    """A flag runner is called directly, and takes flags that select tests."""
 
     can_spare_excused = can_run_alone = True
     # What follows this word is not for the runner.
     end_of_flags = "--"
-    # The flag that takes a file of tests to skip, and what writes that file.
+    # This holds the flag that takes a file of tests to skip, and the function that writes that file.
     skip_list: ClassVar[tuple[str, Callable[[Selection], str]] | None] = None
-    # Its test files, and what in them can reach a program or a server that was built from the change.
+    # This holds globs for test files, and a pattern for code that can reach a program or server built from the change.
     outside_calls: ClassVar[tuple[Sequence[str], str]]
 
     def __init__(self, words: Sequence[str], folder: Path, at: int) -> None:
@@ -224,7 +224,7 @@ class FlagRunner(Runner):
         return stop_flag(self.words[self.at :])
 
     def values(self, flag: str) -> list[str]:
-        """Of each use of a flag, whether written `flag=value` or `flag value`. `flag` is a pattern."""
+        """Return the value of each flag that matches the pattern, whether written `flag=value` or `flag value`."""
         words = [*self.words[self.at :], ""]
         found = ((at, re.fullmatch(f"(?:{flag})(?:=(.*))?", word, re.DOTALL)) for at, word in enumerate(words))
         return [words[at + 1] if match[1] is None else match[1] for at, match in found if match]
@@ -233,7 +233,10 @@ class FlagRunner(Runner):
         return bool(self.values(flag))
 
     def adding(self, *flags: str, dropping: str = "(?!)", dropping_switches: str = "(?!)") -> list[str]:
-        """`dropping` matches flags that take the next word as their value, and `dropping_switches` the others."""
+        """Return the command with `flags` added, and without the flags that match either pattern.
+
+        `dropping` matches flags that take the next word as their value, and `dropping_switches` matches the others.
+        """
         kept, rest = self.words[: self.at + 1], iter(self.words[self.at + 1 :])
         for word in rest:
             if word == self.end_of_flags:
@@ -255,5 +258,5 @@ def stop_flag(words: Sequence[str]) -> str:
 
 
 def units(tests: Sequence[Case], unit_of: Callable[[Skip], list[tuple[str, str]]]) -> list[tuple[str, str]]:
-    """The tests as `select` names them. A test that its runner cannot single out is missing."""
+    """Return the tests as `select` names them, without any test that its runner cannot single out."""
     return [unit for test in tests for unit in unit_of(Skip(test.test_id, "", "", ""))]

@@ -1,4 +1,4 @@
-"""The user's own command for running some tests."""
+"""Run some tests with the user's own rerun command."""
 
 import re
 import shlex
@@ -15,7 +15,7 @@ _FIELD = re.compile(r"\{(id|name|group|file|pattern)\}")
 
 
 class Template(Script):
-    """A word with a field in it is repeated for each test."""
+    """This runner fills in the user's command, and repeats each word that holds a field once for each test."""
 
     def __init__(self, words: Sequence[str], folder: Path, template: str) -> None:
         super().__init__(words, folder)
