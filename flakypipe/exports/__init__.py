@@ -1,1 +1,1 @@
-"""What is made from a release: the report, the data set and the backtest; and the demo."""
+"""Make the report, notifications, tickets, data set and backtest from a release, and simulate the demo."""

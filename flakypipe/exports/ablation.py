@@ -1,4 +1,4 @@
-"""The judge's scores with each kind of evidence, and each special case, turned off."""
+"""Score the judge with each kind of evidence, and each special case, turned off in turn."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -74,7 +74,7 @@ def read_labels(file: Path) -> pd.DataFrame:
 
 
 def ablation(snapshot: Snapshot, settings: Settings, labels: pd.DataFrame | None = None) -> list[dict[str, Any]]:
-    """Against the labels, or else against the history's own reruns."""
+    """Score each ablation and two simple rules against the labels, or else against the history's own reruns."""
     tried: dict[str, list[pd.DataFrame]] = {}
     for batch in batches_of(snapshot, settings):
         history = assemble(snapshot, batch)
@@ -97,7 +97,10 @@ def with_labels(history: History, labels: pd.DataFrame) -> History:
 
 
 def scores_of(rows: pd.DataFrame) -> dict[str, Any]:
-    """`hidden`: of the real ones, those called flakes. `sure_and_real`: of those over 0.95, the real ones."""
+    """Return the judge's scores on the labelled rows, with two shares added.
+
+    `hidden` is the share of real failures called flakes. `sure_and_real` is the real share of those rated over 0.95.
+    """
     is_real, cause = rows["is_real"].to_numpy(), rows["cause"].to_numpy()
     shares = {"hidden": cause[is_real] == "flake", "sure_and_real": is_real[rows["p_breakage"] > _SURE]}
     found = scores(is_real, cause == "breakage", rows["first"].to_numpy())

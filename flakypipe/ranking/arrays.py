@@ -1,4 +1,4 @@
-"""An inverted index, and places within groups, on NumPy arrays."""
+"""Build an inverted index, and number the elements within groups, on NumPy arrays."""
 
 import hashlib
 from array import array
@@ -13,7 +13,7 @@ from flakypipe.core.arrow import Ints
 
 @dataclass(frozen=True)
 class Postings:
-    """Pairs sorted by key, then member. Keys are hashed, so that a stored index is usable as read."""
+    """An inverted index holds pairs sorted by key, then member. Keys are hashed, so it is usable as stored."""
 
     hashes: Ints
     members: Ints

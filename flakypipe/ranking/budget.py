@@ -1,4 +1,4 @@
-"""How much may run: a share of the whole, a duration, or all that the change can reach."""
+"""Parse a budget: a share of the whole suite, a duration, or every test that the change can reach."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 @dataclass(frozen=True)
 class Budget:
-    """With `seconds`, the share does not apply."""
+    """A budget limits how much may run. If `seconds` is set, `share` does not apply."""
 
     share: float = 1.0
     seconds: float | None = None
@@ -38,7 +38,7 @@ class Budget:
 
 
 def parse_duration(text: str) -> float | None:
-    """Return the seconds of a text such as `1h30m`."""
+    """Parse a duration such as `1h30m` into seconds, or return None."""
     compact = "".join(text.split()).lower()
     if not compact or _SPAN.sub("", compact):
         return None
@@ -46,7 +46,7 @@ def parse_duration(text: str) -> float | None:
 
 
 def parse_share(text: str) -> float | None:
-    """`25%` or `0.25`. A bare `1` or `25` could mean several things, so it is none."""
+    """Parse a share such as `25%` or `0.25`, or return None. A bare `1` or `25` is ambiguous, so it gives None."""
     compact = "".join(text.split())
     if (percentage := _PERCENTAGE.fullmatch(compact)) and float(percentage[1]) <= 100:
         return float(percentage[1]) / 100

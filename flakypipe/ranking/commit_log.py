@@ -1,4 +1,4 @@
-"""The commits of the past and what they touched."""
+"""Record past commits and the paths that they changed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ DAY_S = 86_400
 
 @dataclass(frozen=True)
 class ChangeTraits:
-    """What is about to be tested. It may know of the commits numbered below `known_commits`."""
+    """A change is what is about to be tested. Its ranking may use only the commits numbered below `known_commits`."""
 
     paths: Sequence[str]
     time: float
@@ -23,22 +23,22 @@ class ChangeTraits:
 
 @dataclass(frozen=True)
 class CommitLog:
-    """Commits are numbered in order of time, those of pull requests among the others."""
+    """The log numbers commits in order of time, with the commits of pull requests among the others."""
 
-    # Seconds since 1970.
+    # Times are in seconds since 1970.
     time: Floats
-    # These count the commits of the main line, and the tested ones among them, up to and including each.
+    # Up to and including each commit, `depth` counts the main line's commits, and `runs` counts the tested ones.
     depth: Ints
     runs: Ints
-    # This gives the commits that changed a path.
+    # `touches` maps a path to the commits that changed it.
     touches: Postings
 
     def runs_ago(self, commits: Ints, change: ChangeTraits) -> Ints:
-        """The newest run of the main line was 1 run ago."""
+        """Return how many runs ago each commit was. The newest run of the main line was 1 run ago."""
         return np.asarray(self.runs[change.known_commits - 1] + 1 - self.runs[commits])
 
     def likeness(self, change: ChangeTraits, after: Ints, until: Ints) -> Floats:
-        """Say from 0 to 1 how like the change the commits of each range were, by the rarest file that they share.
+        """Rate from 0 to 1 how similar each range's commits are to the change, by the rarest file that they share.
 
         A range that begins at -1 is its last commit alone.
         """

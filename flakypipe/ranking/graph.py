@@ -1,4 +1,4 @@
-"""Which tests used which paths, and its form in the warehouse."""
+"""Store and load the graph of which tests used which paths."""
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -18,7 +18,7 @@ _USES_PER_FILE = 400_000
 
 
 class Users(NamedTuple):
-    """The numbers of the subjects that used something, and how many of its lines each ran."""
+    """Users are the numbers of the subjects that used a symbol, with how many of its lines each subject ran."""
 
     subjects: Ints
     lines: Ints
@@ -26,9 +26,9 @@ class Users(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    # Rows of `reach_subjects`.
+    # `subjects` has the rows of `reach_subjects`: each is a recorded test or group of tests.
     subjects: pa.Table
-    # For a path, by symbol. Empty for a path that none used.
+    # `users` returns a path's users by symbol. The result is empty for a path that no subject used.
     users: Callable[[str], Mapping[str, Users]]
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""What is known of each test from the runs seen so far."""
+"""Track what is known of each test from the runs seen so far."""
 
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
@@ -15,16 +15,16 @@ _NONE = np.empty(0, np.int64)
 
 @dataclass
 class Failures:
-    """A FLAKY verdict counts as a failure of length 1. So does a test that did not build or finish."""
+    """Each entry is a failure. A FLAKY verdict is one of length 1. A test that did not build or finish also fails."""
 
     test: Ints
-    # This is the test's last verdict before it. It is -1 for a pull request, which is its own only suspect.
+    # `since` is the commit of the test's previous verdict. It is -1 for a pull request, which is its own only suspect.
     since: Ints
     commit: Ints
     length: Ints
 
     def add(self, tests: Ints, since: Ints, commit: int) -> Ints:
-        """Return the entries that the tests got."""
+        """Add a failure for each test, and return the indexes of the new entries."""
         start = len(self.test)
         if len(tests):
             added = (tests, since, np.full(len(tests), commit), np.ones(len(tests), np.int64))
@@ -35,11 +35,11 @@ class Failures:
 
 @dataclass
 class Memory:
-    """Each array has one value for each test."""
+    """The memory holds the latest state of the tests. Each array has one value for each test."""
 
-    # This is -1 before its first verdict on the main line.
+    # `last_commit` is -1 until the test's first verdict on the main line.
     last_commit: Ints
-    # These are entries of `failures`, or -1: the one that it is in now, and its latest on the main line.
+    # These index `failures`, or are -1: the test's current failure, and its latest failure on the main line.
     open_failure: Ints
     last_failure: Ints
     duration_s: Floats

@@ -16,26 +16,26 @@ from flakypipe.ranking.risk import Knowledge, Risk, risk_of
 # Even a test reported as instant takes a moment to start.
 _LEAST_COST_S = 0.001
 _SHARE_FOR_OVERDUE = 0.1
-# The n-th pick of a family is worth n to minus this power: of one case, and of tests that last failed together.
+# The n-th pick of one case, or of tests that last failed together, has its worth divided by n to this power.
 _POWER_OF_CASE, _POWER_OF_FAILING_TOGETHER = 2, 0.5
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Each array has one value for each candidate."""
+    """A ranking scores the candidate tests. Each array has one value for each candidate."""
 
     risk: Risk
     p_break: Floats
     cost: Floats
-    # The chance of showing a break that no better candidate shows, for each second.
+    # `worth` is the chance, per second, of showing a break that no better candidate shows.
     worth: Floats
-    # These run whatever the budget.
+    # The tests flagged in `must_run` run whatever the budget.
     must_run: Flags
-    # This is how long it has been skipped, as a share of `max_skip_days`.
+    # `waited` is how long the test has been skipped, as a share of `max_skip_days`.
     waited: Floats
-    # The candidates are in random order here, which breaks every tie.
+    # `shuffled` lists the candidates in a random order, which breaks every tie.
     shuffled: Ints
-    # This is its `Link` to the change, if there are dependencies to tell it by.
+    # `link` is each test's `Link` to the change, or None if no dependencies are recorded.
     link: Ints | None
 
     @property
@@ -48,7 +48,7 @@ class Ranking:
 
     @property
     def order(self) -> Ints:
-        """The likeliest to fail come first."""
+        """Return the candidates in order, the likeliest to fail first."""
         return highest_first(self.p_failure, self.shuffled)
 
     def within(self, budget: Budget) -> Flags:
@@ -58,7 +58,7 @@ class Ranking:
         return spend(budget, self.cost, taken, highest_first(self.worth, self.shuffled))
 
     def _overdue(self, left: float) -> Flags:
-        """A test that is too long for their share gets in once it has waited that many times as long."""
+        """Pick overdue tests within their share of `left`. A test n times that share must wait n times as long."""
         queue = highest_first(self.waited, self.shuffled[((self.waited > 1) & ~self.must_run)[self.shuffled]])
         share = _SHARE_FOR_OVERDUE * left
         queue = queue[self.cost[queue] <= np.minimum(share * self.waited[queue], left)]
@@ -77,7 +77,7 @@ def rank(
     cost, ties = costs(memory.duration_s[tests]), shuffled(len(tests), change)
     breaks = _given_reach(risk.breaks_per_run, reached, cost) if reached else risk.breaks_per_run
     worth = breaks * risk.p_passing / cost
-    # Reach has already thinned out the cases that run changed code, and -1 is no family.
+    # Reach has already discounted repeats of a case that runs changed code. Such tests get -1, which means no family.
     case = np.where(reached.link >= Link.FILE if reached else False, -1, knowledge.places.case_of_test[tests])
     failed_at = np.append(memory.failures.commit, -1)[memory.last_failure[tests]]
     for family, power in (
@@ -93,10 +93,10 @@ def rank(
 
 
 def _given_reach(breaks: Floats, reached: Reached, cost: Floats) -> Floats:
-    """History says how many tests will break, and reach moves that chance to those that can."""
+    """Reweight the expected breaks. History says how many tests will break, and reach says which tests can."""
     weighed = breaks * reached.odds
     if (is_running := reached.link >= Link.FILE).any():
-        # A longer test puts the changed code to more use, though not in proportion.
+        # A longer test exercises the changed code more, though not in proportion.
         weighed[is_running] *= np.sqrt(cost[is_running] / cost[is_running].mean())
     if (reached.link >= Link.IMPORT).any():
         weighed *= breaks.sum() / weighed.sum()
@@ -104,7 +104,7 @@ def _given_reach(breaks: Floats, reached: Reached, cost: Floats) -> Floats:
 
 
 def edited(paths: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> Flags:
-    """An edited test must run on one variant. On the others it competes, so that the budget holds."""
+    """Flag each edited test on one variant, where it must run. Its other variants compete, so that the budget holds."""
     is_edited, edits, seen = np.zeros(len(ids), bool), Edits(paths), set[str]()
     for at, (test_id, file) in enumerate(zip(ids, files, strict=True) if paths else ()):
         if test_id not in seen and edits.editing_path(test_id, file):
@@ -114,19 +114,19 @@ def edited(paths: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> Fl
 
 
 def shuffled(size: int, change: ChangeTraits) -> Ints:
-    """Ties left in the order of ids would go to a few whole suites, whose tests mostly fail together."""
+    """Return a random order for ties. Order by id would favour a few whole suites, whose tests mostly fail together."""
     return np.random.default_rng(change.known_commits).permutation(size)
 
 
 def costs(durations: Floats) -> Floats:
-    """A test with no duration costs the mean of the others. With no durations at all, each costs 1."""
+    """Return each test's cost. A test with no duration costs the mean of the others, or 1 if none has a duration."""
     is_known = ~np.isnan(durations)
     usual = durations[is_known].mean() if is_known.any() else 1
     return np.maximum(np.where(is_known, durations, usual), _LEAST_COST_S)
 
 
 def allowance(budget: Budget, cost: Floats) -> float:
-    """Sums taken in different orders differ slightly, and 100% must pay for every test."""
+    """Return the cost allowed, plus a margin for rounding errors in sums, so that 100% pays for every test."""
     return budget.allowance(float(cost.sum())) * (1 + 1e-9)
 
 
@@ -136,7 +136,7 @@ def spend(budget: Budget, cost: Floats, taken: Flags, best_first: Ints) -> Flags
 
 
 def fill(waiting: Ints, cost: Floats, left: float) -> Flags:
-    """Take tests in the given order, passing over any that no longer fits."""
+    """Take tests in the given order, skipping any that no longer fits."""
     is_picked = np.zeros(len(cost), bool)
     while len(waiting := waiting[cost[waiting] <= left]):
         spent = np.cumsum(cost[waiting])

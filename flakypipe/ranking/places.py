@@ -1,4 +1,4 @@
-"""Where tests live, and how near a changed path is to them.
+"""Describe where tests are, and measure how near a changed path is to them.
 
 A test's place is its file and its class, module or package. Places and paths are both reduced to keys, and a shared
 key counts for more the fewer places have it.
@@ -33,9 +33,10 @@ class Places:
         return int(self.of_test.max(initial=-1)) + 1
 
     def nearness(self, paths: Sequence[str], is_known: Flags) -> tuple[Floats, Ints]:
-        """Return for each place how many times rarer than all places its rarest shared key is, and that key's path.
+        """Return, for each place, the rarity of its rarest key shared with a path, and that path's index.
 
-        Only known places make a key common, so tests that are yet to be written change nothing.
+        The rarity is the number of known places divided by the number that have the key. Only known places count,
+        so tests that are yet to be written change nothing.
         """
         best, source = np.ones(self.count), np.zeros(self.count, np.int64)
         known = np.count_nonzero(is_known)
@@ -48,7 +49,7 @@ class Places:
 
 
 def rarity(having: int, total: int) -> float:
-    """From 1 for a key that one member has to 0 for a key that all have."""
+    """Rate a key's rarity, from 1 if one member has the key to 0 if all members have it."""
     return float(1 - np.log(max(having, 1)) / np.log(total)) if total > 1 else 0.0
 
 
@@ -77,7 +78,7 @@ def _stem(path: str) -> str:
 
 
 def _stem_key(stem: str) -> str:
-    """The same for `order_book`, `test_order_book` and `OrderBookTest`."""
+    """Return a key that is the same for `order_book`, `test_order_book` and `OrderBookTest`."""
     return f"stem:{' '.join(words_of(stem))}"
 
 

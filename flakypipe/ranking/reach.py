@@ -1,4 +1,4 @@
-"""Which tests a change can reach. What is not known widens the answer, and never narrows it."""
+"""Find the tests that a change can reach. Missing information widens the answer, and never narrows it."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -22,19 +22,22 @@ from flakypipe.ranking.places import rarity, words_of
 
 # A test that runs half as many of the function's lines as another has an eighth of its odds.
 _POWER_OF_DEPTH = 3
-# In log odds, for sharing a word with the function's name that no other test has. Endings are cut off.
+# A test gains these log odds if it alone shares a word with the function's name. Words are cut to drop their endings.
 _RAREST_WORD, _WORD_LENGTHS, _MOST_WORDS = 3, range(3, 6), 40
 _LEAST = 0.01
 
 
 class Focus:
     def __init__(self, ids: pa.Array) -> None:
-        """The cases of a parametrised test, and its variants, have one name."""
+        """The cases of a parametrised test, and its variants, are treated as one name."""
         names = pc.utf8_lower(pc.replace_substring_regex(ids, r"(?s)[\[(].*", "")).dictionary_encode()
         self._names, self._name_of = names.dictionary, numbers(names.indices)
 
     def odds(self, tests: Ints, depth: Floats, functions: Collection[str]) -> Floats:
-        """About 1 on average. `depth` is a test's share of the most lines of a changed function that any ran."""
+        """Return a factor on each test's odds, which is about 1 on average.
+
+        `depth` is how many lines of a changed function the test ran, as a share of the most that any test ran.
+        """
         name = self._name_of[tests]
         odds = depth**_POWER_OF_DEPTH * np.exp(_RAREST_WORD * self._likeness(functions)[name])
         # Tests of one name mostly fail together, so the second adds half as much as the first.
@@ -52,7 +55,7 @@ class Focus:
 
 
 class Link(IntEnum):
-    """What ties a test to a change, from the weakest."""
+    """A link says what ties a test to a change. The members are listed weakest first."""
 
     NONE = 0
     OUTDATED = 1
@@ -63,7 +66,7 @@ class Link(IntEnum):
     FUNCTION = 6
 
 
-# Against a test that runs a changed function. Records miss a little, and a test can break from outside.
+# Odds are relative to a test that runs a changed function. None is 0: records miss a little, and outside causes exist.
 _ODDS_OF_LINK = {
     Link.NONE: 1e-7,
     Link.OUTDATED: 0.003,
@@ -73,26 +76,26 @@ _ODDS_OF_LINK = {
     Link.FILE: 0.3,
     Link.FUNCTION: 1,
 }
-# A tie is one number, so that the largest is the closest: its link, then its depth, then the place of its path.
+# A tie packs a link, a depth and a path's index, in that order, into one number, so the largest tie is the closest.
 _DEPTHS, _PLACES = 2**8, 2**32
 _LINK = _DEPTHS * _PLACES
 
 
 @dataclass(frozen=True)
 class FunctionEdits:
-    """Of a Python file: the symbols that changed, and all that it had."""
+    """An instance lists the symbols that changed in a Python file, and all the symbols that the file had."""
 
     changed: Collection[str]
     known: Collection[str]
 
 
-# By path. None where the file may have changed anywhere.
+# A diff maps each path to its edits, or to None if the file may have changed anywhere.
 Diff = Mapping[str, FunctionEdits | None]
 
 
 @dataclass(frozen=True)
 class Reached:
-    # By test: its `Link`; from `IMPORT` on, the place in `paths` of what it reaches; and a factor on its odds.
+    # Each test has a `Link`, the index in `paths` of the path it reaches (from `IMPORT` up), and a factor on its odds.
     link: Ints
     path: Ints
     odds: Floats
@@ -104,7 +107,7 @@ class Reached:
 
 
 def listed(paths: Collection[str], patterns: Collection[str]) -> list[str]:
-    """A pattern may match from any folder on, unless it starts with a slash."""
+    """Return the paths that match a pattern. A pattern may match from any folder on, unless it starts with a slash."""
     pairs = [(path, tail) for path in paths for tail in tails(f"/{path}")] if patterns else []
     is_listed = matches_any(texts([tail for _, tail in pairs]), patterns)
     return list(dict.fromkeys(pairs[at][0] for at in np.flatnonzero(is_listed)))
@@ -121,12 +124,12 @@ class Reach:
         self._graph, self._settings, self._size = graph, settings, len(tests)
         subjects, self._focus = graph.subjects, Focus(tests["test_id"].combine_chunks())
         self._recorded_at, self._replaced_at = numbers(subjects["recorded_at"]), numbers(subjects["replaced_at"])
-        # Each pair of a test and a subject that stands for it. A group's imports alone do not describe its tests.
+        # These pair each test with each subject that covers it. A group's imports alone do not describe its tests.
         self._test, self._subject, is_own = _pairs(tests, subjects)
         self._describes = is_own | (numbers(subjects["uses"]) > 0)[self._subject]
 
     def of(self, diff: Diff, time: float, *, known_at: float = math.inf, outdated: Flags | None = None) -> Reached:
-        """For a change at `time`, by the records made before `known_at`."""
+        """Return how a change at `time` reaches each test, according to the records made before `known_at`."""
         ignored = set(listed(diff, self._settings.select_nothing_paths))
         paths = [path for path in diff if path not in ignored and (not is_prose(path) or self.knows(path))]
         tie = self._ties({path: diff[path] for path in paths})
@@ -149,9 +152,9 @@ class Reach:
         return Reached(link, best % _PLACES, odds, paths, unknown)
 
     def outdated(self, diff_since: Callable[[str], Diff | None]) -> Flags:
-        """By subject: code that it ran has changed since its record, so it may now run other code.
+        """Say for each subject whether code that it ran has changed since its record, so it may now run other code.
 
-        Where the difference to a record's commit cannot be had, what the night saw of whole files stands in.
+        If the diff from a record's commit is unavailable, the night's flag is used, which goes by whole files.
         """
         subjects = self._graph.subjects
         is_outdated = flags(subjects["is_outdated"])
@@ -165,7 +168,7 @@ class Reach:
         return bool(self._graph.users(path))
 
     def _ties(self, diff: Diff) -> Ints:
-        """By subject, its closest."""
+        """Return each subject's closest tie to the diff."""
         tie = np.zeros(len(self._recorded_at), np.int64)
         for place, (path, edits) in enumerate(diff.items()):
             users = self._graph.users(path)
@@ -179,7 +182,7 @@ class Reach:
 def _links(symbols: Collection[str], edits: FunctionEdits | None) -> Iterator[tuple[str, Link]]:
     changed = set(edits.changed if edits else [TOP_LEVEL])
     if edits:
-        # A recorder may know a nested function only as part of the one around it, and two of one name as one.
+        # A recorder may merge a nested function into the one around it, and may merge two functions of the same name.
         unrecorded = [f"{name_of(name)}." for name in changed if name not in symbols]
         changed.update(outer for outer in edits.known for name in unrecorded if name.startswith(f"{name_of(outer)}."))
     for symbol in symbols if changed else ():
@@ -196,7 +199,7 @@ def as_reported(test_id: str) -> str:
 
 
 def _pairs(tests: pa.Table, subjects: pa.Table) -> tuple[Ints, Ints, Flags]:
-    """The test, the subject, and whether that names the test itself and not a group."""
+    """Pair tests with their subjects. Return both numbers, and whether the subject is the test itself, not a group."""
     ids = tests["test_id"].combine_chunks()
     if pc.any(pc.match_substring(ids, ".py::")).as_py():
         ids = texts(list(map(as_reported, ids.to_pylist())))

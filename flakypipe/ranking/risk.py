@@ -1,4 +1,4 @@
-"""How likely each test is to break at its next run. docs/selection.md gives the rule and how it scores."""
+"""Estimate how likely each test is to break at its next run. docs/selection.md gives the rule and how it scores."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,18 @@ from flakypipe.ranking.memory import Memory
 from flakypipe.ranking.places import Places
 
 _HALF_LIFE_RUNS = 200
-# A failure that repeated counts as one break. These count against that: a test's first lone failure, the mean of its
-# case, the mean of its place, and what every test starts with.
+# A failure that repeated counts as one break. On that scale, these are the weights of a test's first lone failure,
+# its case's mean and its place's mean, and the risk that every test starts with.
 _LONE_FAILURE, _OF_CASE, _OF_PLACE, _PRIOR = 0.2, 0.5, 0.3, 0.02
-# Lone failures beyond so many add ever less, or flaky tests would take the whole budget.
+# Lone failures beyond this number add less and less, or flaky tests would take the whole budget.
 _FEW = 3
-# A past failure counts so many times more if the same rare file changed before it.
+# A past failure counts this many times more if the same rare file changed before it.
 _SAME_FILE = 4
-# A place that is n times rarer than all among those named like the change has n to this power times the risk.
+# If 1 place in n is named like the change, the risk of such a place is multiplied by n to this power.
 _POWER_OF_NEARNESS = 0.8
-# Whatever their past, the places named like the change share so much of the history's breaks among them.
+# Whatever their past, the places named like the change divide this share of the history's breaks among them.
 _SHARE_OF_NEAR = 0.5
-# A failure is expected to last so many times as long again as it has lasted.
+# A failure is expected to go on for this many times as long as it has already lasted.
 _LASTS_AGAIN = 2
 _IMAGINED_RUNS = 10
 
@@ -35,19 +35,19 @@ class Knowledge:
 
 @dataclass(frozen=True)
 class Risk:
-    """Each array has one value for each of the tests asked about."""
+    """A risk holds the parts of the estimate. Each array has one value for each of the tests asked about."""
 
-    # These are in breaks, and add up to its risk before nearness.
+    # The next three are measured in breaks, and add up to the test's risk before nearness.
     own: Floats
     after_same_files: Floats
     of_relatives: Floats
-    # This is a factor on the risk, and the place in the change's paths of the one that gives it.
+    # `nearness` is a factor on the risk. `nearest_path` is the index of the changed path that gives the factor.
     nearness: Floats
     nearest_path: Ints
-    # This is what being near the change adds, in breaks.
+    # `of_change` is the risk that being near the change adds, in breaks.
     of_change: Floats
     is_failing: Flags
-    # The chance that it would pass but for a new break is below 1 only for a test that failed at its last run.
+    # `p_passing` is the chance of a pass if nothing new breaks. It is below 1 only if the test failed its last run.
     p_passing: Floats
     runs: float
 

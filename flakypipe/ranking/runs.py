@@ -1,4 +1,4 @@
-"""The newest verdicts of a release as a sequence of runs, for the schedule and the backtest to learn from."""
+"""Read a release's newest verdicts as a sequence of runs, for the schedule and the backtest to learn from."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ OF_CURRENT = [*TEST, "runner", "file", "rule_label", "mean_duration_s"]
 
 @dataclass(frozen=True)
 class Run(RunVerdicts):
-    """A run's verdicts, with the change that it tested."""
+    """A run holds the verdicts on one commit, and the change that was tested."""
 
     commit: int
     is_history: bool
@@ -57,7 +57,7 @@ class RunHistory:
         )
 
     def runs(self) -> Iterator[Run]:
-        """In order of time. A run on the main line tests every commit since the run before."""
+        """Yield the runs in order of time. A run on the main line tests every commit since the previous run."""
         untested: list[int] = []
         for number, commit in enumerate(self.commits):
             if commit["is_history"]:
@@ -70,7 +70,7 @@ class RunHistory:
             yield Run(commit=number, is_history=commit["is_history"], change=change, **vars(verdicts))
 
     def numbered(self, rows: pa.Table) -> pa.Table:
-        """The rows of known tests, with the test's number in the column `test`, and in its order."""
+        """Return the rows of known tests, with each test's number in the column `test`, sorted by that number."""
         known = self.tests.select(TEST).append_column("test", pa.array(np.arange(len(self.tests))))
         return rows.join(known, list(TEST), join_type="inner").sort_by("test")
 
@@ -87,7 +87,7 @@ def _places(tests: pa.Table) -> Places:
 
 
 def recent(timeline: pa.Table, runs: int) -> pa.Table:
-    """In order of time: so many runs of the main line with the commits they cover, and as many other runs."""
+    """Return, by time, the commits that the main line's last `runs` runs cover, and those of as many other runs."""
     parts = []
     for is_history in (True, False):
         commits = timeline.filter(pc.field("is_history") == is_history)
@@ -107,7 +107,7 @@ def recent_history(snapshot: Snapshot, runs: int, current: pa.Table | None = Non
 
 
 def learn(snapshot: Snapshot, runs: int, current: pa.Table) -> State:
-    """`current` has the tests to choose among, with the columns `OF_CURRENT`."""
+    """Learn from the newest runs. `current` has the tests to choose among, with the columns `OF_CURRENT`."""
     history = recent_history(snapshot, runs, current)
     memory = Memory.blank(len(history.tests))
     for run in history.runs():
@@ -123,7 +123,7 @@ def learn(snapshot: Snapshot, runs: int, current: pa.Table) -> State:
 
 
 def learn_again(snapshot: Snapshot, runs: int) -> State | None:
-    """What another version stored cannot be used, but the same can be learned from the release's history."""
+    """Learn the state from the release's history, for when the stored state is from another version and unusable."""
     if not snapshot.count(SELECTION_TESTS):
         return None
     current = snapshot.read(RULE_TESTS, OF_CURRENT).join(

@@ -1,4 +1,4 @@
-"""What a night learned, and its form in the warehouse: numbers in Parquet, which `select` can use as read."""
+"""Store and load what a night learned, as numbers in Parquet that `select` can use without conversion."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,9 +26,9 @@ _EPOCH = date(1970, 1, 1)
 @dataclass(frozen=True)
 class Learned:
     knowledge: Knowledge
-    # For each row of `State.names`, its number in the knowledge, which also holds tests that are gone.
+    # `current` gives each row of `State.names` its number in `knowledge`, which also holds tests that are gone.
     current: Ints
-    # The rows whose results have all been skips, or never began.
+    # `idle` has the rows of the tests that were always skipped or never started.
     idle: Ints
 
 
@@ -38,12 +38,12 @@ class State:
     learned: Learned
 
     def next_change(self, day: date, paths: Sequence[str] = ()) -> ChangeTraits:
-        """It is taken to come at noon, so that the answer is the same all day."""
+        """Describe a change on the given day. It is dated at noon, so that the selection is the same all day."""
         return ChangeTraits(paths, ((day - _EPOCH).days + 0.5) * DAY_S, len(self.learned.knowledge.log.time))
 
     @staticmethod
     def stored(snapshot: Snapshot) -> "State | None":
-        """None if the tables are absent, or were written by another version."""
+        """Load the state, or return None if its tables are absent or were written by another version."""
         stored = snapshot.read_own(SELECTION_ARRAYS)
         arrays = {
             name.as_py(): numbers((integers if integers.is_valid else fractions).values)
@@ -57,7 +57,7 @@ class State:
 
 
 def store_learned(draft: Draft, names: pa.Table, learned: Learned) -> None:
-    """Each shard's arrays have names of their own."""
+    """Add the learned state to the draft. Each shard's arrays have names of their own."""
     root = f"{_VERSION}-{draft.shard.buckets.start}" if draft.shard else _VERSION
     draft.add(SELECTION_TESTS, names)
     arrays = (rows.select(SELECTION_ARRAYS.names).cast(SELECTION_ARRAYS.schema) for rows in _rows(root, learned))
@@ -65,7 +65,7 @@ def store_learned(draft: Draft, names: pa.Table, learned: Learned) -> None:
 
 
 def _joined(parts: list[Learned]) -> Learned:
-    """Each shard numbers its tests, cases, places and failures from 0. They all know the same commits."""
+    """Join the shards' states. Each numbers its tests, cases, places and failures from 0, but all share the commits."""
     if len(parts) == 1:
         return parts[0]
     places, memories = [part.knowledge.places for part in parts], [part.knowledge.memory for part in parts]

@@ -1,4 +1,4 @@
-"""Replay the published history, and keep the result for the report. It changes no release."""
+"""Replay the published history, and save the result for the report. No release is changed."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +36,7 @@ log = logging.getLogger("flakypipe")
 
 
 def forced_tests(history: RunHistory, settings: SelectingSettings) -> dict[int, Ints]:
-    """Return, by commit, the places in its run of the tests that the change makes every strategy run."""
+    """Return, for each commit, the indexes in its run of the tests that the change forces every strategy to run."""
     ids, files = (np.array(history.tests[name].to_pylist(), object) for name in ("test_id", "file"))
     everything = set(sweeping(set().union(*history.paths), settings))
     return {
@@ -51,7 +51,7 @@ def forced_tests(history: RunHistory, settings: SelectingSettings) -> dict[int, 
 def replay(
     history: RunHistory, forced: dict[int, Ints], picker: Random, budget: Budget
 ) -> Iterator[tuple[Run, Decision]]:
-    """The candidates at a commit are the tests that really ran there. Results are learned overnight."""
+    """Yield each run with the strategy's picks among the tests that really ran. Results are learned overnight."""
     for _, runs in groupby(history.runs(), lambda run: run.change.time // DAY_S):
         seen = []
         for run in runs:

@@ -1,4 +1,4 @@
-"""The result of a backtest, as printed and as stored in the warehouse."""
+"""Declare the result of a backtest, as it is printed and stored in the warehouse."""
 
 from datetime import date
 from typing import Literal
@@ -13,7 +13,7 @@ BreakDefinition = Literal["repeated", "judged"]
 
 
 class Estimate(BaseModel, frozen=True):
-    """A figure with its 95% interval."""
+    """An estimate is a value with its 95% interval."""
 
     value: float
     low: float
@@ -21,7 +21,7 @@ class Estimate(BaseModel, frozen=True):
 
 
 class Score(BaseModel, frozen=True):
-    """One strategy at one budget. An estimate is null where the history has nothing to measure it on."""
+    """A score measures one strategy at one budget. An estimate is null if the history has no data to measure it on."""
 
     strategy: Strategy
     budget: float = Field(description="The share of test time allowed; of the tests, with no durations.")

@@ -1,4 +1,4 @@
-"""What a replay caught, missed and saved."""
+"""Measure what a replay caught, missed and saved."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from flakypipe.ranking.runs import Run, RunHistory
 
 @dataclass(frozen=True)
 class Truth:
-    """By commit, the tests that broke there and those whose break was fixed there."""
+    """The truth lists, for each commit, the tests that broke there and the tests that were fixed there."""
 
     broken: dict[int, Ints]
     fixed: dict[int, Ints]
 
 
 def truth_of(history: RunHistory, breaks: pa.Table) -> Truth:
-    """`breaks` are rows of `failures`."""
+    """Group the tests by the commits that broke and fixed them. `breaks` has rows of `failures`."""
     number_of = {commit["commit"]: number for number, commit in enumerate(history.commits) if commit["is_history"]}
     breaks = history.numbered(breaks)
 
@@ -44,13 +44,13 @@ class Scorecard:
         self.truth, self._commits = truth, history.commits
         self.breaking_commits_caught = self.commits_over_budget = 0
         self.missed_commits: list[str] = []
-        # Each is a part and its whole, for one commit.
+        # Each pair is one commit's numerator and denominator.
         self.transitions: list[tuple[float, float]] = []
         self.safe_skips: list[tuple[float, float]] = []
         self.time_saved: list[tuple[float, float]] = []
         self.apfds: list[float] = []
         self.delays_hours: list[float] = []
-        # For each test, the commit of its break if it is broken now; and the times of the breaks not yet seen.
+        # These hold the commit that broke each broken test, and the time of each break that is not yet detected.
         self._broken_at = np.full(len(history.tests), -1)
         self._undetected: dict[int, float] = {}
         for run, decision in replayed:
@@ -103,7 +103,7 @@ def counts_for_apfd(run: Run) -> bool:
 
 
 def apfd(fails_in_order: Flags) -> float:
-    """The average percentage of faults detected, taking each failing test for one fault."""
+    """Return the average percentage of faults detected, counting each failing test as one fault."""
     return float(1 - (np.flatnonzero(fails_in_order).mean() + 0.5) / len(fails_in_order))
 
 
@@ -115,7 +115,7 @@ def _proportion(successes: int, trials: int) -> Estimate | None:
 
 
 def _ratio(parts_and_wholes: Sequence[tuple[float, float]]) -> Estimate | None:
-    """Tests break together, so the interval comes from resampling whole commits."""
+    """Estimate the ratio of the sums. Tests break together, so the interval comes from resampling whole commits."""
     counted = np.array([pair for pair in parts_and_wholes if pair[1] > 0], float)
     if not len(counted):
         return None

@@ -1,4 +1,4 @@
-"""Ways to pick tests. Each learns only from the results of its own picks, and all obey the same rules."""
+"""Define the strategies that pick tests. Each learns only from its own picks, and all obey the same rules."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class Decision:
 
 
 class Random:
-    """Chance also breaks the ties of the other strategies, which so explore with what budget they have left."""
+    """This strategy picks at random. Its subclasses break ties at random, and so explore with any spare budget."""
 
     def __init__(self, history: RunHistory) -> None:
         self.memory, self.score = Memory.blank(len(history.tests)), np.zeros(len(history.tests))
@@ -36,7 +36,7 @@ class Random:
         return Decision(order, is_picked, bool(cost[is_picked].sum() > allowance(budget, cost)))
 
     def learn(self, run: Run) -> None:
-        """The run is cut down to what was picked."""
+        """Learn from a run that holds only the picked tests."""
         self.memory.observe(run)
 
     def _pick(
@@ -60,7 +60,7 @@ class MostOftenFailed(Random):
 
 
 class Production(Random):
-    """This is the ranking of `select`."""
+    """This strategy ranks tests as `select` does."""
 
     def __init__(self, history: RunHistory, settings: SelectingSettings, reach: Reach | None = None) -> None:
         super().__init__(history)

@@ -1,4 +1,4 @@
-"""The suites that an export must pass. They read the finished tables, and trust nothing of how those were made."""
+"""Define the suites that an export must pass. They read the finished tables, and do not trust how those were made."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Count what had happened to something by a given time.
+"""Count the events that a test, commit or other numbered thing had before a given time.
 
 A stamp packs the thing's number above the time in seconds, so that one sorted array holds every thing's events in
 order and a binary search finds how many came before a moment.
@@ -30,17 +30,17 @@ class Events:
         self.stamps = np.sort(stamps(things, times))
 
     def place(self, things: ArrayLike, times: ArrayLike) -> Array:
-        """The index of each thing's first event at or after the time."""
+        """Return the index of each thing's first event at or after the time."""
         return np.searchsorted(self.stamps, stamps(things, times))
 
     def between(self, things: ArrayLike, start: ArrayLike, end: ArrayLike) -> Array:
-        """The end is left out."""
+        """Count each thing's events from `start` up to, but not including, `end`."""
         counts: Array = self.place(things, end) - self.place(things, start)
         return counts
 
 
 class RunningCount:
-    """Counts events that are too many to keep, for stamps named beforehand. Only differences mean anything."""
+    """A running count tallies events too many to keep, at stamps given in advance. Only differences are meaningful."""
 
     def __init__(self, *asked: Array) -> None:
         self._asked = np.unique(np.concatenate(asked))

@@ -1,4 +1,4 @@
-"""The commits, with what was known of each when it landed."""
+"""Describe each commit by what was known of it when it landed."""
 
 import re
 from collections import defaultdict
@@ -27,13 +27,16 @@ _TEST_AFFIX = re.compile(r"^tests?_|_?(?:tests?|spec)$")
 
 
 def read_timeline(snapshot: Snapshot) -> pd.DataFrame:
-    """The index, `at`, numbers the commits: the history's in order, then the others."""
+    """Return the commits, numbered by the index `at`: first the history's, in order, and then the others."""
     timeline: pd.DataFrame = Timeline.of(snapshot, with_others=True).commits.to_pandas()
     return timeline.rename(columns={"time": "committed_at"}).rename_axis("at")
 
 
 def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: "pd.Series[int]") -> pd.DataFrame:
-    """A merge queue tests a commit before it lands, so its `time` is the earlier of the two."""
+    """Return the history's commits with their traits.
+
+    A merge queue tests a commit before it lands, so `time` is the earlier of the commit's time and its first result.
+    """
     history = timeline[timeline["is_history"]]
     paths, extensions = defaultdict(list), defaultdict(set)
     for batch in snapshot.batches(CHANGES):
@@ -55,7 +58,7 @@ def describe_commits(snapshot: Snapshot, timeline: pd.DataFrame, first_results: 
 
 
 def are_touched(rows: pd.DataFrame) -> "pd.Series[Any]":
-    """Whether each row's commit changed a file whose name, without `test_` and the like, is a word of the test's."""
+    """Say if each row's commit changed a file whose name, less `test_` and the like, is in the test's id or file."""
     touched = [
         any(word and word in subjects for word in map(_subject, _WORD.findall(f"{test_id} {file}")))
         if isinstance(subjects, set)
@@ -74,7 +77,7 @@ def are_in_title(rows: pd.DataFrame) -> "pd.Series[Any]":
 
 
 def are_reached(rows: pd.DataFrame, commits: pd.DataFrame, snapshot: Snapshot, settings: Settings) -> "pd.Series[Any]":
-    """Whether each row's test used a file that its commit changed, by the records made before. Null if none tells."""
+    """Say whether each row's test used a file that its commit changed, by earlier records. Null means unknown."""
     changed = commits["paths"].dropna().map(lambda paths: dict.fromkeys(map(plain_path, paths)))
     names = rows[list(TEST)].assign(file=rows["test_file"].fillna("")).astype(str)
     test, reached = names.groupby(list(names), sort=False).ngroup().to_numpy(), pd.Series(None, rows.index, object)

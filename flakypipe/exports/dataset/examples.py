@@ -1,4 +1,4 @@
-"""The examples of the three tasks, with real ids and exact figures."""
+"""Build the examples of the three tasks, with real ids and exact figures."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -22,10 +22,10 @@ _VERDICT = [*TEST, "at"]
 
 @dataclass(frozen=True)
 class Examples:
-    # Every commit of the history, by its number. `split` is null for those that are no example, and `failures`
-    # counts the rows that it could give that task.
+    # `commits` has every commit of the history, by number. `split` is null for a commit that is not an example, and
+    # `failures` counts the rows that the commit could give the failures task.
     commits: pd.DataFrame
-    # By task. What a row tells of its commit is in `commits`, under the number in the row's `at`.
+    # `rows` is keyed by task. The facts about a row's commit are in `commits`, under the number in the row's `at`.
     rows: dict[str, pd.DataFrame]
     gap: timedelta
 
@@ -55,7 +55,7 @@ def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Gen
             is_reached=are_reached(rows, commits, snapshot, settings),
         )
 
-    # A failure on a commit that has already passed leaves nothing to ask.
+    # A failure of a test that has already passed on the same commit leaves nothing to predict.
     in_doubt = failures[failures["time"] <= failures["passed_time"]]
     rows = {
         FAILURES_TASK.name: touched(in_doubt.merge(verdicts, on=_VERDICT)),

@@ -1,4 +1,4 @@
-"""One export in memory: the examples, in the form that its profile allows."""
+"""Build one export in memory: the examples, in the form that the profile allows."""
 
 import hmac
 import secrets
@@ -23,16 +23,17 @@ from flakypipe.warehouse.release import Release
 class Export:
     profile: Profile
     release: Release
-    # By task, then by split.
+    # `tables` is keyed by task, and then by split.
     tables: dict[str, dict[str, pa.Table]]
     gap: timedelta
     min_authors: int
     has_groups: bool
     linkage: Linkage | None
     notices: list[str]
-    # Never written; the gate checks the tables against them. By exported id: `committed_at`, `person` and `is_by_bot`.
+    # The last two fields are never written: they serve only to check the tables.
+    # `commits` has `committed_at`, `person` and `is_by_bot` for each exported id.
     commits: pd.DataFrame
-    # How many authors have used each extension.
+    # `extension_authors` counts the authors who have used each extension.
     extension_authors: "pd.Series[int]"
 
 
@@ -74,7 +75,7 @@ def build_export(snapshot: Snapshot, settings: Settings) -> Export:
 
 
 def _table(task: Task, profile: Profile, rows: pd.DataFrame, key: bytes) -> pa.Table:
-    """Rows are sorted by pseudonym, because their order in time would tell which commit is which."""
+    """Build a task's table. Shareable rows are sorted by pseudonym, since time order would identify the commits."""
     fields = task.fields(profile)
     values = (_shared(field, rows[field.name], key) if profile == "shareable" else rows[field.name] for field in fields)
     columns = [_array(field, each) for field, each in zip(fields, values, strict=True)]

@@ -1,4 +1,4 @@
-"""Decide which commits a shareable export holds, and what it tells of each."""
+"""Decide which commits a shareable export holds, and what it reveals about each."""
 
 import hashlib
 from collections import defaultdict
@@ -14,15 +14,15 @@ from flakypipe.core.text import counted
 from flakypipe.exports.dataset.clock import Array
 from flakypipe.tables.dataset import RARE, SPLITS, TRAIT_NAMES
 
-# An author's pool is that of the highest of these that their earlier commits reach.
+# An author's pool is set by the highest of these thresholds that their number of earlier commits reaches.
 _POOLS = (0, 10)
 _LEAST_KEPT = 0.9
 
 
 class Linkage(BaseModel):
-    """Shares of people's commits whose author is guessed right."""
+    """Linkage gives the shares of people's commits whose author can be guessed correctly."""
 
-    # By someone who knows exactly who wrote how many of the commits that look alike.
+    # This guess is by someone who knows exactly who wrote how many of the commits that look alike.
     with_export: float
     by_busiest_author: float
 
@@ -30,13 +30,13 @@ class Linkage(BaseModel):
 @dataclass(frozen=True)
 class Hidden:
     commits: pd.DataFrame
-    # False where no trait is shown.
+    # `has_groups` is false if no trait is shown.
     has_groups: bool
     notices: list[str]
 
 
 def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
-    """`commits` is the whole history in order, each with its `author` and `is_by_bot`."""
+    """Choose the commits and traits to show. `commits` is the whole history in order, with `author` and `is_by_bot`."""
     k, author = settings.dataset_min_authors, commits["author"]
     is_by_bot = commits["is_by_bot"].eq(True) | author.isin(settings.dataset_bots)
     possible = commits.assign(
@@ -48,7 +48,7 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
     ).dropna(subset="failures")
     coarse = possible.dropna(subset="split")
 
-    # This order is unknown to those without the warehouse, yet the same each night: new draws would add up.
+    # Only the warehouse reveals this order. It is the same each night, because each new draw would leak more.
     known = coarse.dropna(subset="author")
     lots = [hashlib.sha256(f"{row.author}{row.commit}".encode()).hexdigest() for row in known.itertuples()]
     shown = form_groups(known.iloc[np.argsort(lots)], TRAIT_NAMES, k)
@@ -69,7 +69,7 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
 
 
 def linkage_of(commits: pd.DataFrame) -> Linkage | None:
-    """None if no commit is known to be a person's."""
+    """Measure how well authors can be guessed. Return None if no commit is known to be a person's."""
     people = commits.dropna(subset="person")
     if people.empty:
         return None
@@ -93,13 +93,13 @@ def _why_no_traits(possible: pd.DataFrame, kept: pd.DataFrame, settings: Setting
 
 
 def band(values: "pd.Series[float]") -> "pd.Series[float]":
-    """The power of two at or below each value. Zero and null stay as they are."""
+    """Round each value down to a power of two. Zero and null stay as they are."""
     numbers = values.astype(float).to_numpy()
     return pd.Series(np.where(numbers > 0, np.ldexp(0.5, np.frexp(numbers)[1]), numbers), values.index)
 
 
 def _pooled_extensions(commits: pd.DataFrame, is_by_bot: "pd.Series[bool]", k: int) -> Iterator[str | None]:
-    """An extension is rare until `k` people have used it."""
+    """Yield each commit's extensions as one text. An extension is shown as rare until `k` people have used it."""
     users: dict[str, set[str]] = defaultdict(set)
     for author, extensions, is_bot in zip(commits["author"], commits["extension_set"], is_by_bot, strict=True):
         if not isinstance(extensions, frozenset) or not isinstance(author, str):
@@ -111,7 +111,7 @@ def _pooled_extensions(commits: pd.DataFrame, is_by_bot: "pd.Series[bool]", k: i
 
 
 def form_groups(commits: pd.DataFrame, traits: Sequence[str], k: int) -> pd.DataFrame:
-    """For each commit that can be hidden, whether each trait may be shown. Earlier rows are preferred."""
+    """Say, for each commit whose author can be hidden, whether each trait may be shown. Earlier rows are preferred."""
     person = pd.factorize(commits["person"])[0]
     splits = (np.flatnonzero(commits["split"] == split) for split in commits["split"].unique())
     groups = [rows[_with_bots(person[rows], k)] for rows in splits]
@@ -127,7 +127,7 @@ def form_groups(commits: pd.DataFrame, traits: Sequence[str], k: int) -> pd.Data
 
 
 def _divide(group: Array, person: Array, value: Array, k: int) -> Iterator[tuple[Array, bool]]:
-    """A group for each value that can have one, commonest first, then the rest. A value of -1 is unknown."""
+    """Yield a group for each value that can have one, commonest first, and then the rest. A value of -1 is unknown."""
     values, counts = np.unique(value[group], return_counts=True)
     for index in np.argsort(-counts, kind="stable"):
         if values[index] >= 0 and counts[index] >= k:
@@ -146,7 +146,7 @@ def _with_bots(person: Array, k: int, among: Array | None = None) -> Array:
 
 
 def _largest_group(person: Array, k: int, among: Array | None = None) -> Array:
-    """Which commits make the largest group. If they are picked from `among` some, the others must stay one too."""
+    """Flag the commits of the largest anonymity group. If `among` limits the choice, the rest must remain a group."""
     _, person = np.unique(person, return_inverse=True)
     candidates = np.arange(len(person)) if among is None else np.flatnonzero(among)
     written = np.bincount(person)

@@ -1,4 +1,4 @@
-"""Labels, and the sample of negatives. Unlike features, they use all that the release knows."""
+"""Compute the labels, and sample the negatives. Unlike features, both use all that the release knows."""
 
 import math
 
@@ -14,13 +14,13 @@ from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from flakypipe.warehouse import Snapshot
 
-# A first attempt and two reruns.
+# A failure is confirmed by a first attempt and two reruns.
 _ATTEMPTS_TO_CONFIRM = 3
 _CONFIDENCE_STEPS = 20
 
 
 def judged_verdicts(snapshot: Snapshot, timeline: pd.DataFrame) -> pd.DataFrame:
-    """Each FAILED or FLAKY verdict of the history, with `p`, the chance that it is real."""
+    """Return each FAILED or FLAKY verdict of the history, with `p`, the chance that the failure is real."""
     history = timeline[timeline["is_history"]].reset_index()
     failing = Timeline.of(snapshot).non_passing("attempts", verdicts=[Outcome.FAILED, Outcome.FLAKY])
     verdicts = pa.concat_tables(failing).to_pandas().rename(columns={"position": "at"}).sort_values("at")
@@ -45,7 +45,7 @@ def judged_verdicts(snapshot: Snapshot, timeline: pd.DataFrame) -> pd.DataFrame:
 
 
 def judged_commits(snapshot: Snapshot, verdicts: pd.DataFrame) -> pd.DataFrame:
-    """By commit id: `p`, the chance that a suspect caused at least one breakage."""
+    """Return `p` for each suspect, by commit id: the chance that the commit caused at least one breakage."""
     breakages = verdicts[verdicts["is_new"]].groupby("breakage_id")[["p", "is_confirmed"]].max()
     suspects = snapshot.read(SUSPECTS).to_pandas().join(breakages, "breakage_id", how="inner")
     is_alone = ~suspects["breakage_id"].duplicated(keep=False)
@@ -56,10 +56,10 @@ def judged_commits(snapshot: Snapshot, verdicts: pd.DataFrame) -> pd.DataFrame:
 
 
 def labelled(rows: pd.DataFrame, snapshot: Snapshot) -> pd.DataFrame:
-    """A row with no `p` has nothing against it."""
+    """Add each row's label, with its confidence and source. A row with no `p` is a negative."""
     p, is_confirmed = rows["p"].astype(float).fillna(0), rows["is_confirmed"].eq(True)
     confidence = np.round(np.maximum(p, 1 - p) * _CONFIDENCE_STEPS) / _CONFIDENCE_STEPS
-    # The rule judge's 0 and 1 are no probabilities.
+    # The rule judge's 0 and 1 are not probabilities.
     is_by_rule = rows["p"].notna() & ~is_confirmed & (not snapshot.has(JUDGED_VERDICTS))
     return rows.assign(
         label=p >= 0.5,
@@ -72,9 +72,9 @@ _FEWEST, _MOST = 5_000, 1_000_000
 
 
 def sample_verdicts(snapshot: Snapshot, wanted: int, random: np.random.Generator) -> pd.DataFrame:
-    """Passing and failing verdicts of the history, each drawn with a chance of one in `weight`.
+    """Sample the history's passing and failing verdicts, each with a chance of one in `weight`.
 
-    The weight is one power of two for all: a weight for each commit would tell how many tests the commit had.
+    All rows share one weight, a power of two: a weight for each commit would reveal how many tests the commit had.
     """
     history = Timeline.of(snapshot)
     weight = 2 ** math.ceil(math.log2(max(count_steps(history) / min(max(wanted, _FEWEST), _MOST), 1)))

@@ -1,4 +1,4 @@
-"""What was known of a test at a moment. Only results dated before the moment count.
+"""Compute what was known of a test at a given moment. Only results dated before that moment count.
 
 Failures are few and are kept. Passes are only counted, as they stream by, so memory follows the number of examples.
 """
@@ -17,7 +17,7 @@ _NEVER = np.iinfo(np.int64).max
 
 
 class Past:
-    """Answers for the moments of `failures`, and for the `time` of each row of `asked`."""
+    """An instance computes features at the `time` of each row of `failures` and of `asked`."""
 
     def __init__(self, results: Results, failures: pd.DataFrame, asked: pd.DataFrame) -> None:
         moments = pd.concat([failures[[*TEST, "time"]], asked[[*TEST, "time"]]])
@@ -30,7 +30,7 @@ class Past:
         self._note_files(failures, self._numbers(failures))
 
         self.failures = failures.assign(test=self._numbers(failures))
-        # The passes of any variant, on a commit where some variant of the test failed.
+        # This collects the passes of any variant, on commits where some variant of the same test failed.
         self._passes_beside: list[pd.DataFrame] = []
         self.failures["passed_time"] = self._count_passes(results)
         in_history = self.failures[self.failures["is_history"]]
@@ -39,12 +39,12 @@ class Past:
         self._flaked = self._flakes_by(self.failures["test"].to_numpy())
 
     def of_tests(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """`rows` with the features of each one's test."""
+        """Return `rows` with the features of each row's test."""
         test, now = self._numbers(rows), rows["time"].to_numpy(np.int64)
         since, failed = now - _RECENT, self._failed
         first, first_recent, end = (failed.place(test, time) for time in (0, since, now))
         at_birth, at_since, at_now = (self._passes.before(stamps(test, time)) for time in (0, since, now))
-        # The pass count at each failure. The last entry only keeps an index of -1 within the array.
+        # This is the pass count at each failure. The last entry only keeps an index of -1 within the array.
         at_failure = np.append(self._passes.before(failed.stamps), _NEVER)
         recent, passes_since = end - first_recent, at_now - at_failure[end - 1]
 
@@ -64,7 +64,7 @@ class Past:
         )
 
     def of_failures(self) -> pd.DataFrame:
-        """The history's failures, with the features of their tests and of the failures beside them."""
+        """Return the history's failures, with features of their tests and of the other results on the same commit."""
         message = self.failures.groupby(["test", "signature"]).ngroup().to_numpy()
         now = self.failures["time"].to_numpy()
         same_message = self._flakes_by(message).between(message, now - _RECENT, now)
@@ -94,7 +94,7 @@ class Past:
         return pairs.groupby("row")["variant_passed"].nunique().reindex(rows.index, fill_value=0)
 
     def _count_passes(self, results: Results) -> Array:
-        """Returns, for each failure, when its test first passed on the same commit."""
+        """Count the passes, and return for each failure when its test first passed on the same commit."""
         verdicts = pd.Index(stamps(self.failures["test"], self.failures["at"]))
         passed_time = np.full(len(verdicts), _NEVER)
         cases = self.failures[_CASE].drop_duplicates()
@@ -116,7 +116,7 @@ class Past:
         self._files[earliest["test"]], self._file_times[earliest["test"]] = earliest["file"], earliest["time"]
 
     def _flakes_by(self, things: Array) -> Events:
-        """A flake is known once both the failure and the pass have happened."""
+        """Return the flakes of each thing, dated when both the failure and the pass had happened."""
         known = np.maximum(self.failures["time"].to_numpy(), self.failures["passed_time"].to_numpy())
         return Events(things[known < _NEVER], known[known < _NEVER])
 

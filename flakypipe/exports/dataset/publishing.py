@@ -15,7 +15,7 @@ log = logging.getLogger("flakypipe")
 
 
 def export_dataset(settings: Settings) -> str:
-    """Returns where the new version is."""
+    """Export a new version of the data set, and return its address."""
     warehouse = Warehouse(settings.warehouse)
     snapshot = warehouse.published()
     out = open_store(settings.dataset_out or warehouse.store.uri_of("private/datasets"))

@@ -1,6 +1,6 @@
-"""The stored results, one batch at a time.
+"""Read the stored results, one batch at a time.
 
-Features come from these and not from the summaries, which fold a rerun into its verdict however late it ran.
+Features come from results, because a summary folds a rerun into its verdict however late the rerun ran.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ from flakypipe.warehouse.counted import counted_batches, counted_commits
 class Results:
     snapshot: Snapshot
     settings: Settings
-    # By batch id: `at`, the commit's number; `is_history`; and the `time` of the first result.
+    # For each batch id, `places` has the commit's number `at`, `is_history`, and the `time` of the first result.
     places: pd.DataFrame
     new_variants: pa.Table
 
@@ -48,7 +48,7 @@ class Results:
         return self._with_outcome(Outcome.PASSED, "file")
 
     def first_failures(self) -> pd.DataFrame:
-        """One row for each test and commit, of any branch, with a failing result."""
+        """Return the first failing result of each test on each commit, of any branch."""
         parts = [self._read_messages(rows) for rows in self._with_outcome(Outcome.FAILED, "file", "message")]
         in_order = pd.concat(parts, ignore_index=True).sort_values(["time", "signature", "file"])
         return in_order.drop_duplicates([*TEST, "at"]).reset_index(drop=True)
@@ -63,7 +63,7 @@ class Results:
         return read
 
     def _with_outcome(self, outcome: Outcome, *columns: str) -> Iterator[pd.DataFrame]:
-        """A FLAKY result is both a failure and a pass. There is always one batch, though it may be empty."""
+        """Yield the results with the outcome, in one or more possibly empty batches. FLAKY both fails and passes."""
         names = ["batch_id", *TEST, "timestamp", "time_source", "outcome", *columns]
         wanted = pc.field("outcome").isin([str(outcome), str(Outcome.FLAKY)])
         is_first = True

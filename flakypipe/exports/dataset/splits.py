@@ -11,26 +11,26 @@ from flakypipe.exports.dataset.clock import Array
 from flakypipe.tables.dataset import SPLITS
 
 _VALIDATION_FROM, _TEST_FROM = 0.65, 0.8
-# Of the history's span; and of its failures, for both gaps together.
+# A gap may take this share of the history's span, and both gaps together should hold at most this share of failures.
 _MOST_GAP_SHARE, _MOST_FAILURES_IN_GAPS = 0.02, 0.02
 _CUTS_TRIED = 200
 
 
 class TooLittleHistory(FlakypipeError):
-    """There is nothing to export yet."""
+    """The history is too short to export anything yet."""
 
 
 def possible_examples(commits: pd.DataFrame) -> pd.DataFrame:
-    """Nothing is known before the first tested commit, nor after the last."""
+    """Return the commits after the first tested one, up to the last tested one. Nothing is known outside that range."""
     tested = commits.index[commits["is_tested"]]
     return commits.loc[tested[0] + 1 : tested[-1]] if len(tested) else commits[:0]
 
 
 def assign_splits(commits: pd.DataFrame, gap_days: float) -> tuple["pd.Series[str]", timedelta]:
-    """The split of each commit that has one, and the gap. `failures` and `real_failures` count a commit's rows.
+    """Return the split of each commit that has one, and the gap. `failures` and `real_failures` count a commit's rows.
 
     The cuts move from their usual places as far as it takes to leave failures in every split, both labels in train,
-    and few failures in the gaps. Those come in bursts.
+    and few failures in the gaps. Failures come in bursts, so a fixed cut could miss these goals.
     """
     times = commits["committed_at"]
     failures, real = (np.append(0, commits[name].cumsum()) for name in ("failures", "real_failures"))

@@ -1,4 +1,4 @@
-"""A folder of versions. Each is written once; the card and manifest at the top describe the newest."""
+"""Keep a folder of versions. Each is written once, and the card and manifest at the top describe the newest."""
 
 import re
 import secrets
@@ -20,7 +20,7 @@ from flakypipe.tables.dataset import RARE, SPLITS, TASKS, Profile
 
 
 def render_card(export: Export, version: str, folder: str = "") -> str:
-    """`folder` leads from the card to the version's files."""
+    """Render the data set's card. `folder` is the path from the card to the version's files."""
     loader = jinja2.PackageLoader("flakypipe.exports.dataset", ".")
     environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.get_template("card.md.jinja")
@@ -34,7 +34,7 @@ def _counts(export: Export, rows: pa.Table) -> dict[str, Any]:
     weights = rows["weight"].to_numpy() if "weight" in rows.column_names else [1] * len(rows)
     positives = pc.sum(rows["label"], min_count=0).as_py()
     times = export.commits.loc[rows["commit"].unique().to_pylist(), "committed_at"]
-    # The day of a first or last commit would point to that commit.
+    # The exact day of a first or last commit would identify that commit.
     form = "%Y-%m" if export.profile == "shareable" else "%Y-%m-%d"
     return {
         "rows": len(rows),
@@ -56,7 +56,7 @@ class Manifest(BaseModel):
     profile: Profile
     release_id: str
     as_of: date
-    # By task, then by split.
+    # The row counts are keyed by task, and then by split.
     rows: dict[str, dict[str, int]]
     notices: list[str]
     linkage: Linkage | None = None
@@ -98,7 +98,7 @@ def write_version(out: Store, export: Export, findings: list[CheckResult]) -> Ma
 
 
 def delete_old_versions(out: Store, newest: str, keep: int) -> list[str]:
-    """Only the files that we wrote in them."""
+    """Delete all but the newest `keep` versions, and return the deleted names. Only files that we wrote are deleted."""
     written_at = {
         version: entry.modified_at
         for entry in out.own_entries()

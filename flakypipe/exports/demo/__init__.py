@@ -1,1 +1,1 @@
-"""A simulated month of CI data, for a first look at the product."""
+"""Simulate a month of CI data, for a first look at the product."""

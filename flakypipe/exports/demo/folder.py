@@ -19,7 +19,7 @@ _HEADING = "Simulated data from `flakypipe demo`, which replaces it when run aga
 
 @contextmanager
 def replacing_earlier_demo(out: Path) -> Iterator[None]:
-    """Write the demo's input inside this context. The marker file lists it with checksums, for the next demo."""
+    """Delete the earlier demo. On exit, record the new input's checksums in the marker file, for the next demo."""
     store = FolderStore(out)
     marker = (store.read(_MARKER) or b"").decode(errors="replace").splitlines()
     if _HEADING not in marker and any((out / name).exists() for name in (_MARKER, "source", "warehouse", "report")):

@@ -1,4 +1,4 @@
-"""Play the story: commits, and the test runs on them."""
+"""Simulate the commits that `story` describes, and the test runs on them."""
 
 import random
 from collections.abc import Iterator
@@ -20,9 +20,9 @@ class Attempt:
     outcome: Outcome
     duration_s: float
     message: str
-    # Why it failed: a cause, as in `failures`.
+    # `cause` says why the attempt failed, with the values used in `failures`.
     cause: str = ""
-    # 0 for the commit's own run, and then its scheduled ones.
+    # `run` is 0 for the commit's own run, and counts up from 1 for its scheduled runs.
     run: int = 0
 
 

@@ -1,4 +1,4 @@
-"""The simulated project: a web shop's tests, and what goes wrong with them over a month."""
+"""Describe the simulated project: a web shop's tests, and what goes wrong with them over a month."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ SLOW_SUITES = ("browser", "checkout")
 
 @dataclass(frozen=True)
 class Flake:
-    """With no `test`, the whole suite fails together."""
+    """A flake makes one test fail at random. If `test` is None, the whole suite fails together."""
 
     suite: str
     test: str | None
@@ -65,7 +65,7 @@ OUTAGE_MESSAGE = "OSError: no space left on device"
 LASTING_OUTAGE_DAY, LASTING_OUTAGE_RUNS = 17, 3
 LASTING_OUTAGE_SUITES = ("checkout", "inventory", "search")
 LASTING_OUTAGE_MESSAGE = "DockerException: cannot connect to the Docker daemon"
-# A library's new release. The day's last commit had passed, and fails on both of that night's scheduled runs.
+# A library's new release breaks tests. The day's last commit passes, then fails both of that night's scheduled runs.
 OUTSIDE_BREAK = Breakage(
     6, "requirements.txt", "reviews", 3, 6, "AttributeError: module 'markup' has no attribute 'clean'"
 )

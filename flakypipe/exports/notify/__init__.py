@@ -1,1 +1,1 @@
-"""Send the events that a destination has not yet heard of. See docs/alerts.md."""
+"""Send each destination the events that it has not yet received. See docs/alerts.md."""

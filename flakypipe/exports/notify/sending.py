@@ -1,4 +1,4 @@
-"""Route events to destinations, word them as messages, and deliver those through Apprise."""
+"""Route events to destinations, format them as messages, and deliver the messages through Apprise."""
 
 import hashlib
 import logging
@@ -24,7 +24,7 @@ from flakypipe.tables.declaration import Row
 from flakypipe.tables.news import EVENTS, EventKind
 from flakypipe.warehouse import Warehouse
 
-# Older events are no news: they come from an import, or from a judge that has changed its mind.
+# Older events are not sent, because they come from an import or from a judgement that has since changed.
 _FIRST_RUN_DAYS, _NEWS_DAYS = 7, 30
 _CLAIM_LASTS = timedelta(minutes=4)
 
@@ -59,9 +59,11 @@ class Receipts:
 
     @contextmanager
     def sending(self) -> Iterator[dict[str, date]]:
-        """Put into it what was delivered. Of two runs at once, one gets WriteConflict and sends nothing.
+        """Claim the destination, and yield the record of sent events for the caller to add to.
 
-        A run that is killed leaves a claim, which lapses. Its message may then come twice, but is not lost.
+        Of two concurrent runs, one gets WriteConflict and sends nothing.
+
+        A killed run leaves a claim, which expires. Its message may then arrive twice, but is not lost.
         """
         now = datetime.now(UTC)
         if self._record.claimed_at and abs(now - self._record.claimed_at) < _CLAIM_LASTS:
@@ -85,7 +87,7 @@ log = logging.getLogger("flakypipe")
 
 _PAUSES_S = (1, 3)
 _MOST_FAILURES_IN_A_ROW = 2
-# More events of one kind than this make one message.
+# When a kind has more events than this limit, they are combined into one message.
 _MOST_APART = dict.fromkeys(EventKind, 3) | {EventKind.BREAKAGE: 10, EventKind.FIX: 10}
 _LINES_OF_A_DIGEST = 25
 _STYLES = {
@@ -97,7 +99,7 @@ _STYLES = {
     EventKind.RELEASE: ("left quarantine", apprise.NotifyType.SUCCESS),
     EventKind.MUTE_EXPIRING: ("mute expiring", apprise.NotifyType.INFO),
 }
-# What chat services take for a mention or a named link: @here, <!channel>, <#room>, <at>, [text](address).
+# Chat services read these as a mention or a named link: @here, <!channel>, <#room>, <at>, [text](address).
 _MARKUP = re.compile(r"@|<(?=[!#]|at\b|users/|\w+://)|\](?=\()")
 
 
@@ -105,12 +107,12 @@ _MARKUP = re.compile(r"@|<(?=[!#]|at\b|users/|\w+://)|\](?=\()")
 class Tally:
     sent: int = 0
     unsent: int = 0
-    # Each event that was due at a destination, with that destination's number and whether it was taken.
+    # `events` has each event that was due at a destination, with the destination's number and whether it was sent.
     events: list[Row] = field(default_factory=list)
 
 
 def notify(settings: Settings, dry_run: bool = False) -> Tally:
-    """A delivery that fails is a warning, and its events stay due."""
+    """Send each destination its due events. A failed delivery logs a warning, and its events stay due."""
     logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its warnings can quote a URL's token.
     everyone = [url.get_secret_value().strip() for url in settings.notify_to]
     routes = {
@@ -195,7 +197,7 @@ def _worded(events: Sequence[Row], settings: Settings) -> tuple[str, str]:
         summaries = [event["text"].partition("\n")[0] for event in reversed(events)]
         heading = f"{counted(len(events), 'event')}; `flakypipe table events` has each in full."
         body = "\n".join([heading, *listed(summaries, _LINES_OF_A_DIGEST)])
-    # A space of no width leaves the text as it looks. Only owners are named for real.
+    # A zero-width space disables the markup without changing how the text looks. Only owners are really mentioned.
     body = _MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", "\n".join(map(mask_text, body.split("\n"))))
     owners = sorted({owner for event in events for owner in event["owner"].split()})
     title = f"{settings.report_title}: {_STYLES[events[0]['kind']][0]}"
@@ -208,7 +210,7 @@ def _service(url: str, number: int) -> apprise.Apprise:
             f"Apprise cannot use destination {number} ({_scheme(url)}). A plain webhook is jsons://HOST/PATH."
         )
     for server in service:
-        # A service refuses a message over its limit.
+        # A service refuses a message over its size limit, so long messages are split.
         if "overflow=" not in url:
             server.overflow_mode = apprise.OverflowMode.SPLIT
     return service

@@ -1,1 +1,1 @@
-"""One static HTML page about a release."""
+"""Build one static HTML page about a release."""

@@ -1,4 +1,4 @@
-"""The breakages that the page has room for: the open ones, largest first, then the newest."""
+"""Choose the breakages that the page has room for: the open ones, largest first, and then the newest."""
 
 from dataclasses import dataclass
 
@@ -19,20 +19,20 @@ SUSPECTS_SHOWN = 3
 @dataclass(frozen=True)
 class ShownBreakages:
     shown: list[Breakage]
-    # These four are whole, whether shown or not.
+    # The next four lists are complete: they include breakages that are not shown.
     every: list[Breakage]
     open: list[Breakage]
     new: list[Breakage]
     recently_fixed: list[Breakage]
-    # The grid draws these: the largest that its span has, then the newest.
+    # The grid draws the largest breakages in its span, and then the newest.
     in_grid: list[Breakage]
     next_runs: dict[str, Row]
-    # Those that the likeliest suspects changed, by commit.
+    # `files` maps each of the likeliest suspects to the files that it changed.
     files: dict[str, list[str]]
 
     @staticmethod
     def examples(breakage: Breakage) -> list[Row]:
-        """Its first few tests, each with the variants that it broke on and whether any still fails."""
+        """Return the breakage's first few tests, each with its broken variants and whether any still fails."""
         tests = {
             each: {"test_id": each, "variants": {}, "is_failing": False} for each in breakage.test_ids[:_TESTS_SHOWN]
         }
@@ -67,7 +67,7 @@ def read_breakages(period: Period, running: pa.Array) -> ShownBreakages:
 
 
 def _ends_after(breakage: Breakage, position: int, commits: int) -> bool:
-    """A failure that was never fixed ends past the last commit, so there its start counts."""
+    """Say whether the breakage ends after the position. A failure that was never fixed counts by its start."""
     first, end = (breakage.failures[name].to_numpy() for name in ("first", "end"))
     return bool(((first >= position) | ((end > position) & (end < commits))).any())
 

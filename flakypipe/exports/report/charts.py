@@ -1,4 +1,4 @@
-"""Vega-Lite charts, drawn as SVG here so that the page needs no script for them."""
+"""Draw Vega-Lite charts as SVG, so that the page needs no script for them."""
 
 from collections import Counter
 from datetime import date, timedelta
@@ -15,7 +15,7 @@ from flakypipe.exports.report.wording import percent, shown
 from flakypipe.tables.declaration import Row
 from flakypipe.warehouse.release import Release
 
-# The first three are from Okabe and Ito's palette for colour-blind readers. The page's styles use them too.
+# The first three colours are from Okabe and Ito's palette for colour-blind readers. The page's styles use them too.
 VERMILION, BLUE, ORANGE, GREY, PURPLE = "#D55E00", "#0072B2", "#E69F00", "#8D96A3", "#7048B8"
 CAUSE_COLOURS = {"breakage": VERMILION, "unknown": ORANGE, "flake": BLUE, "infrastructure": GREY}
 
@@ -116,7 +116,7 @@ def extensions_chart(rates: list[Row]) -> Markup:
 
 
 def backtest_chart(backtest: Backtest) -> Markup:
-    """Against the time really spent: tests that must run can take a commit far over its budget."""
+    """Plot recall against the time really spent, since tests that must run can take a commit far over its budget."""
     rows = [
         {
             "strategy": (strategy := score.strategy.replace("_", " ")),
@@ -164,7 +164,7 @@ def _colours(field: str, colours: dict[str, str]) -> Row:
 
 
 def _drawn(rows: list[Row], encoding: Row, **specification: Any) -> Markup:
-    """Each row's `tip` becomes its mark's tooltip. Empty where there is nothing to draw. Vega escapes its text."""
+    """Draw the chart, or nothing if there are no rows. Each row's `tip` becomes a tooltip. Vega escapes the text."""
     if not rows:
         return Markup()
     frame = {"width": 540, "height": 240, "autosize": {"type": "fit", "contains": "padding"}, "config": _STYLE}

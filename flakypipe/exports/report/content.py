@@ -1,4 +1,4 @@
-"""Everything that the page says, gathered from one release."""
+"""Gather everything that the page shows from one release."""
 
 from collections import Counter
 from dataclasses import dataclass

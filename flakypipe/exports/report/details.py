@@ -1,4 +1,4 @@
-"""What the page's script knows of a test, and shows when it is opened."""
+"""Build the details that the page's script shows when a reader opens a test."""
 
 from collections.abc import Sequence
 
@@ -97,7 +97,7 @@ def _event(event: Row, settings: Settings) -> Row:
 
 
 def _runs(event: Row) -> list[tuple[str, str]]:
-    """The runs in which an attempt went wrong come first."""
+    """Return the event's runs with their labels. The runs in which an attempt went wrong come first."""
     troubled, attempts = troubled_runs(event), zip(event["attempts"], event["run_ids"], strict=False)
     others = dict.fromkeys(run for mark, run in attempts if mark == MARKS[Outcome.PASSED] and run not in troubled)
     return [*(("run", run) for run in troubled), *(("passed in run", run) for run in others)]

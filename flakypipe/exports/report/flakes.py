@@ -1,4 +1,4 @@
-"""When tests flaked, and how many commits that touched."""
+"""Find when tests flaked, and how many commits the flakes affected."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,12 +24,12 @@ _FEWEST_COMMITS = 5
 
 @dataclass(frozen=True)
 class Flakes:
-    # By `key`: `first_flake_at`, `last_flake_at` and `episodes`, the window's flakes, however long each lasted.
+    # For each `key`, this has `first_flake_at`, `last_flake_at` and `episodes`: the window's flakes, of any length.
     by_test: pa.Table
-    # Of the window's tested commits. Only the model tells which flakes turned a run red.
+    # These count the window's tested commits that had a flake. Only the model knows which flakes turned a run red.
     commits: int
     red_commits: int
-    # This says in a sentence whether flakiness is rising or falling.
+    # `trend` is a sentence that says whether flakiness is rising or falling.
     trend: str
 
 
@@ -54,7 +54,7 @@ def read_flakes(snapshot: Snapshot, period: Period, by_model: bool) -> Flakes:
 
 
 def _trend(period: Period, flakes: Counter[int]) -> str:
-    """Compare the window with the one before, or a short history's two halves. One bad commit counts once."""
+    """Compare the window with the one before, or a short history's two halves. Each commit is one sample."""
     start = period.window_start - (period.end - period.window_start)
     before = period.tested.filter((pc.field("time") >= start) & (pc.field("time") < period.window_start))
     after, spans = period.tested_in_window, "in this window, against {} in the one before"

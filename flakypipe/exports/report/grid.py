@@ -1,4 +1,4 @@
-"""The rows of the test-by-commit grid, grouped so that tests which fail together lie together."""
+"""Choose the rows of the test-by-commit grid, and put tests that fail together next to each other."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ class Band:
 
 
 def grid_bands(tests: list[Row], breakages: Sequence[Breakage]) -> list[Band]:
-    """`tests` come costliest first. A test in the first band is in one of the breakages, which come by priority."""
+    """Group the tests, given costliest first, into bands. The first band shows `breakages`, given by priority."""
     undrawn = {test["test_id"]: test for test in tests if _last_broken(test) >= 0}
     broke, room = list[tuple[Breakage, Group]](), _ROWS_OF_BAND
     for breakage in breakages:
@@ -46,7 +46,7 @@ def grid_bands(tests: list[Row], breakages: Sequence[Breakage]) -> list[Band]:
 
 
 def _last(test: Row, mark: Mark) -> int:
-    """The last column with the mark, or -1."""
+    """Return the last column of the test's strip that has the mark, or -1."""
     return int(test["strip"].rfind(str(mark)))
 
 

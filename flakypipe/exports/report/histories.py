@@ -1,4 +1,4 @@
-"""For each listed test, a strip with one mark for each column of commits, and its latest troubles."""
+"""Build each listed test's strip, which has one mark for each column of commits, and find its latest events."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ EVENTS_SHOWN = 10
 
 
 class Mark(IntEnum):
-    """Where commits share a column, the highest shows, so a flake never hides a breakage."""
+    """A mark is one cell of a strip. Where commits share a column the highest shows, so no flake hides a breakage."""
 
     absent = 0
     passed = 1
@@ -31,19 +31,19 @@ class Mark(IntEnum):
     infrastructure = 3
     flake = 4
     unknown = 5
-    # It passed and failed on one commit, as a breakage began or ended. No row of `failures` holds it.
+    # An edge passed and failed on one commit, as a breakage began or ended. No row of `failures` holds it.
     edge = 6
     breakage = 7
 
 
 class Histories:
     def __init__(self, snapshot: Snapshot, period: Period, keys: list[str]) -> None:
-        """`keys` are of tests on variants."""
+        """Each of `keys` names one test on one variant."""
         self._snapshot, self._period, self._keys = snapshot, period, pa.array(keys, pa.string())
         self._ids = {key.partition("\0")[0] for key in keys}
         self._marks = np.zeros((len(keys), len(period.columns)), np.uint8)
         self._mark_passes()
-        # By test id. An event is the start of a failure, or a verdict that is neither a pass nor part of one.
+        # Keys are test ids. An event is a failure's start, or a non-passing verdict that is not part of a failure.
         self.events: defaultdict[str, list[Row]] = defaultdict(list)
         newest = first_of_each(self._mark_non_passing(), "test_id", ["-position", "variant"], EVENTS_SHOWN)
         for event in newest.to_pylist():
@@ -51,12 +51,12 @@ class Histories:
         self._rows = {key: row for row, key in enumerate(keys)}
 
     def strip(self, keys: Iterable[str]) -> str:
-        """The worst of these tests in each column."""
+        """Return a strip that has, in each column, the worst mark of the given tests."""
         marks = self._marks[[self._rows[key] for key in keys]].max(axis=0, initial=0)
         return str((marks + ord("0")).tobytes().decode())
 
     def _own(self, table: Table, *columns: str, where: pc.Expression | None = None) -> Iterator[pa.Table]:
-        """The listed tests' rows, with each one's number as `test`."""
+        """Yield the table's rows for the listed tests, with each test's number in the column `test`."""
         for rows in parts(self._snapshot, table, [*TEST, *columns], where):
             test = pc.index_in(keys_of(rows), self._keys)
             yield with_columns(rows.select(columns), test=test).filter(test.is_valid())
@@ -104,7 +104,7 @@ class Histories:
         return with_columns(failures, position=position).sort_by([("test", "ascending"), ("position", "ascending")])
 
     def _breaks_from_outside(self) -> pa.Table:
-        """FLAKY verdicts that the judge does not take for flakes."""
+        """Return the FLAKY verdicts whose cause, according to the judge, is not a flake."""
         is_outside = (pc.field("length") == 0) & (pc.field("cause") != "flake")
         return pa.concat_tables(self._own(JUDGED_VERDICTS, "position", "length", "cause", "reason", where=is_outside))
 

@@ -1,6 +1,6 @@
-"""Count every test, in all and by owner, and choose the ones that the page has room for.
+"""Count the tests, in total and by owner, and choose the ones that the page has room for.
 
-A row here is a test across its variants. It has a status if any variant has, so it can be both broken and flaky.
+A row here is a test across its variants. It has every variant's status, so it can be both broken and flaky.
 """
 
 from collections import Counter, defaultdict
@@ -18,19 +18,19 @@ from flakypipe.history.owners import Owners
 from flakypipe.tables.declaration import Row
 
 UNOWNED = "(no owner)"
-# Worst first.
+# The statuses are listed worst first.
 STATUSES = ("broken", "blocked", "flaky", "stopped", "unknown", "healthy")
 
 _COUNTED = (*STATUSES, "quarantined", "all")
 _COSTS = ("red_runs", "rerun_s", "flakes", "transitions", "episodes")
-# Places are dealt in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
+# Each kind gets rows in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
 _SHARES = {"new": 2, "calmed": 1, "example": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
 _PLACES_OF_AN_OWNER = 5
 
 
 @dataclass(frozen=True)
 class Counts:
-    # By status, and for `quarantined` and `all`.
+    # The keys of both dicts are the statuses, `quarantined` and `all`.
     tests: dict[str, int]
     on_variants: dict[str, int]
     red_runs: int
@@ -54,16 +54,16 @@ class Counts:
 
 @dataclass(frozen=True)
 class Listing:
-    # The most deserving first. `kind` is a key of _SHARES, and `variants` has its statuses, worst first.
+    # Tests are in order of priority. `kind` is a key of _SHARES, and `variants` has a test's statuses, worst first.
     tests: list[Row]
-    # The rest is of all tests, listed or not.
+    # The other fields cover all tests, listed or not.
     counts: Counts
     owners: dict[str, Counts]
-    # By breakage.
+    # `owners_of` maps a breakage's name to the owners of its tests.
     owners_of: dict[str, list[str]]
     kinds: Counter[str]
     worst_statuses: Counter[str]
-    # Broken tests that are in no open breakage.
+    # `unexplained` has the broken tests that are in no open breakage.
     unexplained: set[str]
 
     def left_out(self, shown: list[Row]) -> Counter[str]:
@@ -115,7 +115,7 @@ def read_listing(
 
 
 def _across_variants(statuses: pa.Table, examples: list[str]) -> pa.Table:
-    """Costliest first. Each name in _COUNTED is a column that counts its variants."""
+    """Return one row for each test, costliest first. Each name in _COUNTED is a column that counts variants."""
     is_so = {name: pc.equal(statuses["status"], name) for name in STATUSES}
     is_so |= {"quarantined": statuses["held_since"].is_valid(), "all": statuses["key"].is_valid()}
     is_so |= {"calmed": pc.and_(is_so["flaky"], statuses["has_calmed"])}
@@ -149,7 +149,7 @@ def _chosen(kinds: list[str], by_owner: Iterable[list[int]], limit: int) -> list
     for kind in kinds:
         turns.append(dealt[kind] / _SHARES[kind])
         dealt[kind] += 1
-    # A small team's worst tests must not be crowded out by a large one's.
+    # A small team's worst tests must not be crowded out by a large team's.
     for numbers in by_owner:
         for turn, number in enumerate([each for each in numbers if kinds[each] != "quiet"][:_PLACES_OF_AN_OWNER]):
             turns[number] = min(turns[number], turn + 1)

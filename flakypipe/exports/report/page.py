@@ -120,7 +120,7 @@ def _environment() -> Environment:
         events_shown=EVENTS_SHOWN,
         styles=styles,
         script=script,
-        # The page's policy lets this script run and no other.
+        # The page's content security policy lets only the script with this hash run.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return environment
@@ -136,7 +136,7 @@ _OURS = b"Made by flakypipe from release"
 
 
 def write_report(settings: Settings, out: str | None = None) -> str:
-    """Into the folder or prefix `out`; by default the warehouse's own. Returns where the page is."""
+    """Write the page to the folder or prefix `out`, by default in the warehouse, and return the page's address."""
     warehouse = Warehouse(settings.warehouse)
     store = open_store(out or warehouse.store.uri_of(REPORT_FOLDER))
     store.write_over_own(PAGE, render_report(warehouse.published(), settings), _OURS)
@@ -144,7 +144,7 @@ def write_report(settings: Settings, out: str | None = None) -> str:
 
 
 def write_reports(settings: Settings, warehouses: Sequence[str], out: str) -> str:
-    """Write each warehouse's page in a folder of its own, and a first page over all. One that fails stops no other."""
+    """Write each warehouse's page in its own folder, and an overview page. An unreadable warehouse is skipped."""
     store, repositories = open_store(out), list[Row]()
     for name, uri in _named(warehouses).items():
         own = settings.model_copy(update={"report_title": name})
@@ -170,7 +170,7 @@ def write_reports(settings: Settings, warehouses: Sequence[str], out: str) -> st
 
 
 def _named(warehouses: Sequence[str]) -> dict[str, str]:
-    """Name each by the last part of its address that tells it from the others."""
+    """Name each warehouse by the last part of its address that differs among the warehouses."""
     paths = {tuple(re.findall(r"[^/\\]+", Warehouse(uri).store.uri))[::-1]: uri for uri in warehouses}
     parts = next((level for level in zip(*paths, strict=False) if len(set(level)) > 1), [path[0] for path in paths])
     names = [re.sub(r"[^\w-]+", "-", part) for part in parts]

@@ -1,4 +1,4 @@
-"""The spans of time that the page speaks of, and the commits in them."""
+"""Define the spans of time that the page covers, and find the commits in them."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
@@ -24,7 +24,7 @@ class Period:
     news_start: datetime
     end: datetime
     history: Timeline
-    # The positions at which a breakage begins or ends for some test.
+    # `turns` has the positions at which a breakage begins or ends for some test.
     turns: Ints
 
     @staticmethod
@@ -51,10 +51,10 @@ class Period:
 
     @cached_property
     def tested(self) -> pa.Table:
-        """Each tested commit with its `column` in the strips, which is negative before they begin.
+        """Return each tested commit with its `column` in the strips, which is -1 before the strips begin.
 
-        Strips span the window. In a quiet project they reach further back; in a busy one commits share columns,
-        but a breakage always starts and ends one, so that it is drawn from its own commit.
+        Strips span the window. In a quiet project they reach further back. In a busy one commits share columns,
+        but a new column starts where a breakage begins or ends, so that the breakage is drawn from its own commit.
         """
         tested = self.commits.filter(pc.field("is_tested"))
         drawn = min(len(tested), max(len(self.tested_in_window), _LEAST_COMMITS))
@@ -69,7 +69,7 @@ class Period:
 
     @cached_property
     def columns(self) -> list[Row]:
-        """The first commit of each column, and how many it holds."""
+        """Return each column's first commit and its number of commits."""
         firsts = [("commit", "first"), ("time", "first"), ("commit", "count")]
         columns = self.drawn.group_by("column", use_threads=False).aggregate(firsts).sort_by("column")
         rows: list[Row] = columns.rename_columns(["column", "commit", "time", "commits"]).to_pylist()
@@ -79,5 +79,5 @@ class Period:
         return self.commits[column].take(pc.index_in(commits, self.commits["commit"]))
 
     def at(self, positions: pa.Array | pa.ChunkedArray, column: str) -> pa.ChunkedArray:
-        """A column of `tested`."""
+        """Return a column of `tested` at the given positions."""
         return self.tested[column].take(pc.index_in(positions, self.tested["position"]))

@@ -1,4 +1,4 @@
-"""Go through tables of any size a batch at a time, keeping only what the page can show."""
+"""Scan tables of any size one batch at a time, keeping only what the page can show."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -14,7 +14,7 @@ from flakypipe.warehouse.files import projected
 def parts(
     snapshot: Snapshot, table: Table, columns: Sequence[str] | None = None, where: pc.Expression | None = None
 ) -> Iterator[pa.Table]:
-    """The first part is empty, so that a table with no rows still has columns."""
+    """Yield the table in batches. The first batch is empty, so that a table with no rows still has columns."""
     yield projected(table, columns).empty_table()
     for batch in snapshot.batches(table, columns):
         part = pa.Table.from_batches([batch])
@@ -31,7 +31,7 @@ def totals(rows: Iterable[pa.Table], by: Sequence[str], how: Mapping[str, str]) 
 
 
 def first_of_each(rows: Iterable[pa.Table], group: str, order: Sequence[str], limit: int) -> pa.Table:
-    """The first rows of each group. A minus before a column's name sorts it in descending order."""
+    """Return the first `limit` rows of each group. A minus before a column's name sorts it in descending order."""
     keys = [(name.removeprefix("-"), "descending" if name.startswith("-") else "ascending") for name in (group, *order)]
     remaining = iter(rows)
     kept = next(remaining)
@@ -49,5 +49,5 @@ def with_columns(rows: pa.Table, **columns: pa.Array) -> pa.Table:
 
 
 def matching(rows: pa.Table, known: pa.Table) -> pa.Table:
-    """For each of `rows`, the row of `known` whose `key` is its test's; nulls where there is none."""
+    """Return, for each of `rows`, the row of `known` that has its test's `key`, or nulls if there is none."""
     return known.take(pc.index_in(keys_of(rows), known["key"]))

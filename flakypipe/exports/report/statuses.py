@@ -1,4 +1,4 @@
-"""How each test stands on each variant."""
+"""Work out the status of each test on each variant."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +19,7 @@ def is_judged_by_model(snapshot: Snapshot) -> bool:
 
 
 def read_statuses(snapshot: Snapshot, period: Period, running: pa.Array, flakes: pa.Table) -> pa.Table:
-    """`tests`, with each one's open failure, flakes and quarantine. A broken test that no longer runs is `stopped`."""
+    """Return `tests` with open failures, flakes and quarantine. A broken test that no longer runs is `stopped`."""
     held = snapshot.read(QUARANTINE)
     quarantine = pa.table({"key": keys_of(held), "held_since": held["since"], "held_because": held["reason"]})
     columns = [*TEST, "fixed_commit", "first_failed_at", "cause"]
@@ -30,7 +30,7 @@ def read_statuses(snapshot: Snapshot, period: Period, running: pa.Array, flakes:
         tests = with_columns(tests, **{name: found[name] for name in found.column_names})
     tests = with_columns(tests, key=keys_of(tests))
 
-    # The rule judge gives no status, so one is read off the label and the open failure.
+    # The rule judge gives no status, so the status is derived from the label and the open failure.
     by_rule = first_true(
         "healthy",
         broken=pc.equal(tests["cause"], "breakage"),
@@ -48,7 +48,10 @@ def read_statuses(snapshot: Snapshot, period: Period, running: pa.Array, flakes:
 
 
 def _has_calmed(tests: pa.Table, period: Period) -> pa.ChunkedArray:
-    """If a test flaked at a steady pace, all n flakes would fall in the first share s of its time with chance s^n."""
+    """Say for each test whether it has stopped flaking for longer than chance explains.
+
+    At a steady rate, all n flakes would fall in the first share s of the test's time with probability s^n.
+    """
 
     def elapsed(column: str) -> pa.ChunkedArray:
         start = pa.scalar(period.window_start, tests[column].type)

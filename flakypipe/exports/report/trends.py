@@ -1,4 +1,4 @@
-"""The figures behind the charts."""
+"""Compute the figures that the charts show."""
 
 import math
 from collections import Counter
@@ -28,7 +28,7 @@ def daily_outcomes(snapshot: Snapshot) -> list[Row]:
 
 
 def daily_trouble(history: Timeline, daily: list[Row]) -> Counter[tuple[date, str]]:
-    """Count results by day and by who can mend them. What the judge puts down to an outage is infrastructure's."""
+    """Count results by day and by who can fix them. A failure judged to be an outage counts as infrastructure."""
     snapshot, counts = history.snapshot, Counter[tuple[date, str]]()
     for row in (row for row in daily if row["owner"]):
         counts[row["day"], row["owner"]] += row["results"]
@@ -65,7 +65,7 @@ def last_months(snapshot: Snapshot, count: int) -> list[str]:
 
 
 def monthly_failures(history: Timeline, by_model: bool) -> list[Row]:
-    """Failures by cause, and the flakes that are in no failure because a retry passed."""
+    """Count each month's failures by cause, and the flakes that are in no failure because a retry passed."""
     snapshot, months = history.snapshot, history.commits["month"]
     counts: Counter[tuple[str, str]] = Counter()
     for rows in parts(snapshot, FAILURES, ["first_failed_at", "cause"]):
@@ -81,7 +81,7 @@ def monthly_failures(history: Timeline, by_model: bool) -> list[Row]:
 
 
 def monthly_rates(snapshot: Snapshot, failures: list[Row]) -> list[Row]:
-    """Flakes of both kinds and transitions, each as a `count` among the month's `steps`."""
+    """Return each month's flakes, retried or not, and its transitions, each as a `count` among the month's `steps`."""
     kinds = ("keep_succeed", "keep_failed", "transitions")
     is_shown = pc.field("month").isin(last_months(snapshot, MONTHS_SHOWN))
     sums = totals(
@@ -98,7 +98,10 @@ def monthly_rates(snapshot: Snapshot, failures: list[Row]) -> list[Row]:
 
 
 def extension_rates(snapshot: Snapshot) -> tuple[list[Row], int]:
-    """The most often changed, and how many there are. Months are pooled: one has too few breakages to compare."""
+    """Return the breakage rates of the most often changed extensions, and the number of extensions.
+
+    Months are pooled, because one month has too few breakages to compare.
+    """
     is_pooled = pc.field("month").isin(pa.array(last_months(snapshot, MONTHS_POOLED)))
     months = parts(snapshot, EXTENSION_ATTRIBUTION, where=is_pooled)
     pooled = totals(months, ["extension"], {"commits": "sum", "blame": "sum"})
@@ -109,7 +112,7 @@ def extension_rates(snapshot: Snapshot) -> tuple[list[Row], int]:
 
 
 def _with_rate(row: Row) -> Row:
-    """The Poisson score interval, as in `extension_attribution`."""
+    """Add the breakage rate and its Poisson score interval to the row, as in `extension_attribution`."""
     blame, commits = row["blame"], row["commits"]
     centre, margin = blame + _Z**2 / 2, _Z * math.sqrt(blame + _Z**2 / 4)
     return row | {

@@ -1,4 +1,4 @@
-"""How the pipeline itself is doing: what it could not read, what its checks found, and its last backtest."""
+"""Read the pipeline's own health: its rejected inputs, the results of its checks, and its last backtest."""
 
 import logging
 from dataclasses import dataclass

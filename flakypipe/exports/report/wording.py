@@ -1,4 +1,4 @@
-"""How numbers, times and users' text appear on the page."""
+"""Format numbers, times and users' text for the page."""
 
 from datetime import date
 
@@ -10,12 +10,12 @@ _LONGEST_MESSAGE = 4000
 
 
 def shown(text: str | None) -> str:
-    """Never cut: any part of a name may be what tells it from its neighbours."""
+    """Return a name masked and printable. It is never shortened, since any part may distinguish it from others."""
     return printable(mask_id(text or ""))
 
 
 def masked(text: str | None) -> str:
-    """For messages and what may quote them: a release from before masking can still hold secrets."""
+    """Mask a message, or text that may quote one. A release made before masking can still hold secrets."""
     if is_withheld(text := mask_text(text or "")):
         return ""
     lines = "\n".join(printable(line.rstrip().expandtabs(4)) for line in text.strip().splitlines())
@@ -27,7 +27,7 @@ def number(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounds to none or to all."""
+    """Format a share as a percentage, without ever rounding it to 0% or 100%."""
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.99 < share < 1:
@@ -36,5 +36,5 @@ def percent(share: float) -> str:
 
 
 def day(when: date, as_of: date | None = None) -> str:
-    """With no year if it is that of `as_of`."""
+    """Format a date, leaving out the year if it is the year of `as_of`."""
     return f"{when:%b} {when.day}" + ("" if as_of and as_of.year == when.year else f", {when.year}")

@@ -1,4 +1,4 @@
-"""Group the flaky tests by cause, and word a ticket for each."""
+"""Group the flaky tests by cause, and write a ticket for each cause."""
 
 import hashlib
 import re
@@ -31,7 +31,7 @@ from flakypipe.tables.judged import TESTS
 from flakypipe.tables.news import EVENTS, EventKind
 from flakypipe.warehouse import Snapshot
 
-# Unrelated tests share messages such as "assert False" and "TimeoutError", so those name no cause.
+# Unrelated tests share messages such as "assert False" and "TimeoutError", so such messages identify no cause.
 _SAYS_LITTLE = re.compile(r"(?i)assert|expect|^\W*(?:\w+\W*){0,2}$")
 _TESTS_SHOWN, _RUNS_SHOWN, _MESSAGE_LINES, _LONGEST_TITLE = 20, 3, 15, 200
 
@@ -40,7 +40,7 @@ _TESTS_SHOWN, _RUNS_SHOWN, _MESSAGE_LINES, _LONGEST_TITLE = 20, 3, 15, 200
 class Ticket:
     key: str
     title: str
-    # The costliest comes first.
+    # The costliest test comes first.
     tests: list[str]
     owners: list[str]
     red_runs: int
@@ -55,7 +55,7 @@ class Ticket:
 
     @property
     def body(self) -> str:
-        """Users' text goes into indented blocks, where Markdown shows it as it is and mentions nobody."""
+        """Return the ticket as Markdown. Users' text goes in indented blocks, so it is literal and mentions nobody."""
         sections = {
             "Tests": "\n".join(line[2:] for line in listed(self.tests, _TESTS_SHOWN)),
             "Message": self.message,
@@ -81,7 +81,7 @@ def digest(text: str) -> str:
 
 
 def tickets_of(snapshot: Snapshot, settings: Settings) -> list[Ticket]:
-    """The costliest comes first."""
+    """Return one ticket for each cause, costliest first."""
     if any(rows["status"].null_count for rows in snapshot.batches(TESTS, ["status"])):
         raise ConfigError('Tickets need tables that were made with judge = "model".')
     causes, history = Causes(snapshot), Timeline.of(snapshot)

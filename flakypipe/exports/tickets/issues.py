@@ -1,4 +1,4 @@
-"""Bring a repository's issues in line with the tickets. They are the only record, so a killed run loses nothing."""
+"""Update a repository's issues to match the tickets. Issues are the only record, so a killed run loses nothing."""
 
 import re
 import time
@@ -31,7 +31,7 @@ class Issue:
 def update_issues(
     github: GitHub, repository: str, tickets: Sequence[Ticket], settings: Settings
 ) -> Iterator[tuple[str, int, Ticket | None]]:
-    """Yield what was done to each issue: opened, updated, unchanged, reopened or closed."""
+    """Update the issues, and yield what was done to each: opened, updated, unchanged, reopened or closed."""
     path, label = f"repos/{repository}/issues", settings.tickets_label
     unclaimed = _ours(github, path, label)
     issues = _claim(tickets, unclaimed)
@@ -64,7 +64,7 @@ def update_issues(
         elif room > 0 and not issue:
             room -= 1
             yield "opened", write("POST", path, fields | {"labels": [label]})["number"], ticket
-        # Whoever closed it had the last word, until the next flake.
+        # An issue that a person closed stays closed until the next flake.
         elif (
             room > 0 and issue and (not issue.closed_at or ticket.last_flake_at > issue.closed_at or _we_closed(issue))
         ):
@@ -78,7 +78,7 @@ def _we_closed(issue: Issue) -> bool:
 
 
 def _ours(github: GitHub, path: str, label: str) -> list[Issue]:
-    """The newest issues are read too, since GitHub drops the labels of a token that may not set them."""
+    """List our issues. The newest are read even if unlabelled: GitHub drops labels that the token may not set."""
     listing = f"{path}?state=all&sort=created"
     pages = [*github.pages(f"{listing}&direction=asc&labels={label}"), next(github.pages(f"{listing}&direction=desc"))]
     if not all(isinstance(page, list) for page in pages):
@@ -99,7 +99,10 @@ def _ours(github: GitHub, path: str, label: str) -> list[Issue]:
 
 
 def _claim(tickets: Sequence[Ticket], unclaimed: list[Issue]) -> dict[str, Issue]:
-    """Take each ticket's issue off the list. A diagnosis or a new message changes a cause's key, but not its tests."""
+    """Remove each ticket's issue from `unclaimed`, and return those issues by the ticket's key.
+
+    An issue matches by key, or else by a shared test, because a diagnosis or a new message changes a cause's key.
+    """
     issues = {}
     for by_key in (True, False):
         for ticket in (ticket for ticket in tickets if ticket.key not in issues):
