@@ -1,6 +1,6 @@
-"""A client for GitHub's REST API.
+"""Call GitHub's REST API.
 
-It is built on requests, which the CI side has anyway. PyGithub would bring compiled cryptography into every job.
+The client uses requests, which the CI side has anyway. PyGithub would bring compiled cryptography into every job.
 """
 
 import re
@@ -24,11 +24,11 @@ _RETRY = Retry(4, backoff_factor=0.5, status_forcelist=(500, 502, 503, 504), res
 
 
 class GitHubError(FlakypipeError):
-    """The API cannot be reached, or refuses."""
+    """The API cannot be reached, or refuses the request."""
 
 
 class Gone(GitHubError):
-    """The thing was deleted, has expired, or is hidden from this token. GitHub does not say which."""
+    """The resource was deleted, has expired, or is hidden from this token. GitHub does not say which."""
 
 
 class Forbidden(GitHubError):
@@ -36,11 +36,11 @@ class Forbidden(GitHubError):
 
 
 class BrokenDownload(GitHubError):
-    """One file did not arrive. Others may."""
+    """One file could not be downloaded, but other downloads may still succeed."""
 
 
 class GitHub:
-    """It makes one request at a time, as GitHub asks of its clients. Paths are relative to the API's address."""
+    """The client makes one request at a time, as GitHub asks. Paths are relative to the API's address."""
 
     def __init__(self, api_url: str, token: str, on_wait: Callable[[str], None] | None = None) -> None:
         """Without `on_wait` nothing is retried and no rate limit is waited out, so that no CI job is held up."""
@@ -68,7 +68,7 @@ class GitHub:
 
     @cached_property
     def _login(self) -> str:
-        """This is empty for the token of a workflow or an app, which is no user's."""
+        """Return the token owner's login, or an empty string for a workflow's or an app's token, which has no user."""
         try:
             return str(self.call("GET", "user")["login"])
         except GitHubError:
@@ -89,7 +89,7 @@ class GitHub:
             try:
                 response = self._session.request(method, url, json=body, timeout=_TIMEOUT_S, stream=is_download)
             except (requests.RequestException, ValueError) as error:
-                # The error's own text would quote a signed address.
+                # The error's own text is left out, because it would quote a signed URL.
                 problem = f"{self.api_url} cannot be reached, or keeps failing ({type(error).__name__})."
                 raise (BrokenDownload if is_download else GitHubError)(problem) from None
             if response.ok:
@@ -114,7 +114,7 @@ class GitHub:
 
 
 class _Session(requests.Session):
-    """Only the API's own scheme, host and port get the token. A redirect or a next page could lead anywhere."""
+    """The session sends the token only to the API's scheme, host and port, as redirects and pages may lead anywhere."""
 
     def __init__(self, api_url: str, token: str, retries: Retry | int) -> None:
         super().__init__()
@@ -134,7 +134,7 @@ class _Session(requests.Session):
 
 
 class _SystemTrust(HTTPAdapter):
-    """An Enterprise Server's certificate often comes from an authority that only the system's store knows."""
+    """The adapter trusts the system's certificate store, often the only one to know an Enterprise Server's issuer."""
 
     _context: ssl.SSLContext | None = None
 
@@ -145,7 +145,7 @@ class _SystemTrust(HTTPAdapter):
 
 
 def _wait_asked_for(response: requests.Response, waits: int) -> float | None:
-    """The order is that of GitHub's page on rate limits. None means that the refusal is not about a limit."""
+    """Return the seconds to wait, or None if the refusal is not a rate limit. The checks are in GitHub's own order."""
     headers = response.headers
     if response.status_code not in (403, 429):
         return None

@@ -1,1 +1,1 @@
-"""What a CI job runs. It starts in about a second, and needs no Spark, pandas, SciPy or scikit-learn."""
+"""Provide the code that a CI job runs. It starts in about a second, without Spark, pandas, SciPy or scikit-learn."""

@@ -1,4 +1,4 @@
-"""The change that was tested: what it builds on, and which paths it touches."""
+"""Find the commit that the tested change builds on, and the paths that the change touches."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,11 @@ log = logging.getLogger("flakypipe")
 
 @dataclass(frozen=True)
 class Change:
-    # The merge base and its first-parent ancestors, newest first. Empty if there is none to be found.
+    # The line is the merge base and its first-parent ancestors, newest first. It is empty if no base was found.
     line: Sequence[str] = ()
-    # None if unknown.
+    # The changed paths are None if they are unknown.
     paths: Sequence[str] | None = None
-    # The user or the CI system named the base. Otherwise it is a guess from whatever repository we stand in.
+    # The base is stated if the user or the CI system named it. Otherwise it is guessed from the current repository.
     is_stated: bool = False
     is_pull_request: bool = False
 
@@ -36,7 +36,7 @@ def find_change(
     head, is_stated = repository.commit("HEAD"), bool(base or ci.pull_request)
     merge_base = _merge_base(repository, ci, head, main_branch, base) if head else base or _base_named_by(ci)
     if head and merge_base == head and not (base and repository.differing(head)):
-        # A run on the main line: its own upload must not excuse it.
+        # The run is on the main line. Its base is the parent, so that its own upload cannot excuse its failures.
         merge_base = next(iter(repository.parents(head)), "")
     line = [merge_base] if merge_base else []
     changed = list(paths) or None

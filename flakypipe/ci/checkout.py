@@ -1,4 +1,4 @@
-"""Another commit, checked out apart from the work tree. The user's repository is only read."""
+"""Check out another commit outside the work tree. The user's repository is only read."""
 
 import filecmp
 import os
@@ -23,7 +23,7 @@ class Checkout:
     def __init__(
         self, original: Path, commit: str, changed: Sequence[str], installed: Collection[Path], folder: Path
     ) -> None:
-        """`changed` are the paths in which the work tree differs, and `installed` its folders of dependencies."""
+        """`changed` lists the paths where the work tree differs, and `installed` lists its dependency folders."""
         self.original, self.path, self.commit = original, folder / (original.name or "root"), commit
         self.changed_code = [path for path in changed if not is_prose(path)]
         self.node_modules = [path for path in installed if path.name == "node_modules"]
@@ -33,12 +33,12 @@ class Checkout:
 
     @property
     def doubt_of_dependencies(self) -> str:
-        """The base runs with what was installed and set up for the change."""
+        """Return a caveat if a dependency or CI file changed, since the base runs with the change's setup."""
         path = next(filter(_DEPENDENCIES.search, self.changed_code), "")
         return path and f"{path} has changed, and the base ran with what the job set up for the change"
 
     def reset(self, commit: str = "") -> None:
-        """Makes the checkout, or takes it back to how it was made. It borrows the repository's objects."""
+        """Create the checkout, or restore it to a clean state. It shares the repository's git objects."""
         self.commit = commit or self.commit
         if not self.path.exists():
             self.path.mkdir(parents=True)
@@ -52,7 +52,7 @@ class Checkout:
         self._git("clean", "--quiet", "--force", "-dx", "--exclude=node_modules")
 
     def link_node_modules(self) -> None:
-        """Each package gets a link of its own, so that whatever empties the folder removes only links."""
+        """Link each package separately, so that a tool that empties node_modules removes only links."""
         for folder in self.node_modules:
             twin = self.path / folder.relative_to(self.original)
             if twin.parent.exists() and not twin.exists():
@@ -64,28 +64,28 @@ class Checkout:
         return [path for path in self._git("ls-files", "-z", "--", pathspec).split("\0") if path]
 
     def file_with(self, pattern: str, pathspecs: Sequence[str]) -> str:
-        """The first tracked file that the regular expression matches, if any."""
+        """Return the first tracked file whose content matches the regular expression, or an empty string."""
         return self._git("grep", "-IlE", "-e", pattern, "--", *pathspecs, also_fine=1).partition("\n")[0]
 
     def twin_of(self, path: Path) -> Path | None:
-        """The same place in the checkout. None for a path outside the work tree, or among its dependencies."""
+        """Return the matching path in the checkout, or None if `path` is outside the work tree or in a dependency."""
         if not path.is_relative_to(self.original) or any(map(path.is_relative_to, self._installed)):
             return None
         return self.path / path.relative_to(self.original)
 
     def is_from_change(self, file: Path) -> bool:
-        """Whether it is a changed file, a copy of one, or something in the work tree that may be built from one."""
+        """Say whether the file is a changed file, a copy of one, or a work tree file that may be built from one."""
         if (file := file.resolve()).is_relative_to(self.path.resolve()) or not file.is_file():
             return False
         namesakes = (path for path in self._changed if path.name == file.name and path.is_file())
-        # Every package may have an empty __init__.py.
+        # An empty file is not a copy, since every package may have an empty __init__.py.
         is_copy = file.stat().st_size > 0 and any(filecmp.cmp(path, file) for path in namesakes)
         twin = self.twin_of(file)
         is_own = twin and self.changed_code and not (twin.is_file() and filecmp.cmp(twin, file))
         return bool(is_copy or is_own)
 
     def moved(self, text: str) -> str:
-        """With each path into the work tree turned into one into the checkout."""
+        """Return the text with each work tree path replaced by the matching path in the checkout."""
         return self._mention.sub(lambda _: str(self.path), text)
 
     def moved_back(self, text: str) -> str:
@@ -95,7 +95,7 @@ class Checkout:
         return Path(self.moved(str(path.absolute())))
 
     def moved_word(self, word: str, folder: Path) -> str:
-        """A relative path to an installed program, such as .venv/bin/pytest, stays in the work tree."""
+        """Point a command's word at the checkout. An installed program like .venv/bin/pytest stays in the work tree."""
         path = (folder / word).absolute()
         return str(path) if any(map(path.is_relative_to, self._installed)) else self.moved(word)
 
@@ -104,7 +104,7 @@ class Checkout:
         return moved | {name: self.moved(value) for name, value in variables.items()}
 
     def _git(self, *arguments: str, also_fine: int = 0) -> str:
-        # In a git hook, GIT_DIR and its like would aim these commands at the user's repository.
+        # In a git hook, variables such as GIT_DIR would point these commands at the user's repository.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         where = [] if arguments[0] == "init" else ["--git-dir=.git", "--work-tree=."]
         done = subprocess.run(

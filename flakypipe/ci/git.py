@@ -1,4 +1,4 @@
-"""Questions to a local clone. Only `deepen` fetches or writes."""
+"""Query a local git clone. Only `deepen` fetches or writes."""
 
 import hashlib
 import logging
@@ -15,7 +15,7 @@ from flakypipe.readers.uploads.manifest import Lineage
 
 log = logging.getLogger("flakypipe")
 
-# The gate looks this many commits back for what is known of the main branch.
+# The gate looks this many commits back for results on the main branch.
 HISTORY_DEPTH = 200
 _FETCH_TIMEOUT_S = 300
 
@@ -67,7 +67,7 @@ class Repository:
         return done.stdout
 
     def ask(self, *arguments: str) -> str:
-        """Return an empty string where there is no answer, no repository or no git."""
+        """Return git's output, or an empty string if the command fails or there is no repository or no git."""
         try:
             return self.run(*arguments).strip()
         except InputError:
@@ -82,7 +82,7 @@ class Repository:
         return self.ask("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
 
     def tip_of(self, branch: str) -> str:
-        """Choose whichever of the local branch and origin's is ahead, and origin's where they have diverged."""
+        """Return the tip of the local branch or of origin's, whichever is ahead. If they diverged, return origin's."""
         local, remote = self.commit(f"refs/heads/{branch}"), self.commit(f"refs/remotes/origin/{branch}")
         return local if not remote or (local and self.merge_base(local, remote) == remote) else remote
 
@@ -111,7 +111,7 @@ class Repository:
             self._output(("fetch", *options, "--", "origin", *wanted), timeout_s=_FETCH_TIMEOUT_S)
 
     def lineage(self, commit: str) -> Lineage | None:
-        """Return None for a commit that this clone does not hold."""
+        """Return the commit's root, origin hash and first parent, or None if this clone lacks the commit."""
         if self.commit(commit) != commit:
             return None
         oldest = self.ask("rev-list", "--first-parent", "--max-parents=0", commit, "--")
@@ -122,7 +122,7 @@ class Repository:
         )
 
     def changed_paths(self, bases: dict[str, str]) -> dict[str, list[str]]:
-        """List what differs between each commit and its base, which is empty for a root. A rename has two paths."""
+        """List the paths that differ between each commit and its base (empty for a root). A rename has two paths."""
         pairs = "".join(f"{commit} {base}".strip() + "\n" for commit, base in bases.items())
         options = ("--stdin", "-r", "-z", "--raw", "--root", "--no-renames", "--ignore-submodules=none")
         fields = iter(self.run("diff-tree", *options, given=pairs).split("\0"))
@@ -138,7 +138,7 @@ class Repository:
 
 @cache
 def _warn_of_ownership(cure: str) -> None:
-    """Callers that can do without git would pass over its refusal in silence. The cache has it said once."""
+    """Warn once that git refuses the clone, since callers that can work without git would ignore the refusal."""
     log.warning(
         "Warning: git refuses to read this clone, because another user owns it (dubious ownership). So its history and "
         "the changed paths are unknown. If you trust the clone, run: %s",

@@ -1,4 +1,4 @@
-"""Leave a mark in the source, and learn of marks without waiting for the night."""
+"""Store marks in the source, and read them without waiting for the nightly run."""
 
 import hashlib
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def store_mark(source: Store, mark: Mark) -> None:
 
 
 def stored_id(typed: str, settings: Settings, warn: Callable[[str], None]) -> str:
-    """The id that the tables have for a test. The runner's own id, such as a pytest node id, is taken too."""
+    """Return the id that the tables use for a test. `typed` may be the runner's own id, such as a pytest node id."""
     forms = list(spellings(typed))
     unchecked = forms[-1] if ".py::" in typed else typed
     try:
@@ -45,7 +45,7 @@ def published_marks(snapshot: Snapshot | None) -> list[Mark]:
 def current_marks(
     settings: Settings, snapshot: Snapshot | None, warn: Callable[[str], None] = lambda _text: None
 ) -> list[Mark]:
-    """Those of the tables and the source, oldest first. Raises StorageError if the source cannot be read."""
+    """Return the marks in the tables and the source, oldest first. Raise StorageError if the source is unreadable."""
     marks = published_marks(snapshot)
     if settings.source:
         source = open_store(settings.source)

@@ -1,4 +1,4 @@
-"""Settle what was tested, from flags first, then the CI system's variables, then git."""
+"""Determine what was tested, from flags first, then the CI system's variables, then git."""
 
 import os
 import re
@@ -14,13 +14,13 @@ from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.errors import InputError
 from flakypipe.readers.uploads.manifest import RunManifest
 
-# A result with no branch is history, so a commit that is on no branch we know needs a name.
+# A result with no branch counts as history, so a commit on no known branch gets this branch name.
 DETACHED = "detached"
 
 
 @dataclass(frozen=True)
 class Given:
-    """What the user stated. Empty means not stated, as when a flag is fed an unset variable."""
+    """An instance holds the facts that the user stated. An empty one, as from an unset variable, is not stated."""
 
     commit: str = ""
     branch: str = ""
@@ -47,14 +47,14 @@ def describe_run(
     request = ci.pull_request or (PullRequest("") if given.base else None)
     # The job that uploads may not have the pipeline's main_branch setting.
     main_names = (main_branch, *USUAL_MAIN_BRANCHES)
-    # A job can test another commit than the one it was started for, and then its branch says nothing.
+    # A job can test a commit other than the one it was started for, and then the CI system's branch does not apply.
     is_ci_commit = commit.lower().startswith(ci.commit.lower()) or ci.commit.lower().startswith(commit.lower())
     is_ci_branch = request or is_ci_commit or (given.commit and ci.branch not in main_names)
     branch = given.branch.removeprefix("refs/heads/") or (ci.branch if is_ci_branch else "")
     if not branch and commit == head:
         current = repository.current_branch()
         branch = current if request or current not in main_names else ""
-    # Outside CI, a commit that git does not know is the user's own, as in a table with no branch.
+    # Outside CI, a commit that git does not know is the user's own id. It gets no branch, as in a table without one.
     if not branch and not request and (ci.is_ci or repository.commit(commit) == commit):
         branch = next((name for name in main_names if _is_on(name, commit, repository, ci, main_branch)), DETACHED)
         if branch == DETACHED:
@@ -92,7 +92,7 @@ def describe_run(
 
 
 def _as_text(facts: _Facts) -> _Facts:
-    """Bytes of a flag or a variable that are not UTF-8 are spelled out, as they are in git's answers."""
+    """Escape the bytes of a flag or a variable that are not UTF-8, as `Repository.run` does for git's output."""
     texts = {name: value for name, value in vars(facts).items() if isinstance(value, str)}
     spelled: dict[str, Any] = {
         name: os.fsencode(text).decode(errors="backslashreplace") for name, text in texts.items()
@@ -101,7 +101,7 @@ def _as_text(facts: _Facts) -> _Facts:
 
 
 def _in_full(commit: str, repository: Repository) -> str:
-    """Results meet their commits by id, so a short hash is spelled out. Other ids are the user's own."""
+    """Expand HEAD or a short hash, because results are joined to commits by id. Leave the user's other ids alone."""
     if re.fullmatch(r"HEAD([~^]\d*)*", commit):
         if not (found := repository.commit(commit)):
             raise InputError(f"git finds no commit {commit} in {repository.path}.")
@@ -110,7 +110,7 @@ def _in_full(commit: str, repository: Repository) -> str:
 
 
 def _tested_commit(ci: CiJob, repository: Repository, head: str) -> str:
-    """The checkout outranks the variables, provided that it is the project's."""
+    """Return the tested commit. HEAD takes priority over the CI variables, if the checkout is the project's."""
     if not ci.commit or not head or head == ci.commit:
         return ci.commit or head
     top = repository.ask("rev-parse", "--show-toplevel")
@@ -121,13 +121,16 @@ def _tested_commit(ci: CiJob, repository: Repository, head: str) -> str:
 
 
 def _is_on(branch: str, commit: str, repository: Repository, ci: CiJob, main_branch: str) -> bool:
-    """Anything can be merged into a clone's own `main`, so only the remote's counts. A fork's remote is `upstream`."""
+    """Say whether the commit is in the first-parent history of the branch.
+
+    Anything can be merged into a clone's own `main`, so only the remote's counts. In a fork, that is `upstream`.
+    """
     if repository.commit(commit) != commit or (branch != main_branch and branch != repository.current_branch()):
         return False
     remotes = repository.ask("remote").split()
     lines = [f"refs/remotes/{remote}/{branch}" for remote in ("upstream", "origin", *remotes[: len(remotes) == 1])]
     if not (ci.is_ci or remotes or repository.commit("FETCH_HEAD")):
-        lines.append(f"refs/heads/{branch}")  # This repository is the original.
+        lines.append(f"refs/heads/{branch}")  # This repository is not a clone, so its own branch counts.
     tip = next(filter(None, map(repository.commit, lines)), "")
     return bool(tip) and commit in repository.ask("rev-list", "--first-parent", tip, "--not", f"{commit}^@").split()
 
@@ -137,7 +140,7 @@ def _base(given: str, request: PullRequest, commit: str, repository: Repository,
     if given:
         target = repository.commit(given) or repository.tip_of(given) or given
     elif len(parents) == 2 and parents[1] == request.head_commit:
-        return parents[0]  # A trial merge. The event's base can be older than the one that was merged.
+        return parents[0]  # The commit is a trial merge, whose base can be newer than the event's.
     else:
         target = request.base_commit or repository.tip_of(request.target_branch or main_branch)
     return (target and repository.merge_base(target, commit)) or target

@@ -1,4 +1,4 @@
-"""What each CI system's variables say of the job that is running."""
+"""Read the facts about the running job from each CI system's variables."""
 
 import json
 import re
@@ -20,7 +20,7 @@ class PullRequest:
     target_branch: str = ""
     base_commit: str = ""
     head_commit: str = ""
-    # The target's tip, where the job was started for that commit and may have checked out any other.
+    # The target's tip is set if the job was started for that commit. Such a job may have checked out any other.
     target_commit: str = ""
 
 
@@ -31,14 +31,14 @@ class CiJob:
     run_id: str = ""
     attempt: int | None = None
     job: str = ""
-    # False where the jobs of a matrix can share one name.
+    # The name is not unique where the jobs of a matrix can share it.
     is_job_name_unique: bool = False
     job_id: str = ""
     shard: str = ""
     pull_request: PullRequest | None = None
-    # Where the system checks the project out.
+    # The workspace is the folder where the CI system checks out the project.
     workspace: str = ""
-    # Also true on a system that is known only by the likes of CI=true.
+    # A job also counts as CI if only a generic variable, such as CI=true, says so.
     is_ci: bool = False
 
 
@@ -77,10 +77,13 @@ def _github(env: Variables) -> CiJob:
 
 
 def _github_earlier_run(job: CiJob, run: dict[str, Any]) -> CiJob:
-    """A workflow_run job uploads for a run that had no credentials. Its own variables name the default branch."""
+    """Describe the earlier run, which had no credentials, that a workflow_run job uploads for.
+
+    The job's own variables are not used for this, because they name the default branch.
+    """
     request = None
     if str(run.get("event")).startswith("pull_request"):
-        known = (run.get("pull_requests") or [{}])[0]  # Empty for a fork.
+        known = (run.get("pull_requests") or [{}])[0]  # The list is empty for a fork.
         base = known.get("base", {})
         request = PullRequest(str(known.get("number", "")), base.get("ref", ""), base.get("sha", ""))
     elif (run.get("head_repository") or {}).get("id") != (run.get("repository") or {}).get("id"):
@@ -123,7 +126,7 @@ def _gitlab(env: Variables) -> CiJob:
 
 
 def _jenkins(env: Variables) -> CiJob:
-    """Multibranch projects set CHANGE_*. Plugins for GitHub, GitLab and Gerrit each have names of their own."""
+    """Read a Jenkins job. Multibranch projects set CHANGE_*; the GitHub, GitLab and Gerrit plugins use other names."""
     in_review = "" if env["GERRIT_EVENT_TYPE"] == "change-merged" else env["GERRIT_CHANGE_NUMBER"]
     number = env["CHANGE_ID"] or env["ghprbPullId"] or env["gitlabMergeRequestIid"] or in_review
     target = env["CHANGE_TARGET"] or env["ghprbTargetBranch"] or env["gitlabTargetBranch"] or env["GERRIT_BRANCH"]
@@ -175,7 +178,7 @@ def _circleci(env: Variables) -> CiJob:
 
 
 def _prow(env: Variables) -> CiJob:
-    """It merges the pull requests into a local branch named after the base. That merge's id is in no variable."""
+    """Prow merges the pull requests into a local branch named after the base. No variable has that merge's id."""
     job = CiJob(run_id=env["BUILD_ID"] or env["PROW_JOB_ID"], job=env["JOB_NAME"], is_job_name_unique=True)
     target, base, head = env["PULL_BASE_REF"], env["PULL_BASE_SHA"], env["PULL_PULL_SHA"]
     if env["JOB_TYPE"] in ("presubmit", "batch") or env["PULL_NUMBER"] or "," in env["PULL_REFS"]:
@@ -185,7 +188,7 @@ def _prow(env: Variables) -> CiJob:
 
 
 def _periodic_branch(job_spec: str) -> str:
-    """Prow starts a periodic job in the first of the repositories that it clones, unless one is marked."""
+    """Return the branch of the clone that a periodic Prow job starts in: the one marked `workdir`, else the first."""
     try:
         clones = json.loads(job_spec)["extra_refs"]
         clone = next((each for each in clones if each.get("workdir")), clones[0])
@@ -195,7 +198,7 @@ def _periodic_branch(job_spec: str) -> str:
 
 
 def _teamcity(env: Variables) -> CiJob:
-    """No variable names the branch. A personal build tests changes that are in no commit."""
+    """TeamCity names the branch in no variable. A personal build tests changes that are in no commit."""
     names = (env["TEAMCITY_PROJECT_NAME"], env["TEAMCITY_BUILDCONF_NAME"], env["BUILD_NUMBER"])
     return CiJob(
         commit=env["BUILD_VCS_NUMBER"],
@@ -239,7 +242,7 @@ def _number(text: str) -> int | None:
 
 
 _SYSTEMS: dict[str, Callable[[Variables], CiJob]] = {
-    # First, because Prow can hand a job to Jenkins.
+    # Prow comes first, because it can run a job on Jenkins.
     "PROW_JOB_ID": _prow,
     "PULL_BASE_REF": _prow,
     "GITHUB_ACTIONS": _github,

@@ -1,4 +1,4 @@
-"""The CI systems that only need their variables named, each under the variable that gives it away.
+"""List the variables of the CI systems that need no code of their own, under the variable that identifies each.
 
 Where a fact has several names, the first that is set counts. In a pull request, the plain branch variable of Travis,
 Drone, AppVeyor and Semaphore names the target.

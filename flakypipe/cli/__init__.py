@@ -1,1 +1,1 @@
-"""The command line. Commands import their heavy parts when they run, so that the light ones start fast."""
+"""Define the command line. Commands import heavy modules only when they run, so that light commands start fast."""

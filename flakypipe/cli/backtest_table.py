@@ -1,4 +1,4 @@
-"""A backtest for the terminal."""
+"""Format a backtest for the terminal."""
 
 from tabulate import tabulate
 

@@ -1,4 +1,4 @@
-"""The text and the JSON of `flakypipe explain`."""
+"""Build the text and the JSON that `flakypipe explain` prints."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime

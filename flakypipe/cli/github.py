@@ -15,7 +15,7 @@ from flakypipe.core.text import printable
 from flakypipe.gate.findings import Finding, Triage
 from flakypipe.github import GitHub, GitHubError
 
-# GitHub shows no more than 10 of each level for a step.
+# GitHub shows at most 10 errors and 10 warnings for a step.
 _MOST_ANNOTATIONS = 20
 # Several jobs share the 65,536 characters of one comment.
 _SECTION_CHARACTERS = 8_000
@@ -24,7 +24,7 @@ _IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
 
 
 def publish(result: Triage, job: str, token: str, environment: Mapping[str, str]) -> None:
-    """Nothing here changes the exit code: a fork's token may not comment."""
+    """Write the annotations, summary and comment. A failure only warns, since a fork's token may not comment."""
     job = " / ".join(filter(None, (_workflow(environment), job)))
     workspace = Path(environment.get("GITHUB_WORKSPACE") or ".").resolve()
     for problem in result.problems[: _MOST_ANNOTATIONS // 4]:
@@ -51,7 +51,7 @@ def publish(result: Triage, job: str, token: str, environment: Mapping[str, str]
 
 
 def _workflow(environment: Mapping[str, str]) -> str:
-    """Two workflows can have a job of one name, and can share a name themselves, but not a file."""
+    """Return the workflow's file name, or else its name. Workflows can share a name or a job name, but not a file."""
     file = environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
     return file or environment.get("GITHUB_WORKFLOW", "")
 
@@ -63,7 +63,10 @@ def _annotate(level: str, properties: Mapping[str, str], message: str) -> None:
 
 
 def _place(finding: Finding, workspace: Path) -> dict[str, str]:
-    """A report may name a file from the folder of the run or from the root, or only in the test's id."""
+    """Return the file and line to annotate, if the file is in the workspace.
+
+    A report may give the path relative to the current folder or to the workspace, or only in the test's id.
+    """
     names = filter(None, (finding.file, finding.test.file, finding.test.test_id.partition("::")[0]))
     for path in (folder / name for name in names for folder in (Path.cwd(), workspace)):
         if os.path.isfile(path) and path.resolve().is_relative_to(workspace):  # noqa: PTH113

@@ -1,4 +1,4 @@
-"""Which GitHub a command talks to, and with which token."""
+"""Decide which GitHub server a command talks to, and with which token."""
 
 import os
 import re

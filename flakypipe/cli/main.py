@@ -1,4 +1,4 @@
-"""The `flakypipe` command. A subcommand's module is imported only when it is asked for, so that each starts fast."""
+"""Define the `flakypipe` command. A subcommand's module is imported only on demand, so that each starts fast."""
 
 import io
 import os
@@ -49,9 +49,9 @@ INTERRUPTED, EXIT_CODE = "Interrupted.", 130
 
 @contextmanager
 def stopping_at_once() -> Iterator[None]:
-    """Ctrl-C must end a night's threads and processes too, and Spark would turn KeyboardInterrupt into tracebacks.
+    """Make Ctrl-C end the nightly run at once, with its threads and child processes.
 
-    Nothing needs unwinding, because a run may be killed at any point.
+    Spark would turn KeyboardInterrupt into tracebacks. No cleanup is needed: a run may be killed at any point.
     """
     import psutil
 
@@ -133,7 +133,7 @@ class Commands(click.Group):
 
 def _version(context: click.Context, _parameter: click.Parameter, is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import distributions  # Slow to import.
+        from importlib.metadata import distributions  # This module is slow to import.
 
         installed = (each for name in ("flakypipe", "flakypipe-client") for each in distributions(name=name))
         click.echo(f"flakypipe, version {next(installed).version}")

@@ -1,4 +1,4 @@
-"""Data goes to standard output; progress and notices go to standard error."""
+"""Print data to standard output, and progress and notices to standard error."""
 
 import csv
 import json
@@ -18,7 +18,7 @@ Row = Mapping[str, object]
 
 _ROWS_ON_SCREEN = 50
 _CELL_WIDTH = 80
-# What a spreadsheet would run as a formula, or turn into a number or a date.
+# A spreadsheet would run such text as a formula, or turn it into a number or a date.
 _NOT_TAKEN_AS_TEXT = re.compile(r"[\t\r\n]|\s*[=+\-@]|\s*\.?\d[\d\s.,:/%eE+-]*\Z")
 
 
@@ -51,7 +51,7 @@ def print_rows(columns: Sequence[str], rows: Iterable[Row], output_format: str) 
         sys.stdout.writelines(f"{',' if index else ''}\n{line}" for index, line in enumerate(lines))
         sys.stdout.write("\n]\n")
     elif output_format == "spreadsheet":
-        sys.stdout.write("\N{BYTE ORDER MARK}")  # Without it, Excel does not read UTF-8.
+        sys.stdout.write("\N{BYTE ORDER MARK}")  # Excel needs this mark to read UTF-8.
         writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns)
         writer.writerows([_defused(row[column]) for column in columns] for row in rows)

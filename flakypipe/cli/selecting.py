@@ -1,4 +1,4 @@
-"""The lists that `flakypipe select` reads, and its output."""
+"""Read the lists that `flakypipe select` takes, and print its output."""
 
 import json
 import re
@@ -17,13 +17,13 @@ _QUOTED_BY_GIT = re.compile(r'"(?:[^"\\]|\\[0-3][0-7]{2}|\\[abtnvfr"\\])*"')
 
 
 def read_list(file: BinaryIO) -> list[str]:
-    """One entry a line, or separated by NUL as `git diff -z` writes them."""
+    """Read a list with one entry per line, or with entries separated by NUL as `git diff -z` writes them."""
     text = decode(file.read() or b"\n")
     return [entry for line in re.split("[\0\r\n]", text) if (entry := line.strip())]
 
 
 def unquoted(path: str) -> str:
-    """Without -z, git quotes a path that has unusual characters."""
+    """Undo the quoting that git, without -z, applies to a path with unusual characters."""
     if not _QUOTED_BY_GIT.fullmatch(path):
         return path
     return path[1:-1].encode(errors="replace").decode("unicode_escape").encode("latin-1").decode(errors="replace")

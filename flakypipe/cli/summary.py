@@ -1,4 +1,4 @@
-"""The few lines that end a run."""
+"""Print the short summary that ends a run."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -59,7 +59,7 @@ def _counted(rows: pa.Table) -> str:
 
 
 def _all_tests(snapshot: Snapshot, label: str, worst_first: Sequence[str]) -> str:
-    """Each test counts once, under the label of its worst variant. Ids are hashed, to save memory."""
+    """Count each test once, under the label of its worst variant. Ids are hashed to save memory."""
     ids, ranks = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for rows in snapshot.batches(TESTS, ["test_id", label]):
         ids.append(np.fromiter(map(hash, rows["test_id"].to_pylist()), np.int64))
@@ -76,7 +76,7 @@ def _shares(columns: Iterable[pa.Array]) -> str:
 
 
 def _names(title: str, rows: pa.Table, first_by: str) -> list[str]:
-    """Each test once, however many of its variants are among the rows."""
+    """Return the lines that name the first few tests, each once, however many of its variants are among the rows."""
     in_order = rows.sort_by([(first_by, "descending"), *((name, "ascending") for name in TEST)])
     tests = in_order.group_by("test_id", use_threads=False).aggregate([("variant", "list")])
     tests = tests.take(pc.index_in(in_order["test_id"].unique(), tests["test_id"].combine_chunks()))

@@ -1,4 +1,4 @@
-"""A triage as text, as JSON, and as Markdown for a pull request."""
+"""Format a triage as text, as JSON, or as Markdown for a pull request."""
 
 import json
 import re
@@ -64,7 +64,7 @@ def as_markdown(triage: Triage) -> str:
 
 
 def as_review(triage: Triage, job: str, room: int = _MARKDOWN_CHARACTERS) -> str:
-    """For the author of a pull request, with the failures under who should look at them."""
+    """Return Markdown for a pull request's author, with the failures grouped by who should look at them."""
     return _markdown(triage, f"{_code(job)} {_summary(triage)}" if job else _summary(triage), room, has_headings=True)
 
 
@@ -117,13 +117,13 @@ def first_message(finding: Finding) -> str:
 
 
 def _code(text: str) -> str:
-    """Inside a code span, nothing is markup, a link or a mention."""
+    """Wrap the text in a code span, where nothing becomes markup, a link or a mention."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {printable(text)} {fence}"
 
 
 def _prose(text: str) -> str:
-    """Our own sentences, in which a path or a commit's name may hold anything."""
+    """Put each unusual word of our own sentence in a code span, since a path or a commit's name may hold anything."""
     return " ".join(
         word if re.fullmatch(r"\(?[A-Za-z0-9,'%-]*\)?[.,;:]?", word) else _code(word) for word in text.split(" ")
     )

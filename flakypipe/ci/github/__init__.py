@@ -1,1 +1,1 @@
-"""GitHub's REST API: the import of Actions artifacts, and the comment on a pull request."""
+"""Import Actions artifacts and comment on pull requests, through GitHub's REST API."""

@@ -1,4 +1,4 @@
-"""A repository's workflow runs and artifacts, and the branch and variant that each stands for."""
+"""Read a repository's workflow runs and artifacts, and work out the branch and variant of each."""
 
 import re
 from collections import defaultdict
@@ -52,12 +52,12 @@ class Run(BaseModel):
     head_commit: _Commit | None = None
     head_repository: _WithId | None = None
     pull_requests: list[_PullRequest] | None = None
-    # This is the workflow's file.
+    # The path names the workflow's file.
     path: str = ""
     run_number: int = 0
     run_attempt: int = 1
     created_at: AwareDatetime
-    # This is when the latest attempt started.
+    # The start time is that of the latest attempt.
     run_started_at: AwareDatetime | None = None
 
     @property
@@ -90,7 +90,10 @@ class Actions:
             yield [_parsed(Artifact, each) for each in page]
 
     def runs(self, wanted: set[int]) -> dict[int, Run]:
-        """Read the list while that takes fewer requests than asking for each. A filter would cut it off at 1,000."""
+        """Fetch the wanted runs, from the list of runs while that takes fewer requests than fetching each.
+
+        The list is read unfiltered, because GitHub cuts a filtered list off at 1,000 runs.
+        """
         found: dict[int, Run] = {}
         with suppress(Gone):
             for pages, page in enumerate(self._pages("runs", "workflow_runs") if wanted else (), 1):
@@ -129,12 +132,16 @@ def is_own(run: Run, repository: Repository) -> bool:
 
 
 def commit_of(run: Run) -> str:
-    """A pull request tests a trial merge that the API does not name. Only the attempts of one run surely share it."""
+    """Return the id of the commit that the run tested.
+
+    A pull request tests a trial merge that the API does not name. The merge gets an id for each run, because only
+    the attempts of one run are sure to share it.
+    """
     return f"{run.head_sha}-merge-{run.id}" if run.event.startswith("pull_request") else run.head_sha
 
 
 def branch_of(run: Run, repository: Repository, main_branch: str) -> str | None:
-    """Return None if it is not known what the run tested."""
+    """Return the branch to record for the run, or None if it is not known which code the run tested."""
     branch = run.head_branch or DETACHED
     if is_own(run, repository):
         return branch
@@ -146,9 +153,9 @@ def branch_of(run: Run, repository: Repository, main_branch: str) -> str | None:
 
 
 def variants_of(artifacts: Sequence[tuple[Artifact, Run]], pattern: re.Pattern[str] | None) -> dict[int, str]:
-    """Map artifact ids to variants. Where two workflows give one commit the same variant, each puts its name first.
+    """Map artifact ids to variants. If two workflows give one commit the same variant, prefix the workflow's name.
 
-    They may be two platforms, and a break on one would then look like a flake.
+    The workflows may test two platforms, and a breakage on one would otherwise look like a flake.
     """
     variants = {artifact.id: _variant(artifact.name, run, pattern) for artifact, run in artifacts}
     workflows = defaultdict(set)

@@ -1,4 +1,4 @@
-"""One comment on a GitHub pull request, with a section for each job."""
+"""Keep one comment on a GitHub pull request, with a section for each job."""
 
 import hashlib
 import random
@@ -22,7 +22,10 @@ class Thread:
     number: str
 
     def show(self, job: str, text: str, is_news: bool) -> None:
-        """A job with no news starts no comment. Jobs can write at once, so each reads back what it wrote."""
+        """Write the job's section of the comment, and read it back, because jobs can write at the same time.
+
+        A job with no news updates an existing comment, but does not start one.
+        """
         key, text = hashlib.sha256(job.encode(errors="replace")).hexdigest()[:16], text.strip()
         for attempt in range(_TRIES):
             time.sleep(random.uniform(0.2, 1) * bool(attempt))
@@ -58,7 +61,7 @@ def _headline(text: str) -> str:
 
 
 def _body(sections: dict[str, str]) -> str:
-    """Sections that do not fit keep their headlines."""
+    """Join the sections into the comment's body. A section that does not fit keeps only its headline."""
     room = _MOST_CHARACTERS - sum(len(_headline(text)) + 50 for text in sections.values())
     parts = [_OURS]
     for key, text in sections.items():

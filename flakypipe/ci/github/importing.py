@@ -76,7 +76,7 @@ class Import:
         self._stored = _Stored(store)
         self._starts: dict[tuple[int, int], datetime | None] = {}
         self._told_at = time.monotonic()
-        # What was listed before an error is fetched all the same.
+        # A listing error is raised last, so that the artifacts listed before it are still fetched.
         self._listing_error: GitHubError | None = None
         self.counts: Counter[Status] = Counter()
 
@@ -115,12 +115,12 @@ class Import:
             raise self._listing_error
 
     def _listed(self) -> list[tuple[Artifact, Run]]:
-        artifacts: dict[int, Artifact] = {}  # A new artifact shifts the pages, so that one can come twice.
+        artifacts: dict[int, Artifact] = {}  # A new artifact shifts the pages, so an id can appear twice.
         try:
             for page in self._actions.artifacts():
                 artifacts |= {artifact.id: artifact for artifact in page}
                 self._progress(f"{counted(len(artifacts), 'artifact')} listed.")
-                # The newest come first.
+                # The newest artifacts come first, so later pages hold nothing recent.
                 if page and not any(map(self._choice.is_recent, page)):
                     break
         except GitHubError as error:
@@ -151,7 +151,7 @@ class Import:
         if artifact.id in self._stored.artifact_ids:
             return Status.KNOWN
         if run.status not in (None, "completed"):
-            return Status.UNFINISHED  # Its own upload may be yet to come.
+            return Status.UNFINISHED  # The run may still upload its own reports.
         # A fork's run must not count for a commit of main that it happens to name.
         is_posing = commit_of(run) in main_commits and not is_own(run, self._repository)
         if is_posing or branch_of(run, self._repository, self._choice.main_branch) is None:
@@ -182,7 +182,7 @@ class Import:
         return Status.IMPORTED if new else Status.UPLOADED if reports else Status.NO_REPORT
 
     def _attempt_of(self, artifact: Artifact, run: Run) -> tuple[int, datetime]:
-        """Return the number and start of the last attempt that began before the artifact, which names none."""
+        """Return the number and start of the last attempt that began before the artifact. Artifacts name no attempt."""
         self._starts[run.id, run.run_attempt] = run.run_started_at
         for number in range(run.run_attempt, 1, -1):
             if (run.id, number) not in self._starts:
@@ -200,7 +200,7 @@ class Import:
 
 
 class _Stored:
-    """This is what the source already holds of the repository's runs, whether imported or uploaded."""
+    """An instance knows which of the repository's runs the source already holds, whether imported or uploaded."""
 
     def __init__(self, store: Store) -> None:
         is_new = isinstance(store, FolderStore) and not store.root.exists()
@@ -209,7 +209,10 @@ class _Stored:
         self._uploads: defaultdict[str, list[RunManifest]] = defaultdict(list)
 
     def read_uploads(self, since: datetime) -> None:
-        """All must be opened: a pull request's upload lies under its trial merge, which the API does not name."""
+        """Read the manifest of every upload since the given time.
+
+        A pull request's upload cannot be found by key: it is stored under a trial merge that the API does not name.
+        """
         for entry in self._entries:
             if entry.size and entry.modified_at >= since and not IMPORTED_KEY.fullmatch(entry.key):
                 with (
@@ -223,7 +226,7 @@ class _Stored:
     def uploaded(self, run: RunManifest, other_artifacts: Collection[str]) -> set[str]:
         """Return the hashes of the reports that `upload` sent for this attempt of the run.
 
-        Two variants can write the same bytes, so an upload that is named after another artifact is not this one's.
+        Two variants can write the same bytes, so an upload that is named after another artifact does not count.
         """
 
         def is_anothers(upload: RunManifest) -> bool:
@@ -239,7 +242,10 @@ class _Stored:
 
 
 def _list_commits(store: Store, runs: Iterable[Run]) -> None:
-    """Date each commit by its first run. Results would misdate one whose first attempt has lost its artifacts."""
+    """Store the commits, each dated by its first run.
+
+    Results would give the wrong date to a commit whose first attempt has lost its artifacts.
+    """
     first = {run.head_sha: run for run in sorted(runs, key=lambda run: run.created_at, reverse=True)}
     rows = (
         {"commit": commit, "timestamp": run.created_at.isoformat(), "author": "", "title": run.title}
@@ -250,7 +256,7 @@ def _list_commits(store: Store, runs: Iterable[Run]) -> None:
 
 
 def _reports_of(download: Path, name: str) -> list[ReportFile]:
-    """Unpack the reports beside `download`, under numbers, since a member's name is no safe path."""
+    """Unpack the reports beside `download`. They are numbered, because a member's name is not a safe path."""
     with download.open("rb") as file:
         is_zip = file.read(2) == b"PK"
     try:

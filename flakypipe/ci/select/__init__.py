@@ -1,1 +1,1 @@
-"""Pick the tests worth running for a change, and tell each runner."""
+"""Pick the tests worth running for a change, and say which tests a runner may skip."""

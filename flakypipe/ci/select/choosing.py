@@ -1,4 +1,4 @@
-"""From what a night learned and what is asked, to the tests to run."""
+"""Choose the tests to run, from the request and from what the nightly run learned."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from flakypipe.ranking.state import State
 
 
 def match_candidates(listed: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> tuple[Flags, list[str]]:
-    """Whether each test is listed by its id, its group or its file; and the entries that name no known test."""
+    """Return whether each test is listed by its id, group or file, and the entries that name no known test."""
     groups = [split_id(test_id)[0].partition(TITLE_SEPARATOR)[0] for test_id in ids]
     known = {*ids, *groups, *files}
     names = {entry: {entry} if entry in known else _other_spellings(entry) & known for entry in listed}
@@ -52,7 +52,7 @@ class Request:
 
 
 class _Field:
-    """The known tests of the variant asked for, and which of them are candidates."""
+    """An instance holds the known tests of the requested variant, and says which of them are candidates."""
 
     def __init__(self, state: State | None, request: Request) -> None:
         columns: list[list[str]] = [state.names[name].to_pylist() if state else [] for name in Skip._fields]
@@ -72,7 +72,10 @@ class _Field:
 
 
 def _variants_meant(asked: str | None, known: Sequence[str]) -> set[str]:
-    """Reports add their own variant to the run's. Tables from before they did know only the run's."""
+    """Return the variants that a request means: the requested one and any under it, or else its parent.
+
+    Reports append their own variant to the run's, but older tables may know only the run's.
+    """
     if asked is None:
         return set(known)
     return {variant for variant in known if f"{variant}/".startswith(f"{asked}/")} or {
@@ -92,7 +95,7 @@ def everything(state: State | None, request: Request, why: str) -> Selection:
 
 
 def choose(state: State, request: Request, reached: Reached | None = None) -> Selection:
-    """`reached` is by the rows of the state's names."""
+    """Pick the tests to run within the budget. `reached` has one entry for each row of `state.names`."""
     field, learned = _Field(state, request), state.learned
     if not field.tests:
         others = f" of the variant {request.variant!r}, only of {', '.join(map(repr, field.variants[:10]))}"
@@ -175,12 +178,12 @@ _OF_LINK = {
     Link.FILE: "uses the changed file ",
     Link.FUNCTION: "runs a changed function of ",
 }
-# Less than these is not why a test was picked.
+# A risk or nearness below these limits is not given as the reason for a pick.
 _LEAST_BREAKS, _LEAST_NEARNESS = 0.02, 2
 
 
 def reasons(ranking: Ranking, paths: Sequence[str], is_edited: Flags, reached: Reached | None) -> NDArray[Any]:
-    """Each later reason replaces the earlier ones."""
+    """Return each test's reason for being picked. Where several reasons apply, the one assigned last wins."""
     risk, texts = ranking.risk, np.full(len(ranking.cost), "no particular risk, and fits in the budget", object)
     texts[risk.of_relatives > _LEAST_BREAKS] = "tests beside it have failed"
     texts[risk.own > _LEAST_BREAKS] = "has failed before"

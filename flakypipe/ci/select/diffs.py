@@ -1,4 +1,4 @@
-"""What differs between a commit and the work tree or another commit, down to the functions of Python files."""
+"""Compare a commit with the work tree or another commit, down to the functions of Python files."""
 
 import posixpath
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from flakypipe.core.outline import Outline, changed_symbols
 from flakypipe.errors import InputError
 from flakypipe.ranking.reach import Diff, FunctionEdits
 
-# About half a second's parsing. Files beyond it count as changed throughout.
+# This many bytes take about half a second to parse. Files past the limit count as wholly changed.
 _MOST_BYTES_PARSED = 1_000_000
 
 
@@ -21,17 +21,17 @@ class Diffs:
         self._edits = cache(self._edits_between)
 
     def untracked(self) -> list[str]:
-        """New files of a kind that the repository holds. Others are taken for the output of a build."""
+        """List the untracked files whose extension some tracked file has. Other files count as build output."""
         new = self._clone.listed("ls-files", "-z", "--others", "--exclude-standard", "--full-name", ":/")
         kinds = {posixpath.splitext(path)[1] for path in self._clone.listed("ls-files", "-z", ":/")} if new else ()
-        # The shell has just made the file that the selection is to be written to.
+        # Empty files are left out, because the shell has just created one for the selection's output.
         return [path for path in new if posixpath.splitext(path)[1] in kinds and self._in_work_tree(path)]
 
     def of_work_tree(self, base: str, paths: Iterable[str]) -> Diff:
         return self._diff(paths, base, self._in_work_tree)
 
     def between(self, old: str, new: str) -> Diff | None:
-        """None if the clone lacks either."""
+        """Return the diff between two commits, or None if the clone lacks either."""
         old, new = self._clone.commit(old), self._clone.commit(new)
         if not old or not new:
             return None

@@ -1,4 +1,4 @@
-"""What `select` decided, and what a runner may leave out."""
+"""Describe what `select` decided, and what a runner may leave out."""
 
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from flakypipe.errors import ConfigError
 
 
 class Pick(NamedTuple):
-    """A test to run. `runner` and `file` are empty where unknown."""
+    """A pick is a test to run. `runner` and `file` are empty where unknown."""
 
     test_id: str
     variant: str
@@ -21,7 +21,7 @@ class Pick(NamedTuple):
 
 
 class Skip(NamedTuple):
-    """A known test that need not run. `runner` and `file` are empty where unknown."""
+    """A skip is a known test that need not run. `runner` and `file` are empty where unknown."""
 
     test_id: str
     variant: str
@@ -34,11 +34,11 @@ Unit = TypeVar("Unit", bound=Hashable)
 
 @dataclass(frozen=True)
 class Split:
-    """One of several CI jobs that share the tests. Shards are numbered from 1."""
+    """A split names one of several CI jobs that share the tests. Shards are numbered from 1."""
 
     number: int
     count: int
-    # This gives the shard of every known id, whether it is picked or not.
+    # The mapping gives the shard of every known test id, whether the test is picked or not.
     shard_of: Mapping[str, int] = field(default_factory=dict)
 
     @staticmethod
@@ -52,7 +52,7 @@ class Split:
         return f"{self.number}/{self.count}"
 
     def of_units(self, unit_of: Callable[[str], str]) -> dict[str, int]:
-        """A unit that a runner cannot divide goes to the first shard that has a test of it. An empty unit is none."""
+        """Map each unit that a runner cannot divide to the first shard with one of its tests. Ignore empty units."""
         shards: dict[str, int] = {}
         for test_id, shard in sorted(self.shard_of.items()):
             if unit := unit_of(test_id):
@@ -62,19 +62,19 @@ class Split:
 
 @dataclass(frozen=True)
 class Selection:
-    """A test in neither list has never been seen, and should run.
+    """A selection lists the picked and the skipped tests. A test in neither list has never been seen, and should run.
 
     Unless one variant was asked for, an id can be picked in one variant and skipped in another.
     """
 
-    # Best first.
+    # The best picks come first.
     picks: Sequence[Pick] = ()
     skipped: Sequence[Skip] = ()
-    # The tables are missing or stale. Nothing is skipped, and `picks` holds whatever tests are known, perhaps none.
+    # When everything runs, as with missing or stale tables, nothing is skipped and `picks` holds any known tests.
     runs_everything: bool = False
-    # For standard error. When everything runs, the first says why.
+    # The notices go to standard error. When everything runs, the first notice says why.
     notices: Sequence[str] = ()
-    # If set, `picks` and `skipped` still cover all shards.
+    # Even with a split, `picks` and `skipped` cover all shards.
     split: Split | None = None
 
     def of_shard(self) -> "Selection":
@@ -86,7 +86,7 @@ class Selection:
         return replace(self, picks=own, skipped=[*self.skipped, *others], runs_everything=False)
 
     def with_a_pick(self) -> "Selection":
-        """Runners take a run of no tests for an error, and so does the gate."""
+        """Pick one skipped test if no ranked test is picked, since runners and the gate fail a run of no tests."""
         if any(pick.p_transition is not None for pick in self.picks) or not self.skipped:
             return self
         return replace(
@@ -97,7 +97,7 @@ class Selection:
 def skipped_units(
     selection: Selection, runners: Collection[str], units_of: Callable[[Pick | Skip], Iterable[Unit]]
 ) -> set[Unit]:
-    """A unit is the least that the runner can filter, such as a method. It is skipped if no test in it is picked."""
+    """Return the skipped units in which no test is picked. A unit is the least a runner can filter, like a method."""
     if selection.runs_everything:
         return set()
     skipped = {unit for test in selection.skipped if test.runner in runners for unit in units_of(test)}
@@ -105,7 +105,7 @@ def skipped_units(
 
 
 def runners_like(*names: str) -> frozenset[str]:
-    """Tables and plain JUnit XML do not say which runner made them."""
+    """Return the names, plus those recorded for tables, plain JUnit XML and CTRF, which do not name their runner."""
     return frozenset({*names, "", "junit", "ctrf"})
 
 

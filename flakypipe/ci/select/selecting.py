@@ -1,4 +1,4 @@
-"""Gather the tables, the change and its reach, and choose. Whatever is amiss, the answer is to run everything."""
+"""Choose tests from the tables, the change and the tests it reaches. If anything is wrong, run everything."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot, Warehouse
 
 _SHORTEST_PREFIX = 7
-# Arrow reports a damaged file as one of the last two.
+# Arrow reports a damaged file as a ValueError or an OSError.
 _UNREADABLE = (StorageError, ValueError, OSError)
 
 
@@ -36,7 +36,7 @@ def select(settings: Settings, request: Request, since: str | None) -> Selection
 def select_shard(
     settings: Settings, request: Request, since: str | None, split: Split, *, takes_first_release: bool
 ) -> Selection:
-    """Go by the tables as they were when the commit was made. Outside a clone, the day's start stands in for that."""
+    """Select a shard's tests from the tables as of the commit's time, or as of the day's start outside a clone."""
     moment = datetime.combine(request.day, time(), UTC)
     if made := Repository(Path()).ask("show", "--no-patch", "--no-show-signature", "--format=%ct", "HEAD", "--"):
         committed = datetime.fromtimestamp(int(made), UTC)
@@ -98,14 +98,17 @@ def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str
 
 
 def _base_in(clone: Repository, since: str) -> str:
-    """On a branch, what the main line did since they parted is not this change. A shallow clone cannot tell."""
+    """Return the merge base of `since` and HEAD, so that later commits on the main line are not part of the change.
+
+    A shallow clone may lack the merge base, and then `since` itself is the base.
+    """
     if not (start := clone.commit(since)) or not (head := clone.commit("HEAD")):
         return ""
     return clone.merge_base(start, head) or start
 
 
 def _paths_in_tables(since: str, snapshot: Snapshot) -> Sequence[str] | None:
-    from flakypipe.history.timeline import Timeline  # Slow to import.
+    from flakypipe.history.timeline import Timeline  # This module is slow to import.
 
     position = {commit: at for at, commit in enumerate(Timeline.of(snapshot).commits["commit"].to_pylist())}
     abbreviated = [commit for commit in position if len(since) >= _SHORTEST_PREFIX and commit.startswith(since)]

@@ -1,4 +1,4 @@
-"""Divide the picks among shards. Each shard works the division out alone, so all must see the same tables."""
+"""Divide the picks among shards. Each shard computes the division itself, so all must see the same tables."""
 
 import heapq
 import math
@@ -30,7 +30,7 @@ def release_at(warehouse: Warehouse, moment: datetime, *, or_first: bool) -> Sna
 
 
 def divide(selection: Selection, split: Split) -> Selection:
-    """Give each file, the longest first, to the shard that has least so far."""
+    """Give each file, the longest first, to the shard that has the least work so far."""
     durations = np.array(
         [math.nan if it.expected_duration_s is None else it.expected_duration_s for it in selection.picks]
     )
@@ -49,7 +49,7 @@ def divide(selection: Selection, split: Split) -> Selection:
 
 
 def _units(tests: list[Pick | Skip], cost: dict[str, float], fair_share: float) -> Iterator[list[str]]:
-    """A file is cut only if it alone would overfill a shard, and only for a runner that can do so."""
+    """Yield the test ids of each file. Cut a file into parts only if it overfills a shard and its runner allows it."""
     files, divisible = defaultdict(set), runners_like("pytest")
     for test in {test.test_id: test for test in sorted(tests, key=lambda test: test[:4])}.values():
         files[_file_of(test), test.runner in divisible].add(test.test_id)

@@ -1,4 +1,4 @@
-"""The main line's new commits, dated so that time and position give their true order, and their uploads under git/."""
+"""Find the main line's new commits, date them so that time and position give their order, and store them in git/."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -16,12 +16,12 @@ _CLOCK_DRIFT_S = 600
 
 @dataclass(frozen=True)
 class Tip:
-    """The last commit of an upload, from which the next can carry on."""
+    """A tip is the last commit of an upload, from which the next upload can continue."""
 
     commit: str
     position: int
     time: int
-    # This upload and those before it hold every commit back to the root, each with its changed paths.
+    # A tip is complete if the uploads up to it hold every commit back to the root, each with its changed paths.
     is_complete: bool
 
 
@@ -65,7 +65,7 @@ def new_commits(
     line = _log(repository, tip)
     cut_off_parent = next(iter(repository.parents(line[0].commit)), "")
     index_of = {cut_off_parent: -1} | {logged.commit: index for index, logged in enumerate(line)}
-    # A whole clone goes back over what shallow ones left incomplete.
+    # A full clone sends again the commits that shallow clones left incomplete.
     usable = [known for known in stored if known.commit in index_of and (known.is_complete or cut_off_parent)]
     anchor = max(usable, key=lambda known: (index_of[known.commit], known.is_complete), default=None)
     if anchor:
@@ -76,11 +76,11 @@ def new_commits(
     bases = {line[index].commit: line[index - 1].commit if index else "" for index in range(start, len(line))}
     lacks_paths = bool(cut_off_parent) and start == 0
     if lacks_paths:
-        del bases[line[0].commit]  # With no parent to compare with, it would seem to add every file.
+        del bases[line[0].commit]  # Without its parent to compare with, the commit would seem to add every file.
     paths = repository.changed_paths(bases)
     commits: list[StoredCommit] = []
     for logged in line[start:]:
-        # No commit lands before its parent, or after now. A wrong clock gets its parent's time.
+        # No commit lands before its parent or after now, so a commit with such a time gets its parent's.
         time = max(time, logged.time) if logged.time <= now.timestamp() + _CLOCK_DRIFT_S else time
         commits.append(
             StoredCommit(
@@ -97,7 +97,10 @@ def new_commits(
 
 
 def _log(repository: Repository, tip: str) -> list[_Logged]:
-    """Oldest first. %aE is the author's address after .mailmap, and %ct is when the commit was made or rebased."""
+    """Return the first-parent history of `tip`, oldest first.
+
+    %aE is the author's address after .mailmap, and %ct is when the commit was made or rebased.
+    """
     options = ("--first-parent", "--reverse", "-z", "--no-show-signature", "--encoding=UTF-8")
     log = repository.run("log", *options, "--format=%H%n%ct%n%aE%n%aN%n%B%n.", tip, "--")
     entries = (entry.removesuffix(".").split("\n", 4) for entry in log.split("\0") if entry)
@@ -105,7 +108,7 @@ def _log(repository: Repository, tip: str) -> list[_Logged]:
 
 
 def stored_tips(store: Store, key_id: str | None) -> list[Tip]:
-    """Only of uploads made with this key: a new key sends every author again."""
+    """Return the tips of the uploads made with this anonymization key, so that a new key sends every author again."""
     if isinstance(store, FolderStore) and not store.root.exists():
         return []
     names = (GIT_KEY.fullmatch(entry.key) for entry in store.entries(_folder(key_id)) if entry.size)
@@ -113,7 +116,7 @@ def stored_tips(store: Store, key_id: str | None) -> list[Tip]:
 
 
 def store_commits(store: Store, new: NewCommits, manifest: GitManifest) -> bool:
-    """False if an upload that ends at the same commit is already there."""
+    """Store the commits, and return False if an upload that ends at the same commit is already there."""
     tip = new.tip
     name = f"{tip.position:010}-{tip.time}-{tip.commit}-{'complete' if tip.is_complete else 'partial'}.tar.gz"
     lines = "".join(f"{commit.model_dump_json()}\n" for commit in new.commits).encode()

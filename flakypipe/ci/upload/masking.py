@@ -1,4 +1,4 @@
-"""Copies of reports and archives without the job's secrets. A file that holds none stays as it is, byte for byte."""
+"""Mask the job's secrets in copies of reports and archives. A file with no secret stays the same, byte for byte."""
 
 import codecs
 import gzip
@@ -22,7 +22,7 @@ _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", b"<\0": "utf-16-le", codecs.BOM_UTF16
 
 
 def masked_copy(file: ReportFile, secrets: Sequence[Secret], copy: Path, warn: Callable[[str], None]) -> ReportFile:
-    """Written to `copy`, if there is anything to mask."""
+    """Return the file with its secrets masked. The content is written to `copy` if there is anything to mask."""
     if not secrets:
         return file
     original, chosen = file.path.read_bytes(), [secret for secret in secrets if not secret.is_plain]
@@ -30,7 +30,7 @@ def masked_copy(file: ReportFile, secrets: Sequence[Secret], copy: Path, warn: C
     masked = masker.masked(original)
     for name in masker.unread:
         warn(f"What cannot be unpacked of {file.name}{name} is left out, since it may hold a secret.")
-    # A plain word may also be a test's name or part of the format. Then it stays, or the results would change.
+    # A secret that is a plain word may also be a test's name or part of the format. It stays if the results need it.
     if plain := [secret for secret in secrets if secret.is_plain and secret in masker.found]:
         results = _results(_Masker(chosen).masked(original), copy)
         for secret in plain:
@@ -57,7 +57,7 @@ def _results(data: bytes, scratch: Path) -> list[object] | None:
 
 
 class _Masker:
-    """What it packs again has no time in it, so that a repeated upload is the same upload."""
+    """A masker masks files and archives. It repacks without timestamps, so that a repeated upload is identical."""
 
     def __init__(self, secrets: Sequence[Secret]) -> None:
         self._secrets, self._room = secrets, limits.UNPACKED_BYTES
@@ -66,7 +66,7 @@ class _Masker:
 
     def masked(self, data: bytes, name: str = "", layers: int = 0) -> bytes:
         if data.startswith(b"PAR1"):
-            return data  # Parquet states the length of each value, and would not survive a mask.
+            return data  # Parquet stores the length of each value, so masking would corrupt the file.
         if data.startswith(b"\x1f\x8b"):
             members, pack = self._gzip_members(data), _gzip
         elif data.startswith(b"PK\x03\x04"):
@@ -90,7 +90,7 @@ class _Masker:
         return data if kept == unpacked and len(self.unread) == unread else pack(kept)
 
     def _masked_text(self, data: bytes) -> bytes:
-        """Whatever is no secret keeps its bytes, valid or not."""
+        """Mask the secrets in a text. All other bytes stay as they are, even invalid ones."""
         encoding = _WIDE.get(data[:2], "utf-8") if len(data) % 2 == 0 else "utf-8"
         errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
         text = data.decode(encoding, errors)
@@ -117,7 +117,7 @@ class _Masker:
                 yield from self._read(member.name, cast(io.BufferedIOBase, archive.extractfile(member)))
 
     def _read(self, name: str, packed: io.BufferedIOBase) -> Iterator[tuple[str, bytes]]:
-        """Yields what comes before any damage, and then raises."""
+        """Yield the member's name and content. If it is damaged, yield the content before the damage, then raise."""
         content = io.BytesIO()
         try:
             for chunk in iter(partial(packed.read1, limits.MIB), b""):

@@ -1,4 +1,4 @@
-"""The uploads of CI jobs: one object each, under uploads/COMMIT/."""
+"""Store and read the uploads of CI jobs. Each is one object under uploads/COMMIT/."""
 
 import hashlib
 import re
@@ -49,25 +49,28 @@ def with_no_report(manifest: RunManifest, outcome: Outcome) -> RunManifest:
 
 
 def as_its_own_job(manifest: RunManifest) -> RunManifest:
-    """Two uploads under one name may be two platforms. Taken for one job, a break on one would look like a flake."""
+    """Append the upload's fingerprint to the job's name.
+
+    Two uploads under one name may be two platforms. As one job, a breakage on either would look like a flake.
+    """
     return manifest.model_copy(update={"job": f"{manifest.job}#{manifest.fingerprint[:8]}"})
 
 
 def store_run(store: Store, manifest: RunManifest, files: Sequence[ReportFile]) -> bool:
-    """False if the same upload is already there."""
+    """Store a job's reports, and return False if the same upload is already there."""
     key = f"{_folder(manifest.commit)}/{manifest.fingerprint[:32]}.tar.gz"
     return not _is_imported(store, manifest) and put_once(store, key, _packed(manifest, files))
 
 
 def store_dependencies(store: Store, manifest: RunManifest, files: Sequence[ReportFile]) -> bool:
-    """Apart from the commit's reports, which the gate fetches."""
+    """Store dependency tables in a folder apart from the commit's reports, which the gate fetches."""
     manifest = manifest.model_copy(update={"dependencies": list(map(_stored, files))})
     key = f"{_folder(manifest.commit)}.dependencies/{manifest.fingerprint[:32]}.tar.gz"
     return put_once(store, key, pack(manifest, [(f"dependencies/{file.name}", file.path) for file in files]))
 
 
 def store_imported(store: Store, artifact_id: int, manifest: RunManifest, files: Sequence[ReportFile]) -> None:
-    """With no files the object is empty, which the night passes over, and only says not to fetch it again."""
+    """Store an artifact's reports. With none, store an empty object: the night skips it, and no import refetches it."""
     key = f"{_folder(manifest.commit)}/github-{artifact_id}-{_contents(manifest)}.tar.gz"
     put_once(store, key, _packed(manifest, files) if files else b"")
 
@@ -90,7 +93,7 @@ def _packed(manifest: RunManifest, files: Sequence[ReportFile]) -> bytes:
 
 
 def uploads_of(store: Store, commit: str, main_branch: str = "main") -> list[Upload]:
-    """The main line's own runs of a commit, oldest first. An upload that cannot be read is left to the nightly run."""
+    """Return the main line's uploads for a commit, oldest first. An unreadable upload is left to the nightly run."""
     uploads = {}
     for entry in store.entries(_folder(commit)):
         try:
@@ -103,7 +106,10 @@ def uploads_of(store: Store, commit: str, main_branch: str = "main") -> list[Upl
 
 
 def _is_of(main_branch: str, manifest: RunManifest) -> bool:
-    """Another branch may run the same commit with other settings or secrets. A merge queue runs it as main would."""
+    """Say whether the upload is from the main line or its merge queue, which runs a commit as main would.
+
+    Another branch may run the same commit with other settings or secrets.
+    """
     is_queued = manifest.branch.startswith(f"gh-readonly-queue/{main_branch}/")
     return is_queued or manifest.branch in ("", DETACHED, main_branch, *USUAL_MAIN_BRANCHES)
 

@@ -23,7 +23,7 @@ def open_source(settings: Settings) -> Store:
 
 @contextmanager
 def sparing_the_build(is_strict: bool, warn: Callable[[str], None]) -> Iterator[None]:
-    """Losing one upload costs less than failing someone's build."""
+    """Turn a storage error into a warning unless `is_strict`, since a lost upload costs less than a failed build."""
     try:
         yield
     except StorageError as error:
@@ -45,7 +45,7 @@ def pack(manifest: Manifest, members: Iterable[tuple[str, Path | bytes]]) -> byt
 
 
 def put_once(store: Store, key: str, data: bytes) -> bool:
-    """False if the key is taken. The first upload stays, so that a repeat cannot move its results to a later day."""
+    """Store the data, or return False if the key is taken, so that a repeat cannot move results to a later day."""
     try:
         store.swap(key, data, None)
     except WriteConflict:
@@ -56,14 +56,14 @@ def put_once(store: Store, key: str, data: bytes) -> bool:
 
 
 def _is_withdrawn(store: Store, key: str) -> bool:
-    """By the listing, since an uploader may not read."""
+    """Say whether the object was withdrawn (emptied). Use the listing, since an uploader may lack read access."""
     with suppress(StorageError):
         return any(entry.key == key and not entry.size for entry in store.entries(key.rpartition("/")[0]))
     return False
 
 
 def store_found(settings: Settings, found: Sequence[Found], warn: Callable[[str], None]) -> None:
-    """Hand what experiments found to the night. The right to upload is enough, since a diagnosis mutes nothing."""
+    """Upload diagnoses for the nightly run. Permission to upload is enough, since a diagnosis mutes nothing."""
     if settings.source and found:
         data = as_stored(found)
         key = f"uploads/all.diagnoses/{found[0].found_at:%Y%m%dT%H%M%S}-{hashlib.sha256(data).hexdigest()[:16]}.json"

@@ -1,4 +1,4 @@
-"""Whether the code that was tested is that of its commit. Results of other code get a commit id of their own."""
+"""Check that the tested code is that of its commit. Results of other code get a commit id of their own."""
 
 import hashlib
 import re
@@ -16,14 +16,14 @@ _CODE = re.compile(
     r"|pl|r|jl|[ch](?:c|pp|xx)?|mm?|sh|bats|sql|feature|robot)$",
     re.IGNORECASE,
 )
-# Where tools put code that nobody wrote here, in a repository that does not ignore it.
+# Tools put installed or generated code in these folders, and a repository may not ignore them.
 _INSTALLED = re.compile(
     r"(?:^|/)(?:\.[^/]+|venv|site-packages|node_modules|vendor|build|dist|target|obj|coverage|htmlcov|[\w-]*reports?)/"
 )
 _GENERATED = re.compile(rb"do not (?:edit|modify)|(?:@|auto-?)generated|generated (?:by|from|file|code)", re.IGNORECASE)
 _HEADER_BYTES = 500
 _CHANGED_LINE = re.compile(r"^[+-](?!\+\+ |-- )(.*\S)", re.MULTILINE)
-# An assignment of a literal, as in `__version__ = "1.4.2"`, `const BuildNumber = 17` or `AssemblyVersion("1.4")`.
+# A stamp assigns a literal, as in `__version__ = "1.4.2"`, `const BuildNumber = 17` or `AssemblyVersion("1.4")`.
 _STAMP = re.compile(
     r"""(?:version|revision|commit|build|git_?sha)[\w"']*(?:: ?\w+| string)? *[:=( ] *(?:["'][^"']*["']|[\d.]+)\W*$""",
     re.IGNORECASE,
@@ -36,12 +36,12 @@ _KEPT_APART = "The results are stored apart from that commit's, and are not hist
 
 @dataclass(frozen=True)
 class WorkTree:
-    """How a checkout differs from `head`."""
+    """An instance records how the work tree differs from `head`."""
 
     head: str = ""
-    # Each edited file, and each new file of source code, with a hash of its content.
+    # The edits map each edited file, and each new source file, to a hash of its content.
     edits: Mapping[str, str] = field(default_factory=dict)
-    # Those that a build makes on every commit: lock files, settings, version stamps and generated code.
+    # Routine edits are those that a build makes on every commit: lock files, settings, version stamps, generated code.
     routine: Collection[str] = ()
 
 
@@ -69,12 +69,15 @@ def as_tested(
     outputs: Collection[Path],
     tell: Callable[[str], None],
 ) -> RunManifest:
-    """`before` is the tree that the tests started in, if they ran here. `outputs` are the files being uploaded."""
+    """Return the run, under a commit id of its own if the tested code is not that of its commit.
+
+    `before` is the work tree that the tests started in, if they ran here. `outputs` are the files being uploaded.
+    """
     if (request := ci.pull_request) and run.commit in (request.base_commit, request.target_commit):
         tell(f"Warning: This pull request's job names a commit of its target. {_KEPT_APART}")
         return _set_aside(run, request.head_commit)
     if not before and run.commit != repository.commit("HEAD"):
-        return run  # The reports come from elsewhere, so this tree says nothing of them.
+        return run  # The reports come from elsewhere, so this work tree says nothing about them.
     tree, uploaded = before or look_at_work_tree(repository), {file.resolve() for file in outputs}
     edited = sorted(path for path in tree.edits if (repository.root / path).resolve() not in uploaded)
     paths = [path for path in edited if not (ci.is_ci and path in tree.routine)]
@@ -88,7 +91,7 @@ def as_tested(
 
 
 def _set_aside(run: RunManifest, difference: str) -> RunManifest:
-    """Each state of the code has its own id, or a failure and the pass after its fix would look like a flake."""
+    """Give this state of the code its own commit id, or a failure and the pass after its fix would look flaky."""
     commit = f"{run.commit}-dirty-{hashlib.sha256(difference.encode()).hexdigest()[:8]}"
     return run.model_copy(update={"commit": commit, "branch": f"dirty/{run.branch}".rstrip("/")})
 
@@ -111,7 +114,7 @@ def _is_stamped(top: Repository, path: str) -> bool:
 
 
 def _digest(file: Path) -> str:
-    """Empty for a file that was deleted, and for a submodule."""
+    """Return the hash of the file's content, or an empty string for a deleted file or a submodule."""
     try:
         with file.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,1 +1,1 @@
-"""One module per subcommand."""
+"""Define the subcommands, with one module for each command or group of related commands."""

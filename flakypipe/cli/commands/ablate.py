@@ -1,4 +1,4 @@
-"""`flakypipe ablate`"""
+"""Define `flakypipe ablate`."""
 
 from pathlib import Path
 

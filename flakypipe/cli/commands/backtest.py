@@ -1,4 +1,4 @@
-"""`flakypipe backtest`"""
+"""Define `flakypipe backtest`."""
 
 from pathlib import Path
 

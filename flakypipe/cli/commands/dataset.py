@@ -1,4 +1,4 @@
-"""`flakypipe dataset`"""
+"""Define `flakypipe dataset`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`flakypipe dependencies`"""
+"""Define `flakypipe dependencies`."""
 
 from functools import cache
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""flakypipe diagnose, verify and bisect"""
+"""Define `flakypipe diagnose`, `verify` and `bisect`."""
 
 import json
 import tempfile
@@ -41,7 +41,7 @@ def _shared_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 class _Task:
-    """What the three commands have in common."""
+    """A task holds the setup and the steps that `diagnose`, `verify` and `bisect` share."""
 
     def __init__(self, *, needs_source: bool = False, **options: Any) -> None:
         from flakypipe.ci.git import Repository

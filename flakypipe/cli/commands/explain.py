@@ -1,4 +1,4 @@
-"""`flakypipe explain`"""
+"""Define `flakypipe explain`."""
 
 from pathlib import Path
 

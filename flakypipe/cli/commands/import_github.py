@@ -1,4 +1,4 @@
-"""flakypipe import-github"""
+"""Define `flakypipe import-github`."""
 
 import re
 from datetime import UTC, datetime, timedelta

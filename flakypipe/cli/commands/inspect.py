@@ -1,4 +1,4 @@
-"""`flakypipe inspect`: how test reports are read."""
+"""Define `flakypipe inspect`, which shows how test reports are read."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ def _reports_in(folder: Path, refusals: list[str]) -> list[Path]:
 
 def _print(tests: list["FoldedTest"], output_format: str) -> None:
     if output_format == "table":
-        # The screen shows only the first rows, so those that need a look come first.
+        # The screen shows only the first rows, so passed and skipped tests come last.
         tests = sorted(tests, key=lambda test: test.verdict in (Outcome.PASSED, Outcome.SKIPPED))
     print_rows(_ON_SCREEN if output_format == "table" else _COLUMNS, _rows(tests), output_format)
     verdicts = Counter(test.verdict for test in tests)

@@ -1,4 +1,4 @@
-"""flakypipe mark"""
+"""Define `flakypipe mark`."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path

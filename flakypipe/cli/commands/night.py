@@ -1,4 +1,4 @@
-"""The commands that run a night."""
+"""Define `flakypipe run` and `demo`, the commands that run the nightly pipeline."""
 
 import secrets
 import shlex
@@ -70,7 +70,7 @@ def demo(out: Path, verbose: bool) -> None:
         FolderStore(report).write("CODEOWNERS", _CODEOWNERS)
         write_source(source, last_day=datetime.now(UTC).date() - timedelta(days=1))
     notice(f"Wrote a simulated month of a web shop's CI to {source}. Running the real pipeline on it.")
-    # Built without validation, which would take in the user's own FLAKYPIPE_* variables.
+    # The settings skip validation, which would read the user's own FLAKYPIPE_* variables.
     settings = Settings.model_construct(
         warehouse=str(warehouse),
         key_pattern=KEY_PATTERN,

@@ -1,4 +1,4 @@
-"""`flakypipe notify`"""
+"""Define `flakypipe notify`."""
 
 from pathlib import Path
 

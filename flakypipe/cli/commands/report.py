@@ -1,4 +1,4 @@
-"""`flakypipe report`"""
+"""Define `flakypipe report`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`flakypipe select`"""
+"""Define `flakypipe select`."""
 
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -18,7 +18,7 @@ split_option = click.option("--split", metavar="I/N", help="Take only the I-th o
 @click.command()
 @click.option("--budget", help=f"{BUDGET_HELP} Default: 25%, or all with --split.")
 @split_option
-# With no value it must not swallow the next option, because `--changed $(git diff --name-only)` may be empty.
+# With no value, --changed must not consume the next option: `--changed $(git diff --name-only)` may be empty.
 @click.option("--changed", multiple=True, is_flag=False, flag_value="", metavar="PATH...", help="The changed files.")
 @click.argument("more_changed", nargs=-1, metavar="")
 @click.option("--changed-from", type=click.File("rb"), metavar="FILE", help="Changed files, one a line; - for stdin.")

@@ -1,4 +1,4 @@
-"""`flakypipe table`"""
+"""Define `flakypipe table`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""flakypipe test"""
+"""Define `flakypipe test`."""
 
 import os
 import tempfile
@@ -75,12 +75,12 @@ def command(
     from flakypipe.runners import runner_for
     from flakypipe.storage import open_store
 
-    token = os.environ.pop("FLAKYPIPE_GITHUB_TOKEN", "")  # The tests have no use for it.
+    token = os.environ.pop("FLAKYPIPE_GITHUB_TOKEN", "")  # The tests do not need the token.
     settings = load_settings(
         config, warehouse=warehouse or None, source=source or None, rerun_command=rerun_command or None
     )
     store = open_store(settings.source) if settings.source else None
-    # Before the tests can touch the work tree.
+    # The work tree is inspected now, before the tests can change it.
     before = look_at_work_tree(repository := Repository(Path.cwd()))
     change = find_change(repository, os.environ, settings.main_branch, stated["base"].strip(), changed)
     if change.paths is not None:

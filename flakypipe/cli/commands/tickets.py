@@ -1,4 +1,4 @@
-"""`flakypipe tickets`"""
+"""Define `flakypipe tickets`."""
 
 from pathlib import Path
 

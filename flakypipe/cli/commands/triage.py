@@ -1,4 +1,4 @@
-"""`flakypipe triage`"""
+"""Define `flakypipe triage`."""
 
 import os
 from datetime import UTC, date, datetime

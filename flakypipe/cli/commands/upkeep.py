@@ -1,4 +1,4 @@
-"""The commands that look after a warehouse."""
+"""Define the commands that maintain a warehouse."""
 
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path

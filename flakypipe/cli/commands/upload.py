@@ -1,4 +1,4 @@
-"""flakypipe upload"""
+"""Define `flakypipe upload`."""
 
 import os
 import tempfile
@@ -64,7 +64,7 @@ _RUN_OPTIONS = (
 
 
 def run_options(function: Callable[..., None]) -> Callable[..., None]:
-    """`missing_as`, `strict`, and the facts that `send` takes as `stated`."""
+    """Add the options for `missing_as`, `strict`, and the facts that `send` takes as `stated`."""
     return reduce(lambda decorated, option: option(decorated), reversed(_RUN_OPTIONS), function)
 
 
@@ -89,7 +89,7 @@ def command(
     store, tables = open_source(settings), set[Path]()
 
     def lists_dependencies(file: Path) -> bool:
-        from flakypipe.readers.dependencies import is_dependency_table  # Slow to import.
+        from flakypipe.readers.dependencies import is_dependency_table  # This module is slow to import.
 
         tables.update([file] * is_dependency_table(file))
         return file in tables
@@ -106,7 +106,7 @@ def command(
 
 
 def _is_readable(file: "ReportFile", refuse: Callable[[str], None]) -> bool:
-    """Otherwise the night would reject it, long after this job has passed. A report that is cut short still counts."""
+    """Say whether the report is at least partly readable, or the night would reject it long after this job passed."""
     from flakypipe.readers.reports import read_reports
 
     try:
@@ -129,7 +129,10 @@ def send(
     dependencies: Sequence["ReportFile"] = (),
     before: "WorkTree | None" = None,
 ) -> "RunManifest":
-    """`before` is the work tree as the tests found it. Without it, what the tests rewrote counts as an edit."""
+    """Upload a job's reports and dependency tables with its secrets masked, and return the run's manifest.
+
+    `before` is the work tree as the tests found it. Without it, files that the tests rewrote count as edits.
+    """
     from flakypipe.ci.git import Repository
     from flakypipe.ci.run_facts import Given, describe_run
     from flakypipe.ci.systems import detect_job
@@ -160,7 +163,7 @@ def send(
         reports, dependencies = (
             [masked_copy(file, secrets, next(copies), warn) for file in files] for files in (reports, dependencies)
         )
-        # A matrix job is named after its variables.
+        # A matrix job is named after its variables, which may hold secrets.
         run = run.model_copy(update={name: name_without_job_secrets(getattr(run, name)) for name in _NAMES})
         job = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
         if run.run_id and not given.job and not ci.is_job_name_unique:

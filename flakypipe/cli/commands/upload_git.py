@@ -1,4 +1,4 @@
-"""flakypipe upload-git"""
+"""Define `flakypipe upload-git`."""
 
 from datetime import UTC, datetime
 from pathlib import Path
