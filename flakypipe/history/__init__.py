@@ -1,4 +1,4 @@
-"""Each test's verdicts over commits. Only this package knows how they are packed."""
+"""Store and read each test's verdicts over commits. Only this package knows how they are packed."""
 
 from flakypipe.history.packing import CLOSED_TABLES, HISTORY_TABLES, MONTH_BITS
 

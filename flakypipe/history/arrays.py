@@ -1,4 +1,4 @@
-"""Array types, and sums over rows that belong together."""
+"""Provide the array type, and operations on groups of rows."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ TINY = 1e-300
 
 
 def pair(high: Array, low: Array) -> Array:
-    """One sortable key from two non-negative numbers."""
+    """Pack two non-negative numbers into one sortable key, with `low` in the lower 32 bits."""
     return np.asarray((high.astype(np.int64) << 32) | low.astype(np.int64))
 
 
@@ -29,7 +29,7 @@ def sum_by(group: Array, values: Array, groups: int) -> Array:
 
 
 def extreme_by(pick: np.ufunc, group: Array, values: Array, groups: int) -> Array:
-    """The `np.minimum` or `np.maximum` of each group; 0 for an empty one."""
+    """Return the `np.minimum` or `np.maximum` of each group, or 0 for an empty group."""
     extremes = np.zeros(groups, values.dtype)
     extremes[group] = values
     pick.at(extremes, group, values)
@@ -37,21 +37,21 @@ def extreme_by(pick: np.ufunc, group: Array, values: Array, groups: int) -> Arra
 
 
 def best_by(group: Array, score: Array) -> Array:
-    """The row with the highest score in each group, the last of equals. Groups are numbered in row order."""
+    """Return the row with the highest score in each group; the last wins a tie. Groups are numbered in row order."""
     groups = int(group[-1]) + 1 if len(group) else 0
     rows = np.flatnonzero(score >= extreme_by(np.maximum, group, score, groups)[group] - 1e-9)
     return extreme_by(np.maximum, group[rows], rows, groups)
 
 
 def spread(start: Array, stop: Array) -> tuple[Array, Array]:
-    """For each range, its index and every number in it."""
+    """Expand ranges into two arrays: the index of the range, and each number in that range."""
     sizes = np.maximum(stop - start, 0)
     row = np.repeat(np.arange(len(sizes)), sizes)
     return row, start[row] + np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
 
 
 def look_up(keys: Array, values: Array, wanted: Array, missing: float = 0) -> Array:
-    """The value of each wanted key. `keys` is sorted."""
+    """Return the value of each wanted key, or `missing`. `keys` must be sorted."""
     if not len(keys):
         return np.full((len(wanted), *values.shape[1:]), missing, values.dtype)
     at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
@@ -61,7 +61,7 @@ def look_up(keys: Array, values: Array, wanted: Array, missing: float = 0) -> Ar
 
 
 def distinct_rows(rows: "pd.DataFrame") -> tuple["pd.DataFrame", Array]:
-    """The distinct rows, and which of them each row is."""
+    """Return the distinct rows, and each row's index among them."""
     kind = rows.groupby(list(rows.columns), sort=False).ngroup().to_numpy()
     return rows.iloc[np.unique(kind, return_index=True)[1]], kind
 

@@ -1,4 +1,4 @@
-"""What happened in each breakage: its tests, message, runs and suspects. The report, `explain` and events tell it."""
+"""Describe each breakage by its tests, message, runs and suspects, for the report, `explain` and events."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,20 +21,20 @@ from flakypipe.tables.judged import BUILD_FAILURES, FAILURES, SUSPECTS, TESTS
 from flakypipe.tables.news import COMMIT_TITLES
 from flakypipe.warehouse import Snapshot
 
-# Counted back from the newest run, so that a quiet week hides nothing. A whole variant may run only weekly.
+# These count back from the newest run, so that a quiet week hides nothing. A whole variant may run only weekly.
 STILL_RUNS_WITHIN, _VARIANT_RUNS_WITHIN = timedelta(days=3), timedelta(days=8)
-# These columns of a verdict tell people of it.
+# These columns of a verdict are shown to people.
 QUOTED = ("first_result_at", "message", "attempts", "run_ids")
 _UNTROUBLED = {MARKS[outcome] for outcome in NO_FAILURE} - {MARKS[Outcome.FLAKY]}
 
 
 def keys_of(rows: pa.Table) -> pa.ChunkedArray:
-    """One text for each test and variant."""
+    """Return one string for each row that identifies its test and variant."""
     return pc.binary_join_element_wise(rows["test_id"], rows["variant"], texts(["\0"])[0])
 
 
 def running_tests(snapshot: Snapshot, among: pa.Table | None = None) -> pa.Array:
-    """The keys of the tests that still run. The last failure of a removed or skipped test stays open for ever."""
+    """Return the keys of the tests that still run. A removed or skipped test's last failure stays open for ever."""
     newest, parts = defaultdict[str, float](float), []
     for batch in snapshot.batches(TESTS, [*TEST, "is_gone", "status", "last_ran_at", "last_result_at"]):
         # A blocked test is still tried, and the rule judge does not say when a test last passed or failed.
@@ -65,8 +65,6 @@ class Suspect:
 
 @dataclass(frozen=True)
 class FailedVerdict:
-    """One of the failing verdicts of a breakage."""
-
     time: datetime
     commit: str
     test_id: str
@@ -77,17 +75,17 @@ class FailedVerdict:
 
 @dataclass
 class Breakage:
-    # Its `breakage_id`. A break from outside has none, and is named after the commit that had passed.
+    # The name is the `breakage_id`. A break from outside has none, and is named after the commit that had passed.
     name: str
     is_from_outside: bool
     # `first` and `end` are positions; `is_failing` is false once a test has passed again or no longer runs.
     failures: pa.Table
     first_commit: str
     began_at: datetime
-    # Of the last test to pass again, unless some still fail.
+    # The fix is that of the last test to pass again. It is None while some tests still fail.
     fixed_commit: str | None
     fixed_at: datetime | None
-    # These two are filled by `Breakages.describe`. Likeliest first, and earliest first.
+    # `Breakages.describe` fills these two, with the likeliest suspect and the earliest verdict first.
     suspects: list[Suspect] = field(default_factory=list)
     failed_verdicts: list[FailedVerdict] = field(default_factory=list)
 
@@ -101,7 +99,7 @@ class Breakage:
 
     @cached_property
     def test_ids(self) -> list[str]:
-        """Those that still fail come first."""
+        """Return the ids of the broken tests, with the tests that still fail first."""
         return list(dict.fromkeys(self.failures["test_id"].to_pylist()))
 
     @cached_property
@@ -114,17 +112,17 @@ class Breakage:
 
     @property
     def example(self) -> FailedVerdict | None:
-        """The first with a message."""
+        """Return the first failed verdict that has a message."""
         return next((each for each in self.failed_verdicts if each.message), None)
 
     @property
     def runs(self) -> list[tuple[str, str]]:
-        """The id and the commit of its failing runs, earliest first."""
+        """Return the id and the commit of each failing run, earliest first."""
         return list({run: each.commit for each in self.failed_verdicts for run in each.run_ids if run}.items())
 
 
 def count_tests(rows: pa.Table) -> tuple[int, int]:
-    """Tests, and tests on variants."""
+    """Count the distinct test ids, and the distinct pairs of test id and variant."""
     return len(rows["test_id"].unique()), len(keys_of(rows).unique())
 
 
@@ -134,7 +132,7 @@ def troubled_runs(verdict: Row) -> tuple[str, ...]:
 
 
 class Spans:
-    """Finds the failure that a failing verdict belongs to. `failures` has the test, and positions `first` and `end`."""
+    """Spans find the failure that a verdict belongs to. `failures` has the test, and positions `first` and `end`."""
 
     def __init__(self, failures: pa.Table) -> None:
         self.test_ids = failures["test_id"].unique().to_pylist()
@@ -145,7 +143,7 @@ class Spans:
         self._starts = starts[self._order]
 
     def row_of(self, verdicts: pa.Table) -> Ints:
-        """-1 for none."""
+        """Return each verdict's row in `failures`, or -1 if it belongs to no failure."""
         if not len(self._order):
             return np.full(len(verdicts), -1)
         test, position = self._number(verdicts), numbers(verdicts["position"])
@@ -183,7 +181,7 @@ class Breakages:
         )
 
     def all(self, test_id: str | None = None) -> list[Breakage]:
-        """Or those that broke one test."""
+        """Return every breakage, or only the breakages that broke `test_id`."""
         rows = self.failures
         if test_id is not None:
             own = rows.filter(pc.is_in(rows["test_id"], texts([test_id])))
@@ -194,7 +192,10 @@ class Breakages:
         return [self._breakage(rows.slice(start, size)) for start, size in zip(starts, sizes, strict=True)]
 
     def describe(self, breakages: Sequence[Breakage], verdicts: pa.Table | None = None) -> None:
-        """Reads more than `all` does, so ask only for those to be shown. Give their `earliest_verdicts` if at hand."""
+        """Fill in the breakages' suspects and failed verdicts.
+
+        This reads more than `all`, so pass only the breakages to be shown, and their `earliest_verdicts` if at hand.
+        """
         if verdicts is None:
             own = pc.is_in(self.failures["name"], texts([each.name for each in breakages]))
             verdicts = earliest_verdicts(self._history, self.failures.filter(own))
@@ -215,7 +216,7 @@ class Breakages:
             )
             failed_verdicts[row["name"]].append(failed)
         for each in breakages:
-            culprit = each.first_commit  # Of equals, as under the rule judge.
+            culprit = each.first_commit  # This commit wins a tie, as under the rule judge.
             each.suspects = sorted(suspects[each.name], key=lambda it: (-it.blame, it.commit != culprit, it.commit))
             each.failed_verdicts = sorted(
                 failed_verdicts[each.name], key=lambda it: (it.time, it.test_id, it.variant, it.commit)
@@ -227,17 +228,17 @@ class Breakages:
         rows = pa.concat_tables(
             [builds, failures_with_cause(self._history, "breakage").select(builds.column_names).cast(builds.schema)]
         )
-        # With a pass before it and yet no suspects, it came from outside.
+        # A failure with an earlier pass but no suspects is a break from outside.
         rows = rows.append_column("name", pc.coalesce(rows["breakage_id"], _outside_name(rows["last_passed_commit"])))
         return rows.filter(rows["name"].is_valid()).select([*TEST, "name", "reason", "first", "end"])
 
     def _of_passed_commits(self) -> pa.Table:
-        """A break from outside is only a FLAKY verdict, and not in `failures`, until a later commit has failed."""
+        """Return the breaks from outside that are still only a FLAKY verdict, since no later commit has failed yet."""
         columns = [*TEST, "reason", "position", "length", "is_open", "cause", "is_from_outside"]
         rows = _having(self._snapshot, JUDGED_VERDICTS, columns, "cause", ["breakage"])
         rows = rows.filter(rows["is_open"])
         has_failure = pc.is_in(keys_of(rows), keys_of(kept(rows, numbers(rows["length"]) > 0)).combine_chunks())
-        # Before that column came, no other FLAKY verdict was called a breakage.
+        # Where `is_from_outside` is null, every FLAKY verdict that is called a breakage is from outside.
         is_outside = pc.or_kleene(rows["is_from_outside"].is_null(), rows["is_from_outside"])
         rows = kept(rows, flags(is_outside) & ~flags(has_failure)).sort_by("position")
         rows = rows.take(longs(np.unique(_places(keys_of(rows), keys_of(rows), 0))))
@@ -287,7 +288,7 @@ def _outside_name(commits: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _places(values: pa.ChunkedArray, among: pa.Array | pa.ChunkedArray, missing: int) -> Ints:
-    """Where each value first is."""
+    """Return the index at which each value first appears in `among`, or `missing`."""
     found = pc.index_in(values, among).cast(pa.int64())
     return numbers(pc.coalesce(found, longs(np.array([missing]))[0]))
 

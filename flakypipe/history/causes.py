@@ -1,4 +1,4 @@
-"""What is known of why tests are flaky: their diagnoses and their onsets."""
+"""Read what is known of why tests are flaky: their diagnoses and their onsets."""
 
 from collections import defaultdict
 
@@ -12,7 +12,7 @@ from flakypipe.warehouse import Snapshot
 
 
 class Causes:
-    """Both mappings are by test id. Of a test's onsets, only that of the variant which showed it first is kept."""
+    """An instance holds diagnoses and onsets by test id. A test keeps the onset of the variant that showed it first."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.found, self.onsets = defaultdict[str, list[Found]](list), defaultdict[str, list[Row]](list)
@@ -27,7 +27,7 @@ class Causes:
         return cause.tests.splitlines() if cause and cause.kind == Kind.POLLUTED else []
 
     def of(self, test_id: str, settings: Settings) -> list[tuple[str, str]]:
-        """Return each fact with its name."""
+        """Return a label and a text for the test's latest diagnosis, bisection and fix, and its onset, where known."""
         found = self.found.get(test_id, [])
         latest = {each.kind: each for each in found}
         latest_by_name = {

@@ -1,4 +1,4 @@
-"""The one pass over every result. It turns the results of some blocks into their summaries.
+"""Turn the results of some blocks into their summaries. This is the only pass over every result.
 
 Nearly every verdict is a plain pass or skip, and is only a bit to set. That is done on arrays: 10.6 million results
 take 5 s, against 146 s as DataFrames (tests/benchmarks/test_array_code.py).
@@ -26,7 +26,7 @@ _ORIGINS = ("file", "runner")
 
 
 class Fold:
-    """Counts by cell, a cell being one test in one block. Memory grows with the cells and not with the results."""
+    """A fold keeps counts by cell, which is one test in one block. Memory grows with the cells, not the results."""
 
     def __init__(self, blocks: Ints) -> None:
         self._blocks = blocks
@@ -38,7 +38,7 @@ class Fold:
         self._outcomes: list[pa.Table] = []
 
     def add(self, results: pa.Table) -> None:
-        """All the results of some commits, interpreted, with `block_number`, `slot`, `is_later_day` and `is_copy`."""
+        """Add all interpreted results of some commits, with `block_number`, `slot`, `is_later_day` and `is_copy`."""
         cell = self._cell_of(results, results["block_number"].to_numpy())
         rank, at, bit = results["rank"].to_numpy(), _microseconds(results["timestamp"]), _bits(results)
         # Whole microseconds add up to the same sum in any order. No test runs for a year; such a figure is dropped.
@@ -67,7 +67,7 @@ class Fold:
             self._add_non_passing(non_passing(results.filter(self._count_of("eventful")[cell] & bit != 0)))
 
     def carry_on(self, rows: pa.Table, block_number: int) -> None:
-        """Take in the `verdict_bits` of a block's first commits. Results of the later ones only move its counters."""
+        """Add the stored `verdict_bits` of a block's first commits, so that only its later commits need folding."""
         cell = self._cell_of(rows, block_number)
         for name in ("ran", "passing", "flaky", "failed"):
             self._count("passed" if name == "passing" else name, np.bitwise_or, cell, rows[name].to_numpy())
@@ -130,7 +130,7 @@ class Fold:
             self._origins = newest.rename_columns({"at_max": "at"})
 
     def _newest(self, name: str) -> pa.ChunkedArray:
-        """By cell: the text of the last commit that has any, by its newest result."""
+        """Return each cell's file or runner, from the newest result of the last commit that names one."""
         rows = self._origins.append_column("text", self._text[name].values.take(self._origins[name]))
         known = rows.filter(pc.not_equal(rows["text"], "")).sort_by([("at", "descending"), ("text", "descending")])
         return known["text"].take(pc.index_in(np.arange(len(self._cells)), known["cell"])).fill_null("")

@@ -1,4 +1,4 @@
-"""Breakages and marks in lines of plain text."""
+"""Format breakages, failures, onsets and marks as lines of plain text."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +20,7 @@ def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> Iterator[str]:
 
 
 def message_of(message: str, settings: Settings, most: int) -> list[str]:
-    """Its first lines, indented. None of them where messages are not published."""
+    """Return the first lines of a message, masked and indented, or no lines if messages are not published."""
     if not settings.publish_messages or is_withheld(message):
         return []
     lines = (line.rstrip().expandtabs(4) for line in mask_text(message).splitlines() if line.strip())
@@ -49,7 +49,7 @@ def _suspect(suspect: Suspect, settings: Settings) -> str:
 
 
 def format_failure(verdict: Row, commit: str, settings: Settings) -> Iterator[str]:
-    """Give the start of a verdict's message, and a run in which it failed."""
+    """Yield the start of a verdict's message, and a run in which the test failed."""
     if lines := message_of(verdict["message"] or "", settings, 3):
         yield from ("Message:", *lines)
     for run in filter(None, troubled_runs(verdict)[:1]):
@@ -57,12 +57,12 @@ def format_failure(verdict: Row, commit: str, settings: Settings) -> Iterator[st
 
 
 def format_cost(red_runs: int, rerun_s: float | None) -> str:
-    """Reruns that took no time are reruns whose time is not known."""
+    """Describe the red runs and the rerun time. A time of zero means that it is unknown, so it is left out."""
     return f"{counted(red_runs, 'run')} turned red" + (f", {duration(rerun_s)} of reruns" if rerun_s else "")
 
 
 def format_onset(rows: Sequence[Row], settings: Settings) -> Iterator[str]:
-    """The rows are one test's in `flake_onsets`."""
+    """Yield the rise in a test's flake rate and the suspects, from the test's rows in `flake_onsets`."""
     yield f"Its flake rate rose from {rows[0]['rate_before']:.1%} to {rows[0]['rate_after']:.1%}. Suspects:"
     suspects = sorted(
         (Suspect(row["commit"], row["blame"], "", None) for row in rows), key=lambda it: (-it.blame, it.commit)

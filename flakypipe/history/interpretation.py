@@ -11,13 +11,13 @@ from flakypipe.core.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructu
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.privacy import NUL_SYMBOL
 
-# Outcomes as numbers, in order of precedence.
+# A rank is an outcome as a number, in order of precedence.
 RANK = {outcome: rank for rank, outcome in enumerate(Outcome)}
 OUTCOME_NAMES = pa.array(map(str, Outcome))
 
 
 def interpret(results: pa.Table, aliases: Mapping[str, str], infrastructure_patterns: Sequence[str]) -> pa.Table:
-    """Test ids become the new ones, and `outcome` becomes `rank`."""
+    """Replace old test ids with their new ids, and `outcome` with `rank`."""
     results = _without_nul(renamed(results, aliases))
     return results.drop_columns("outcome").append_column("rank", [ranks(results, infrastructure_patterns)])
 
@@ -30,7 +30,7 @@ def renamed(results: pa.Table, aliases: Mapping[str, str]) -> pa.Table:
 
 
 def ranks(results: pa.Table, infrastructure_patterns: Sequence[str]) -> npt.NDArray[np.int8]:
-    """Each result's outcome as a number, once the patterns have had their say."""
+    """Return each result's outcome as a rank, after applying the infrastructure patterns."""
     rank: npt.NDArray[np.int8] = pc.index_in(results["outcome"], OUTCOME_NAMES).to_numpy().astype(np.int8)
     if infrastructure_patterns:
         suspect = np.flatnonzero(is_among(rank, *MAY_BE_INFRASTRUCTURE))
@@ -45,7 +45,7 @@ def ranks(results: pa.Table, infrastructure_patterns: Sequence[str]) -> npt.NDAr
 
 
 def _without_nul(rows: pa.Table) -> pa.Table:
-    """As `privacy.without_nul`, for every column of text. It is done here so that it reaches stored results too."""
+    """Replace NUL in every text column, as `privacy.without_nul` does. Doing it here covers stored results too."""
     for place, column in enumerate(rows.columns):
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             characters = (chunk.buffers()[2] or b"" for chunk in column.chunks)

@@ -1,4 +1,4 @@
-"""Where each test stands against the newest commit of the history."""
+"""Compare each test's latest verdicts with the newest commit of the history."""
 
 from dataclasses import dataclass
 
@@ -19,18 +19,18 @@ _RUNS_READ = 63
 
 @dataclass(frozen=True)
 class LatestRuns:
-    """One value for each test."""
+    """Each field has one value for each test."""
 
-    # Commits since it last passed or failed.
+    # The gap is the number of commits since the test last passed or failed.
     gap: Ints
-    # Its latest verdict is that it did not build or did not end in time.
+    # The test's latest verdict is that it did not build or did not end in time.
     is_unfinished: Flags
-    # It is skipped on purpose, or is only the name under which a module or a job once failed as a whole.
+    # The test is skipped on purpose, or is only the name under which a module or a job once failed as a whole.
     is_set_aside: Flags
 
 
 def latest_runs(history: Timeline, tests: pa.Table, failures: pa.Table) -> tuple[LatestRuns, Ints]:
-    """`tests` has `status` and `last_result_at`. The same look-up gives each failure's row in it, or -1."""
+    """Return the latest runs of `tests`, and each failure's row there or -1. `tests` has `status`, `last_result_at`."""
     newest = np.flatnonzero(history.is_tested)[-_RUNS_READ:]
     span = history.widened(newest[0], newest[-1]) if len(newest) else range(0)
     recent = history.only(span)

@@ -1,4 +1,4 @@
-"""What each month's tables follow from: its own commits and results, those of the months before, and no later ones."""
+"""Work out each month's input: its own commits and results, and those of earlier months, but no later ones."""
 
 import hashlib
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from flakypipe.tables.declaration import TEST
 
 @dataclass(frozen=True)
 class Months:
-    # These have kept last night's files.
+    # These months have kept last night's files.
     unchanged: frozenset[str]
     # This is the first month with a part in the window. Each test's totals are kept up to it, and to each later one.
     open_from: str
     # Last night's totals up to this month still hold. If it is empty, all months are read.
     read_from: str
-    # These are read tonight, in order, and the totals up to some of them are not yet kept.
+    # These months are read tonight, in order. The totals up to the months in `lack_totals` are not yet kept.
     to_read: tuple[str, ...]
     lack_totals: frozenset[str]
 
@@ -43,7 +43,7 @@ def month_ranges(history: Timeline) -> dict[str, range]:
 
 
 def blocks_to_merge(history: Timeline) -> dict[str, list[int]]:
-    """Return the blocks of each month that has several, but for the newest, which still grows."""
+    """Return the blocks of each month that has several, except for the newest month, which still grows."""
     past = list(month_ranges(history).items())[:-1]
     blocks = {month: history.revisions.take(list(at)).drop_null().unique().to_pylist() for month, at in past}
     return {month: names for month, names in blocks.items() if len(names) > 1}

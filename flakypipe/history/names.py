@@ -1,4 +1,4 @@
-"""Tests as numbers."""
+"""Number tests, and read their verdicts by those numbers."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from flakypipe.tables.flakes import NEW_ID
 
 
 class Names:
-    """Numbers the tests of some rows in order of name, so that no sum depends on the order of stored rows."""
+    """An instance numbers the tests of some rows in order of name, so that no sum depends on the rows' order."""
 
     def __init__(self, rows: pa.Table) -> None:
         (self._ids, ids), (self._variants, variants) = (_ranked(rows[name]) for name in TEST)
@@ -34,7 +34,7 @@ class Names:
         return frame
 
     def number(self, rows: pa.Table) -> Array:
-        """-1 for a test that is not among them."""
+        """Return the number of each row's test, or -1 for an unknown test."""
         ids, variants = (
             pc.index_in(rows[name].cast(pa.large_string()), known).fill_null(len(known)).to_numpy()
             for name, known in zip(TEST, (self._ids, self._variants), strict=True)
@@ -42,12 +42,12 @@ class Names:
         return np.asarray(self._keys.get_indexer(pd.Index(pair(ids, variants))))
 
     def row(self, rows: pa.Table) -> Array:
-        """Return where each test is in the rows that were numbered, which held it once; -1 if they did not."""
+        """Return each test's index in the rows that were numbered, or -1. Those rows must hold each test only once."""
         return np.append(np.argsort(self.of_rows), -1)[self.number(rows)]
 
 
 def under_new_ids(rows: pa.Table, moves: pa.Table) -> pa.Table:
-    """The rows of tests that were moved take their new id."""
+    """Give the rows of moved tests their new ids."""
     if not len(moves) or not len(rows):
         return rows
     row = Names(moves).row(rows)
@@ -56,7 +56,7 @@ def under_new_ids(rows: pa.Table, moves: pa.Table) -> pa.Table:
 
 
 def all_verdicts(timeline: Timeline) -> tuple[Names, Verdicts]:
-    """Every test with a result in view, and their verdicts, which know each test's `file`."""
+    """Return every test with a result in view, and their verdicts, which include the column `file`."""
     rows = pa.concat_tables(timeline.summaries(*TEST, "ran", "passing", "flaky", "failed", "file"))
     rows = kept(rows.drop_columns("ran"), numbers(rows["ran"]) & timeline.layout.in_view[numbers(rows["block"])] != 0)
     names = Names(rows)
@@ -64,14 +64,14 @@ def all_verdicts(timeline: Timeline) -> tuple[Names, Verdicts]:
 
 
 def _ranked(text: pa.ChunkedArray) -> tuple[pa.Array, Array]:
-    """The distinct values in order, and each row's place among them."""
+    """Return the distinct values in order, and each row's index among them."""
     encoded = pc.dictionary_encode(text.cast(pa.large_string())).combine_chunks()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     return encoded.dictionary.take(order), np.argsort(order)[encoded.indices.to_numpy()]
 
 
 def steps_by_owner(timeline: Timeline, owners: pa.Table) -> tuple[Names, Verdicts]:
-    """`owners` has `test_id` and `owner`. The verdicts of each test count as those of its owner on that variant."""
+    """Return steps by owner and variant, counting each test's as its owner's. `owners` has `test_id` and `owner`."""
     ids = set(owners["test_id"].to_pylist())
     rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "failed", test_ids=ids))
     owned = pa.table({"test_id": rows["test_id"], "row": np.arange(len(rows))}).join(owners, "test_id").sort_by("row")
@@ -81,7 +81,7 @@ def steps_by_owner(timeline: Timeline, owners: pa.Table) -> tuple[Names, Verdict
 
 
 def clean_passes(timeline: Timeline, names: Names, moves: pa.Table) -> Verdicts:
-    """Those of a few tests, with those that they had under their old ids."""
+    """Return the clean passes of a few tests, including the passes under their old ids."""
     ids = {*names.table()["test_id"].to_pylist(), *moves["test_id"].to_pylist()}
     rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "flaky", test_ids=ids))
     return Verdicts.among(timeline, rows, names.number(under_new_ids(rows, moves)), len(names)).clean_passes

@@ -1,4 +1,4 @@
-"""When `linux` becomes `linux/net8.0`, the new variant inherits the test's history.
+"""Let a new variant inherit a test's history, as when `linux` becomes `linux/net8.0`.
 
 Only results from reports are inherited. A table of results states its variants itself.
 """
@@ -17,7 +17,7 @@ _AT_ONCE = timedelta(days=2)
 
 
 def first_and_last_seen(seen: pa.Table) -> pa.Table:
-    """One row for each test, with the earliest of the first results and the latest of the last."""
+    """Return one row for each test, with the earliest of its first results and the latest of its last."""
 
     def end(name: str, pick: str) -> pa.Table:
         columns = [f"{name}_at", f"{name}_commit"]
@@ -53,7 +53,10 @@ def find_new_variants(seen: pa.Table) -> pa.Table:
 
 
 def inherited(results: pa.Table, successors: pa.Table) -> pa.Table:
-    """Give the results to each new variant. All but one get `is_copy`, and `variant_run` says what they ran as."""
+    """Give results to their new variants, and add `is_copy` and `variant_run`.
+
+    A result that several variants inherit is a copy in all but one, and keeps its old variant as `variant_run`.
+    """
     numbered = (
         results.select([*TEST, "is_report"]).append_column("row", [np.arange(len(results))]) if successors else None
     )

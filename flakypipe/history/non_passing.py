@@ -16,7 +16,7 @@ _MARKS = np.frombuffer("".join(MARKS[outcome] for outcome in Outcome).encode(), 
 
 
 def non_passing(results: pa.Table) -> pa.Table:
-    """One row for each `cell` and `slot`, given all of their results and at least one. A cell is a test in a block."""
+    """Fold all the results, at least one, of each `cell` and `slot` into one row. A cell is a test in a block."""
     columns = {name: results[name] for name in ("cell", "slot", *_RUN_ORDER)}
     columns |= {name: results[name].cast(pa.large_string()) for name in _TEXT}
     columns["attempt"] = results["attempt"].fill_null(np.iinfo(np.int32).min)
@@ -55,9 +55,9 @@ def non_passing(results: pa.Table) -> pa.Table:
 
 
 def _collides(results: pd.DataFrame) -> npt.NDArray[np.bool_]:
-    """A lane is one job's view of one test. One that fails and never passes, beside one that passes, is no flake.
+    """Say which results collide: they failed in a lane that never passed, while another lane of the attempt passed.
 
-    Within one upload, this is `fold_namesakes` on arrays.
+    A lane is one job's results for one test. Within one upload, this is `fold_namesakes` on arrays.
     """
     rank = results["rank"].to_numpy()
     marked = results.assign(has_passed=is_among(rank, *PASSING))

@@ -1,4 +1,4 @@
-"""Values as numbers that stay the same from one batch of rows to the next."""
+"""Give values numbers that stay the same from one batch of rows to the next."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +11,7 @@ _ROWS_PER_CHUNK = 3_000_000
 
 
 class Numbering:
-    """0, 1, ... in order of first sight. `values[n]` is the value that has the number n."""
+    """A numbering gives values 0, 1, ... in the order they are first seen. `values[n]` has the number n."""
 
     def __init__(self, of_type: pa.DataType) -> None:
         self.values = pa.array([], of_type)
@@ -29,7 +29,7 @@ class Numbering:
 
 
 def in_large_chunks(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Each look-up hashes all the values known so far, so it should be for many rows."""
+    """Join the parts into large tables, because each look-up in a `Numbering` hashes all the values known so far."""
     held, size = [], 0
     for part in filter(len, parts):
         held.append(part)

@@ -1,9 +1,9 @@
-"""The order of commits (rules 1 and 2), and the blocks that they are cut into.
+"""Put commits in order (rules 1 and 2), and cut them into blocks.
 
 This works on the index of batches and never touches a result, so it is small enough for the driver.
 
 A block is named by a hash of all that its summaries depend on: its commits in order, the batches of results on each,
-and the settings. Keeping the summaries of a name therefore equals a rebuild.
+and the settings. So reusing the summaries of a block with the same name equals a rebuild.
 """
 
 import hashlib
@@ -18,13 +18,13 @@ COMMIT_KEY = ["commit", "is_history"]
 
 
 def visible_batches(batches: pd.DataFrame, commits: pd.DataFrame, main_branch: str, as_of: date) -> pd.DataFrame:
-    """The batches of results dated up to `as_of`, and whether each is history."""
+    """Return the batches of results dated up to `as_of`, with `is_history` added."""
     seen = batches[batches["first_at"] < _end_of(as_of)]
     return seen.assign(is_history=seen["branch"].isin(["", main_branch]) | seen["commit"].isin(commits["commit"]))
 
 
 def order_commits(batches: pd.DataFrame, commits: pd.DataFrame, as_of: date) -> pd.DataFrame:
-    """Every commit that is tested or listed, and no later than `as_of`, with its position."""
+    """Return every commit that is tested or listed, and no later than `as_of`, with its position."""
     tested = batches.groupby(COMMIT_KEY, as_index=False).agg(first_at=("first_at", "min"), results=("rows", "sum"))
     listed = commits.groupby("commit", as_index=False).agg(listed_at=("timestamp", "min"), given=("position", "min"))
     known = tested.merge(listed.assign(is_history=True), on=COMMIT_KEY, how="outer")
@@ -45,7 +45,7 @@ def _end_of(day: date) -> pd.Timestamp:
 def assign_blocks(timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.DataFrame, settings: str) -> pd.DataFrame:
     """Give tested commits a block and a slot.
 
-    Where a block only adds commits to one of `previous`, the commits that they share name that as `carried_from`.
+    If a block only adds commits to a block of `previous`, the shared commits have the old block as `carried_from`.
     """
     tested = timeline.loc[timeline["results"] > 0, [*COMMIT_KEY, "month"]].copy()
     rank = tested.groupby(["is_history", "month"]).cumcount()
@@ -73,7 +73,7 @@ def assign_blocks(timeline: pd.DataFrame, batches: pd.DataFrame, previous: pd.Da
 
 
 def placements(timeline: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:
-    """Each batch on a commit of `timeline`, with its block and slot, and whether it ran after the first day."""
+    """Return each batch on a commit of `timeline`, with its block and slot, and whether it ran after the first day."""
     placed = batches.merge(timeline[[*COMMIT_KEY, "time", "block", "slot"]], on=COMMIT_KEY)
     first_day = placed.groupby(COMMIT_KEY)["first_at"].transform("min").dt.floor("D")
     return placed.assign(is_later_day=placed["first_at"].dt.floor("D") > first_day)

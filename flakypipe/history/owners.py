@@ -1,4 +1,4 @@
-"""Who owns a test: find its file, which many reports do not name, and ask CODEOWNERS."""
+"""Find a test's owners: work out its file, which many reports do not name, and look that up in CODEOWNERS."""
 
 import re
 from collections import defaultdict
@@ -9,10 +9,10 @@ from flakypipe.readers.codeowners import CodeOwnersFile
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot
 
-# With no slash, only its ending tells test_cart.py from the module tests.cart.
+# With no slash, only the extension distinguishes the file test_cart.py from the module tests.cart.
 _FILE = re.compile(r"[^:]*/[^:/]+\.\w+|[^\s:/]+\.(?:py|[cm]?[jt]sx?|rb|php|go|rs|feature|c|cc|cpp|sh|bats|exs|dart)")
 _DOTTED = re.compile(r"[\w$-]+(?:\.[\w$-]+)*")
-# Only a rule for every file matches it.
+# This path stands for an unknown file, and only a rule for every file matches it.
 _UNKNOWN = "\ufffd"
 _JVM_ENDINGS = ("java", "kt", "scala", "groovy")
 
@@ -40,7 +40,7 @@ class Owners:
         return tuple(dict.fromkeys(owner for path in paths for owner in self._rules.of(path)))
 
     def _known_as(self, guess: str) -> list[str]:
-        """A report's paths start where the runner was started, or at the root of the disk."""
+        """Return the changed paths that match a guess, which may start at the runner's folder or the disk's root."""
         known = self._changed.get(guess.rpartition("/")[2], set())
         if guess in known:
             return [guess]
@@ -48,7 +48,7 @@ class Owners:
         return sorted(within, key=len)[-1:] or sorted(path for path in known if path.endswith(f"/{guess}"))
 
     def _placed(self, guess: str) -> str:
-        """A class lies under Maven's usual folder, in whichever module has a rule for its package."""
+        """Put a Java class under Maven's usual folder, in whichever module has a rule for its package."""
         if not guess.endswith(".java") or "src/" in guess:
             return guess
         for folder in sorted(self._rules.folders, key=lambda folder: (-len(folder), folder)):
@@ -59,11 +59,11 @@ class Owners:
 
 
 def _guesses(group: str, is_pytest: bool, is_whole: bool) -> list[str]:
-    """Paths that the part of an id before `::`, or a whole id with none, may stand for, the likeliest first."""
+    """Return the paths that `group` may stand for, likeliest first. It is an id's part before `::`, or a whole id."""
     if group.startswith("//"):
         return [f"{group[2:].partition(':')[0]}/BUILD".lstrip("/")]
     if re.match(r"[\w-]+(\.[\w-]+)+/[^:]*$", group) and not _FILE.fullmatch(group):
-        return ["/".join([*group.split("/")[3:], "package_test.go"])]  # After the host, the owner and the name.
+        return ["/".join([*group.split("/")[3:], "package_test.go"])]  # Skip the host, owner and repository.
     if _FILE.fullmatch(group):
         return [group]
     if not _DOTTED.fullmatch(group):

@@ -1,4 +1,4 @@
-"""The summaries that spare a night from reading every result again, and how verdicts are packed into them."""
+"""Declare the summaries that spare a night from reading every result again, and how verdicts are packed in them."""
 
 from dataclasses import replace
 
@@ -64,7 +64,7 @@ VERDICT_BITS = stored(
     is_sharded=True,
 )
 
-# Most of the time of reading `verdict_bits` goes to names. Whoever asks for a few tests' whole history reads this.
+# Reading `verdict_bits` is mostly reading names, so a few tests' whole history is read from this table instead.
 MONTH_BITS = stored(
     "month_bits",
     "test and past month of several blocks",

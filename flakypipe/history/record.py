@@ -1,4 +1,4 @@
-"""All that a release knows of one test."""
+"""Read all that a release knows of one test."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,20 +23,20 @@ from flakypipe.tables.judged import FAILURES, TESTS
 class Record:
     test_id: str
     variant: str
-    # The time and the verdict, for each commit of the history that ran it, oldest first.
+    # Each commit of the history that ran the test gives a time and a verdict, oldest first.
     verdicts: list[tuple[datetime, Outcome]]
-    # Its row in `tests`, unless it has no result in the window, and in `quarantine`.
+    # These are the test's rows in `tests` and `quarantine`. The first is None if it has no result in the window.
     status_row: Row | None
     quarantine: Row | None
     failures: list[Row]
     signatures: list[Row]
     next_run: Row | None
-    # The time, the commit and the row of its newest verdict that has a message.
+    # This is the time, the commit and the row of the newest verdict that has a message.
     last_message: tuple[datetime, str, Row] | None
 
 
 def find_test(history: Timeline, typed: str, aliases: Mapping[str, str]) -> str:
-    """The id in the tables, for one that may be a runner's own."""
+    """Return the id that the tables use for a typed id, which may be in a runner's own form."""
     for each in dict.fromkeys(aliases.get(each, each) for each in spellings(typed)):
         if any(map(len, history.summaries("test_id", test_ids=[each]))):
             return each
@@ -49,7 +49,7 @@ def find_test(history: Timeline, typed: str, aliases: Mapping[str, str]) -> str:
 
 
 def read_records(history: Timeline, test_id: str, variant: str | None = None) -> list[Record]:
-    """One for each variant."""
+    """Return a record for each of the test's variants, or only for `variant`."""
     snapshot = history.snapshot
 
     def rows(table: Table) -> list[Row]:
@@ -95,7 +95,7 @@ def read_records(history: Timeline, test_id: str, variant: str | None = None) ->
 
 
 def _verdicts(history: Timeline, test_id: str) -> dict[str, list[tuple[datetime, Outcome]]]:
-    """By variant, in order of name."""
+    """Return the test's times and verdicts by variant, with the variants in order of name."""
     rows = pa.concat_tables(history.summaries(*TEST, "ran", "passing", test_ids=[test_id]))
     variants = sorted(set(rows["variant"].to_pylist()))
     stored = Verdicts.among(history, rows, numbers(pc.index_in(rows["variant"], texts(variants))), len(variants))

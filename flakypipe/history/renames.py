@@ -1,4 +1,4 @@
-"""Test ids that will not be reported again, and the new ids of tests that were moved or renamed."""
+"""Find the test ids that will not be reported again, and the new ids of tests that were moved or renamed."""
 
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -21,22 +21,22 @@ from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.store import PRESENCE
 from flakypipe.warehouse import Snapshot
 
-# A failing test is gone once it has missed so many runs, and would have missed them this seldom by chance.
+# A failing test is gone once it has missed this many runs, and would miss that many this seldom by chance.
 _FEWEST_MISSED, _BY_CHANCE = 3, 0.0001
-# Ids are made up if like ones were each seen once, on so many commits, and are this share of their kind.
+# Ids are made up if similar ids were each seen once, on this many commits, and are this share of all similar ids.
 _FEWEST_MADE_UP, _MADE_UP_SHARE = 3, 0.8
 # Not every test runs on every commit, so the new id may be first seen some runs after the old.
 _MOST_RUNS_IN_A_MOVE = 5
 # Fewer equal names may be a coincidence, unless the changes show the old file too.
 _FEWEST_IN_A_MOVE = 3
-# Names are compared letter by letter only for so many pairs in a suite.
+# Names are compared letter by letter only if a suite has at most this many pairs, and must be this much alike.
 _MOST_PAIRS, _LEAST_LIKENESS = 2500, 0.7
-# Two tests are one if they alone share one of these, tried in order.
+# An old and a new id are the same test if they alone share one of these keys, which are tried in order.
 _LIKENESSES = (["name", "siblings", "holder"], ["name", "siblings"], ["name", "holder"], ["name"])
 
 
 def removed_tests(snapshot: Snapshot) -> pa.Table:
-    """A test may move to any package, so those that ended just before others began are looked at together."""
+    """Return the removed tests, with the new id of any that moved. A test may move to any package, so all are read."""
     born, ended = np.zeros((2, 0), np.int64)
     for rows in snapshot.batches(PRESENCE, ["first_run", "last_run", "missed"]):
         born = np.union1d(born, rows["first_run"])
@@ -64,7 +64,7 @@ def moves_of(snapshot: Snapshot) -> pa.Table:
 
 
 def with_former_ids(snapshot: Snapshot) -> tuple[Snapshot, pa.Table]:
-    """A shard, with the rows that its tests have under the ids that they were moved from; and all moves."""
+    """Return the snapshot, with its shard extended to the old ids of its tests, and all moves."""
     moves, shard = moves_of(snapshot), snapshot.shard
     if shard:
         former = moves["test_id"].filter(shard.holds(buckets_of(moves[NEW_ID])))
@@ -73,13 +73,13 @@ def with_former_ids(snapshot: Snapshot) -> tuple[Snapshot, pa.Table]:
 
 
 def own_rows(snapshot: Snapshot, rows: pa.Table, moves: pa.Table) -> pa.Table:
-    """Under their ids of today, and without those that this puts in another shard."""
+    """Give the rows their new ids, and drop the rows that then belong to another shard."""
     rows = under_new_ids(rows, moves)
     return rows.filter(snapshot.shard.holds(buckets_of(rows["test_id"]))) if snapshot.shard and len(moves) else rows
 
 
 def with_absences(tests: pd.DataFrame) -> pd.DataFrame:
-    """Adds `is_made_up` and `is_dropped` to whole packages' rows, as `presence_of` gives them."""
+    """Add `is_made_up` and `is_dropped` to rows from `presence_of`, which must cover whole packages."""
     if tests.empty:
         return tests.assign(is_made_up=False, is_dropped=False)
     ids = pa.array(tests["test_id"], pa.large_string())
@@ -93,13 +93,13 @@ def with_absences(tests: pd.DataFrame) -> pd.DataFrame:
     has_suite_run = np.maximum(newest[job], look_up(jobs, newest, pair(as_suite, variant))) > tests["last"]
     attendance = (tests["commits"] + 1) / (tests["last_run"] - tests["first_run"] + 3)
     is_overdue = (tests["missed"] >= _FEWEST_MISSED) & ((1 - attendance) ** tests["missed"] < _BY_CHANCE)
-    # One that passed last time may only have been left out by selection, and a failing one never is.
+    # A test that passed last time may only have been left out by selection, which never leaves out a failing test.
     is_dropped = tests["ended_badly"] & (is_overdue | (has_suite_run & ~tests["has_passed"]))
     return tests.assign(is_made_up=_is_made_up(tests, variant), is_dropped=is_dropped)
 
 
 def _is_made_up(tests: pd.DataFrame, variant: Array) -> Array:
-    """Ids that differ only in their parameters or numbers, of which commit after commit has new ones."""
+    """Say which ids are made up: they differ only in parameters or numbers, and new ones appear on many commits."""
     is_once = (tests["commits"] == 1).to_numpy()
     if is_once.sum() < _FEWEST_MADE_UP:
         return np.zeros(len(tests), bool)
@@ -111,9 +111,9 @@ def _is_made_up(tests: pd.DataFrame, variant: Array) -> Array:
 
 
 def _new_ids(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "pd.Series[str]":
-    """By row of `tests`, for those that were moved: the id that they have now."""
+    """Return the current id of each moved test, indexed by its row in `tests`."""
     ended, gaps = tests[tests["missed"] > 0], range(1, _MOST_RUNS_IN_A_MOVE + 1)
-    # Runs are numbered through all variants, so equal numbers are of one variant.
+    # Runs are numbered in one sequence over all variants, so equal numbers belong to one variant.
     next_runs = np.unique(np.concatenate([(ended["last_run"] + gap)[ended["missed"] >= gap] for gap in gaps]))
     born = tests[tests["first_run"].isin(next_runs)]
     ended = ended[np.isin(ended["last_run"], np.subtract.outer(born["first_run"].unique(), gaps))]
@@ -129,7 +129,7 @@ def _new_ids(tests: pd.DataFrame, suites: pa.Array, changes: pd.DataFrame) -> "p
         if len(old):
             paths = changes["path"][(changes["position"] > old["last"].min()) & (changes["position"] <= first)]
             new_id |= _moved(old, new, list(paths))
-    # Later births come last, so going back finds each chain's end already known.
+    # Newer ids come last, so in reverse order the end of each chain of moves is already known.
     for row in reversed(new_id):
         new_id[row] = new_id.get(new_id[row], new_id[row])
     return pd.Series(tests["test_id"].loc[list(new_id.values())].to_numpy(object), list(new_id), object)
@@ -140,7 +140,7 @@ def _alike(tests: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_names(tests: pd.DataFrame, suites: pa.Array) -> pd.DataFrame:
-    """Adds its `name` in its suite, and of that suite the last word (`holder`), a digest (`siblings`) and `size`."""
+    """Add each test's `name` in its suite, and the suite's last word (`holder`), digest (`siblings`) and `size`."""
     suite = pd.Series(suites.take(tests["suite"].to_numpy()).to_pylist(), tests.index, object)
     tests = tests.assign(
         name=pd.Series(
@@ -155,7 +155,10 @@ def _with_names(tests: pd.DataFrame, suites: pa.Array) -> pd.DataFrame:
 
 
 def _moved(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> dict[int, int]:
-    """Both files must be among the changes. A whole suite that keeps its names needs only the new, if any are known."""
+    """Map the rows of old ids to the rows of their new ids.
+
+    Both files must be in `paths`. A whole suite that keeps its names needs only the new file, or an empty `paths`.
+    """
     edits = Edits(paths)
     old, new = (
         each.assign(
@@ -184,7 +187,7 @@ def _moved(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> dict[int, 
 
 
 def renamed(gone: dict[Any, str], added: dict[Any, str]) -> dict[Any, Any]:
-    """Pair the names that an edit took from a suite with those that it added: a lone pair, or mutually nearest ones."""
+    """Pair the names that an edit removed from a suite with the added names: a lone pair, or mutually nearest ones."""
     if len(gone) == len(added) == 1:
         return dict(zip(gone, added, strict=True))
     if len(gone) * len(added) > _MOST_PAIRS:
@@ -198,9 +201,9 @@ def renamed(gone: dict[Any, str], added: dict[Any, str]) -> dict[Any, Any]:
 
 
 def presence_of(history: Timeline, totals: pa.Table) -> pd.DataFrame:
-    """`totals`, with `has_passed` and `ended_badly`.
+    """Return `totals` with `has_passed`, `ended_badly`, `first_run`, `last_run` and `missed`.
 
-    `first_run` and `last_run` count the commits that its variant ran on, and `missed` those since.
+    The last three count the commits that the test's variant ran on. `missed` counts the ones after `last_run`.
     """
     variants, of_runs, positions = history.runs_of_variants()
     keys, variant = np.unique(pair(of_runs, positions)), numbers(pc.index_in(totals["variant"], variants))

@@ -1,4 +1,4 @@
-"""Verdicts a commit at a time, for those who replay a history. A run is all that was tested on one commit."""
+"""Read verdicts one commit at a time, to replay a history. A run here is all that was tested on one commit."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,20 +21,20 @@ NAMES = (*TEST, "file", "runner")
 
 @dataclass(frozen=True)
 class _Block:
-    """Rows of `verdict_bits`, in the order of their tests."""
+    """A block holds rows of `verdict_bits`, in the order of their tests."""
 
     tests: Ints
     passing: Ints
     flaky: Ints
     failed: Ints
-    # Those, and the verdicts of tests that did not build or were killed at the time limit.
+    # `decided` has the passing and failed bits, and those of tests that did not build or were killed at the time limit.
     decided: Ints
     duration_s: Floats
 
 
 @dataclass(frozen=True)
 class RunVerdicts:
-    """One value for each of `tests`. A test that did not run is absent, and so is never taken to pass."""
+    """Each property has a value for each of `tests`. A test that did not run is absent, so never counts as passing."""
 
     _block: _Block
     _slot: int
@@ -59,11 +59,11 @@ class RunVerdicts:
 
     @property
     def duration_s(self) -> Floats:
-        """The mean over this run and its neighbours, so it sees ahead. NaN where unknown."""
+        """Return each test's mean duration over the run's block, which includes later runs, or NaN if unknown."""
         return self._block.duration_s[self._rows]
 
     def new_durations(self) -> tuple[Ints, Floats]:
-        """The tests, of this run or not, whose mean durations become known with it, and those durations."""
+        """Return the tests, in this run or not, whose mean durations become known with this run, and the durations."""
         rows = np.flatnonzero(~np.isnan(self._block.duration_s)) if self._ends_block else slice(0)
         return self._block.tests[rows], self._block.duration_s[rows]
 
@@ -76,10 +76,10 @@ class RunVerdicts:
 
 
 class Runs:
-    """The runs at some positions, which are given oldest first. `tests` has `NAMES`, sorted by id and variant.
+    """An instance holds the runs at some positions, given oldest first. `tests` has `NAMES`, sorted by id and variant.
 
-    The `current` tests are included, with their names of today. Any other has the file and runner it was first seen
-    with, so that a replay does not see ahead.
+    The `current` tests are included, with their current file and runner. Any other test has the file and runner that it
+    was first seen with, so that a replay does not see ahead.
     """
 
     def __init__(self, timeline: Timeline, positions: Ints, current: pa.Table | None = None) -> None:

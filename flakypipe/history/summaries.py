@@ -1,4 +1,4 @@
-"""What one task of the classify stage does: fold the stored results of some blocks into their summaries."""
+"""Fold the stored results of some blocks into their summaries, as one task of the classify stage."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ _READ = projected(READ_RESULTS, ["batch_id", *TEST, "outcome", "message", "durat
 
 @dataclass(frozen=True)
 class FoldSettings:
-    """The settings that summaries depend on."""
+    """Summaries depend on these settings."""
 
     aliases: Mapping[str, str]
     patterns: Sequence[str]
@@ -41,7 +41,7 @@ class FoldSettings:
 def fold_blocks(
     snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, meaning: FoldSettings
 ) -> dict[Table, pa.Table]:
-    """`placed` are the batches to fold. `carried` are the blocks' other commits, whose summaries `base` has."""
+    """Fold the batches in `placed` into summaries. `carried` has the blocks' other commits, summarised in `base`."""
     block_number, blocks = pd.factorize(placed["block"].to_numpy(np.int64))
     placed = (
         placed.assign(block_number=block_number).astype({"block_number": "int32", "slot": "int32"}).sort_values("time")
@@ -69,7 +69,7 @@ def fold_blocks(
 
 
 def _carried(base: Snapshot, table: Table, commits: pd.DataFrame) -> pa.Table:
-    """The rows that one block's first commits had, under the block's new name."""
+    """Return the stored rows of one block's first commits, under the block's new name."""
     before, now = (int(commits[name].iloc[0]) for name in ("carried_from", "block"))
     files = [file for file in base.files(table) if str(before) in file.partitions]
     rows = rows_of_blocks(table, base.batches(table, files=files), commits.assign(block=before))
@@ -79,7 +79,7 @@ def _carried(base: Snapshot, table: Table, commits: pd.DataFrame) -> pa.Table:
 
 
 def rows_of_blocks(table: Table, batches: Iterable[pa.RecordBatch], commits: pd.DataFrame) -> pa.Table:
-    """`commits` are all those of the blocks, with their `block`. A published table names commits instead."""
+    """Keep the rows of some blocks. `commits` lists all their commits, since a published table has no `block`."""
     if "block" in table.names:
         is_wanted = pc.field("block").isin(commits["block"].unique().tolist())
     else:
@@ -125,7 +125,7 @@ def _matches(stored: pa.Table, interpreted: pa.Table, meaning: FoldSettings) -> 
 
 
 def matched_settings(snapshot: Snapshot) -> set[tuple[str, str]]:
-    """Each setting and entry that applied to a stored result."""
+    """Return each setting and entry that applied to a stored result."""
     return {(row["setting"], row["entry"]) for row in snapshot.read(SETTING_MATCHES).to_pylist()}
 
 
@@ -145,5 +145,5 @@ def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
 
 
 def shares(sizes: "pd.Series[int]", about: int) -> "pd.Series[int]":
-    """Number the items so that neighbours with one number add up to about that much. A large item stands alone."""
+    """Group neighbouring items so that each group's sizes add up to roughly `about`. A large item stands alone."""
     return (sizes.cumsum() - sizes // 2) // about

@@ -1,4 +1,4 @@
-"""The counts that a test's status and cost rest on."""
+"""Gather the counts from which a test's status and cost follow."""
 
 from datetime import datetime
 
@@ -25,12 +25,13 @@ BLOCKERS = {
 
 
 class Tallies:
-    """Arrays by test. The summaries come in parts, so memory grows with the tests and not with the history."""
+    """Tallies are arrays by test. Summaries are read in parts, so memory grows with the tests, not the history."""
 
     def __init__(self, timeline: Timeline, names: Names, since: datetime, moves: pa.Table) -> None:
-        """Reruns count on every commit of the timeline, all else on the history."""
+        """Count reruns on every commit of the timeline, and all else only on the history."""
         self.passes, self.rerun_us, self.last_ran_us = np.zeros((3, len(names)), np.int64)
-        # The position of the latest passing or failing verdict, and of the latest blocker paired with its kind.
+        # `last_step` is the position of the latest passing or failing verdict. `last_blocker` pairs the position of the
+        # latest verdict in `BLOCKERS` with its kind.
         self.last_step, self.last_blocker = np.full((2, len(names)), -1)
 
         present = timeline.snapshot.read(PRESENCE, [*TEST, "last_step", "last_step_us"])

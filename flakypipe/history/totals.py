@@ -1,4 +1,4 @@
-"""Each test's verdicts, condensed for the rules: its streaks, its activity in the window, and totals over all time.
+"""Condense each test's verdicts for the rules into its streaks, its activity in the window, and its all-time totals.
 
 A test that passed all month is one count. Unchanged months are not read again: their totals and last streaks carry on.
 """
@@ -26,19 +26,19 @@ _STEP_TIMES = ("last_passed_at", "last_flaky_at", "last_failed_at")
 
 @dataclass(frozen=True)
 class Condensed:
-    # As in `closed_totals`, but to the last commit, and in order of name.
+    # The totals are as in `closed_totals`, but up to the last commit, and in order of name.
     totals: pa.Table
-    # Of the tests that failed: from `read_from` on, after those that each one's history ended with before.
+    # Tests that failed have their streaks here: the last ones before `read_from`, and all from then on.
     streaks: pa.Table
-    # Of the others, which need no sorting: test, `month`, and its `steps`, all from passing to passing.
+    # Other tests need no sorting. Each has a row per `month`, whose `steps` all go from passing to passing.
     quiet_months: pa.Table
     activity: pa.Table
-    # What later nights start from, by the table and the month that it leads up to.
+    # Later nights start from these rows, which are keyed by table and by the month that they lead up to.
     closed: dict[tuple[Table, str], pa.Table]
 
 
 def condense(history: Timeline, totals: pa.Table, streaks: pa.Table, months: Months) -> Condensed:
-    """`totals` and `streaks` are the kept ones, up to `months.read_from`."""
+    """Condense the history, starting from the `totals` and `streaks` that were kept up to `months.read_from`."""
     month, closed = history.commits["month"].to_numpy(), dict[tuple[Table, str], pa.Table]()
     for each in months.to_read:
         if each in months.lack_totals:
@@ -49,7 +49,7 @@ def condense(history: Timeline, totals: pa.Table, streaks: pa.Table, months: Mon
 
 
 class _Span:
-    """The verdicts of a month."""
+    """A span holds the verdicts of one month."""
 
     def __init__(self, history: Timeline, is_within: Flags) -> None:
         self._history = history = history.only(np.flatnonzero(is_within))
@@ -144,7 +144,7 @@ def _merged(earlier: pa.Table, later: pa.Table) -> pa.Table:
 
 
 def _endings(streaks: pa.Table) -> pa.Table:
-    """Each test's last passing streak and the failing ones after it: all that a later step or failure rests on."""
+    """Keep each test's last passing streak and the failing ones after it. Later steps and failures need no others."""
     names, first = Names(streaks), numbers(streaks["first_position"])
     passed = np.where(np.asarray(streaks["is_failing"]), -1, first)
     return kept(streaks, first >= extreme_by(np.maximum, names.of_rows, passed, len(names))[names.of_rows])
@@ -162,7 +162,7 @@ def _set_quiet_apart(streaks: pa.Table) -> tuple[pa.Table, pa.Table]:
 
 
 def _sums(group: Array, values: Array, groups: int) -> Array:
-    """In whole numbers, which add up the same in any order."""
+    """Sum each group in whole numbers, which add up the same in any order."""
     sums = np.zeros(groups, np.int64)
     np.add.at(sums, group, values.astype(np.int64))
     return sums

@@ -1,4 +1,4 @@
-"""A night folds the results of new commits, and of blocks whose earlier commits changed. The rest is kept."""
+"""Fold the results of new commits, and of blocks whose earlier commits changed. Keep the other summaries."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -34,7 +34,7 @@ Task = Callable[[], dict[Table, list[DataFile]]]
 
 
 class Blocks:
-    """Tonight's blocks. Each is a partition of the summaries. `settings_key` stands for all but their results."""
+    """Each of tonight's blocks is a partition of the summaries. `settings_key` stands for all input but the results."""
 
     def __init__(
         self, draft: Draft, base: Snapshot, batches: pd.DataFrame, commits: pd.DataFrame, settings_key: str
@@ -48,7 +48,7 @@ class Blocks:
         self.partitions = _partitions(self._tested)
 
     def folding(self, kept: set[str], meaning: FoldSettings) -> tuple[list[Task], int]:
-        """Return the tasks that write the other blocks, and how many results they fold."""
+        """Return the tasks that write the blocks that are not `kept`, and how many results they fold."""
         changed = self._tested[~self._partition.isin(kept)]
         new, carried = changed[changed["carried_from"].isna()], changed[changed["carried_from"].notna()]
         paths, tonight = to_frame(self._draft.read(LEDGER, ["read_id", "path"])), self._draft.only([NEW_VARIANTS])
@@ -61,7 +61,7 @@ class Blocks:
         return tasks, int(new["results"].sum())
 
     def purging(self, kept: set[str]) -> list[Task]:
-        """Outdated rows could hold the text of a withdrawn object, so a file that has some is written again."""
+        """Return tasks that rewrite files without their outdated rows, which could hold a withdrawn object's text."""
         mixed: dict[tuple[str, ...], list[tuple[Table, DataFile]]] = defaultdict(list)
         for table in SUMMARIES:
             for file in self._base.files(table):
@@ -100,6 +100,6 @@ def _partitions(commits: pd.DataFrame) -> tuple[str, ...]:
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:
-    """Plain pandas would turn 63-bit ids into floats wherever one is null."""
+    """Convert to pandas with nullable integers, since a null would otherwise turn 63-bit ids into floats."""
     frame: pd.DataFrame = rows.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     return frame

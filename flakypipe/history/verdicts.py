@@ -1,4 +1,4 @@
-"""Sets of verdicts, to narrow down and to count. Here the bits are read."""
+"""Filter and count sets of verdicts. This is where their bits are read."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -15,13 +15,13 @@ from flakypipe.history.packing import BLOCK_SIZE, VERDICT_BITS
 from flakypipe.history.timeline import Layout, Timeline
 from flakypipe.tables.declaration import TEST
 
-# Any result; a PASSED or FLAKY verdict; a FLAKY one; a FAILED one.
+# The kinds are: any result, a PASSED or FLAKY verdict, a FLAKY verdict, and a FAILED verdict.
 Kind = Literal["ran", "passing", "flaky", "failed"]
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """Verdicts of numbered tests on a timeline's commits. An answer "by test" has a value for each number."""
+    """An instance is a set of verdicts on a timeline's commits. Tests are numbered, and the numbers index answers."""
 
     tests: int
     _layout: Layout
@@ -32,7 +32,7 @@ class Verdicts:
 
     @staticmethod
     def among(timeline: Timeline, summaries: pa.Table, test: Ints, tests: int) -> "Verdicts":
-        """`test` numbers each row of some of the timeline's summaries; -1 leaves it out."""
+        """Build the set from rows of the timeline's summaries. `test` numbers each row's test, and -1 omits the row."""
         rows = kept(summaries.drop_columns(list(TEST)), test >= 0)
         block = numbers(rows["block"])
         return Verdicts(tests, timeline.layout, rows, test[test >= 0], block, timeline.layout.in_view[block])
@@ -49,17 +49,17 @@ class Verdicts:
         return replace(self, _bits=self.having("passing")._bits & ~numbers(self._rows["flaky"]))
 
     def on(self, is_wanted: Flags) -> "Verdicts":
-        """Those on the wanted positions."""
+        """Keep the verdicts on the wanted positions."""
         return replace(self, _bits=self._bits & self._layout.bits_of(is_wanted)[self._block])
 
     def of(self, is_wanted: Flags) -> "Verdicts":
-        """Those of the wanted tests."""
+        """Keep the verdicts of the wanted tests."""
         mask = is_wanted[self._test] & (self._bits != 0)
         test, block, bits = self._test[mask], self._block[mask], self._bits[mask]
         return replace(self, _rows=kept(self._rows, mask), _test=test, _block=block, _bits=bits)
 
     def failed_only_at(self, test: Ints, position: Ints) -> "Verdicts":
-        """The same steps, of which these failed and all others passed cleanly."""
+        """Return the same steps, changed so that the given ones failed and all others passed cleanly."""
         keys, failed = pair(self._test, self._block), np.zeros(len(self._bits), np.int64)
         order = np.argsort(keys)
         row = order[np.searchsorted(keys, pair(test, self._layout.block[position]), sorter=order)]
@@ -68,46 +68,46 @@ class Verdicts:
         return replace(self, _rows=pa.table(rows))
 
     def count(self) -> Ints:
-        """By test."""
+        """Count each test's verdicts."""
         return np.bincount(self._test, np.bitwise_count(self._bits), self.tests).astype(np.int64)
 
     def latest(self) -> Ints:
-        """By test: the highest position; -1 for none."""
-        high = self._bits >> 32  # In halves, since a float cannot hold 63 bits.
+        """Return the position of each test's last verdict, or -1 if it has none."""
+        high = self._bits >> 32  # The bits are taken in halves, since a float cannot hold 63.
         slot = np.where(high > 0, np.frexp(high)[1] + 31, np.frexp(self._bits)[1] - 1)
         return extreme_by(np.maximum, self._test, self._layout.position[self._block, slot] + 1, self.tests) - 1
 
     def earliest(self) -> Ints:
-        """By test: the lowest position, if it has any."""
+        """Return the position of each test's first verdict, or 0 if it has none."""
         slot = np.bitwise_count((self._bits & -self._bits) - 1)
         is_set = self._bits != 0
         position = self._layout.position[self._block[is_set], slot[is_set]]
         return extreme_by(np.minimum, self._test[is_set], position, self.tests)
 
     def latest_time(self, *columns: str) -> Ints:
-        """By test: the highest of these times, in microseconds; 0 for none."""
+        """Return each test's latest time in any of the columns, in microseconds, or 0 if it has none."""
         times = numbers(pc.max_element_wise(0, *(self._rows[name].cast(pa.int64()) for name in columns)))
         return extreme_by(np.maximum, self._test, times * (self._bits != 0), self.tests)
 
     def latest_text(self, column: str) -> pa.ChunkedArray:
-        """By test: the newest value that is not empty, if any."""
+        """Return each test's newest non-empty value in the column, or the empty string."""
         rows = np.flatnonzero(pc.not_equal(self._rows[column], "").to_numpy() & (self._bits != 0))
         newest = extreme_by(np.maximum, self._test[rows], pair(self._block[rows], rows + 1), self.tests) & 0xFFFFFFFF
         return self._rows[column].take(pa.array(newest - 1, mask=newest == 0)).fill_null("")
 
     def each(self) -> tuple[Ints, Ints]:
-        """The test and the position of every one."""
+        """Return the test and the position of every verdict."""
         rows = np.flatnonzero(self._bits)
         row, slot = np.nonzero(_unpacked(self._bits[rows]))
         return self._test[rows[row]], self._layout.position[self._block[rows[row]], slot]
 
     def streaks(self, period: Ints) -> tuple[Ints, Ints, Ints, Ints, Flags]:
-        """Each unbroken run of a test's passing or failing steps within a period, which is given by position.
+        """Return each streak's test, first and last position, length, and whether it is failing.
 
-        Returns its test, its first and last position, its length, and whether it fails.
+        A streak is a test's passing or failing steps in a row within one period. `period` is indexed by position.
         """
         steps, counts = self.steps, self.steps.count()
-        # All steps are numbered through, test after test, and a streak starts at some of those numbers.
+        # All steps are numbered in one sequence, test after test, and a streak starts at some of those numbers.
         offset, tests = np.cumsum(counts) - counts, np.flatnonzero(counts)
         failed_test, failed_at = self.having("failed").each()
         failed = offset[failed_test] + steps.count_before(failed_test, failed_at)
@@ -122,7 +122,7 @@ class Verdicts:
         return test, first, last, length, np.isin(start, failed)
 
     def position_of(self, test: Ints, number: Ints) -> Ints:
-        """Where each of these tests had the one that so many came before; -1 if it had no such."""
+        """Return the position of each test's verdict with the given number, counted from 0, or -1 if there is none."""
         keys, bits, so_far = self._merged
         wanted = so_far[np.searchsorted(keys, pair(test, 0 * test))] + number
         row = (np.searchsorted(so_far, wanted, "right") - 1).clip(0, len(keys) - 1)
@@ -131,7 +131,7 @@ class Verdicts:
         return np.where(exists, self._layout.position[keys[row] & 0xFFFFFFFF, slot], -1)
 
     def around(self, test: Ints, position: Ints) -> tuple[Ints, Ints]:
-        """Where each of these tests had its last one before a tested position, and its first after it; -1 for none."""
+        """Return the positions of each test's verdicts just before and just after a tested position, or -1 for none."""
         before = self.count_before(test, position)
         after = self.position_of(test, before)
         is_own = after == position
@@ -140,21 +140,21 @@ class Verdicts:
 
     @cached_property
     def _merged(self) -> tuple[Ints, Ints, Ints]:
-        """Each test and block as one key, in order; all the bits of its rows; and how many are set before it."""
+        """Return a sorted key for each test and block, the union of its rows' bits, and the count of bits before it."""
         keys, row = np.unique(pair(self._test, self._block), return_inverse=True)
         bits = np.zeros(len(keys), np.int64)
         np.bitwise_or.at(bits, row, self._bits)
         return keys, bits, np.concatenate([[0], np.cumsum(np.bitwise_count(bits), dtype=np.int64)])
 
     def count_before(self, test: Ints, position: Ints) -> Ints:
-        """How many each of these tests had before a tested position."""
+        """Count the verdicts that each given test had before a tested position."""
         (keys, bits, so_far), wanted = self._merged, pair(test, self._layout.block[position])
         in_block = np.bitwise_count(look_up(keys, bits, wanted) & ((1 << self._layout.slot[position]) - 1))
         earlier = so_far[np.searchsorted(keys, wanted)] - so_far[np.searchsorted(keys, pair(test, 0 * test))]
         return np.asarray(earlier + in_block)
 
     def count_in_groups(self, group_of_test: Ints, group: Ints, position: Ints) -> tuple[Ints, Ints]:
-        """How many the tests of each of these groups had at a tested position, and how many before it."""
+        """Count the verdicts that each given group's tests had at a tested position, and the verdicts before it."""
         block, slot = self._layout.block[position], self._layout.slot[position]
         at, before = np.zeros((2, len(group)), np.int64)
         so_far = np.zeros(group_of_test.max(initial=-1) + 1, np.int64)
@@ -170,14 +170,14 @@ class Verdicts:
         return at, before
 
     def share_followed(self) -> float:
-        """The chance that a test with one on a tested commit has one on the next, from the commits stored together."""
+        """Estimate, within blocks, the chance that a test with a verdict on one tested commit has one on the next."""
         has_next = self._bits & (self._layout.in_view >> 1)[self._block]
         followed = self._bits & (self._bits >> 1)
         return float((np.bitwise_count(followed).sum() + 1) / (np.bitwise_count(has_next).sum() + 1))
 
 
 def _nth_set_bit(bits: Ints, number: Ints) -> Ints:
-    """A binary search for the slot that has so many set bits below it."""
+    """Find by binary search the slot of the set bit that has `number` set bits below it."""
     slot = np.zeros(len(bits), np.int64)
     for step in (32, 16, 8, 4, 2, 1):
         slot += step * (np.bitwise_count(bits & ~(-1 << slot + step)) <= number)
@@ -191,7 +191,7 @@ def _unpacked(bits: Ints) -> np.typing.NDArray[np.uint8]:
 def read_verdicts(
     timeline: Timeline, test_ids: Collection[str], number: Callable[[pa.Table], Ints], tests: int, *kinds: Kind
 ) -> Iterator[Verdicts]:
-    """Those of a few tests, in parts. `number` numbers the rows of a table with `test_id` and `variant`."""
+    """Yield the verdicts of a few tests, in parts. `number` numbers the rows of a table by `test_id` and `variant`."""
     for rows in timeline.summaries(*TEST, *kinds, test_ids=test_ids):
         yield Verdicts.among(timeline, rows, number(rows), tests)
 
@@ -201,7 +201,7 @@ def count_steps(timeline: Timeline) -> int:
 
 
 def sample_steps(timeline: Timeline, chance: float, random: np.random.Generator) -> Iterator[pa.Table]:
-    """The test and `position` of passing and failing verdicts, each drawn with this chance."""
+    """Yield the test and `position` of a sample of passing and failing verdicts, each drawn with the given chance."""
     for batch in timeline.snapshot.batches(VERDICT_BITS, [*TEST, "block", "passing", "failed"]):
         rows, cells = pa.table(batch), len(batch) * BLOCK_SIZE
         row, slot = np.divmod(random.choice(cells, random.binomial(cells, chance), replace=False), BLOCK_SIZE)

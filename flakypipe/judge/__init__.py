@@ -1,15 +1,15 @@
-"""The model judge says of each failure whether it is a breakage, a flake or an outage. It needs no labels.
+"""Decide whether each failure is a breakage, a flake or an outage, with a model that needs no labels.
 
 Read `judge` below, and then in this order:
 
-1. `priors` has every number that is assumed.
-2. `episodes` lists the things to explain, and `cohorts` gathers those that failed together.
-3. `flakes`, `breaks` and `outages` are the causes, and `evidence` tells them apart.
-4. `fit` learns their rates from the history, and `score` weighs them against each other.
-5. `blame` shares each breakage among its suspects, by their `commit_risk`.
+1. `history` is the input, and `priors` has every number that the judge assumes.
+2. `episodes` lists the failures to explain, and `cohorts` gathers the related ones that happened together.
+3. `flakes`, `breaks` and `outages` model the causes, `events` combines them, and `evidence` tells them apart.
+4. `fit` learns the rates of the causes from the history, and `score` weighs the causes against each other.
+5. `blame` shares each breakage's blame among its suspects, by their `commit_risk`.
 6. `explain` names a cause and gives the reason.
 
-It is plain NumPy and pandas, and knows neither the engine nor the warehouse.
+The judge is plain NumPy and pandas, and knows neither the engine nor the warehouse.
 """
 
 from dataclasses import dataclass, fields
@@ -26,24 +26,24 @@ from flakypipe.judge.hierarchy import relate
 from flakypipe.judge.history import History
 from flakypipe.judge.priors import Priors
 
-# Linear algebra libraries differ in their last bits.
+# Probabilities are rounded because linear algebra libraries differ in their last bits.
 DECIMALS = 6
 
 
 @dataclass(frozen=True)
 class RealFailures:
-    """Those that a commit is to blame for."""
+    """These are the failures that a commit is to blame for, and the break rates that the judge learned."""
 
-    # Each one's row of `Codebase.tests`, and its `Bounds`.
+    # Each row holds a failure's `Bounds` and its test's columns from `Codebase.tests`.
     rows: pd.DataFrame
     rates: BreakRates
 
 
 @dataclass(frozen=True)
 class Judgement:
-    # cause, p_breakage, culprit, is_from_outside, reason: one row per episode. The culprit is a position, or -1.
+    # Each episode has cause, p_breakage, culprit, is_from_outside and reason. The culprit is a position, or -1.
     episodes: pd.DataFrame
-    # culprit, position, blame
+    # Each suspect has culprit, position and blame.
     suspects: pd.DataFrame
     real: RealFailures | None = None
 

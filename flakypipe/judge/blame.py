@@ -17,12 +17,12 @@ from flakypipe.judge.priors import BlamePriors
 from flakypipe.ranking.reach import Link
 
 _ROUNDS = 3
-# With these odds, a title is about a package.
+# A title whose odds are above this counts as naming a package.
 _NAMED = 3
 
 
 class BreakRates(NamedTuple):
-    """The chance that a commit breaks a given group, and what each kind of touch adds to it."""
+    """Break rates give the chance that a commit breaks a given group, and what each kind of touch adds to it."""
 
     per_commit: float
     per_touch: Array
@@ -30,12 +30,12 @@ class BreakRates(NamedTuple):
 
 @dataclass(frozen=True)
 class Culprits:
-    # By episode: the likeliest suspect's position or -1, and whether that commit changed a path named like the test.
+    # These give each episode's likeliest suspect, or -1, and whether that commit changed a path named like the test.
     culprit: Array
     is_touched: Array
-    # It is real, and blames no commit.
+    # A break from outside is a real failure that blames no commit.
     is_from_outside: Array
-    # culprit, position, blame. A breakage is the real failures that share a culprit.
+    # Each suspect has culprit, position and blame. A breakage is the real failures that share a culprit.
     suspects: pd.DataFrame
 
 
@@ -51,7 +51,7 @@ def find_culprits(
 ) -> Culprits:
     culprit, is_touched = np.full(len(episodes), -1), np.zeros(len(episodes), bool)
     has_suspects, risk = (episodes.passed >= 0) & ~is_outside, ChangeRisk(codebase, priors)
-    # What is not real blames nobody, and still has a likeliest suspect.
+    # An episode that is no real failure blames no commit, but still has a likeliest suspect.
     row, position = spread(episodes.passed[has_suspects] + 1, episodes.first[has_suspects] + 1)
     weight = rates.per_commit * risk.of_commits(np.zeros(len(codebase.commits)))[position]
     for touches, rate in zip(hierarchy.touches, rates.per_touch, strict=True):
@@ -73,7 +73,7 @@ def find_culprits(
 def _as_marked(
     episodes: Bounds, window: Array, culprit: Array, suspects: pd.DataFrame, real: Array
 ) -> tuple[Array, pd.DataFrame]:
-    """A marked commit takes all the blame, also for what broke in step with the marked test and may be its doing."""
+    """Give each marked commit all the blame, also for the failures in the same window that have it as a suspect."""
     marked = episodes.marked_culprit
     of_window = extreme_by(np.maximum, window, marked, window.max() + 1)[window]
     follows = real[(of_window > episodes.passed)[real] & (of_window <= episodes.first)[real]]
@@ -96,7 +96,8 @@ def _blame(
 ) -> tuple[Array, pd.DataFrame]:
     test, passed, first = episodes.test[real], episodes.passed[real], episodes.first[real]
 
-    # Failures of one window have one cause, but a package that was changed, or named in a title, answers for its own.
+    # The failures of one window share a cause and form one unit. A package that was changed, or is named in a title,
+    # forms its own.
     package = np.unique(pair(window, hierarchy.groups[PACKAGE][test]), return_inverse=True)[1]
     after, until = _overlap(package, passed, first)
     was_changed = (
@@ -114,8 +115,8 @@ def _blame(
         named = unit[one_per_name]
         row, at = spread(*touches.bounds(test[one_per_name], after[named], until[named]))
         touched += rate * np.isin(pair(row_unit, position), pair(named[row], touches.positions(at)))
-    # A change that broke its own package is also a suspect for whatever else broke then: the more, the more of its own
-    # tests it broke, and the more of the window's failures no change accounts for.
+    # A change that broke its own package is also a suspect for the window's other failures. It weighs more the more of
+    # its own tests it broke, and the more of the window's failures no change accounts for.
     size, unit_window = np.bincount(unit), units >> 32
     touched *= size[row_unit]
     unexplained = np.bincount(unit_window, size * (np.bincount(row_unit, touched) == 0)) / np.bincount(window).clip(1)
@@ -128,7 +129,7 @@ def _blame(
 
     blame = np.zeros(len(position))
     for _ in range(_ROUNDS):
-        # However many units a window has, it teaches as one breakage.
+        # However many units a window has, it counts as one breakage when the risks are learned.
         taught = sum_by(position, blame / np.bincount(unit_window)[unit_window[row_unit]], len(codebase.commits))
         of_commit = risk.of_commits(taught)[position]
         weight = (rates.per_commit * of_commit + near * of_commit.clip(max=1)) * odds
@@ -147,7 +148,7 @@ def _blame(
 def _odds_by_reach(
     codebase: Codebase, test: Array, unit: Array, row_unit: Array, position: Array, priors: BlamePriors
 ) -> Array:
-    """Return for each unit and suspect the mean over the unit's tests."""
+    """Return the odds of each unit's suspects by how they reach its tests, as the mean over those tests."""
     of_link = np.full(len(Link), priors.reach_unknown)
     of_link[[Link.NONE, Link.IMPORT, Link.FILE]] = priors.out_of_reach, priors.only_imported, 1
     odds = np.full(len(position), priors.reach_unknown)

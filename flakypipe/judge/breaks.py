@@ -1,4 +1,4 @@
-"""In a break, something broke some of a group's tests, and they fail until a commit fixes them."""
+"""Model breaks. In a break, some of a group's tests fail until a commit fixes them."""
 
 from dataclasses import dataclass
 
@@ -13,13 +13,18 @@ from flakypipe.judge.priors import BreakPriors, Rate
 
 
 class TimeToFix:
+    """The number of commits until a break is fixed follows a mixture of geometric laws, whose shares are learned."""
+
     def __init__(self, priors: BreakPriors) -> None:
         self._most_at_once = priors.most_fixed_at_once
         self.survival = 1 - 1 / np.array(priors.mean_commits_to_fix)
         self.shares = normalised(np.ones(len(self.survival)))
 
     def chances(self, suspects: Array, lasted: Array, fixed_after: Array, is_fixed: Array) -> Array:
-        """By break and law: that it outlived its suspects and `lasted` more commits, and was gone by `fixed_after`."""
+        """Return the chance of each break's duration under each law.
+
+        The break outlived its suspects and `lasted` more commits. If it is fixed, it was gone by `fixed_after`.
+        """
         survival, suspects = self.survival, suspects[:, None]
         is_still_there = (1 - survival**suspects) / (1 - survival) / suspects
         ends = survival ** lasted[:, None] - is_fixed[:, None] * survival ** fixed_after[:, None]
@@ -32,24 +37,24 @@ class TimeToFix:
 
 
 def signs_of_a_fix(is_touched: Array, by_chance: Array, commits: Array) -> Array:
-    """How much likelier what the ending commits touched is if one of them was a fix of this sort, than by chance."""
+    """Return how much likelier the ending commits' changes are if one was a fix of this sort than by chance."""
     expected = 1 - (1 - by_chance) ** commits
     return np.where(expected > 0, is_touched / expected.clip(TINY), 1.0)
 
 
 @dataclass(frozen=True)
 class Clues:
-    """What the changes say of the cohorts of one level."""
+    """Clues are the facts that the changed paths give about the cohorts of one level."""
 
     changes: Changes
     touches: tuple[Touches, ...]
-    # By window, as `Changes.undone` gives them.
+    # These two are by window, as `Changes.undone` returns them.
     is_undone: Array
     undone_by_chance: Array
 
 
 class Breaks:
-    """How likely a group is to break at the start of a cohort and be well again at its end."""
+    """An instance models how likely a group is to break at the start of a cohort and to pass again at its end."""
 
     def __init__(
         self, history: History, cohorts: Cohorts, clues: Clues, time_to_fix: TimeToFix, priors: BreakPriors
@@ -66,7 +71,7 @@ class Breaks:
 
         _, example = np.unique(cohorts.group_of_test, return_index=True)
         start, end = np.full(len(example), history.tested[0] - 1), np.full(len(example), history.tested[-1])
-        # Some breaks are fixed before the group runs again: the more, the less often it runs.
+        # Some breaks are fixed before the group runs again, so a group that seldom runs shows fewer of its breaks.
         run_share = (runs_of_groups(history, cohorts) / (end - start))[:, None]
         while_present = np.maximum(run_share, history.run_share * len(history.tested) / (end - start)[:, None])
         seen = run_share / (1 - (1 - while_present) * time_to_fix.survival)
@@ -99,7 +104,7 @@ class Breaks:
             onsets = [Rate(priors.wide.events * rate.events / scale, priors.wide.opportunities) for rate in onsets]
         self._prior = np.array([*onsets, priors.at_birth, *[priors.per_touch] * len(touches)])
         self._rates = self._prior[:, 0] / self._prior[:, 1]
-        # A first guess, from the cohorts that flakes explain least.
+        # The first guess comes from the long cohorts, which flakes explain least.
         self.learn(0.3 * (cohorts.length >= 3) * bool(touches), np.zeros(len(cohorts)))
 
     @property
@@ -111,14 +116,14 @@ class Breaks:
         return np.asarray(self._rates[3:])
 
     def chances(self) -> tuple[Array, Array]:
-        """Of a break that lasts until it is fixed, and of one that passes by itself."""
+        """Return each cohort's chance of a break that lasts until it is fixed, and its chance of a passing break."""
         onset = self._opportunities @ self._rates
         course = (self._duration @ self._time_to_fix.shares) * (self._signs @ self._fix_shares)
-        # That no fix is to be seen says something only as far as this history's fixes can be seen.
+        # The lack of a visible fix is evidence only to the extent that this history's fixes are visible.
         return onset * course, onset * (self._passing_seen * (1 - self._fix_shares[0]) + self._passing_unseen)
 
     def learn(self, p_break: Array, p_passing: Array) -> Array:
-        """Returns the expected number of breaks of each duration."""
+        """Update the rates from the beliefs, and return the expected number of breaks under each law of `TimeToFix`."""
         breaks = (p_break + p_passing) @ normalised(self._opportunities * self._rates)
         exposure = self._exposure @ self._time_to_fix.shares
         self._rates = np.maximum((breaks + self._prior[:, 0]) / (exposure + self._prior[:, 1]), TINY)
@@ -127,6 +132,6 @@ class Breaks:
 
 
 def runs_of_groups(history: History, cohorts: Cohorts) -> Array:
-    """A group ran about as often as its busiest test."""
+    """Estimate how often each group ran, as the number of steps of its busiest test."""
     groups = int(cohorts.group_of_test.max()) + 1
     return extreme_by(np.maximum, cohorts.group_of_test, history.tests["steps"].to_numpy(), groups)

@@ -1,4 +1,4 @@
-"""What the commits before a failure, and those that ended it, say of its cause."""
+"""Look for signs of a failure's cause in the commits before it and in the commits that ended it."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from flakypipe.judge.history import Codebase
 
 
 def are_prose(paths: "pd.Index[str]", tests: pd.DataFrame) -> Array:
-    """A page whose examples are run is a test. `tests` has `test_id` and `file`."""
+    """Say which paths are prose. A page whose examples are run is a test instead. `tests` has `test_id` and `file`."""
     is_page = np.fromiter(map(is_prose, paths), bool)
     if not is_page.any():
         return is_page
@@ -34,17 +34,17 @@ class Changes:
         self._risky_before = np.concatenate([[0], np.cumsum(~is_harmless)])
 
     def risky(self, after: Array, until: Array) -> Array:
-        """How many commits of each range may have changed more than prose."""
+        """Count the commits in each range that may have changed more than prose."""
         return np.asarray(self._risky_before[until + 1] - self._risky_before[after + 1])
 
     def are_known(self, after: Array, until: Array) -> Array:
-        """Whether the changes of every commit in each range are known. Those of a commit yet to come are not."""
+        """Say whether the changes of every commit in each range are known. A future commit's changes are unknown."""
         return np.asarray(
             self._known_before[(until + 1).clip(max=self._commits)] - self._known_before[after + 1] == until - after
         )
 
     def undone(self, passed: Array, first: Array, last: Array, fixed: Array) -> tuple[Array, Array]:
-        """Whether a commit that ended the failure changed a file of its suspects; and the share of commits that do."""
+        """Say whether each failure's ending commits changed a suspect's file, and give the share of commits that do."""
         is_bounded = (passed >= 0) & (fixed < self._commits)
         suspected, mended = (
             self._files_of(after, np.where(is_bounded, until, after))

@@ -1,6 +1,6 @@
 """Gather the episodes that may have failed together.
 
-A window is a stretch of commits. Not every test runs on every commit, so an episode only bounds when its trouble began
+A window is a span of commits. Not every test runs on every commit, so an episode only bounds when its cause began
 and ended. A cohort is the episodes of one window within one group of related tests. Cohorts nest, as the groups do.
 """
 
@@ -18,7 +18,7 @@ _CANDIDATES = 5
 
 
 def assign_windows(episodes: Bounds, hierarchy: Hierarchy, priors: ReachPriors) -> Array:
-    """Of the windows within its bounds, each episode takes the one that most of its relatives could share."""
+    """Give each episode the window, of those within its bounds, that the most related episodes could share."""
     starts, ends = np.unique(episodes.first), np.unique(episodes.fixed)
     start_stop = np.searchsorted(starts, episodes.first, "right")
     start_from = np.where(episodes.passed < 0, start_stop - 1, np.searchsorted(starts, episodes.passed, "right"))
@@ -26,7 +26,7 @@ def assign_windows(episodes: Bounds, hierarchy: Hierarchy, priors: ReachPriors) 
 
     episode, start = spread(np.maximum(start_from, start_stop - _CANDIDATES), start_stop)
     end_stop = np.minimum(end_own + 1, end_from + _CANDIDATES)
-    # Counted down, so that the shortest window comes last and wins a tie.
+    # The ends are counted down, so that the shortest window comes last and wins a tie.
     row, back = spread(np.zeros_like(episode), (end_stop - end_from)[episode])
     episode, start = episode[row], start[row]
     end = np.where(back == 0, end_own[episode], end_stop[episode] - 1 - back)
@@ -43,30 +43,30 @@ def assign_windows(episodes: Bounds, hierarchy: Hierarchy, priors: ReachPriors) 
 
 @dataclass(frozen=True)
 class Cohorts:
-    """The cohorts of one level, by group and then by time."""
+    """An instance holds the cohorts of one level as arrays, in order of group and then of time."""
 
     group_of_test: Array
     of_episode: Array
-    # The cohort of each cohort of the level below; at the lowest level, of each episode.
+    # `of_child` gives the parent of each cohort of the level below. At the lowest level, the children are episodes.
     of_child: Array
     window: Array
-    # One of its tests.
+    # `test` is any one of the cohort's tests.
     test: Array
     episodes: Array
     cases: Array
-    # Tests of the group that passed when it first failed, and at any time while a break would have lasted.
+    # These count the group's tests that passed when the cohort first failed, and while a break would have lasted.
     passes: Array
     passes_meanwhile: Array
-    # The former on the variants that its episodes are on, and how many those are.
+    # These count the `passes` on the variants that the cohort's episodes are on, and those variants.
     passes_on_variants: Array
     variants: Array
-    # The tightest bounds that its episodes give.
+    # These are the tightest bounds that the cohort's episodes give.
     passed: Array
     first: Array
     last: Array
     fixed: Array
     length: Array
-    # The mean of its episodes' repeats, and whether most of them are FLAKY verdicts.
+    # `repeats` is the mean over the cohort's episodes. `is_mostly_flaky` says that most of them are FLAKY verdicts.
     repeats: Array
     is_mostly_flaky: Array
 
@@ -79,7 +79,7 @@ class Cohorts:
 
 
 def gather_cohorts(history: History, episodes: Episodes, hierarchy: Hierarchy, window: Array) -> list[Cohorts]:
-    """Cohorts of cases, suites, packages and of all tests."""
+    """Return the four levels of cohorts: cases, suites, packages, and the root, whose one group is all tests."""
     levels: list[Cohorts] = []
     for group_of_test in (*hierarchy.groups[CASE:], np.zeros(len(history.tests), np.int64)):
         levels.append(_gather(history, episodes, window, group_of_test, levels[-1] if levels else None))

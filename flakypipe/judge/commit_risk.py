@@ -1,4 +1,4 @@
-"""How much likelier than most a commit is to have broken a test, by its size, its files and its title."""
+"""Estimate how much likelier than average a commit is to have broken a test, from its size, files and title."""
 
 import posixpath
 from collections import Counter
@@ -24,7 +24,7 @@ class ChangeRisk:
         files = sum_by(self._position, weight, commits)
         self._share = weight / files[self._position]
         size, is_seen = (files + priors.least_size) ** priors.power_of_size, np.arange(commits) >= codebase.tested[0]
-        # A commit whose changes are unknown is of the usual size.
+        # A commit whose changes are unknown counts as being of average size.
         is_usual = is_seen & (files > 0)
         self._size = np.where(files > 0, size / (size[is_usual].mean() if is_usual.any() else 1), 1)
         self._expected = self._size * is_seen / (self._size @ is_seen)
@@ -34,7 +34,7 @@ class ChangeRisk:
         ]
 
     def of_commits(self, blame: Array) -> Array:
-        """Learn each folder's and extension's risk from the blame on the *other* commits that changed it."""
+        """Return each commit's risk. Its folders and extensions are rated by the blame on *other* commits."""
         risk = np.ones(len(self._position))
         for trait, weight in self._traits:
             own = np.unique(pair(self._position, trait), return_inverse=True)[1]
@@ -53,7 +53,7 @@ def _extension(path: str) -> str:
 def odds_by_title(
     codebase: Codebase, test: Array, group: Array, row_group: Array, position: Array, priors: BlamePriors
 ) -> Array:
-    """Return odds by group of tests and suspect. A word of a test's id counts the more, the fewer titles have it."""
+    """Return the odds for each group of tests and suspect. A word of a test's id counts more if few titles have it."""
     titles = {at: long_words(title) for at, title in codebase.commits["title"].dropna().items() if title}
     if not titles:
         return np.ones(len(position))

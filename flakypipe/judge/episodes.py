@@ -1,4 +1,4 @@
-"""The things to explain: every failure, and every FLAKY verdict as a flake that was seen for certain."""
+"""List the episodes to explain: every failure, and every FLAKY verdict, which is known to be no lasting break."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,15 @@ _OF_MESSAGES = ["text", "template", "symptom"]
 
 @dataclass(frozen=True)
 class Bounds:
-    """When each episode began and ended, by test and then by position."""
+    """Bounds say when each episode began and ended, in order of test and position."""
 
     test: Array
+    # These are the positions of the last pass before the episode, its first and last failing commits, and its fix.
     passed: Array
     first: Array
     last: Array
     fixed: Array
-    # The position of the commit that a person has blamed, or -1.
+    # The marked culprit is the position of the commit that a person has blamed, or -1.
     marked_culprit: Array
 
     def __len__(self) -> int:
@@ -32,13 +33,13 @@ class Bounds:
 class Episodes(Bounds):
     length: Array
     steps_before: Array
-    # Failed attempts beyond the first on each commit.
+    # Repeats are the failed attempts beyond the first on each commit.
     repeats: Array
-    # The row in `History.failures`, or -1 for a FLAKY verdict.
+    # `failure` is the episode's row in `History.failures`, or -1 for a FLAKY verdict.
     failure: Array
-    # It began on a commit that had already passed.
+    # The episode began on a commit on which the test had already passed.
     began_after_a_pass: Array
-    # Of its usual message, as `read_messages` gives them.
+    # These three describe the episode's usual message, as `read_messages` gives them.
     text: Array
     template: Array
     symptom: Array
@@ -50,10 +51,10 @@ class Episodes(Bounds):
 
 
 def find_episodes(history: History) -> tuple[Episodes, pd.DataFrame]:
-    """The episodes, and apart from them the FLAKY verdicts that are no evidence of flakiness.
+    """Return the episodes, and separately the FLAKY verdicts that are no evidence of flakiness.
 
-    On such a commit a failure began or ended between two runs. They are rows of `non_passing` with `is_open`, and with
-    `edge_of`: the first position of the failure that they adjoin, or -1.
+    Such a verdict means that a failure began or ended between two runs of one commit. It is a row of `non_passing` with
+    `is_open` and `edge_of`, which is the first position of the adjoining failure, or -1.
     """
     failures = _failures(history)
     flaky = history.non_passing[history.non_passing["is_flaky"]]
@@ -98,7 +99,7 @@ def find_episodes(history: History) -> tuple[Episodes, pd.DataFrame]:
 
 
 def _failures(history: History) -> pd.DataFrame:
-    """With what their verdicts add. A failure's usual message is its commonest, and of equals the latest."""
+    """Return the failures with facts from their verdicts. The usual message is the commonest; the latest wins a tie."""
     failures, failed = history.failures, history.non_passing[~history.non_passing["is_flaky"]]
     failure = failed["failure"].to_numpy()
     times_said = failed.groupby(["failure", "template"])["test"].transform("size") * (failed["template"] >= 0)

@@ -1,4 +1,4 @@
-"""The chance of each cause of an event in each cohort, from all that counts once for the whole event."""
+"""Give the chance of an event of each cause in each cohort, from the facts that count once for a whole event."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def _course_of_outage(
 
 
 class LocalEvents:
-    """Of the cases, the suites or the packages."""
+    """A local event strikes one group. An instance models the events of one level: cases, suites or packages."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class LocalEvents:
         is_large = cohorts.episodes >= priors.breaks.fewest_on_some_variants
         self._on_variants = is_large * priors.breaks.on_some_variants
 
-        # With neither a message nor a variant to show it, a small outage would pass for any flake or break.
+        # Unless a message or a single failing variant shows it, a small outage looks like any flake or break.
         is_lone = is_large & (spread_of(cohorts, cohorts.variants, hit_variants) == FEW)
         shows = np.maximum(
             symptoms[:, MACHINE] + is_large * symptoms[:, NETWORK], is_lone * hit_variants.share[cohorts.window]
@@ -62,7 +62,7 @@ class LocalEvents:
         self._runs, self._outages = runs_of_groups(history, cohorts).sum(), 0.0
 
     def chances(self) -> Array:
-        """By cause, cohort and local state."""
+        """Return the chance of an event, by cause, cohort and local state. `score` defines the states."""
         chances = np.zeros((len(CAUSES), len(self._outage), LOCAL.stop))
         breaks = np.stack(self.breaks.chances())[..., None]
         chances[_BREAKS, :, EVERYWHERE] = breaks * self._break_reach
@@ -74,7 +74,7 @@ class LocalEvents:
         return chances
 
     def learn(self, events: Array) -> Array:
-        """Returns the expected number of breaks of each duration."""
+        """Update the rates from the beliefs, and return the expected number of breaks under each law of `TimeToFix`."""
         self._break_reach = normalised(events[BREAK, :, EVERYWHERE].sum(axis=0) + 1)
         self._flake_reach = normalised(events[SHARED_FLAKE, :, INTERMITTENT].sum(axis=0) + 1)
         self._flakes.learn(events[SHARED_FLAKE].sum(axis=1))
@@ -83,7 +83,7 @@ class LocalEvents:
 
 
 class WideEvents:
-    """Of events that strike unrelated suites."""
+    """A wide event strikes unrelated suites. An instance models such events for every window."""
 
     def __init__(
         self,
@@ -106,10 +106,10 @@ class WideEvents:
         self._runs, self._outages = len(history.tested), 0.0
 
     def chances(self) -> tuple[Array, Array]:
-        """By cause and window: of a scattered event, and of one that picks suites."""
+        """Return the chances of a scattered event and of an event that picks suites, each by cause and window."""
         scattered, wide = np.zeros((2, len(CAUSES), len(self._share)))
         wide[_BREAKS] = np.stack(self._breaks.chances()) * self._spread_of_break
-        # A break ignores the bounds of suites only as far as it breaks everything.
+        # A break is scattered across suites only to the extent that it breaks every test.
         scattered[_BREAKS] = wide[_BREAKS] * self._share / self._odds_of_outage
         scattered[OUTAGE] = self._rate.after(self._outages, self._runs) * self._outage
         wide[OUTAGE] = scattered[OUTAGE] * self._odds_of_outage

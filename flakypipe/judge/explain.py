@@ -37,9 +37,9 @@ def decide(history: History, episodes: Episodes, fit: Fit, priors: DecisionPrior
 
 
 def from_outside(episodes: Episodes, fit: Fit, changes: Changes) -> Array:
-    """Whether no commit can have caused it: only prose had changed, or it was first seen on a commit that had passed.
+    """Say which episodes no commit can have caused: only prose had changed, or they began on a commit that had passed.
 
-    Not every test runs as often, so that also holds for what began in its window with its message or in its case.
+    Some tests run less often, so an episode also counts if it shares a window and a message or case with such a one.
     """
     cases, window = fit.levels[0], fit.levels[-1].of_episode
     is_after_prose = (changes.risky(episodes.passed, episodes.first) == 0) & (episodes.passed >= 0)
@@ -85,7 +85,7 @@ def give_reasons(
 
 
 def _is_part_of_a_long_failure(episodes: Episodes, priors: DecisionPriors) -> Array:
-    """One lucky pass does not end a long failure."""
+    """Say which episodes are long, or are failures one pass away from a long one. One lucky pass ends no failure."""
     is_long, ends = episodes.length > priors.longest_flake, episodes.steps_before + episodes.length
     adjoins_next = (np.diff(episodes.test) == 0) & (episodes.steps_before[1:] == ends[:-1] + 1)
     adjoins_long = np.append(adjoins_next & is_long[1:], False) | np.append(False, adjoins_next & is_long[:-1])
@@ -106,7 +106,7 @@ def _reason(it: Any) -> str:
 
 
 def _record(it: Any) -> str:
-    """It gives no count, which would be of another span than the test's own figures."""
+    """Say whether the test has other flakes. A count would cover a different span from the test's own figures."""
     return "It has flaked at other times." if it.other_flakes else "It shows no other flake."
 
 

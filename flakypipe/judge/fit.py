@@ -31,7 +31,8 @@ class Fit:
     levels: list[Cohorts]
     hit_variants: HitVariants
     evidence: list[Evidence]
-    # By episode: the probability of each explanation, and the part of `broken` that is a test failing most of the time.
+    # Each episode has a probability for each explanation. `mostly_failing` is the part of `broken` that comes from the
+    # test failing most of the time.
     broken: Array
     passing_break: Array
     own_flake: Array
@@ -56,7 +57,7 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
         breaks = Breaks(history, cohorts, Clues(changes, touches, *undone), time_to_fix, priors.breaks)
         return history, cohorts, breaks, symptom_shares(episodes, cohorts), hit_variants, priors
 
-    # A package answers only to its own name, and the root to none.
+    # A package's breaks depend only on paths named like the package. The root has no name to match.
     local = [
         LocalEvents(*parts(cohorts, hierarchy.touches[-1:] if cohorts is packages else hierarchy.touches))
         for cohorts in levels[:-1]
@@ -79,7 +80,7 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
             weigh(levels, hit_variants, chances, priors.reach), episodes, episodes.is_marked_outage
         )
 
-    # At first, what is brief and alone in its window with its message is taken for a flake.
+    # The first guess is that an episode is a flake if it is brief and no other in its window has its message.
     guess = np.where(episodes.is_flaky, 1, episodes.length**-2.0) / (1 + others_with_its_message(episodes, root))
     beliefs = believe(guess, guess)
     for _ in range(priors.rounds):
@@ -115,7 +116,7 @@ def fit_model(history: History, episodes: Episodes, hierarchy: Hierarchy, change
 
 
 def _with_certainties(beliefs: Beliefs, episodes: Episodes, is_outage: Array) -> Beliefs:
-    """What a person has marked is so, and a break under which a retry passed was a passing one."""
+    """Make marked culprits and the given outages certain, and count a break whose retry passed as a passing break."""
     caused = beliefs.caused.copy()
     caused[PASSING_BREAK] += caused[BREAK] * episodes.is_flaky
     caused[BREAK] *= ~episodes.is_flaky

@@ -1,4 +1,4 @@
-"""A test may flake by itself, and the tests of a group may flake together. Each does so at a rate from a fixed grid."""
+"""Model a test that flakes by itself, and a group of tests that flake together. Rates come from a fixed grid."""
 
 import numpy as np
 from scipy.special import softmax
@@ -23,13 +23,13 @@ def given_the_others(log_start: Array, owner: Array, likelihood: Array) -> tuple
 
 
 def is_too_long_for_a_flake(episodes: Episodes, p_own: Array, priors: OwnFlakePriors) -> Array:
-    """Only a test that flakes very often has long flakes. Its other long failures are no proof that it does."""
+    """Say which episodes are too long to be flakes, judging only by how often the test has brief flakes."""
     length, longest = episodes.length, priors.surely_broken - 1
 
     def flakes_of(fewest: int, most: int) -> Array:
         return np.bincount(episodes.test, p_own * (length >= fewest) * (length <= most))[episodes.test]
 
-    # In a geometric law, each length is so many times as common as the one before. A few flakes show little of that.
+    # In a geometric law, each length is `goes_on` times as common as the one before. Few flakes give a low estimate.
     goes_on = (flakes_of(2, longest) / (flakes_of(1, longest - 1) + longest)).clip(max=1)
     return np.asarray((length > longest) & (flakes_of(1, longest) * goes_on ** (length - 1) < priors.by_chance))
 
@@ -53,7 +53,7 @@ class OwnFlakes:
         tests, self._test = np.unique(episodes.test, return_inverse=True)
         failing_cases, self._case = np.unique(cases.group_of_test[episodes.test], return_inverse=True)
         self._log_of_case = np.outer(np.bincount(cases.group_of_test, clean)[failing_cases], log_of_a_pass)
-        # On a pull request the change may itself be at fault, hence the floor under the rate.
+        # On a pull request the change itself may be at fault, so the rate there has a floor.
         side_rate, side = self._rate + priors.rates[1], history.tests.iloc[tests]
         self._log_of_test = (
             np.outer(clean[tests], log_of_a_pass)
@@ -72,7 +72,7 @@ class OwnFlakes:
         self._update(self._likelihood() + other_causes[:, None])
 
     def learn(self, p_own: Array, p_other: Array) -> None:
-        """Take in how likely each episode is, all things considered, to be an own flake."""
+        """Update the model from each episode's probability of being an own flake, and of having another cause."""
         as_own = self._likelihood() * (p_own / self.chance)[:, None]
         self._retry_fails = flake_retry_fails(self._episodes, p_own, self._priors)
         self._learn_stickiness(self._given_others * as_own)
@@ -123,7 +123,7 @@ class OwnFlakes:
 
 
 class SharedFlakes:
-    """Some groups have a fixture that fails now and then."""
+    """A shared flake hits several tests of a group at once, as when their fixture fails now and then."""
 
     def __init__(self, history: History, cohorts: Cohorts, priors: SharedFlakePriors) -> None:
         self._priors, self._rates, self._size = priors, np.array(priors.rates), len(cohorts)

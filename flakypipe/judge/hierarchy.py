@@ -1,4 +1,4 @@
-"""Which tests are related, and which commits touched them, as far as names tell."""
+"""Work out from names which tests are related, and which commits touched them."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from flakypipe.core.packages import SEPARATOR, SOURCE_EXTENSION, cases_and_suites, distinct, parent, strip
 from flakypipe.history.arrays import Array, pair
 
-# From narrow to wide. A case is a test on all its variants and with all its parameters.
+# The levels go from narrow to wide. A case is a test on all its variants and with all its parameters.
 TEST, CASE, SUITE, PACKAGE = range(4)
 
 _TEST_AFFIX = r"^(?:[Tt]ests?|[Ss]pecs?)(?:[_-]|$)|[_.-](?:tests?|specs?|unittest)$|(?:Tests?|TestCase|Spec|IT)$|^Test"
@@ -18,7 +18,7 @@ _TEST_AFFIX = r"^(?:[Tt]ests?|[Ss]pecs?)(?:[_-]|$)|[_.-](?:tests?|specs?|unittes
 
 @dataclass(frozen=True)
 class Touches:
-    """The commits that changed a path which bears a given name."""
+    """Touches find the commits that changed a path named like a test. Each key pairs a name with a position."""
 
     name_of_test: Array
     keys: Array
@@ -37,14 +37,14 @@ class Touches:
 
 @dataclass(frozen=True)
 class Hierarchy:
-    # For each level, the group of every test. Groups nest.
+    # `groups` gives the group of every test at each level. Groups nest.
     groups: tuple[Array, ...]
-    # By the name of the suite, of the test's file, and of the package.
+    # The three `touches` match the name of the suite, of the test's file, and of the package.
     touches: tuple[Touches, ...]
 
 
 def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Hierarchy:
-    """Both are as in `History`."""
+    """Build the hierarchy from `tests` and `changes`, which have the columns that `Codebase` describes."""
     case, suite, suites = cases_and_suites(pa.array(tests["known_as"], pa.large_string()))
     stems = strip(suites, SOURCE_EXTENSION)
     package, packages = distinct(parent(stems))
@@ -69,7 +69,7 @@ def relate(tests: pd.DataFrame, changes: pd.DataFrame) -> Hierarchy:
 
 
 def _last_name(text: pa.Array) -> pa.Array:
-    """The last part that says something: `client` for both `src.client.tests` and `test_client`."""
+    """Return the last meaningful part of each name: `client` for both `src.client.tests` and `test_client`."""
     text = strip(strip(text, SOURCE_EXTENSION), rf"(?:{SEPARATOR}(?:tests?|specs?|__tests__|unit))+$")
     return _plain(strip(text, rf"(?s)^.*{SEPARATOR}"))
 

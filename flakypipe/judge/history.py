@@ -1,4 +1,4 @@
-"""What the judge is given."""
+"""Declare the judge's input."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +13,16 @@ from flakypipe.ranking.reach import Reach
 
 @dataclass(frozen=True)
 class Codebase:
-    """What blame goes by. A `test` is a row of `tests`, and a position is a row of `commits`."""
+    """A codebase holds what blame needs. A `test` is a row of `tests`, and a position is a row of `commits`."""
 
-    # test_id, variant, known_as, file: in order of name. `known_as` is its id, or the one that it was moved to.
+    # The tests are in order of name, with test_id, variant, file and known_as, which is the new id if the test moved.
     tests: pd.DataFrame
-    # commit, time, month, is_tested, title: every commit, in order. Those before the ones in view count as untested.
+    # All commits are here in order, with commit, time, month, is_tested and title. Commits before the ones in view
+    # count as untested.
     commits: pd.DataFrame
-    # position, path
+    # Each change has a position and a path.
     changes: pd.DataFrame
-    # Of `tests`, if dependencies have been uploaded.
+    # `reach` links changes to `tests`. It is None unless dependencies have been uploaded.
     reach: Reach | None
 
     @cached_property
@@ -31,19 +32,20 @@ class Codebase:
 
 @dataclass(frozen=True)
 class History(Codebase):
-    """A step is a passing or failing verdict.
+    """A history is a codebase with its verdicts and failures. A step here is a passing or failing verdict.
 
-    Its `tests` also have `steps`; `has_trouble` if they failed or flaked on any variant; and `side_steps` and
-    `side_flakes`, which count verdicts outside the history, such as on pull requests, and the FLAKY among them.
+    Its `tests` have four more columns. `steps` counts a test's steps, and `has_trouble` says that the test failed or
+    flaked on some variant. `side_steps` counts its passing verdicts outside the history, such as on pull requests, and
+    `side_flakes` counts the FLAKY verdicts among them.
     """
 
-    # Those of the tests with `has_trouble`.
+    # Only the tests with `has_trouble` have their verdicts here.
     verdicts: Verdicts
-    # test, passed, first, last, fixed, length, marked_culprit: in order of test and position.
+    # The failures are in order of test and position, with test, passed, first, last, fixed, length and marked_culprit.
     # A position is -1 for no earlier pass and for no mark, and `len(commits)` for no fix.
     failures: pd.DataFrame
-    # test, position, is_flaky, failure, attempts, and what `read_attempts` and `read_messages` give: FAILED and FLAKY
-    # verdicts, in the same order. `failure` is a row of `failures`, or -1.
+    # The FAILED and FLAKY verdicts are in the same order, with test, position, is_flaky, failure, attempts, and the
+    # columns from `read_attempts` and `read_messages`. `failure` is a row of `failures`, or -1.
     # `is_spoiled` says that the gate saw the test pass alone and keep failing in its order.
     # `failed_later_runs` is above 0 only if the test passed at first, and then failed on every later run.
     non_passing: pd.DataFrame
@@ -58,17 +60,17 @@ class History(Codebase):
 
     @cached_property
     def run_share(self) -> float:
-        """The chance that a test which ran on one tested commit runs on the next. Selection makes it low."""
+        """Return the chance that a test which ran on one tested commit runs on the next. Selection makes it low."""
         return self.verdicts.steps.share_followed()
 
     def steps_before(self, test: Array, position: Array) -> Array:
-        """How many steps each test had before a tested commit at which it ran."""
+        """Count the steps that each test had before a tested commit at which it ran."""
         return self.verdicts.steps.count_before(test, position)
 
     def passes(self, group_of_test: Array, group: Array, position: Array) -> tuple[Array, Array]:
-        """How many tests of each group passed at a tested commit, and how many passes the group had before it.
+        """Count each group's clean passes at a tested commit, and its clean passes before that commit.
 
-        Exact for tests with `has_trouble`. The others never failed, and count by how often they run.
+        The counts are exact for tests with `has_trouble`. Others never failed, and count by how often they run.
         """
         run_share = np.where(self.tests["has_trouble"], 0, self.tests["steps"].to_numpy() / len(self.tested))
         of_others = np.bincount(group_of_test, run_share)[group]

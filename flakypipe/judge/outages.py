@@ -1,4 +1,4 @@
-"""In an outage, a machine, a device or a service was down, for one run or for several."""
+"""Model outages. In an outage, a machine, a device or a service is down for one run or for several."""
 
 from dataclasses import dataclass
 
@@ -11,22 +11,22 @@ from flakypipe.judge.episodes import Episodes
 from flakypipe.judge.history import History
 from flakypipe.judge.priors import OutagePriors
 
-# Places in a `BySpread`, and a fourth for tests that have no other variant to be compared with.
+# The first three index a `BySpread`. UNKNOWN is for tests that have no other variant to be compared with.
 FEW, SOME, ALL, UNKNOWN = range(4)
-# Where those classes part, in the share of the failing tests' runs that passed on other variants.
+# These limits divide the classes, by the share of the failing tests' runs that passed on other variants.
 _MOSTLY_SPARED, _HARDLY_SPARED = 0.75, 0.3
-# A variant with a handful of tests must not set the standard for the others.
+# Each variant gets extra passes, so that one with a handful of tests does not have the worst share of failures.
 _UNSEEN_PASSES = 5
 
 
 @dataclass(frozen=True)
 class HitVariants:
-    """The variants that bore the brunt of each window."""
+    """The hit variants of a window are the ones with the largest shares of failing tests."""
 
-    # By episode: it is on one of them, and on how many other variants its test passed as it began.
+    # These say whether each episode is on a hit variant, and on how many other variants its test passed as it began.
     is_hit: Array
     passes_elsewhere: Array
-    # By window: how many they are, and their episodes and passes.
+    # These count each window's hit variants, and their episodes and passes.
     variants: Array
     episodes: Array
     passes: Array
@@ -52,7 +52,7 @@ def find_hit_variants(history: History, episodes: Episodes, root: Cohorts, prior
 
 
 def spread_of(cohorts: Cohorts, variants: Array, hit_variants: HitVariants) -> Array:
-    """By cohort, given how many variants it struck."""
+    """Class each cohort as FEW, SOME, ALL or UNKNOWN, given how many `variants` it struck."""
     passed = sum_by(cohorts.of_episode, hit_variants.passes_elsewhere, len(cohorts)) / cohorts.episodes
     spared = passed / (passed + variants)
     is_few = (spared >= _MOSTLY_SPARED) | ((variants == 1) & (spared >= _HARDLY_SPARED))
@@ -62,8 +62,8 @@ def spread_of(cohorts: Cohorts, variants: Array, hit_variants: HitVariants) -> A
 def within_dead_runs(history: History, episodes: Episodes, p_outage: Array, priors: OutagePriors) -> Array:
     """Say which episodes failed only in runs where a variant was dead.
 
-    A dead device spares a few tests, and lists others that a live one leaves out, so its failures differ in their
-    bounds. Such a run is an outage if the model is sure of that, or if it recurs while other variants stay well.
+    A dead device passes a few tests, and lists others that a live one leaves out, so its failures differ in their
+    bounds. Such a run is an outage if the model is sure of that, or if it recurs while other variants pass.
     """
     failed = history.non_passing[~history.non_passing["is_flaky"]]
     variant, failures = history.variant_of_test, np.flatnonzero(~episodes.is_flaky)
@@ -77,22 +77,22 @@ def within_dead_runs(history: History, episodes: Episodes, p_outage: Array, prio
 
     passes_elsewhere = history.passes(0 * variant, 0 * of_run, position)[0] - passes
     is_alone = is_dead & (passes_elsewhere >= priors.fewest_dead)
-    # A stretch begins where the variant's tests had passed just before.
+    # A stretch of dead runs begins where most of the failing tests had passed just before.
     begins = sum_by(run, has_passed & (episodes.first[episode] == position[run]), len(runs)) > known / 2
     stretches, lone_stretches = (sum_by(of_run, it & begins, variant.max() + 1)[of_run] for it in (is_dead, is_alone))
     belief = sum_by(run, has_passed * p_outage[episode], len(runs)) / known.clip(1)
     is_out = (is_alone & (lone_stretches > 1)) | (is_dead & (belief > np.where(stretches > 2, 0.5, 0.9)))
-    # A test that also fails on a live variant may really be broken, so the model keeps its say.
+    # A test that also fails on a live variant may really be broken, so the model still decides its cause.
     on_commit = pair(history.tests["test_id"].factorize()[0][failed["test"].to_numpy()], position[run])
     may_be_real = np.isin(on_commit, on_commit[~is_out[run]])
     return np.asarray(~episodes.is_flaky & (sum_by(episode, may_be_real, len(episodes)) == 0))
 
 
 def chance_of_course(runs: Array, is_over: Array, share: Array, is_named: Array, priors: OutagePriors) -> Array:
-    """That an outage lasts so many runs, and fails the same tests in each.
+    """Return the chance that an outage lasts for `runs` runs, and fails the same tests in each.
 
-    It hits a `share` of its machine's tests at random. As far as the messages name what is missing, it hits those that
-    need it.
+    An outage hits a `share` of its machine's tests at random. To the extent that the messages name what is missing
+    (`is_named`), it hits the tests that need that instead.
     """
     lasts = runs**-priors.decay - is_over * (runs + 1.0) ** -priors.decay
     return np.asarray(lasts * (is_named + (1 - is_named) * np.where(runs > 1, share**priors.same_tests_again, 1)))

@@ -14,7 +14,7 @@ from flakypipe.judge.cohorts import Cohorts
 from flakypipe.judge.outages import HitVariants
 from flakypipe.judge.priors import ReachPriors
 
-# The causes of an event. A passing break is one that is gone by the next run with no fix.
+# These are the causes of an event. A passing break is one that is gone by the next run with no fix.
 BREAK, PASSING_BREAK, OUTAGE, SHARED_FLAKE = CAUSES = range(4)
 
 # These are the shapes. A steady event fails every attempt, in one group, and an intermittent one may let a retry pass.
@@ -32,26 +32,26 @@ _SUITES = 1
 
 @dataclass(frozen=True)
 class Chances:
-    """What the explanations would have predicted."""
+    """Chances say how well each explanation predicts what happened."""
 
-    # By episode: that it is an own flake, and that its retries and message are as they are under each shape.
+    # Each episode has a chance as an own flake, and a likelihood of its retries and message under each shape.
     own: Array
     if_steady: Array
     if_intermittent: Array
     if_scattered: Array
-    # For each level, by cause, cohort and local state: that an event begins there and shows.
+    # `local` has, for each level, the chance that an event begins there and shows, by cause, cohort and local state.
     local: list[Array]
-    # By cause and window.
+    # These are the chances of an event at the root, by cause and window.
     scattered: Array
     wide: Array
 
 
 @dataclass(frozen=True)
 class Beliefs:
-    # By episode, and by cause and episode.
+    # `own` is the probability of an own flake, by episode. `caused` is that of an event, by cause and episode.
     own: Array
     caused: Array
-    # As in `Chances`. The last is by cause and window, for events of either shape that begin at the root.
+    # `local` is laid out as in `Chances`. `root` is by cause and window, for scattered and wide events together.
     local: list[Array]
     root: Array
 
@@ -121,14 +121,14 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
 
 @dataclass
 class _Step:
-    """What the way up found out about one level, kept for the way down."""
+    """A step keeps what the upward pass found at one level of the tree, for use in the downward pass."""
 
-    # That a cohort takes its parent's state, and that it stays calm under a calm parent.
+    # These are the chances that a cohort takes its parent's state, and that it has no event if its parent has none.
     inherits: Array
     stays_calm: Array
-    # The cause and state of an event of its own, if it has one.
+    # `which` is the belief in each cause and state of the cohort's own event, if it has one.
     which: Array
-    # For suites under a wide event: that it was picked, and with what reach.
+    # Only suites have these: the chance that a wide event picked the suite, and the belief in each reach if it did.
     picked: Array | None = None
     wide_reach: Array | None = None
 
@@ -148,23 +148,23 @@ class _Step:
 
 
 def _wide_reach(levels: list[Cohorts], explained: Array) -> tuple[Array, Array]:
-    """By window: the shares of suites that a wide event may have picked, and how many suites stayed quiet."""
+    """Return, by window, the shares of suites that a wide event may have picked, and how many suites did not fail."""
     suites, root = levels[_SUITES], levels[-1]
     failing_suites = np.bincount(suites.window)
-    # Large suites fail more often, which the harmonic mean undoes.
+    # Large suites fail more often, and the harmonic mean corrects for that.
     tests_per_suite = 1 / np.mean(1 / (suites.episodes + suites.passes))
     quiet_suites = np.maximum(root.passes - sum_by(suites.window, suites.passes, len(root)), 0) / tests_per_suite
     return np.outer(failing_suites / (failing_suites + quiet_suites), explained), quiet_suites
 
 
 def _given_a_hit(evidence: Array, log_of_no_hit: Array) -> Array:
-    """An event that hits no test is no event."""
+    """Condition the log odds on the event hitting at least one test, since an event that hits none is no event."""
     shown = np.expm1(np.minimum(log_of_no_hit - evidence, -TINY)) / np.expm1(log_of_no_hit)
     return np.asarray(evidence + np.log(shown))
 
 
 def _log_sum(logs: Array) -> tuple[Array, Array]:
-    """The log of each row's sum, and each term's share of it."""
+    """Return the log of each row's sum, and each term's share of that sum. The terms are given as logs."""
     largest = logs.max(axis=1, keepdims=True)
     terms = np.exp(logs - largest)
     total = terms.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""What an episode shows of its cause, beyond when it began and ended and what failed with it.
+"""Define evidence: what an episode shows of its cause, beyond when it began and ended and what failed with it.
 
 To add a kind of evidence, subclass `Evidence` in a file of this folder, and name it in `fit.EVIDENCE`.
 """
@@ -15,7 +15,7 @@ from flakypipe.judge.priors import Priors
 
 
 class Likelihoods(NamedTuple):
-    """By episode: the factor by which some evidence raises the odds of each cause against the test's own flake."""
+    """Each field gives, by episode, the factor by which some evidence raises a cause's odds against an own flake."""
 
     if_break: Array
     if_shared_flake: Array
@@ -32,16 +32,16 @@ class Evidence(ABC):
 
     @abstractmethod
     def weigh(self, p_own: Array, p_flake: Array) -> Likelihoods:
-        """Each round of the fit says how likely each episode now is to be an own flake, and a flake of either sort."""
+        """Return the likelihoods, given each episode's current probability of being an own flake, and any flake."""
 
     def doubts(self) -> Array | bool:
-        """Return the episodes that must not be called flakes, whatever their odds."""
+        """Say which episodes must not be called flakes, whatever their odds."""
         return False
 
     def proves_flakes(self) -> Array | bool:
-        """Return the episodes that are flakes, whatever their odds."""
+        """Say which episodes are flakes, whatever their odds."""
         return False
 
     def remarks(self, _cause: Array) -> Array | str:
-        """Return the sentences that this adds to each episode's reason."""
+        """Return the sentences that this evidence adds to each episode's reason."""
         return ""

@@ -1,7 +1,7 @@
-"""How likely each episode's message is under each explanation.
+"""Work out how likely each episode's message is under each explanation.
 
 Messages are drawn from urns in which whatever has been drawn becomes likelier. A test's flakes share one urn, which
-falls back on the flakes of all tests. An event has an urn of its own, so its failures mostly say the same.
+falls back on the flakes of all tests. An event has an urn of its own, so its failures mostly share one message.
 """
 
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ from flakypipe.judge.episodes import Episodes
 from flakypipe.judge.evidence import Evidence, Likelihoods
 from flakypipe.judge.priors import BySymptom, MessagePriors
 
-# Places in a `BySymptom`.
+# These index a `BySymptom`.
 MACHINE, CODE, NETWORK, OTHER = range(4)
 
 
 def read_messages(non_passing: pd.DataFrame, id_of_test: Array, priors: MessagePriors) -> pd.DataFrame:
-    """Adds `signature`, `wording`, `hint`, `symptom`, and as numbers `text` and `template`: -1 for no message."""
+    """Add `signature`, `wording`, `hint` and `symptom`, and the numbers `text` and `template` (-1 for no message)."""
     message, distinct = pd.factorize(non_passing["message"])
     read = np.array([(signature(each), wording(each)) for each in distinct], object).reshape(-1, 2)
     text, signatures = pd.factorize(read[:, 0], sort=True)
@@ -53,13 +53,13 @@ def read_messages(non_passing: pd.DataFrame, id_of_test: Array, priors: MessageP
 
 
 def log_of_repeats(weight: Array, total: Array | float, draws: Array) -> Array:
-    """That so many draws in a row all give a message which has this weight in the urn, out of the total."""
+    """Return the log of the chance that `draws` draws in a row all give a message that has `weight` out of `total`."""
     return np.asarray(gammaln(weight + draws) - gammaln(weight) - gammaln(total + draws) + gammaln(total))
 
 
 @dataclass
 class Messages(Evidence):
-    """An episode with no message has the odds 1."""
+    """Messages are evidence by their symptom and by which episodes share them. An episode with none has the odds 1."""
 
     def __post_init__(self) -> None:
         episodes, cases, priors = self.episodes, self.levels[0], self.priors.messages
@@ -74,10 +74,10 @@ class Messages(Evidence):
     def weigh(self, p_own: Array, p_flake: Array) -> Likelihoods:
         priors, draws, symptom = self.priors.messages, self._draws, self._symptom
         of_flake = np.array(priors.of_flake)[symptom]
-        # A machine's trouble stays the machine's, however often one test meets it.
+        # A message about the machine never counts as a flake's, however often one test has it.
         flakes = p_flake[self._rows] * (symptom != MACHINE)
 
-        # Among all tests, a case counts once for each of its texts, so that a few very flaky tests do not set the tone.
+        # Among all tests, a case counts once for each of its texts, so that a few very flaky tests do not dominate.
         texts = flakes / _total(self._text_in_case, flakes).clip(1)
         alike = (_total(self._text, texts) - _total(self._in_window, texts)).clip(0)
         once = texts * (1 - alike).clip(0)
@@ -92,7 +92,7 @@ class Messages(Evidence):
         own_draws = _total(self._in_cohort, draws)
         own = log_of_repeats(weight, total, own_draws) * draws / own_draws
 
-        # Other cases share the message with an event only as far as they did not flake by themselves.
+        # Other cases count as sharing an event's message only to the extent that they did not flake by themselves.
         caused = draws * (1 - p_own[self._rows])
         shared = _total(self._text_in_cohort, draws - caused) + _total(self._in_window, caused)
 
@@ -105,7 +105,7 @@ class Messages(Evidence):
             familiar = familiar * (share / of_flake).clip(max=1)
             return np.asarray(priors.unfamiliar * share * priors.particular_text + (1 - priors.unfamiliar) * familiar)
 
-        # These are its case's flakes in other windows with this message, and the chance that a flake has a new one.
+        # Precedents are the case's flakes with this message in other windows. Novelty is a flake's chance of a new one.
         self.precedents, self.novelty = self._by_episode(precedents, 0), self._by_episode(new / total, 1)
         return Likelihoods(
             if_break=of_event(first_of(priors.of_break, (anywhere + weight / total) / 2)),
@@ -114,7 +114,7 @@ class Messages(Evidence):
         )
 
     def doubts(self) -> Array:
-        """If a new message were called a flake, it would be excused from then on. A passed retry is proof enough."""
+        """Doubt new messages, since one called a flake would be excused from then on. A passed retry is not doubted."""
         is_new = (self.novelty < self.priors.messages.seldom_new) & (self.precedents < 0.5)
         return np.asarray(is_new & ~self.episodes.is_flaky)
 
@@ -147,14 +147,14 @@ def others_with_its_message(episodes: Episodes, root: Cohorts) -> Array:
 
 
 def symptom_shares(episodes: Episodes, cohorts: Cohorts) -> Array:
-    """Return each symptom's share of each cohort's messages. All are 0 where it has no message."""
+    """Return each symptom's share of each cohort's messages. All are 0 for a cohort with no message."""
     rows = episodes.text >= 0
     counts = sum_by(cohorts.of_episode[rows], np.eye(OTHER + 1)[episodes.symptom[rows]], len(cohorts))
     return np.asarray(counts / counts.sum(axis=1, keepdims=True).clip(1))
 
 
 def symptom_odds(symptoms: Array, cause: BySymptom, against: BySymptom) -> Array:
-    """An event's messages have one source, so their symptoms count once: as the mean of their log odds."""
+    """Return the odds of `cause` by symptom. An event's messages have one source, so their log odds are averaged."""
     return np.asarray(np.exp(symptoms @ np.log(np.divide(cause, against))))
 
 
@@ -163,5 +163,5 @@ def _numbered(high: Array, low: Array) -> Array:
 
 
 def _total(group: Array, values: Array) -> Array:
-    """For each row, the sum over its group."""
+    """Return, for each row, the sum over its group."""
     return np.bincount(group, values)[group]

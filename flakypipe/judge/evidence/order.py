@@ -1,4 +1,4 @@
-"""A test that another one pollutes fails every attempt, as a broken one does, but only in runs with a bad order."""
+"""Recognise polluted tests. They fail every attempt, as broken tests do, but only in runs with a bad order."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from flakypipe.judge.evidence import Evidence, Likelihoods
 
 @dataclass
 class Order(Evidence):
-    """A change that brings a polluter is a real break. So it takes a second failure, and both must have ended soon."""
+    """Passing alone proves a flake only after two brief, ended failures, since adding a polluter is a real break."""
 
     def __post_init__(self) -> None:
         episodes, verdicts = self.episodes, self.history.non_passing

@@ -1,4 +1,4 @@
-"""A break fails every attempt on a commit, an outage most of them, and a flake few."""
+"""Weigh retries. A break fails every attempt on a commit, an outage most of them, and a flake few."""
 
 from dataclasses import dataclass
 
@@ -14,11 +14,11 @@ MOST_REPEATS = 20
 
 @dataclass
 class Retries(Evidence):
-    """How an own flake takes retries depends on its rate, so `OwnFlakes` supplies that side of the odds."""
+    """Retries are weighed here only for events. An own flake's depend on its rate, so `OwnFlakes` weighs those."""
 
     def __post_init__(self) -> None:
         episodes = self.episodes
-        # An outage's tests are retried together, so those that went the same way are one observation.
+        # An outage's tests are retried together, so episodes whose retries went the same way are one observation.
         courses = pair(self.levels[-1].of_episode, 2 * episodes.repeats + episodes.is_flaky)
         _, course, alike = np.unique(courses, return_inverse=True, return_counts=True)
         self._if_outage = chance_of_retries(episodes, self.priors.outages.retry_fails) ** (1 / alike[course])
