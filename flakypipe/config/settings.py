@@ -4,10 +4,11 @@ import difflib
 import json
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_origin
 
-from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic import BaseModel, Field, SecretStr, TypeAdapter, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from flakypipe.config.night import JudgingSettings, PipelineSettings, RuleSettings
@@ -97,7 +98,7 @@ def _check_text(name: str, value: object) -> None:
 
 def _read_file(file: Path) -> dict[str, Any]:
     try:
-        lines = decode(file.read_bytes() or b"\n").splitlines()
+        lines = re.split(r"\r\n?|\n", decode(file.read_bytes() or b"\n"))
         plain = (_OUTSIDE_QUOTES.sub(lambda part: part[0].replace("\xa0", " "), line) for line in lines)
         values = tomllib.loads("\n".join(plain))
     except OSError as error:
@@ -107,11 +108,24 @@ def _read_file(file: Path) -> dict[str, Any]:
     except ValueError as error:
         advice = "Text goes in straight quotes, and in single ones if it has backslashes."
         raise ConfigError(f"{file} is not valid TOML: {error}. {advice}") from None
-    settings = {name.lower().replace("-", "_"): value for name, value in values.items()}
+    settings = {_setting_name(name): value for name, value in values.items()}
     for table, entries in settings.items():
-        if isinstance(entries, dict) and (strays := [name for name in entries if name in Settings.model_fields]):
+        if isinstance(entries, dict) and (strays := [name for name in entries if _is_setting(name, entries[name])]):
             raise ConfigError(f"In {file}, the setting {strays[0]} is inside [{table}]. Move it above every [heading].")
     return settings
+
+
+def _setting_name(typed: str) -> str:
+    return typed.lower().replace("-", "_")
+
+
+def _is_setting(typed: str, value: object) -> bool:
+    """Say whether an entry of a table would be a valid setting. A project, for one, may be named `engine` too."""
+    if field := Settings.model_fields.get(name := _setting_name(typed)):
+        with suppress(ValidationError):
+            TypeAdapter(field.rebuild_annotation()).validate_python(_as_keyword(name, value))
+            return True
+    return False
 
 
 def _as_keyword(name: str, value: Any) -> Any:

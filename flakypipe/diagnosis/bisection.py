@@ -103,7 +103,7 @@ def bisect(trials: Trials, commits: Sequence[str], suspected: Mapping[str, float
 
 def _fails_otherwise(trial: Trial, message: str) -> bool:
     """Say whether the trial failed with another class of error. Such a break hides whether the one sought is there."""
-    classes = {text.partition(":")[0] for text in (trial.message, message)}
+    classes = {text.partition(":")[0] for text in (trial.message, message) if text}
     return trial.fails and len(classes) > 1 and any(name.endswith(("Error", "Exception")) for name in classes)
 
 

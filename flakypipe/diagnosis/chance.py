@@ -27,6 +27,8 @@ class Chance:
         self.factor: str | None = None
         # The test fails under these conditions, and does so every time if a factor was found.
         self.failing: Conditions | None = None
+        # This is the test's first message in any trial, also in another time zone or under load.
+        self.message = ""
 
     @property
     def attempts(self) -> list[bool]:
@@ -39,7 +41,7 @@ class Chance:
             is_mixed = len({*known, *self.attempts}) > 1
             if turn >= (_FEWEST_RUNS if is_mixed or fails else _MOST_RUNS):
                 break
-            self.seen.append(trial := trials.run(varied(trials, start, turn)))
+            self.seen.append(trial := self._run(varied(trials, start, turn)))
             self.failing = self.failing or (start if trial.fails else None)
         examples = {fails: replace(start, repeats=1)} | dict(self._attempts_with_seeds())
         if len(examples) > 1 and len(set(known)) == 1 and trials.runner.can_order:
@@ -49,11 +51,16 @@ class Chance:
                     return
         elsewhere = (replace(start, repeats=1, time_zone=zone) for zone in TIME_ZONES if not is_mixed)
         for there in elsewhere:
-            if trials.run(there).fails != fails:
+            if self._run(there).fails != fails:
                 here = replace(there, time_zone=None)
                 if self._controls("time_zone", *((here, there) if fails else (there, here))):
                     return
         self._try_load(start)
+
+    def _run(self, conditions: Conditions) -> Trial:
+        trial = self._trials.run(conditions)
+        self.message = self.message or trial.message
+        return trial
 
     def _attempts_with_seeds(self) -> Iterator[tuple[bool, Conditions]]:
         for trial in self.seen:
@@ -62,8 +69,7 @@ class Chance:
                 yield failed, replace(trial.conditions, repeats=1, random_seed=seed, seed_step=0)
 
     def _controls(self, factor: str, failing: Conditions, passing: Conditions) -> bool:
-        run = self._trials.run
-        if all(run(failing).fails and not run(passing).fails for _ in range(_IN_A_ROW)):
+        if all(self._run(failing).fails and not self._run(passing).fails for _ in range(_IN_A_ROW)):
             self.factor, self.failing = factor, failing
         return self.factor is not None
 
@@ -72,6 +78,6 @@ class Chance:
         loaded, rate = replace(start, is_under_load=True), sum(self.attempts) / max(len(self.attempts), 1)
         attempts: list[bool] = []
         for turn in range(_RUNS_UNDER_LOAD if rate < 0.25 else 0):
-            attempts += self._trials.run(varied(self._trials, loaded, turn)).attempts
+            attempts += self._run(varied(self._trials, loaded, turn)).attempts
         if sum(attempts) >= 3 and sum(attempts) > len(attempts) * (0.25 + 2 * rate if rate else 0):
             self.factor, self.failing = "load", loaded

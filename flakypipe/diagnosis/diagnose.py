@@ -84,7 +84,7 @@ class Diagnoser:
             start, attempts = replace(start, repeats=1), attempts[:1]
         self._chance.explore(start, attempts)
         chance, attempts = self._chance, [*attempts, *self._chance.attempts]
-        message = next((trial.message for trial in chance.seen if trial.message), self._so_far.message)
+        message = chance.message or self._so_far.message
         found = Diagnosis(Kind.RANDOM, chance.failing or start, (), chance.factor, attempts, (), message)
         if chance.factor or len(set(attempts)) > 1:
             return found

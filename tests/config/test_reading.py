@@ -85,6 +85,16 @@ def test_a_settings_file_as_typed_on_windows(tmp_path, encoding):
     assert (settings.main_branch, settings.judge, settings.date_order) == ("dé\xa0v", "rule", "day-first")
 
 
+def test_a_project_may_be_named_like_a_setting(tmp_path):
+    (file := tmp_path / "flakypipe.toml").write_text('[projects]\nengine = ["engine/*"]\nsource = ["src/*"]\n')
+    assert load_settings(file).projects == {"engine": ["engine/*"], "source": ["src/*"]}
+
+
+def test_a_line_separator_inside_a_text_stays_there(tmp_path):
+    (file := tmp_path / "flakypipe.toml").write_text('[aliases]\r"a\u2028b" = "c"\r', "utf-8")
+    assert load_settings(file).aliases == {"a\u2028b": "c"}
+
+
 def test_a_setting_added_below_a_heading_is_not_taken_for_an_alias(tmp_path):
     file = tmp_path / "flakypipe.toml"
     file.write_text('[aliases]\nold = "new"\nmain_branch = "trunk"\n')

@@ -72,6 +72,18 @@ def test_a_flake_that_the_base_does_not_show_is_not_verified(project, ask, monke
 
 
 @slow
+def test_bisect_finds_what_makes_a_test_raise_only_in_another_time_zone(project, ask, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    monkeypatch.setattr("flakypipe.diagnosis.chance._MOST_RUNS", 1)
+    project.write(test_m="import shop\ndef test_it():\n    if shop.IS_LOCAL and time.timezone < 0:\n        {}[1]")
+    commits = []
+    for text in ("IS_LOCAL = False", "IS_LOCAL = True", "IS_LOCAL = True  # Still."):
+        project.commit({"shop.py": text})
+        commits.append(git("rev-parse", "HEAD"))
+    assert ask("bisect", TEST, "--good", commits[0])["culprit"] == commits[1]
+
+
+@slow
 def test_bisect_steps_over_what_does_not_build_and_runs_each_commits_own_code(project, ask, monkeypatch):
     project.write(test_m=VICTIM)
     commits = []
