@@ -281,12 +281,12 @@ Until `publish` succeeds, readers keep the previous release. Each job's log ends
 | What you see | What to do |
 |---|---|
 | `ingest` is skipped | Nothing. The tables are already as of a later day. |
-| `ingest` fails | Check the connections. If too many rows were rejected, mend the file that the log names. |
+| `ingest` fails | Check the connections. If too many rows were rejected, fix the file that the log names. |
 | `classify`, `attribute` or `schedule` fails | Usually memory: raise it under `spark_conf`, and clear the task. |
 | `audit` fails | The log names the check. Do not mark the task a success; `publish` would refuse. |
 | `publish` fails | If another run published first, trigger a new run. Otherwise clear the task; it is safe to repeat. |
 | `report` fails | The tables are published; only the page is old. Clear the task. |
-| `notify` fails | The tables are published. Mend the setting that the log names. A failed delivery only warns. |
+| `notify` fails | The tables are published. Fix the setting that the log names. A failed delivery only warns. |
 | `tickets` fails | The tables are published. Check `tickets_token`, and clear the task; it makes no duplicates. |
 """
 

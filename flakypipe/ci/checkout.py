@@ -32,7 +32,7 @@ class Checkout:
         self._mention = re.compile(rf"(?<![\w./-]){re.escape(str(original))}(?![\w.-]|(?:{kept})(?![\w.-]))")
 
     @property
-    def doubt_of_dependencies(self) -> str:
+    def dependency_caveat(self) -> str:
         """Return a caveat if a dependency or CI file changed, since the base runs with the change's setup."""
         path = next(filter(_DEPENDENCIES.search, self.changed_code), "")
         return path and f"{path} has changed, and the base ran with what the job set up for the change"
@@ -67,7 +67,7 @@ class Checkout:
         """Return the first tracked file whose content matches the regular expression, or an empty string."""
         return self._git("grep", "-IlE", "-e", pattern, "--", *pathspecs, also_fine=1).partition("\n")[0]
 
-    def twin_of(self, path: Path) -> Path | None:
+    def path_in_checkout(self, path: Path) -> Path | None:
         """Return the matching path in the checkout, or None if `path` is outside the work tree or in a dependency."""
         if not path.is_relative_to(self.original) or any(map(path.is_relative_to, self._installed)):
             return None
@@ -80,7 +80,7 @@ class Checkout:
         namesakes = (path for path in self._changed if path.name == file.name and path.is_file())
         # An empty file is not a copy, since every package may have an empty __init__.py.
         is_copy = file.stat().st_size > 0 and any(filecmp.cmp(path, file) for path in namesakes)
-        twin = self.twin_of(file)
+        twin = self.path_in_checkout(file)
         is_own = twin and self.changed_code and not (twin.is_file() and filecmp.cmp(twin, file))
         return bool(is_copy or is_own)
 

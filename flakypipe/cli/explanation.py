@@ -13,7 +13,7 @@ from flakypipe.config import Settings
 from flakypipe.core.arrow import texts
 from flakypipe.core.hashes import short
 from flakypipe.core.marks import Kind, Mark, mute_of
-from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.core.outcomes import LETTERS, Outcome
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.errors import ConfigError, StorageError
@@ -26,7 +26,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import Row
 from flakypipe.warehouse.release import Release
 
-_MARKS_PER_LINE = 100
+_LETTERS_PER_LINE = 100
 _FAILURES_SHOWN, _SIGNATURES_SHOWN = 5, 3
 _BREAKAGES_SHOWN, _MARKS_SHOWN, _MESSAGE_LINES = 3, 5, 40
 
@@ -95,7 +95,7 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
         still_runs = len(running.filter(pc.is_in(running, texts([f"{test_id}\0{record.variant}"])))) > 0
         sections = (
             _status(record, release, still_runs),
-            _people(record, marks, history, settings),
+            _owners_and_marks(record, marks, history, settings),
             _strip(record, last),
             _failures(record),
             _last_message(record, settings, quoted),
@@ -109,7 +109,7 @@ def explain(history: Timeline, records: list[Record], settings: Settings, last: 
     for breakage in own:
         yield from _breakage(breakage, settings)
     shown = {verdict for record in records for _, verdict in record.verdicts[-last:]}
-    legend = ", ".join(f"{MARKS[each]} {each.lower().replace('_', ' ')}" for each in Outcome if each in shown)
+    legend = ", ".join(f"{LETTERS[each]} {each.lower().replace('_', ' ')}" for each in Outcome if each in shown)
     yield f"As of {release.as_of}. Marks, oldest first: {legend}."
 
 
@@ -133,7 +133,7 @@ def _status(record: Record, release: Release, still_runs: bool) -> Iterator[str]
         yield f"Run next    {name} on {step['commit']}, to narrow {step['suspects']:,} suspects"
 
 
-def _people(record: Record, marks: list[Mark], history: Timeline, settings: Settings) -> Iterator[str]:
+def _owners_and_marks(record: Record, marks: list[Mark], history: Timeline, settings: Settings) -> Iterator[str]:
     if settings.codeowners:
         test = record.status_row or {}
         try:
@@ -154,9 +154,9 @@ def _strip(record: Record, last: int) -> Iterator[str]:
     shown = record.verdicts[-last:]
     part = f"the last {last:,} of " if len(record.verdicts) > last else ""
     yield f"History     {part}{counted(len(record.verdicts), 'verdict')}"
-    for start in range(0, len(shown), _MARKS_PER_LINE):
-        line = shown[start : start + _MARKS_PER_LINE]
-        yield f"  {line[0][0]:%Y-%m-%d}  {''.join(MARKS[verdict] for _, verdict in line)}"
+    for start in range(0, len(shown), _LETTERS_PER_LINE):
+        line = shown[start : start + _LETTERS_PER_LINE]
+        yield f"  {line[0][0]:%Y-%m-%d}  {''.join(LETTERS[verdict] for _, verdict in line)}"
 
 
 def _failures(record: Record) -> Iterator[str]:
@@ -164,11 +164,11 @@ def _failures(record: Record) -> Iterator[str]:
         yield f"Failures    {len(record.failures):,}, newest first"
     for failure in record.failures[:_FAILURES_SHOWN]:
         commit = short(failure["first_failed_commit"])
-        yield f"  {failure['first_failed_at']:%Y-%m-%d}  {commit}  {_call(failure)}"
+        yield f"  {failure['first_failed_at']:%Y-%m-%d}  {commit}  {_format_cause(failure)}"
         yield f"              {failure['reason']}"
 
 
-def _call(failure: Row) -> str:
+def _format_cause(failure: Row) -> str:
     culprit = f", likeliest culprit {short(failure['culprit'])}" if failure["breakage_id"] else ""
     return f"{failure['cause']} (p_breakage {failure['p_breakage']:.2f}){culprit}"
 

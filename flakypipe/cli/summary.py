@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from flakypipe.cli.output import notice
 from flakypipe.core.text import counted, counted_tests, named, printable
 from flakypipe.history.arrays import extreme_by
-from flakypipe.history.breakages import STILL_RUNS_WITHIN, count_tests, keys_of, running_tests
+from flakypipe.history.breakages import STILL_RUNS_WITHIN, count_tests, is_judged_by_model, keys_of, running_tests
 from flakypipe.pipeline.status.conclusions import current_failures
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import QUARANTINE
@@ -26,8 +26,7 @@ _WORST_FIRST = ("broken", "blocked", "flaky", "healthy")
 def print_summary(snapshot: Snapshot) -> None:
     release = snapshot.release
     results = pc.sum(snapshot.read(OUTCOMES, ["results"])["results"], min_count=0).as_py()
-    # Under the rule judge, tests have a label and no status.
-    by_model = any(rows["status"].null_count < len(rows) for rows in snapshot.batches(TESTS, ["status"]))
+    by_model = is_judged_by_model(snapshot)
     label, flakiness = ("status", "flakes") if by_model else ("rule_label", "transitions")
     failures = current_failures(snapshot, [*TEST, "cause"])
     recent = failures.filter(pc.field("first_failed_at") >= release.window_starts_at)

@@ -145,7 +145,7 @@ def _address_with(*fields: str) -> AfterValidator:
 
 class ReportingSettings(BaseModel):
     report_title: str = Field("Test health", description="The report's heading, such as the repository's name.")
-    report_news_days: int = Field(7, ge=1, description="The report's first screen tells of this many days.")
+    report_news_days: int = Field(7, ge=1, description="The report's first screen covers this many days.")
     report_max_tests: int = Field(
         1000, ge=1, le=10_000, description="The report lists at most this many tests; fewer if it would reach 5 MB."
     )

@@ -19,7 +19,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Found:
+class StoredDiagnosis:
     """An instance is one row of the table `diagnoses`."""
 
     test_id: str
@@ -36,7 +36,7 @@ class Found:
     is_excused: bool = False
 
 
-def latest_cause(found: Sequence[Found]) -> Found | None:
+def latest_cause(found: Sequence[StoredDiagnosis]) -> StoredDiagnosis | None:
     """Return the latest diagnosis of a cause. The gate's rank last, because they say only that order matters."""
     causes = [each for each in found if each.kind not in (Kind.FIXED, Kind.BISECTED, Kind.NOT_REPRODUCED)]
     return max(causes, key=lambda each: (each.found_by != "gate", each.found_at, each.summary), default=None)

@@ -9,6 +9,8 @@ from flakypipe.core.privacy import without_nul
 SEPARATOR = "::"
 TITLE_SEPARATOR = " \u203a "
 LONGEST_ID = 2000
+# This matches the name of a JavaScript or TypeScript file.
+SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
 
 # Each pattern needs surrounding text, so that a parameter such as 0xDEADBEEF or ada@cafe.org is left alone.
 _VOLATILE = (

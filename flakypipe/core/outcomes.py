@@ -28,7 +28,7 @@ OWNERS = {
 NOT_STARTED = [outcome for outcome, owner in OWNERS.items() if owner == "infrastructure"]
 
 # Each outcome has one letter, for strips such as "PPFFP".
-MARKS = dict(zip(Outcome, "~PFBTI?S", strict=True))
+LETTERS = dict(zip(Outcome, "~PFBTI?S", strict=True))
 
 # Together with a pass on the same commit, these outcomes make the verdict FLAKY.
 CONTRADICT_A_PASS = (Outcome.FAILED, Outcome.ABORTED_BY_TOOL)
@@ -47,7 +47,7 @@ def fold(outcomes: Iterable[Outcome]) -> Outcome:
     return next(outcome for outcome in Outcome if outcome in present)
 
 
-def fold_namesakes(tests: Iterable[Iterable[Outcome]]) -> Outcome:
+def fold_same_named(tests: Iterable[Iterable[Outcome]]) -> Outcome:
     """Return the verdict of distinct tests or configurations that share a name. None counts as another's retry."""
     verdicts = list(map(fold, tests))
     return fold([verdict for verdict in verdicts if verdict not in NO_FAILURE] or verdicts)

@@ -86,10 +86,10 @@ class Trials:
                 f"The command ran no test {mask_id(self.test_id)}{where}.{format_nearest(self.test_id, list(cases))}"
             )
         self.test_id = found
-        return self._told(conditions, run)
+        return self._to_trial(conditions, run)
 
     def run(self, conditions: Conditions) -> Trial:
-        return self._told(conditions, self._launch(conditions))
+        return self._to_trial(conditions, self._launch(conditions))
 
     def tests_of(self, conditions: Conditions) -> list[Case]:
         others = conditions.others
@@ -104,7 +104,7 @@ class Trials:
             raise OutOfTime
         return run
 
-    def _told(self, conditions: Conditions, run: Run) -> Trial:
+    def _to_trial(self, conditions: Conditions, run: Run) -> Trial:
         own = [case for report in run.results.reports for case in report.cases if case.test_id == self.test_id]
         attempts = [case.outcome in _FAILING for case in own if case.outcome in {*_FAILING, Outcome.PASSED}]
         if run.observed.attempts is not None:

@@ -19,7 +19,7 @@ _FAILURES_AT_BASE, _MOST_RUNS_AT_BASE = 6, 300
 
 
 @dataclass
-class Verdict:
+class Verification:
     is_fixed: bool = False
     # This is the chance that the failures would all fall at the base if nothing had changed.
     chance_if_unfixed: float = 1.0
@@ -43,8 +43,8 @@ def chance_if_unfixed(failures: int, runs: int, passes: int) -> float:
     return math.comb(runs, failures) / math.comb(runs + passes, failures)
 
 
-def verify(trials: Trials, base: str, hints: Hints) -> Verdict:
-    verdict = Verdict()
+def verify(trials: Trials, base: str, hints: Hints) -> Verification:
+    verdict = Verification()
     with suppress(OutOfTime):
         verdict.diagnosis = diagnosis = Diagnoser(trials, hints).diagnose(trials.start(base))
         if diagnosis.is_complete:
@@ -52,7 +52,7 @@ def verify(trials: Trials, base: str, hints: Hints) -> Verdict:
     return verdict
 
 
-def _compare(trials: Trials, diagnosis: Diagnosis, verdict: Verdict) -> str:
+def _compare(trials: Trials, diagnosis: Diagnosis, verdict: Verification) -> str:
     failures = runs = 0
     while diagnosis.kind != Kind.NOT_REPRODUCED and failures < _FAILURES_AT_BASE and runs < _MOST_RUNS_AT_BASE:
         failures, runs = failures + provoke(trials, diagnosis, runs).fails, runs + 1
@@ -60,7 +60,7 @@ def _compare(trials: Trials, diagnosis: Diagnosis, verdict: Verdict) -> str:
         return "The failure could not be reproduced at the base, so nothing can show that it is gone."
 
     before, whole = f"It failed {failures:,} of {counted(runs, 'run')} at the base", trials.start()
-    for trial in chain([whole], map(trials.run, _also(trials, diagnosis, whole))):
+    for trial in chain([whole], map(trials.run, _extra_conditions(trials, diagnosis, whole))):
         if refusal := _refusal(trial):
             return f"{before}, and {refusal}."
     for passes in count(1):
@@ -77,7 +77,7 @@ def _refusal(trial: Trial) -> str:
     return "it still fails here" if trial.fails else "" if trial.attempts else "it does not run here"
 
 
-def _also(trials: Trials, diagnosis: Diagnosis, whole: Trial) -> Iterator[Conditions]:
+def _extra_conditions(trials: Trials, diagnosis: Diagnosis, whole: Trial) -> Iterator[Conditions]:
     """Yield more conditions to try, since a change may move a flake to another time zone or rename its polluter."""
     conditions = diagnosis.conditions
     if diagnosis.factor:

@@ -19,7 +19,7 @@ from flakypipe.core.text import counted
 from flakypipe.errors import InputError
 from flakypipe.experiments import set_aside
 from flakypipe.experiments.set_aside import SetAside, move
-from flakypipe.experiments.snapshot import Snapshot
+from flakypipe.experiments.snapshot import FileSnapshot
 
 if sys.platform != "win32":
     import fcntl
@@ -44,7 +44,7 @@ class FreshState:
         self._older_processes = list(Path("/proc").glob("[0-9]*"))
         is_project = not Path.home().is_relative_to(self.root)
         spared = [folder.resolve(), self._home, *spared]
-        self._snapshot = Snapshot(self.root, spared, also, folder) if is_project else None
+        self._snapshot = FileSnapshot(self.root, spared, also, folder) if is_project else None
         self._aside: SetAside | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._first: set[Path] = set()
@@ -89,7 +89,7 @@ class FreshState:
             os.close(self._lock)
         return notice
 
-    def _set_first_run_aside(self, snapshot: Snapshot) -> None:
+    def _set_first_run_aside(self, snapshot: FileSnapshot) -> None:
         self._wait_for_lock(is_exclusive=True)
         self._spare_open_files(snapshot)
         self._home.mkdir(exist_ok=True)
@@ -101,7 +101,7 @@ class FreshState:
         for path in changes:
             snapshot.put_back(path)
 
-    def _spare_open_files(self, snapshot: Snapshot) -> None:
+    def _spare_open_files(self, snapshot: FileSnapshot) -> None:
         """Spare files that older processes have open, such as the job's log or a database started before the tests."""
         opened = set()
         for process in self._older_processes:
@@ -115,7 +115,7 @@ class FreshState:
             folders = [] if is_log or not path.is_relative_to(self.root) else path.parents
             snapshot.spare([path, *(folder for folder in folders if folder not in tracked)][-1])
 
-    def _undo_rerun(self, snapshot: Snapshot, aside: SetAside) -> None:
+    def _undo_rerun(self, snapshot: FileSnapshot, aside: SetAside) -> None:
         for path in snapshot.changes(snapshot.scan()):
             if os.path.lexists(path):
                 if self._first.isdisjoint([path, *path.parents]):
@@ -129,7 +129,7 @@ class FreshState:
                     move(path, place)
             snapshot.put_back(path)
 
-    def _keep_or_return(self, snapshot: Snapshot, aside: SetAside, outputs: set[Path]) -> str:
+    def _keep_or_return(self, snapshot: FileSnapshot, aside: SetAside, outputs: set[Path]) -> str:
         """Keep or put back files that changed only during reruns, since someone else may have written them."""
         kept = set()
         for path, place in self._displaced:

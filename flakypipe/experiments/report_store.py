@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 
 from flakypipe.readers.reports.files import ReportFile, files_matching, reports_among
-from flakypipe.readers.reports.retries import work_of
+from flakypipe.readers.reports.retries import retry_key
 
 
 class ReportStore:
@@ -39,5 +39,5 @@ class ReportStore:
 
 def as_attempt(name: str, number: int) -> str:
     """Return a name that makes triage and the night read a report as a later attempt of the report called `name`."""
-    work = PurePosixPath(work_of(name))
+    work = PurePosixPath(retry_key(name))
     return str(work.with_name(f"{work.stem}.attempt-{number}{work.suffix}"))

@@ -180,7 +180,7 @@ class Experiments:
             return run
         if at_base:
             cases = [self.cases[test] for test in experiment.tests]
-            doubt = self.runner.doubt_of_base(cases, self._checkout) or self._checkout.doubt_of_dependencies
+            doubt = self.runner.base_caveat(cases, self._checkout) or self._checkout.dependency_caveat
             return replace(run, problems=(), doubt=next(iter(problems), doubt).rstrip("."))
         if code > _HIGHEST_OWN_CODE and not results.failures:
             return replace(run, problems=[*problems, f"The command exited with {code}, so it was killed."])

@@ -25,7 +25,7 @@ class Stamp(NamedTuple):
     identity: tuple[int, int] = (0, 0)
 
 
-class Snapshot:
+class FileSnapshot:
     def __init__(self, root: Path, spared: Collection[Path], also: Callable[[], Iterable[Path]], folder: Path) -> None:
         """The snapshot covers `root` without the folders in `spared`, and the files that `also` lists."""
         self.root, self.installed, self.spared = root, set[Path](), set(spared)

@@ -21,8 +21,8 @@ _MISSING = re.compile(r"No such file|FileNotFound|ENOENT|No module named|Cannot 
 def compare_failures(test: TestResults, record: Record, evidence: Evidence) -> Finding | Ask | None:
     """Judge a test that keeps failing. It is excused only if the base's own code keeps failing in the same way."""
     failure, runs = record.finding.test, test.runs_aimed_at(at_base=True)
-    is_spoiled = test.is_spoiled
-    failed = f"It failed {test.share}{', and passes only alone. Another test may spoil it' * is_spoiled}."
+    is_polluted = test.is_polluted
+    failed = f"It failed {test.share}{', and passes only alone. Another test may spoil it' * is_polluted}."
     if record.veto or test.test in evidence.new_tests:
         return Finding(
             failure, Label.NEW, f"{failed} The merge base was not asked: {record.veto or 'the test is new'}."
@@ -47,7 +47,7 @@ def compare_failures(test: TestResults, record: Record, evidence: Evidence) -> F
         )
     is_alike = signatures_of(test.failures) <= signatures_of(filter(None, at_base))
     if is_alike and len(runs) < record.reruns:
-        return Ask(Scope.IN_ORDER if is_spoiled or test.fails_otherwise_alone else Scope.ALONE, at_base=True)
+        return Ask(Scope.IN_ORDER if is_polluted or test.fails_otherwise_alone else Scope.ALONE, at_base=True)
     if not is_alike or not are_among((text for each in test.failures for text in messages_of(each)), messages):
         return Finding(failure, Label.NEW, f"{failed} It fails at the merge base too, but not in the same way.")
     same = f"It fails in the same way at the merge base, {counted(len(runs), 'time')} in a row."
@@ -57,7 +57,7 @@ def compare_failures(test: TestResults, record: Record, evidence: Evidence) -> F
 def compare_rates(test: TestResults, record: Record, evidence: Evidence) -> Finding | Ask | None:
     """Return a finding or the next run that a flaky test needs, or None once its rate is plainly the old one."""
     runs, risk = test.runs_aimed_at(at_base=True), evidence.settings.rerun_flake_risk
-    at_base = [result for result in test.counting if result.is_at_base]
+    at_base = [result for result in test.valid_results if result.is_at_base]
     # A base that fails in other ways, or that may have run the change's code, is no measure of the old rate.
     is_alike = signatures_of(it.failure for it in at_base if it.failure) <= signatures_of(test.failures)
     is_unanswered = any(test.test not in run.results.cases or test.test in run.results.skipped for run in runs)

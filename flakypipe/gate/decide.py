@@ -34,7 +34,7 @@ def decide(evidence: Evidence) -> Experiment | Triage:
         if isinstance(step, str):
             problems.append(step)
         elif step and seconds_left(evidence) > 0 and len(evidence.runs) < _MOST_RUNS:
-            waived = [test for test, it in findings.items() if it.is_steady]
+            waived = [test for test, it in findings.items() if it.always_fails]
             return step if step.scope is Scope.WHOLE else replace(step, excused=waived)
         elif step and not step.is_repeat:
             problems.append("Reruns reached their limit before they showed enough. See rerun_max_seconds.")
@@ -67,7 +67,7 @@ def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | A
         return withheld(finding, stopped or evidence.runs[0].doubt)
     if not test.failures:
         return None
-    if finding.is_excused and finding.is_steady:
+    if finding.is_excused and finding.always_fails:
         return withheld(finding, stopped) if failure.failure else None
     if stopped or any(attempt.is_final for attempt in failure.attempts):
         return blocks(Label.UNKNOWN, f"It was not rerun: {stopped or 'the runner was told that every run must pass'}.")

@@ -97,25 +97,25 @@ class TestResults:
             return
         if failure := results.failures.get(test):
             yield Result(run, failure)
-        elif results.passed[test] >= self._namesakes:
+        elif results.passed[test] >= self._occurrences:
             if test in results.retried and (is_aimed_at or test in self._evidence.new_tests):
                 yield Result(run, results.retried[test])
             yield Result(run, None)
 
     @cached_property
-    def _namesakes(self) -> int:
+    def _occurrences(self) -> int:
         """Count the configurations that share the test's name. One's pass does not clear another's failure."""
         attempts = self._record.finding.test.attempts if self._record and self._record.finding.test.is_collision else ()
         return len({attempt.occurrence for attempt in attempts}) or 1
 
     @cached_property
-    def counting(self) -> list[Result]:
+    def valid_results(self) -> list[Result]:
         """Return the results at the change and at the base, without runs alone if the test needs its original order."""
         return [result for result in self._all if not (result.is_alone and self.needs_order)]
 
     @cached_property
     def at_change(self) -> list[Result]:
-        return [result for result in self.counting if not result.is_at_base]
+        return [result for result in self.valid_results if not result.is_at_base]
 
     @cached_property
     def failures(self) -> list[FoldedTest]:
@@ -127,7 +127,7 @@ class TestResults:
         return f"{len(self.failures):,} of {counted(len(self.at_change), 'run')}"
 
     @property
-    def is_spoiled(self) -> bool:
+    def is_polluted(self) -> bool:
         """Say whether the test has passed alone, and has failed each of two or more runs in its original order."""
         return has_passed(self.alone) and len(self.in_order) > 1 and not has_passed(self.in_order)
 
@@ -151,7 +151,7 @@ class TestResults:
         record = self._record
         return (
             self.fails_otherwise_alone
-            or self._namesakes > 1
+            or self._occurrences > 1
             or any(result.run.holds_order is False for result in self.in_order)
             or self._fails_only_in_order()
             or bool(record and _longest_streak(self.alone) >= record.reruns)
@@ -185,7 +185,11 @@ class TestResults:
         to the test, unless the test was being watched already.
         """
         tallies, has_failed, is_first = [Tally(), Tally()], [False, False], True
-        for result in self.counting[1:] if self.counting and self.counting[0].failure is None else self.counting:
+        for result in (
+            self.valid_results[1:]
+            if self.valid_results and self.valid_results[0].failure is None
+            else self.valid_results
+        ):
             side, fails = result.is_at_base, bool(result.failure)
             drew_attention = fails and is_first and not result.run.experiment.is_repeat
             if not has_failed[side] and not drew_attention:

@@ -19,8 +19,8 @@ def prove_exit(findings: Mapping[Test, Finding], evidence: Evidence) -> Experime
     suspects = {test for run in parts for test in findings if run.results.passed[test]}
     for run in whole:
         if not run.doubt and all(run.results.passed[test] and test not in run.results.failures for test in suspects):
-            return _turn_of_skipped(run, runs, findings, evidence)
-    steady = {test for test, finding in findings.items() if finding.is_steady}
+            return _check_skipped(run, runs, findings, evidence)
+    steady = {test for test, finding in findings.items() if finding.always_fails}
     if (
         whole[-1].doubt
         and whole[-1].is_final
@@ -34,12 +34,12 @@ def prove_exit(findings: Mapping[Test, Finding], evidence: Evidence) -> Experime
     return Experiment(Scope.WHOLE, excused=[test for test in findings if test not in suspects])
 
 
-def _turn_of_skipped(
+def _check_skipped(
     proof: Run, runs: Sequence[Run], findings: Mapping[Test, Finding], evidence: Evidence
 ) -> Experiment | str | None:
     """Check that no failure caused a skip: a skipped test must run, or be skipped although the failed test passes."""
     excused = [test for test in findings if test in proof.results.failures or test in proof.experiment.excused]
-    flakes = [test for test in excused if not findings[test].is_steady]
+    flakes = [test for test in excused if not findings[test].always_fails]
     never_ran = [
         test
         for test in (proof.results.skipped if excused else ())

@@ -31,7 +31,7 @@ class Finding:
     line: int | None = None
 
     @property
-    def is_steady(self) -> bool:
+    def always_fails(self) -> bool:
         """Say whether the test is expected to fail in every run."""
         return self.label in (Label.MUTED, Label.ALREADY_BROKEN)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from flakypipe.core.diagnoses import Found, Kind, latest_cause
+from flakypipe.core.diagnoses import Kind, StoredDiagnosis, latest_cause
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted
 from flakypipe.diagnosis.trials import OutOfTime, Trials
@@ -17,9 +17,9 @@ _MOST_TESTS = 5
 
 
 def polluters(snapshot: Snapshot) -> dict[str, Sequence[str]]:
-    by_test: dict[str, list[Found]] = {}
+    by_test: dict[str, list[StoredDiagnosis]] = {}
     for row in snapshot.read(DIAGNOSES).to_pylist():
-        by_test.setdefault(row["test_id"], []).append(Found(**row))
+        by_test.setdefault(row["test_id"], []).append(StoredDiagnosis(**row))
     causes = filter(None, map(latest_cause, by_test.values()))
     return {found.test_id: found.tests.splitlines() for found in causes if found.kind == Kind.POLLUTED and found.tests}
 

@@ -114,11 +114,11 @@ class KnownTests:
 
     @cached_property
     def _vanished_flakes(self) -> dict[str, list[Test]]:
-        present, by_shard = {test_id for test_id, _ in self._cases}, dict[str, list[Test]]()
+        present, by_id_part = {test_id for test_id, _ in self._cases}, dict[str, list[Test]]()
         for test in sorted(test for test in self._flaky if test[0] not in present):
             for part in filter(None, split_id(test[0])):
-                by_shard.setdefault(part, []).append(test)
-        return by_shard
+                by_id_part.setdefault(part, []).append(test)
+        return by_id_part
 
     def _unknown(self, snapshot: Snapshot) -> list[Test]:
         variants, history = {variant for _, variant in self._rows}, self._history

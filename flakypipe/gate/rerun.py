@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import accumulate
 
-from flakypipe.core.diagnoses import Found, Kind
+from flakypipe.core.diagnoses import Kind, StoredDiagnosis
 from flakypipe.core.job_secrets import without_job_secrets
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, printable
@@ -39,7 +39,7 @@ class Gate:
             self._gather(first)
             while isinstance(step := decide(self._evidence), Experiment):
                 run = experiments.run(step, min(longest, seconds_left(self._evidence)))
-                self._say(printable(f"flakypipe: {_told(run)}"))
+                self._say(printable(f"flakypipe: {_format_run(run)}"))
                 self._gather(run)
             if step.is_passed and experiments.runner.can_run_alone:
                 settings, edited = history.settings, self._known.edited_flakes()
@@ -58,14 +58,14 @@ class Gate:
     def files(self) -> list[ReportFile]:
         return [file for run in self._history_runs() for file in run.files]
 
-    def order_findings(self, triage: Triage, commit: str, run_id: str) -> list[Found]:
+    def order_findings(self, triage: Triage, commit: str, run_id: str) -> list[StoredDiagnosis]:
         """Return a diagnosis for each test that passes alone and keeps failing in its original order."""
         found = []
         for finding in triage.findings:
             results = TestResults((finding.test.test_id, finding.test.variant), self._evidence)
-            if results.is_spoiled:
+            if results.is_polluted:
                 found.append(
-                    Found(
+                    StoredDiagnosis(
                         test_id=finding.test.test_id,
                         variant=finding.test.variant,
                         commit=commit,
@@ -173,7 +173,7 @@ def _has_run(test: Test, run: Run) -> bool:
     return not run.experiment.at_base and bool(run.results.passed[test] or test in run.results.failures)
 
 
-def _told(run: Run) -> str:
+def _format_run(run: Run) -> str:
     experiment, results = run.experiment, run.results
     if experiment.at_base and not results.reports:
         return f"The merge base cannot be asked: {run.doubt}."

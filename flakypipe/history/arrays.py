@@ -18,6 +18,11 @@ def pair(high: Array, low: Array) -> Array:
     return np.asarray((high.astype(np.int64) << 32) | low.astype(np.int64))
 
 
+def number_pairs(high: Array, low: Array) -> Array:
+    """Number the distinct pairs from 0, in order, and return each row's number."""
+    return np.unique(pair(high, low), return_inverse=True)[1]
+
+
 def sum_by(group: Array, values: Array, groups: int) -> Array:
     """Add up the rows of `values` in each group."""
     if values.ndim == 1:
@@ -43,7 +48,7 @@ def best_by(group: Array, score: Array) -> Array:
     return extreme_by(np.maximum, group[rows], rows, groups)
 
 
-def spread(start: Array, stop: Array) -> tuple[Array, Array]:
+def expand_ranges(start: Array, stop: Array) -> tuple[Array, Array]:
     """Expand ranges into two arrays: the index of the range, and each number in that range."""
     sizes = np.maximum(stop - start, 0)
     row = np.repeat(np.arange(len(sizes)), sizes)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Ints, flags, kept, longs, numbers, texts
-from flakypipe.core.outcomes import MARKS, NO_FAILURE, Outcome
+from flakypipe.core.outcomes import LETTERS, NO_FAILURE, Outcome
 from flakypipe.history.arrays import pair
 from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import TEST, Row, Table
@@ -25,12 +25,17 @@ from flakypipe.warehouse import Snapshot
 STILL_RUNS_WITHIN, _VARIANT_RUNS_WITHIN = timedelta(days=3), timedelta(days=8)
 # These columns of a verdict are shown to people.
 QUOTED = ("first_result_at", "message", "attempts", "run_ids")
-_UNTROUBLED = {MARKS[outcome] for outcome in NO_FAILURE} - {MARKS[Outcome.FLAKY]}
+_UNTROUBLED = {LETTERS[outcome] for outcome in NO_FAILURE} - {LETTERS[Outcome.FLAKY]}
 
 
 def keys_of(rows: pa.Table) -> pa.ChunkedArray:
     """Return one string for each row that identifies its test and variant."""
     return pc.binary_join_element_wise(rows["test_id"], rows["variant"], texts(["\0"])[0])
+
+
+def is_judged_by_model(snapshot: Snapshot) -> bool:
+    """Under the rule judge, tests have a label and no status."""
+    return not any(rows["status"].null_count for rows in snapshot.batches(TESTS, ["status"]))
 
 
 def running_tests(snapshot: Snapshot, among: pa.Table | None = None) -> pa.Array:

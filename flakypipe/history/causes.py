@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from flakypipe.config import Settings
-from flakypipe.core.diagnoses import Found, Kind, latest_cause
+from flakypipe.core.diagnoses import Kind, StoredDiagnosis, latest_cause
 from flakypipe.history.formatting import format_onset
 from flakypipe.tables.declaration import Row
 from flakypipe.tables.flakes import FLAKE_ONSETS
@@ -15,9 +15,9 @@ class Causes:
     """An instance holds diagnoses and onsets by test id. A test keeps the onset of the variant that showed it first."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.found, self.onsets = defaultdict[str, list[Found]](list), defaultdict[str, list[Row]](list)
+        self.found, self.onsets = defaultdict[str, list[StoredDiagnosis]](list), defaultdict[str, list[Row]](list)
         for row in snapshot.read(DIAGNOSES).sort_by("found_at").to_pylist():
-            self.found[row["test_id"]].append(Found(**row))
+            self.found[row["test_id"]].append(StoredDiagnosis(**row))
         for row in sorted(snapshot.read(FLAKE_ONSETS).to_pylist(), key=lambda row: (row["known_on"], row["variant"])):
             if all(row["variant"] == other["variant"] for other in self.onsets[row["test_id"]]):
                 self.onsets[row["test_id"]].append(row)

@@ -90,15 +90,15 @@ class Fold:
         times = {name: pa.array(at, TIME, mask=at == _NEVER) for name, at in counts.items() if name.endswith("_at")}
         folded = pa.concat_tables(self._non_passing) if self._non_passing else None
         outcomes = _totals(pa.concat_tables(self._outcomes))
-        lanes, lane = np.unique(keys & 0xFFFFFFFF, return_inverse=True)
-        ran = np.zeros(len(lanes), np.int64)
-        np.bitwise_or.at(ran, lane, counts["ran"])
-        of_lanes = (
-            self._blocks[lanes % len(self._blocks)],
-            self._text["variant"].values.take(lanes // len(self._blocks)),
+        variant_blocks, variant_block = np.unique(keys & 0xFFFFFFFF, return_inverse=True)
+        ran = np.zeros(len(variant_blocks), np.int64)
+        np.bitwise_or.at(ran, variant_block, counts["ran"])
+        of_variant_blocks = (
+            self._blocks[variant_blocks % len(self._blocks)],
+            self._text["variant"].values.take(variant_blocks // len(self._blocks)),
         )
         return {
-            BLOCK_VARIANTS: pa.table([*of_lanes, ran, np.bincount(lane)], BLOCK_VARIANTS.names),
+            BLOCK_VARIANTS: pa.table([*of_variant_blocks, ran, np.bincount(variant_block)], BLOCK_VARIANTS.names),
             VERDICT_BITS: pa.table(named | counts | times | {name: self._newest(name) for name in _ORIGINS}),
             NON_PASSING: _with(folded, named) if folded else NON_PASSING.schema.empty_table(),
             BLOCK_OUTCOMES: outcomes.append_column(
@@ -107,8 +107,8 @@ class Fold:
         }
 
     def _cell_of(self, rows: pa.Table, block_number: Ints | int) -> Ints:
-        lane = self._text["variant"].of(rows["variant"]) * len(self._blocks) + block_number
-        return self._cells.of(pa.chunked_array([self._text["test_id"].of(rows["test_id"]) << 32 | lane]))
+        variant_block = self._text["variant"].of(rows["variant"]) * len(self._blocks) + block_number
+        return self._cells.of(pa.chunked_array([self._text["test_id"].of(rows["test_id"]) << 32 | variant_block]))
 
     def _add_non_passing(self, folded: pa.Table) -> None:
         self._non_passing.append(folded)

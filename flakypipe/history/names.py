@@ -70,13 +70,14 @@ def _ranked(text: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     return encoded.dictionary.take(order), np.argsort(order)[encoded.indices.to_numpy()]
 
 
-def steps_by_owner(timeline: Timeline, owners: pa.Table) -> tuple[Names, Verdicts]:
-    """Return steps by owner and variant, counting each test's as its owner's. `owners` has `test_id` and `owner`."""
-    ids = set(owners["test_id"].to_pylist())
+def steps_by_container(timeline: Timeline, containers: pa.Table) -> tuple[Names, Verdicts]:
+    """Count each test's steps as its container's, on each variant. `containers` has `test_id` and `container`."""
+    ids = set(containers["test_id"].to_pylist())
     rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "failed", test_ids=ids))
-    owned = pa.table({"test_id": rows["test_id"], "row": np.arange(len(rows))}).join(owners, "test_id").sort_by("row")
-    rows = rows.take(owned["row"])
-    names = Names(pa.table({"test_id": owned["owner"], "variant": rows["variant"]}))
+    numbered = pa.table({"test_id": rows["test_id"], "row": np.arange(len(rows))})
+    contained = numbered.join(containers, "test_id").sort_by("row")
+    rows = rows.take(contained["row"])
+    names = Names(pa.table({"test_id": contained["container"], "variant": rows["variant"]}))
     return names, Verdicts.among(timeline, rows, names.of_rows, len(names))
 
 

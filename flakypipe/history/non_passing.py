@@ -6,13 +6,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, NO_FAILURE, PASSING, Outcome
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, LETTERS, NO_FAILURE, PASSING, Outcome
 from flakypipe.history.interpretation import OUTCOME_NAMES, RANK, is_among
 
 # The keys after `sequence` only make the order of ties the same in every run.
 _RUN_ORDER = ("timestamp", "attempt", "sequence", "rank", "run_id", "message", "duration_us", "job", "occurrence")
 _TEXT = ("run_id", "job", "message")
-_MARKS = np.frombuffer("".join(MARKS[outcome] for outcome in Outcome).encode(), np.uint8)
+_LETTERS = np.frombuffer("".join(LETTERS[outcome] for outcome in Outcome).encode(), np.uint8)
 
 
 def non_passing(results: pa.Table) -> pa.Table:
@@ -44,7 +44,7 @@ def non_passing(results: pa.Table) -> pa.Table:
         "rank": verdict,
         "verdict": OUTCOME_NAMES.take(verdict),
         "is_collision": in_any(collides),
-        "attempts": pa.StringArray.from_buffers(len(starts), offsets.buffers()[1], pa.py_buffer(_MARKS[rank])),
+        "attempts": pa.StringArray.from_buffers(len(starts), offsets.buffers()[1], pa.py_buffer(_LETTERS[rank])),
         "run_ids": pa.ListArray.from_arrays(offsets, rows["run_id"].chunk(0)),
         "message": rows["message"].take(pa.array(first_explained, mask=~in_any(explains))).fill_null(""),
         "rerun_us": np.add.reduceat(frame["duration_us"].to_numpy() * is_rerun, starts),
@@ -57,7 +57,7 @@ def non_passing(results: pa.Table) -> pa.Table:
 def _collides(results: pd.DataFrame) -> npt.NDArray[np.bool_]:
     """Say which results collide: they failed in a lane that never passed, while another lane of the attempt passed.
 
-    A lane is one job's results for one test. Within one upload, this is `fold_namesakes` on arrays.
+    A lane is one job's results for one test. Within one upload, this is `fold_same_named` on arrays.
     """
     rank = results["rank"].to_numpy()
     marked = results.assign(has_passed=is_among(rank, *PASSING))

@@ -39,7 +39,7 @@ class FoldSettings:
 
 
 def fold_blocks(
-    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, meaning: FoldSettings
+    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, fold_settings: FoldSettings
 ) -> dict[Table, pa.Table]:
     """Fold the batches in `placed` into summaries. `carried` has the blocks' other commits, summarised in `base`."""
     block_number, blocks = pd.factorize(placed["block"].to_numpy(np.int64))
@@ -50,12 +50,14 @@ def fold_blocks(
     fold, new_variants = Fold(blocks), snapshot.read(NEW_VARIANTS)
     parts: dict[Table, list[pa.Table]] = defaultdict(list)
     matches: set[tuple[int, str, str]] = set()
-    for _, batches in placed.groupby(commit.map(shares(placed.groupby(commit)["rows"].sum(), _RESULTS_IN_MEMORY))):
+    for _, batches in placed.groupby(
+        commit.map(group_by_size(placed.groupby(commit)["rows"].sum(), _RESULTS_IN_MEMORY))
+    ):
         stored = inherited(_results(snapshot, batches), new_variants)
-        results = interpret(stored, meaning.aliases, meaning.patterns)
-        matches.update(_matches(stored, results, meaning))
-        parts[FAILED_ATTEMPTS].append(_failed_attempts(results, batches, meaning.has_messages))
-        fold.add(results if meaning.has_messages else _without_messages(results))
+        results = interpret(stored, fold_settings.aliases, fold_settings.patterns)
+        matches.update(_matches(stored, results, fold_settings))
+        parts[FAILED_ATTEMPTS].append(_failed_attempts(results, batches, fold_settings.has_messages))
+        fold.add(results if fold_settings.has_messages else _without_messages(results))
     matched = [{"block": blocks[number], "setting": setting, "entry": entry} for number, setting, entry in matches]
     parts[SETTING_MATCHES].append(pa.Table.from_pylist(matched, SETTING_MATCHES.schema))
 
@@ -110,17 +112,17 @@ def _without_messages(results: pa.Table) -> pa.Table:
     )
 
 
-def _matches(stored: pa.Table, interpreted: pa.Table, meaning: FoldSettings) -> Iterator[tuple[int, str, str]]:
+def _matches(stored: pa.Table, interpreted: pa.Table, fold_settings: FoldSettings) -> Iterator[tuple[int, str, str]]:
     def distinct(rows: pa.Table, column: str, is_wanted: pc.Expression) -> Iterator[tuple[int, str]]:
         found = rows.filter(is_wanted).group_by(["block_number", column]).aggregate([])
         return zip(found["block_number"].to_pylist(), found[column].to_pylist(), strict=True)
 
-    if meaning.aliases:
-        is_renamed = pc.field("test_id").isin(list(meaning.aliases))
+    if fold_settings.aliases:
+        is_renamed = pc.field("test_id").isin(list(fold_settings.aliases))
         yield from ((block, "aliases", name) for block, name in distinct(stored, "test_id", is_renamed))
-    if meaning.patterns:
+    if fold_settings.patterns:
         for block, message in distinct(interpreted, "message", pc.field("rank") == RANK[Outcome.INTERNAL_ERROR]):
-            found = (pattern for pattern in meaning.patterns if is_infrastructure(message, [pattern]))
+            found = (pattern for pattern in fold_settings.patterns if is_infrastructure(message, [pattern]))
             yield from ((block, "infrastructure_patterns", pattern) for pattern in found)
 
 
@@ -135,7 +137,7 @@ def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
         batches[["block_number", "slot", "is_later_day", "is_report"]], preserve_index=False
     )
     parts = []
-    for file in snapshot.store.expecting(batches["file"].unique()):
+    for file in snapshot.store.prefetching(batches["file"].unique()):
         for rows in read_batches(snapshot.store, file, _READ):
             batch = batch_ids.get_indexer(pd.Index(rows["batch_id"].to_numpy()))
             wanted = rows if (batch >= 0).all() else rows.filter(batch >= 0)
@@ -144,6 +146,6 @@ def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
     return pa.Table.from_batches(parts)
 
 
-def shares(sizes: "pd.Series[int]", about: int) -> "pd.Series[int]":
+def group_by_size(sizes: "pd.Series[int]", about: int) -> "pd.Series[int]":
     """Group neighbouring items so that each group's sizes add up to roughly `about`. A large item stands alone."""
     return (sizes.cumsum() - sizes // 2) // about

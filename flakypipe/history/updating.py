@@ -16,7 +16,7 @@ from flakypipe.history.packing import (
     TIMELINE,
     VERDICT_BITS,
 )
-from flakypipe.history.summaries import FoldSettings, fold_blocks, rows_of_blocks, shares
+from flakypipe.history.summaries import FoldSettings, fold_blocks, group_by_size, rows_of_blocks
 from flakypipe.tables.declaration import Table
 from flakypipe.tables.published import FAILED_ATTEMPTS
 from flakypipe.tables.store import LEDGER, NEW_VARIANTS
@@ -47,15 +47,15 @@ class Blocks:
         self._partition = self._tested["block"].astype(str)
         self.partitions = _partitions(self._tested)
 
-    def folding(self, kept: set[str], meaning: FoldSettings) -> tuple[list[Task], int]:
+    def folding(self, kept: set[str], fold_settings: FoldSettings) -> tuple[list[Task], int]:
         """Return the tasks that write the blocks that are not `kept`, and how many results they fold."""
         changed = self._tested[~self._partition.isin(kept)]
         new, carried = changed[changed["carried_from"].isna()], changed[changed["carried_from"].notna()]
         paths, tonight = to_frame(self._draft.read(LEDGER, ["read_id", "path"])), self._draft.only([NEW_VARIANTS])
         placed = placements(new, self._batches).merge(paths, on="read_id")
-        task_of_block = shares(new.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
+        task_of_block = group_by_size(new.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
         tasks: list[Task] = [
-            partial(_fold, tonight, share, carried[carried["block"].isin(share["block"])], self._base, meaning)
+            partial(_fold, tonight, share, carried[carried["block"].isin(share["block"])], self._base, fold_settings)
             for _, share in placed.groupby(placed["block"].map(task_of_block))
         ]
         return tasks, int(new["results"].sum())
@@ -80,10 +80,10 @@ class Blocks:
 
 
 def _fold(
-    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, meaning: FoldSettings
+    snapshot: Snapshot, placed: pd.DataFrame, carried: pd.DataFrame, base: Snapshot, fold_settings: FoldSettings
 ) -> dict[Table, list[DataFile]]:
     writer, partitions = FileWriter(snapshot.store, snapshot.release.release_id), _partitions(placed)
-    summaries = fold_blocks(snapshot, placed, carried, base, meaning)
+    summaries = fold_blocks(snapshot, placed, carried, base, fold_settings)
     return {table: writer.write(table, [rows], partitions=partitions) for table, rows in summaries.items()}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flakypipe.core.edits import plain_path
-from flakypipe.history.arrays import Array, best_by, extreme_by, pair, spread, sum_by
+from flakypipe.history.arrays import Array, best_by, expand_ranges, extreme_by, number_pairs, pair, sum_by
 from flakypipe.judge.commit_risk import ChangeRisk, odds_by_title
 from flakypipe.judge.episodes import Bounds
 from flakypipe.judge.hierarchy import PACKAGE, Hierarchy
@@ -52,7 +52,7 @@ def find_culprits(
     culprit, is_touched = np.full(len(episodes), -1), np.zeros(len(episodes), bool)
     has_suspects, risk = (episodes.passed >= 0) & ~is_outside, ChangeRisk(codebase, priors)
     # An episode that is no real failure blames no commit, but still has a likeliest suspect.
-    row, position = spread(episodes.passed[has_suspects] + 1, episodes.first[has_suspects] + 1)
+    row, position = expand_ranges(episodes.passed[has_suspects] + 1, episodes.first[has_suspects] + 1)
     weight = rates.per_commit * risk.of_commits(np.zeros(len(codebase.commits)))[position]
     for touches, rate in zip(hierarchy.touches, rates.per_touch, strict=True):
         weight += rate * touches.count(episodes.test[has_suspects][row], position - 1, position).clip(max=1)
@@ -98,29 +98,29 @@ def _blame(
 
     # The failures of one window share a cause and form one unit. A package that was changed, or is named in a title,
     # forms its own.
-    package = np.unique(pair(window, hierarchy.groups[PACKAGE][test]), return_inverse=True)[1]
+    package = number_pairs(window, hierarchy.groups[PACKAGE][test])
     after, until = _overlap(package, passed, first)
     was_changed = (
         np.bincount(package, sum(each.count(test, after[package], until[package]) for each in hierarchy.touches)) > 0
     )
-    row_package, position = spread(after + 1, until + 1)
+    row_package, position = expand_ranges(after + 1, until + 1)
     was_changed[row_package[odds_by_title(codebase, test, package, row_package, position, priors) > _NAMED]] = True
     units, unit = np.unique(pair(window, (package + 1) * was_changed[package]), return_inverse=True)
     after, until = _overlap(unit, passed, first)
-    row_unit, position = spread(after + 1, until + 1)
+    row_unit, position = expand_ranges(after + 1, until + 1)
 
     touched = np.zeros(len(position))
     for touches, rate in zip(hierarchy.touches, rates.per_touch, strict=True):
         one_per_name = np.unique(pair(unit, touches.name_of_test[test]), return_index=True)[1]
         named = unit[one_per_name]
-        row, at = spread(*touches.bounds(test[one_per_name], after[named], until[named]))
+        row, at = expand_ranges(*touches.bounds(test[one_per_name], after[named], until[named]))
         touched += rate * np.isin(pair(row_unit, position), pair(named[row], touches.positions(at)))
     # A change that broke its own package is also a suspect for the window's other failures. It weighs more the more of
     # its own tests it broke, and the more of the window's failures no change accounts for.
     size, unit_window = np.bincount(unit), units >> 32
     touched *= size[row_unit]
     unexplained = np.bincount(unit_window, size * (np.bincount(row_unit, touched) == 0)) / np.bincount(window).clip(1)
-    in_window = np.unique(pair(unit_window[row_unit], position), return_inverse=True)[1]
+    in_window = number_pairs(unit_window[row_unit], position)
     elsewhere = np.bincount(in_window, touched)[in_window]
     near = touched + unexplained[unit_window[row_unit]] * elsewhere
     odds = odds_by_title(codebase, test, unit, row_unit, position, priors)
@@ -160,7 +160,7 @@ def _odds_by_reach(
 def out_of_reach(codebase: Codebase, episodes: Bounds, window: Array, is_real: Array) -> Array:
     """Say which real failures are in a window where, by the records, no failing test uses what any suspect changed."""
     real = np.flatnonzero(is_real & (episodes.passed >= 0) & bool(codebase.reach))
-    row, position = spread(episodes.passed[real] + 1, episodes.first[real] + 1)
+    row, position = expand_ranges(episodes.passed[real] + 1, episodes.first[real] + 1)
     may_reach = np.ones(len(row), bool)
     for at, link in _links(codebase, position):
         may_reach[position == at] = link[episodes.test[real[row[position == at]]]] != Link.NONE

@@ -87,15 +87,15 @@ class Breaks:
             signs.append(signs_of_a_fix(is_touched, (in_all / (end - start))[cohorts.group], ending))
         self._signs = np.column_stack([np.ones(len(cohorts)), *signs])
         # A break that ends as its own files change counts as fixed.
-        is_mended = clues.is_undone[cohorts.window] | (self._signs[:, 2:-1] > 1).any(axis=1)
+        has_visible_fix = clues.is_undone[cohorts.window] | (self._signs[:, 2:-1] > 1).any(axis=1)
         is_known = clues.changes.are_known(cohorts.last, cohorts.fixed) & priors.reads_fixes
         passing = np.where(cohorts.cases == 1, *priors.passes_by_itself) * (cohorts.length == 1) * 0.5**cohorts.repeats
         self._passing_seen, self._passing_unseen = (
-            passing * is_known * ~is_mended,
+            passing * is_known * ~has_visible_fix,
             passing * ~is_known * priors.passes_unseen,
         )
-        near = (1 - priors.fixed_from_afar) / len(signs)
-        self._fix_prior = priors.weight_of_fixes * np.array([priors.fixed_from_afar, *[near] * len(signs)])
+        near = (1 - priors.fix_not_visible) / len(signs)
+        self._fix_prior = priors.weight_of_fixes * np.array([priors.fix_not_visible, *[near] * len(signs)])
         self._fix_shares = normalised(self._fix_prior)
 
         onsets = [priors.per_change, priors.from_outside]

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from flakypipe.core.edits import is_prose
-from flakypipe.history.arrays import Array, spread
+from flakypipe.history.arrays import Array, expand_ranges
 from flakypipe.judge.history import Codebase
 
 
@@ -46,14 +46,14 @@ class Changes:
     def undone(self, passed: Array, first: Array, last: Array, fixed: Array) -> tuple[Array, Array]:
         """Say whether each failure's ending commits changed a suspect's file, and give the share of commits that do."""
         is_bounded = (passed >= 0) & (fixed < self._commits)
-        suspected, mended = (
+        suspected, ending = (
             self._files_of(after, np.where(is_bounded, until, after))
             for after, until in ((passed, first), (last, fixed))
         )
         by_chance = suspected @ self._files.sum(axis=0) / self._commits
-        return np.asarray((suspected * mended).sum(axis=1) > 0), np.asarray(by_chance.clip(max=1))
+        return np.asarray((suspected * ending).sum(axis=1) > 0), np.asarray(by_chance.clip(max=1))
 
     def _files_of(self, after: Array, until: Array) -> csr_array:
-        row, position = spread(after + 1, until + 1)
+        row, position = expand_ranges(after + 1, until + 1)
         ranges = csr_array((np.ones(len(row)), (row, position)), (len(after), self._commits))
         return (ranges @ self._files).sign()

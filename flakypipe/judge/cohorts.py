@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flakypipe.history.arrays import Array, best_by, extreme_by, pair, spread
+from flakypipe.history.arrays import Array, best_by, expand_ranges, extreme_by, number_pairs, pair
 from flakypipe.judge.episodes import Bounds, Episodes
 from flakypipe.judge.hierarchy import CASE, Hierarchy
 from flakypipe.judge.history import History
@@ -24,10 +24,10 @@ def assign_windows(episodes: Bounds, hierarchy: Hierarchy, priors: ReachPriors) 
     start_from = np.where(episodes.passed < 0, start_stop - 1, np.searchsorted(starts, episodes.passed, "right"))
     end_from, end_own = np.searchsorted(ends, episodes.last, "right"), np.searchsorted(ends, episodes.fixed)
 
-    episode, start = spread(np.maximum(start_from, start_stop - _CANDIDATES), start_stop)
+    episode, start = expand_ranges(np.maximum(start_from, start_stop - _CANDIDATES), start_stop)
     end_stop = np.minimum(end_own + 1, end_from + _CANDIDATES)
     # The ends are counted down, so that the shortest window comes last and wins a tie.
-    row, back = spread(np.zeros_like(episode), (end_stop - end_from)[episode])
+    row, back = expand_ranges(np.zeros_like(episode), (end_stop - end_from)[episode])
     episode, start = episode[row], start[row]
     end = np.where(back == 0, end_own[episode], end_stop[episode] - 1 - back)
 
@@ -111,7 +111,7 @@ def _gather(
     variant = history.variant_of_test
     variants, passes_there = np.bincount(np.unique(pair(cohort, variant[episodes.test])) >> 32), at[0]
     if variant.any():
-        job = np.unique(pair(group_of_test, variant), return_inverse=True)[1]
+        job = number_pairs(group_of_test, variant)
         passes_there = np.minimum(variants * history.passes(job, job[test], first)[0], at[0])
 
     of_child = extreme_by(np.maximum, below.of_episode, cohort, len(below)) if below else cohort

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flakypipe.core.edits import weight_of
-from flakypipe.history.arrays import Array, pair, sum_by
+from flakypipe.history.arrays import Array, number_pairs, sum_by
 from flakypipe.judge.history import Codebase
 from flakypipe.judge.priors import BlamePriors
 from flakypipe.ranking.places import words_of
@@ -37,7 +37,7 @@ class ChangeRisk:
         """Return each commit's risk. Its folders and extensions are rated by the blame on *other* commits."""
         risk = np.ones(len(self._position))
         for trait, weight in self._traits:
-            own = np.unique(pair(self._position, trait), return_inverse=True)[1]
+            own = number_pairs(self._position, trait)
             blamed, expected = (
                 np.bincount(trait, each)[trait] - np.bincount(own, each)[own]
                 for each in (self._share * of[self._position] for of in (blame, self._expected * blame.sum()))

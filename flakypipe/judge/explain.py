@@ -93,7 +93,7 @@ def _is_part_of_a_long_failure(episodes: Episodes, priors: DecisionPriors) -> Ar
 
 
 def _other_flakes(history: History, episodes: Episodes, is_flake: Array) -> Array:
-    elsewhere = history.tests["side_flakes"].to_numpy()[episodes.test]
+    elsewhere = history.tests["off_history_flakes"].to_numpy()[episodes.test]
     return np.asarray(np.bincount(episodes.test, is_flake)[episodes.test].astype(int) - is_flake + elsewhere)
 
 
@@ -105,7 +105,7 @@ def _reason(it: Any) -> str:
     return " ".join([course, *(sign for applies, sign in signs if applies)])
 
 
-def _record(it: Any) -> str:
+def _flake_history(it: Any) -> str:
     """Say whether the test has other flakes. A count would cover a different span from the test's own figures."""
     return "It has flaked at other times." if it.other_flakes else "It shows no other flake."
 
@@ -123,7 +123,7 @@ def _signs_of_outage(it: Any) -> list[tuple[bool, str]]:
 def _signs_of_flake(it: Any) -> list[tuple[bool, str]]:
     is_together = it.is_shared and it.relatives
     return [
-        (True, _record(it)),
+        (True, _flake_history(it)),
         (it.remarks, it.remarks.strip()),
         (is_together, f"{counted(it.relatives, 'related test')} failed in step with it. Such groups flake together."),
         (not (it.other_flakes or is_together), "Failures like this one are mostly flakes here."),
@@ -142,7 +142,7 @@ def _signs_of_break(it: Any) -> list[tuple[bool, str]]:
         (it.is_long, "It kept failing for longer than a flake is excused."),
         (it.remarks, it.remarks.strip()),
         (it.is_touched, "A suspect changed a path named like the test."),
-        (True, _record(it)),
+        (True, _flake_history(it)),
         (it.may_pass_by_itself, "It may have passed with no commit's help, as trouble in a dependency does."),
         (it.cause == "unknown", "There is too little evidence to tell whether this is a real failure."),
     ]

@@ -57,8 +57,8 @@ class OwnFlakes:
         side_rate, side = self._rate + priors.rates[1], history.tests.iloc[tests]
         self._log_of_test = (
             np.outer(clean[tests], log_of_a_pass)
-            + np.outer(side["side_flakes"], np.log(side_rate))
-            + np.outer(side["side_steps"] - side["side_flakes"], np.log1p(-side_rate))
+            + np.outer(side["off_history_flakes"], np.log(side_rate))
+            + np.outer(side["off_history_passes"] - side["off_history_flakes"], np.log1p(-side_rate))
         )
         # Tests that never failed differ only in their number of runs.
         runs, self._steady_tests = np.unique(np.delete(clean, tests), return_counts=True)

@@ -34,19 +34,19 @@ class Codebase:
 class History(Codebase):
     """A history is a codebase with its verdicts and failures. A step here is a passing or failing verdict.
 
-    Its `tests` have four more columns. `steps` counts a test's steps, and `has_trouble` says that the test failed or
-    flaked on some variant. `side_steps` counts its passing verdicts outside the history, such as on pull requests, and
-    `side_flakes` counts the FLAKY verdicts among them.
+    Its `tests` have four more columns. `steps` counts a test's steps, and `ever_failed` says that the test failed or
+    flaked on some variant. `off_history_passes` counts its passing verdicts outside the history, such as on pull
+    requests, and `off_history_flakes` counts the FLAKY verdicts among them.
     """
 
-    # Only the tests with `has_trouble` have their verdicts here.
+    # Only the tests with `ever_failed` have their verdicts here.
     verdicts: Verdicts
     # The failures are in order of test and position, with test, passed, first, last, fixed, length and marked_culprit.
     # A position is -1 for no earlier pass and for no mark, and `len(commits)` for no fix.
     failures: pd.DataFrame
     # The FAILED and FLAKY verdicts are in the same order, with test, position, is_flaky, failure, attempts, and the
     # columns from `read_attempts` and `read_messages`. `failure` is a row of `failures`, or -1.
-    # `is_spoiled` says that the gate saw the test pass alone and keep failing in its order.
+    # `is_polluted` says that the gate saw the test pass alone and keep failing in its order.
     # `failed_later_runs` is above 0 only if the test passed at first, and then failed on every later run.
     non_passing: pd.DataFrame
 
@@ -70,9 +70,9 @@ class History(Codebase):
     def passes(self, group_of_test: Array, group: Array, position: Array) -> tuple[Array, Array]:
         """Count each group's clean passes at a tested commit, and its clean passes before that commit.
 
-        The counts are exact for tests with `has_trouble`. Others never failed, and count by how often they run.
+        The counts are exact for tests with `ever_failed`. Others never failed, and count by how often they run.
         """
-        run_share = np.where(self.tests["has_trouble"], 0, self.tests["steps"].to_numpy() / len(self.tested))
+        run_share = np.where(self.tests["ever_failed"], 0, self.tests["steps"].to_numpy() / len(self.tested))
         of_others = np.bincount(group_of_test, run_share)[group]
         at, before = self.verdicts.clean_passes.count_in_groups(group_of_test, group, position)
         return of_others + at, of_others * np.searchsorted(self.tested, position) + before

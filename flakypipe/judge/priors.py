@@ -89,7 +89,7 @@ class BreakPriors:
     passes_unseen: float = 0.25
     # This share of fixes change no path named like the test and no file of the suspects. The prior shares count as
     # `weight_of_fixes` observations.
-    fixed_from_afar: float = 0.25
+    fix_not_visible: float = 0.25
     weight_of_fixes: float = 2
     reads_fixes: bool = True
     # For each reach, this share of breaks hit only some variants. With fewer episodes, any flake would look like one.

@@ -71,11 +71,11 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
     )
     hit = reach * np.repeat(by_shape, [shape.stop - shape.start for shape in (STEADY, INTERMITTENT, SCATTERED)], axis=1)
     odds = hit + 1 - reach
-    message = np.pad(np.log(odds), ((0, 0), (0, len(explained))))
+    log_odds_up = np.pad(np.log(odds), ((0, 0), (0, len(explained))))
 
     steps, passes_below = [], np.zeros((len(odds), len(local_reach)))
     for level, (cohorts, by_cause) in enumerate(zip(lower, chances.local, strict=True)):
-        local, evidence = by_cause.sum(axis=0) + TINY, sum_by(cohorts.of_child, message, len(cohorts))
+        local, evidence = by_cause.sum(axis=0) + TINY, sum_by(cohorts.of_child, log_odds_up, len(cohorts))
         passes = np.repeat(cohorts.passes_meanwhile[:, None], len(local_reach), axis=1)
         passes[:, _ON_FAILING_VARIANTS] = cohorts.passes_on_variants[:, None]
         own_passes = np.maximum(passes - sum_by(cohorts.of_child, passes_below, len(cohorts)), 0)
@@ -84,17 +84,17 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
         shown = _given_a_hit(evidence[:, LOCAL], (cohorts.episodes[:, None] + passes) * np.log1p(-local_reach))
         event, which = _log_sum(shown + np.log(local))
         without = np.logaddexp(0, event)[:, None]
-        message = np.logaddexp(evidence, event[:, None])
-        step = _Step(np.exp(evidence - message), np.exp(-without[:, 0]), which * (by_cause / local))
+        log_odds_up = np.logaddexp(evidence, event[:, None])
+        step = _LevelPass(np.exp(evidence - log_odds_up), np.exp(-without[:, 0]), which * (by_cause / local))
         if level == _SUITES:
             broken, step.wide_reach = _log_sum(shown[:, STEADY] + np.log(normalised(local[:, STEADY])))
             picked = broken[:, None] + np.log(wide_reach[cohorts.window])
-            message[:, WIDE] = np.logaddexp(picked, without + np.log1p(-wide_reach[cohorts.window]))
-            step.picked = np.exp(picked - message[:, WIDE])
-        message -= without
+            log_odds_up[:, WIDE] = np.logaddexp(picked, without + np.log1p(-wide_reach[cohorts.window]))
+            step.picked = np.exp(picked - log_odds_up[:, WIDE])
+        log_odds_up -= without
         steps.append(step)
 
-    evidence = sum_by(root.of_child, message, len(root))
+    evidence = sum_by(root.of_child, log_odds_up, len(root))
     evidence[:, SCATTERED] += hit_variants.passes[:, None] * np.log1p(-scattered_reach)
     evidence[:, WIDE] += quiet_suites[:, None] * np.log1p(-wide_reach)
     has_unrelated = np.outer(np.bincount(lower[_SUITES].window), explained) >= priors.fewest_unrelated
@@ -107,44 +107,44 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
     )
     with np.errstate(divide="ignore"):
         _, belief = _log_sum(np.column_stack([evidence + np.log(prior.sum(axis=0)), np.zeros(len(root))]))
-    state, calm = belief[:, :-1] * (prior / prior.sum(axis=0).clip(TINY)), belief[:, -1]
+    state, no_event = belief[:, :-1] * (prior / prior.sum(axis=0).clip(TINY)), belief[:, -1]
 
     root_events, local_events = state.sum(axis=2), []
     for parents, step in zip(levels[:0:-1], steps[::-1], strict=True):
-        state, calm, events = step.down(state[:, parents.of_child], calm[parents.of_child])
+        state, no_event, events = step.down(state[:, parents.of_child], no_event[parents.of_child])
         local_events.append(events)
     case = lower[0].of_child
     caused = np.stack([np.einsum("es,es->e", of_cause[case, _HITS_TESTS], hit / odds) for of_cause in state])
-    own = calm[case] + np.einsum("es,es->e", state.sum(axis=0)[case, _HITS_TESTS], (1 - reach) / odds)
+    own = no_event[case] + np.einsum("es,es->e", state.sum(axis=0)[case, _HITS_TESTS], (1 - reach) / odds)
     return Beliefs(own, caused, local_events[::-1], root_events)
 
 
 @dataclass
-class _Step:
+class _LevelPass:
     """A step keeps what the upward pass found at one level of the tree, for use in the downward pass."""
 
     # These are the chances that a cohort takes its parent's state, and that it has no event if its parent has none.
     inherits: Array
-    stays_calm: Array
+    stays_without_event: Array
     # `which` is the belief in each cause and state of the cohort's own event, if it has one.
     which: Array
     # Only suites have these: the chance that a wide event picked the suite, and the belief in each reach if it did.
     picked: Array | None = None
     wide_reach: Array | None = None
 
-    def down(self, state: Array, calm: Array) -> tuple[Array, Array, Array]:
+    def down(self, state: Array, no_event: Array) -> tuple[Array, Array, Array]:
         picked = np.zeros(state.shape[:2])
         if self.picked is not None:
             picked = (state[..., WIDE] * self.picked).sum(axis=2)
-            calm = calm + (state[..., WIDE].sum(axis=0) * (1 - self.picked)).sum(axis=1)
+            no_event = no_event + (state[..., WIDE].sum(axis=0) * (1 - self.picked)).sum(axis=1)
             state[..., WIDE] = 0
-        has_event = calm * (1 - self.stays_calm) + (state.sum(axis=0) * (1 - self.inherits)).sum(axis=1)
+        has_event = no_event * (1 - self.stays_without_event) + (state.sum(axis=0) * (1 - self.inherits)).sum(axis=1)
         events = has_event[:, None] * self.which
         state *= self.inherits
         state[..., LOCAL] += events
         if self.wide_reach is not None:
             state[..., STEADY] += picked[..., None] * self.wide_reach
-        return state, calm * self.stays_calm, events
+        return state, no_event * self.stays_without_event, events
 
 
 def _wide_reach(levels: list[Cohorts], explained: Array) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ VERSIONS = {
     "rules": 1,
     "totals": 1,
     "months": 1,
-    "judge": 6,
+    "judge": 7,
     "failures": 3,
     "builds": 1,
     "quotes": 2,

@@ -79,14 +79,20 @@ def fold_new_results(context: Context) -> None:
     if len(batches) and not batches["is_history"].any():
         busiest = batches.groupby("branch")["rows"].sum().idxmax()
         draft.note(f"No result is on branch {settings.main_branch}. If {busiest} is the main line, set main_branch.")
-    meaning = FoldSettings(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
+    fold_settings = FoldSettings(settings.aliases, settings.infrastructure_patterns, settings.publish_messages)
     checkpoints, new_variants = Checkpoints(context, "fold"), update_new_variants(context, batches).to_pylist()
-    given = MASKING_VERSION, sorted(meaning.aliases.items()), meaning.patterns, meaning.has_messages, new_variants
+    given = (
+        MASKING_VERSION,
+        sorted(fold_settings.aliases.items()),
+        fold_settings.patterns,
+        fold_settings.has_messages,
+        new_variants,
+    )
     # A release record can lack the cache keys, and then it does not say what each file holds either.
     base = context.base if checkpoints.earlier_keys else context.base.only(())
     blocks = Blocks(draft, base, batches, commits, checkpoints.key(given))
     kept = checkpoints.restore(SUMMARIES, {name: name for name in blocks.partitions})
-    tasks, results = blocks.folding(kept, meaning)
+    tasks, results = blocks.folding(kept, fold_settings)
     log.info("%-9s %s to fold", "classify", counted(results, "result"))
     for written in context.map(operator.call, [*tasks, *blocks.purging(kept)]):
         for table, files in written.items():

@@ -14,7 +14,7 @@ from flakypipe.config import Settings
 from flakypipe.core.run import MOST_AHEAD
 from flakypipe.errors import FlakypipeError
 from flakypipe.pipeline.context import Context
-from flakypipe.pipeline.intake.listing import tried_in_vain, wanted_objects
+from flakypipe.pipeline.intake.listing import known_unreadable, wanted_objects
 from flakypipe.pipeline.intake.task import digest, key_id, reading_digest
 from flakypipe.readers.codeowners import CodeOwnersFile
 from flakypipe.storage import open_store
@@ -69,7 +69,7 @@ def has_nothing_new(context: Context, current: Snapshot, as_of: date | None) -> 
     if release.source_digest != digest(open_store(context.source).uri) or as_of not in (None, release.as_of):
         return False
     listed = {digest(entry.key): entry for entry in context.entries}
-    tried = tried_in_vain(current, listed, reading_digest(settings))
+    tried = known_unreadable(current, listed, reading_digest(settings))
     return (
         bool(listed)
         and len(tried) == current.count(UNREAD_OBJECTS)

@@ -11,7 +11,7 @@
 -- Each task runs these statements in DuckDB, on the tests of its shard. Only those marked "all shards" need every test.
 -- A `$name` is a setting or a constant; see method.py. What takes one, or is read twice, is a TABLE and no VIEW.
 
--- All shards: how many results each day had of each outcome, and who can mend those.
+-- All shards: how many results each day had of each outcome, and who can fix those.
 CREATE VIEW outcomes AS
 SELECT day, outcome, owner, sum(results) AS results, sum(duration_us) / 1e6 AS duration_s
 FROM results_by_day LEFT JOIN owners USING (outcome)

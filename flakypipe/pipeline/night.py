@@ -40,7 +40,7 @@ def run_night(source: str, settings: Settings, as_of: date | None = None, **flag
         with ThreadPoolExecutor(1) as beside:
             # The audit's modules take seconds to import, and this process only waits while tasks run.
             loading = beside.submit(lambda: list(map(import_module, _SLOW_IMPORTS)))
-            _take_in(context, current, as_of)
+            _ingest(context, current, as_of)
             run_stage("classify", context)
             loading.result()
             # Neither stage needs the other, and each has phases that keep only one core busy.
@@ -56,7 +56,7 @@ def begin(source: str, settings: Settings, as_of: date | None, **flags: bool) ->
     """Open a draft on the current release, ingest into it, and settle its day."""
     context, current = _open_draft(source, settings, as_of, **flags)
     if not is_idle(context):
-        _take_in(context, current, as_of)
+        _ingest(context, current, as_of)
     return context
 
 
@@ -75,7 +75,7 @@ def _open_draft(source: str, settings: Settings, as_of: date | None, **flags: bo
     return context, current
 
 
-def _take_in(context: Context, current: Snapshot | None, as_of: date | None) -> None:
+def _ingest(context: Context, current: Snapshot | None, as_of: date | None) -> None:
     run_stage("ingest", context)
     if as_of is None:
         release = context.draft.release
@@ -99,7 +99,7 @@ def run_stage(name: str, context: Context) -> None:
         release.is_audited = False
         if release.cache_key != cache_key_of(context.settings):  # The key changed between two jobs of one run.
             release.cache_key = ""
-    with _naming_damage(context), _reporting(name, context):
+    with _reporting_damaged_files(context), _reporting(name, context):
         STAGES[name].run(context)
 
 
@@ -121,7 +121,7 @@ def _reporting(stage: str, context: Context) -> Iterator[None]:
 
 
 @contextmanager
-def _naming_damage(context: Context) -> Iterator[None]:
+def _reporting_damaged_files(context: Context) -> Iterator[None]:
     """Raise a clear error for a damaged file, which Spark mentions only somewhere in a stack trace."""
     try:
         yield

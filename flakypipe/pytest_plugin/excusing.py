@@ -10,16 +10,16 @@ from flakypipe.core.text import counted, printable
 from flakypipe.errors import ConfigError, FlakypipeError
 from flakypipe.gate.findings import Finding
 from flakypipe.gate.messages import mentions
-from flakypipe.pytest_plugin.judging import Judge
+from flakypipe.pytest_plugin.judging import FailureTriage
 
 
 class Excusing:
     session: pytest.Session
 
     def __init__(self, config: pytest.Config, maxfail: int | None) -> None:
-        self.judge: Judge | None = None
+        self.judge: FailureTriage | None = None
         try:
-            self.judge = Judge(config)
+            self.judge = FailureTriage(config)
             self.notices = self.judge.notices
         except ConfigError as error:
             raise pytest.UsageError(f"flakypipe: {error}") from None

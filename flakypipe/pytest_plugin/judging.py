@@ -27,7 +27,7 @@ from flakypipe.readers.reports.junit.attempts import NO_MESSAGE
 from flakypipe.readers.reports.values import short_message
 
 
-class Judge:
+class FailureTriage:
     """A judge reads its inputs up front, since tests may later change the folder or the environment, or mock S3."""
 
     def __init__(self, config: pytest.Config) -> None:

@@ -67,7 +67,7 @@ class Leftovers:
             if is_decorated or (keeper[1] != TOP_LEVEL and any(map(_stores_for_all, self._nodes(keeper)))):
                 self._cached_by[keeper] = self.called_by(keeper, used)
             # A caching decorator answers later calls without running the function at all.
-            for each in self._whole_of(keeper) if is_decorated else ():
+            for each in self._enclosing_object(keeper) if is_decorated else ():
                 self._made_by[each].add(keeper)
         self._seen |= used
 
@@ -108,16 +108,16 @@ class Leftovers:
             return {}
         if use[1] == TOP_LEVEL:  # A top-level lambda or a doctest has run.
             return objects_of(module.namespace)
-        return module.mentioned(self._nodes(use)) | self._whole_of(use)
+        return module.mentioned(self._nodes(use)) | self._enclosing_object(use)
 
-    def _whole_of(self, use: Use) -> Objects:
+    def _enclosing_object(self, use: Use) -> Objects:
         """Return the class or decorated function that the use is part of."""
         module = self._project.module(use[0])
         return module.mentioned([ast.Name(name_of(use[1]).partition(".")[0])]) if module else {}
 
     def _changed_by(self, use: Use) -> Iterator[Hashable]:
         yield from (key for key, value in self._mentions(use).items() if _may_change(value))
-        yield from self._whole_of(use) if "cls" in self._names(use) else ()
+        yield from self._enclosing_object(use) if "cls" in self._names(use) else ()
 
     def _acts_on_a_module(self, use: Use) -> bool:
         """Say whether the use changes what a library does, as `os.environ[name] = ...` or `simplefilter` can."""

@@ -64,7 +64,7 @@ class Recording:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self) -> None:
-        if self._tracer.stretches[-1].imports:
+        if self._tracer.segments[-1].imports:
             self._tracer.cut()
 
     @pytest.hookimpl(wrapper=True)
@@ -102,7 +102,7 @@ class Recording:
             return (yield)
         finally:
             self._tracer.stop()
-            self._tracer.hand_over()
+            self._tracer.merge_into_outer_coverage()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

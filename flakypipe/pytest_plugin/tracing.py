@@ -1,4 +1,4 @@
-"""Cut a test session into stretches, and note the lines that each ran and the files that it read."""
+"""Cut a test session into segments, and note the lines that each ran and the files that it read."""
 
 import os
 import re
@@ -21,15 +21,15 @@ _WARNINGS = ["no-data-collected", "module-not-imported", "module-not-measured", 
 
 
 @dataclass
-class Stretch:
+class Segment:
     # The owners are the tests and fixtures that were running.
     owners: tuple[Hashable, ...]
-    # This is the module whose import began the stretch, if any. No event ends an import, so the stretch may outlast it.
+    # This is the module whose import began the segment, if any. No event ends an import, so the segment may outlast it.
     imports: str = ""
     # The lines are keyed by their file's path in the repository.
     lines: dict[str, set[int]] = field(default_factory=dict)
     files_read: set[str] = field(default_factory=set)
-    # A stretch is opaque if code ran where it cannot be seen: in another process, or under another tracer.
+    # A segment is opaque if code ran where it cannot be seen: in another process, or under another tracer.
     is_opaque: bool = False
 
 
@@ -37,14 +37,14 @@ class Tracer:
     """A tracer also measures for any Coverage that it interrupts, such as pytest-cov's, as only one runs at a time."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.stretches = root, [Stretch(())]
+        self.root, self.segments = root, [Segment(())]
         self._coverage: Coverage | None = None
         self._measured: list[CoverageData] = []
         self._is_on, self._trace = False, sys.gettrace()
         # Outside the call of a test, it is pytest that reads Python files.
         self.reads_code = False
         self.in_project = cache(self._in_project)
-        sys.addaudithook(self._hear)
+        sys.addaudithook(self._on_audit_event)
 
     def start(self) -> None:
         other = Coverage.current()
@@ -69,10 +69,10 @@ class Tracer:
             if path := self.in_project(file):
                 for line, contexts in data.contexts_by_lineno(file).items():
                     for context in filter(None, contexts):
-                        self.stretches[int(context)].lines.setdefault(path, set()).add(line)
+                        self.segments[int(context)].lines.setdefault(path, set()).add(line)
         self._measured.append(data)
 
-    def hand_over(self) -> None:
+    def merge_into_outer_coverage(self) -> None:
         """Give the data to the interrupted Coverage. Call this last: each xdist worker starts by erasing its files."""
         while self._measured and (other := Coverage.current()):
             data = self._measured.pop()
@@ -84,17 +84,17 @@ class Tracer:
                 other.get_data().add_lines({file: data.lines(file) or [] for file in files})
 
     def cut(self, owners: tuple[Hashable, ...] | None = None) -> None:
-        """Begin a stretch, by default with the same owners."""
-        last = self.stretches[-1]
-        self.stretches.append(Stretch(last.owners if owners is None else owners))
+        """Begin a segment, by default with the same owners."""
+        last = self.segments[-1]
+        self.segments.append(Segment(last.owners if owners is None else owners))
         if self._coverage and self._is_on:
             if sys.gettrace() is not self._trace:
-                last.is_opaque = self.stretches[-1].is_opaque = True
-            self._coverage.switch_context(str(len(self.stretches) - 1))
+                last.is_opaque = self.segments[-1].is_opaque = True
+            self._coverage.switch_context(str(len(self.segments) - 1))
 
     @contextmanager
     def owned_by(self, owner: Hashable) -> Iterator[None]:
-        outer = self.stretches[-1].owners
+        outer = self.segments[-1].owners
         self.cut((*outer, owner))
         try:
             yield
@@ -108,7 +108,7 @@ class Tracer:
     def paused(self) -> Iterator[None]:
         assert self._coverage
         self._coverage.stop()
-        self.stretches[-1].is_opaque, self._is_on = True, False
+        self.segments[-1].is_opaque, self._is_on = True, False
         try:
             yield
         finally:
@@ -126,10 +126,10 @@ class Tracer:
         path = real.relative_to(self.root).as_posix() if real.is_relative_to(self.root) else ""
         return "" if _NOT_THE_PROJECT.search(path) else path
 
-    def _hear(self, event: str, details: tuple[Any, ...]) -> None:
+    def _on_audit_event(self, event: str, details: tuple[Any, ...]) -> None:
         if event not in _HEARD or not self._is_on:
             return
-        stretch = self.stretches[-1]
+        segment = self.segments[-1]
         if event == "open":
             name, _, flags = details
             if isinstance(name, str | os.PathLike) and not flags & (os.O_WRONLY | os.O_TRUNC):
@@ -139,14 +139,14 @@ class Tracer:
             path = file.endswith(".py") and "\0" not in file and self.in_project(file)
             if path and threading.current_thread() is threading.main_thread():
                 self.cut()
-                self.stretches[-1].imports = path
+                self.segments[-1].imports = path
         elif event in ("os.fork", "os.forkpty", "os.system") or self._may_run_our_code(details[0]):
-            stretch.is_opaque = True
+            segment.is_opaque = True
 
     def _note_read(self, file: str, reader: str) -> None:
         is_import = file.endswith(".py") and ("importlib" in reader or not self.reads_code)
         if not is_import and "\0" not in file and (path := self.in_project(file)):
-            self.stretches[-1].files_read.add(path)
+            self.segments[-1].files_read.add(path)
 
     def _may_run_our_code(self, named: str | bytes | None) -> bool:
         program = os.fsdecode(named or "sh")  # On Windows, the event names no program.

@@ -1,4 +1,4 @@
-"""Work out what each test used from the stretches of a session."""
+"""Work out what each test used from the segments of a session."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
@@ -10,7 +10,7 @@ import pytest
 from flakypipe.core.outline import TOP_LEVEL
 from flakypipe.pytest_plugin.leftovers import Leftovers, Use
 from flakypipe.pytest_plugin.modules import Project
-from flakypipe.pytest_plugin.tracing import Stretch, Tracer
+from flakypipe.pytest_plugin.tracing import Segment, Tracer
 
 _CONFTEST = "conftest.py"
 
@@ -24,7 +24,7 @@ class SharedFixture(NamedTuple):
 
 
 class Uses:
-    """An instance assigns each stretch to its owners: tests, shared fixtures, a collected file, or else every test."""
+    """An instance assigns each segment to its owners: tests, shared fixtures, a collected file, or else every test."""
 
     def __init__(self, tracer: Tracer) -> None:
         self._root, self._project = tracer.root, Project(tracer.root, tracer.in_project)
@@ -34,9 +34,9 @@ class Uses:
         self._lines: dict[Hashable, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
         self._at_import: dict[str, set[Use]] = defaultdict(set)
         self._imported_by_tests: set[str] = set()
-        self._opaque = {owner for stretch in tracer.stretches if stretch.is_opaque for owner in stretch.owners}
-        for stretch in tracer.stretches:
-            self._share_out(stretch)
+        self._opaque = {owner for segment in tracer.segments if segment.is_opaque for owner in segment.owners}
+        for segment in tracer.segments:
+            self._share_out(segment)
         for path, used in self._at_import.items():
             self._leftovers.note_import(path, used)
 
@@ -72,30 +72,30 @@ class Uses:
         imported = needed | self._project.with_imports(self._by_name)
         return {(each, TOP_LEVEL) for each in imported}, self._leftovers.side_effects_of(needed)
 
-    def _share_out(self, stretch: Stretch) -> None:
-        used = set(self._used_in(stretch))
+    def _share_out(self, segment: Segment) -> None:
+        used = set(self._used_in(segment))
         self._leftovers.note_run(used)
-        is_testing = any(not isinstance(owner, Path) for owner in stretch.owners)
-        if stretch.imports:
-            importing = {stretch.imports, *(path for path, symbol in used if symbol == TOP_LEVEL)}
+        is_testing = any(not isinstance(owner, Path) for owner in segment.owners)
+        if segment.imports:
+            importing = {segment.imports, *(path for path, symbol in used if symbol == TOP_LEVEL)}
             used = {use for use in used if use[1] != TOP_LEVEL}
-            self._imported_by_tests.update([stretch.imports] * is_testing)
-            # After an import ends, its stretch goes on with the rest of the importing test or module.
+            self._imported_by_tests.update([segment.imports] * is_testing)
+            # After an import ends, its segment goes on with the rest of the importing test or module.
             called = {path: self._leftovers.called_by((path, TOP_LEVEL), used) for path in importing}
             unclaimed = set() if is_testing else used.difference(*called.values())
             for path in importing:
                 self._at_import[path] |= called[path] | unclaimed
             if not is_testing and all(Path(path).name != _CONFTEST for path in importing):
                 used = set()
-        for owner in stretch.owners or [None]:
+        for owner in segment.owners or [None]:
             self._owned[owner] |= used
-            for path, lines in stretch.lines.items():
+            for path, lines in segment.lines.items():
                 self._lines[owner][path] |= lines
 
-    def _used_in(self, stretch: Stretch) -> Iterator[Use]:
-        for path, lines in stretch.lines.items():
+    def _used_in(self, segment: Segment) -> Iterator[Use]:
+        for path, lines in segment.lines.items():
             yield from self._uses_at(path, lines)
-        yield from ((path, "") for path in stretch.files_read if (self._root / path).is_file())
+        yield from ((path, "") for path in segment.files_read if (self._root / path).is_file())
 
     def _uses_at(self, path: str, lines: set[int]) -> list[Use]:
         """Return one use for each line, or one for the whole file if it cannot be parsed."""

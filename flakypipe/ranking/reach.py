@@ -113,7 +113,7 @@ def listed(paths: Collection[str], patterns: Collection[str]) -> list[str]:
     return list(dict.fromkeys(pairs[at][0] for at in np.flatnonzero(is_listed)))
 
 
-def sweeping(paths: Collection[str], settings: SelectingSettings) -> list[str]:
+def run_everything_paths(paths: Collection[str], settings: SelectingSettings) -> list[str]:
     """Return the paths that make every test run."""
     return listed([path for path in paths if not is_prose(path)], settings.select_everything_paths)
 

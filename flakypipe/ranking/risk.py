@@ -23,7 +23,7 @@ _POWER_OF_NEARNESS = 0.8
 _SHARE_OF_NEAR = 0.5
 # A failure is expected to go on for this many times as long as it has already lasted.
 _LASTS_AGAIN = 2
-_IMAGINED_RUNS = 10
+_PRIOR_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -97,5 +97,5 @@ def risk_of(knowledge: Knowledge, change: ChangeTraits, tests: Ints) -> Risk:
         nearest_path=nearest[places.of_test[tests]],
         is_failing=is_failing,
         p_passing=p_passing,
-        runs=(1 + _OF_CASE + _OF_PLACE) * ((0.5 ** (np.arange(runs) / _HALF_LIFE_RUNS)).sum() + _IMAGINED_RUNS),
+        runs=(1 + _OF_CASE + _OF_PLACE) * ((0.5 ** (np.arange(runs) / _HALF_LIFE_RUNS)).sum() + _PRIOR_RUNS),
     )

@@ -64,7 +64,7 @@ def _of_go(text: str) -> Iterator[tuple[str, Path]]:
         raise InputError("It lacks the tests or what they import. Write it with `go list -deps -test -json ./...`.")
     for name, program in programs.items():
         files = [
-            Path(packages[used]["Dir"], file)
+            Path(packages[used].get("Dir", ""), file)
             for used in program.get("Deps", ())
             for kind in _GO_FILES
             for file in packages[used].get(f"{kind}Files", ())

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from flakypipe.core.diagnoses import Found, Kind
+from flakypipe.core.diagnoses import Kind, StoredDiagnosis
 from flakypipe.core.identity import normalise
 from flakypipe.core.privacy import mask_name, mask_text, without_nul
 from flakypipe.errors import InputError
@@ -20,14 +20,14 @@ _MOST_BYTES = 4 << 20
 
 class _Stored(BaseModel):
     flakypipe_diagnoses: Literal[1] = 1
-    found: list[Found]
+    found: list[StoredDiagnosis]
 
 
 def is_diagnoses(head: bytes) -> bool:
     return bool(_START.match(head))
 
 
-def as_stored(found: Sequence[Found]) -> bytes:
+def as_stored(found: Sequence[StoredDiagnosis]) -> bytes:
     return _Stored(found=list(map(_masked, found))).model_dump_json(indent=1).encode()
 
 
@@ -40,7 +40,7 @@ def read_diagnoses(content: Content) -> list[dict[str, object]]:
     return [asdict(_masked(each)) for each in found if each.kind in list(Kind) and each.test_id]
 
 
-def _masked(found: Found) -> Found:
+def _masked(found: StoredDiagnosis) -> StoredDiagnosis:
     return replace(
         found,
         test_id=normalise(found.test_id),

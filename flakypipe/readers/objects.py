@@ -19,7 +19,7 @@ from flakypipe.readers.diagnosis_files import is_diagnoses, read_diagnoses
 from flakypipe.readers.mark_files import FOLDER, is_mark, read_mark
 from flakypipe.readers.reports import is_report, read_reports
 from flakypipe.readers.reports.formats import allure
-from flakypipe.readers.reports.retries import work_of
+from flakypipe.readers.reports.retries import retry_key
 from flakypipe.readers.tabular import read_table
 from flakypipe.readers.uploads.chunks import upload_chunks
 from flakypipe.readers.uploads.envelope import is_upload
@@ -37,7 +37,7 @@ _WORKBOOK_MARKS = (b"xl/workbook.xml", b"xl/worksheets/", b"xl/_rels/", b"opendo
 def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Chunk]:
     """Yield the object's chunks. Raise InputError if it is unreadable as a whole, which voids the earlier chunks."""
     content = source_object.content
-    if _is_litter(source_object.key) or (content.is_whole and not content.size):
+    if _is_ignored_file(source_object.key) or (content.is_whole and not content.size):
         yield Tally(_fingerprint("nothing", source_object.key), 0)
     elif is_upload(content.head):
         yield from upload_chunks(content, settings)
@@ -79,11 +79,11 @@ def _report_fingerprint(source_object: SourceObject, run: RunMetadata) -> str:
 
 def _as_own_job(run: RunMetadata, key: str) -> RunMetadata:
     """Give a report and its retries their own job. Another file of the run may come from another configuration."""
-    work = work_of(key.replace(f"/{run.attempt}/", "/"))
+    work = retry_key(key.replace(f"/{run.attempt}/", "/"))
     return replace(run, job=f"{run.job}#{_fingerprint(work)[:8]}") if run.run_id else run
 
 
-def _is_litter(key: str) -> bool:
+def _is_ignored_file(key: str) -> bool:
     name = PurePosixPath(key).name.lower()
     is_marker = name.startswith(_LITTER_STARTS) and (not name.startswith("_") or "." not in name)
     return name in _LITTER_NAMES or is_marker or name.endswith(".crc") or allure.is_side_file(name)

@@ -12,7 +12,7 @@ from typing import Any
 
 from flakypipe.ci.checkout import Checkout
 from flakypipe.ci.select.result import Selection
-from flakypipe.core.identity import SEPARATOR, split_id
+from flakypipe.core.identity import SCRIPT_FILE, SEPARATOR, split_id
 from flakypipe.readers.reports import Case
 from flakypipe.runners.runner import Conditions, FlagRunner, Invocation, Observed, stop_flag
 
@@ -73,7 +73,7 @@ class _JavaScript(FlagRunner):
         checkout.link_node_modules()
         return super().moved(invocation, checkout)
 
-    def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:
+    def base_caveat(self, tests: Sequence[Case], checkout: Checkout) -> str:
         """A workspace's packages are installed as links into the work tree, or as copies of it."""
         own = {
             name for file in checkout.tracked("*package.json") if (name := _package(checkout.path / file).get("name"))
@@ -81,9 +81,9 @@ class _JavaScript(FlagRunner):
         for folder in checkout.node_modules if checkout.changed_code else ():
             entries = [*folder.glob("[!@.]*"), *folder.glob("@*/*")]
             for entry in entries:
-                if entry.relative_to(folder).as_posix() in own or checkout.twin_of(entry.resolve()):
+                if entry.relative_to(folder).as_posix() in own or checkout.path_in_checkout(entry.resolve()):
                     return f"{entry} is installed from the work tree"
-        return super().doubt_of_base(tests, checkout)
+        return super().base_caveat(tests, checkout)
 
     def _rerun(self, pattern: str = "") -> Invocation:
         flags = [*[f"--testNamePattern={pattern}"] * bool(pattern), *["--bail=0"] * bool(self.stop_flag)]
@@ -180,7 +180,7 @@ def _titles(tests: Sequence[Case]) -> str:
     patterns = []
     for test in tests:
         group, name = split_id(test.test_id)
-        title = name if name and re.search(r"\.[cm]?[jt]sx?$", group) else test.test_id.replace(SEPARATOR, " ")
+        title = name if name and SCRIPT_FILE.search(group) else test.test_id.replace(SEPARATOR, " ")
         # Vitest's report joins titles with >, and its filter with a space.
         patterns.append("( > | )".join(map(re.escape, title.split(" > "))))
     return "|".join(dict.fromkeys(patterns))

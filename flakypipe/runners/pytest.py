@@ -170,7 +170,7 @@ class Script(Runner):
     def moved(self, invocation: Invocation, checkout: Checkout) -> Invocation:
         """The checkout's packages come first on the path, ahead of an editable install of the work tree."""
         invocation = invocation.moved(checkout)
-        roots = [str(moved) for root in map(Path, self._roots) if (moved := checkout.twin_of(root))]
+        roots = [str(moved) for root in map(Path, self._roots) if (moved := checkout.path_in_checkout(root))]
         path = os.pathsep.join(filter(None, [*roots, invocation.variables.get("PYTHONPATH")]))
         return replace(invocation, variables={**invocation.variables, "PYTHONPATH": path})
 
@@ -204,7 +204,7 @@ class Script(Runner):
     def _session_with(self, test_id: str) -> Session | None:
         return next((each for each in (*self._trial_sessions, *self._sessions) if test_id in each.node_ids), None)
 
-    def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:
+    def base_caveat(self, tests: Sequence[Case], checkout: Checkout) -> str:
         traces = [json.loads(file.read_bytes()) for file in self._records.glob("trace-*.json")]
         used = {Path(file) for trace in traces for file in trace["files"]}
         callers = {caller for trace in traces for caller in trace["callers"]}

@@ -149,7 +149,7 @@ class Runner:
         """Return a command for the base, or None: an unknown script could install the base's code over the change's."""
         return None
 
-    def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:  # noqa: ARG002
+    def base_caveat(self, tests: Sequence[Case], checkout: Checkout) -> str:  # noqa: ARG002
         """Return why the change's code may have affected the latest run at the base, or an empty string."""
         return ""
 
@@ -204,7 +204,7 @@ class FlagRunner(Runner):
     def flags_for(self, conditions: Conditions) -> list[str]:  # noqa: ARG002
         return []
 
-    def doubt_of_base(self, tests: Sequence[Case], checkout: Checkout) -> str:  # noqa: ARG002
+    def base_caveat(self, tests: Sequence[Case], checkout: Checkout) -> str:  # noqa: ARG002
         files, pattern = self.outside_calls
         if not checkout.changed_code:
             return ""

@@ -30,7 +30,7 @@ class FolderStore(Store):
         return iter(()) if self._is_linked(self.root / folder) else self._listed(folder, follow_links=False)
 
     def _listed(self, folder: str, follow_links: bool) -> Iterator[Entry]:
-        with self._explained():
+        with self._storage_errors():
             if not self.root.is_dir():
                 raise StorageError(f"There is no folder {self.root}.")
             if (self.root / folder).is_dir():
@@ -41,7 +41,7 @@ class FolderStore(Store):
         return os.path.realpath(self.root / key)
 
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:
-        with self._explained(), suppress(FileNotFoundError):
+        with self._storage_errors(), suppress(FileNotFoundError):
             if not stat.S_ISREG((self.root / key).stat().st_mode):
                 raise StorageError(f"Cannot use {self.root / key}. {NOT_A_FILE}")
             data = (self.root / key).read_bytes()
@@ -56,7 +56,7 @@ class FolderStore(Store):
                 raise UnreadableObject(NOT_A_FILE)
             path.open("rb").close()
         except OSError as error:
-            with self._explained():
+            with self._storage_errors():
                 os.scandir(self.root).close()
             raise UnreadableObject(cause_of(error, path)) from error
         yield path
@@ -65,7 +65,7 @@ class FolderStore(Store):
     def writing(self, key: str) -> Iterator[Path]:
         target = self.root / key
         unfinished = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
-        with self._explained():
+        with self._storage_errors():
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
                 yield unfinished
@@ -76,7 +76,7 @@ class FolderStore(Store):
                 unfinished.unlink(missing_ok=True)
 
     def swap(self, key: str, data: bytes, expected: str | None) -> None:
-        with self._explained(), FileLock(self.root / f"{key}.lock"):
+        with self._storage_errors(), FileLock(self.root / f"{key}.lock"):
             found = self.read_versioned(key)
             if (found[1] if found else None) != expected:
                 raise WriteConflict(f"{self.uri_of(key)} was changed by another writer.")
@@ -85,7 +85,7 @@ class FolderStore(Store):
     def delete(self, key: str) -> None:
         if self._is_linked((self.root / key).parent):
             return
-        with self._explained():
+        with self._storage_errors():
             (self.root / key).unlink(missing_ok=True)
         if "/" in key:
             with suppress(OSError):  # The folder may still hold other files.
@@ -95,7 +95,7 @@ class FolderStore(Store):
         return Path(os.path.realpath(folder)) != folder
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _storage_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

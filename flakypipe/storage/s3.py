@@ -136,7 +136,7 @@ class S3Store(Store):
     @cached_property
     def region(self) -> str:
         """Ask the bucket for its region. Unlike boto3, the Delta library follows no redirect to the right region."""
-        with self._explained():
+        with self._storage_errors():
             try:
                 headers = self.client.head_bucket(Bucket=self.bucket)["ResponseMetadata"]["HTTPHeaders"]
             except ClientError as error:  # A refusal names the region too.
@@ -160,14 +160,14 @@ class S3Store(Store):
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         prefix = f"{self.prefix}{folder}/" if folder else self.prefix
-        with self._explained():
+        with self._storage_errors():
             pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
             for item in (item for page in pages for item in page.get("Contents", [])):
                 if not item["Key"].endswith("/"):
                     yield Entry(item["Key"].removeprefix(self.prefix), item["Size"], item["LastModified"], item["ETag"])
 
     def read_versioned(self, key: str) -> tuple[bytes, str] | None:
-        with self._explained():
+        with self._storage_errors():
             try:
                 response = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)
             except self.client.exceptions.NoSuchKey:
@@ -185,7 +185,7 @@ class S3Store(Store):
     @contextmanager
     def partial_copy(self, key: str) -> Iterator[PartialCopy]:
         with tempfile.TemporaryDirectory() as folder:
-            with self._blaming_the_object():
+            with self._object_errors():
                 tail_at, tail = self._tail(key)
             path = Path(folder, "object")
 
@@ -195,14 +195,14 @@ class S3Store(Store):
                     file.write(content)
 
             def fetch(ranges: Iterable[range]) -> None:
-                with self._blaming_the_object(), ThreadPoolExecutor(_IN_FLIGHT) as pool:
+                with self._object_errors(), ThreadPoolExecutor(_IN_FLIGHT) as pool:
                     list(pool.map(lambda each: put(*self._range(key, each)), _requests_for(ranges, tail_at)))
 
             path.touch()
             put(tail_at, tail)
             yield PartialCopy(path, fetch)
 
-    def expecting(self, keys: Iterable[str]) -> Iterator[str]:
+    def prefetching(self, keys: Iterable[str]) -> Iterator[str]:
         for key, tail in _ahead(self._tail, keys):
             tail.exception()  # This only waits. The object's reader gets any error again, and explains it.
             yield key
@@ -240,7 +240,7 @@ class S3Store(Store):
     def _copy(self, key: str, small_content: Callable[[], bytes | None]) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "object")
-            with self._blaming_the_object():
+            with self._object_errors():
                 if (content := small_content()) is None:
                     self.client.download_file(self.bucket, self.prefix + key, str(file))
                 else:
@@ -254,12 +254,12 @@ class S3Store(Store):
             yield file
             # A browser shows the report only if it is served as HTML.
             content_type = {"ContentType": mimetypes.guess_type(key)[0] or "application/octet-stream"}
-            with self._explained():
+            with self._storage_errors():
                 self.client.upload_file(str(file), self.bucket, self.prefix + key, content_type)
 
     def swap(self, key: str, data: bytes, expected: str | None) -> None:
         conflict = WriteConflict(f"{self.uri_of(key)} was changed by another writer.")
-        with self._explained():
+        with self._storage_errors():
             if not _is_amazon(self.client) and self._has_visibly_changed(key, expected):
                 raise conflict
             try:
@@ -303,7 +303,7 @@ class S3Store(Store):
             return False
 
     def delete(self, key: str) -> None:
-        with self._explained():
+        with self._storage_errors():
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
     def delete_all(self, keys: Iterable[str]) -> None:
@@ -311,8 +311,8 @@ class S3Store(Store):
             deleting.result()
 
     @contextmanager
-    def _blaming_the_object(self) -> Iterator[None]:
-        with self._explained():
+    def _object_errors(self) -> Iterator[None]:
+        with self._storage_errors():
             try:
                 yield
             except ClientError as error:
@@ -321,7 +321,7 @@ class S3Store(Store):
                 raise
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _storage_errors(self) -> Iterator[None]:
         try:
             yield
         except NoCredentialsError as error:

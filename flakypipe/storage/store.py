@@ -60,7 +60,7 @@ class Store(ABC):
         with self.local_copy(key) as path:
             yield PartialCopy(path)
 
-    def expecting(self, keys: Iterable[str]) -> Iterator[str]:
+    def prefetching(self, keys: Iterable[str]) -> Iterator[str]:
         """Yield the same keys. A remote store meanwhile starts the `partial_copy` of the next keys."""
         return iter(keys)
 

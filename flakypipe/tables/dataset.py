@@ -164,7 +164,9 @@ FAILURES_TASK = Task(
         _feature(
             "hint", TEXT, "The usual cause of flakes that the message points to.", allowed=HINTS, is_optional=True
         ),
-        _feature("symptom", TEXT, "The kind of trouble that the message tells of.", allowed=SYMPTOMS, is_optional=True),
+        _feature(
+            "symptom", TEXT, "The kind of trouble that the message points to.", allowed=SYMPTOMS, is_optional=True
+        ),
         _feature(
             "is_new_message",
             FLAG,

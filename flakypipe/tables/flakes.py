@@ -108,7 +108,7 @@ FLAKE_ATTRIBUTION = Table(
     "flake_attribution",
     "kind of test file in the window, for tests whose file is known",
     (
-        Column("trait", TEXT, "What is told of the file.", allowed=("changes", "authors", "language")),
+        Column("trait", TEXT, "The trait of the file.", allowed=("changes", "authors", "language")),
         Column("value", TEXT, "The language, or the band of the count in the window, such as `3-5`."),
         count("tests", "Tests in such files."),
         count("flaky_tests", "Those of them with a flake in the window."),

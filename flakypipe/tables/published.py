@@ -24,7 +24,7 @@ OUTCOMES = Table(
     (
         Column("day", DAY, "The day the results ran."),
         OUTCOME,
-        Column("owner", TEXT, "Who can mend it.", allowed=("development", "infrastructure")).optional(),
+        Column("owner", TEXT, "Who can fix it.", allowed=("development", "infrastructure")).optional(),
         count("results", "How many results, retries included."),
         Column("duration_s", NUMBER, "The sum of their known durations.", at_least=0),
     ),

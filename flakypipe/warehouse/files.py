@@ -28,7 +28,7 @@ _COUNTERS = ("sequence",)
 _BUCKET = "bucket"
 _ROWS_PER_GROUP = 2**14
 _ROWS_PER_BATCH = 2**17
-_MEND = "Restore it, or mend the warehouse with `flakypipe run SOURCE --rebuild`."
+_REPAIR_ADVICE = "Restore it, or repair the warehouse with `flakypipe run SOURCE --rebuild`."
 
 
 class DamagedFile(StorageError):
@@ -147,10 +147,10 @@ def _opened(store: Store, key: str) -> Iterator[tuple[pq.ParquetFile, PartialCop
                 yield file, copy
     except UnreadableObject as error:
         if store.read(key) is None:  # This raises the store's own error if the file is there, but forbidden.
-            raise DamagedFile(f"{store.uri_of(key)} is missing. {_MEND}") from None
+            raise DamagedFile(f"{store.uri_of(key)} is missing. {_REPAIR_ADVICE}") from None
         raise StorageError(f"{store.uri_of(key)} cannot be read. {error}") from None
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OSError, UnicodeError):
-        raise DamagedFile(f"{store.uri_of(key)} is damaged. {_MEND}") from None
+        raise DamagedFile(f"{store.uri_of(key)} is damaged. {_REPAIR_ADVICE}") from None
 
 
 def _footer(path: Path) -> range:

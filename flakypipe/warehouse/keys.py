@@ -49,21 +49,21 @@ def draft_key(run_id: str) -> str:
 
 def release_id_of(key: str) -> str | None:
     """Return the release that a record or a validation result belongs to, and None for any other file."""
-    found = _RECORD.fullmatch(_once_written(key))
+    found = _RECORD.fullmatch(_final_key(key))
     return found[1] if found else None
 
 
 def table_folder_of(key: str) -> str | None:
     """Return the folder of the table that a data file belongs to, and None for any other file."""
-    found = _DATA_FILE.fullmatch(_once_written(key))
+    found = _DATA_FILE.fullmatch(_final_key(key))
     return found[1] if found else None
 
 
 def may_be_draft(key: str) -> bool:
     """Say whether the key looks like a draft's. That is no proof, since `plan-20260301.json` has the same form."""
-    return bool(_DRAFT.fullmatch(_once_written(key)))
+    return bool(_DRAFT.fullmatch(_final_key(key)))
 
 
-def _once_written(key: str) -> str:
+def _final_key(key: str) -> str:
     """Return the final key of a file that a killed writer left under a temporary name. Other keys are unchanged."""
     return _UNFINISHED_NAME.sub(r"/\1", key)

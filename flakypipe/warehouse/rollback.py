@@ -44,7 +44,7 @@ def recover(warehouse: Warehouse, release_id: str | None = None) -> Release | No
     if data is not None:
         with suppress(DamagedRecord):
             current = Release.from_json(data, store.uri_of(CURRENT))
-            if not warehouse.is_outrun(current.release_id):
+            if not warehouse.has_later_release(current.release_id):
                 return None
     ids = warehouse.record_ids()
     if not ids:

@@ -43,7 +43,7 @@ class Snapshot:
         """Read the table's files, or only those given."""
         schema, shard = projected(table, columns), self.shard if table.is_sharded else None
         by_key = {file.key: file for file in (self.files(table) if files is None else files) if _may_hold(file, shard)}
-        for key in self.store.expecting(by_key):
+        for key in self.store.prefetching(by_key):
             is_all_wanted = shard is None or by_key[key].buckets == (shard.buckets.start, shard.buckets.stop)
             yield from read_batches(self.store, key, schema, None if is_all_wanted else shard)
 

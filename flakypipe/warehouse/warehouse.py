@@ -32,7 +32,7 @@ class Warehouse:
         """Return the current release. A lost or outdated record is refused, since clean-up would delete history."""
         current = self.current()
         current_id = current.release.release_id if current else None
-        if self.is_outrun(current_id):
+        if self.has_later_release(current_id):
             latest = self.current()  # Another run may have published meanwhile.
             if (latest and latest.release.release_id) != current_id:
                 return latest
@@ -99,7 +99,7 @@ class Warehouse:
             return self.load(key)
         return None
 
-    def is_outrun(self, current_id: str | None) -> bool:
+    def has_later_release(self, current_id: str | None) -> bool:
         """Say whether a release later than `current_id` was ever published. With no id, any release counts."""
         if current_id is None:
             keys = self._keys(OUTCOMES.folder)

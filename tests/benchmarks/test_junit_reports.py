@@ -12,7 +12,8 @@ import pytest
 from junitparser import JUnitXml
 
 from flakypipe.core.run import RunMetadata
-from flakypipe.readers.reports import read_reports, result_rows
+from flakypipe.readers.reports import read_reports
+from tests.support.reports import result_rows
 
 COMMITS, SHARDS, CASES_PER_FILE = 200, 10, 500
 CASES = COMMITS * SHARDS * CASES_PER_FILE

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flakypipe.ci.upload.sending import store_found
+from flakypipe.ci.upload.sending import store_diagnoses
 from flakypipe.config import Settings
-from flakypipe.core.diagnoses import Found
+from flakypipe.core.diagnoses import StoredDiagnosis
 from flakypipe.diagnosis.hints import suspects_of
 from flakypipe.pipeline.status.onsets import _onsets
 from flakypipe.tables.flakes import FLAKE_ONSETS
@@ -44,8 +44,8 @@ def test_a_steady_rate_seldom_has_an_onset():
 
 
 def test_a_diagnosis_reaches_the_tables_and_explain_with_no_address(tmp_path, cli):
-    found = Found(test_id="a", kind="random", summary="It depends on ann@example.org.", **FOUND)
-    store_found(Settings(source=str(tmp_path / "source")), [found], pytest.fail)
+    found = StoredDiagnosis(test_id="a", kind="random", summary="It depends on ann@example.org.", **FOUND)
+    store_diagnoses(Settings(source=str(tmp_path / "source")), [found], pytest.fail)
     night(tmp_path, {"a": "P~P"})
     run_pipeline(tmp_path / "source", tmp_path / "published")
     explained = cli("explain", "a", "--warehouse", tmp_path / "published").stdout

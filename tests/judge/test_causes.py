@@ -1,6 +1,6 @@
 import pytest
 
-from flakypipe.pipeline.judging.loading import describe
+from flakypipe.pipeline.judging.loading import attempt_facts
 from flakypipe.tables.flakes import NEXT_RUNS
 from flakypipe.tables.judged import FAILURES, SUSPECTS
 from tests.support.judging import Project, lasting
@@ -67,7 +67,7 @@ def test_only_an_open_breakage_with_several_suspects_asks_for_a_run_of_its_stead
     ],
 )
 def test_the_order_of_attempts_tells_a_retry_from_a_later_break(marks, runs, failed, in_a_row, later_runs, red_runs):
-    *counts, red = describe(marks, list(runs))
+    *counts, red = attempt_facts(marks, list(runs))
     assert (*counts, len(red)) == (failed, in_a_row, later_runs, red_runs)
 
 

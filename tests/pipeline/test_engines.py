@@ -23,9 +23,11 @@ TWO_THREADS = """
 import time
 from concurrent.futures import ThreadPoolExecutor
 from flakypipe.pipeline.engines.spark_session import start_spark
+from flakypipe.pipeline.engines.spark import progress
 
 def work(delay_s):
     time.sleep(delay_s)
+    progress()
     return start_spark().parallelize([1, 2]).sum()
 
 with ThreadPoolExecutor(2) as threads:

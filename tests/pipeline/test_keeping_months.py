@@ -9,7 +9,7 @@ import pytest
 
 from flakypipe.history import CLOSED_TABLES, MONTH_BITS
 from flakypipe.history.months import Months
-from flakypipe.history.packing import NON_PASSING, VERDICT_BITS
+from flakypipe.history.packing import BLOCK_OUTCOMES, BLOCK_VARIANTS, NON_PASSING, VERDICT_BITS
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline import checkpoints
 from flakypipe.pipeline.audit.results import CheckResults
@@ -96,6 +96,12 @@ def test_events_of_unchanged_months_keep_their_files(nights):
     assert {"2026-03 breakages", "2026-03 entries", "2026-05 outages"} <= kept
 
 
+def test_the_small_tables_of_blocks_stay_one_file(nights):
+    draft = nights[1][-1].draft
+    assert len(draft.files(VERDICT_BITS)) > 1
+    assert [len(draft.files(table)) for table in (BLOCK_OUTCOMES, BLOCK_VARIANTS)] == [1, 1]
+
+
 def test_unchanged_months_are_not_read_again(nights):
     _, (first, second, last) = nights
     unchanged = {"2026-03", "2026-04", "2026-05"}
@@ -143,7 +149,7 @@ def test_months_are_kept_unless_the_rules_or_their_settings_change(nights, monke
         ("fold", (NON_PASSING, VERDICT_BITS), 5, "fbb29cab6401"),
         ("rules", (EDGES, MONTHLY_TRANSITIONS, RULE_FAILURES), 1, "b5ec52e61024"),
         ("totals", CLOSED_TABLES, 1, "dcf4022b16d9"),
-        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 6, "df7defa8b46d"),
+        ("judge", (JUDGED_VERDICTS, JUDGED_SUSPECTS), 7, "df7defa8b46d"),
         ("failures", (FAILURES,), 3, "2459f7856204"),
         ("builds", (UNBUILT_RUNS,), 1, "b140a4c87579"),
         ("quotes", (QUOTED_VERDICTS,), 2, "95268e43dded"),

@@ -5,8 +5,7 @@ from datetime import timedelta
 
 import pyarrow as pa
 
-from flakypipe.core.outcomes import MARKS as LETTERS
-from flakypipe.core.outcomes import fold
+from flakypipe.core.outcomes import LETTERS, fold
 from flakypipe.history.months import Months, month_ranges
 from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, NON_PASSING, TIMELINE, VERDICT_BITS
 from flakypipe.history.renames import removed_tests

@@ -5,11 +5,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from flakypipe.core.outcomes import MARKS
+from flakypipe.core.outcomes import LETTERS
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 KEY = "a key for tests"
-OUTCOME_OF = {mark: str(outcome) for outcome, mark in MARKS.items()}
+OUTCOME_OF = {mark: str(outcome) for outcome, mark in LETTERS.items()}
 
 
 @pytest.fixture(scope="session")

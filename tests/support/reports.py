@@ -7,14 +7,19 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from flakypipe.core.outcomes import MARKS
+from flakypipe.core.outcomes import LETTERS
 from flakypipe.readers.reports import read_reports
 from flakypipe.readers.reports.folding import fold_reports
+from flakypipe.readers.reports.rows import new_attempts, rows_of
 
 FAILURE = '<failure message="boom"/>'
 GRADLE = (
     'name="a.B" tests="1" skipped="0" failures="0" errors="0" timestamp="2026-03-01T10:00:00" hostname="h" time="1"'
 )
+
+
+def result_rows(reports, run):
+    return rows_of(new_attempts(reports, run), run)
 
 
 def case(name, children="", classname="a.B", attributes=""):
@@ -66,7 +71,7 @@ def attempts(content):
     for test in fold_reports(read_all(content)):
         occurrences = sorted({attempt.occurrence for attempt in test.attempts})
         marks[f"{test.test_id} [{test.variant}]" if test.variant else test.test_id] = "|".join(
-            "".join(MARKS[attempt.outcome] for attempt in test.attempts if attempt.occurrence == occurrence)
+            "".join(LETTERS[attempt.outcome] for attempt in test.attempts if attempt.occurrence == occurrence)
             for occurrence in occurrences
         )
     return marks

@@ -53,7 +53,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Choice:
+class ImportOptions:
     names: Sequence[str]
     since: datetime | None
     most_bytes: int
@@ -69,7 +69,7 @@ class Choice:
 
 class Import:
     def __init__(
-        self, actions: Actions, repository: Repository, store: Store, choice: Choice, tell: Callable[[str], None]
+        self, actions: Actions, repository: Repository, store: Store, choice: ImportOptions, tell: Callable[[str], None]
     ) -> None:
         self._actions, self._repository, self._store = actions, repository, store
         self._choice, self._tell = choice, tell

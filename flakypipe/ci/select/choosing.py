@@ -51,7 +51,7 @@ class Request:
     candidates: Sequence[str] | None = None
 
 
-class _Field:
+class _Candidates:
     """An instance holds the known tests of the requested variant, and says which of them are candidates."""
 
     def __init__(self, state: State | None, request: Request) -> None:
@@ -84,7 +84,7 @@ def _variants_meant(asked: str | None, known: Sequence[str]) -> set[str]:
 
 
 def everything(state: State | None, request: Request, why: str) -> Selection:
-    field = _Field(state, request)
+    field = _Candidates(state, request)
     places = np.flatnonzero(field.is_candidate)
     durations = state.learned.knowledge.memory.duration_s[state.learned.current[field.rows[places]]] if state else ()
     picks = [
@@ -96,7 +96,7 @@ def everything(state: State | None, request: Request, why: str) -> Selection:
 
 def choose(state: State, request: Request, reached: Reached | None = None) -> Selection:
     """Pick the tests to run within the budget. `reached` has one entry for each row of `state.names`."""
-    field, learned = _Field(state, request), state.learned
+    field, learned = _Candidates(state, request), state.learned
     if not field.tests:
         others = f" of the variant {request.variant!r}, only of {', '.join(map(repr, field.variants[:10]))}"
         return everything(state, request, f"the tables have no recent test{others if field.variants else ''}.")
@@ -129,7 +129,7 @@ def choose(state: State, request: Request, reached: Reached | None = None) -> Se
     is_skipped = ~is_idle
     is_skipped[ranked[picked]] = False
     notices = _notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all())
-    notices += _doubts(reached) if reached else []
+    notices += _reach_notices(reached) if reached else []
     if request.candidates is not None and not request.candidates:
         notices.append(_NO_CANDIDATES)
     return Selection(
@@ -143,7 +143,7 @@ def _seconds(duration: float) -> float | None:
     return None if math.isnan(duration) else round(float(duration), 6)
 
 
-def _doubts(reached: Reached) -> Iterator[str]:
+def _reach_notices(reached: Reached) -> Iterator[str]:
     if unknown := reached.unknown_paths:
         more = f" or {len(unknown) - 1:,} more changed files" * (len(unknown) > 1)
         yield f"No test is known to use {unknown[0]}{more}, so any may. See the setting select_nothing_paths."

@@ -15,7 +15,7 @@ from flakypipe.core.edits import is_prose, plain_path
 from flakypipe.errors import StorageError
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.graph import Graph
-from flakypipe.ranking.reach import Reach, sweeping
+from flakypipe.ranking.reach import Reach, run_everything_paths
 from flakypipe.ranking.runs import learn_again
 from flakypipe.ranking.state import State
 from flakypipe.tables.inputs import CHANGES
@@ -78,7 +78,7 @@ def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str
         notices.append(f"git does not know {since} here, so only the commits up to {as_of} are counted.")
         paths += found
     paths = sorted({*map(plain_path, paths), *in_clone} - {""})
-    if changed := sweeping(paths, settings):
+    if changed := run_everything_paths(paths, settings):
         return everything(state, request, f"{changed[0]} has changed. See the setting select_everything_paths.")
 
     request, reached = replace(request, paths=paths), None

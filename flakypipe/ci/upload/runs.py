@@ -71,7 +71,7 @@ def store_dependencies(store: Store, manifest: RunManifest, files: Sequence[Repo
 
 def store_imported(store: Store, artifact_id: int, manifest: RunManifest, files: Sequence[ReportFile]) -> None:
     """Store an artifact's reports. With none, store an empty object: the night skips it, and no import refetches it."""
-    key = f"{_folder(manifest.commit)}/github-{artifact_id}-{_contents(manifest)}.tar.gz"
+    key = f"{_folder(manifest.commit)}/github-{artifact_id}-{_reports_hash(manifest)}.tar.gz"
     put_once(store, key, _packed(manifest, files) if files else b"")
 
 
@@ -79,11 +79,11 @@ def _is_imported(store: Store, manifest: RunManifest) -> bool:
     with suppress(StorageError):
         entries = store.entries(_folder(manifest.commit)) if manifest.run_id.isdecimal() else ()
         names = (IMPORTED_KEY.fullmatch(entry.key) for entry in entries if entry.size)
-        return any(name and name[2] == _contents(manifest) for name in names)
+        return any(name and name[2] == _reports_hash(manifest) for name in names)
     return False
 
 
-def _contents(manifest: RunManifest) -> str:
+def _reports_hash(manifest: RunManifest) -> str:
     facts = [manifest.run_id, str(manifest.attempt or 1), *sorted(report.sha256 for report in manifest.reports)]
     return hashlib.sha256(" ".join(facts).encode()).hexdigest()[:16]
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flakypipe.config import Settings
-from flakypipe.core.diagnoses import Found
+from flakypipe.core.diagnoses import StoredDiagnosis
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
 from flakypipe.readers.diagnosis_files import as_stored
 from flakypipe.readers.uploads.envelope import MANIFEST_NAME, Manifest
@@ -22,7 +22,7 @@ def open_source(settings: Settings) -> Store:
 
 
 @contextmanager
-def sparing_the_build(is_strict: bool, warn: Callable[[str], None]) -> Iterator[None]:
+def warn_on_storage_error(is_strict: bool, warn: Callable[[str], None]) -> Iterator[None]:
     """Turn a storage error into a warning unless `is_strict`, since a lost upload costs less than a failed build."""
     try:
         yield
@@ -62,7 +62,7 @@ def _is_withdrawn(store: Store, key: str) -> bool:
     return False
 
 
-def store_found(settings: Settings, found: Sequence[Found], warn: Callable[[str], None]) -> None:
+def store_diagnoses(settings: Settings, found: Sequence[StoredDiagnosis], warn: Callable[[str], None]) -> None:
     """Upload diagnoses for the nightly run. Permission to upload is enough, since a diagnosis mutes nothing."""
     if settings.source and found:
         data = as_stored(found)

@@ -13,7 +13,7 @@ import click
 
 from flakypipe.cli.options import config_option, text_or_json_option, warehouse_option
 from flakypipe.cli.output import notice
-from flakypipe.core.diagnoses import Found, Kind
+from flakypipe.core.diagnoses import Kind, StoredDiagnosis
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import printable
 from flakypipe.errors import ConfigError, InputError
@@ -85,9 +85,9 @@ class _Task:
                 notice(text)
 
     def remember(self, trials: "Trials", commit: str, kind: str, summary: str, tests: Sequence[str] = ()) -> None:
-        from flakypipe.ci.upload.sending import store_found
+        from flakypipe.ci.upload.sending import store_diagnoses
 
-        found = Found(
+        found = StoredDiagnosis(
             test_id=trials.test_id,
             variant=self.options["variant"].strip(),
             commit=commit,
@@ -97,7 +97,7 @@ class _Task:
             tests="\n".join(tests),
             summary=summary,
         )
-        store_found(self.settings, [found], notice)
+        store_diagnoses(self.settings, [found], notice)
 
     def mark(self, kind: str, test_id: str, reason: str, commit: str | None = None) -> None:
         from flakypipe.ci.marking import store_mark

@@ -47,7 +47,7 @@ def command(
     to resume or catch up; it adds nothing twice.
     """
     from flakypipe.ci.github.actions import Actions
-    from flakypipe.ci.github.importing import Choice, Import, Status
+    from flakypipe.ci.github.importing import Import, ImportOptions, Status
     from flakypipe.ci.upload.sending import open_source
     from flakypipe.config import load_settings
     from flakypipe.github import Forbidden, GitHub, GitHubError, Gone
@@ -65,7 +65,7 @@ def command(
     except Forbidden as error:
         raise GitHubError(f"{error} {_NEEDED}") from None
     since = datetime.now(UTC) - timedelta(days=days) if days else None
-    choice = Choice(artifacts or ["*"], since, max_mb << 20, variant_pattern, settings.main_branch)
+    choice = ImportOptions(artifacts or ["*"], since, max_mb << 20, variant_pattern, settings.main_branch)
     work = Import(actions, repository, store, choice, notice)
     try:
         work.run()

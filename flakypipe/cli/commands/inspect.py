@@ -9,7 +9,7 @@ import click
 
 from flakypipe.cli.options import config_option, format_option
 from flakypipe.cli.output import Row, notice, print_rows
-from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.core.outcomes import LETTERS, Outcome
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
 
@@ -81,7 +81,7 @@ def _rows(tests: list["FoldedTest"]) -> Iterator[Row]:
             "test_id": test.test_id,
             "variant": test.variant,
             "verdict": test.verdict.value,
-            "outcomes": "".join(MARKS[attempt.outcome] for attempt in test.attempts),
+            "outcomes": "".join(LETTERS[attempt.outcome] for attempt in test.attempts),
             "attempts": len(test.attempts),
             "duration_s": test.duration_s,
             "is_collision": test.is_collision,

@@ -19,7 +19,7 @@ from flakypipe.storage import FolderStore
 @click.argument("source")
 @warehouse_option
 @as_of_option
-@click.option("--rebuild", is_flag=True, help="Compute everything again from the stored results, and mend damage.")
+@click.option("--rebuild", is_flag=True, help="Compute everything again from the stored results, and repair damage.")
 @click.option("--accept-loss", is_flag=True, help="With --rebuild: go on without rows that cannot be restored.")
 @click.option("--same-repository", is_flag=True, help="Take a new source that looks like another repository's.")
 @config_option

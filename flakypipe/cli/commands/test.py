@@ -64,7 +64,7 @@ def command(
     """
     from flakypipe.ci.change import find_change
     from flakypipe.ci.git import Repository
-    from flakypipe.ci.upload.sending import store_found
+    from flakypipe.ci.upload.sending import store_diagnoses
     from flakypipe.ci.upload.work_tree import look_at_work_tree
     from flakypipe.cli.triage_output import RENDERERS
     from flakypipe.config import load_settings
@@ -100,7 +100,7 @@ def command(
         try:
             if store:
                 run = send(store, gate.files, stated, settings.main_branch, missing_as, strict, before=before)
-                store_found(settings, gate.order_findings(result, run.commit, run.run_id), warn)
+                store_diagnoses(settings, gate.order_findings(result, run.commit, run.run_id), warn)
         except (InputError, StorageError) as error:
             if strict:
                 raise

@@ -138,7 +138,7 @@ def send(
     from flakypipe.ci.systems import detect_job
     from flakypipe.ci.upload.masking import masked_copy
     from flakypipe.ci.upload.runs import as_its_own_job, store_dependencies, store_run, with_no_report, with_reports
-    from flakypipe.ci.upload.sending import sparing_the_build
+    from flakypipe.ci.upload.sending import warn_on_storage_error
     from flakypipe.ci.upload.work_tree import as_tested
 
     if not (reports or missing_as or dependencies):
@@ -168,7 +168,7 @@ def send(
         job = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
         if run.run_id and not given.job and not ci.is_job_name_unique:
             job = as_its_own_job(job)
-        with sparing_the_build(strict, warn):
+        with warn_on_storage_error(strict, warn):
             if reports or missing_as:
                 what = counted(len(reports), "report") if reports else f"a job with no report ({missing_as})"
                 tell(store_run(store, job, reports), what)

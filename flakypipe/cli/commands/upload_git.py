@@ -25,7 +25,7 @@ def command(repo: Path, to: str | None, ref: str | None, strict: bool, config: P
     """
     from flakypipe.ci.git import Repository
     from flakypipe.ci.upload.commits import find_tip, new_commits, store_commits, stored_tips
-    from flakypipe.ci.upload.sending import open_source, sparing_the_build
+    from flakypipe.ci.upload.sending import open_source, warn_on_storage_error
     from flakypipe.config import load_settings
     from flakypipe.readers.uploads.manifest import GitManifest
 
@@ -42,7 +42,7 @@ def command(repo: Path, to: str | None, ref: str | None, strict: bool, config: P
     now = datetime.now(UTC)
     new = new_commits(repository, tip, stored, anonymizer, now)
     lineage = repository.lineage(new.commits[0].commit) if new.commits else None
-    with sparing_the_build(strict, warn):
+    with warn_on_storage_error(strict, warn):
         if not new.commits or not store_commits(
             store, new, GitManifest(key_id=key_id, uploaded_at=now, lineage=lineage)
         ):

@@ -26,7 +26,7 @@ from flakypipe.pipeline.records import Records
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.ranking.picking import edited
-from flakypipe.ranking.reach import Reach, sweeping
+from flakypipe.ranking.reach import Reach, run_everything_paths
 from flakypipe.ranking.runs import Run, RunHistory, recent_history
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import FAILURES
@@ -38,7 +38,7 @@ log = logging.getLogger("flakypipe")
 def forced_tests(history: RunHistory, settings: SelectingSettings) -> dict[int, Ints]:
     """Return, for each commit, the indexes in its run of the tests that the change forces every strategy to run."""
     ids, files = (np.array(history.tests[name].to_pylist(), object) for name in ("test_id", "file"))
-    everything = set(sweeping(set().union(*history.paths), settings))
+    everything = set(run_everything_paths(set().union(*history.paths), settings))
     return {
         run.commit: np.flatnonzero(
             edited(run.change.paths, ids[run.tests].tolist(), files[run.tests].tolist())

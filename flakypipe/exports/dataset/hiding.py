@@ -50,8 +50,8 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
 
     # Only the warehouse reveals this order. It is the same each night, because each new draw would leak more.
     known = coarse.dropna(subset="author")
-    lots = [hashlib.sha256(f"{row.author}{row.commit}".encode()).hexdigest() for row in known.itertuples()]
-    shown = form_groups(known.iloc[np.argsort(lots)], TRAIT_NAMES, k)
+    sort_keys = [hashlib.sha256(f"{row.author}{row.commit}".encode()).hexdigest() for row in known.itertuples()]
+    shown = form_groups(known.iloc[np.argsort(sort_keys)], TRAIT_NAMES, k)
     kept = coarse.loc[shown.index]
     if cause := _why_no_traits(possible, kept, settings):
         notice = f"{cause}, so the export keeps every commit and tells nothing of one but its split."

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.core.outcomes import LETTERS, Outcome
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import count_steps, sample_steps
 from flakypipe.tables.declaration import TEST
@@ -32,7 +32,7 @@ def judged_verdicts(snapshot: Snapshot, timeline: pd.DataFrame) -> pd.DataFrame:
 
     is_flaky = rows["verdict"] == Outcome.FLAKY
     p = rows["p_breakage"].mask(is_flaky, 0.0)
-    has_failed_reruns = rows["attempts"].str.count(MARKS[Outcome.FAILED]) >= _ATTEMPTS_TO_CONFIRM
+    has_failed_reruns = rows["attempts"].str.count(LETTERS[Outcome.FAILED]) >= _ATTEMPTS_TO_CONFIRM
     return rows[[*TEST, "at"]].assign(
         p=p,
         is_confirmed=is_flaky | (has_failed_reruns & (p >= 0.5)),

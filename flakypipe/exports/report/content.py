@@ -16,9 +16,9 @@ from flakypipe.exports.report.flakes import Flakes, read_flakes
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import Listing, read_listing
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.statuses import is_judged_by_model, read_statuses
-from flakypipe.exports.report.upkeep import Upkeep, read_backtest, read_upkeep
-from flakypipe.history.breakages import running_tests
+from flakypipe.exports.report.statuses import read_statuses
+from flakypipe.exports.report.upkeep import PipelineHealth, read_backtest, read_upkeep
+from flakypipe.history.breakages import is_judged_by_model, running_tests
 from flakypipe.history.causes import Causes
 from flakypipe.history.owners import Owners
 from flakypipe.tables.declaration import Row
@@ -58,7 +58,7 @@ class PageContent:
     extensions: list[Row]
     extension_count: int
     backtest: Backtest | None
-    upkeep: Upkeep
+    upkeep: PipelineHealth
     charts: dict[str, Markup]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from flakypipe.config import Settings
 from flakypipe.core.hashes import short
 from flakypipe.core.marks import Mark
-from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, LETTERS, Outcome
 from flakypipe.core.text import counted, duration
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import STATUSES
@@ -99,13 +99,13 @@ def _event(event: Row, settings: Settings) -> Row:
 def _runs(event: Row) -> list[tuple[str, str]]:
     """Return the event's runs with their labels. The runs in which an attempt went wrong come first."""
     troubled, attempts = troubled_runs(event), zip(event["attempts"], event["run_ids"], strict=False)
-    others = dict.fromkeys(run for mark, run in attempts if mark == MARKS[Outcome.PASSED] and run not in troubled)
+    others = dict.fromkeys(run for mark, run in attempts if mark == LETTERS[Outcome.PASSED] and run not in troubled)
     return [*(("run", run) for run in troubled), *(("passed in run", run) for run in others)]
 
 
 def _course(event: Row) -> str:
     if event["verdict"] != Outcome.FLAKY:
         return f"It neither passed nor failed: {event['verdict'].lower().replace('_', ' ')}."
-    passes = sum(event["attempts"].count(MARKS[each]) for each in (Outcome.PASSED, Outcome.FLAKY))
-    failures = sum(event["attempts"].count(MARKS[each]) for each in (*CONTRADICT_A_PASS, Outcome.FLAKY))
+    passes = sum(event["attempts"].count(LETTERS[each]) for each in (Outcome.PASSED, Outcome.FLAKY))
+    failures = sum(event["attempts"].count(LETTERS[each]) for each in (*CONTRADICT_A_PASS, Outcome.FLAKY))
     return f"It failed {counted(failures, 'time')} and passed {counted(passes, 'time')} on this commit."

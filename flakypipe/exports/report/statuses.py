@@ -14,10 +14,6 @@ from flakypipe.warehouse import Snapshot
 _LEAST_EPISODES_TO_CALM, _CHANCE_OF_A_LULL = 3, 0.01
 
 
-def is_judged_by_model(snapshot: Snapshot) -> bool:
-    return all(rows["status"].null_count == 0 for rows in parts(snapshot, TESTS, ["status"]))
-
-
 def read_statuses(snapshot: Snapshot, period: Period, running: pa.Array, flakes: pa.Table) -> pa.Table:
     """Return `tests` with open failures, flakes and quarantine. A broken test that no longer runs is `stopped`."""
     held = snapshot.read(QUARANTINE)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from flakypipe.core.outcomes import OWNERS, Outcome
 from flakypipe.exports.report.scan import parts, totals
 from flakypipe.history.timeline import Timeline
+from flakypipe.pipeline.status.rates import Z_95
 from flakypipe.tables.declaration import TEST, Row
 from flakypipe.tables.flakes import JUDGED_VERDICTS
 from flakypipe.tables.judged import EXTENSION_ATTRIBUTION, FAILURES
@@ -19,7 +20,6 @@ from flakypipe.warehouse import Snapshot
 MONTHS_SHOWN, MONTHS_POOLED = 24, 12
 RETRIED = "passed on a retry"
 _EXTENSIONS_SHOWN, _LEAST_COMMITS = 12, 10
-_Z = 1.959964
 
 
 def daily_outcomes(snapshot: Snapshot) -> list[Row]:
@@ -114,7 +114,7 @@ def extension_rates(snapshot: Snapshot) -> tuple[list[Row], int]:
 def _with_rate(row: Row) -> Row:
     """Add the breakage rate and its Poisson score interval to the row, as in `extension_attribution`."""
     blame, commits = row["blame"], row["commits"]
-    centre, margin = blame + _Z**2 / 2, _Z * math.sqrt(blame + _Z**2 / 4)
+    centre, margin = blame + Z_95**2 / 2, Z_95 * math.sqrt(blame + Z_95**2 / 4)
     return row | {
         "rate": blame / commits,
         "low": max(centre - margin, 0) / commits,

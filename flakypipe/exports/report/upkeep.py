@@ -20,7 +20,7 @@ _REJECTIONS_SHOWN = 50
 
 
 @dataclass(frozen=True)
-class Upkeep:
+class PipelineHealth:
     rejections: list[Row]
     rejection_count: int
     checks: int
@@ -28,7 +28,7 @@ class Upkeep:
     notices: list[str]
 
 
-def read_upkeep(snapshot: Snapshot) -> Upkeep:
+def read_upkeep(snapshot: Snapshot) -> PipelineHealth:
     rejected = (with_columns(rows, all=pa.repeat(0, len(rows))) for rows in parts(snapshot, REJECTED_INPUTS))
     key = validation_key(snapshot.release.release_id)
     try:
@@ -37,7 +37,7 @@ def read_upkeep(snapshot: Snapshot) -> Upkeep:
         log.warning("%s cannot be read, so the report leaves it out.", snapshot.store.uri_of(key))
         findings = []
     failed = [finding for finding in findings if not finding.success]
-    return Upkeep(
+    return PipelineHealth(
         first_of_each(rejected, "all", REJECTED_INPUTS.names, _REJECTIONS_SHOWN).to_pylist(),
         snapshot.count(REJECTED_INPUTS),
         len(findings),

@@ -19,7 +19,7 @@ from flakypipe.core.privacy import mask_id
 from flakypipe.core.signatures import is_withheld
 from flakypipe.core.text import counted, printable
 from flakypipe.errors import ConfigError
-from flakypipe.history.breakages import troubled_runs
+from flakypipe.history.breakages import is_judged_by_model, troubled_runs
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_cost, listed, message_of
 from flakypipe.history.owners import Owners
@@ -82,7 +82,7 @@ def digest(text: str) -> str:
 
 def tickets_of(snapshot: Snapshot, settings: Settings) -> list[Ticket]:
     """Return one ticket for each cause, costliest first."""
-    if any(rows["status"].null_count for rows in snapshot.batches(TESTS, ["status"])):
+    if not is_judged_by_model(snapshot):
         raise ConfigError('Tickets need tables that were made with judge = "model".')
     causes, history = Causes(snapshot), Timeline.of(snapshot)
     groups: dict[str, list[Row]] = defaultdict(list)

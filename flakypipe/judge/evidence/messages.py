@@ -14,7 +14,7 @@ from flakypipe.core.signatures import hint, signature, symptom, wording
 from flakypipe.core.symptoms import SYMPTOMS
 from flakypipe.core.templates import templates
 from flakypipe.core.text import counted
-from flakypipe.history.arrays import Array, pair, sum_by
+from flakypipe.history.arrays import Array, number_pairs, sum_by
 from flakypipe.judge.cohorts import Cohorts
 from flakypipe.judge.episodes import Episodes
 from flakypipe.judge.evidence import Evidence, Likelihoods
@@ -67,9 +67,9 @@ class Messages(Evidence):
         self._symptom, self._draws = episodes.symptom[rows], episodes.length[rows].clip(max=priors.most_draws)
         cohort, text, template = cases.of_episode[rows], episodes.text[rows], episodes.template[rows]
         self._cohort, self._case, self._text = cohort, cases.group[cohort], text
-        self._in_case, self._in_cohort = _numbered(self._case, template), _numbered(cohort, template)
-        self._in_window = _numbered(cases.window[cohort], text)
-        self._text_in_case, self._text_in_cohort = _numbered(self._case, text), _numbered(cohort, text)
+        self._in_case, self._in_cohort = number_pairs(self._case, template), number_pairs(cohort, template)
+        self._in_window = number_pairs(cases.window[cohort], text)
+        self._text_in_case, self._text_in_cohort = number_pairs(self._case, text), number_pairs(cohort, text)
 
     def weigh(self, p_own: Array, p_flake: Array) -> Likelihoods:
         priors, draws, symptom = self.priors.messages, self._draws, self._symptom
@@ -126,10 +126,10 @@ class Messages(Evidence):
         shared = np.array([f"{counted(each, 'failure')} beside it had the same message. " for each in counts], object)
         sentences = [
             (is_flake & (self.precedents >= 0.5), "Other flakes of it had this message. "),
-            (is_outage & (symptom == MACHINE), "Its message tells of the machine or a device. "),
-            (is_outage & (symptom == NETWORK), "Its message tells of the network. "),
+            (is_outage & (symptom == MACHINE), "Its message points to the machine or a device. "),
+            (is_outage & (symptom == NETWORK), "Its message points to the network. "),
             (may_be_real & self.doubts(), "None of its flakes had this message. "),
-            (may_be_real & (symptom == CODE), "Its message tells of the code. "),
+            (may_be_real & (symptom == CODE), "Its message points to the code. "),
             (may_be_real & (others >= cases.variants[cases.of_episode]), shared[count]),
         ]
         return np.add.reduce([np.where(applies, np.array(text, object), "") for applies, text in sentences])  # type: ignore[no-any-return]
@@ -142,7 +142,7 @@ class Messages(Evidence):
 
 def others_with_its_message(episodes: Episodes, root: Cohorts) -> Array:
     """Count, for each episode, the others of its window that have its message."""
-    said = _numbered(root.of_episode, episodes.text + 1)
+    said = number_pairs(root.of_episode, episodes.text + 1)
     return np.asarray((np.bincount(said)[said] - 1) * (episodes.text >= 0))
 
 
@@ -156,10 +156,6 @@ def symptom_shares(episodes: Episodes, cohorts: Cohorts) -> Array:
 def symptom_odds(symptoms: Array, cause: BySymptom, against: BySymptom) -> Array:
     """Return the odds of `cause` by symptom. An event's messages have one source, so their log odds are averaged."""
     return np.asarray(np.exp(symptoms @ np.log(np.divide(cause, against))))
-
-
-def _numbered(high: Array, low: Array) -> Array:
-    return np.unique(pair(high, low), return_inverse=True)[1]
 
 
 def _total(group: Array, values: Array) -> Array:

@@ -15,7 +15,7 @@ class Order(Evidence):
     def __post_init__(self) -> None:
         episodes, verdicts = self.episodes, self.history.non_passing
         keys = pair(verdicts["test"].to_numpy(), verdicts["position"].to_numpy())
-        self._is_spoiled = look_up(keys, verdicts["is_spoiled"].to_numpy(), pair(episodes.test, episodes.first))
+        self._is_spoiled = look_up(keys, verdicts["is_polluted"].to_numpy(), pair(episodes.test, episodes.first))
 
     def weigh(self, _p_own: Array, _p_flake: Array) -> Likelihoods:
         return Likelihoods(*np.ones((3, len(self.episodes))))

@@ -67,7 +67,7 @@ def _check(store: Store, share: _Share) -> _Checked:
         if misshapen := misshapen_suite(table, (stored_schema(store, file.key) for file in files)):
             yield misshapen
             return
-        names = store.expecting(file.key for file in files)
+        names = store.prefetching(file.key for file in files)
         rows = pa.Table.from_batches(batch for name in names for batch in read_batches(store, name, table.schema))
         if table.key:
             keys[table.name] = key_digests(table, rows)

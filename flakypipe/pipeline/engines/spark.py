@@ -13,6 +13,7 @@ from pyspark.errors import PySparkException
 
 from flakypipe.errors import EngineError, StorageError
 from flakypipe.pipeline.engines import R, T, run_task
+from flakypipe.pipeline.engines.spark_session import running_spark
 
 log = logging.getLogger("flakypipe")
 
@@ -35,9 +36,9 @@ class Spark:
 
 
 def progress() -> str:
-    if SparkContext._active_spark_context is None:
+    if not (context := running_spark()):
         return ""
-    tracker = SparkContext._active_spark_context.statusTracker()
+    tracker = context.statusTracker()
     steps = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
     done, total = sum(step.numCompletedTasks for step in steps), sum(step.numTasks for step in steps)
     return f", {done} of {total} tasks of this step done" if total else ""

@@ -106,6 +106,12 @@ def start_spark(conf: Conf | None = None, *, verbose: bool = False) -> SparkCont
         return _start_locally({**_LOCAL, **(conf or {})}, verbose)
 
 
+def running_spark() -> SparkContext | None:
+    """Return the context once it can be used, without waiting for one that is starting."""
+    running = SparkContext._active_spark_context
+    return None if _STARTING.locked() else running
+
+
 def _start(conf: Conf) -> SparkContext:
     return SparkContext.getOrCreate(SparkConf().setAll([(name, str(value)) for name, value in conf.items()]))
 

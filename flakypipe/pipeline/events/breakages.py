@@ -75,9 +75,9 @@ def _breakage_events(history: Timeline, breakages: Breakages, quotes: pa.Table, 
         lines = [summary, *listed(breakage.test_ids), *format_breakage(breakage, settings, message_lines=3)]
         yield Event(EventKind.BREAKAGE, identity, time.date(), lines, breakage.test_ids, name)
         if breakage.fixed_at:
-            mended = kept(breakage.failures, numbers(breakage.failures["end"]) < len(history))
-            summary = f"Fixed by commit {breakage.fixed_commit}: {counted_tests(*count_tests(mended))}."
-            lines = [summary, *listed(sorted(set(mended["test_id"].to_pylist()))), f"Broken since {time:%Y-%m-%d}."]
+            fixed = kept(breakage.failures, numbers(breakage.failures["end"]) < len(history))
+            summary = f"Fixed by commit {breakage.fixed_commit}: {counted_tests(*count_tests(fixed))}."
+            lines = [summary, *listed(sorted(set(fixed["test_id"].to_pylist()))), f"Broken since {time:%Y-%m-%d}."]
             yield Event(EventKind.FIX, identity, max(breakage.fixed_at, time).date(), lines, breakage.test_ids, name)
 
 

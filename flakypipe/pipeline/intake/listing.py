@@ -27,7 +27,7 @@ def list_source(source: Store, warehouse: Store) -> list[Entry]:
     ]
 
 
-def tried_in_vain(before: Snapshot, listed: Mapping[str, Entry], reading: str) -> dict[str, dict[str, str]]:
+def known_unreadable(before: Snapshot, listed: Mapping[str, Entry], reading: str) -> dict[str, dict[str, str]]:
     """Return the unread objects that would fail as they did before, by key digest."""
     rows = before.read(UNREAD_OBJECTS, reading=reading).to_pylist()
     entries = (listed.get(row["key_digest"]) for row in rows)

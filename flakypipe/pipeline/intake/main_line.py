@@ -17,7 +17,7 @@ from flakypipe.warehouse.counted import counts, with_commit_names
 
 
 @dataclass(frozen=True)
-class UploadMarks:
+class UploadIdentity:
     read_id: int
     # These are the commits that the upload lists or tested, and their parent.
     commits: Collection[str]
@@ -25,7 +25,7 @@ class UploadMarks:
     origin: str | None
 
 
-def foreign_uploads(uploads: Sequence[UploadMarks], tested: Collection[str]) -> set[int]:
+def foreign_uploads(uploads: Sequence[UploadIdentity], tested: Collection[str]) -> set[int]:
     """Return the read ids of other repositories' uploads. Uploads that share a commit, root or origin belong together.
 
     `uploads` come oldest first, and ours is the first repository that has results. Another is foreign only on
@@ -62,7 +62,7 @@ def abandoned_commits(newest_first: Iterable[str], parents: Mapping[str, str]) -
     return abandoned
 
 
-def _repositories(uploads: Sequence[UploadMarks]) -> list[list[UploadMarks]]:
+def _repositories(uploads: Sequence[UploadIdentity]) -> list[list[UploadIdentity]]:
     leaders = list(range(len(uploads)))
 
     def leader(number: int) -> int:
@@ -76,13 +76,13 @@ def _repositories(uploads: Sequence[UploadMarks]) -> list[list[UploadMarks]]:
         for mark in filter(None, (*upload.commits, upload.root, upload.origin)):
             one, other = sorted((leader(first_with.setdefault(mark, number)), leader(number)))
             leaders[other] = one
-    groups: dict[int, list[UploadMarks]] = {}
+    groups: dict[int, list[UploadIdentity]] = {}
     for number, upload in enumerate(uploads):
         groups.setdefault(leader(number), []).append(upload)
     return list(groups.values())
 
 
-def _known_of(group: Sequence[UploadMarks]) -> set[str]:
+def _known_of(group: Sequence[UploadIdentity]) -> set[str]:
     return {kind for upload in group for kind in ("root", "origin") if getattr(upload, kind)}
 
 
@@ -131,9 +131,9 @@ def _by_read(rows: pa.Table, reads: list[Row]) -> defaultdict[int, list[Row]]:
     return grouped
 
 
-def _described(read: Row, line: list[Row], tested: list[Row]) -> UploadMarks:
+def _described(read: Row, line: list[Row], tested: list[Row]) -> UploadIdentity:
     root = line[0]["commit"] if line and line[0]["position"] == 0 else read["root"]
-    return UploadMarks(
+    return UploadIdentity(
         read["read_id"], {read["parent"], *(row["commit"] for row in (*line, *tested))}, root, read["origin"]
     )
 

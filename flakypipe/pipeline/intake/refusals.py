@@ -35,7 +35,7 @@ def refuse_a_bad_night(before: Snapshot, after: Snapshot, losses: Sequence[Loss]
     if rejected > limit * weighed or is_all_bad:
         raise InputError(
             f"{rejected:,} of {counted(kept + rejected, 'row')} could not be read, which is more than "
-            f"max_rejected_share ({limit:g}) allows. Nothing was published. Mend the input or the settings, or raise "
+            f"max_rejected_share ({limit:g}) allows. Nothing was published. Fix the input or the settings, or raise "
             f"the share for one run. {worst}"
         )
 

@@ -36,18 +36,18 @@ class Damage:
 
 def set_damage_aside(context: Context) -> Damage:
     draft, damage = context.draft, Damage()
-    index = _whole_index(draft, damage)
+    index = _intact_index(draft, damage)
     if index is None:
         damage.results, draft.release.masking = draft.count(READ_RESULTS), 0
         draft.release.tables = {}
         for release in context.warehouse.releases():
             earlier = Snapshot(draft.store, release).only(INPUT_TABLES)
-            if (index := _whole_index(earlier, Damage())) is not None:
+            if (index := _intact_index(earlier, Damage())) is not None:
                 draft.release.tables = earlier.release.tables
                 break
     for table, files in (index or {}).items():
         draft.set_files(table, files)
-    if not _is_whole(draft, UNREAD_OBJECTS, damage):
+    if not _is_intact(draft, UNREAD_OBJECTS, damage):
         draft.set_files(UNREAD_OBJECTS, [])
 
     files = [file for table in BATCHED_TABLES for file in draft.files(table)]
@@ -81,11 +81,11 @@ def account_for(damage: Damage, draft: Draft, accept_loss: bool) -> None:
     )
 
 
-def _whole_index(snapshot: Snapshot, damage: Damage) -> dict[Table, list[DataFile]] | None:
+def _intact_index(snapshot: Snapshot, damage: Damage) -> dict[Table, list[DataFile]] | None:
     index = {}
     for table, spare in SPARES.items():
         whole = next(
-            (each for each in (table, spare) if snapshot.has(each) and _is_whole(snapshot, each, damage)), None
+            (each for each in (table, spare) if snapshot.has(each) and _is_intact(snapshot, each, damage)), None
         )
         if whole is None and snapshot.has(table):
             return None
@@ -93,7 +93,7 @@ def _whole_index(snapshot: Snapshot, damage: Damage) -> dict[Table, list[DataFil
     return index
 
 
-def _is_whole(snapshot: Snapshot, table: Table, damage: Damage) -> bool:
+def _is_intact(snapshot: Snapshot, table: Table, damage: Damage) -> bool:
     damaged = [file.key for file in snapshot.files(table) if _is_damaged(snapshot.store, file)]
     damage.files += damaged
     return not damaged

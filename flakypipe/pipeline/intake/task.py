@@ -135,9 +135,9 @@ class _Task:
         except UnreadableObject as error:
             # An object that was read and has since been archived, for example, leaves nothing missing.
             if earlier and earlier.version == entry.version:
-                self._leave(entry, None, self.reading)
+                self._record_unread(entry, None, self.reading)
             else:
-                self._leave(entry, str(error), None)
+                self._record_unread(entry, str(error), None)
             return None
 
     def _read(self, entry: Entry, earlier: Read | None, file: Path) -> Read | None:
@@ -163,7 +163,7 @@ class _Task:
             read.content_digest = source_object.content.digest
 
         if earlier and self._is_worse(read, earlier, is_same):
-            self._leave(entry, f"{read.first_reason} What was read from it before still counts.", self.reading)
+            self._record_unread(entry, f"{read.first_reason} What was read from it before still counts.", self.reading)
             self._note_loss(read, earlier.rows_kept - read.rows_kept)
             return None
         # Rows that were rejected before are not tonight's.
@@ -183,7 +183,7 @@ class _Task:
         has_lost_rows = read.rows_kept < earlier.rows_kept and read.rows_rejected > 0
         return has_lost_rows and (not read.rows_kept or is_setting_at_fault or is_cut_short)
 
-    def _leave(self, entry: Entry, reason: str | None, reading: str | None) -> None:
+    def _record_unread(self, entry: Entry, reason: str | None, reading: str | None) -> None:
         named = {"key_digest": digest(entry.key), "path": _path(entry), "version": entry.version}
         self.unread.append(named | {"reading": reading, "reason": reason and mask_text(reason)})
 

@@ -12,7 +12,7 @@ from flakypipe.core.outcomes import Outcome
 from flakypipe.core.packages import strip
 from flakypipe.core.signatures import signature, symptom
 from flakypipe.history.months import month_digests, month_ranges
-from flakypipe.history.names import Names, steps_by_owner
+from flakypipe.history.names import Names, steps_by_container
 from flakypipe.history.timeline import Timeline
 from flakypipe.judge.blame import BreakRates
 from flakypipe.judge.changes import Changes
@@ -124,8 +124,8 @@ def _with_steps(runs: pd.DataFrame, history: Timeline) -> pd.DataFrame:
     stepped, passed, fixed = np.full((3, len(runs)), -1)
     if len(runs):
         tests = pa.table({name: pa.array(runs[name], pa.string()) for name in TEST})
-        owners = _owners(history.snapshot.read(PRESENCE, ["test_id"]), tests["test_id"].unique())
-        names, verdicts = steps_by_owner(history, owners)
+        containers = _containers(history.snapshot.read(PRESENCE, ["test_id"]), tests["test_id"].unique())
+        names, verdicts = steps_by_container(history, containers)
         number = names.number(tests)
         # Searches are several times faster with sorted input.
         rows = np.argsort(number)[(number < 0).sum() :]
@@ -135,10 +135,10 @@ def _with_steps(runs: pd.DataFrame, history: Timeline) -> pd.DataFrame:
     return runs.assign(stepped=stepped, passed=passed, fixed=fixed)
 
 
-def _owners(tests: pa.Table, unbuilt_ids: pa.Array) -> pa.Table:
+def _containers(tests: pa.Table, unbuilt_ids: pa.Array) -> pa.Table:
     """Pair each unbuilt id with the tests at or under it, as a module that cannot load is reported by its own name."""
     ids = tests["test_id"].unique()
-    levels = [pa.table({"test_id": ids, "owner": ids})]
-    while len(nested := levels[-1].filter(pc.match_substring_regex(levels[-1]["owner"], "[:. ]"))):
-        levels.append(nested.set_column(1, "owner", strip(nested["owner"], "[:. ]+[^:. ]*$")))
-    return pa.concat_tables(levels).filter(pc.field("owner").isin(unbuilt_ids))
+    levels = [pa.table({"test_id": ids, "container": ids})]
+    while len(nested := levels[-1].filter(pc.match_substring_regex(levels[-1]["container"], "[:. ]"))):
+        levels.append(nested.set_column(1, "container", strip(nested["container"], "[:. ]+[^:. ]*$")))
+    return pa.concat_tables(levels).filter(pc.field("container").isin(unbuilt_ids))

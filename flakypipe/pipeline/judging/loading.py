@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.hashes import full_names
 from flakypipe.core.marks import Kind, Mark
-from flakypipe.core.outcomes import CONTRADICT_A_PASS, MARKS, Outcome
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, LETTERS, Outcome
 from flakypipe.history.arrays import Array, distinct_rows, pair
 from flakypipe.history.names import Names, all_verdicts, under_new_ids
 from flakypipe.history.renames import moves_of
@@ -45,14 +45,14 @@ def assemble(snapshot: Snapshot, batch: Batch) -> History:
     )
     non_passing = non_passing.sort_values(["test", "position"], ignore_index=True)
     non_passing = read_messages(non_passing, pd.factorize(tests["known_as"])[0], PRIORS.messages)
-    found = gate_findings(snapshot).assign(is_spoiled=True)
+    found = gate_findings(snapshot).assign(is_polluted=True)
     found = found.assign(
         test=names.number(pa.table({name: pa.array(found[name], pa.string()) for name in TEST})),
         position=pd.Index(codebase.commits["commit"]).get_indexer(found["commit"]),
     )
-    found = found.groupby(["test", "position"])[["is_spoiled", "is_excused"]].sum()
+    found = found.groupby(["test", "position"])[["is_polluted", "is_excused"]].sum()
     seen_by_gate = found.reindex(pd.MultiIndex.from_frame(non_passing[["test", "position"]]), fill_value=0)
-    non_passing["is_spoiled"] = seen_by_gate["is_spoiled"].to_numpy() > 0
+    non_passing["is_polluted"] = seen_by_gate["is_polluted"].to_numpy() > 0
     # A run in which the gate excused the failure did not go red.
     non_passing["red_runs"] = (non_passing["red_runs"] - seen_by_gate["is_excused"].to_numpy(int)).clip(0)
     failures, non_passing["failure"] = _failures(_overlapping(snapshot, seen), names, non_passing, seen)
@@ -76,17 +76,17 @@ def _tests(timeline: Timeline, moves: pa.Table) -> tuple[Names, pd.DataFrame, Ve
     names, verdicts = all_verdicts(timeline)
     own, side = verdicts.on(timeline.is_history), verdicts.on(~timeline.is_history)
     # All variants of a failing or flaky test keep their verdicts, since it matters whether the others passed.
-    has_trouble = np.bincount(names.id_number, own.having("flaky", "failed").count())[names.id_number] > 0
+    ever_failed = np.bincount(names.id_number, own.having("flaky", "failed").count())[names.id_number] > 0
     tests = names.frame()
     tests = tests.assign(
         known_as=pd.arrays.ArrowExtensionArray(under_new_ids(pa.table(tests), moves)["test_id"]),
         file=pd.arrays.ArrowExtensionArray(own.latest_text("file")),
-        has_trouble=has_trouble,
+        ever_failed=ever_failed,
         steps=own.steps.count(),
-        side_steps=side.having("passing").count(),
-        side_flakes=side.having("flaky").count(),
+        off_history_passes=side.having("passing").count(),
+        off_history_flakes=side.having("flaky").count(),
     )
-    return names, tests, own.of(has_trouble)
+    return names, tests, own.of(ever_failed)
 
 
 def _overlapping(snapshot: Snapshot, seen: range) -> pa.Table:
@@ -139,19 +139,19 @@ def marked_culprits(marks: list[Mark], failures: pd.DataFrame, tests: pd.DataFra
     return culprit
 
 
-_PASSES = MARKS[Outcome.PASSED] + MARKS[Outcome.FLAKY]
-_FAILS = "".join(MARKS[outcome] for outcome in CONTRADICT_A_PASS)
-_TROUBLE = _FAILS + MARKS[Outcome.FLAKY]
+_PASSES = LETTERS[Outcome.PASSED] + LETTERS[Outcome.FLAKY]
+_FAILS = "".join(LETTERS[outcome] for outcome in CONTRADICT_A_PASS)
+_TROUBLE = _FAILS + LETTERS[Outcome.FLAKY]
 _FACTS = ("failed_attempts", "failed_in_a_row", "failed_later_runs")
 
 
 def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.DataFrame:
-    """Return, for each row's `attempts` and `run_ids`, the facts that `describe` gives, and `is_marked_outage`."""
+    """Return, for each row's `attempts` and `run_ids`, the facts that `attempt_facts` gives, and `is_marked_outage`."""
     runs = pc.binary_join(non_passing["run_ids"].cast(pa.list_(pa.large_string())), pa.scalar("\n", pa.large_string()))
     shapes = pd.DataFrame({"marks": non_passing["attempts"].to_numpy(), "runs": runs.to_numpy()})
     # Tests of one CI run share its id, so there are far fewer distinct rows than verdicts.
     distinct, shape = distinct_rows(shapes)
-    facts = [describe(marks, runs.split("\n")) for marks, runs in distinct.to_numpy()]
+    facts = [attempt_facts(marks, runs.split("\n")) for marks, runs in distinct.to_numpy()]
     is_marked = [
         bool(outages)
         and all(run in outages for mark, run in zip(marks, runs.split("\n"), strict=False) if mark in _TROUBLE)
@@ -167,14 +167,14 @@ def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.Da
     )
 
 
-def describe(marks: str, runs: list[str]) -> tuple[int, int, int, list[str]]:
+def attempt_facts(marks: str, runs: list[str]) -> tuple[int, int, int, list[str]]:
     """Count failed attempts, the most in a row, and failed runs after the last pass; list failed runs with no pass."""
     failed = in_a_row = most_in_a_row = 0
     passing: set[str] = set()
     failing: set[str] = set()
     later: set[str | int] = set()
     for number, (mark, run) in enumerate(zip(marks, runs, strict=False)):
-        if mark in _FAILS or mark == MARKS[Outcome.FLAKY]:
+        if mark in _FAILS or mark == LETTERS[Outcome.FLAKY]:
             failed, in_a_row = failed + 1, in_a_row + 1
             most_in_a_row = max(most_in_a_row, in_a_row)
         if mark in _PASSES:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from flakypipe.config.night import RuleSettings
-from flakypipe.core.outcomes import MARKS, Outcome
+from flakypipe.core.outcomes import LETTERS, Outcome
 from flakypipe.history.arrays import Array, extreme_by
 from flakypipe.history.totals import streaks_of
 from flakypipe.judge import judge
@@ -21,7 +21,7 @@ from flakypipe.tables.flakes import JUDGED_TRIALS
 from flakypipe.tables.judged import SCORECARD
 from flakypipe.tables.published import EDGES
 
-_FAILED, _PASSED, _FLAKY = (MARKS[each] for each in (Outcome.FAILED, Outcome.PASSED, Outcome.FLAKY))
+_FAILED, _PASSED, _FLAKY = (LETTERS[each] for each in (Outcome.FAILED, Outcome.PASSED, Outcome.FLAKY))
 _NO_STEP = re.compile(f"[^{_FAILED}{_PASSED}{_FLAKY}]")
 # With fewer real failures or fewer flakes than this, one failure moves a score by a tenth.
 FEWEST_LABELS = 10
@@ -63,7 +63,7 @@ def first_attempts(history: History) -> History:
         failure=np.cumsum(opens) - 1, is_flaky=False, failed_attempts=1, failed_later_runs=0, is_marked_outage=False
     )
     # Flakes on pull requests were found by reruns too.
-    tests = history.tests.assign(side_steps=0, side_flakes=0)
+    tests = history.tests.assign(off_history_passes=0, off_history_flakes=0)
     return replace(history, tests=tests, verdicts=verdicts, failures=failures, non_passing=non_passing)
 
 

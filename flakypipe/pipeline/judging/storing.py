@@ -49,8 +49,8 @@ def judge_verdicts(
 
     cause = judged["cause"].to_numpy(object, copy=True)
     reason = np.where(opens, judged["reason"].to_numpy(), np.array([None]))
-    cause[is_apart] = _cause_apart(apart, cause[is_apart])
-    reason[is_apart] = list(map(_reason_apart, apart["failed_later_runs"], cause[is_apart]))
+    cause[is_apart] = _cause_of_flaky_verdicts(apart, cause[is_apart])
+    reason[is_apart] = list(map(_reason_of_flaky_verdict, apart["failed_later_runs"], cause[is_apart]))
     verdicts = verdicts.assign(
         test_id=history.tests["test_id"].array.take(test),
         variant=history.tests["variant"].array.take(test),
@@ -80,7 +80,7 @@ def named_breakages(
     return ids[culprit], pa.Table.from_pandas(rows, JUDGED_SUSPECTS.schema, preserve_index=False)
 
 
-def _cause_apart(verdicts: pd.DataFrame, of_failure: Array) -> Array:
+def _cause_of_flaky_verdicts(verdicts: pd.DataFrame, of_failure: Array) -> Array:
     """Return the cause of each FLAKY verdict: that of the failure next to it, or else what its later runs show."""
     has_failed_on = verdicts["failed_later_runs"].to_numpy() >= FAILURES_OF_OUTSIDE_BREAK
     causes: dict[str, Any] = {
@@ -91,7 +91,7 @@ def _cause_apart(verdicts: pd.DataFrame, of_failure: Array) -> Array:
     return np.select(list(causes.values()), [np.array(name, object) for name in causes], of_failure)
 
 
-def _reason_apart(later_runs: int, cause: str) -> str:
+def _reason_of_flaky_verdict(later_runs: int, cause: str) -> str:
     if not later_runs:
         return "It failed as on the commits before, and then passed on a later attempt."
     course = (

@@ -63,7 +63,7 @@ def classify(context: Context) -> None:
     context.run([(task, Shard()) for task in (method.cluster_patterns, method.count_outcomes, _find_removed_tests)])
     context.in_shards(partial(method.label_tests, base=base, months=months, rules=context.settings.only(RuleSettings)))
     _merge_past_months(context)
-    note_idle_settings(context.draft, context.settings)
+    note_unmatched_settings(context.draft, context.settings)
 
 
 def _restore_months(context: Context) -> Months:
@@ -116,7 +116,7 @@ def _find_removed_tests(draft: Draft) -> None:
     draft.add(REMOVED_TESTS, removed_tests(draft))
 
 
-def note_idle_settings(draft: Draft, settings: Settings) -> None:
+def note_unmatched_settings(draft: Draft, settings: Settings) -> None:
     matched = matched_settings(draft)
     for name, what in (("aliases", "no test"), ("infrastructure_patterns", "no failure")):
         _note(draft, name, [entry for entry in getattr(settings, name) if (name, entry) not in matched], what)

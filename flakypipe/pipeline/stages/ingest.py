@@ -11,7 +11,7 @@ from flakypipe.core.text import counted
 from flakypipe.errors import InputError
 from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.compaction import compact
-from flakypipe.pipeline.intake.listing import tried_in_vain, wanted_objects
+from flakypipe.pipeline.intake.listing import known_unreadable, wanted_objects
 from flakypipe.pipeline.intake.main_line import settle_main_line
 from flakypipe.pipeline.intake.refusals import refuse_a_bad_night, refuse_another_repository
 from flakypipe.pipeline.intake.repair import Damage, account_for, set_damage_aside
@@ -54,7 +54,7 @@ def ingest(context: Context) -> None:
         draft.note("The anonymization key has changed. erased_authors works only with the new pseudonyms.")
 
     listed = {digest(entry.key): entry for entry in entries}
-    tried = tried_in_vain(before, listed, reading_digest(settings))
+    tried = known_unreadable(before, listed, reading_digest(settings))
     wanted = wanted_objects(listed, before.read(LEDGER), settings, skipped=() if context.rebuild else tried)
     log.info("%-9s %s to read, of %s", "ingest", counted(len(wanted), "object"), f"{len(entries):,}")
     outputs = _read(context, source, wanted) if wanted else []

@@ -133,7 +133,7 @@ def _aggregate(rows: pa.Table, by: list[str], **columns: tuple[str, str]) -> pa.
 
 
 @dataclass(frozen=True)
-class _Shared:
+class _ShardResult:
     """An instance holds one shard's contribution to the tables about all tests."""
 
     quarantine_candidates: Candidates
@@ -165,11 +165,11 @@ def conclude(context: Context, kept_months: Collection[str] = ()) -> pa.Table:
     return pa.concat_tables(shard.periods for shard in shards)
 
 
-def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _Shared:
-    since, (with_guests, moves) = draft.release.window_starts_at, with_former_ids(draft)
-    verdicts = with_guests.read(flakes.JUDGED_VERDICTS)
+def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _ShardResult:
+    since, (with_old_ids, moves) = draft.release.window_starts_at, with_former_ids(draft)
+    verdicts = with_old_ids.read(flakes.JUDGED_VERDICTS)
     changed = draft.read(RULE_FAILURES, files=files_but(kept_months, draft.files(RULE_FAILURES)))
-    failures, history = judged_failures(changed, verdicts), Timeline.of(with_guests)
+    failures, history = judged_failures(changed, verdicts), Timeline.of(with_old_ids)
     add_by_month(
         draft, judged.FAILURES, failures, history.commits["month"].take(failures["fixed_position"]), kept_months
     )
@@ -179,7 +179,7 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
     settled = Flakes(history, verdicts, moves)
     replayed = with_fixes(quarantine_periods(settled.rows, rules), settled.names.table(), draft.read(MARKS))
     held = held_on_evidence(replayed[replayed["fixed_at"].isna()]).join(settled.names.table().to_pandas(), on="test")
-    tests, held = _tests(draft.read(judged.RULE_TESTS), with_guests, verdicts, open_failures, held)
+    tests, held = _tests(draft.read(judged.RULE_TESTS), with_old_ids, verdicts, open_failures, held)
     draft.add(judged.TESTS, tests)
     draft.add(flakes.FLAKE_ONSETS, flake_onsets(history, tests, settled))
     signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * draft.release.window_days)
@@ -187,7 +187,7 @@ def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collectio
 
     broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])
     candidates = tests.filter(~pc.field("is_gone")).select(_PREFERENCE).join(broken, list(TEST), join_type="inner")
-    return _Shared(
+    return _ShardResult(
         quarantine_candidates(tests, held, rules),
         message_groups(messages_of_tests(verdicts, since)),
         bisection_tests(candidates.to_pandas()),

@@ -89,7 +89,7 @@ def _onsets(flakes: pd.DataFrame) -> Iterator[tuple[int, Array, int]]:
     flake = flake[:, (step > 0) & (step <= latest[test]) & has_risen(*flake)]
     for each in np.unique(flake[0, log_odds(*flake) >= _LEAST_LOG_ODDS]):
         steps = np.arange(1, latest[each] + 1)
-        rows = start[each] + np.arange(count[each])
+        rows = start[each] + np.arange(int(count[each]))
         early = step[rows].searchsorted(steps)
         odds = log_odds(each, steps, early)
         best = odds.argmax()

@@ -32,7 +32,7 @@ _OF_FAILURES = ("first_failed_commit", "cause", "p_breakage", "breakage_id")
 
 
 @dataclass(frozen=True)
-class _Share:
+class _ShardCounts:
     """An instance holds what one shard adds to a project."""
 
     counts: dict[str, int]
@@ -44,7 +44,10 @@ class _Share:
 
 def assess_projects(context: Context) -> None:
     draft, projects = context.draft, context.settings.projects
-    shards, commits = context.in_shards(partial(_shares, projects=projects or _EVERYTHING)), Timeline.of(draft).commits
+    shards, commits = (
+        context.in_shards(partial(_count_in_shard, projects=projects or _EVERYTHING)),
+        Timeline.of(draft).commits,
+    )
     in_window = pc.sum(pc.greater_equal(commits["time"], draft.release.window_starts_at), min_count=0).as_py()
     newest = commits["commit"][-1].as_py() if len(commits) else None
     rows = [
@@ -56,7 +59,7 @@ def assess_projects(context: Context) -> None:
         draft.note(f"No test matches the patterns of the project {row['project']}.")
 
 
-def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[str, _Share]:
+def _count_in_shard(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[str, _ShardCounts]:
     history, failures = Timeline.of(snapshot), current_failures(snapshot, [*TEST, *_OF_FAILURES])
     tests = snapshot.read(TESTS, [*TEST, "file", "status", "is_gone", "last_result_at"])
     runs, test = latest_runs(history, tests, failures)
@@ -95,11 +98,11 @@ def _shares(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -> dict[s
             "of_all_projects": int((~is_set_aside).sum()),
         }
         events = failing.select(["first_failed_commit", "p_still_broken"]), breakages.select(["breakage_id", "gap"])
-        shares[name] = _Share(counts, pc.min(broken).as_py(), *events)
+        shares[name] = _ShardCounts(counts, pc.min(broken).as_py(), *events)
     return shares
 
 
-def _status(shares: Sequence[_Share], commits_in_window: int) -> dict[str, Any]:
+def _status(shares: Sequence[_ShardCounts], commits_in_window: int) -> dict[str, Any]:
     counts = {name: sum(share.counts[name] for share in shares) for name in shares[0].counts}
     usual_gap = counts["gaps"] / max(counts["of_all_projects"], 1)
     p_green = _p_only_flakes(pa.concat_tables(share.failing for share in shares)) * _p_no_hidden_break(

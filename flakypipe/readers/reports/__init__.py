@@ -2,6 +2,5 @@
 
 from flakypipe.readers.reports.artifacts import is_report, read_reports
 from flakypipe.readers.reports.report import Case, Report
-from flakypipe.readers.reports.rows import result_rows
 
-__all__ = ["Case", "Report", "is_report", "read_reports", "result_rows"]
+__all__ = ["Case", "Report", "is_report", "read_reports"]

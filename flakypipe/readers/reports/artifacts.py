@@ -21,7 +21,7 @@ from flakypipe.readers.reports.formats import allure
 from flakypipe.readers.reports.report import CUT_SHORT, Report
 from flakypipe.readers.reports.unknown import UNKNOWN_FORMAT, UnknownReport, is_broken_report, looks_like_report
 
-Found = Report | UnknownReport
+StoredDiagnosis = Report | UnknownReport
 
 _DECOMPRESSORS: dict[re.Pattern[bytes], Callable[[IO[bytes]], io.BufferedIOBase]] = {
     re.compile(rb"\x1f\x8b"): lambda stream: gzip.GzipFile(fileobj=stream, mode="rb"),
@@ -67,7 +67,7 @@ def read_reports(file: Path, name: str) -> Iterator[Report]:
             yield Report(entry.name, problem=UNKNOWN_FORMAT)
 
 
-def unpack(file: Path, name: str) -> list[Found]:
+def unpack(file: Path, name: str) -> list[StoredDiagnosis]:
     """Read all the reports in a file. An ordinary file, or an archive of such files, has none."""
     try:
         with file.open("rb") as stream:
@@ -104,7 +104,7 @@ class _Unpacker:
     def __init__(self) -> None:
         self.unpacked_bytes = self.members = self.attempts = 0
 
-    def read(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Found]:
+    def read(self, stream: IO[bytes], name: str, layers: int) -> Iterator[StoredDiagnosis]:
         """Yield the reports in a seekable stream."""
         head = stream.read(HEAD_BYTES)
         size = stream.seek(0, io.SEEK_END)
@@ -126,7 +126,7 @@ class _Unpacker:
         elif _ARCHIVE_NAME.search(name):
             raise InputError("It is named like an archive, and is empty or damaged.")
 
-    def _open(self, stream: IO[bytes], head: bytes, name: str, layers: int) -> Iterator[Found]:
+    def _open(self, stream: IO[bytes], head: bytes, name: str, layers: int) -> Iterator[StoredDiagnosis]:
         for magic, decompressor in _DECOMPRESSORS.items():
             if magic.match(head):
                 with decompressor(stream) as packed:
@@ -134,7 +134,7 @@ class _Unpacker:
                 return
         yield from (self._zip if head.startswith(_ZIP) else self._tar)(stream, name, layers)
 
-    def _zip(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Found]:
+    def _zip(self, stream: IO[bytes], name: str, layers: int) -> Iterator[StoredDiagnosis]:
         try:
             archive = zipfile.ZipFile(_with_short_reads(stream))
         except (*_DAMAGE, ValueError, NotImplementedError):
@@ -152,7 +152,7 @@ class _Unpacker:
             except (*_DAMAGE, ValueError, NotImplementedError):
                 yield Report(label, problem="It is damaged.")
 
-    def _tar(self, stream: IO[bytes], name: str, layers: int) -> Iterator[Found]:
+    def _tar(self, stream: IO[bytes], name: str, layers: int) -> Iterator[StoredDiagnosis]:
         try:
             with tarfile.open(fileobj=_with_short_reads(stream), mode="r:", errors="replace") as archive:
                 for member in archive:
@@ -163,13 +163,13 @@ class _Unpacker:
         except (*_DAMAGE, ValueError, RecursionError):
             yield Report(name, problem="The archive is damaged or cut short; the reports before that point were kept.")
 
-    def _member(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[Found]:
+    def _member(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[StoredDiagnosis]:
         try:
             yield from self._unpack(packed, name, layers)
         except InputError as error:
             yield Report(name, problem=str(error))
 
-    def _unpack(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[Found]:
+    def _unpack(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[StoredDiagnosis]:
         """Unpack a stream, then yield its reports. Parsing comes last, so an oversized file is refused quickly."""
         with SpooledTemporaryFile(16 * limits.MIB) as copy:
             is_whole = self._copy(packed, copy, HEAD_BYTES)

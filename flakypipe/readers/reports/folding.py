@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from flakypipe.core.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructure
-from flakypipe.core.outcomes import NO_FAILURE, PASSING, Outcome, fold, fold_namesakes
+from flakypipe.core.outcomes import NO_FAILURE, PASSING, Outcome, fold, fold_same_named
 from flakypipe.errors import ConfigError
 from flakypipe.readers.reports.report import Case, Report
 from flakypipe.readers.reports.retries import reconciled
@@ -119,4 +119,4 @@ def _by_occurrence(attempts: Iterable[Case]) -> list[list[Case]]:
 
 
 def _verdict(attempts: list[Case]) -> Outcome:
-    return fold_namesakes([attempt.outcome for attempt in test] for test in _by_occurrence(attempts))
+    return fold_same_named([attempt.outcome for attempt in test] for test in _by_occurrence(attempts))

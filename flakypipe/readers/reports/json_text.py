@@ -66,7 +66,7 @@ def events(text: str, report: Report) -> Iterator[Json | str]:
         report.mark_partial()
 
 
-def words(value: object) -> str:
+def as_text(value: object) -> str:
     """Return a field of any type as text that can be stored."""
     return "" if value is None else str(value).encode(errors="replace").decode()
 

@@ -13,7 +13,7 @@ from flakypipe.readers.reports.values import in_utc, seconds, short_message
 
 CUT_SHORT = "The report is cut short; its complete cases were kept."
 _MOST_ERRORS = 20
-_MOST_RETRIES = 100
+MOST_RETRIES = 100
 # Earlier times come from unset clocks and fixed build epochs (1970, 1980, 2000).
 EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)
 
@@ -113,7 +113,7 @@ def with_retries(last: Case, retries: int, messages: Iterable[str] = ()) -> Atte
     """Put failed attempts before the last one, for formats that give only their number and perhaps their messages."""
     texts = iter(messages)
     failed = replace(last, outcome=Outcome.FAILED, duration_s=None, further_messages=()) if retries else last
-    return [*(replace(failed, message=next(texts, "")) for _ in range(min(retries, _MOST_RETRIES))), last]
+    return [*(replace(failed, message=next(texts, "")) for _ in range(min(retries, MOST_RETRIES))), last]
 
 
 def as_repetition(attempts: Attempts) -> Attempts:

@@ -28,7 +28,7 @@ _Test = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class _Place:
+class _AttemptOrder:
     """A place gives the piece of work that a report is for, and the report's order among the attempts at it."""
 
     work: str
@@ -76,7 +76,7 @@ def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
     return list(zip(listed, cases, strict=True))
 
 
-def work_of(path: str) -> str:
+def retry_key(path: str) -> str:
     """Return a key that is the same for a report and its retries."""
     return _place_by_name(path.removesuffix(".gz"), 0).work
 
@@ -115,7 +115,7 @@ def _paired(tests: dict[_Test, tuple[str, ...]], ids: list[str]) -> dict[_Test, 
     return pairs
 
 
-def _with_retried_hooks(reports: Sequence[Report], places: Sequence[_Place]) -> list[Report]:
+def _with_retried_hooks(reports: Sequence[Report], places: Sequence[_AttemptOrder]) -> list[Report]:
     """Give a failed hook its test's id if the next attempt reran every test. Mocha lists the hook in its place."""
     answered = list(reports)
     for number, (report, retry) in enumerate(pairwise(reports)):
@@ -151,7 +151,7 @@ def _outranked(reports: Sequence[Report]) -> list[list[Case]]:
     return [list(map(outranked, report.cases) if failures else report.cases) for report in reports]
 
 
-def _places(reports: Sequence[Report]) -> list[_Place]:
+def _places(reports: Sequence[Report]) -> list[_AttemptOrder]:
     paths = [re.sub(r"[\\!]", "/", report.name).removesuffix(".gz") for report in reports]
     shared = commonprefix(paths).rfind("/")  # noqa: RUF071
     places = [_place_by_name(path, shared) for path in paths]
@@ -165,24 +165,24 @@ def _places(reports: Sequence[Report]) -> list[_Place]:
     has_named_attempts = {place.work for place in places if place.number}
     for number, (report, place) in enumerate(zip(reports, places, strict=True)):
         if report.origin and report.started and place.work not in has_named_attempts:
-            places[number] = _Place(f"{place.folder}/{report.origin}", in_utc(report.started).timestamp())
+            places[number] = _AttemptOrder(f"{place.folder}/{report.origin}", in_utc(report.started).timestamp())
     return places
 
 
-def _place_by_name(path: str, shared: int) -> _Place:
+def _place_by_name(path: str, shared: int) -> _AttemptOrder:
     """Read a report's place from its path. Words like `retry` in the common folder, up to `shared`, are ignored."""
     # Attempts that were moved aside get negative numbers, so that they sort before the last attempt, which is 0.
     if found := _BAZEL_ATTEMPT.search(path):
-        return _Place(_plain(f"{path[: found.start()]}{found[1]}{found[3]}"), -1 / (int(found[2]) + 1))
+        return _AttemptOrder(_plain(f"{path[: found.start()]}{found[1]}{found[3]}"), -1 / (int(found[2]) + 1))
     if found := _DOTNET_ATTEMPT.search(path):
-        return _Place(_plain(path[: found.start()] + path[found.end() :]), -1 / (int(found[1]) + 1))
+        return _AttemptOrder(_plain(path[: found.start()] + path[found.end() :]), -1 / (int(found[1]) + 1))
     if not (marks := [mark for mark in _MARKED_ATTEMPT.finditer(path) if mark.end() > shared]):
-        return _Place(_plain(path), 0)
+        return _AttemptOrder(_plain(path), 0)
     mark = marks[-1]
     rest = path[: mark.start()] + path[mark.end() :]
     is_bare = not rest.rpartition("/")[2].partition(".")[0].strip("-_")
     # The first retry comes after the first attempt.
-    return _Place(_plain(rest), int(mark[2] or 1) + 0.5 * (mark[1].lower() != "attempt"), is_bare)
+    return _AttemptOrder(_plain(rest), int(mark[2] or 1) + 0.5 * (mark[1].lower() != "attempt"), is_bare)
 
 
 def _plain(path: str) -> str:
@@ -190,7 +190,9 @@ def _plain(path: str) -> str:
     return "/".join(filter(None, (re.sub(r"[-_.]+", ".", part).strip(".") for part in path.split("/"))))
 
 
-def _distinct_tests(parts: list[_Part], reports: Sequence[Report], places: Sequence[_Place]) -> list[list[_Part]]:
+def _distinct_tests(
+    parts: list[_Part], reports: Sequence[Report], places: Sequence[_AttemptOrder]
+) -> list[list[_Part]]:
     """Group the parts that share a name into one list for each test or configuration."""
     sizes = Counter(part.report for part in parts)
     tests: list[list[_Part]] = []
@@ -208,7 +210,7 @@ def _distinct_tests(parts: list[_Part], reports: Sequence[Report], places: Seque
     return _without_copies([piece for test in tests for piece in _split_at_last_pass(test)], reports)
 
 
-def _is_retry(earlier: _Part, later: _Part, places: Sequence[_Place]) -> bool:
+def _is_retry(earlier: _Part, later: _Part, places: Sequence[_AttemptOrder]) -> bool:
     before, after = earlier.cases[-1][1].time, later.cases[0][1].time
     is_in_order = before is None or after is None or in_utc(before) <= in_utc(after)
     is_replayed = later.cases[0][1].is_cached

@@ -19,11 +19,6 @@ _WIDEST_ZONE = timedelta(hours=14)
 _LONGEST_JOB = timedelta(hours=10)
 
 
-def result_rows(reports: Iterable[Report], run: RunMetadata) -> "pa.Table":
-    """Return one row per attempt, in the schema of RESULTS. Cached results give no rows."""
-    return rows_of(new_attempts(reports, run), run)
-
-
 def new_attempts(reports: Iterable[Report], run: RunMetadata) -> list[tuple[str, Case]]:
     """Return each attempt that really ran, with its runner, given all the reports of a run."""
     parts = reconciled(reports)

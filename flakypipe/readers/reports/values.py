@@ -45,7 +45,7 @@ def _spelled_seconds(text: str) -> float:
         return math.nan
 
 
-def moment(value: object) -> datetime | None:
+def parse_time(value: object) -> datetime | None:
     """Parse an ISO 8601 or epoch time. Zone names other than UTC and GMT are ignored, as IST means several zones."""
     if not value:
         return None
@@ -81,9 +81,9 @@ def _has_first_line_of(message: str, other: str) -> bool:
 def short_message(text: str) -> str:
     """Mask a message, then cut it between words, because masking would miss half an address or half a secret."""
     longest_read = 4 * limits.MESSAGE_CHARACTERS
-    is_sharded = len(text) > longest_read
+    is_truncated = len(text) > longest_read
     text = mask_text(without_colour(text[:longest_read]).encode(errors="replace").decode()).strip()
-    if not is_sharded and len(text) <= limits.MESSAGE_CHARACTERS:
+    if not is_truncated and len(text) <= limits.MESSAGE_CHARACTERS:
         return text
     backwards = text[: limits.MESSAGE_CHARACTERS - 2][::-1]
     return f"{_WORD.sub('', backwards, count=1)[::-1].rstrip()} …"

@@ -11,7 +11,7 @@ import pytest
 
 from flakypipe.core.run import RunMetadata
 from flakypipe.errors import InputError
-from flakypipe.readers.reports import is_report, limits, result_rows
+from flakypipe.readers.reports import is_report, limits
 from tests.support.reports import (
     FAILURE,
     attempts,
@@ -21,6 +21,7 @@ from tests.support.reports import (
     json_lines,
     read,
     read_all,
+    result_rows,
     suite,
     tarred,
     zipped,

@@ -5,8 +5,16 @@ from datetime import UTC, datetime
 import pytest
 
 from flakypipe.core.run import RunMetadata
-from flakypipe.readers.reports import result_rows
-from tests.support.reports import attempts, bazel_build, bazel_event, bazel_result, bazel_summary, json_lines, read
+from tests.support.reports import (
+    attempts,
+    bazel_build,
+    bazel_event,
+    bazel_result,
+    bazel_summary,
+    json_lines,
+    read,
+    result_rows,
+)
 
 
 def go(*steps):

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 import pytest
 
 from flakypipe.core.run import RunMetadata
-from flakypipe.readers.reports import result_rows
 from tests.support.reports import (
     FAILURE,
     GRADLE,
@@ -15,6 +14,7 @@ from tests.support.reports import (
     bazel_summary,
     case,
     read,
+    result_rows,
     suite,
     verdicts,
     zipped,

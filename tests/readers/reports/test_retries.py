@@ -11,7 +11,7 @@ from flakypipe.core.run import RunMetadata
 from flakypipe.history.interpretation import interpret
 from flakypipe.history.non_passing import non_passing
 from flakypipe.readers import chunks as report_chunks
-from flakypipe.readers.reports import Case, Report, result_rows
+from flakypipe.readers.reports import Case, Report
 from flakypipe.readers.reports.folding import fold_reports
 from tests.readers.reports.test_event_streams import go
 from tests.support.reports import (
@@ -24,6 +24,7 @@ from tests.support.reports import (
     case,
     read,
     read_all,
+    result_rows,
     suite,
     zipped,
 )

@@ -1,9 +1,9 @@
 from datetime import UTC, datetime
 
 from flakypipe.core.run import RunMetadata
-from flakypipe.readers.reports import Case, Report, result_rows
+from flakypipe.readers.reports import Case, Report
 from flakypipe.tables.inputs import RESULTS
-from tests.support.reports import FAILURE, case, read, suite
+from tests.support.reports import FAILURE, case, read, result_rows, suite
 
 NOW = datetime(2026, 3, 10, tzinfo=UTC)
 

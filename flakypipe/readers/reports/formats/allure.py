@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from flakypipe.core.identity import TITLE_SEPARATOR, join_id, method_id, playwright_id, pytest_test_id
+from flakypipe.core.identity import SCRIPT_FILE, TITLE_SEPARATOR, join_id, method_id, playwright_id, pytest_test_id
 from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.json_text import Json, document, words
+from flakypipe.readers.reports.json_text import Json, as_text, document
 from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import from_milliseconds, moment, seconds
+from flakypipe.readers.reports.values import from_milliseconds, parse_time, seconds
 
 FORMAT = "allure"
 
@@ -22,7 +22,6 @@ _FAILED = re.compile(r'"status"\s*:\s*"(?:failed|broken)"')
 _GLOBAL_ERRORS = re.compile(r'\{\s*"attachments":\s*\[.*?\],\s*"errors":\s*\[\s*\{', re.DOTALL)
 _SIDE_FILE = re.compile(r"[0-9a-f-]{36}-(?:container\.json|globals\.json|attachment(?:\.\w+)*)$")
 _OWN_PART_OF_NAME = re.compile(r"[^/\\!]*[-.](?:result|container|globals)(?=\.[^/\\!]*$)")
-_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _BY_STATUS = {"passed": Outcome.PASSED, "failed": Outcome.FAILED, "broken": Outcome.FAILED, "skipped": Outcome.SKIPPED}
 _RUNNERS = {
     **{name: name for name in ("pytest", "jest", "vitest", "mocha", "cypress", "playwright")},
@@ -55,39 +54,39 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     if result.keys() & {"befores", "afters", "errors"}:
         yield from ([case] for case in _failed_fixtures(result))
         return
-    labels = {label.get("name"): words(label.get("value")) for label in result.get("labels", ())}
+    labels = {label.get("name"): as_text(label.get("value")) for label in result.get("labels", ())}
     report.runner = _RUNNERS.get(labels.get("framework", ""), FORMAT)
     # A thread's label starts with the id of its process.
     process = re.sub(r"^\D*(\d+).*", r"\1", labels.get("thread", ""))
-    report.origin = f"{words(result.get('historyId'))} {labels.get('host', '')} {process}"
+    report.origin = f"{as_text(result.get('historyId'))} {labels.get('host', '')} {process}"
     case = _named(result, labels, report.runner)
-    case.outcome = _BY_STATUS.get(words(result.get("status")), Outcome.PENDING)
+    case.outcome = _BY_STATUS.get(as_text(result.get("status")), Outcome.PENDING)
     if case.outcome is Outcome.PENDING and result.get("stage") == "pending":
         case.outcome = Outcome.SKIPPED  # The test is a `todo`.
     if case.outcome is not Outcome.PASSED:
         case.message = _message(result.get("statusDetails") or {})
     start, stop = seconds(result.get("start")), seconds(result.get("stop"))
-    case.time, case.duration_s = moment(start), from_milliseconds(stop - start) if start and stop else None
+    case.time, case.duration_s = parse_time(start), from_milliseconds(stop - start) if start and stop else None
     yield [case]
 
 
 def _failed_fixtures(container: Json) -> Iterator[Case]:
     for fixture in (*container.get("befores", ()), *container.get("afters", ())):
         if _BY_STATUS.get(fixture.get("status")) is Outcome.FAILED:
-            message, time = _message(fixture.get("statusDetails") or {}), moment(fixture.get("start"))
-            yield Case(_FIXTURE + words(fixture.get("name")), Outcome.FAILED, message=message, time=time)
+            message, time = _message(fixture.get("statusDetails") or {}), parse_time(fixture.get("start"))
+            yield Case(_FIXTURE + as_text(fixture.get("name")), Outcome.FAILED, message=message, time=time)
     for error in container.get("errors", ()):
         yield Case(f"{_FIXTURE}outside any test", Outcome.FAILED, message=_message(error))
 
 
 def _message(details: Json) -> str:
-    return words(details.get("message") or details.get("trace"))
+    return as_text(details.get("message") or details.get("trace"))
 
 
 def _named(result: Json, labels: dict[str, str], runner: str) -> Case:
     """Make a case with the result's id, file and variant."""
-    name, full_name = words(result.get("name")), words(result.get("fullName"))
-    parameters = {p.get("name"): words(p.get("value")) for p in result.get("parameters", ()) if not p.get("excluded")}
+    name, full_name = as_text(result.get("name")), as_text(result.get("fullName"))
+    parameters = {p.get("name"): as_text(p.get("value")) for p in result.get("parameters", ()) if not p.get("excluded")}
     arguments = f"[{', '.join(parameters.values())}]" if parameters else ""
     case = Case("", Outcome.PENDING)
     if runner == "pytest" and "#" in full_name:
@@ -122,11 +121,11 @@ def _named(result: Json, labels: dict[str, str], runner: str) -> Case:
 def _file_and_titles(result: Json, labels: dict[str, str]) -> tuple[str, list[str]]:
     """Return a JavaScript test's file and the titles of its `describe` blocks."""
     # The full name starts with the file, after the package's name if it has one.
-    start = re.split(rf"#|: |:\d+:\d+$|{TITLE_SEPARATOR}", words(result.get("fullName")))[0]
-    path = list(map(words, result.get("titlePath", ())))
+    start = re.split(rf"#|: |:\d+:\d+$|{TITLE_SEPARATOR}", as_text(result.get("fullName")))[0]
+    path = list(map(as_text, result.get("titlePath", ())))
     if not path:  # Before version 3.3, only the labels have the titles.
         path = [part for key in ("parentSuite", "suite", "subSuite") for part in labels.get(key, "").split(" > ")]
-    after_file = next((index + 1 for index, part in enumerate(path) if _SCRIPT.search(part)), 0)
+    after_file = next((index + 1 for index, part in enumerate(path) if SCRIPT_FILE.search(part)), 0)
     return start.rpartition(":")[2], list(filter(None, path[after_file:]))
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from flakypipe.core.identity import bazel_id
 from flakypipe.core.outcomes import Outcome, fold
-from flakypipe.readers.reports.json_text import Json, events, words
+from flakypipe.readers.reports.json_text import Json, as_text, events
 from flakypipe.readers.reports.report import Attempts, Case, Report, as_repetition
-from flakypipe.readers.reports.values import from_milliseconds, moment, seconds
+from flakypipe.readers.reports.values import from_milliseconds, parse_time, seconds
 
 _EVENT = re.compile(
     r'^\{\s*"id":\s*\{\s*"(?:started|progress|pattern|targetConfigured|targetCompleted|testResult|testSummary)"',
@@ -82,14 +82,14 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
         if isinstance(event, str) or not event.get("id"):
             continue
         kind, key = next(iter(event["id"].items()))
-        label = bazel_id(words(key.get("label")))
+        label = bazel_id(as_text(key.get("label")))
         if kind == "started":
             runs_tests = event.get("started", {}).get("command") not in ("build", "run")
-            report.started = moment(event.get("started", {}).get("startTimeMillis"))
+            report.started = parse_time(event.get("started", {}).get("startTimeMillis"))
         elif kind == "buildFinished":
-            is_finished, ending = True, words(event.get("finished", {}).get("exitCode", {}).get("name"))
+            is_finished, ending = True, as_text(event.get("finished", {}).get("exitCode", {}).get("name"))
         elif kind == "configuration":
-            mnemonics[key.get("id")] = words(event.get("configuration", {}).get("mnemonic"))
+            mnemonics[key.get("id")] = as_text(event.get("configuration", {}).get("mnemonic"))
         elif kind == "targetConfigured":
             configured = event.get("configured", {})
             if runs_tests and ("testSize" in configured or configured.get("targetKind", "").endswith("_test rule")):
@@ -118,7 +118,7 @@ def _follow(target: _Target, label: str, kind: str, event: Json) -> None:
     if "aborted" in event:
         if target.fate in (None, Outcome.PENDING):
             target.fate = _BY_ABORT_REASON.get(event["aborted"].get("reason"), Outcome.PENDING)
-            target.message = words(event["aborted"].get("description"))
+            target.message = as_text(event["aborted"].get("description"))
     elif kind == "testSummary":
         target.summary = _BY_STATUS.get(event.get(kind, {}).get("overallStatus"), Outcome.PENDING)
     elif kind == "testResult":
@@ -129,16 +129,19 @@ def _follow(target: _Target, label: str, kind: str, event: Json) -> None:
             if "testResult" in child:
                 target.shard(child["testResult"])  # Registering the shard shows if it never reports.
     else:
-        target.fate, target.message = Outcome.FAILED_TO_BUILD, words(completed.get("failureDetail", {}).get("message"))
+        target.fate, target.message = (
+            Outcome.FAILED_TO_BUILD,
+            as_text(completed.get("failureDetail", {}).get("message")),
+        )
 
 
 def _result(label: str, result: Json) -> Case:
     return Case(
         label,
-        _BY_STATUS.get(words(result.get("status")), Outcome.PENDING),
+        _BY_STATUS.get(as_text(result.get("status")), Outcome.PENDING),
         seconds(result.get("testAttemptDuration")) or from_milliseconds(result.get("testAttemptDurationMillis")),
-        words(result.get("statusDetails")),
-        time=moment(result.get("testAttemptStart") or result.get("testAttemptStartMillisEpoch")),
+        as_text(result.get("statusDetails")),
+        time=parse_time(result.get("testAttemptStart") or result.get("testAttemptStartMillisEpoch")),
         is_cached=bool(result.get("cachedLocally") or result.get("executionInfo", {}).get("cachedRemotely")),
     )
 

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import moment, seconds
+from flakypipe.readers.reports.values import parse_time, seconds
 from flakypipe.readers.reports.xml_tree import complete
 
 NOT_STARTED = {
@@ -20,7 +20,7 @@ NOT_STARTED = {
 
 
 def tests(root: Element, report: Report) -> Iterator[Attempts]:
-    report.runner, report.started = "ctest", moment(root.findtext("testing/starttesttime"))
+    report.runner, report.started = "ctest", parse_time(root.findtext("testing/starttesttime"))
     for test in complete(root, "test"):
         if "Status" not in test.attrib:  # The list of test names has the same tag.
             continue

@@ -7,9 +7,9 @@ from datetime import datetime
 
 from flakypipe.core.identity import join_id
 from flakypipe.core.outcomes import NO_FAILURE, Outcome
-from flakypipe.readers.reports.json_text import Json, array, events, words
+from flakypipe.readers.reports.json_text import Json, array, as_text, events
 from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import moment, seconds
+from flakypipe.readers.reports.values import parse_time, seconds
 
 _MESSAGE = re.compile(
     r'^\s?\{\s*"(?:meta"\s*:\s*\{[^\n]{0,2000}"protocolVersion"|gherkinDocument"|source"\s*:\s*\{\s*"(?:data|uri)")',
@@ -39,7 +39,7 @@ def json_tests(text: str, report: Report) -> Iterator[Attempts]:
             elements = elements[:-1] if "name" in feature else []
         if "location" in feature:
             report.runner = "behave"
-        file = words(feature.get("uri")) or words(feature.get("location")).rpartition(":")[0]
+        file = as_text(feature.get("uri")) or as_text(feature.get("location")).rpartition(":")[0]
         # Cucumber for Ruby lists a scenario again when it retries it.
         attempts: dict[object, Attempts] = defaultdict(list)
         background: list[Json] = []
@@ -57,15 +57,15 @@ def json_tests(text: str, report: Report) -> Iterator[Attempts]:
 
 def _scenario(feature: Json, element: Json, steps: Sequence[Json], file: str) -> Case:
     results = [step["result"] for step in steps if "result" in step]
-    statuses = [words(result["status"]) for result in (*results, element) if result.get("status")]
-    name = words(element.get("name")).strip()
-    group = words(feature.get("name")) or file
+    statuses = [as_text(result["status"]) for result in (*results, element) if result.get("status")]
+    name = as_text(element.get("name")).strip()
+    group = as_text(feature.get("name")) or file
     if "location" in feature:  # behave puts the dotted file before the feature.
         group = f"{file.rpartition('features/')[2].removesuffix('.feature').replace('/', '.')}.{group}"
     case = Case(join_id(group, name), _outcome(statuses), file=file, id_parts=(f"{group}::", name))
     case.duration_s = sum(seconds(r.get("duration")) or 0 for r in results) / (1 if "location" in feature else 1e9)
-    case.time = moment(element.get("start_timestamp"))
-    return _with_messages(case, [(words(result.get("status")), result.get("error_message")) for result in results])
+    case.time = parse_time(element.get("start_timestamp"))
+    return _with_messages(case, [(as_text(result.get("status")), result.get("error_message")) for result in results])
 
 
 def message_tests(text: str, report: Report) -> Iterator[Attempts]:
@@ -79,7 +79,7 @@ def message_tests(text: str, report: Report) -> Iterator[Attempts]:
     for event in events(text, report):
         for kind, body in event.items() if isinstance(event, dict) else ():
             if kind == "gherkinDocument" and (feature := body.get("feature")):
-                names |= {key: (words(feature.get("name")), name) for key, name in _names_in(feature, ())}
+                names |= {key: (as_text(feature.get("name")), name) for key, name in _names_in(feature, ())}
             elif kind in ("pickle", "testCase", "testCaseStarted"):
                 known[body["id"]] = body
             elif kind == "testStepFinished":
@@ -89,9 +89,9 @@ def message_tests(text: str, report: Report) -> Iterator[Attempts]:
                 pickle = known[known[start["testCaseId"]]["pickleId"]]
                 attempts[start["testCaseId"]].append(_attempt(pickle, names, start, results.pop(start["id"], [])))
             elif kind == "parseError":
-                report.add_error("A feature file cannot be parsed", words(body.get("message")))
+                report.add_error("A feature file cannot be parsed", as_text(body.get("message")))
             elif kind == "testRunHookFinished" and body["result"]["status"].lower() not in _NOT_FAILED:
-                report.add_error("A BeforeAll or AfterAll hook failed", words(body["result"].get("message")))
+                report.add_error("A BeforeAll or AfterAll hook failed", as_text(body["result"].get("message")))
             elif kind == "testRunStarted":
                 runs, report.started = runs + 1, report.started or _time(body)
             elif kind == "testRunFinished":
@@ -101,7 +101,9 @@ def message_tests(text: str, report: Report) -> Iterator[Attempts]:
     has_failures = any(of_test[-1].outcome not in NO_FAILURE for of_test in attempts.values())
     for ending in endings:
         if ending.get("exception") or (ending.get("success") is False and not has_failures):
-            report.add_error("The run failed outside its scenarios", words(ending.get("exception", {}).get("message")))
+            report.add_error(
+                "The run failed outside its scenarios", as_text(ending.get("exception", {}).get("message"))
+            )
     return iter(attempts.values())
 
 
@@ -109,18 +111,18 @@ def _names_in(parent: Json, outer: tuple[str, ...]) -> Iterator[tuple[str, str]]
     """Yield the id of each scenario and example row, with the name that Cucumber's JUnit formatter gives it."""
     for child in parent.get("children", ()):
         if rule := child.get("rule"):
-            yield from _names_in(rule, (*outer, words(rule.get("name"))))
+            yield from _names_in(rule, (*outer, as_text(rule.get("name"))))
         elif scenario := child.get("scenario"):
-            parts = (*outer, words(scenario.get("name")))
+            parts = (*outer, as_text(scenario.get("name")))
             yield scenario["id"], " - ".join(filter(None, parts))
             for table, examples in enumerate(scenario.get("examples", ()), 1):
                 for number, row in enumerate(examples.get("tableBody", ()), 1):
-                    name = " - ".join(filter(None, (*parts, words(examples.get("name")), f"#{table}.{number}")))
+                    name = " - ".join(filter(None, (*parts, as_text(examples.get("name")), f"#{table}.{number}")))
                     yield row["id"], name
 
 
 def _attempt(pickle: Json, names: dict[str, tuple[str, str]], start: Json, results: Sequence[Json]) -> Case:
-    own_name, file, nodes = words(pickle.get("name")), words(pickle.get("uri")), pickle["astNodeIds"]
+    own_name, file, nodes = as_text(pickle.get("name")), as_text(pickle.get("uri")), pickle["astNodeIds"]
     feature, name = names.get(nodes[-1], ("", own_name))
     if len(nodes) > 1 and nodes[0] in names and not names[nodes[0]][1].endswith(own_name):
         name = f"{name}: {own_name}"  # The outline's name has placeholders.
@@ -142,9 +144,9 @@ def _outcome(statuses: Sequence[str]) -> Outcome:
 
 def _with_messages(case: Case, steps: Sequence[tuple[str, object]]) -> Case:
     messages = [
-        "\n".join(map(words, message))
+        "\n".join(map(as_text, message))
         if isinstance(message, list)
-        else words(message) or f"A step is {status.lower()}."
+        else as_text(message) or f"A step is {status.lower()}."
         for status, message in steps
         if status.lower() not in _NOT_FAILED
     ]
@@ -157,4 +159,4 @@ def _seconds(span: Json) -> float:
 
 
 def _time(message: Json) -> datetime | None:
-    return moment(_seconds(message.get("timestamp", {})))
+    return parse_time(_seconds(message.get("timestamp", {})))

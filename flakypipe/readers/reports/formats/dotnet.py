@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from flakypipe.core.identity import dotnet_id
 from flakypipe.core.outcomes import NO_FAILURE, Outcome
 from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import moment, seconds
+from flakypipe.readers.reports.values import parse_time, seconds
 from flakypipe.readers.reports.xml_tree import CUT, complete
 
 # The build's output folder names the framework, as in bin/Debug/net8.0-windows/ or artifacts/bin/Shop/debug_net48/.
@@ -60,7 +60,7 @@ def trx_tests(root: Element, report: Report) -> Iterator[Attempts]:
     if any(frameworks):
         machines = {result.get("computerName", "") for result in root.iterfind("results/*")}
         report.origin = " ".join(sorted({*frameworks, *machines}))
-    report.started = next((moment(times.get("start")) for times in root.iterfind("times")), None)
+    report.started = next((parse_time(times.get("start")) for times in root.iterfind("times")), None)
     for result in root.iterfind("results/*"):
         rows = _trx_rows(result)
         if _trx_has_failed(result) and not any(map(_trx_has_failed, rows)):
@@ -78,7 +78,10 @@ def trx_tests(root: Element, report: Report) -> Iterator[Attempts]:
             if (index := row.get("dataRowInfo")) and name == result.get("testName"):
                 name = f"{name} (Data Row {index})"
             case = Case(dotnet_id(classes.get(defined_as, ""), name), _trx_outcome(row), seconds(row.get("duration")))
-            case.time, case.variant = moment(row.get("startTime")), frameworks.get(assemblies.get(defined_as, ""), "")
+            case.time, case.variant = (
+                parse_time(row.get("startTime")),
+                frameworks.get(assemblies.get(defined_as, ""), ""),
+            )
             case.message = _trx_message(row)
             case.further_messages = clean_up_errors(case.message)
             yield [case]
@@ -131,7 +134,7 @@ _NUNIT_TIMEOUT = re.compile(r"\s*Test exceeded (?:Timeout|CancelAfter) value", r
 def nunit_tests(root: Element, report: Report) -> Iterator[Attempts]:
     """Read NUnit 3, or the NUnit 2 format that other tools still write. Both hold only a test's last attempt."""
     report.runner = "nunit"
-    started = moment(root.get("start-time") or f"{root.get('date')} {root.get('time')}")
+    started = parse_time(root.get("start-time") or f"{root.get('date')} {root.get('time')}")
     assemblies = [suite for suite in root.iter("test-suite") if suite.get("type") == "Assembly"]
     frameworks = {
         element: framework
@@ -148,7 +151,7 @@ def nunit_tests(root: Element, report: Report) -> Iterator[Attempts]:
         message = _nunit_message(element)
         outcome = _nunit_outcome(element, message)
         duration_s = seconds(element.get("duration") or element.get("time"))
-        time = moment(element.get("start-time")) or started
+        time = parse_time(element.get("start-time")) or started
         case = Case(dotnet_id(fixture, name), outcome, duration_s, message, "", time, frameworks.get(element, ""))
         if outcome not in NO_FAILURE:
             assertions = [entry.findtext("message", "") for entry in element.iterfind("assertions/assertion")]
@@ -203,7 +206,7 @@ def xunit_net_tests(root: Element, report: Report) -> Iterator[Attempts]:
     """Read xUnit.net's own XML, versions 1 to 3. A theory's arguments are part of its name."""
     report.runner = "xunit"
     for assembly in root.iter("assembly"):
-        started = moment(assembly.get("start-rtf") or f"{assembly.get('run-date')} {assembly.get('run-time')}")
+        started = parse_time(assembly.get("start-rtf") or f"{assembly.get('run-date')} {assembly.get('run-time')}")
         framework = target_framework(assembly.get("name", ""), assembly.get("target-framework", ""))
         errors = assembly.findall("errors/error")
         for error in errors:
@@ -217,7 +220,7 @@ def xunit_net_tests(root: Element, report: Report) -> Iterator[Attempts]:
                     seconds(element.get("time")),
                     element.findtext("failure/message", ""),
                     element.get("source-file", ""),
-                    moment(element.get("start-rtf")) or started,
+                    parse_time(element.get("start-rtf")) or started,
                     framework,
                 )
                 shown += case.outcome is Outcome.FAILED

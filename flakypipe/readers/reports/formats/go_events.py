@@ -9,9 +9,9 @@ from datetime import datetime
 from flakypipe.core.identity import join_id, split_id
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE, Outcome
 from flakypipe.readers.reports import limits
-from flakypipe.readers.reports.json_text import Json, events, words
+from flakypipe.readers.reports.json_text import Json, as_text, events
 from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import moment, seconds
+from flakypipe.readers.reports.values import parse_time, seconds
 
 TIMED_OUT = re.compile(r"^(?:panic: test timed out|\*\*\* Test killed.*ran too long)", re.MULTILINE)
 
@@ -32,7 +32,7 @@ class _Running:
     has_panicked: bool = False
     has_timed_out: bool = False
 
-    def hear(self, output: str) -> None:
+    def add_output(self, output: str) -> None:
         if output.startswith(("panic: ", "fatal error: ", "*** Test killed")) and not self.has_panicked:
             self.has_panicked, self.has_timed_out = True, bool(TIMED_OUT.match(output))
             self.output = output + self.output
@@ -57,11 +57,11 @@ class _Package:
 
     def follow(self, test: str, action: str, event: Json) -> None:
         if action == "run":
-            self.running[test] = _Running(moment(event.get("Time")))
+            self.running[test] = _Running(parse_time(event.get("Time")))
         elif action == "output":
-            output = words(event.get("Output"))
+            output = as_text(event.get("Output"))
             state = self.running[test if test in self.running else ""]
-            state.hear(output)
+            state.add_output(output)
             if state.has_panicked:
                 self.panicked[test] = state
             if not test:
@@ -81,7 +81,7 @@ class _Package:
             outcome = Outcome.ABORTED_BY_TOOL
         message = "" if outcome is Outcome.PASSED else state.output
         test_id = join_id(self.name, test) or "(unnamed)"
-        time = state.time or moment(event.get("Time"))
+        time = state.time or parse_time(event.get("Time"))
         self.cases.append(Case(test_id, outcome, seconds(event.get("Elapsed")), message, time=time))
 
     def end(self, outcome: Outcome | None, event: Json) -> list[Case]:
@@ -90,7 +90,7 @@ class _Package:
             if outcome is Outcome.PASSED:
                 self.end_test(test, outcome, {})  # Benchmarks have no closing event.
             elif outcome or self.panicked:
-                self.end_test(test, self._fate(test), {})
+                self.end_test(test, self._outcome_after_crash(test), {})
                 self.doubt = f"{self.name} died in a test, so the tests after it never ran"
         if self.is_unbuilt:
             self.end_test("", Outcome.FAILED_TO_BUILD, event)
@@ -112,7 +112,7 @@ class _Package:
             case.occurrence = seen[case.test_id] % max(counts[case.test_id] // rounds, 1)
             seen[case.test_id] += 1
 
-    def _fate(self, test: str) -> Outcome:
+    def _outcome_after_crash(self, test: str) -> Outcome:
         """Return the outcome of a test that was running when the process died."""
         is_blamed = any(f"{culprit}/".startswith(f"{test}/") for culprit in self.panicked)
         if self.running[test].is_paused and not is_blamed:
@@ -163,9 +163,9 @@ def _cases(text: str, report: Report) -> Iterator[Case]:
             if unbuilt := _UNBUILT.match(event):  # Go before 1.24 reports a failed build as plain text.
                 yield Case(unbuilt[1], Outcome.FAILED_TO_BUILD, message=event)
             continue
-        action, name, test, build = (words(event.get(key)) for key in ("Action", "Package", "Test", "ImportPath"))
+        action, name, test, build = (as_text(event.get(key)) for key in ("Action", "Package", "Test", "ImportPath"))
         if action == "build-output":
-            builds[build].hear(words(event.get("Output")))
+            builds[build].add_output(as_text(event.get("Output")))
         elif action == "build-fail":
             unclaimed[build] = None
         elif action:
@@ -173,7 +173,7 @@ def _cases(text: str, report: Report) -> Iterator[Case]:
             if test or action not in _ENDINGS:
                 package.follow(test, action, event)
                 continue
-            if build := words(event.get("FailedBuild")):
+            if build := as_text(event.get("FailedBuild")):
                 package.is_unbuilt, package.running[""] = True, builds[build]
                 unclaimed.pop(build, None)
             yield from packages.pop(name).end(_ENDINGS[action], event)

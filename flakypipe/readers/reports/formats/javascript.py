@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from flakypipe.core.identity import javascript_id, join_id
 from flakypipe.core.outcomes import NO_FAILURE, Outcome
-from flakypipe.readers.reports.json_text import Json, document, words
+from flakypipe.readers.reports.json_text import Json, as_text, document
 from flakypipe.readers.reports.report import Attempts, Case, Report, with_retries
-from flakypipe.readers.reports.values import from_milliseconds, moment
+from flakypipe.readers.reports.values import from_milliseconds, parse_time
 
 _JEST = re.compile(r'^\s?\{\s*"(?:[^\n]{0,2000}")?num(?:Total|Failed|Passed)Test(?:Suite)?s"\s*:', re.MULTILINE)
 _MOCHA = re.compile(r'^\s?\{\s*"stats"\s*:\s*\{[^{}]*"passes"[^{}]*\}\s*,\s*"tests"\s*:', re.MULTILINE)
@@ -36,7 +36,7 @@ def jest_tests(text: str, report: Report) -> Iterator[Attempts]:
     report.runner = "jest"
     run = document(text, report)
     is_jest = report.shows_errors = "numRuntimeErrorTestSuites" in run
-    report.runner, report.started = "jest" if is_jest else "vitest", moment(run.get("startTime"))
+    report.runner, report.started = "jest" if is_jest else "vitest", parse_time(run.get("startTime"))
     files = [file for file in run.get("testResults", ()) if not report.problem or "name" in file]
     tests = [attempts for file in files for attempts in (_of_jest if is_jest else _of_vitest)(file)]
     if not report.problem:
@@ -70,13 +70,13 @@ def _failed_suites(file: Json) -> set[tuple[str, ...]]:
 
 
 def _of_jest(file: Json) -> Iterator[Attempts]:
-    path, time = words(file["name"]), moment(file.get("startTime"))
+    path, time = as_text(file["name"]), parse_time(file.get("startTime"))
     for test in file["assertionResults"]:
         title = " ".join(_titles(test))
-        case = _case(test, Case(title, Outcome.PENDING, file=path, time=moment(test.get("startAt")) or time))
+        case = _case(test, Case(title, Outcome.PENDING, file=path, time=parse_time(test.get("startAt")) or time))
         case.id_parts = (f"::{title}",)  # With addFileAttribute, jest-junit puts the file before the title.
-        yield with_retries(case, int(test.get("invocations") or 1) - 1, map(words, test.get("retryReasons") or ()))
-    _, is_marked, error = words(file.get("message")).rpartition(_FILE_ERROR)
+        yield with_retries(case, int(test.get("invocations") or 1) - 1, map(as_text, test.get("retryReasons") or ()))
+    _, is_marked, error = as_text(file.get("message")).rpartition(_FILE_ERROR)
     has_failed_test = any(test["status"] == "failed" for test in file["assertionResults"])
     if is_marked or (file.get("status") == "failed" and not has_failed_test):
         if file["assertionResults"]:
@@ -87,7 +87,7 @@ def _of_jest(file: Json) -> Iterator[Attempts]:
 
 
 def _of_vitest(file: Json) -> Iterator[Attempts]:
-    path, time = _relative(words(file["name"])), moment(file.get("startTime"))
+    path, time = _relative(as_text(file["name"])), parse_time(file.get("startTime"))
     base_name = path.rpartition("/")[2]
     for test in file["assertionResults"]:
         title = " > ".join(_titles(test))
@@ -96,23 +96,23 @@ def _of_vitest(file: Json) -> Iterator[Attempts]:
         if test["status"] == "pending":  # To Vitest, this is a test that has not finished.
             case.outcome = Outcome.PENDING
         # Each failed attempt leaves a message, also when a pass follows.
-        messages = list(map(words, test.get("failureMessages") or ()))
+        messages = list(map(as_text, test.get("failureMessages") or ()))
         if case.outcome is Outcome.FAILED and messages:
             case.message = messages.pop()
         yield with_retries(case, len(messages), messages)
     has_failed_test = any(test["status"] == "failed" for test in file["assertionResults"])
     if file.get("message") or (file.get("status") == "failed" and not has_failed_test):
-        yield [Case(path, Outcome.FAILED, message=words(file.get("message")), time=time, id_parts=(base_name,))]
+        yield [Case(path, Outcome.FAILED, message=as_text(file.get("message")), time=time, id_parts=(base_name,))]
 
 
 def _titles(test: Json) -> list[str]:
-    return list(filter(None, map(words, [*test.get("ancestorTitles", ()), test["title"]]))) or ["(unnamed)"]
+    return list(filter(None, map(as_text, [*test.get("ancestorTitles", ()), test["title"]]))) or ["(unnamed)"]
 
 
 def _case(test: Json, blank: Case) -> Case:
     outcome = _BY_STATUS.get(test["status"], Outcome.PENDING)
     case = replace(blank, outcome=outcome, duration_s=from_milliseconds(test.get("duration")))
-    if outcome is Outcome.FAILED and (messages := tuple(map(words, test.get("failureMessages") or ()))):
+    if outcome is Outcome.FAILED and (messages := tuple(map(as_text, test.get("failureMessages") or ()))):
         case.message, case.further_messages = messages[0], messages[1:]
     return case
 
@@ -126,15 +126,17 @@ def _relative(path: str) -> str:
 def mocha_tests(text: str, report: Report) -> Iterator[Attempts]:
     report.runner = "mocha"
     run = document(text, report)
-    report.started = moment(run["stats"].get("start"))
+    report.started = parse_time(run["stats"].get("start"))
     # Only the list of failures has the failed hooks.
     for key, outcome in (("passes", Outcome.PASSED), ("pending", Outcome.SKIPPED), ("failures", Outcome.FAILED)):
         for test in run.get(key, ()):
             if report.problem and "err" not in test:
                 continue
-            file = words(test.get("file"))
-            case = Case(javascript_id(file, words(test["fullTitle"])), outcome, from_milliseconds(test.get("duration")))
-            case.message, case.file, case.time = words(test["err"].get("message")), file, report.started
+            file = as_text(test.get("file"))
+            case = Case(
+                javascript_id(file, as_text(test["fullTitle"])), outcome, from_milliseconds(test.get("duration"))
+            )
+            case.message, case.file, case.time = as_text(test["err"].get("message")), file, report.started
             yield with_retries(case, int(test.get("currentRetry") or 0))
     if not report.problem:
         report.check_count("The summary", [run["stats"].get("failures")], len(run["failures"]))

@@ -8,9 +8,9 @@ from dataclasses import replace
 from flakypipe.core.identity import playwright_id
 from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports import limits
-from flakypipe.readers.reports.json_text import Json, document, words
+from flakypipe.readers.reports.json_text import Json, as_text, document
 from flakypipe.readers.reports.report import Attempts, Case, Report, as_repetition
-from flakypipe.readers.reports.values import from_milliseconds, moment
+from flakypipe.readers.reports.values import from_milliseconds, parse_time
 
 _OPENING = re.compile(r'^\s?\{\s*"(?:config"\s*:\s*\{|suites"\s*:\s*\[|errors"\s*:\s*\[)', re.MULTILINE)
 _OWN_KEY = re.compile(r'"(?:rootDir|forbidOnly|specs)"\s*:')
@@ -28,13 +28,13 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
     # --repeat-each lists one test several times.
     attempts: dict[tuple[object, ...], Attempts] = defaultdict(list)
     for suite in run.get("suites", ()):
-        file = playwright_id(words(suite.get("file") or suite.get("title")))
+        file = playwright_id(as_text(suite.get("file") or suite.get("title")))
         for titles, spec in _specs(suite, ()):
-            test_id = playwright_id(file, *titles, words(spec.get("title"))) or "(unnamed)"
+            test_id = playwright_id(file, *titles, as_text(spec.get("title"))) or "(unnamed)"
             for test in spec.get("tests", ()):
                 if report.problem and "status" not in test:  # The status comes last, so results may be missing.
                     continue
-                blank = Case(test_id, Outcome.PENDING, file=file, variant=words(test.get("projectName")))
+                blank = Case(test_id, Outcome.PENDING, file=file, variant=as_text(test.get("projectName")))
                 attempts[test_id, blank.variant, spec.get("line")] += as_repetition(list(_attempts(test, blank)))
     shown = sum(case.is_final for of_test in attempts.values() for case in of_test)
     report.check_count("The summary", [run.get("stats", {}).get("unexpected")], shown)
@@ -47,7 +47,7 @@ def _specs(suite: Json, titles: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
     for spec in suite.get("specs", ()):
         yield titles, spec
     for inner in suite.get("suites", ()):
-        yield from _specs(inner, (*titles, words(inner.get("title"))))
+        yield from _specs(inner, (*titles, as_text(inner.get("title"))))
 
 
 def _attempts(test: Json, blank: Case) -> Iterator[Case]:
@@ -55,7 +55,7 @@ def _attempts(test: Json, blank: Case) -> Iterator[Case]:
     for result in test.get("results") or [{"status": "skipped"}]:
         outcome = _outcome(result.get("status"), expected)
         error: Json = result.get("error") or next(iter(result.get("errors", ())), {})
-        duration_s, time = from_milliseconds(result.get("duration")), moment(result.get("startTime"))
+        duration_s, time = from_milliseconds(result.get("duration")), parse_time(result.get("startTime"))
         case = replace(blank, outcome=outcome, message=_message(error), duration_s=duration_s, time=time)
         case.further_messages = tuple(map(_message, result.get("errors", [])[1:]))
         yield case
@@ -70,4 +70,4 @@ def _outcome(status: object, expected: object) -> Outcome:
 
 
 def _message(error: Json) -> str:
-    return words(error.get("message") or error.get("value"))
+    return as_text(error.get("message") or error.get("value"))

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from flakypipe.core.identity import method_id
 from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.report import Attempts, Case, Report, with_retries
-from flakypipe.readers.reports.values import moment, seconds
+from flakypipe.readers.reports.values import parse_time, seconds
 from flakypipe.readers.reports.xml_tree import CUT
 
 _BY_STATUS = {"PASS": Outcome.PASSED, "FAIL": Outcome.FAILED, "SKIP": Outcome.SKIPPED, "NOT RUN": Outcome.PENDING}
@@ -73,4 +73,4 @@ def _fail(case: Case, message: str) -> None:
 
 def _time(text: str | None) -> datetime | None:
     """Parse a time, also in the form 20260301 14:30:00.000 that Robot wrote before version 7."""
-    return moment(re.sub(r"^(\d{4})(\d\d)(\d\d) ", r"\1-\2-\3T", text or ""))
+    return parse_time(re.sub(r"^(\d{4})(\d\d)(\d\d) ", r"\1-\2-\3T", text or ""))

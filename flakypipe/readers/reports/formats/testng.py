@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from flakypipe.core.identity import join_id, normalise
 from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.report import Attempts, Case, Report
-from flakypipe.readers.reports.values import from_milliseconds, moment
+from flakypipe.readers.reports.values import from_milliseconds, parse_time
 from flakypipe.readers.reports.xml_tree import CUT, complete
 
 _BY_STATUS = {"PASS": Outcome.PASSED, "FAIL": Outcome.FAILED, "SKIP": Outcome.SKIPPED}
@@ -66,5 +66,5 @@ def _attempt(method: str, variant: str, element: Element) -> Case:
     if outcome is not Outcome.PASSED and (error := element.find("exception")) is not None:
         message = f"{error.get('class', '')}: {error.findtext('message', '').strip()}"
     test_id = f"{method}[{', '.join(arguments)}]" if arguments else method
-    duration_s, time = from_milliseconds(element.get("duration-ms")), moment(element.get("started-at"))
+    duration_s, time = from_milliseconds(element.get("duration-ms")), parse_time(element.get("started-at"))
     return Case(test_id, outcome, duration_s, message, time=time, variant=variant)

@@ -20,7 +20,7 @@ _DIALECTS: dict[Recogniser, Callable[[list[Suite], Report], Iterator[Attempts]]]
     nextest.nextest_runner: nextest.nextest_tests,
     go.go_runner: go.go_tests,
     javascript.jest_runner: javascript.jest_tests,
-    javascript.vitest_runner: plain.firebase_tests,
+    javascript.vitest_runner: plain.tests_with_a_failure_per_attempt,
     javascript.mocha_runner: javascript.mocha_tests,
     scripting.rspec_runner: plain.plain_tests,
     scripting.phpunit_runner: scripting.phpunit_tests,
@@ -30,7 +30,7 @@ _DIALECTS: dict[Recogniser, Callable[[list[Suite], Report], Iterator[Attempts]]]
     native.ctest_runner: native.ctest_tests,
     native.googletest_runner: plain.plain_tests,
     jvm.surefire_runner: plain.plain_tests,
-    plain.firebase_runner: plain.firebase_tests,
+    plain.firebase_runner: plain.tests_with_a_failure_per_attempt,
     jvm.gradle_runner: jvm.gradle_tests,
     plain.plain_runner: plain.plain_tests,
 }

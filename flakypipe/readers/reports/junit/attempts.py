@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, NO_FAILURE, Outcome
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Case
-from flakypipe.readers.reports.values import moment, seconds
+from flakypipe.readers.reports.values import parse_time, seconds
 
-# A `Judge` reads a `<failure>`, `<error>` or retry element as an outcome and a message.
-Judge = Callable[[Element], tuple[Outcome, str]]
+# A `FailureReader` reads a `<failure>`, `<error>` or retry element as an outcome and a message.
+FailureReader = Callable[[Element], tuple[Outcome, str]]
 
 _PASSED = Outcome.PASSED
 FAILURES = ("failure", "error")
@@ -44,11 +44,11 @@ def failed(element: Element) -> tuple[Outcome, str]:
     return Outcome.FAILED, message_of(element)
 
 
-def attempts_of(element: Element, test_id: str, suite: Suite, judge: Judge = failed) -> Attempts:
+def attempts_of(element: Element, test_id: str, suite: Suite, judge: FailureReader = failed) -> Attempts:
     given = element.attrib
     case = Case(test_id, _PASSED, seconds(given.get("time")), "", given.get("file", suite.file), suite.time)
     if "timestamp" in given:
-        case.time = moment(given["timestamp"]) or suite.time
+        case.time = parse_time(given["timestamp"]) or suite.time
     if "status" in given or "result" in given:
         case.outcome = stated_outcome(element)
     return _with_children(case, element, judge) if len(element) else [case]
@@ -60,7 +60,7 @@ def stated_outcome(element: Element) -> Outcome:
     return status if status and status not in NO_FAILURE else result or status or _PASSED
 
 
-def _with_children(case: Case, element: Element, judge: Judge) -> Attempts:
+def _with_children(case: Case, element: Element, judge: FailureReader) -> Attempts:
     failures, retries = [], []
     is_expected = False
     for child in element:
@@ -85,9 +85,9 @@ def _with_children(case: Case, element: Element, judge: Judge) -> Attempts:
     return attempts
 
 
-def _retry(case: Case, element: Element, judge: Judge) -> Case:
+def _retry(case: Case, element: Element, judge: FailureReader) -> Case:
     outcome, message = judge(element)
-    time = moment(element.get("timestamp")) or case.time
+    time = parse_time(element.get("timestamp")) or case.time
     return replace(case, outcome=outcome, message=message, duration_s=seconds(element.get("time")), time=time)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from flakypipe.core.identity import TITLE_SEPARATOR, method_id
-from flakypipe.readers.reports.junit.attempts import Judge, attempts_of, failed
+from flakypipe.readers.reports.junit.attempts import FailureReader, attempts_of, failed
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
 
@@ -29,7 +29,7 @@ def plain_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
             yield attempts
 
 
-def attempts_in(element: Element, suite: Suite, judge: Judge = failed) -> Attempts:
+def attempts_in(element: Element, suite: Suite, judge: FailureReader = failed) -> Attempts:
     name, group = element.get("name", "").strip(), element.get("classname", "").strip()
     if group == "test" and suite.element.get("name") != "test":
         # Node's own runner gives every test this class. Its TAP output names tests by their titles.
@@ -53,7 +53,7 @@ def firebase_runner(suite: Suite) -> str:
     return "firebase" if "flakes" in suite.element.attrib and "hostname" in suite.element.attrib else ""
 
 
-def firebase_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
+def tests_with_a_failure_per_attempt(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for first, *others in plain_tests(suites, report):
         further = [
             replace(first, message=text, duration_s=None, further_messages=()) for text in first.further_messages

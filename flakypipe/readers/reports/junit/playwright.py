@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from flakypipe.core.identity import TITLE_SEPARATOR, playwright_id
+from flakypipe.core.identity import SCRIPT_FILE, TITLE_SEPARATOR, playwright_id
 from flakypipe.core.outcomes import Outcome
 from flakypipe.readers.reports.junit.attempts import attempts_of, failed, joined_by_name, message_of, text_of
 from flakypipe.readers.reports.junit.suites import Suite
@@ -12,13 +12,12 @@ from flakypipe.readers.reports.report import Attempts, Report, as_repetition
 
 _ROOT = {"id", "name", "tests", "failures", "skipped", "errors", "time"}
 _BROWSERS = ("chromium", "firefox", "webkit")
-_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 # Older versions put the project, the location and the titles in the class name.
 _OLD_CLASS = re.compile(rf"(?:\[(.*?)\]{TITLE_SEPARATOR})?[^\u203a]+:\d+:\d+{TITLE_SEPARATOR}(.*)")
 
 
 def playwright_runner(suite: Suite) -> str:
-    if "hostname" not in suite.element.attrib or not _SCRIPT.search(suite.name):
+    if "hostname" not in suite.element.attrib or not SCRIPT_FILE.search(suite.name):
         return ""
     # Merging reports replaces the root. Vitest's suites look the same, but its hostname is a machine's.
     is_playwright = _ROOT.issubset(suite.root.attrib) or suite.element.get("hostname") in _BROWSERS

@@ -31,12 +31,12 @@ def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
         ]
         if any(_CRASH.search(attempts[0].message) for attempts in entries if attempts[0].message):
             report.doubt = "An xdist worker crashed, which can end the run before the other tests start"
-        is_sharded = suite.element.get(CUT) is not None
-        if not is_sharded and len({attempts[0].test_id for attempts in entries}) == len(entries):
+        is_truncated = suite.element.get(CUT) is not None
+        if not is_truncated and len({attempts[0].test_id for attempts in entries}) == len(entries):
             yield from entries
             continue
         tests = [(_with_phases_joined(repeated), repeated[-1] is entries[-1]) for repeated in by_name(entries)]
-        has_reruns = is_sharded or _has_reruns(suite, [len(namesakes) for namesakes, _ in tests])
+        has_reruns = is_truncated or _has_reruns(suite, [len(namesakes) for namesakes, _ in tests])
         # A failed attempt that was rerun is not counted, so one that is counted failed the run. Subtests are the
         # exception: the header counts each subtest, with its failure, however its test ended.
         has_subtests = (seconds(suite.element.get("tests")) or 0) > len(entries)
@@ -47,8 +47,8 @@ def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
                 continue
             for attempts in namesakes[:-1]:
                 _mark_as_rerun(attempts)
-            if is_sharded and is_last:
-                _doubt_the_last(namesakes, suite)
+            if is_truncated and is_last:
+                _discount_last_pass(namesakes, suite)
             yield as_one_test(namesakes)
 
 
@@ -88,7 +88,7 @@ def _mark_as_rerun(attempts: Attempts) -> None:
         attempts[-1].outcome = Outcome.FAILED
 
 
-def _doubt_the_last(namesakes: list[Attempts], suite: Suite) -> None:
+def _discount_last_pass(namesakes: list[Attempts], suite: Suite) -> None:
     """Fail or drop an apparent pass just before the report is cut short, if it may be one more failed attempt."""
     last, broken_off = suite.cases[-1], suite.element.findall("testcase")[-1]
     if broken_off is not last:

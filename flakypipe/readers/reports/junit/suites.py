@@ -7,7 +7,7 @@ from datetime import datetime
 from xml.etree.ElementTree import Element
 
 from flakypipe.readers.reports.report import Report
-from flakypipe.readers.reports.values import moment
+from flakypipe.readers.reports.values import parse_time
 from flakypipe.readers.reports.xml_tree import CUT
 
 _FLAKY = ("flakyerror", "flakyfailure")
@@ -41,7 +41,7 @@ def suites_in(root: Element, report: Report) -> Iterator[Suite]:
 
 def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
     names = (*outer.names, element.get("name", "").strip()) if element.tag == "testsuite" else outer.names
-    time = moment(element.get("timestamp")) or outer.time
+    time = parse_time(element.get("timestamp")) or outer.time
     file = element.get("file") or element.get("filepath") or outer.file
     suite = Suite(outer.root, element, names, names[-1] if names else "", time, file, [])
     cases = element.findall("testcase")
