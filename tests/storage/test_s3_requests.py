@@ -20,12 +20,12 @@ KEYS = [str(number) for number in range(40)]
 
 @pytest.fixture
 def behind(bucket, s3_endpoint, monkeypatch):
-    """Gives a store of KEYS, each holding its name, behind a proxy that asks `fault_for` about every request."""
+    """Gives a store of `keys`, each holding its name, behind a proxy that asks `fault_for` about every request."""
     direct = open_store(bucket)
-    for key in KEYS:
-        direct.swap(key, key.encode(), None)
 
-    def store(fault_for):
+    def store(fault_for, *keys):
+        for key in keys:
+            direct.client.put_object(Bucket=direct.bucket, Key=key, Body=key.encode())
         monkeypatch.setenv("AWS_ENDPOINT_URL", stack.enter_context(proxied(s3_endpoint, fault_for)).endpoint)
         return open_store(bucket)
 
@@ -49,7 +49,7 @@ def test_each_object_takes_one_request_and_many_are_in_flight(behind):
         methods.append(method)
         together.wait()
 
-    assert list(map(text_of, behind(wait_for_others).local_copies(listed(KEYS)))) == KEYS
+    assert list(map(text_of, behind(wait_for_others, *KEYS).local_copies(listed(KEYS)))) == KEYS
     assert methods == ["GET"] * len(KEYS)
 
 
@@ -60,7 +60,7 @@ def test_an_empty_object_takes_none(behind):
 
 
 def test_an_object_that_cannot_be_fetched_hides_no_other(behind):
-    first, missing, last = behind(lambda *_: None).local_copies(listed(["1", "gone", "2"]))
+    first, missing, last = behind(lambda *_: None, "1", "2").local_copies(listed(["1", "gone", "2"]))
     with pytest.raises(UnreadableObject, match="deleted after it was listed"):
         text_of(missing)
     assert (text_of(first), text_of(last)) == ("1", "2")
@@ -68,20 +68,20 @@ def test_an_object_that_cannot_be_fetched_hides_no_other(behind):
 
 def test_an_answer_that_is_cut_short_is_fetched_again(behind):
     faults = ["cut short"]
-    assert text_of(behind(lambda *_: faults.pop() if faults else None).local_copy("12")) == "12"
+    assert text_of(behind(lambda *_: faults.pop() if faults else None, "12").local_copy("12")) == "12"
     assert not faults
 
 
 def test_a_large_object_is_not_held_in_memory(behind, monkeypatch):
     methods = []
     monkeypatch.setattr(s3, "_SMALL_BYTES", 1)
-    assert text_of(behind(lambda method, _: methods.append(method)).local_copy("12")) == "12"
+    assert text_of(behind(lambda method, _: methods.append(method), "12").local_copy("12")) == "12"
     assert methods.count("GET") == 2
 
 
 def test_a_listing_of_several_pages_is_whole(behind):
     paths = []
-    store = behind(lambda _, path: paths.append(path))
+    store = behind(lambda _, path: paths.append(path), *KEYS)
     store.client.meta.events.register("provide-client-params", lambda params, **_: params.update(MaxKeys=15))
     assert sorted(entry.key for entry in store.entries()) == sorted(KEYS)
     assert len(paths) == 3

@@ -64,6 +64,6 @@ def proxied(endpoint, fault_for, page=2):
     with _Server(("127.0.0.1", 0), _Relay) as server:
         server.upstream, server.fault_for, server.seen = urlsplit(endpoint).netloc, fault_for, Counter()
         server.page, server.endpoint = page, f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

@@ -74,7 +74,7 @@ def test_the_next_night_carries_on_though_the_source_has_expired(stored):
 def test_a_stored_mark_outlasts_its_source(tmp_path):
     shutil.unpack_archive(ARCHIVES / "1-with-marks.zip", tmp_path)
     write_csv(tmp_path / "new/later.csv", results_of({"broken": "........P"}))
-    snapshot = run_pipeline(tmp_path / "new", tmp_path / "warehouse").draft
+    snapshot = run_pipeline(tmp_path / "new", tmp_path / "warehouse", until="classify").draft
     assert rows_of(snapshot, MARKS, "kind", "test_id") == {("muted", "flaky")}
 
 
