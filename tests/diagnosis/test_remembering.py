@@ -19,7 +19,7 @@ from tests.diagnosis.test_diagnose import POLLUTES, SHOP, VICTIM
 from tests.gate.rerun.conftest import PYTEST
 from tests.judge.test_blame import night
 from tests.support.histories import DAY
-from tests.support.pipeline import publish_rows, rows_of, run_pipeline
+from tests.support.pipeline import publish_rows, results_of, rows_of, run_pipeline, write_csv
 
 FOUND = {"variant": "", "commit": "c1", "found_at": datetime(2026, 3, 2, tzinfo=UTC), "found_by": "diagnose"}
 
@@ -46,14 +46,17 @@ def test_a_steady_rate_seldom_has_an_onset():
 def test_a_diagnosis_reaches_the_tables_and_explain_with_no_address(tmp_path, cli):
     found = StoredDiagnosis(test_id="a", kind="random", summary="It depends on ann@example.org.", **FOUND)
     store_diagnoses(Settings(source=str(tmp_path / "source")), [found], pytest.fail)
-    night(tmp_path, {"a": "P~P"})
+    write_csv(tmp_path / "source/results.csv", results_of({"a": "P~P"}))
     run_pipeline(tmp_path / "source", tmp_path / "published")
     explained = cli("explain", "a", "--warehouse", tmp_path / "published").stdout
     assert "by diagnose. It depends on <address>." in explained
 
 
 @pytest.mark.slow
-def test_a_test_that_fails_whenever_its_polluter_comes_first_is_flaky_and_costs_its_red_runs(project, tmp_path):
+def test_a_test_that_fails_whenever_its_polluter_comes_first_is_flaky_and_costs_its_red_runs(
+    project, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "2")
     project.write(test_m=VICTIM, test_z=POLLUTES)
     red = 0
     for number, is_first in enumerate([0, 1, 1, 0, 1, 0, 1, 1, 1, 0]):

@@ -14,6 +14,10 @@ from flakypipe.readers.reports import Case, Report
 
 TEST = ("shop::test_pays", "")
 SETTINGS = Settings()
+FAILED, PASSED = (
+    Results.of([Report("unit.xml", "pytest", [case])], "", SETTINGS)
+    for case in (Case(TEST[0], Outcome.FAILED, message="boom"), Case(TEST[0], Outcome.PASSED))
+)
 
 
 def luck(chance, rate, persistence=None):
@@ -36,13 +40,10 @@ def gate(fails, *, flake_rate=None, is_reached=False, can_run_alone=True):
     evidence = Evidence(SETTINGS, runs, records, can_run=True, repeats=[TEST] * is_reached, can_run_alone=can_run_alone)
     while isinstance(step, Experiment):
         step = step if can_run_alone else replace(step, scope=Scope.WHOLE)
-        case = Case(TEST[0], Outcome.FAILED, message="boom") if fails(step) else Case(TEST[0], Outcome.PASSED)
-        runs.append(Run(step, results := Results.of([Report("unit.xml", "pytest", [case])], "", SETTINGS)))
+        runs.append(Run(step, results := FAILED if fails(step) else PASSED))
         if results.failures and not records:
-            finding, reruns = (
-                Finding(results.failures[TEST], Label.UNKNOWN, ""),
-                reruns_needed(row, SETTINGS, is_known_flake=is_known),
-            )
+            finding = Finding(results.failures[TEST], Label.UNKNOWN, "")
+            reruns = reruns_needed(row, SETTINGS, is_known_flake=is_known)
             records[TEST] = Record(finding, "", is_known, is_known, "", reruns, runs_in_history(row))
         step = decide(evidence)
     return step, Counter(run.experiment.scope for run in runs[1:])

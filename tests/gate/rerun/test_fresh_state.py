@@ -39,6 +39,7 @@ def texts():
 
 def test_reruns_find_and_leave_the_files_as_the_first_run_did(untidy, monkeypatch):
     monkeypatch.setenv("FLAKYPIPE_NEW_TEST_RUNS", "0")
+    monkeypatch.setenv("FLAKYPIPE_RERUN_FLAKE_RISK", "0.2")
     untidy.files({".git/info/exclude": "test_a.py"})
     assert untidy.passes(flags=["--base", "main"]), untidy.evidence
     assert untidy.calls["test_writes"] > 3

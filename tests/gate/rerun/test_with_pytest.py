@@ -41,7 +41,8 @@ def test_a_first_flake_is_confirmed_in_order_and_uploaded_and_its_report_survive
     assert "test_later" in report.read_text()
 
 
-def test_a_spoiled_test_fails_and_is_no_flake_in_the_history(project):
+def test_a_spoiled_test_fails_and_is_no_flake_in_the_history(project, monkeypatch):
+    monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "2")
     project.write(test_a=SPOILED)
     project.publish({"test_a::test_sets": "PP", "test_a::test_reads": "PP"})
     assert not project.passes(flags=("--source", "source", "--commit", "c9"))
@@ -129,7 +130,8 @@ def test_a_flake_excuses_no_crash_and_old_reports_vouch_for_nothing(project, tro
 def test_a_flake_does_not_hide_a_plugins_own_failure(project):
     threshold = "@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtestloop(session):\n    yield\n"
     project.write(test_a=FLAKE + STEADY, conftest=threshold + "    session.testsfailed += len(session.items) > 1\n")
-    assert not project.passes()
+    assert not project.passes(flags=PROSE)
+    assert "exited with 1" in project.evidence
 
 
 def test_old_reports_fail_nothing(project):
@@ -182,7 +184,8 @@ def test_a_new_test_is_repeated(project, check, passes):
         pytest.param("test_a::test_renamed", ["test_a.py"], marks=slow),
     ],
 )
-def test_a_flaky_test_that_was_edited_or_moved_is_not_new(project, former, changed):
+def test_a_flaky_test_that_was_edited_or_moved_is_not_new(project, monkeypatch, former, changed):
+    monkeypatch.setenv("FLAKYPIPE_RERUN_FLAKE_RISK", "0.05")
     project.write(test_a="def test_flake():\n    if calls() == 1:\n        raise OSError('boom')\n")
     project.publish({former: "P~P"}, quarantined={former: {"OSError: boom": 1}})
     assert project.passes(flags=[f"--changed={path}" for path in changed])
