@@ -27,7 +27,7 @@ def test_any_arrival_gives_the_tables_of_one_run(tmp_path, seed):
     objects = as_objects(random_history(seed), draw)
     for name, rows in objects.items():
         write_csv(tmp_path / "whole" / name, rows)
-    expected = run_pipeline(tmp_path / "whole", tmp_path / "from-nothing", str(AS_OF), **FINAL_SETTINGS).draft
+    expected = run_pipeline(tmp_path / "whole", tmp_path / "at-once", str(AS_OF), until="schedule", **FINAL_SETTINGS)
 
     source, names = tmp_path / "source", draw.sample(sorted(objects), len(objects))
     # The last night brings little, under unchanged settings, so that it reuses most of the night before.
@@ -52,4 +52,4 @@ def test_any_arrival_gives_the_tables_of_one_run(tmp_path, seed):
         day = AS_OF - timedelta(days=len(nights) - 1 - night)
         found = run_pipeline(source, tmp_path / "by-nights", str(day), **settings).draft
 
-    assert published_tables(found) == published_tables(expected)
+    assert published_tables(found) == published_tables(expected.draft)

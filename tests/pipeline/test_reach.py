@@ -30,10 +30,11 @@ def nights(tmp_path_factory):
     write_csv(root / "source/commits.csv", commits)
     paths = ((at, path) for at in range(COMMITS + 1) for path in (FILES[at % MODULES], "README.md"))
     write_csv(root / "source/changes.csv", [{"commit": f"c{at}", "path": path} for at, path in paths])
-    without = run_pipeline(root / "source", root / "warehouse").draft
+    without = run_pipeline(root / "source", root / "warehouse", until="schedule")
+    without.warehouse.publish(without.draft.release)
     uses = [{"Test ID": f"t{n}", "Path": f"./{path}", "commit": "c0"} for n, path in enumerate(FILES)]
     write_csv(root / "source/uses.csv", [*uses, {"Test ID": "t0", "Path": "", "commit": "c0"}])
-    return without, run_pipeline(root / "source", root / "warehouse").draft
+    return without.draft, run_pipeline(root / "source", root / "warehouse").draft
 
 
 def test_a_commit_that_a_test_cannot_reach_is_a_poor_suspect(nights):
@@ -58,8 +59,8 @@ def test_the_internal_data_set_tells_what_a_commit_reaches(nights):
         tables = build_export(night, Settings(dataset_profile="internal")).tables["test_breaks"].values()
         return {(row["test_id"], row["commit"]): row["is_reached"] for table in tables for row in table.to_pylist()}
 
-    assert set(told(nights[0]).values()) == {None}
+    without, known = map(told, nights)
+    assert set(without.values()) == {None}
     # Every commit also changes the README, of which no record tells.
-    assert {pair for pair, is_reached in told(nights[1]).items() if is_reached} == {
-        (test_id, commit) for test_id, commit in told(nights[1]) if test_id == f"t{int(commit[1:]) % MODULES}"
-    }
+    reached = {(test_id, commit) for test_id, commit in known if test_id == f"t{int(commit[1:]) % MODULES}"}
+    assert {pair for pair, is_reached in known.items() if is_reached} == reached

@@ -28,7 +28,8 @@ def runs(tmp_path_factory):
     changed = {"c40": ["app/area3/api.py"], "c54": ["old/test_cart.py", "shop/test_cart.py"]}
     changes = [{"commit": f"c{n}", "path": path} for n in range(60) for path in changed.get(f"c{n}", [f"lib/{n}.py"])]
     write_csv(folder / "source/changes.csv", changes)
-    return [run_pipeline(folder / "source", folder / str(size), tests_per_task=size) for size in (1000, 25)]
+    whole = run_pipeline(folder / "source", folder / "whole", until="schedule", tests_per_task=1000)
+    return whole, run_pipeline(folder / "source", folder / "in-shards", tests_per_task=25)
 
 
 def test_relatives_share_a_bucket():
@@ -76,13 +77,11 @@ def test_select_sees_the_parts_as_one(runs, cli):
         )
         return set(zip(*columns, strict=True))
 
-    def picks(run):
-        flags = ("--as-of", "2026-03-03", "--budget", "9%", "--changed", "app/area7/api.py", "--format", "csv")
-        return cli("select", "--warehouse", run.draft.store.uri, *flags).stdout
-
     assert {row[:3] for row in known(runs[0])} == {row[:3] for row in known(runs[1])}
     assert all(row[3] for row in known(runs[1]) if "test_api" in row[0])
-    assert all(f"app.area7.test_api::test_{number}" in picks(runs[1]) for number in range(3))
+    flags = ("--as-of", "2026-03-03", "--budget", "9%", "--changed", "app/area7/api.py", "--format", "csv")
+    picks = cli("select", "--warehouse", runs[1].draft.store.uri, *flags).stdout
+    assert all(f"app.area7.test_api::test_{number}" in picks for number in range(3))
     ranks = runs[1].draft.read(SCHEDULE)["rank"].to_numpy()
     assert (np.sort(ranks) == np.arange(98) + 1).all()
 
