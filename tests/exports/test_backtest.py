@@ -1,11 +1,9 @@
 import json
-import os
-import subprocess
-import sys
 from datetime import timedelta
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from flakypipe.ci.select.choosing import Request, choose
 from flakypipe.cli.backtest_table import describe
@@ -19,7 +17,6 @@ from flakypipe.ranking.runs import recent_history
 from flakypipe.ranking.state import State
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.retention import clean
-from tests.support.environment import PROJECT
 from tests.support.pipeline import START
 from tests.support.selection import eventful_history, publish_history
 
@@ -116,7 +113,8 @@ def test_the_command_recommends_a_budget_and_keeps_its_result(tmp_path, cli):
 
 
 def test_the_job_stores_a_result(tmp_path):
+    from jobs.backtest import job
+
     snapshot = publish_history(tmp_path, {"a": "PFFP", "b": "PPPP"})
-    environment = os.environ | {"FLAKYPIPE_WAREHOUSE": str(tmp_path)}
-    subprocess.run([sys.executable, PROJECT / "jobs/backtest.py"], env=environment, check=True)
+    assert CliRunner().invoke(job, env={"FLAKYPIPE_WAREHOUSE": str(tmp_path)}).exit_code == 0
     assert Backtest.model_validate_json(snapshot.store.read(BACKTEST_KEY)).breaking_commits == 1

@@ -1,6 +1,7 @@
 """`flakypipe tickets`, against a stand-in that pages and limits as GitHub documents."""
 
 import json
+import shutil
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -46,26 +47,22 @@ class Issues:
         return 200, {"Link": following} if rows[2 * page :] else {}, rows[2 * page - 2 : 2 * page]
 
 
-@pytest.fixture
-def night(tmp_path):
-    def run(histories):
-        rows = [
-            row
-            | {
-                "message": "" if row["outcome"] == "PASSED" else LOST if "net" in row["test_id"] else "assert 0",
-                "run_id": "r7",
-            }
-            for row in results_of(histories)
-        ]
-        write_csv(tmp_path / "source/results.csv", rows)
-        run_pipeline(tmp_path / "source", tmp_path / "warehouse")
-
-    run(FLAKY)
-    return run
+def night(folder, histories):
+    rows = [row | {"message": "", "run_id": "r7"} for row in results_of(histories)]
+    for row in (row for row in rows if row["outcome"] != "PASSED"):
+        row["message"] = LOST if "net" in row["test_id"] else "assert 0"
+    write_csv(folder / "source/results.csv", rows)
+    run_pipeline(folder / "source", folder / "warehouse")
+    return folder / "warehouse"
 
 
-def test_a_dry_run_needs_no_token_and_groups_tests_by_cause(night, cli, tmp_path):
-    flags = ("tickets", "--warehouse", tmp_path / "warehouse", "--dry-run")
+@pytest.fixture(scope="module")
+def warehouse(tmp_path_factory):
+    return night(tmp_path_factory.mktemp("flaky"), FLAKY)
+
+
+def test_a_dry_run_needs_no_token_and_groups_tests_by_cause(warehouse, cli):
+    flags = ("tickets", "--warehouse", warehouse, "--dry-run")
     first, second = json.loads(cli(*flags, "--format", "json").stdout)
     assert (first["tests"], first["flakes"], second["tests"]) == (["net::test_a", "net::test_b"], 5, ["cart::test_c"])
     assert (first["message"], first["failing_runs"]) == (LOST, ["r7"])
@@ -73,7 +70,8 @@ def test_a_dry_run_needs_no_token_and_groups_tests_by_cause(night, cli, tmp_path
     assert f"\n    {LOST}\n" in cli(*flags, "--max", 1).stdout
 
 
-def test_issues_are_opened_once_updated_closed_and_reopened(night, cli, tmp_path, monkeypatch):
+def test_issues_are_opened_once_updated_closed_and_reopened(warehouse, cli, tmp_path, monkeypatch):
+    shutil.copytree(warehouse, tmp_path / "warehouse")
     monkeypatch.setattr("flakypipe.exports.tickets.issues.PAUSE_S", 0)
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
     with serving(github := Issues()) as url:
@@ -89,9 +87,10 @@ def test_issues_are_opened_once_updated_closed_and_reopened(night, cli, tmp_path
         assert run("--max", 1) == [("unchanged", 4)]
         assert run() == [("unchanged", 4), ("opened", 5)]
 
-        night({name: marks + "P" * 40 for name, marks in FLAKY.items()} | {"net::test_a": "P~PP~P~P" * 6})
+        calm = {name: marks + "P" * 40 for name, marks in FLAKY.items()}
+        night(tmp_path, calm | {"net::test_a": "P~PP~P~P" * 6})
         assert run() == [("closed", 5), ("updated", 4)]
         cli("mark", "fixed", "net::test_a", "--reason", "verified", "--to", tmp_path / "source")
-        night({name: marks + "P" * 40 for name, marks in FLAKY.items()} | {"cart::test_c": "P~PPP~PP" * 6})
+        night(tmp_path, calm | {"cart::test_c": "P~PPP~PP" * 6})
         assert run() == [("closed", 4), ("reopened", 5)]
     assert [issue["state"] for issue in github.issues] == ["open"] * 3 + ["closed", "open"]

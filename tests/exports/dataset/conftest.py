@@ -103,6 +103,12 @@ def export_of():
 
 
 @pytest.fixture(scope="session")
+def sound(nights, export_of):
+    """The shareable export of the early night."""
+    return export_of(nights.early)
+
+
+@pytest.fixture(scope="session")
 def rows_by_key():
     """A task's rows over all splits, by commit, or by test, variant and commit."""
 

@@ -1,9 +1,12 @@
 import io
 import json
 import os
+import runpy
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pyarrow as pa
@@ -23,15 +26,20 @@ from tests.support.pipeline import results_of, run_pipeline, write_csv
 
 @pytest.fixture(scope="module")
 def version(demo, tmp_path_factory):
-    return Path(
-        export_dataset(Settings(warehouse=str(demo.warehouse), dataset_out=str(tmp_path_factory.mktemp("out"))))
-    )
+    out = tmp_path_factory.mktemp("out")
+    return Path(export_dataset(Settings(warehouse=str(demo.warehouse), dataset_out=str(out))))
 
 
 def python(*arguments, exit_code=0, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == exit_code, done.stdout + done.stderr
     return done.stdout
+
+
+def scores_of(example, *versions):
+    with mock.patch("sys.argv", [example, *map(str, versions)]), redirect_stdout(io.StringIO()) as printed:
+        runpy.run_path(str(PROJECT / "docs/examples" / example), run_name="__main__")
+    return pd.read_csv(io.StringIO(printed.getvalue()))
 
 
 def test_the_cards_lines_load_it_with_pandas_and_hugging_face(version, tmp_path):
@@ -72,7 +80,7 @@ def test_no_file_holds_an_id_a_path_a_message_or_an_author(version, demo):
 
 def test_the_example_beats_the_majority_and_the_transition_rule(version):
     """Two other rules beat it on the demo. The benchmark compares it with all of them on real histories."""
-    scores = pd.read_csv(io.StringIO(python(PROJECT / "docs/examples/train_failures.py", version)))
+    scores = scores_of("train_failures.py", version)
     accuracy = scores[scores["rows"] == "all failures"].set_index("guess")["accuracy"]
     assert accuracy["model"] > accuracy[["majority", "it has seldom flipped lately"]].max()
 
@@ -81,7 +89,7 @@ def test_two_exports_can_be_concatenated_and_each_task_has_a_baseline(version, n
     other = export_dataset(Settings(warehouse=str(nights.later), dataset_out=str(tmp_path)))
     both = pa.concat_tables(pq.read_table(f"{each}/failures/train.parquet") for each in (version, other))
     assert len(both["repository"].unique()) == 2
-    scores = pd.read_csv(io.StringIO(python(PROJECT / "docs/examples/baselines.py", version, other, version)))
+    scores = scores_of("baselines.py", version, other, version)
     assert scores.groupby("task").size().to_dict() == {"commit_breaks": 3, "failures": 3, "test_breaks": 3}
 
 
@@ -91,9 +99,9 @@ def test_the_internal_profile_goes_to_a_bucket(demo, bucket, cli):
     assert set() < set(rows["commit"]) < set(demo.snapshot.read(TIMELINE)["commit"].to_pylist())
 
 
-def test_old_versions_go_and_other_files_stay(nights, export_of, tmp_path):
-    out, export = open_store(str(tmp_path)), export_of(nights.early)
-    versions = [write_version(out, export, []).version for _ in range(4)]
+def test_old_versions_go_and_other_files_stay(sound, tmp_path):
+    out = open_store(str(tmp_path))
+    versions = [write_version(out, sound, []).version for _ in range(4)]
     for age, name in enumerate(reversed(versions)):
         os.utime(tmp_path / name / "dataset.json", (0, 1000 - age))
     out.write(f"{versions[0]}/notes.txt", b"mine")

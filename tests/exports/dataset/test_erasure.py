@@ -42,17 +42,16 @@ def test_an_erased_person_is_in_no_file_after_clean(nights, cli, tmp_path):
     assert found_in(cleaned(nights.later, cli, tmp_path), everyone | set(nights.authors)) == others
 
 
-def test_a_shareable_export_tells_nothing_of_an_erased_persons_commits(nights, export_of, rows_by_key):
+def test_a_shareable_export_tells_nothing_of_an_erased_persons_commits(sound, nights, export_of, rows_by_key):
     theirs = {row["timestamp"] for row in nights.commits if row["author"] == nights.erased}
 
-    def told(warehouse, **settings):
-        export = export_of(warehouse, **settings)
+    def told(export):
         rows, times = rows_by_key(export, "commit_breaks"), export.commits["committed_at"]
         return [row for commit, row in rows.items() if row["files"] and times[commit].isoformat() in theirs]
 
-    assert told(nights.early)
-    assert not told(nights.later)
-    assert not told(nights.early, erased_authors=[Anonymizer(KEY).pseudonym(nights.erased)])
+    assert told(sound)
+    assert not told(export_of(nights.later))
+    assert not told(export_of(nights.early, erased_authors=[Anonymizer(KEY).pseudonym(nights.erased)]))
 
 
 def test_a_new_key_renames_authors_still_in_the_source_and_forgets_the_rest(nights, cli, tmp_path):

@@ -14,11 +14,6 @@ from flakypipe.tables.dataset import TASKS, TRAIT_NAMES
 from tests.support.planted import plain_rows, with_faults
 
 
-@pytest.fixture(scope="module")
-def sound(nights, export_of):
-    return export_of(nights.early)
-
-
 def with_values(export, task, **values):
     splits = dict(export.tables[task])
     for split, rows in splits.items():

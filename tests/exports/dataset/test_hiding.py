@@ -41,7 +41,8 @@ def test_no_person_has_more_than_their_share_of_any_crowd(rows, k):
     for _, group in told.groupby(["split", "size", "kind"], dropna=False):
         assert group["person"].value_counts().max() * k <= len(group)
     for split, written in commits.groupby("split")["person"]:
-        sizes = (written.value_counts().clip(upper=cap).sum() for cap in range(len(written) + 1))
+        counts = written.value_counts().to_numpy()
+        sizes = (counts.clip(max=cap).sum() for cap in range(len(written) + 1))
         assert (kept["split"] == split).sum() == max(size for cap, size in enumerate(sizes) if cap * k <= size)
 
 
@@ -104,8 +105,8 @@ def test_bands():
     assert band(pd.Series([0, 1, 2, 3, 4, 1023, 0.3, None])).fillna(-1).tolist() == [0, 1, 2, 2, 4, 512, 0.25, -1]
 
 
-def test_two_exports_share_no_pseudonym_but_tell_the_same_of_commits(nights, export_of, rows_by_key):
-    first, second = export_of(nights.early), export_of(nights.early)
+def test_two_exports_share_no_pseudonym_but_tell_the_same_of_commits(sound, nights, export_of, rows_by_key):
+    first, second = sound, export_of(nights.early)
     for task in TASKS:
         for name in (field.name for field in task.fields("shareable") if field.shared_as == "pseudonym"):
             one, other = ({row[name] for row in rows_by_key(each, task.name).values()} for each in (first, second))

@@ -42,24 +42,27 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=QUIET_BROWSER)
+        browser = playwright.chromium.launch(executable_path=executable, args=QUIET_BROWSER)
+        browser.new_context().new_page()  # This blank tab keeps a window open for `visit`.
+        yield browser
 
 
 @pytest.fixture
 def visit(browser):
     """Open a report. The test fails if the page logs anything, raises, shows an alert or requests anything else."""
-    page = browser.new_page()
-    troubles, requests, opened = [], [], set()
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda trouble: troubles.append(str(trouble)))
-    page.on("request", lambda request: requests.append(request.url))
+    troubles, requests, opened, pages = [], [], set(), []
 
-    def go(report, fragment=""):
+    def go(report, fragment="", own_clock=False):
+        pages.append(page := (browser if own_clock else browser.contexts[0]).new_page())
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda trouble: troubles.append(str(trouble)))
+        page.on("request", lambda request: requests.append(request.url))
         opened.add(report.file.as_uri())
         page.goto(report.file.as_uri() + fragment)
         return page
 
     yield go
-    page.close()
+    for page in pages:
+        page.close()
     assert troubles == []
     assert {url.partition("#")[0] for url in requests} == opened

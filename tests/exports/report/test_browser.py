@@ -119,7 +119,7 @@ def test_markup_in_users_text_stays_text(tmp_path, report, visit):
 
 def test_the_page_tells_by_the_readers_clock_that_it_is_stale(tmp_path, report, visit):
     publish_histories(tmp_path, HISTORIES)
-    page = visit(report())
+    page = visit(report(), own_clock=True)
     for days_after, notice in ((3, None), (4, "These results are 4 days old.")):
         page.clock.set_fixed_time(END + timedelta(days=days_after, hours=-1))
         page.reload()
