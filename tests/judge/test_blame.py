@@ -91,10 +91,10 @@ def test_a_test_or_module_that_stops_building_has_a_breakage_and_an_event(tmp_pa
 
 
 def test_a_module_that_stops_loading_is_found_when_its_tests_are_in_another_shard(tmp_path):
-    histories = {f"shop.part{n}.test_it::test_it": "PPP..P" for n in range(8)} | {"shop.part3.test_it": "...BB."}
+    histories = {f"shop.part{n}.test_it::test_it": "PPP..P" for n in range(2)} | {"shop.part1.test_it": "...BB."}
     draft = night(tmp_path, histories, tests_per_task=1)
     assert rows_of(draft, BUILD_FAILURES, "test_id", "last_passed_commit", "fixed_commit") == {
-        ("shop.part3.test_it", "c2", "c5")
+        ("shop.part1.test_it", "c2", "c5")
     }
 
 

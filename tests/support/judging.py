@@ -6,20 +6,21 @@ from datetime import timedelta
 import pyarrow as pa
 
 from flakypipe.core.outcomes import LETTERS, fold
+from flakypipe.history import CLOSED_TABLES
 from flakypipe.history.months import Months, month_ranges
 from flakypipe.history.packing import BLOCK_SIZE, BLOCK_VARIANTS, NON_PASSING, TIMELINE, VERDICT_BITS
-from flakypipe.history.renames import removed_tests
+from flakypipe.history.renames import presence_of, removed_tests, with_absences
 from flakypipe.history.timeline import Timeline
+from flakypipe.history.totals import condense
 from flakypipe.pipeline.judging.batches import Batch
 from flakypipe.pipeline.judging.loading import assemble
 from flakypipe.pipeline.judging.storing import judge_verdicts
-from flakypipe.pipeline.stages.classify import condense_shard
 from flakypipe.tables.flakes import REMOVED_TESTS
 from flakypipe.tables.inputs import CHANGES, MARKS
-from flakypipe.tables.store import RULE_FAILURES
+from flakypipe.tables.store import PRESENCE, RULE_FAILURES
 from tests.support.pipeline import OUTCOME_OF, START, publish_rows
 
-UNTIMED = {"timed_results": 0, "duration_us": 0}
+NO_DETAILS = {"file": "", "last_result_at": START, "timed_results": 0, "duration_us": 0}
 LETTER_OF = {str(outcome): letter for outcome, letter in LETTERS.items()}
 
 
@@ -65,14 +66,14 @@ class Project:
                     row = {"verdict": OUTCOME_OF[verdict], "attempts": attempts, "run_ids": runs, "message": message}
                     tables[NON_PASSING].append(test | place[at] | row | {"last_result_at": START + timedelta(hours=at)})
             for block, bits in blocks.items():
-                tables[VERDICT_BITS].append(
-                    test | bits | {"block": block, "file": "", "last_result_at": START} | UNTIMED
-                )
+                tables[VERDICT_BITS].append(test | bits | {"block": block} | NO_DETAILS)
                 tables[BLOCK_VARIANTS].append({"block": block, "variant": variant, "ran": bits["ran"], "tests": 1})
             tables[RULE_FAILURES] += [test | failure for failure in _failures("".join(strip))]
         draft = publish_rows(self.folder, START.date(), tables | {MARKS: self.marks})
-        months = tuple(month_ranges(Timeline.of(draft)))
-        condense_shard(draft, draft, Months(frozenset(), "", "", months, frozenset()))
+        history = Timeline.of(draft)
+        months = Months(frozenset(), "", "", tuple(month_ranges(history)), frozenset())
+        totals = condense(history, *map(draft.read, CLOSED_TABLES), months).totals
+        draft.put(PRESENCE, pa.Table.from_pandas(with_absences(presence_of(history, totals)), PRESENCE.schema))
         draft.put(REMOVED_TESTS, removed_tests(draft))
         return draft
 
