@@ -1,7 +1,7 @@
-"""Real pytest, in a process of its own."""
+"""Real pytest. It has a process of its own under xdist, and where a test asks for a fresh one."""
 
 import json
-import os
+import shlex
 import subprocess
 import sys
 from datetime import timedelta
@@ -50,24 +50,27 @@ RERUNS = "-p pytest_rerunfailures --reruns"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, capfd):
     leave_ci(monkeypatch)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "pytest.ini").write_text("[pytest]\n")
     (tmp_path / "test_shop.py").write_text(TESTS)
     publish_rows(tmp_path / "warehouse", DAY, tables_of(dict.fromkeys(FLAKES, "P~P"), quarantined=FLAKES))
 
-    def run(arguments):
-        command = f"'{sys.executable}' -m pytest -p flakypipe.pytest_plugin --junitxml=out.xml {arguments}"
-        variables = os.environ | {
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "GIT_CEILING_DIRECTORIES": str(tmp_path.parent),
-        }
-        done = subprocess.run(command, shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    def run(arguments, fresh=False):
+        words = shlex.split(f"-p flakypipe.pytest_plugin -p no:unraisableexception --junitxml=out.xml {arguments}")
+        is_apart = fresh or "xdist.plugin" in words
+        code = subprocess.call([sys.executable, "-m", "pytest", *words]) if is_apart else pytest.main(words)
         tests = fold_reports(read_reports(tmp_path / "out.xml", "out.xml"))
-        done.verdicts = {test.test_id.removeprefix("test_shop::test_"): test.verdict for test in tests}
-        return done
+        verdicts = {test.test_id.removeprefix("test_shop::test_"): test.verdict for test in tests}
+        return SimpleNamespace(returncode=code, stdout=capfd.readouterr().out, verdicts=verdicts)
 
-    return run
+    yield run
+    for file in tmp_path.glob("test_*.py"):
+        sys.modules.pop(file.stem, None)
 
 
 def test_it_is_inert_and_loads_nothing_until_configured(run, tmp_path, monkeypatch):
@@ -78,14 +81,14 @@ def test_it_is_inert_and_loads_nothing_until_configured(run, tmp_path, monkeypat
         "    loaded = {name for name in sys.modules if name.startswith(('flakypipe', 'pyarrow', 'pydantic'))}\n"
         "    assert loaded == {'flakypipe', 'flakypipe.errors', 'flakypipe.pytest_plugin'}\n"
     )
-    done = run(EXCUSABLE)
+    done = run(EXCUSABLE, fresh=True)
     assert (done.returncode, done.verdicts["test_light::test_light"]) == (1, "PASSED")
     assert "flakypipe:" not in done.stdout
 
 
 @pytest.mark.parametrize("more", ["", f"{RERUNS} 1 -x", f"{XDIST} {RERUNS} 1 -x"])
 def test_known_flakes_pass_the_build_and_still_fail_in_the_report(run, more):
-    done = run(f"{QUARANTINE} {EXCUSABLE} {more}")
+    done = run(f"{QUARANTINE} {EXCUSABLE} {more}", fresh=True)
     assert done.returncode == 0, done.stdout
     assert done.verdicts == {"flaky": "FAILED", "flaky_setup": "FAILED", "steady": "PASSED"}
     assert "\nEXCUSED test_shop.py::test_flaky: It has been in quarantine" in done.stdout

@@ -1,4 +1,5 @@
 import csv
+from functools import cache
 
 import pytest
 
@@ -16,6 +17,7 @@ def test_child():
 def test_fails():
     assert False
 """
+XDIST, COV = "-p xdist.plugin -n 2", "-p pytest_cov --cov=shop --cov-report=term-missing"
 
 
 def rows_of(shop):
@@ -28,19 +30,20 @@ def users(shop, path, symbol):
     return {test_id.rpartition("::")[2] for test_id in found}
 
 
-@pytest.fixture
-def shop(tmp_path):
-    repo = Repo(tmp_path / "shop")
-    repo.commit(FILES | {"tests/test_more.py": MORE})
-    return repo.path
+def run_shop(folder, arguments):
+    Repo(shop := folder / "shop").commit(FILES | {"tests/test_more.py": MORE})
+    return shop, record(shop, *arguments.split())
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    ["", "-p xdist.plugin -n 2", "-p pytest_cov --cov=shop", "-p xdist.plugin -n 2 -p pytest_cov --cov=shop"],
-)
-def test_calls_fixtures_imports_caches_and_data_files_count(shop, arguments):
-    printed = record(shop, *arguments.split())
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """Tests that give the same arguments share one run, so they only read its folder."""
+    return cache(lambda arguments: run_shop(tmp_path_factory.mktemp("recorded"), arguments))
+
+
+@pytest.mark.parametrize("arguments", ["", XDIST, COV, f"{XDIST} {COV}"])
+def test_calls_fixtures_imports_caches_and_data_files_count(recorded, arguments):
+    shop, printed = recorded(arguments)
     assert users(shop, "shop/cart.py", "total") == {"test_total"}
     assert users(shop, "shop/cart.py", "unused") == set()
     assert users(shop, "shop/stock.py", "fill") == {"test_total", "test_stock"}
@@ -56,25 +59,24 @@ def test_calls_fixtures_imports_caches_and_data_files_count(shop, arguments):
     assert "2 more did not pass, or ran code where it cannot be seen" in printed
 
 
-@pytest.mark.parametrize("arguments", ["", "--cov-branch", "-p xdist.plugin -n 2"])
-def test_pytest_cov_measures_what_it_would_alone(shop, arguments):
-    def table(*more):
-        printed = record(shop, "-p", "pytest_cov", "--cov=shop", "--cov-report=term-missing", *arguments.split(), *more)
-        return [line for line in printed.splitlines() if line.startswith(("shop/", "TOTAL"))]
+@pytest.mark.parametrize("arguments", [COV, f"{COV} --cov-branch", f"{XDIST} {COV}"])
+def test_pytest_cov_measures_what_it_would_alone(recorded, arguments):
+    def table(arguments):
+        return [line for line in recorded(arguments)[1].splitlines() if line.startswith(("shop/", "TOTAL"))]
 
-    alone = table("--flakypipe-record=")
+    alone = table(f"{arguments} --flakypipe-record=")
     assert len(alone) == 5
-    assert table() == alone
+    assert table(arguments) == alone
 
 
-def test_a_file_that_cannot_be_written_fails_no_test(shop):
-    printed = record(shop, "tests/test_cart.py", "--flakypipe-record=README.md/record.csv")
+def test_a_file_that_cannot_be_written_fails_no_test(tmp_path):
+    _, printed = run_shop(tmp_path, "tests/test_cart.py --flakypipe-record=README.md/record.csv")
     assert "4 passed" in printed
     assert "could not be written" in printed
 
 
-def test_a_recording_replaces_only_a_recording(shop):
-    record(shop, "-k", "test_fails")
+def test_a_recording_replaces_only_a_recording(tmp_path):
+    shop, _ = run_shop(tmp_path, "-k test_fails")
     record(shop, "-k", "test_fails")
     with pytest.raises(AssertionError, match=r"would overwrite .*test_more\.py"):
         record(shop, "--flakypipe-record", "tests/test_more.py")

@@ -8,18 +8,8 @@ from flakypipe.ci.variables import VARIABLES
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 _CI_PREFIXES = (
-    "GITHUB_",
-    "GITLAB_",
-    "CI_",
-    "BUILDKITE",
-    "CIRCLE",
-    "JENKINS_",
-    "GIT_",
-    "PROW_",
-    "PULL_",
-    "TEAMCITY_",
-    "BUILD_",
-    "CODEBUILD_",
+    *("GITHUB_", "GITLAB_", "CI_", "BUILDKITE", "CIRCLE", "JENKINS_"),
+    *("GIT_", "PROW_", "PULL_", "TEAMCITY_", "BUILD_", "CODEBUILD_"),
 )
 
 
@@ -45,7 +35,7 @@ class Repo:
         time = (START + timedelta(hours=self.hour)).isoformat()
         person = {"NAME": "Author", "EMAIL": author, "DATE": time}
         variables = {f"GIT_{role}_{name}": value for role in ("AUTHOR", "COMMITTER") for name, value in person.items()}
-        command = ["git", "-C", self.path, *arguments]
+        command = ["git", "-C", self.path, "-c", "maintenance.auto=false", *arguments]
         return subprocess.run(command, env=os.environ | variables, check=True, capture_output=True).stdout.decode()
 
     @property

@@ -131,7 +131,7 @@ def test_with_no_change_given_everything_is_affected(select):
 
 @pytest.mark.parametrize("arguments", ["", "-p xdist.plugin -n 1"])
 def test_one_command_selects_runs_and_gates(night, repo, cli, monkeypatch, arguments):
-    for name, value in (QUIET | {"FLAKYPIPE_NEW_TEST_RUNS": "2"}).items():
+    for name, value in (QUIET | {"FLAKYPIPE_NEW_TEST_RUNS": "2", "FLAKYPIPE_RERUN_MAX_ATTEMPTS": "1"}).items():
         monkeypatch.setenv(name, value)
 
     def gate():

@@ -56,7 +56,7 @@ def test_a_release_between_two_shards_changes_nothing(cli, tmp_path, monkeypatch
     subprocess.run(["git", *author, "commit", "-qm", "Work", "--allow-empty"], check=True)
     first, second = shard(1), shard(2)
     assert sorted(first + second) == sorted(TESTS)
-    time.sleep(1)  # A commit's time is in whole seconds.
+    time.sleep(1 - time.time() % 1)  # A commit's time is in whole seconds, so this waits for the next one.
     publish_history(tmp_path, TESTS, durations={name: 1 + at % 5 for at, name in enumerate(TESTS)})
     assert (shard(1), shard(2)) == (first, second)
     (tmp_path / snapshot.files(SELECTION_ARRAYS)[0].key).write_bytes(b"cut short")
