@@ -18,11 +18,12 @@ os.fsync = lambda _descriptor: None
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes a file at a time, so that the fixtures of a module are made once."""
+    """A worker takes a file at a time, or a folder whose files share nights, so that their fixtures are made once."""
     # The local stack takes minutes. If it began last, the other worker would have nothing to do meanwhile.
     items.sort(key=lambda item: item.path.stem != "test_stack")
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        shares_nights = item.path.parent.name in ("dataset", "judge")
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name if shares_nights else item.path.stem))
 
 
 @pytest.fixture

@@ -70,9 +70,11 @@ class Launcher:
             self._stop(self.signal)
         copier = Thread(target=_save_report, args=(invocation, process.stdout, output), daemon=True)
         copier.start()
-        while process.poll() is None:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_POLL_S)
+        # `Popen.wait` with a timeout polls, and would notice each exit up to 50 ms late.
+        waiter = Thread(target=process.wait, daemon=True)
+        waiter.start()
+        while process.returncode is None:
+            waiter.join(_POLL_S)
             if process.returncode is None and not is_late and time.monotonic() > deadline:
                 is_late = True
                 self._stop(signal.SIGTERM)

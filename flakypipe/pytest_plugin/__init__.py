@@ -3,6 +3,14 @@
 import pytest
 
 
+def names_of(node_id: str, config: pytest.Config) -> tuple[str, str]:
+    """Return the test's id in a JUnit report, and its node id, which a table of results may hold unchanged."""
+    from flakypipe.core.identity import pytest_test_id
+
+    prefix, test_id = getattr(config.option, "junitprefix", None), pytest_test_id(node_id)
+    return f"{prefix}.{test_id}" if prefix else test_id, node_id
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     option = parser.getgroup("flakypipe", "selection and quarantine by flakypipe").addoption
     option("--flakypipe-selection", metavar="FILE", help="Skip what `flakypipe select --format json` skips.")

@@ -21,7 +21,7 @@ from flakypipe.gate.findings import Finding, Triage
 from flakypipe.gate.history import History
 from flakypipe.gate.main_line import MainLine
 from flakypipe.gate.tables import damage_as_storage_error, fresh_tables
-from flakypipe.pytest_plugin.selecting import names_of
+from flakypipe.pytest_plugin import names_of
 from flakypipe.readers.reports import Case, Report
 from flakypipe.readers.reports.junit.attempts import NO_MESSAGE
 from flakypipe.readers.reports.values import short_message

@@ -10,8 +10,8 @@ from typing import Any
 import pytest
 
 from flakypipe.core.text import counted
+from flakypipe.pytest_plugin import names_of
 from flakypipe.pytest_plugin.leftovers import Use
-from flakypipe.pytest_plugin.selecting import names_of
 from flakypipe.pytest_plugin.tracing import Tracer
 from flakypipe.pytest_plugin.uses import SharedFixture, Uses
 

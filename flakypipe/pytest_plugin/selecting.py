@@ -6,16 +6,9 @@ from typing import Any
 
 import pytest
 
-from flakypipe.core.identity import pytest_test_id
 from flakypipe.core.text import counted, printable
+from flakypipe.pytest_plugin import names_of
 from flakypipe.runners.pytest_probe import of_other_shards
-
-
-def names_of(node_id: str, config: pytest.Config) -> tuple[str, str]:
-    """Return the test's id in a JUnit report, and its node id, which a table of results may hold unchanged."""
-    prefix, test_id = getattr(config.option, "junitprefix", None), pytest_test_id(node_id)
-    return f"{prefix}.{test_id}" if prefix else test_id, node_id
-
 
 _DESELECTED = "flakypipe_deselected"
 

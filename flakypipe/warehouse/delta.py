@@ -46,6 +46,8 @@ def mirror(snapshot: Snapshot) -> None:
 def _mirror(snapshot: Snapshot, table: Table) -> None:
     store = snapshot.store
     keys = [entry.key for entry in store.entries(f"{table.folder}/_delta_log") if not entry.problem]
+    if not keys and not snapshot.has(table):
+        return
     uri, options = store.uri_of(table.folder), store.delta_options()
     if _is_foreign(store, keys):
         log.warning("%s holds someone else's Delta table, so %s is not mirrored. Move one of the two.", uri, table.name)

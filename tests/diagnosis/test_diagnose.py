@@ -110,5 +110,5 @@ def test_an_unknown_test_gets_the_nearest_names(project):
 def test_at_the_time_limit_the_answer_so_far_is_given(project, ask):
     project.write(test_a="def test_it():\n    time.sleep(60 * (calls() > 1))\n    assert 0")
     Path(os.environ["CALLS"]).touch()
-    answer = ask("diagnose", "test_a.py::test_it", "--time-limit", "2s")
+    answer = ask("diagnose", "test_a.py::test_it", "--time-limit", "4s")
     assert answer["is_complete"] is False

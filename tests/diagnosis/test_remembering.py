@@ -53,18 +53,15 @@ def test_a_diagnosis_reaches_the_tables_and_explain_with_no_address(tmp_path, cl
 
 
 @pytest.mark.slow
-def test_a_test_that_fails_whenever_its_polluter_comes_first_is_flaky_and_costs_its_red_runs(
-    project, monkeypatch, tmp_path
-):
+def test_a_test_that_its_polluter_fails_is_flaky_and_excused_runs_are_not_red(project, monkeypatch, tmp_path):
     monkeypatch.setenv("FLAKYPIPE_RERUN_MAX_ATTEMPTS", "2")
     project.write(test_m=VICTIM, test_z=POLLUTES)
-    red = 0
     for number, is_first in enumerate([0, 1, 1, 0, 1, 0, 1, 1, 1, 0]):
         project.commit(SHOP | {"tax.py": f"RATE = {number}"})
         flags = ("--source", tmp_path / "source", "--run-id", number)
-        red += not project.gate(*PYTEST, *["test_m.py", "test_z.py"][:: -1 if is_first else 1], flags=flags)
+        assert project.gate(*PYTEST, *["test_m.py", "test_z.py"][:: -1 if is_first else 1], flags=flags)
     draft = run_pipeline(tmp_path / "source", tmp_path / "warehouse").draft
-    assert ("test_m::test_it", "flaky", red) in rows_of(draft, TESTS, "test_id", "status", "red_runs")
+    assert ("test_m::test_it", "flaky", 0) in rows_of(draft, TESTS, "test_id", "status", "red_runs")
     assert rows_of(draft, DIAGNOSES, "test_id", "kind", "found_by", "run_id") == {
         ("test_m::test_it", "polluted", "gate", run) for run in "124678"
     }

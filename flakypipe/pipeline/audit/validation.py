@@ -84,7 +84,7 @@ def _stacked(suites: list[CheckSuite]) -> Iterator[tuple[Expectation, pd.DataFra
 def _values(column: "pd.Series[Any]", expectation: Expectation) -> "pd.Series[Any]":
     """Return as much of the column as the expectation can tell apart."""
     if isinstance(expectation, gxe.ExpectColumnValuesToNotBeNull):
-        column = pd.Series(0.0, column.index).where(column.notna())  # Columns of any type can then be joined.
+        return pd.Series([0.0, None] if column.hasnans else [0.0])  # Columns of any type can then be joined.
     return column if isinstance(expectation, gxe.ExpectColumnValuesToBeUnique) else column.drop_duplicates()
 
 
