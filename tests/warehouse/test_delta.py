@@ -9,6 +9,7 @@ from deltalake import DeltaTable
 
 from flakypipe.errors import StorageError
 from flakypipe.storage import open_store
+from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import TEXT, Column
 from flakypipe.tables.judged import SUSPECTS
 from flakypipe.warehouse import delta
@@ -40,7 +41,7 @@ def test_rows_outlast_a_new_column_and_a_rollback(anywhere, monkeypatch, cli, co
     earlier = publish(anywhere, "a")
     mirror(earlier)
     wider = replace(SUSPECTS, columns=columns)
-    monkeypatch.setitem(delta.PUBLISHED, "suspects", wider)
+    monkeypatch.setitem(PUBLISHED, "suspects", wider)
     mirror(earlier)
     assert seen(earlier.store, "commit", "note") == [("a", None)]
 
@@ -51,7 +52,7 @@ def test_rows_outlast_a_new_column_and_a_rollback(anywhere, monkeypatch, cli, co
 
     assert cli("rollback", earlier.release.release_id, "--warehouse", anywhere).exit_code == 0
     assert seen(later.store, "commit", "note") == [("a", None)]
-    monkeypatch.setitem(delta.PUBLISHED, "suspects", SUSPECTS)
+    monkeypatch.setitem(PUBLISHED, "suspects", SUSPECTS)
     mirror(earlier)
     assert seen(later.store, "commit") == [("a",)]
 

@@ -10,11 +10,12 @@ import pytest
 
 from flakypipe import read_table
 from flakypipe.errors import WriteConflict
+from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.declaration import TEXT, Column
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, SUSPECTS
 from flakypipe.tables.published import REJECTED_INPUTS
 from flakypipe.tables.store import AUTHORS
-from flakypipe.warehouse import Draft, Warehouse, delta
+from flakypipe.warehouse import Draft, Warehouse
 from flakypipe.warehouse.delta import mirror
 from flakypipe.warehouse.release import Release
 from flakypipe.warehouse.retention import clean
@@ -55,7 +56,7 @@ def test_delta_readers_see_each_release(anywhere):
 def test_delta_readers_see_a_column_that_a_later_version_adds(anywhere, monkeypatch):
     earlier = publish(anywhere, "a")
     wider = replace(SUSPECTS, columns=(*SUSPECTS.columns, Column("note", TEXT, "")))
-    monkeypatch.setitem(delta.PUBLISHED, "suspects", wider)
+    monkeypatch.setitem(PUBLISHED, "suspects", wider)
     assert earlier.read(wider).to_pylist() == [blaming("a")[0] | {"note": None}]
     rows = [blaming("b")[0] | {"note": "new"}]
     mirror(publish_rows(anywhere, DAY, {wider: rows}))

@@ -73,10 +73,9 @@ def test_authors_leave_as_the_pseudonyms_that_a_commits_file_gives(upload, repo,
     repo.commit("a.py", author="old@example.org")
     repo.commit({".mailmap": "<ann@example.org> <old@example.org>\n"}, author="Ann@Example.org")
     upload(repo)
-    commits = "commit,timestamp,author\nc,2026-03-01,ann@example.org\n"
-    from_file = read(commits, anonymization_key=KEY).column("author", "commits")
+    from_file = read("commit,timestamp,author\nc,2026-03-01,ann@example.org\n").column("author", "commits")
     assert from_file != [None]
-    assert read_source(source, anonymization_key=KEY).column("author", "commits") == from_file * 2
+    assert read_source(source).column("author", "commits") == from_file * 2
     assert b"example.org" not in gzip.decompress(next(source.rglob("*.gz")).read_bytes()).lower()
 
 
@@ -85,7 +84,7 @@ def test_a_new_key_sends_authors_again_and_the_old_pseudonyms_are_left_out(uploa
     upload(repo)
     monkeypatch.setenv("FLAKYPIPE_ANONYMIZATION_KEY", "another")
     assert "Uploaded 1 commit" in upload(repo)
-    found = read_source(source, anonymization_key="another")
+    found = read_source(source)
     assert sorted(map(bool, found.column("author", "commits"))) == [False, True]
     assert "another anonymization key" in found.rejections[0].reason
 
