@@ -73,7 +73,8 @@ def _onsets(flakes: pd.DataFrame) -> Iterator[tuple[int, Array, int]]:
     test, clean, clean_in_all = flakes[["test", "clean", "clean_in_all"]].to_numpy(np.int64).T
     count = np.bincount(test)
     start = np.cumsum(count) - count
-    step, runs = clean + np.arange(len(test)) - start[test], count + clean_in_all[start]
+    earlier_flakes = np.arange(len(test)) - start[test]
+    step, runs = clean + earlier_flakes, count + clean_in_all[start]
     steady = _log_chance(count, runs, _STEADY)
     latest = step[(start + count - _FEWEST_FLAKES).clip(0)] * (count >= _FEWEST_FLAKES)
 
@@ -85,7 +86,7 @@ def _onsets(flakes: pd.DataFrame) -> Iterator[tuple[int, Array, int]]:
         return np.asarray((count[tests] - early) * steps >= _LEAST_RISE * early * (runs[tests] - steps))
 
     # A rise shows most clearly at a flake, so the other runs of most tests need not be checked.
-    flake = np.stack([test, step, step - clean])
+    flake = np.stack([test, step, earlier_flakes])
     flake = flake[:, (step > 0) & (step <= latest[test]) & has_risen(*flake)]
     for each in np.unique(flake[0, log_odds(*flake) >= _LEAST_LOG_ODDS]):
         steps = np.arange(1, latest[each] + 1)
