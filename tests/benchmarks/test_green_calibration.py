@@ -9,14 +9,16 @@ import pandas as pd
 import pytest
 
 from flakypipe.history.timeline import Timeline
+from flakypipe.tables.declaration import TEST
 from flakypipe.tables.judged import FAILURES, PROJECT_STATUS
+from flakypipe.tables.store import RULE_FAILURES
 from tests.support.environment import shared
 from tests.support.pipeline import run_pipeline
 from tests.support.targets import above, at_most
 
 # The tests are divided into this many projects, in several ways at once.
 DIVISIONS, NIGHTS, SHARE_RUN = (30, 5, 1), 12, 0.25
-GAIN_SO_FAR, GREEN_WHEN_RED_SO_FAR = {"dask-distributed": -0.004}, {"dask-distributed": 0.89}
+GREEN_WHEN_RED_SO_FAR = {"dask-distributed": 0.83}
 
 
 def whole_source(history, folder):
@@ -41,8 +43,10 @@ def forecasts(source, folder):
     """A row for each night and project, with `is_green` by the judge that saw all results and all later ones."""
     hindsight = run_pipeline(source, folder / "whole").draft
     commits = Timeline.of(hindsight).commits.to_pandas().set_index("commit")
-    breaks = hindsight.read(FAILURES).to_pandas().query("cause == 'breakage'")
-    began, ended = (breaks[name].map(commits["position"]) for name in ("first_failed_commit", "fixed_commit"))
+    breaks = hindsight.read(FAILURES, cause="breakage").select([*TEST, "first_failed_commit"]).to_pandas()
+    breaks = breaks.merge(hindsight.read(RULE_FAILURES).to_pandas())
+    # A break that was never fixed counts for as long as its test was seen to fail.
+    began, ended = breaks["first_failed_position"], breaks["fixed_position"].fillna(breaks["last_failed_position"] + 1)
     ids = thinned(source, folder / "thin")
     projects = {f"{at}-of-{n}": part.tolist() for n in DIVISIONS for at, part in enumerate(np.array_split(ids, n))}
     days = commits.loc[commits["is_tested"], "time"].quantile(np.linspace(0.25, 0.95, NIGHTS)).dt.strftime("%F")
@@ -72,4 +76,4 @@ def test_p_green(tmp_path, history):
     print(f"by always saying what it was on average {was.var(ddof=0):.4f}")
     at_most("the error of the mean", abs(said.mean() - was.mean()), 0.05)
     gain = was.var(ddof=0) - ((said - was) ** 2).mean()
-    above("the gain in Brier score over the best constant", gain, 0, GAIN_SO_FAR.get(history))
+    above("the gain in Brier score over the best constant", gain, 0)
