@@ -15,7 +15,15 @@ TINY = 1e-300
 
 def pair(high: Array, low: Array) -> Array:
     """Pack two non-negative numbers into one sortable key, with `low` in the lower 32 bits."""
-    return np.asarray((high.astype(np.int64) << 32) | low.astype(np.int64))
+    return np.asarray((high.astype(np.int64, copy=False) << 32) | low.astype(np.int64, copy=False))
+
+
+def high_of(pairs: Array) -> Array:
+    return pairs >> 32
+
+
+def low_of(pairs: Array) -> Array:
+    return pairs & 0xFFFFFFFF
 
 
 def number_pairs(high: Array, low: Array) -> Array:

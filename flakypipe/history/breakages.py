@@ -133,7 +133,7 @@ def count_tests(rows: pa.Table) -> tuple[int, int]:
 
 def troubled_runs(verdict: Row) -> tuple[str, ...]:
     attempts = zip(verdict["attempts"] or "", verdict["run_ids"] or (), strict=False)
-    return tuple(dict.fromkeys(run for mark, run in attempts if mark not in _UNTROUBLED))
+    return tuple(dict.fromkeys(run for letter, run in attempts if letter not in _UNTROUBLED))
 
 
 class Spans:
@@ -157,7 +157,7 @@ class Spans:
         return np.where((before >= 0) & (self._test[row] == test) & (position < self._end[row]), row, -1)
 
     def _number(self, rows: pa.Table) -> Ints:
-        return _places(keys_of(rows), self._keys, len(self._keys))
+        return _index_in(keys_of(rows), self._keys, len(self._keys))
 
 
 def failures_with_cause(history: Timeline, cause: str) -> pa.Table:
@@ -169,7 +169,7 @@ def failures_with_cause(history: Timeline, cause: str) -> pa.Table:
 
 def _with_positions(rows: pa.Table, history: Timeline) -> pa.Table:
     for name, column in (("first", "first_failed_commit"), ("end", "fixed_commit")):
-        rows = rows.append_column(name, longs(_places(rows[column], history.commits["commit"], len(history))))
+        rows = rows.append_column(name, longs(_index_in(rows[column], history.commits["commit"], len(history))))
     return rows
 
 
@@ -192,7 +192,7 @@ class Breakages:
             own = rows.filter(pc.is_in(rows["test_id"], texts([test_id])))
             rows = rows.filter(pc.is_in(rows["name"], own["name"].combine_chunks()))
         _, starts, sizes = np.unique(
-            _places(rows["name"], rows["name"].unique(), 0), return_index=True, return_counts=True
+            _index_in(rows["name"], rows["name"].unique(), 0), return_index=True, return_counts=True
         )
         return [self._breakage(rows.slice(start, size)) for start, size in zip(starts, sizes, strict=True)]
 
@@ -246,7 +246,7 @@ class Breakages:
         # Where `is_from_outside` is null, every FLAKY verdict that is called a breakage is from outside.
         is_outside = pc.or_kleene(rows["is_from_outside"].is_null(), rows["is_from_outside"])
         rows = kept(rows, flags(is_outside) & ~flags(has_failure)).sort_by("position")
-        rows = rows.take(longs(np.unique(_places(keys_of(rows), keys_of(rows), 0))))
+        rows = rows.take(longs(np.unique(_index_in(keys_of(rows), keys_of(rows), 0))))
         name, end = (
             _outside_name(self._history.commits["commit"].take(rows["position"])),
             np.full(len(rows), len(self._commits)),
@@ -271,7 +271,7 @@ def earliest_verdicts(history: Timeline, failures: pa.Table) -> pa.Table:
         cell = pc.binary_join_element_wise(
             rows["name"], rows["position"].cast(pa.string()), rows["variant"], texts(["\0"])[0]
         )
-        return rows.take(longs(np.unique(_places(cell, cell, 0))))
+        return rows.take(longs(np.unique(_index_in(cell, cell, 0))))
 
     spans, verdicts, parts = Spans(failures), [Outcome.FAILED, Outcome.FLAKY, Outcome.FAILED_TO_BUILD], []
     for part in history.non_passing(*QUOTED, verdicts=verdicts, test_ids=spans.test_ids):
@@ -292,7 +292,7 @@ def _outside_name(commits: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_replace_slice(commits, 0, 0, "outside-")
 
 
-def _places(values: pa.ChunkedArray, among: pa.Array | pa.ChunkedArray, missing: int) -> Ints:
+def _index_in(values: pa.ChunkedArray, among: pa.Array | pa.ChunkedArray, missing: int) -> Ints:
     """Return the index at which each value first appears in `among`, or `missing`."""
     found = pc.index_in(values, among).cast(pa.int64())
     return numbers(pc.coalesce(found, longs(np.array([missing]))[0]))

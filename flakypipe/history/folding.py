@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Ints
 from flakypipe.core.outcomes import Outcome
+from flakypipe.history.arrays import high_of, low_of, pair
 from flakypipe.history.interpretation import OUTCOME_NAMES, is_among
 from flakypipe.history.non_passing import non_passing
 from flakypipe.history.numbering import Numbering
@@ -26,13 +27,13 @@ _ORIGINS = ("file", "runner")
 
 
 class Fold:
-    """A fold keeps counts by cell, which is one test in one block. Memory grows with the cells, not the results."""
+    """A fold keeps columns by cell, which is one test in one block. Memory grows with the cells, not the results."""
 
     def __init__(self, blocks: Ints) -> None:
         self._blocks = blocks
         self._text = {name: Numbering(pa.large_string()) for name in ("test_id", "variant", *_ORIGINS)}
         self._cells = Numbering(LONG)
-        self._counts: dict[str, Ints] = defaultdict(lambda: np.zeros(0, np.int64))
+        self._columns: dict[str, Ints] = defaultdict(lambda: np.zeros(0, np.int64))
         self._origins = pa.schema(dict.fromkeys(["cell", *_ORIGINS, "at"], LONG)).empty_table()
         self._non_passing: list[pa.Table] = []
         self._outcomes: list[pa.Table] = []
@@ -47,12 +48,12 @@ class Fold:
         has_passed, is_skipped = is_among(rank, Outcome.PASSED), is_among(rank, Outcome.SKIPPED)
         has_run = ~is_among(rank, Outcome.SKIPPED, Outcome.PENDING)
 
-        self._count("ran", np.bitwise_or, cell, bit)
-        self._count("passed", np.bitwise_or, cell, bit * has_passed)
+        self._combine("ran", np.bitwise_or, cell, bit)
+        self._combine("passed", np.bitwise_or, cell, bit * has_passed)
         is_original = ~results["is_copy"].to_numpy()
-        self._count("results", np.add, cell, is_original.astype(np.int64))
-        self._count("timed_results", np.add, cell, (has_run & ~np.isnan(seconds)).astype(np.int64))
-        self._count("duration_us", np.add, cell, duration_us * has_run)
+        self._combine("results", np.add, cell, is_original.astype(np.int64))
+        self._combine("timed_results", np.add, cell, (has_run & ~np.isnan(seconds)).astype(np.int64))
+        self._combine("duration_us", np.add, cell, duration_us * has_run)
         self._note_time("result", cell, at, np.ones_like(has_run))
         self._note_time("passed", cell, at, has_passed)
         self._note_time("collided", cell, at, results["occurrence"].to_numpy() > 0)
@@ -63,43 +64,43 @@ class Fold:
         # A skip on a later day can bring an old pass into the window, so its verdict needs a time of its own.
         is_eventful = ~has_passed & (~is_skipped | results["is_later_day"].to_numpy())
         if is_eventful.any():
-            self._count("eventful", np.bitwise_or, cell[is_eventful], bit[is_eventful])
-            self._add_non_passing(non_passing(results.filter(self._count_of("eventful")[cell] & bit != 0)))
+            self._combine("eventful", np.bitwise_or, cell[is_eventful], bit[is_eventful])
+            self._add_non_passing(non_passing(results.filter(self._column("eventful")[cell] & bit != 0)))
 
     def carry_on(self, rows: pa.Table, block_number: int) -> None:
         """Add the stored `verdict_bits` of a block's first commits, so that only its later commits need folding."""
         cell = self._cell_of(rows, block_number)
         for name in ("ran", "passing", "flaky", "failed"):
-            self._count("passed" if name == "passing" else name, np.bitwise_or, cell, rows[name].to_numpy())
+            self._combine("passed" if name == "passing" else name, np.bitwise_or, cell, rows[name].to_numpy())
         for name in ("results", "timed_results", "duration_us"):
-            self._count(name, np.add, cell, rows[name].to_numpy())
+            self._combine(name, np.add, cell, rows[name].to_numpy())
         for name in (name for name in rows.column_names if name.endswith("_at")):
-            self._count(name, np.maximum, cell, rows[name].cast(LONG).fill_null(_NEVER).to_numpy())
+            self._combine(name, np.maximum, cell, rows[name].cast(LONG).fill_null(_NEVER).to_numpy())
         self._add_origins(rows.append_column("cell", [cell]), np.full(len(rows), _NEVER))
 
     def summaries(self) -> dict[Table, pa.Table]:
         keys = self._cells.values.to_numpy()
-        variant, block = np.divmod(keys & 0xFFFFFFFF, len(self._blocks))
+        variant, block = np.divmod(low_of(keys), len(self._blocks))
         named = {
-            "test_id": self._text["test_id"].values.take(keys >> 32),
+            "test_id": self._text["test_id"].values.take(high_of(keys)),
             "variant": self._text["variant"].values.take(variant),
             "block": pa.array(self._blocks[block]),
         }
-        counts = {name: self._count_of(name) for name in VERDICT_BITS.names if name not in (*named, *_ORIGINS)}
-        counts["passing"] = (self._count_of("passed") | counts["flaky"]) & ~self._count_of("collided")
-        times = {name: pa.array(at, TIME, mask=at == _NEVER) for name, at in counts.items() if name.endswith("_at")}
+        columns = {name: self._column(name) for name in VERDICT_BITS.names if name not in (*named, *_ORIGINS)}
+        columns["passing"] = (self._column("passed") | columns["flaky"]) & ~self._column("collided")
+        times = {name: pa.array(at, TIME, mask=at == _NEVER) for name, at in columns.items() if name.endswith("_at")}
         folded = pa.concat_tables(self._non_passing) if self._non_passing else None
         outcomes = _totals(pa.concat_tables(self._outcomes))
-        variant_blocks, variant_block = np.unique(keys & 0xFFFFFFFF, return_inverse=True)
+        variant_blocks, variant_block = np.unique(low_of(keys), return_inverse=True)
         ran = np.zeros(len(variant_blocks), np.int64)
-        np.bitwise_or.at(ran, variant_block, counts["ran"])
+        np.bitwise_or.at(ran, variant_block, columns["ran"])
         of_variant_blocks = (
             self._blocks[variant_blocks % len(self._blocks)],
             self._text["variant"].values.take(variant_blocks // len(self._blocks)),
         )
         return {
             BLOCK_VARIANTS: pa.table([*of_variant_blocks, ran, np.bincount(variant_block)], BLOCK_VARIANTS.names),
-            VERDICT_BITS: pa.table(named | counts | times | {name: self._newest(name) for name in _ORIGINS}),
+            VERDICT_BITS: pa.table(named | columns | times | {name: self._newest(name) for name in _ORIGINS}),
             NON_PASSING: _with(folded, named) if folded else NON_PASSING.schema.empty_table(),
             BLOCK_OUTCOMES: outcomes.append_column(
                 "block", [self._blocks[outcomes["block_number"].to_numpy()]]
@@ -108,7 +109,7 @@ class Fold:
 
     def _cell_of(self, rows: pa.Table, block_number: Ints | int) -> Ints:
         variant_block = self._text["variant"].of(rows["variant"]) * len(self._blocks) + block_number
-        return self._cells.of(pa.chunked_array([self._text["test_id"].of(rows["test_id"]) << 32 | variant_block]))
+        return self._cells.of(pa.chunked_array([pair(self._text["test_id"].of(rows["test_id"]), variant_block)]))
 
     def _add_non_passing(self, folded: pa.Table) -> None:
         self._non_passing.append(folded)
@@ -119,7 +120,7 @@ class Fold:
             "failed": is_among(rank, Outcome.FAILED),
             "collided": folded["is_collision"].to_numpy(),
         }.items():
-            self._count(kind, np.bitwise_or, cell, _bits(folded) * is_so)
+            self._combine(kind, np.bitwise_or, cell, _bits(folded) * is_so)
             self._note_time(kind, cell, at, is_so)
 
     def _add_origins(self, results: pa.Table, at: Ints) -> None:
@@ -141,16 +142,16 @@ class Fold:
         self._outcomes.append(_totals(rows.append_column("day", days).append_column("results", ones)))
 
     def _note_time(self, kind: str, cell: Ints, at: Ints, is_so: Flags) -> None:
-        self._count(f"last_{kind}_at", np.maximum, cell, np.where(is_so, at, _NEVER))
+        self._combine(f"last_{kind}_at", np.maximum, cell, np.where(is_so, at, _NEVER))
 
-    def _count(self, name: str, combine: np.ufunc, cell: Ints, values: Ints) -> None:
-        combine.at(self._count_of(name), cell, values)
+    def _combine(self, name: str, how: np.ufunc, cell: Ints, values: Ints) -> None:
+        how.at(self._column(name), cell, values)
 
-    def _count_of(self, name: str) -> Ints:
-        if new_cells := len(self._cells) - len(self._counts[name]):
+    def _column(self, name: str) -> Ints:
+        if new_cells := len(self._cells) - len(self._columns[name]):
             start = _NEVER if name.endswith("_at") else 0
-            self._counts[name] = np.pad(self._counts[name], (0, new_cells), constant_values=start)
-        return self._counts[name]
+            self._columns[name] = np.pad(self._columns[name], (0, new_cells), constant_values=start)
+        return self._columns[name]
 
 
 def _totals(rows: pa.Table) -> pa.Table:

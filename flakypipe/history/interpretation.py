@@ -46,11 +46,11 @@ def ranks(results: pa.Table, infrastructure_patterns: Sequence[str]) -> npt.NDAr
 
 def _without_nul(rows: pa.Table) -> pa.Table:
     """Replace NUL in every text column, as `privacy.without_nul` does. Doing it here covers stored results too."""
-    for place, column in enumerate(rows.columns):
+    for index, column in enumerate(rows.columns):
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             characters = (chunk.buffers()[2] or b"" for chunk in column.chunks)
             if not all(np.frombuffer(each, np.uint8).all() for each in characters):
-                rows = rows.set_column(place, rows.field(place), pc.replace_substring(column, "\0", NUL_SYMBOL))
+                rows = rows.set_column(index, rows.field(index), pc.replace_substring(column, "\0", NUL_SYMBOL))
     return rows
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.arrow import kept, numbers
-from flakypipe.history.arrays import Array, pair
+from flakypipe.history.arrays import Array, high_of, low_of, pair
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import TEST
@@ -20,13 +20,13 @@ class Names:
         (self._ids, ids), (self._variants, variants) = (_ranked(rows[name]) for name in TEST)
         self.of_rows, keys = pd.factorize(pair(ids, variants), sort=True)
         self._keys = pd.Index(keys)
-        self.id_number = keys >> 32
+        self.id_number = high_of(keys)
 
     def __len__(self) -> int:
         return len(self._keys)
 
     def table(self) -> pa.Table:
-        variants = self._variants.take(self._keys.to_numpy() & 0xFFFFFFFF)
+        variants = self._variants.take(low_of(self._keys.to_numpy()))
         return pa.table([self._ids.take(self.id_number), variants], list(TEST))
 
     def frame(self) -> pd.DataFrame:

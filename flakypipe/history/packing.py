@@ -86,7 +86,7 @@ NON_PASSING = stored(
     _SLOT,
     replace(OUTCOME, name="verdict"),
     Column("is_collision", FLAG, "Distinct jobs, or distinct tests of one name, disagreed."),
-    Column("attempts", TEXT, "One mark per result in the order they ran, such as `FFP`."),
+    Column("attempts", TEXT, "One letter per result in the order they ran, such as `FFP`."),
     Column("run_ids", pa.list_(TEXT), "The CI run of each of those results."),
     Column("message", TEXT, "The first message of a result that did not pass; else empty."),
     count("rerun_us", "Time spent on attempts after the first of each run and job."),

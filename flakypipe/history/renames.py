@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import numbers
 from flakypipe.core.edits import Edits
 from flakypipe.core.packages import buckets_of, cases_and_suites
-from flakypipe.history.arrays import Array, extreme_by, look_up, number_pairs, pair
+from flakypipe.history.arrays import Array, extreme_by, high_of, look_up, number_pairs, pair
 from flakypipe.history.names import under_new_ids
 from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import TEST
@@ -105,7 +105,8 @@ def _is_made_up(tests: pd.DataFrame, variant: Array) -> Array:
         return np.zeros(len(tests), bool)
     pattern = pc.replace_substring_regex(pa.array(tests["test_id"]), r"(?s)[\[(].*|[0-9a-fA-F-]*\d[0-9a-fA-F-]*", "#")
     family = number_pairs(pd.factorize(pattern.to_pandas())[0], variant)
-    commits = np.bincount(np.unique(pair(family, tests["first"].to_numpy())[is_once]) >> 32, minlength=family.max() + 1)
+    first_seen = np.unique(pair(family, tests["first"].to_numpy())[is_once])
+    commits = np.bincount(high_of(first_seen), minlength=family.max() + 1)
     share = np.bincount(family, is_once) / np.bincount(family)
     return np.asarray(is_once & ((commits >= _FEWEST_MADE_UP) & (share >= _MADE_UP_SHARE))[family])
 

@@ -133,7 +133,7 @@ def matched_settings(snapshot: Snapshot) -> set[tuple[str, str]]:
 
 def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
     batch_ids = pd.Index(batches["batch_id"].to_numpy(np.int64))
-    places = pa.RecordBatch.from_pandas(
+    of_batches = pa.RecordBatch.from_pandas(
         batches[["block_number", "slot", "is_later_day", "is_report"]], preserve_index=False
     )
     parts = []
@@ -141,8 +141,8 @@ def _results(snapshot: Snapshot, batches: pd.DataFrame) -> pa.Table:
         for rows in read_batches(snapshot.store, file, _READ):
             batch = batch_ids.get_indexer(pd.Index(rows["batch_id"].to_numpy()))
             wanted = rows if (batch >= 0).all() else rows.filter(batch >= 0)
-            columns = [*wanted.columns, *places.take(batch[batch >= 0]).columns]
-            parts.append(pa.record_batch(columns, names=[*_READ.names, *places.schema.names]))
+            columns = [*wanted.columns, *of_batches.take(batch[batch >= 0]).columns]
+            parts.append(pa.record_batch(columns, names=[*_READ.names, *of_batches.schema.names]))
     return pa.Table.from_batches(parts)
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, kept, numbers
 from flakypipe.core.outcomes import UNFINISHED
-from flakypipe.history.arrays import Array, extreme_by, pair
+from flakypipe.history.arrays import Array, extreme_by, low_of, pair
 from flakypipe.history.months import Months
 from flakypipe.history.names import Names
 from flakypipe.history.packing import CLOSED_STREAKS, CLOSED_TOTALS, VERDICT_BITS
@@ -135,7 +135,7 @@ def _merged(earlier: pa.Table, later: pa.Table) -> pa.Table:
     row = np.arange(len(rows))
     has_file = np.asarray(pc.not_equal(rows["file"], ""))
     columns = {
-        "file": rows["file"].take(of_tests(np.maximum, pair(has_file, row)) & 0xFFFFFFFF),
+        "file": rows["file"].take(low_of(of_tests(np.maximum, pair(has_file, row)))),
         "first": of_tests(np.minimum, numbers(rows["first"])),
         **{name: _sums(names.of_rows, numbers(rows[name]), len(names)) for name in ("commits", "passes")},
         **{name: of_tests(np.maximum, numbers(rows[name])) for name in rows.column_names if name.startswith("last")},

@@ -55,8 +55,8 @@ class Blocks:
         placed = placements(new, self._batches).merge(paths, on="read_id")
         task_of_block = group_by_size(new.groupby("block", sort=False)["results"].sum(), _RESULTS_PER_TASK)
         tasks: list[Task] = [
-            partial(_fold, tonight, share, carried[carried["block"].isin(share["block"])], self._base, fold_settings)
-            for _, share in placed.groupby(placed["block"].map(task_of_block))
+            partial(_fold, tonight, own, carried[carried["block"].isin(own["block"])], self._base, fold_settings)
+            for _, own in placed.groupby(placed["block"].map(task_of_block))
         ]
         return tasks, int(new["results"].sum())
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.arrow import Flags, Ints, kept, longs, numbers
-from flakypipe.history.arrays import extreme_by, look_up, pair, sum_by
+from flakypipe.history.arrays import extreme_by, look_up, low_of, pair, sum_by
 from flakypipe.history.packing import BLOCK_SIZE, VERDICT_BITS
 from flakypipe.history.timeline import Layout, Timeline
 from flakypipe.tables.declaration import TEST
@@ -92,7 +92,7 @@ class Verdicts:
     def latest_text(self, column: str) -> pa.ChunkedArray:
         """Return each test's newest non-empty value in the column, or the empty string."""
         rows = np.flatnonzero(pc.not_equal(self._rows[column], "").to_numpy() & (self._bits != 0))
-        newest = extreme_by(np.maximum, self._test[rows], pair(self._block[rows], rows + 1), self.tests) & 0xFFFFFFFF
+        newest = low_of(extreme_by(np.maximum, self._test[rows], pair(self._block[rows], rows + 1), self.tests))
         return self._rows[column].take(pa.array(newest - 1, mask=newest == 0)).fill_null("")
 
     def each(self) -> tuple[Ints, Ints]:
@@ -128,7 +128,7 @@ class Verdicts:
         row = (np.searchsorted(so_far, wanted, "right") - 1).clip(0, len(keys) - 1)
         slot = _nth_set_bit(bits[row], wanted - so_far[row])
         exists = (number >= 0) & (wanted < so_far[np.searchsorted(keys, pair(test + 1, 0 * test))])
-        return np.where(exists, self._layout.position[keys[row] & 0xFFFFFFFF, slot], -1)
+        return np.where(exists, self._layout.position[low_of(keys[row]), slot], -1)
 
     def around(self, test: Ints, position: Ints) -> tuple[Ints, Ints]:
         """Return the positions of each test's verdicts just before and just after a tested position, or -1 for none."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flakypipe.core.edits import plain_path
-from flakypipe.history.arrays import Array, best_by, expand_ranges, extreme_by, number_pairs, pair, sum_by
+from flakypipe.history.arrays import Array, best_by, expand_ranges, extreme_by, high_of, number_pairs, pair, sum_by
 from flakypipe.judge.commit_risk import ChangeRisk, odds_by_title
 from flakypipe.judge.episodes import Bounds
 from flakypipe.judge.hierarchy import PACKAGE, Hierarchy
@@ -117,7 +117,7 @@ def _blame(
         touched += rate * np.isin(pair(row_unit, position), pair(named[row], touches.positions(at)))
     # A change that broke its own package is also a suspect for the window's other failures. It weighs more the more of
     # its own tests it broke, and the more of the window's failures no change accounts for.
-    size, unit_window = np.bincount(unit), units >> 32
+    size, unit_window = np.bincount(unit), high_of(units)
     touched *= size[row_unit]
     unexplained = np.bincount(unit_window, size * (np.bincount(row_unit, touched) == 0)) / np.bincount(window).clip(1)
     in_window = number_pairs(unit_window[row_unit], position)

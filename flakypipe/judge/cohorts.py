@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flakypipe.history.arrays import Array, best_by, expand_ranges, extreme_by, number_pairs, pair
+from flakypipe.history.arrays import Array, best_by, expand_ranges, extreme_by, high_of, number_pairs, pair
 from flakypipe.judge.episodes import Bounds, Episodes
 from flakypipe.judge.hierarchy import CASE, Hierarchy
 from flakypipe.judge.history import History
@@ -109,7 +109,7 @@ def _gather(
     passers = (before[2] + at[2] - before[1]) / runs / history.run_share * (1 - (1 - history.run_share) ** runs)
 
     variant = history.variant_of_test
-    variants, passes_there = np.bincount(np.unique(pair(cohort, variant[episodes.test])) >> 32), at[0]
+    variants, passes_there = np.bincount(high_of(np.unique(pair(cohort, variant[episodes.test])))), at[0]
     if variant.any():
         job = number_pairs(group_of_test, variant)
         passes_there = np.minimum(variants * history.passes(job, job[test], first)[0], at[0])

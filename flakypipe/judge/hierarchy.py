@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.packages import SEPARATOR, SOURCE_EXTENSION, cases_and_suites, distinct, parent, strip
-from flakypipe.history.arrays import Array, pair
+from flakypipe.history.arrays import Array, low_of, pair
 
 # The levels go from narrow to wide. A case is a test on all its variants and with all its parameters.
 TEST, CASE, SUITE, PACKAGE = range(4)
@@ -28,7 +28,7 @@ class Touches:
         return start, stop
 
     def positions(self, rows: Array) -> Array:
-        return np.asarray(self.keys[rows] & 0xFFFFFFFF)
+        return low_of(self.keys[rows])
 
     def count(self, test: Array, after: Array, until: Array) -> Array:
         start, stop = self.bounds(test, after, until)

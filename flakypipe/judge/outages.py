@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flakypipe.core.symptoms import SYMPTOMS
-from flakypipe.history.arrays import Array, extreme_by, pair, sum_by
+from flakypipe.history.arrays import Array, extreme_by, high_of, low_of, pair, sum_by
 from flakypipe.judge.cohorts import Cohorts
 from flakypipe.judge.episodes import Episodes
 from flakypipe.judge.history import History
@@ -41,9 +41,9 @@ def find_hit_variants(history: History, episodes: Episodes, root: Cohorts, prior
     jobs, job, failed = np.unique(
         pair(root.of_episode, variant[episodes.test]), return_inverse=True, return_counts=True
     )
-    window, passes, elsewhere = jobs >> 32, root.passes, np.zeros(len(episodes))
+    window, passes, elsewhere = high_of(jobs), root.passes, np.zeros(len(episodes))
     if variant.any():
-        passes = history.passes(variant, jobs & 0xFFFFFFFF, extreme_by(np.minimum, job, episodes.first, len(jobs)))[0]
+        passes = history.passes(variant, low_of(jobs), extreme_by(np.minimum, job, episodes.first, len(jobs)))[0]
         elsewhere = history.passes(history.id_of_test, history.id_of_test[episodes.test], episodes.first)[0]
     share = failed / (failed + passes + _UNSEEN_PASSES)
     is_hit = share >= priors.struck * extreme_by(np.maximum, window, share, len(root))[window]
@@ -70,7 +70,7 @@ def within_dead_runs(history: History, episodes: Episodes, p_outage: Array, prio
     episode = failures[np.argsort(episodes.failure[failures])][failed["failure"].to_numpy()]
     keys = pair(variant[failed["test"].to_numpy()], failed["position"].to_numpy())
     runs, run, count = np.unique(keys, return_inverse=True, return_counts=True)
-    of_run, position, has_passed = runs >> 32, runs & 0xFFFFFFFF, episodes.passed[episode] >= 0
+    of_run, position, has_passed = high_of(runs), low_of(runs), episodes.passed[episode] >= 0
     known, passes = sum_by(run, has_passed, len(runs)), history.passes(variant, of_run, position)[0]
     is_dead = (known >= priors.fewest_dead) & (known >= priors.dead_share * (known + passes))
     is_dead &= sum_by(run, episodes.symptom[episode] == SYMPTOMS.index("code"), len(runs)) < count / 2

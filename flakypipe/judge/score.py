@@ -73,7 +73,7 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
     odds = hit + 1 - reach
     log_odds_up = np.pad(np.log(odds), ((0, 0), (0, len(explained))))
 
-    steps, passes_below = [], np.zeros((len(odds), len(local_reach)))
+    upward, passes_below = [], np.zeros((len(odds), len(local_reach)))
     for level, (cohorts, by_cause) in enumerate(zip(lower, chances.local, strict=True)):
         local, evidence = by_cause.sum(axis=0) + TINY, sum_by(cohorts.of_child, log_odds_up, len(cohorts))
         passes = np.repeat(cohorts.passes_meanwhile[:, None], len(local_reach), axis=1)
@@ -85,14 +85,14 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
         event, which = _log_sum(shown + np.log(local))
         without = np.logaddexp(0, event)[:, None]
         log_odds_up = np.logaddexp(evidence, event[:, None])
-        step = _LevelPass(np.exp(evidence - log_odds_up), np.exp(-without[:, 0]), which * (by_cause / local))
+        found = _LevelPass(np.exp(evidence - log_odds_up), np.exp(-without[:, 0]), which * (by_cause / local))
         if level == _SUITES:
-            broken, step.wide_reach = _log_sum(shown[:, STEADY] + np.log(normalised(local[:, STEADY])))
+            broken, found.wide_reach = _log_sum(shown[:, STEADY] + np.log(normalised(local[:, STEADY])))
             picked = broken[:, None] + np.log(wide_reach[cohorts.window])
             log_odds_up[:, WIDE] = np.logaddexp(picked, without + np.log1p(-wide_reach[cohorts.window]))
-            step.picked = np.exp(picked - log_odds_up[:, WIDE])
+            found.picked = np.exp(picked - log_odds_up[:, WIDE])
         log_odds_up -= without
-        steps.append(step)
+        upward.append(found)
 
     evidence = sum_by(root.of_child, log_odds_up, len(root))
     evidence[:, SCATTERED] += hit_variants.passes[:, None] * np.log1p(-scattered_reach)
@@ -110,8 +110,8 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
     state, no_event = belief[:, :-1] * (prior / prior.sum(axis=0).clip(TINY)), belief[:, -1]
 
     root_events, local_events = state.sum(axis=2), []
-    for parents, step in zip(levels[:0:-1], steps[::-1], strict=True):
-        state, no_event, events = step.down(state[:, parents.of_child], no_event[parents.of_child])
+    for parents, found in zip(levels[:0:-1], upward[::-1], strict=True):
+        state, no_event, events = found.down(state[:, parents.of_child], no_event[parents.of_child])
         local_events.append(events)
     case = lower[0].of_child
     caused = np.stack([np.einsum("es,es->e", of_cause[case, _HITS_TESTS], hit / odds) for of_cause in state])
@@ -121,7 +121,7 @@ def weigh(levels: list[Cohorts], hit_variants: HitVariants, chances: Chances, pr
 
 @dataclass
 class _LevelPass:
-    """A step keeps what the upward pass found at one level of the tree, for use in the downward pass."""
+    """An instance keeps what the upward pass found at one level of the tree, for use in the downward pass."""
 
     # These are the chances that a cohort takes its parent's state, and that it has no event if its parent has none.
     inherits: Array

@@ -15,6 +15,7 @@ from flakypipe.config.uses import SelectingSettings
 from flakypipe.core.arrow import Ints, numbers
 from flakypipe.core.edits import plain_path
 from flakypipe.core.outline import TOP_LEVEL
+from flakypipe.history.arrays import high_of, low_of, pair
 from flakypipe.history.timeline import Timeline
 from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.ranking.graph import Graph
@@ -69,7 +70,7 @@ class Records:
 
         To replay the past, give `replayed`. Every record is then used, but only those paths are kept, to save space.
         """
-        names, uses = _Numbering(), _Numbering()
+        names, uses = _PairNumbering(), _PairNumbering()
         # This maps a subject's name and time to its number and commit.
         subjects: dict[tuple[int, float], tuple[int, str]] = {}
         newest: dict[int, float] = {}
@@ -116,9 +117,9 @@ def _dated_batches(snapshot: Snapshot, main_branch: str) -> pd.DataFrame:
     others = Timeline.of(snapshot, with_others=True).commits["commit"].to_pylist()[len(commits) :]
     end = datetime.combine(snapshot.release.as_of, time.max, UTC).timestamp()
     is_on_main = (rows["branch"] == main_branch) | ((rows["branch"] == "") & ~rows["commit"].isin(others))
-    counts = rows["landed"].notna() | (is_on_main & ((rows["commit"] == "") | (rows["came"] <= end)))
+    is_counted = rows["landed"].notna() | (is_on_main & ((rows["commit"] == "") | (rows["came"] <= end)))
     # A record that names no commit is dated by day, because its parts arrive within one day.
-    rows = rows.assign(recorded_at=rows["landed"].fillna(rows["came"] // DAY_S * DAY_S))[counts]
+    rows = rows.assign(recorded_at=rows["landed"].fillna(rows["came"] // DAY_S * DAY_S))[is_counted]
     return rows.sort_values(["recorded_at", "commit", "file"], ascending=False)
 
 
@@ -135,19 +136,18 @@ def _rows(snapshot: Snapshot, batches: pd.DataFrame) -> Iterator[tuple[pa.Table,
         yield held[1].filter(pc.is_in(held[1]["batch_id"], pa.array(ids))), str(commit), float(str(recorded_at))
 
 
-class _Numbering:
+class _PairNumbering:
+    """A numbering gives pairs of texts the numbers 0, 1, ... Pairs that are spelled alike share a number."""
+
     def __init__(self) -> None:
         self.numbers: dict[tuple[str, str], int] = {}
 
     def of(self, first: pa.ChunkedArray, second: pa.ChunkedArray, spelled: _Spelling) -> tuple[Ints, list[int]]:
         """Return each row's index among the distinct pairs of these columns, and the number of each such pair."""
         one, other = (column.combine_chunks().dictionary_encode() for column in (first, second))
-        place, distinct = pd.factorize(numbers(one.indices).astype(np.int64) << 32 | numbers(other.indices))
-        texts = (
-            one.dictionary.take(distinct >> 32).to_pylist(),
-            other.dictionary.take(distinct & 0xFFFFFFFF).to_pylist(),
-        )
-        return place, [self.numbers.setdefault(pair, len(self.numbers)) for pair in map(spelled, *texts)]
+        index, distinct = pd.factorize(pair(numbers(one.indices), numbers(other.indices)))
+        texts = one.dictionary.take(high_of(distinct)).to_pylist(), other.dictionary.take(low_of(distinct)).to_pylist()
+        return index, [self.numbers.setdefault(each, len(self.numbers)) for each in map(spelled, *texts)]
 
 
 def _as_use(path: str, symbol: str) -> tuple[str, str]:

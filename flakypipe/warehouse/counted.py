@@ -19,7 +19,8 @@ _ABANDONED = "abandoned"
 def counted_batches(snapshot: Snapshot, table: Table) -> pa.Table:
     """Return the batches that count. A commit that a force-push abandoned gets the branch `abandoned/BRANCH`."""
     batches = snapshot.read(BATCHES, table=table.name)
-    batches = with_commit_names(batches.filter(counts(snapshot) & ~is_misdated(snapshot, "first_at")), snapshot)
+    batches = batches.filter(is_counted_read(snapshot) & ~is_misdated(snapshot, "first_at"))
+    batches = with_commit_names(batches, snapshot)
     is_abandoned = pc.is_in(batches["commit"], snapshot.read(ABANDONED_COMMITS)["commit"])
     moved = pc.utf8_rtrim(pc.binary_join_element_wise(_ABANDONED, batches["branch"], "/"), "/")
     return _with(batches, "branch", pc.if_else(is_abandoned, moved, batches["branch"]))
@@ -33,12 +34,12 @@ def newest_day(snapshot: Snapshot) -> date | None:
 
 
 def counted_commits(snapshot: Snapshot) -> pa.Table:
-    commits = snapshot.read(READ_COMMITS).filter(counts(snapshot) & ~is_misdated(snapshot, "timestamp"))
+    commits = snapshot.read(READ_COMMITS).filter(is_counted_read(snapshot) & ~is_misdated(snapshot, "timestamp"))
     is_abandoned = pc.field("commit").isin(snapshot.read(ABANDONED_COMMITS)["commit"].combine_chunks())
     return with_commit_names(commits, snapshot).filter(~is_abandoned)
 
 
-def counts(snapshot: Snapshot) -> pc.Expression:
+def is_counted_read(snapshot: Snapshot) -> pc.Expression:
     """Build a filter for rows with a `read_id`, which leaves out duplicates and other repositories' objects."""
     ledger = snapshot.read(LEDGER, ["read_id", "is_duplicate", "is_foreign"], is_duplicate=False)
     return pc.field("read_id").isin(

@@ -23,7 +23,7 @@ from flakypipe.warehouse.release import DataFile
 # Fewer rows than this are checked in less time than a task takes to import Great Expectations.
 _ROWS_PER_TASK = 750_000
 
-_Share = dict[str, list[DataFile]]
+_FilesByTable = dict[str, list[DataFile]]
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ def check_new_files(context: Context) -> list[CheckResult]:
         (name, file) for name, table in PUBLISHED.items() for file in context.draft.files(table) if file not in known
     ]
     has_cluster = is_submitted() and context.engine().is_cluster
-    shares, check = _shares(new, fewest=2 if has_cluster else 1), partial(_check, context.draft.store)
-    checked = context.map(check, shares) if shares[1:] else list(map(check, shares))
+    tasks, check = _split(new, fewest=2 if has_cluster else 1), partial(_check, context.draft.store)
+    checked = context.map(check, tasks) if tasks[1:] else list(map(check, tasks))
     keys: dict[str, list[Array]] = defaultdict(list)
     for name, digests in (item for each in checked for item in each.keys.items()):
         keys[name].append(digests)
@@ -49,18 +49,18 @@ def check_new_files(context: Context) -> list[CheckResult]:
     return [*_added_up(finding for each in checked for finding in each.findings), *of_keys]
 
 
-def _shares(files: list[tuple[str, DataFile]], fewest: int) -> list[_Share]:
+def _split(files: list[tuple[str, DataFile]], fewest: int) -> list[_FilesByTable]:
     """Split the files among tasks in order, since each table costs a task some time however few its rows."""
     total = sum(file.rows for _, file in files)
     count, so_far = max(total // _ROWS_PER_TASK, fewest), 0
-    shares: dict[int, _Share] = defaultdict(lambda: defaultdict(list))
+    tasks: dict[int, _FilesByTable] = defaultdict(lambda: defaultdict(list))
     for name, file in files:
-        shares[(so_far + file.rows // 2) * count // total][name].append(file)
+        tasks[(so_far + file.rows // 2) * count // total][name].append(file)
         so_far += file.rows
-    return [dict(share) for share in shares.values()]
+    return [dict(task) for task in tasks.values()]
 
 
-def _check(store: Store, share: _Share) -> _Checked:
+def _check(store: Store, task: _FilesByTable) -> _Checked:
     keys = {}
 
     def suites_of(table: Table, files: list[DataFile]) -> Iterator[CheckSuite]:
@@ -74,7 +74,7 @@ def _check(store: Store, share: _Share) -> _Checked:
         yield structure_suite(table, rows)
 
     return _Checked(
-        validate(suite for name, files in share.items() for suite in suites_of(PUBLISHED[name], files)), keys
+        validate(suite for name, files in task.items() for suite in suites_of(PUBLISHED[name], files)), keys
     )
 
 

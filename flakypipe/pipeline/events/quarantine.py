@@ -57,41 +57,34 @@ def _entries(periods: pd.DataFrame, settings: Settings, snapshot: Snapshot) -> I
     for test_id, variant, position, commit, entered_at in periods.itertuples(index=False):
         lines = [f"{named(test_id, variant)} entered quarantine.", f"It flaked again on commit {commit}."]
         lines += format_failure(quotes[test_id, variant, position], commit, settings)
-        yield _of_test(EventKind.QUARANTINE, test_id, variant, [commit], entered_at.date(), lines)
+        yield _of_test(EventKind.QUARANTINE, test_id, variant, [test_id, variant, commit], entered_at.date(), lines)
 
 
 def _releases(periods: pd.DataFrame, _snapshot: Snapshot) -> Iterator[Event]:
     for test_id, variant, commit, left_at, is_fixed, demanded in periods.itertuples(index=False):
         reason = "It was marked as fixed." if is_fixed else f"It passed {counted(demanded, 'time')} in a row."
         lines = [f"{named(test_id, variant)} left quarantine.", reason]
-        yield _of_test(EventKind.RELEASE, test_id, variant, [commit], left_at.date(), lines)
+        yield _of_test(EventKind.RELEASE, test_id, variant, [test_id, variant, commit], left_at.date(), lines)
 
 
 def forced_events(snapshot: Snapshot) -> Iterator[Event]:
     for row in snapshot.read(QUARANTINE, is_forced=True).to_pylist():
-        lines = [f"{named(row['test_id'], row['variant'])} is in quarantine.", row["reason"]]
-        yield _of_test(EventKind.QUARANTINE, row["test_id"], row["variant"], [], row["since"], lines)
+        test_id, variant = row["test_id"], row["variant"]
+        lines = [f"{named(test_id, variant)} is in quarantine.", row["reason"]]
+        yield _of_test(EventKind.QUARANTINE, test_id, variant, [test_id, variant], row["since"], lines)
 
 
-def _of_test(kind: EventKind, test_id: str, variant: str, since: list[str], day: date, lines: list[str]) -> Event:
-    return Event(kind, [test_id, variant, *since], day, lines, [test_id], None, test_id, variant)
+def _of_test(kind: EventKind, test_id: str, variant: str, identity: list[str], day: date, lines: list[str]) -> Event:
+    return Event(kind, identity, day, lines, [test_id], None, test_id, variant)
 
 
 def onset_events(snapshot: Snapshot, settings: Settings) -> Iterator[Event]:
     """Yield one event for each test that became flaky, however many of its variants did."""
     for test_id, rows in Causes(snapshot).onsets.items():
         first, lines = rows[0], format_onset(rows, settings)
-        identity, summary = [test_id, first["first_flake_commit"]], f"{named(test_id, first['variant'])} became flaky."
-        yield Event(
-            EventKind.FLAKE_ONSET,
-            identity,
-            first["known_on"],
-            [summary, *lines],
-            [test_id],
-            None,
-            test_id,
-            first["variant"],
-        )
+        identity, variant = [test_id, first["first_flake_commit"]], first["variant"]
+        summary = f"{named(test_id, variant)} became flaky."
+        yield _of_test(EventKind.FLAKE_ONSET, test_id, variant, identity, first["known_on"], [summary, *lines])
 
 
 def mute_events(marks: Sequence[Mark], release: Release) -> Iterator[Event]:
@@ -108,4 +101,4 @@ def mute_events(marks: Sequence[Mark], release: Release) -> Iterator[Event]:
             name, day = named(mute.test_id, mute.variant), max(mute.marked_at, mute.expires_at - _WARNING_AHEAD).date()
             lines = [f"The mute of {name} ends on {mute.expires_at:%Y-%m-%d}.", f"Its reason: {mute.reason}"]
             identity = [name, mute.expires_at.isoformat()]
-            yield Event(EventKind.MUTE_EXPIRING, identity, day, lines, [mute.test_id], None, mute.test_id, mute.variant)
+            yield _of_test(EventKind.MUTE_EXPIRING, mute.test_id, mute.variant, identity, day, lines)

@@ -65,8 +65,8 @@ def _owners(draft: Draft, settings: Settings, test_ids: Collection[str]) -> dict
             owners = Owners(settings.codeowners, draft)
             tests = draft.read_where(TESTS, ["test_id", "file", "runner"], pc.field("test_id").isin(texts(test_ids)))
             known = tests.group_by("test_id").aggregate([("file", "max"), ("runner", "max")])
-            places = {test_id: place for test_id, *place in zip(*known.to_pydict().values(), strict=True)}
-            return {test_id: owners.of(test_id, *places.get(test_id, ())) for test_id in test_ids}
+            origins = {test_id: origin for test_id, *origin in zip(*known.to_pydict().values(), strict=True)}
+            return {test_id: owners.of(test_id, *origins.get(test_id, ())) for test_id in test_ids}
     except (ConfigError, StorageError) as error:
         draft.note(f"Events have no owners. {error}")
     return {}

@@ -29,7 +29,13 @@ from flakypipe.tables.store import (
     UNREAD_OBJECTS,
 )
 from flakypipe.warehouse import Draft, Snapshot
-from flakypipe.warehouse.counted import counted_batches, counted_commits, counts, is_misdated, with_commit_names
+from flakypipe.warehouse.counted import (
+    counted_batches,
+    counted_commits,
+    is_counted_read,
+    is_misdated,
+    with_commit_names,
+)
 
 _FOREIGN = (
     "It was uploaded from another repository: it shares no commit or remote with the first uploads. If it is ours, "
@@ -84,7 +90,7 @@ def _list_rejections(draft: Draft) -> None:
     )
     draft.set_files(REJECTED_INPUTS, draft.writer.write(REJECTED_INPUTS, (rows for part in parts for rows in part)))
 
-    troubled = ledger.filter(counts(draft) & pc.field("first_reason").is_valid())
+    troubled = ledger.filter(is_counted_read(draft) & pc.field("first_reason").is_valid())
     worst_first = troubled.sort_by([("rows_rejected", "descending"), ("path", "ascending")]).to_pylist()
     if listed := [*({"path": row["path"], "reason": row["first_reason"]} for row in worst_first), *whole]:
         draft.note(
@@ -97,7 +103,7 @@ def _misdated(snapshot: Snapshot, ledger: pa.Table) -> Iterator[dict[str, str]]:
     batches = snapshot.read(BATCHES, ["read_id", "first_at", "rows"]).rename_columns({"first_at": "timestamp"})
     commits = snapshot.read(READ_COMMITS, ["read_id", "timestamp"])
     for noun, rows in (("result", batches), ("commit", commits.append_column("rows", pa.repeat(1, len(commits))))):
-        misdated = rows.filter(counts(snapshot) & is_misdated(snapshot, "timestamp"))
+        misdated = rows.filter(is_counted_read(snapshot) & is_misdated(snapshot, "timestamp"))
         misdated = misdated.append_column("day", misdated["timestamp"].cast(pa.date32()))
         by_day = misdated.group_by(["read_id", "day"]).aggregate([("rows", "sum")])
         for row in by_day.join(ledger.select(["read_id", "path"]), "read_id").to_pylist():

@@ -13,7 +13,7 @@ from flakypipe.readers.uploads.manifest import FIRST_SHALLOW_POSITION, GIT_KEY
 from flakypipe.tables.declaration import Row
 from flakypipe.tables.store import ABANDONED_COMMITS, BATCHES, COMMIT_NAMES, LEDGER, READ_CHANGES, READ_COMMITS
 from flakypipe.warehouse import Draft
-from flakypipe.warehouse.counted import counts, with_commit_names
+from flakypipe.warehouse.counted import is_counted_read, with_commit_names
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def _repositories(uploads: Sequence[UploadIdentity]) -> list[list[UploadIdentity
 
     first_with: dict[str, int] = {}
     for number, upload in enumerate(uploads):
-        for mark in filter(None, (*upload.commits, upload.root, upload.origin)):
-            one, other = sorted((leader(first_with.setdefault(mark, number)), leader(number)))
+        for name in filter(None, (*upload.commits, upload.root, upload.origin)):
+            one, other = sorted((leader(first_with.setdefault(name, number)), leader(number)))
             leaders[other] = one
     groups: dict[int, list[UploadIdentity]] = {}
     for number, upload in enumerate(uploads):
@@ -112,7 +112,7 @@ def settle_main_line(draft: Draft) -> None:
 
     ours = [(read, line) for read in uploads if (line := lines[read["read_id"]]) and read["read_id"] not in foreign]
     # A commits file is the team's own statement of the main line, so its commits are never abandoned.
-    is_of_a_file = counts(draft) & ~pc.field("read_id").isin(pa.array(lines, pa.int64()))
+    is_of_a_file = is_counted_read(draft) & ~pc.field("read_id").isin(pa.array(lines, pa.int64()))
     stated = with_commit_names(commits.filter(is_of_a_file), draft)["commit"].to_pylist()
     draft.put(ABANDONED_COMMITS, pa.table([sorted(_abandoned(ours).difference(stated))], ABANDONED_COMMITS.names))
 

@@ -239,8 +239,8 @@ class _Task:
         rows = [{"path": read.path, "row": each.row, "reason": each.reason} for each in rejections]
         self.buffers.add(READ_REJECTIONS, pa.Table.from_pylist(rows, REJECTED_INPUTS.schema), read.read_id)
         read.rows_rejected += sum(each.rows_lost for each in rejections)
-        place = f"row {rejections[0].row}: " if rejections[0].row else ""
-        read.first_reason = read.first_reason or place + mask_text(rejections[0].reason)
+        where = f"row {rejections[0].row}: " if rejections[0].row else ""
+        read.first_reason = read.first_reason or where + mask_text(rejections[0].reason)
         self._lacks_a_part |= any(each.row is None and each.rows_lost for each in rejections)
 
 

@@ -148,14 +148,14 @@ _FACTS = ("failed_attempts", "failed_in_a_row", "failed_later_runs")
 def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.DataFrame:
     """Return, for each row's `attempts` and `run_ids`, the facts that `attempt_facts` gives, and `is_marked_outage`."""
     runs = pc.binary_join(non_passing["run_ids"].cast(pa.list_(pa.large_string())), pa.scalar("\n", pa.large_string()))
-    shapes = pd.DataFrame({"marks": non_passing["attempts"].to_numpy(), "runs": runs.to_numpy()})
+    shapes = pd.DataFrame({"attempts": non_passing["attempts"].to_numpy(), "runs": runs.to_numpy()})
     # Tests of one CI run share its id, so there are far fewer distinct rows than verdicts.
     distinct, shape = distinct_rows(shapes)
-    facts = [attempt_facts(marks, runs.split("\n")) for marks, runs in distinct.to_numpy()]
+    facts = [attempt_facts(attempts, runs.split("\n")) for attempts, runs in distinct.to_numpy()]
     is_marked = [
         bool(outages)
-        and all(run in outages for mark, run in zip(marks, runs.split("\n"), strict=False) if mark in _TROUBLE)
-        for marks, runs in distinct.to_numpy()
+        and all(run in outages for letter, run in zip(attempts, runs.split("\n"), strict=False) if letter in _TROUBLE)
+        for attempts, runs in distinct.to_numpy()
     ]
     found = pd.DataFrame(
         np.array([each[:3] for each in facts], np.int64).reshape(-1, len(_FACTS))[shape], columns=list(_FACTS)
@@ -167,20 +167,20 @@ def read_attempts(non_passing: pa.Table, outages: Collection[str] = ()) -> pd.Da
     )
 
 
-def attempt_facts(marks: str, runs: list[str]) -> tuple[int, int, int, list[str]]:
+def attempt_facts(attempts: str, runs: list[str]) -> tuple[int, int, int, list[str]]:
     """Count failed attempts, the most in a row, and failed runs after the last pass; list failed runs with no pass."""
     failed = in_a_row = most_in_a_row = 0
     passing: set[str] = set()
     failing: set[str] = set()
     later: set[str | int] = set()
-    for number, (mark, run) in enumerate(zip(marks, runs, strict=False)):
-        if mark in _FAILS or mark == LETTERS[Outcome.FLAKY]:
+    for number, (letter, run) in enumerate(zip(attempts, runs, strict=False)):
+        if letter in _FAILS or letter == LETTERS[Outcome.FLAKY]:
             failed, in_a_row = failed + 1, in_a_row + 1
             most_in_a_row = max(most_in_a_row, in_a_row)
-        if mark in _PASSES:
+        if letter in _PASSES:
             passing.add(run)
             later, in_a_row = set(), 0
-        elif mark in _FAILS:
+        elif letter in _FAILS:
             failing.add(run)
             # Nobody retries a pass, so without run ids each attempt after a pass is a run of its own.
             if passing and not (run and run in passing):

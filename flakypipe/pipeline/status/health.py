@@ -9,7 +9,7 @@ import pyarrow as pa
 from flakypipe.core.packages import distinct
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import counted
-from flakypipe.history.arrays import Array, distinct_rows, sum_by
+from flakypipe.history.arrays import Array, distinct_rows, high_of, low_of, sum_by
 from flakypipe.history.tallies import BLOCKERS, Tallies
 from flakypipe.pipeline.status.rates import wilson_interval
 from flakypipe.tables.declaration import TEXT, TIME
@@ -33,12 +33,12 @@ def with_health(
     is_latest = verdicts["position"] >= tallies.last_step[verdicts["test"].to_numpy()]
     from_outside = verdicts[verdicts["is_open"] & (verdicts["length"] == 0) & is_latest]
     trouble = pd.concat(rows.set_index("test")[["cause", "reason"]] for rows in (open_failures, from_outside))
-    is_blocked = (tallies.last_blocker >> 32) > tallies.last_step
+    is_blocked = high_of(tallies.last_blocker) > tallies.last_step
     facts = pd.DataFrame(
         {
             "flakes": flakes,
             "trials": trials,
-            "blocker": np.where(is_blocked, tallies.last_blocker & 0xFFFFFFFF, -1),
+            "blocker": np.where(is_blocked, low_of(tallies.last_blocker), -1),
             "evidence": held.set_index("test")["evidence"].reindex(range(len(tests)), fill_value=""),
             "is_absent": np.isin(np.arange(len(tests)), gone["test"][gone["missed"] > 0]),
             "new_id": gone.set_index("test")[NEW_ID].fillna("").reindex(range(len(tests)), fill_value=""),

@@ -81,7 +81,7 @@ def _count_in_shard(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -
     is_recent_breakage = is_real & failures["breakage_id"].is_valid().to_numpy()
     is_recent_breakage &= pc.greater_equal(failures["first_failed_at"], snapshot.release.window_starts_at).to_numpy()
 
-    shares = {}
+    by_project = {}
     for name, patterns in projects.items():
         is_member = _members(tests, patterns)
         is_counted = is_member & ~is_set_aside
@@ -98,17 +98,17 @@ def _count_in_shard(snapshot: Snapshot, projects: Mapping[str, Sequence[str]]) -
             "of_all_projects": int((~is_set_aside).sum()),
         }
         events = failing.select(["first_failed_commit", "p_still_broken"]), breakages.select(["breakage_id", "gap"])
-        shares[name] = _ShardCounts(counts, pc.min(broken).as_py(), *events)
-    return shares
+        by_project[name] = _ShardCounts(counts, pc.min(broken).as_py(), *events)
+    return by_project
 
 
-def _status(shares: Sequence[_ShardCounts], commits_in_window: int) -> dict[str, Any]:
-    counts = {name: sum(share.counts[name] for share in shares) for name in shares[0].counts}
+def _status(shards: Sequence[_ShardCounts], commits_in_window: int) -> dict[str, Any]:
+    counts = {name: sum(shard.counts[name] for shard in shards) for name in shards[0].counts}
     usual_gap = counts["gaps"] / max(counts["of_all_projects"], 1)
-    p_green = _p_only_flakes(pa.concat_tables(share.failing for share in shares)) * _p_no_hidden_break(
-        pa.concat_tables(share.breakages for share in shares), usual_gap, commits_in_window
+    p_green = _p_only_flakes(pa.concat_tables(shard.failing for shard in shards)) * _p_no_hidden_break(
+        pa.concat_tables(shard.breakages for shard in shards), usual_gap, commits_in_window
     )
-    first_broken = min((share.first_broken for share in shares if share.first_broken is not None), default=None)
+    first_broken = min((shard.first_broken for shard in shards if shard.first_broken is not None), default=None)
     return counts | _verdict(counts, first_broken, p_green if counts["counted"] else None)
 
 
