@@ -225,6 +225,11 @@ def masking_secrets_of(environment: Mapping[str, str]) -> Iterator[list[Secret]]
         _masked[:] = earlier
 
 
+def active_secrets() -> tuple[Secret, ...]:
+    """Return the secrets that are being masked. A cache of masked text needs them in its key."""
+    return tuple(_masked)
+
+
 def without_job_secrets(text: str) -> str:
     return without(_masked, text) if _masked else text
 

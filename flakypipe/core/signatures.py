@@ -8,6 +8,7 @@ import re
 from collections.abc import Container
 from functools import lru_cache, partial
 
+from flakypipe.core.job_secrets import Secret, active_secrets
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.symptoms import SYMPTOMS, symptom_of
 
@@ -46,9 +47,14 @@ _WITHHELD = re.compile(rf"<withheld [0-9a-f]{{16}}(?:, ({'|'.join(HINTS)}))?(?:;
 
 def signature(message: str) -> str:
     """Return a message's first line, if it has one, with numbers, ids, addresses and temporary paths masked."""
+    return _signature(message, active_secrets())
+
+
+@lru_cache(maxsize=256)  # The gate compares the same few messages again after every rerun.
+def _signature(message: str, secrets: tuple[Secret, ...]) -> str:
     if is_withheld(message):
         return message
-    text = _first_line(message)
+    text = _first_line(message, secrets)
     for pattern, mask in (*_ID_MASKS, _NUMBER_MASK, _SPACE_MASK):
         text = re.sub(pattern, mask, text)
     # The masks and the cut can leave what reads as an address or a secret: `a@12:30.json` becomes `a@#.json`.
@@ -57,7 +63,7 @@ def signature(message: str) -> str:
 
 def wording(message: str) -> str:
     """Return the signature with its numbers kept, so that `templates` can find which numbers vary."""
-    text = _first_line(message)
+    text = _first_line(message, active_secrets())
     for pattern, mask in (*_ID_MASKS, _SPACE_MASK):
         text = re.sub(pattern, partial(_unless_a_number, mask), text)
     return message if is_withheld(message) else text.strip()
@@ -68,7 +74,8 @@ def _unless_a_number(mask: str, found: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=1)  # The signature and the wording are asked for together, and masking is slow.
-def _first_line(message: str) -> str:
+def _first_line(message: str, _secrets: tuple[Secret, ...]) -> str:
+    """Return the masked line that names the error. The secrets only key the cache."""
     # The message is masked before it is cut, so that raw and stored messages agree, and no secret is cut in half.
     lines = [line for line in mask_text(message)[:_READ_CHARS].splitlines() if line.strip()]
     if not lines:
@@ -104,12 +111,12 @@ def _digest(text: str) -> str:
 
 def symptom(signature: str) -> str:
     """Return "machine", "code" or "network" for what the signature points to, or an empty string for none of them."""
-    stand_in = _WITHHELD.fullmatch(signature)
-    return (stand_in[2] or "") if stand_in else symptom_of(signature)
+    placeholder = _WITHHELD.fullmatch(signature)
+    return (placeholder[2] or "") if placeholder else symptom_of(signature)
 
 
 def hint(message: str) -> str:
     """Return the usual cause of flakiness that a message or signature points to, or an empty string."""
-    if stand_in := _WITHHELD.fullmatch(message):
-        return stand_in[1] or ""
+    if placeholder := _WITHHELD.fullmatch(message):
+        return placeholder[1] or ""
     return next((name for name, pattern in _HINTS.items() if pattern.search(message[:_READ_CHARS])), "")

@@ -9,6 +9,7 @@ from flakypipe.core.identity import are_normal, normalise
 from flakypipe.core.job_secrets import masking_secrets_of, secrets_of, without
 from flakypipe.core.lookup import same_as
 from flakypipe.core.privacy import mask_id, mask_text
+from flakypipe.core.signatures import signature, wording
 
 WORD = "Made" + "UpWord77"
 AWKWARD = "Made<Up>&W\"o'r\\d/ +é😀77"
@@ -109,6 +110,14 @@ def test_an_id_loses_the_jobs_secret_but_no_plain_word():
         assert normalise(f"t[{WORD}-swordfish]") == "t[***masked-TOKEN***-swordfish]"
         assert mask_text(f"{WORD} or swordfish") == "<secret> or <secret>"
     assert mask_text(WORD) == WORD
+
+
+@pytest.mark.parametrize("reduced", [signature, wording])
+def test_a_message_that_was_seen_before_still_loses_the_jobs_secret(reduced):
+    assert reduced("got swordfish") == "got swordfish"
+    with masking_secrets_of({"DB_PASSWORD": "swordfish"}):
+        assert reduced("got swordfish") == "got <secret>"
+    assert reduced("got swordfish") == "got swordfish"
 
 
 def test_masked_ids_stay_distinct_and_can_be_looked_up():
