@@ -37,6 +37,7 @@ _NO_EFFECT_ON_TABLES = {
     "spark_conf",
     "notify_to",
     "notify_owners",
+    "tickets_token",
     "anonymization_key",
 }
 

@@ -42,3 +42,8 @@ def test_a_mistake_is_named(file, text, message):
 def test_the_key_is_never_shown(file, monkeypatch):
     monkeypatch.setenv("FLAKYPIPE_ANONYMIZATION_KEY", "open sesame")
     assert "sesame" not in repr((load_settings(), load_settings().anonymizer))
+
+
+def test_the_settings_of_the_tables_hold_no_secret():
+    secrets = {"anonymization_key": "a", "tickets_token": "b", "notify_to": ["c"], "notify_owners": {"@team": "d"}}
+    assert load_settings(**secrets).of_tables() == load_settings().of_tables()
