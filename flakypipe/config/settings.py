@@ -4,7 +4,6 @@ import difflib
 import json
 import re
 import tomllib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_origin
 
@@ -121,12 +120,20 @@ def _setting_name(typed: str) -> str:
 
 
 def _is_setting(typed: str, value: object) -> bool:
-    """Say whether an entry of a table would be a valid setting. A project, for one, may be named `engine` too."""
-    if field := Settings.model_fields.get(name := _setting_name(typed)):
-        with suppress(ValidationError):
-            TypeAdapter(field.rebuild_annotation()).validate_python(_as_keyword(name, value))
-            return True
-    return False
+    """Say whether an entry of a table is a misplaced setting.
+
+    A project or a test may be called `engine` too. So a name of one word, or one with a list such as a project's
+    patterns, counts only if the value is valid for the setting.
+    """
+    if not (field := Settings.model_fields.get(name := _setting_name(typed))):
+        return False
+    if "_" in name and not isinstance(value, list):
+        return True
+    try:
+        TypeAdapter(field.rebuild_annotation()).validate_python(_as_keyword(name, value))
+    except ValidationError:
+        return False
+    return True
 
 
 def _as_keyword(name: str, value: Any) -> Any:

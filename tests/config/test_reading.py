@@ -90,6 +90,11 @@ def test_a_project_may_be_named_like_a_setting(tmp_path):
     assert load_settings(file).projects == {"engine": ["engine/*"], "source": ["src/*"]}
 
 
+def test_a_project_of_several_words_or_one_pattern_may_be_named_like_a_setting(tmp_path):
+    (file := tmp_path / "flakypipe.toml").write_text('[projects]\nrun-url = ["url/*"]\njudge = "judge/*"\n')
+    assert load_settings(file).projects == {"run-url": ["url/*"], "judge": ["judge/*"]}
+
+
 def test_a_line_separator_inside_a_text_stays_there(tmp_path):
     (file := tmp_path / "flakypipe.toml").write_text('[aliases]\r"a\u2028b" = "c"\r', "utf-8")
     assert load_settings(file).aliases == {"a\u2028b": "c"}

@@ -31,6 +31,8 @@ def test_a_file_is_read_however_it_was_saved(file, encoding):
         ("window_days = 0", "Setting window_days: Input should be greater than or equal to 1"),
         ("main_branch = “main”", "not valid TOML.*straight quotes"),
         ("[aliases]\nwindow_days = 7", r"window_days is inside \[aliases\]"),
+        ("[spark_conf]\nwindow_days = 0", r"window_days is inside \[spark_conf\]"),
+        ('[projects]\ndate_order = "Day first"', r"date_order is inside \[projects\]"),
     ],
 )
 def test_a_mistake_is_named(file, text, message):
