@@ -2,36 +2,44 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import PurePosixPath
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import ValidationError
 
 from flakypipe.config import Settings
 from flakypipe.config.key_pattern import match_key
 from flakypipe.core.run import RunMetadata
+from flakypipe.core.titles import title_of
 from flakypipe.errors import InputError
-from flakypipe.readers.chunks import Chunk, Rows, SourceObject, Tally, report_chunks
+from flakypipe.readers.chunks import Chunk, Provenance, Rejection, Rows, SourceObject, Tally, report_chunks
+from flakypipe.readers.content import Content
 from flakypipe.readers.diagnosis_files import is_diagnoses, read_diagnoses
 from flakypipe.readers.mark_files import FOLDER, is_mark, read_mark
 from flakypipe.readers.reports import is_report, read_reports
 from flakypipe.readers.reports.formats import allure
 from flakypipe.readers.reports.retries import retry_key
+from flakypipe.readers.reports.values import in_utc
 from flakypipe.readers.tabular import read_table
-from flakypipe.readers.uploads.chunks import upload_chunks
-from flakypipe.readers.uploads.envelope import is_upload
-from flakypipe.tables.inputs import DIAGNOSES, MARKS
+from flakypipe.readers.uploads.envelope import DAMAGED, Members, is_upload, open_upload, reports_in, unpacked
+from flakypipe.readers.uploads.manifest import GitManifest, RunManifest, StoredCommit
+from flakypipe.tables.declaration import Table
+from flakypipe.tables.inputs import CHANGES, COMMITS, DEPENDENCIES, DIAGNOSES, MARKS
 
 # Raise the version when the same object would be read differently. Objects still in the source are then read again.
 READER_VERSION: int = 4
 
 # File managers, office programs, git and Hadoop leave files with these names beside data.
-_LITTER_NAMES = {".ds_store", "thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "_metadata", "_common_metadata"}
-_LITTER_STARTS = ("._", "~$", ".~lock.", "_success", "_started_", "_committed_")
+_IGNORED_NAMES = {".ds_store", "thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "_metadata", "_common_metadata"}
+_IGNORED_PREFIXES = ("._", "~$", ".~lock.", "_success", "_started_", "_committed_")
 _WORKBOOK_MARKS = (b"xl/workbook.xml", b"xl/worksheets/", b"xl/_rels/", b"opendocument.spreadsheet")
+_BATCH_COMMITS = 10_000
 
 
 def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Chunk]:
@@ -40,7 +48,7 @@ def read_object(source_object: SourceObject, settings: Settings) -> Iterator[Chu
     if _is_ignored_file(source_object.key) or (content.is_whole and not content.size):
         yield Tally(_fingerprint("nothing", source_object.key), 0)
     elif is_upload(content.head):
-        yield from upload_chunks(content, settings)
+        yield from _upload_chunks(content, settings)
     elif is_mark(content.head):
         if not source_object.key.startswith(f"{FOLDER}/"):
             raise InputError(f"It is a mark, and marks count only under {FOLDER}/.")
@@ -85,8 +93,8 @@ def _as_own_job(run: RunMetadata, key: str) -> RunMetadata:
 
 def _is_ignored_file(key: str) -> bool:
     name = PurePosixPath(key).name.lower()
-    is_marker = name.startswith(_LITTER_STARTS) and (not name.startswith("_") or "." not in name)
-    return name in _LITTER_NAMES or is_marker or name.endswith(".crc") or allure.is_side_file(name)
+    is_marker = name.startswith(_IGNORED_PREFIXES) and (not name.startswith("_") or "." not in name)
+    return name in _IGNORED_NAMES or is_marker or name.endswith(".crc") or allure.is_side_file(name)
 
 
 def _fingerprint(*parts: object) -> str:
@@ -124,4 +132,63 @@ def _time_in_key(text: str) -> datetime:
         time = datetime.fromtimestamp(int(text), UTC) if is_unix_time else datetime.fromisoformat(text)
     except ValueError:
         raise InputError("The {timestamp} in its key is neither Unix time nor like 20260301T143000Z.") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return in_utc(time)
+
+
+def _upload_chunks(content: Content, settings: Settings) -> Iterator[Chunk]:
+    with open_upload(content) as (manifest, members):
+        yield Provenance(manifest.uploaded_at, manifest.lineage)
+        if isinstance(manifest, GitManifest):
+            rows_read = yield from _git_chunks(manifest, members, settings)
+            yield Tally(content.digest, rows_read)
+        else:
+            rows_read = yield from report_chunks(reports_in(manifest, members), manifest.run)
+            for _, file in unpacked(manifest.dependencies, members):
+                rows_read += yield from _dependency_chunks(manifest, Content.of(file), settings)
+            yield from _changes([(manifest.commit, path) for path in manifest.changed_paths])
+            yield Tally(manifest.fingerprint, rows_read + len(manifest.changed_paths))
+
+
+def _dependency_chunks(
+    manifest: RunManifest, content: Content, settings: Settings
+) -> Generator[Rows | Rejection, None, int]:
+    """Read dependency rows with the upload's branch, and with its variant and commit where a row has none."""
+
+    def completed(table: Table, rows: pa.Table) -> pa.Table:
+        if table is not DEPENDENCIES:
+            raise InputError(DAMAGED)
+        known = {
+            "variant": pc.if_else(pc.equal(rows["variant"], ""), manifest.variant, rows["variant"]),
+            "commit": rows["commit"].fill_null(manifest.commit),
+            "branch": pa.repeat(manifest.branch, len(rows)),
+        }
+        return pa.table({name: known.get(name, rows[name]) for name in table.names})
+
+    return read_table(content, settings, completed)
+
+
+def _git_chunks(manifest: GitManifest, members: Members, settings: Settings) -> Generator[Rows | Rejection, None, int]:
+    anonymizer = settings.anonymizer
+    # Pseudonyms made with another key would count one person as two.
+    has_authors = anonymizer is not None and anonymizer.key_id == manifest.key_id
+    if anonymizer and manifest.key_id and not has_authors:
+        reason = "Its authors are left out: it was made with another anonymization key. Run upload-git with this one."
+        yield Rejection(reason, rows_lost=0)
+    lines = (line for member in members for line in member)
+    rows_read = 0
+    while batch := list(islice(lines, _BATCH_COMMITS)):
+        try:
+            commits = [StoredCommit.model_validate_json(line) for line in batch]
+        except ValidationError:
+            raise InputError(DAMAGED) from None
+        rows_read += len(batch) + sum(len(commit.paths) for commit in commits)
+        author = {"key_id": manifest.key_id} if has_authors else {"author": None}
+        rows = [dict(commit) | author | {"title": title_of(commit.title)} for commit in commits]
+        yield Rows(COMMITS, pa.Table.from_pylist(rows, COMMITS.schema))
+        yield from _changes([(commit.commit, path) for commit in commits for path in commit.paths])
+    return rows_read
+
+
+def _changes(pairs: list[tuple[str, str]]) -> Iterator[Rows]:
+    if pairs:
+        yield Rows(CHANGES, pa.table(list(map(list, zip(*pairs, strict=True))), schema=CHANGES.schema))

@@ -1,13 +1,11 @@
 """Fold the reports of one run into one verdict per test, as the pipeline would."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from flakypipe.core.infrastructure import MAY_BE_INFRASTRUCTURE, is_infrastructure
 from flakypipe.core.outcomes import NO_FAILURE, PASSING, Outcome, fold, fold_same_named
-from flakypipe.errors import ConfigError
 from flakypipe.readers.reports.report import Case, Report
 from flakypipe.readers.reports.retries import reconciled
 
@@ -62,7 +60,7 @@ class FoldedTest:
 def fold_reports(
     reports: Iterable[Report],
     aliases: Mapping[str, str] | None = None,
-    infrastructure_patterns: Iterable[str] = (),
+    infrastructure_patterns: Sequence[str] = (),
     only: Callable[[Case], bool] | None = None,
 ) -> list[FoldedTest]:
     """Fold all the reports of a run, and list the tests in order of first appearance.
@@ -70,7 +68,6 @@ def fold_reports(
     `only` saves work by keeping just the tests with an attempt that it accepts. Never filter the cases beforehand:
     whether one is a retry can depend on the other tests.
     """
-    patterns = list(map(_checked, infrastructure_patterns))
     attempts: dict[tuple[str, str], list[Case]] = defaultdict(list)
     runners: dict[tuple[str, str], str] = {}
     # Aliases come first: an old name and a new one in one run are two tests.
@@ -78,22 +75,16 @@ def fold_reports(
     wanted = {case.test_id for _, cases in run for case in cases if only is None or only(case)}
     for report, cases in run:
         for reported in (case for case in cases if case.test_id in wanted):
-            case = _interpreted(reported, patterns)
+            case = _interpreted(reported, infrastructure_patterns)
             attempts[case.test_id, case.variant].append(case)
             runners[case.test_id, case.variant] = report.runner
     tests = []
     for test, cases in attempts.items():
         # A real run replaces a cached pass. A cached failure stays, as it may be from another configuration.
         ran = [case for case in cases if not case.is_cached or case.outcome not in NO_FAILURE] or cases
-        tests.append(FoldedTest(*test, _verdict(ran), tuple(ran), runners[test]))
+        verdict = fold_same_named([case.outcome for case in same] for same in _by_occurrence(ran))
+        tests.append(FoldedTest(*test, verdict, tuple(ran), runners[test]))
     return tests
-
-
-def _checked(pattern: str) -> str:
-    try:
-        return re.compile(pattern).pattern
-    except re.error as error:
-        raise ConfigError(f"Setting infrastructure_patterns: {pattern!r} is no regular expression ({error}).") from None
 
 
 def _renamed(report: Report, aliases: Mapping[str, str]) -> Report:
@@ -106,7 +97,7 @@ def _renamed(report: Report, aliases: Mapping[str, str]) -> Report:
     return replace(report, cases=[renamed(case) if case.test_id in aliases else case for case in report.cases])
 
 
-def _interpreted(case: Case, patterns: list[str]) -> Case:
+def _interpreted(case: Case, patterns: Sequence[str]) -> Case:
     is_environment = case.outcome in MAY_BE_INFRASTRUCTURE and is_infrastructure(case.message, patterns)
     return replace(case, outcome=Outcome.INTERNAL_ERROR) if is_environment else case
 
@@ -116,7 +107,3 @@ def _by_occurrence(attempts: Iterable[Case]) -> list[list[Case]]:
     for attempt in attempts:
         tests[attempt.occurrence].append(attempt)
     return list(tests.values())
-
-
-def _verdict(attempts: list[Case]) -> Outcome:
-    return fold_same_named([attempt.outcome for attempt in test] for test in _by_occurrence(attempts))

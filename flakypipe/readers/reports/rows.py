@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from flakypipe.core.identity import joined_variant
 from flakypipe.core.outcomes import NO_FAILURE
@@ -10,9 +11,7 @@ from flakypipe.core.run import RunMetadata
 from flakypipe.readers.reports.report import EARLIEST, Case, Report
 from flakypipe.readers.reports.retries import reconciled
 from flakypipe.readers.reports.values import in_utc
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from flakypipe.tables.inputs import RESULTS
 
 _CLOCK_DRIFT = timedelta(minutes=10)
 _WIDEST_ZONE = timedelta(hours=14)
@@ -31,11 +30,7 @@ def new_attempts(reports: Iterable[Report], run: RunMetadata) -> list[tuple[str,
     ]
 
 
-def rows_of(attempts: Sequence[tuple[str, Case]], run: RunMetadata) -> "pa.Table":
-    import pyarrow as pa
-
-    from flakypipe.tables.inputs import RESULTS
-
+def rows_of(attempts: Sequence[tuple[str, Case]], run: RunMetadata) -> pa.Table:
     schema = RESULTS.schema
     runners, cases = [runner for runner, _ in attempts], [case for _, case in attempts]
     stamps = list(dict.fromkeys(case.time for case in cases))

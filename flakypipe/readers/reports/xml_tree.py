@@ -16,6 +16,18 @@ from flakypipe.errors import InputError
 from flakypipe.readers.reports import limits
 from flakypipe.readers.reports.report import Report
 
+# No document can have this attribute. It marks the elements that were still open where the report was cut short.
+CUT = " cut"
+
+_SMALL_BYTES = 2 * limits.MIB
+# ValueError and LookupError mean an encoding that expat lacks.
+_PARSER_ERRORS = (expat.ExpatError, ValueError, LookupError)
+_LONGEST_TEXT = 16_000
+_TAGS_WITH_TEXT = frozenset(
+    {"failure", "error", "skipped", "flakyfailure", "flakyerror", "rerunfailure", "rerunerror"}
+    | {"stacktrace", "system-out", "message", "value", "text", "status", "name", "starttesttime"}
+)
+
 _SECTION = re.compile(rb"(?=<(?:testsuite|testcase|failure|error|system-out|system-err)[ >])")
 _MOST_SECTIONS = 100_000
 _DECLARATION = re.compile(r"\ufeff?<\?xml\s[^<>]{0,200}>")
@@ -25,7 +37,65 @@ _CDATA_OR_REFERENCE = re.compile(
 )
 
 
-def repaired(data: bytes, root_tags: Iterable[str], report: Report) -> str:
+class _NeedsRepair(Exception):
+    """The parser stopped before the end of the input."""
+
+
+def parse(stream: IO[bytes], root_tags: Iterable[str], report: Report) -> list[Element]:
+    """Return the root of each document in the stream. Tags are in lower case, with no namespace prefix."""
+    is_small = stream.seek(0, io.SEEK_END) <= _SMALL_BYTES
+    stream.seek(0)
+    if is_small and (root := _parse_small(stream.read())) is not None:
+        return [root]
+    stream.seek(0)
+    top = Element("")
+    try:
+        is_whole = _build(top, iter(partial(stream.read, 4 * limits.MIB), b""))
+    except _NeedsRepair:
+        stream.seek(0)
+        top = _parse_repaired(_repaired(stream.read(), root_tags, report), report)
+    else:
+        if not is_whole:
+            report.mark_partial()
+    return list(top)
+
+
+def complete(parent: Element, tag: str) -> Iterator[Element]:
+    return (element for element in parent.iter(tag) if element.get(CUT) is None)
+
+
+def _parse_small(data: bytes) -> Element | None:
+    """Build the tree wholly in C, or return None if it needs repair. Most reports are valid and need no cap."""
+    builder = TreeBuilder()
+    parser = _new_parser()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(data, True)
+    except (_NeedsRepair, *_PARSER_ERRORS):
+        return None
+    root = builder.close()
+    level = [root]
+    for _ in range(limits.NESTING):
+        if any(tag != _plain_tag(tag) for tag in {element.tag for element in level}):
+            for element in level:
+                element.tag = _plain_tag(element.tag)
+        if not (level := [child for parent in filter(len, level) for child in parent]):
+            return root
+    raise limits.PastLimit(limits.NESTING, "levels of nesting")
+
+
+def _new_parser() -> expat.XMLParserType:
+    def refuse_doctype(*_declaration: object) -> None:
+        raise _NeedsRepair("a DOCTYPE")
+
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = refuse_doctype
+    return parser
+
+
+def _repaired(data: bytes, root_tags: Iterable[str], report: Report) -> str:
     """Return the repaired text from the root element on. A reference to an entity is left as plain text."""
     # The data is decoded in sections, so that a stray byte in a log cannot change the names around it.
     text = "".join(map(_text_of, _SECTION.split(data, maxsplit=_MOST_SECTIONS)))
@@ -56,77 +126,6 @@ def _legal_reference(match: re.Match[str]) -> str:
     return f"&#{code};" if is_legal else "\ufffd"
 
 
-# No document can have this attribute. It marks the elements that were still open where the report was cut short.
-CUT = " cut"
-
-_SMALL_BYTES = 2 * limits.MIB
-# ValueError and LookupError mean an encoding that expat lacks.
-_PARSER_ERRORS = (expat.ExpatError, ValueError, LookupError)
-_LONGEST_TEXT = 16_000
-_TAGS_WITH_TEXT = frozenset(
-    {"failure", "error", "skipped", "flakyfailure", "flakyerror", "rerunfailure", "rerunerror"}
-    | {"stacktrace", "system-out", "message", "value", "text", "status", "name", "starttesttime"}
-)
-
-
-class _NeedsRepair(Exception):
-    """The parser stopped before the end of the input."""
-
-
-def parse(stream: IO[bytes], root_tags: Iterable[str], report: Report) -> list[Element]:
-    """Return the root of each document in the stream. Tags are in lower case, with no namespace prefix."""
-    is_small = stream.seek(0, io.SEEK_END) <= _SMALL_BYTES
-    stream.seek(0)
-    if is_small and (root := _parse_small(stream.read())) is not None:
-        return [root]
-    stream.seek(0)
-    top = Element("")
-    try:
-        is_whole = _build(top, iter(partial(stream.read, 4 * limits.MIB), b""))
-    except _NeedsRepair:
-        stream.seek(0)
-        top = _parse_repaired(repaired(stream.read(), root_tags, report), report)
-    else:
-        if not is_whole:
-            report.mark_partial()
-    return list(top)
-
-
-def complete(parent: Element, tag: str) -> Iterator[Element]:
-    return (element for element in parent.iter(tag) if element.get(CUT) is None)
-
-
-def _parse_small(data: bytes) -> Element | None:
-    """Build the tree wholly in C, or return None if it needs repair. Most reports are valid and need no cap."""
-    builder = TreeBuilder()
-    parser = _new_parser()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-    parser.CharacterDataHandler = builder.data
-    try:
-        parser.Parse(data, True)
-    except (_NeedsRepair, *_PARSER_ERRORS):
-        return None
-    root = builder.close()
-    level = [root]
-    for _ in range(limits.NESTING):
-        if any(tag != _plain(tag) for tag in {element.tag for element in level}):
-            for element in level:
-                element.tag = _plain(element.tag)
-        if not (level := [child for parent in filter(len, level) for child in parent]):
-            return root
-    raise limits.PastLimit(limits.NESTING, "levels of nesting")
-
-
-def _new_parser() -> expat.XMLParserType:
-    def refuse_doctype(*_declaration: object) -> None:
-        raise _NeedsRepair("a DOCTYPE")
-
-    parser = expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartDoctypeDeclHandler = refuse_doctype
-    return parser
-
-
 def _parse_repaired(text: str, report: Report) -> Element:
     step = 4 * limits.MIB
     chunks = (text[index : index + step] for index in range(0, len(text), step))
@@ -144,7 +143,7 @@ def _parse_repaired(text: str, report: Report) -> Element:
 
 
 @lru_cache(maxsize=256)
-def _plain(tag: str) -> str:
+def _plain_tag(tag: str) -> str:
     return tag.rpartition(":")[2].lower()
 
 
@@ -156,7 +155,7 @@ def _build(top: Element, chunks: Iterable[bytes | str], opening: str = "") -> bo
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal room
-        tag = _plain(tag)
+        tag = _plain_tag(tag)
         stack.append(SubElement(stack[-1], tag, attributes))
         if tag in _TAGS_WITH_TEXT:
             parser.CharacterDataHandler = keep_text
@@ -179,8 +178,7 @@ def _build(top: Element, chunks: Iterable[bytes | str], opening: str = "") -> bo
     parser.StartElementHandler = start
     parser.EndElementHandler = end
     try:
-        _feed(parser, opening, chunks)
-        return _finish(parser)
+        return _feed(parser, opening, chunks)
     finally:
         for element in stack:
             element.set(CUT, "")
@@ -188,7 +186,8 @@ def _build(top: Element, chunks: Iterable[bytes | str], opening: str = "") -> bo
         parser.StartElementHandler = parser.EndElementHandler = parser.CharacterDataHandler = None
 
 
-def _feed(parser: expat.XMLParserType, opening: str, chunks: Iterable[bytes | str]) -> None:
+def _feed(parser: expat.XMLParserType, opening: str, chunks: Iterable[bytes | str]) -> bool:
+    """Parse the chunks, and say whether the document ended properly."""
     fed = 0
     try:
         if opening:
@@ -201,9 +200,6 @@ def _feed(parser: expat.XMLParserType, opening: str, chunks: Iterable[bytes | st
                 raise limits.PastLimit(limits.XML_TAG_BYTES, "in one XML tag")
     except _PARSER_ERRORS as error:
         raise _NeedsRepair(str(error)) from None
-
-
-def _finish(parser: expat.XMLParserType) -> bool:
     try:
         parser.Parse(b"", True)
     except expat.ExpatError:

@@ -40,7 +40,7 @@ def read_table(
     if unlisted:
         reason = f"{counted(unlisted, 'more row')} could not be read. Only the first {listed:,} are listed."
         yield Rejection(reason, rows_lost=unlisted)
-    yield from checker.remarks()
+    yield from checker.warnings()
     return rows_read
 
 

@@ -34,13 +34,9 @@ _SYNONYMS = {
 }
 
 
-class OutcomeWords:
-    def __init__(self, extra: Mapping[str, Outcome]) -> None:
-        usual = {word: outcome for outcome in Outcome for word in (outcome.value, *_SYNONYMS.get(outcome, ()))}
-        self._outcomes = {_plain(word): outcome.value for words in (usual, extra) for word, outcome in words.items()}
-
-    def outcome(self, word: str) -> str | None:
-        return self._outcomes.get(_plain(word))
+def _outcomes_by_word(extra: Mapping[str, Outcome]) -> dict[str, str]:
+    usual = {word: outcome for outcome in Outcome for word in (outcome.value, *_SYNONYMS.get(outcome, ()))}
+    return {_plain(word): outcome.value for words in (usual, extra) for word, outcome in words.items()}
 
 
 def _plain(word: str) -> str:
@@ -72,7 +68,7 @@ class RowChecker:
 
     def __init__(self, settings: Settings) -> None:
         self._anonymizer = settings.anonymizer
-        words = OutcomeWords(settings.outcome_words)
+        outcomes = _outcomes_by_word(settings.outcome_words)
         # Each converter returns null for a cell that makes its row unusable.
         self._converters: dict[str, Callable[[pa.Array], pa.Array]] = {
             "test_id": _not_empty,
@@ -80,7 +76,7 @@ class RowChecker:
             "commit": _commits,
             "branch": self._branches,
             "timestamp": TimeReader(settings.date_order).read,
-            "outcome": lambda cells: Distinct.of(cells).map(words.outcome, TEXT),
+            "outcome": lambda cells: Distinct.of(cells).map(lambda word: outcomes.get(_plain(word)), TEXT),
         }
         self._unread_numbers: Counter[str] = Counter()
         self._first_unread: dict[str, int] = {}
@@ -98,7 +94,7 @@ class RowChecker:
         in_order = heapq.merge(batch.malformed, rejections, key=lambda rejection: rejection.row or 0)
         return Checked(rows.filter(pc.invert(is_bad)), len(bad) + len(batch.malformed), in_order)
 
-    def remarks(self) -> Iterator[Rejection]:
+    def warnings(self) -> Iterator[Rejection]:
         """Yield warnings about doubtful values in the rows that were kept."""
         for branch in sorted(self._near_main):
             reason = f'The branch "{branch}" is read as written. It is history only if main_branch is exactly that.'

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from xml.etree.ElementTree import Element
 
+from flakypipe.core.outcomes import NO_FAILURE
 from flakypipe.readers.reports.junit import go, javascript, jvm, native, nextest, plain, playwright, pytest, scripting
-from flakypipe.readers.reports.junit.headers import check_headers
+from flakypipe.readers.reports.junit.attempts import FAILURES, RETRIES, stated_outcome
 from flakypipe.readers.reports.junit.suites import Suite, suites_in
 from flakypipe.readers.reports.report import Attempts, Report
+from flakypipe.readers.reports.xml_tree import CUT
 
 Recogniser = Callable[[Suite], str]
 
@@ -34,6 +36,8 @@ _DIALECTS: dict[Recogniser, Callable[[list[Suite], Report], Iterator[Attempts]]]
     jvm.gradle_runner: jvm.gradle_tests,
     plain.plain_runner: plain.plain_tests,
 }
+# The headers of these runners count failed cases. Others may count each attempt, subtest or assertion.
+_COUNT_CASES = ("jest", "vitest", "googletest")
 
 
 def tests(root: Element, report: Report) -> Iterator[Attempts]:
@@ -44,5 +48,29 @@ def tests(root: Element, report: Report) -> Iterator[Attempts]:
         by_dialect[dialect].append(suite)
         report.runner = report.runner or runner
     report.runner = report.runner or "junit"
-    check_headers(root, report)
+    _check_headers(root, report)
     return chain.from_iterable(_DIALECTS[dialect](suites, report) for dialect, suites in by_dialect.items())
+
+
+def _check_headers(suite: Element, report: Report) -> int:
+    """Check the failure counts in the headers of a suite and its inner suites, and return how many its cases show."""
+    shown = 0
+    for child in suite:
+        if child.tag == "testcase":
+            if len(child) or "status" in child.attrib or "result" in child.attrib:
+                shown += _failures_in(child, report)
+        elif child.tag in ("testsuite", "testsuites"):
+            shown += _check_headers(child, report)
+        else:
+            shown += child.tag in FAILURES
+    if suite.get(CUT) is None:
+        where = f"The header of {suite.get('name') or 'a suite'}"
+        report.check_count(where, (suite.get("failures"), suite.get("errors")), shown)
+    return shown
+
+
+def _failures_in(case: Element, report: Report) -> int:
+    failures = sum(child.tag in FAILURES or child.tag in RETRIES for child in case)
+    if not failures:
+        return stated_outcome(case) not in NO_FAILURE
+    return 1 if report.runner in _COUNT_CASES else failures

@@ -100,17 +100,8 @@ def by_name(tests: Iterable[Attempts]) -> Iterable[list[Attempts]]:
 
 def joined_by_name(tests: Iterable[Attempts]) -> Iterator[Attempts]:
     """Join cases of one name into one test, for runners whose names are unique, so that a repeat is an attempt."""
-    first: dict[tuple[str, str], Attempts] = {}
-    for attempts in tests:
-        if (earlier := first.setdefault((attempts[0].test_id, attempts[0].variant), attempts)) is not attempts:
-            earlier += attempts
-    return iter(first.values())
+    return map(as_one_test, by_name(tests))
 
 
 def as_one_test(namesakes: list[Attempts]) -> Attempts:
     return [case for attempts in namesakes for case in attempts]
-
-
-def follow_failures(namesakes: list[Attempts]) -> bool:
-    """Say whether each repeat comes after a failure, as a retry does."""
-    return all(attempts[-1].outcome in CONTRADICT_A_PASS for attempts in namesakes[:-1])

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from flakypipe.core.identity import split_id
-from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import as_one_test, by_name, follow_failures
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
+from flakypipe.readers.reports.junit.attempts import as_one_test, by_name
 from flakypipe.readers.reports.junit.plain import plain_tests
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
@@ -56,4 +56,5 @@ def gradle_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
 
 def _are_retries(namesakes: list[Attempts]) -> bool:
     """Say whether repeats are retries: each follows a failure, or all pass, as when a whole class is retried."""
-    return follow_failures(namesakes) or all(attempts[-1].outcome is Outcome.PASSED for attempts in namesakes)
+    outcomes = [attempts[-1].outcome for attempts in namesakes]
+    return all(outcome in CONTRADICT_A_PASS for outcome in outcomes[:-1]) or set(outcomes) == {Outcome.PASSED}

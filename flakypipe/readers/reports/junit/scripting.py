@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from flakypipe.core.identity import join_id
-from flakypipe.core.outcomes import Outcome
-from flakypipe.readers.reports.junit.attempts import attempts_of, follow_failures, message_of, text_of
+from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
+from flakypipe.readers.reports.junit.attempts import attempts_of, message_of, text_of
 from flakypipe.readers.reports.junit.plain import attempts_in
 from flakypipe.readers.reports.junit.suites import Suite
 from flakypipe.readers.reports.report import Attempts, Report
@@ -36,7 +36,8 @@ def cucumber_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
         scenarios: list[Attempts] = []
         for element in suite.cases:
             attempts = attempts_in(element, suite, _cucumber_failure)
-            if scenarios and scenarios[-1][0].test_id == attempts[0].test_id and follow_failures([scenarios[-1], []]):
+            previous = scenarios[-1][-1] if scenarios else None
+            if previous and previous.test_id == attempts[0].test_id and previous.outcome in CONTRADICT_A_PASS:
                 scenarios[-1] += attempts
             else:
                 scenarios.append(attempts)
