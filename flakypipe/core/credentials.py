@@ -27,7 +27,8 @@ _PLUGINS = {
     "telegram_token": "TelegramBotTokenDetector",
     "twilio": "TwilioKeyDetector",
 }
-_TOKENS_IT_LACKS = (
+# detect-secrets lacks these tokens.
+_OTHER_TOKENS = (
     r"github_pat_\w{22}|gh[pousr]_[A-Za-z0-9]{20}|AIza[\w-]{35}|GOCSPX-[\w-]{20}|ya29\.[\w.-]{20}|AKCp[A-Za-z0-9]{40}"
     r"|\b(?:sk-(?:ant|proj|svcacct)-|dckr_pat_|hv[sb]\.|xapp-\d-|xox[a-z]-\d|gl[a-z]{2,5}-[\w-]*[A-Z\d])[\w-]{16}"
     r"|\b(?:npm|hf|whsec|shp(?:at|ss|ca)|do[por]_v1|[rs]k_(?:test|live))_[A-Za-z0-9]{20}|\bsk-[A-Za-z0-9]{32}"
@@ -50,7 +51,7 @@ _QUOTED = rf"[bru]?(?P<quote>\"{{3}}|'{{3}}|{_QUOTE})(?P<quoted>(?:(?!(?P=quote)
 _BARE = r"""(?:[^\s"'&;,)\]}]|["'](?=\w)|[&;,)\]}]++(?![\w .-]{1,30}=|[\s"']|\Z))++"""
 _NO_VALUE = r"(?:none|null|nil|undefined|true|false)(?![\w-])|<\w|[^\w\s]{0,8}+(?:\s|\Z)"
 # These words start an error about a secret, not its value, as in `cannot fetch token: connection refused`.
-_COMPLAINT = (
+_ERROR_WORD = (
     r"(?:must|is|was|required|field|too|not|no|missing|invalid|cannot|can't|should|expected|this|the|unable|failed"
     r"|error|eof|timeout|timed|connection|context|permission|expired|[45]\d\d):?(?!\S)"
 )
@@ -71,7 +72,7 @@ _SUFFIX = (
 )
 _STAGE = r"[_-]?(?:prod|production|staging|stage|dev|qa|uat|live|sandbox|old|new|primary|secondary|b(?:ase)?64|v?\d)"
 # A short value after words such as "unexpected token" comes from a parser, and is not a secret.
-_NO_PARSERS_TOKEN = r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"
+_NO_PARSER_TOKEN = r"(?!(?:(?<=expected )|(?<=unknown )|(?<=illegal )|(?<=recognized ))token:? ?\S{0,15}(?!\S))"
 
 # The nightly run's own messages often say "passed", so "pass" alone would trigger all of these rules.
 _WORDS_OF_NAMES = (
@@ -105,7 +106,7 @@ _RULES = tuple(
         (
             "authorization|cookie",
             rf"(?:authorization|cookie)(?:{_IS}\[?|{_NEXT_ITEM}(?=b?{_QUOTE}))"
-            rf"(?:{_QUOTED}|(?!{_NO_VALUE}|{_COMPLAINT})((?:[^\r\n\"'=]|=(?:\"[^\"\r\n]{{0,512}}\")?)++))",
+            rf"(?:{_QUOTED}|(?!{_NO_VALUE}|{_ERROR_WORD})((?:[^\r\n\"'=]|=(?:\"[^\"\r\n]{{0,512}}\")?)++))",
         ),
         ("cookies", rf"cookies{_IS}\{{([^{{}}\n]{{1,2048}})\}}"),
         ("bearer", r"\bbearer(?: |%20)(?!(?-i:[A-Z]?[a-z]{1,14})(?![\w~+/=-]|\.\w))([\w.~+/=-]{6,})"),
@@ -124,18 +125,18 @@ _RULES = tuple(
             (_WORDS_OF_NAMES, pattern)
             for pattern in (
                 rf"(?<![\w-])--?(?:[a-z]{{1,20}}[_.-]){{0,3}}(?:db|admin|auth|access)?(?:{_NAME}|(?<=-)pa(?:ss|t))"
-                rf"(?:{_STAGE})?{_NEXT_ARGUMENT}(?!['\"]?-|{_COMPLAINT}){_VALUE}",
+                rf"(?:{_STAGE})?{_NEXT_ARGUMENT}(?!['\"]?-|{_ERROR_WORD}){_VALUE}",
                 # This matches the lines in which pytest explains where a value came from.
                 rf"\b(?:where|and) {{1,4}}{_QUOTED}(?P=quote)"
                 rf"(?= = .{{0,300}}?{_NAME}(?:{_STAGE})?(?:['\"](?:, .{{0,40}})?[\])]|\(.{{0,80}}\))?(?:\n|\Z))",
-                rf"{_NO_PARSERS_TOKEN}{_NAME} (?={_QUOTE}[^\s'\"`]{{6,512}}+{_QUOTE}(?! not found)){_QUOTED}",
+                rf"{_NO_PARSER_TOKEN}{_NAME} (?={_QUOTE}[^\s'\"`]{{6,512}}+{_QUOTE}(?! not found)){_QUOTED}",
                 # This matches a name and its value in a list of pairs or of headers.
                 rf"(?:[\[({{]|[\])],)\s{{0,40}}[\[(]\s{{0,40}}b?{_QUOTE}[\w-]{{0,40}}?{_NAME}{_NEXT_ITEM}"
                 rf"(?=b?{_QUOTE}[^\s,]{{1,512}}\s{{0,40}}[\])]){_QUOTED}",
                 rf"(?:\bx-[\w-]{{0,40}}?{_NAME}{_NEXT_ITEM}|{_NAME}{_NEXT_ITEM}{_LOOKS_SECRET})"
                 rf"(?!\S{{0,40}}?{_NAME}{_QUOTE}|{_QUOTE}value{_IS}){_QUOTED}",
                 rf"{_NAME}(?:{_STAGE}{_IS}|(?:(?-i:(?=_[A-Z\d])){_SUFFIX}){{1,3}}(?:(?==)|(?={_QUOTE})){_IS}(?!\d{{1,5}}\b)"
-                rf"|(?:{_SUFFIX}){{1,3}}{_IS}{_LOOKS_SECRET})(?!{_COMPLAINT}){_VALUE}",
+                rf"|(?:{_SUFFIX}){{1,3}}{_IS}{_LOOKS_SECRET})(?!{_ERROR_WORD}){_VALUE}",
                 rf"{_NAME}>([^<>\n]{{1,512}})</",
                 rf"(?:{_PASSWORD})=(\{{[^{{}}\n]{{1,128}}\}})",
                 rf"(?:password|passphrase|identified by) (?:is |was )?(?=['\"]\S{{1,128}}['\"]){_QUOTED}",
@@ -146,9 +147,9 @@ _RULES = tuple(
                 rf"([\w+/-]{{7,}}+)(?![.:]\w)",
                 rf"{_NAME}%3D((?:(?!%26)[\w%.~+-])++)",
                 # A sentence after a colon is not a value.
-                rf"{_NO_PARSERS_TOKEN}"
+                rf"{_NO_PARSER_TOKEN}"
                 r"(?!(?-i:PWD)=/|(?:token|secret|credentials?): (?-i:[A-Z]?[a-z]{1,12}) [a-z])"
-                rf"{_NAME}{_IS}(?!{_COMPLAINT}|(?-i:[A-Z]\w{{0,40}}(?:Error|Exception))\b){_VALUE}",
+                rf"{_NAME}{_IS}(?!{_ERROR_WORD}|(?-i:[A-Z]\w{{0,40}}(?:Error|Exception))\b){_VALUE}",
             )
         ),
     )
@@ -160,7 +161,7 @@ def mask_secrets(text: str, *, is_title: bool = False) -> str:
     """Mask the secrets in the text. In a title, words after a name stay, as in `password: rejects short ones`."""
     found: set[str] = set()
     for pattern in _rules_for(text):
-        text = pattern.sub(partial(_without_last_group, found, is_title), text)
+        text = pattern.sub(partial(_mask_last_group, found, is_title), text)
     # A message often repeats a value where nothing names it, as the first line of a failed assertion does.
     for value in sorted(found, key=lambda value: (-len(value), value))[:_MOST_REPEATED]:
         quotes = ("'", '"') if is_plain(value) else ("",)
@@ -174,7 +175,7 @@ def mask_secrets(text: str, *, is_title: bool = False) -> str:
 def secrets_in(text: str) -> Iterator[str]:
     """Yield the named secrets and the commonest tokens in the text. This skips detect-secrets, to be quick."""
     yield from (match[match.lastindex or 0] for pattern in _rules_for(text) for match in pattern.finditer(text))
-    yield from re.findall(rf"(?:{_TOKENS_IT_LACKS})[\w-]*", text)
+    yield from re.findall(rf"(?:{_OTHER_TOKENS})[\w-]*", text)
 
 
 def is_plain(value: str) -> bool:
@@ -194,7 +195,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
-def _without_last_group(found: set[str], is_title: bool, match: re.Match[str]) -> str:
+def _mask_last_group(found: set[str], is_title: bool, match: re.Match[str]) -> str:
     start, end = match.span(match.lastindex or 0)
     before, value = match.string[match.start() : start], match.string[start:end]
     if not value or (is_title and before.endswith(" ") and _WORDS.fullmatch(value)):
@@ -220,7 +221,7 @@ def _token_masker() -> Callable[[str], str]:
 
 
 def _token_patterns() -> list[str]:
-    patterns = [_TOKENS_IT_LACKS]
+    patterns = [_OTHER_TOKENS]
     for module, name in _PLUGINS.items():
         denylist = getattr(import_module(f"detect_secrets.plugins.{module}"), name).denylist
         # Amazon's second pattern takes in the text around the key, which our own rules leave readable.

@@ -37,6 +37,6 @@ class StoredDiagnosis:
 
 
 def latest_cause(found: Sequence[StoredDiagnosis]) -> StoredDiagnosis | None:
-    """Return the latest diagnosis of a cause. The gate's rank last, because they say only that order matters."""
+    """Return the latest diagnosis of a cause. Those by the gate rank last, as they say only that order matters."""
     causes = [each for each in found if each.kind not in (Kind.FIXED, Kind.BISECTED, Kind.NOT_REPRODUCED)]
     return max(causes, key=lambda each: (each.found_by != "gate", each.found_at, each.summary), default=None)

@@ -75,6 +75,7 @@ def weight_of(path: str) -> float:
 
 
 def tails(path: str) -> list[str]:
+    """Return the path and each shorter ending of it: `a/b/c`, `b/c` and `c`."""
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 

@@ -21,7 +21,8 @@ def full_names(commits: Iterable[str]) -> dict[str, str]:
         fitting = [name for name in longest[at : at + 2] if name.startswith(start)]
         if len(fitting) == 1 and fitting[0] != spelling:
             is_hash = len(fitting[0]) in _WHOLE_LENGTHS or fitting[0] != start or start in spellings
-            names |= {spelling: fitting[0]} if is_hash else {}
+            if is_hash:
+                names[spelling] = fitting[0]
     return names
 
 

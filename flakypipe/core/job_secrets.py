@@ -59,7 +59,7 @@ class Secret:
         if self._longest_word in text:
             yield from (found.span() for found in self._escaped.finditer(text) if self._stands_alone(found))
         for form in self._in_base64:
-            yield from ((start, start + len(form)) for start in _places(form, text))
+            yield from ((start, start + len(form)) for start in _positions(form, text))
         if len(self.value) >= _SHORTEST_ANYWHERE and not self.is_plain and ("..." in text or "…" in text):
             yield from self._abbreviated(text)
         yield from self._fragments(text)
@@ -76,21 +76,21 @@ class Secret:
     def _abbreviated(self, text: str) -> Iterator[Span]:
         """Yield the spans of the secret's start or end beside an ellipsis, because runners abbreviate long values."""
         for form in self._usual_forms:
-            for start in _places(form[:_SHORTEST], text):
-                end = start + _shared(form, text[start : start + len(form)])
+            for start in _positions(form[:_SHORTEST], text):
+                end = start + _common_length(form, text[start : start + len(form)])
                 if text.startswith(_ELLIPSES, end):
                     yield start, end
-            for end in (place + _SHORTEST for place in _places(form[-_SHORTEST:], text)):
-                start = end - _shared(form[::-1], text[max(end - len(form), 0) : end][::-1])
+            for end in (position + _SHORTEST for position in _positions(form[-_SHORTEST:], text)):
+                start = end - _common_length(form[::-1], text[max(end - len(form), 0) : end][::-1])
                 if text.endswith(_ELLIPSES, 0, start):
                     yield start, end
 
     def _fragments(self, text: str) -> Iterator[Span]:
         """Yield the spans of pieces of the secret, because a diff or a wrapped line splits a token."""
         for run, offset in self._anchors:
-            for place in _places(run[offset : offset + _SHORTEST], text):
-                start = place - _shared(run[:offset][::-1], text[max(place - offset, 0) : place][::-1])
-                end = place + _shared(run[offset:], text[place : place + len(run)])
+            for position in _positions(run[offset : offset + _SHORTEST], text):
+                start = position - _common_length(run[:offset][::-1], text[max(position - offset, 0) : position][::-1])
+                end = position + _common_length(run[offset:], text[position : position + len(run)])
                 if end - start >= _SHORTEST_ANYWHERE and not text[start:end].isalpha():
                     yield start, end
 
@@ -186,13 +186,13 @@ def _any_spelling(character: str) -> str:
     return rf"\\{{0,3}}(?:(?i:{'|'.join(spellings)})|{re.escape(character)})"
 
 
-def _places(part: str, text: str) -> Iterator[int]:
-    place = -1
-    while (place := text.find(part, place + 1)) >= 0:
-        yield place
+def _positions(part: str, text: str) -> Iterator[int]:
+    position = -1
+    while (position := text.find(part, position + 1)) >= 0:
+        yield position
 
 
-def _shared(one: str, other: str) -> int:
+def _common_length(one: str, other: str) -> int:
     return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 

@@ -54,8 +54,8 @@ def _without_varying_words(shapes: set[Tokens], values_to_vary: int) -> dict[Tok
     """Merge shapes that agree in all but one word. The first word names the error, so it is never masked."""
     alike: dict[Tokens, list[Tokens]] = defaultdict(list)
     for shape in shapes if len(shapes) >= values_to_vary else ():
-        words = [place for place, token in enumerate(shape) if token[0].isalpha()]
-        for place in words[1:] if len(words) >= _FEWEST_WORDS else ():
-            if not shape[place].endswith(("Error", "Exception")):
-                alike[(*shape[:place], _ANY_WORD, *shape[place + 1 :])].append(shape)
+        words = [position for position, token in enumerate(shape) if token[0].isalpha()]
+        for position in words[1:] if len(words) >= _FEWEST_WORDS else ():
+            if not shape[position].endswith(("Error", "Exception")):
+                alike[(*shape[:position], _ANY_WORD, *shape[position + 1 :])].append(shape)
     return {shape: key for key in sorted(alike) if len(alike[key]) >= values_to_vary for shape in alike[key]}

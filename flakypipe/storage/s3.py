@@ -87,7 +87,7 @@ def _is_amazon(client: "S3Client") -> bool:
     return ".amazonaws.com" in client.meta.endpoint_url
 
 
-def _ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, Future[R]]]:
+def _in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, Future[R]]]:
     """Yield each item with its future, in order, while threads work on the next items."""
     begun = deque[tuple[T, Future[R]]]()
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
@@ -179,7 +179,7 @@ class S3Store(Store):
 
     def local_copies(self, entries: Iterable[Entry]) -> Iterator[AbstractContextManager[Path]]:
         client = self.client
-        fetched = _ahead(lambda entry: self._small_content(client, entry.key) if entry.size else b"", entries)
+        fetched = _in_threads(lambda entry: self._small_content(client, entry.key) if entry.size else b"", entries)
         return (self._copy(entry.key, content.result) for entry, content in fetched)
 
     @contextmanager
@@ -203,14 +203,14 @@ class S3Store(Store):
             yield PartialCopy(path, fetch)
 
     def prefetching(self, keys: Iterable[str]) -> Iterator[str]:
-        for key, tail in _ahead(self._tail, keys):
+        for key, tail in _in_threads(self._tail, keys):
             tail.exception()  # This only waits. The object's reader gets any error again, and explains it.
             yield key
 
     @cached_property
     def _tail(self) -> Callable[[str], tuple[int, bytes]]:
         """Return a cached reader of each object's last bytes. A night rereads its small tables, which fit whole."""
-        self.client  # noqa: B018 (made before threads could race to)
+        self.client  # noqa: B018 (create the client now, so that threads do not race to create it)
         return lru_cache(_TAILS_KEPT)(partial(self._range, wanted=f"-{_TAIL_BYTES}"))
 
     def _range(self, key: str, wanted: str) -> tuple[int, bytes]:
@@ -307,7 +307,7 @@ class S3Store(Store):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
     def delete_all(self, keys: Iterable[str]) -> None:
-        for _, deleting in _ahead(self.delete, keys):
+        for _, deleting in _in_threads(self.delete, keys):
             deleting.result()
 
     @contextmanager

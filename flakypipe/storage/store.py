@@ -89,10 +89,10 @@ class Store(ABC):
         with self.writing(key) as file:
             file.write_bytes(data)
 
-    def write_over_own(self, key: str, data: bytes, signature: bytes) -> None:
-        """Write under a name that a user's file may have too. Only a file that holds `signature` is replaced."""
+    def write_over_own(self, key: str, data: bytes, marker: bytes) -> None:
+        """Write under a name that a user's file may have too. Only a file that holds `marker` is replaced."""
         earlier = self.read(key)
-        if earlier and signature not in earlier:
+        if earlier and marker not in earlier:
             raise StorageError(f"{self.uri_of(key)} was not written by flakypipe. Move it, or choose another place.")
         self.write(key, data)
 

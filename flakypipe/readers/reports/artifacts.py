@@ -21,7 +21,7 @@ from flakypipe.readers.reports.formats import allure
 from flakypipe.readers.reports.report import CUT_SHORT, Report
 from flakypipe.readers.reports.unknown import UNKNOWN_FORMAT, UnknownReport, is_broken_report, looks_like_report
 
-StoredDiagnosis = Report | UnknownReport
+AnyReport = Report | UnknownReport
 
 _DECOMPRESSORS: dict[re.Pattern[bytes], Callable[[IO[bytes]], io.BufferedIOBase]] = {
     re.compile(rb"\x1f\x8b"): lambda stream: gzip.GzipFile(fileobj=stream, mode="rb"),
@@ -43,7 +43,7 @@ _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, ta
 
 
 class _Refused(Exception):
-    """The whole file is past a limit. This is no InputError, so that a member's error handler cannot catch it."""
+    """The whole file is past a limit. This is not an InputError, so that a member's error handler cannot catch it."""
 
     def __init__(self, limit: int, unit: str) -> None:
         super().__init__(str(limits.PastLimit(limit, unit)))
@@ -67,7 +67,7 @@ def read_reports(file: Path, name: str) -> Iterator[Report]:
             yield Report(entry.name, problem=UNKNOWN_FORMAT)
 
 
-def unpack(file: Path, name: str) -> list[StoredDiagnosis]:
+def unpack(file: Path, name: str) -> list[AnyReport]:
     """Read all the reports in a file. An ordinary file, or an archive of such files, has none."""
     try:
         with file.open("rb") as stream:
@@ -104,7 +104,7 @@ class _Unpacker:
     def __init__(self) -> None:
         self.unpacked_bytes = self.members = self.attempts = 0
 
-    def read(self, stream: IO[bytes], name: str, layers: int) -> Iterator[StoredDiagnosis]:
+    def read(self, stream: IO[bytes], name: str, layers: int) -> Iterator[AnyReport]:
         """Yield the reports in a seekable stream."""
         head = stream.read(HEAD_BYTES)
         size = stream.seek(0, io.SEEK_END)
@@ -126,7 +126,7 @@ class _Unpacker:
         elif _ARCHIVE_NAME.search(name):
             raise InputError("It is named like an archive, and is empty or damaged.")
 
-    def _open(self, stream: IO[bytes], head: bytes, name: str, layers: int) -> Iterator[StoredDiagnosis]:
+    def _open(self, stream: IO[bytes], head: bytes, name: str, layers: int) -> Iterator[AnyReport]:
         for magic, decompressor in _DECOMPRESSORS.items():
             if magic.match(head):
                 with decompressor(stream) as packed:
@@ -134,7 +134,7 @@ class _Unpacker:
                 return
         yield from (self._zip if head.startswith(_ZIP) else self._tar)(stream, name, layers)
 
-    def _zip(self, stream: IO[bytes], name: str, layers: int) -> Iterator[StoredDiagnosis]:
+    def _zip(self, stream: IO[bytes], name: str, layers: int) -> Iterator[AnyReport]:
         try:
             archive = zipfile.ZipFile(_with_short_reads(stream))
         except (*_DAMAGE, ValueError, NotImplementedError):
@@ -152,7 +152,7 @@ class _Unpacker:
             except (*_DAMAGE, ValueError, NotImplementedError):
                 yield Report(label, problem="It is damaged.")
 
-    def _tar(self, stream: IO[bytes], name: str, layers: int) -> Iterator[StoredDiagnosis]:
+    def _tar(self, stream: IO[bytes], name: str, layers: int) -> Iterator[AnyReport]:
         try:
             with tarfile.open(fileobj=_with_short_reads(stream), mode="r:", errors="replace") as archive:
                 for member in archive:
@@ -163,13 +163,13 @@ class _Unpacker:
         except (*_DAMAGE, ValueError, RecursionError):
             yield Report(name, problem="The archive is damaged or cut short; the reports before that point were kept.")
 
-    def _member(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[StoredDiagnosis]:
+    def _member(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[AnyReport]:
         try:
             yield from self._unpack(packed, name, layers)
         except InputError as error:
             yield Report(name, problem=str(error))
 
-    def _unpack(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[StoredDiagnosis]:
+    def _unpack(self, packed: io.BufferedIOBase, name: str, layers: int) -> Iterator[AnyReport]:
         """Unpack a stream, then yield its reports. Parsing comes last, so an oversized file is refused quickly."""
         with SpooledTemporaryFile(16 * limits.MIB) as copy:
             is_whole = self._copy(packed, copy, HEAD_BYTES)

@@ -29,14 +29,14 @@ class FoldedTest:
     @property
     def failure(self) -> Outcome | None:
         """Return how the test failed, unless a retry passed. A repeated test can be FLAKY and still fail."""
-        unanswered = []
+        failures = []
         for attempts in _by_occurrence(self.attempts):
-            is_answered = False
+            has_passed_since = False
             for attempt in reversed(attempts):
-                is_answered |= attempt.outcome in PASSING
-                if attempt.outcome not in NO_FAILURE and (attempt.is_final or not is_answered):
-                    unanswered.append(attempt.outcome)
-        return fold(unanswered) if unanswered else None
+                has_passed_since |= attempt.outcome in PASSING
+                if attempt.outcome not in NO_FAILURE and (attempt.is_final or not has_passed_since):
+                    failures.append(attempt.outcome)
+        return fold(failures) if failures else None
 
     @property
     def is_cached(self) -> bool:
@@ -88,11 +88,12 @@ def fold_reports(
 
 
 def _renamed(report: Report, aliases: Mapping[str, str]) -> Report:
+    """Apply the aliases. A renamed test gets an unused occurrence, so it is no retry of one with the new name."""
     occurrences: dict[tuple[str, int], int] = {}
 
     def renamed(case: Case) -> Case:
-        apart = occurrences.setdefault((case.test_id, case.occurrence), len(report.cases) + len(occurrences))
-        return replace(case, test_id=aliases[case.test_id], occurrence=apart)
+        unused = occurrences.setdefault((case.test_id, case.occurrence), len(report.cases) + len(occurrences))
+        return replace(case, test_id=aliases[case.test_id], occurrence=unused)
 
     return replace(report, cases=[renamed(case) if case.test_id in aliases else case for case in report.cases])
 

@@ -55,14 +55,12 @@ def events(text: str, report: Report) -> Iterator[Json | str]:
     for line in lines(text):
         if not (line := line.strip()):
             continue
-        is_broken = line.startswith("{")
         try:
-            event = _decoded(line) if is_broken else line
-            is_broken = False
+            event, is_broken = _decoded(line) if line.startswith("{") else line, False
         except ValueError:
-            event = line
+            event, is_broken = line, True
         yield event
-    if is_broken:
+    if is_broken:  # The last line is an unfinished object.
         report.mark_partial()
 
 

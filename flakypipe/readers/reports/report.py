@@ -15,7 +15,7 @@ CUT_SHORT = "The report is cut short; its complete cases were kept."
 _MOST_ERRORS = 20
 MOST_RETRIES = 100
 # Earlier times come from unset clocks and fixed build epochs (1970, 1980, 2000).
-EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)
+EARLIEST_IN_REPORT = datetime(2001, 1, 1, tzinfo=UTC)
 
 
 @dataclass(slots=True)
@@ -101,7 +101,9 @@ class Report:
         if len(set(names)) < len(names) or not are_normal(names):
             _settle_ids(listed)
         times = filter(None, {case.time for case in cases if not case.is_cached})
-        self.started = self.started or min((t for t in times if in_utc(t) >= EARLIEST), key=in_utc, default=None)
+        self.started = self.started or min(
+            (t for t in times if in_utc(t) >= EARLIEST_IN_REPORT), key=in_utc, default=None
+        )
         for case in cases:
             if case.message:
                 case.message = short_message(case.message)

@@ -29,7 +29,7 @@ _Test = tuple[str, int]
 
 @dataclass(frozen=True)
 class _AttemptOrder:
-    """A place gives the piece of work that a report is for, and the report's order among the attempts at it."""
+    """This says which piece of work a report is for, and where the report comes among the attempts at that work."""
 
     work: str
     number: float
@@ -52,11 +52,11 @@ class _Part:
 def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
     """Return each report with its cases. Retries follow what they retry, and occurrences are numbered run-wide."""
     listed = _with_junit_ids(allure.by_folder(reports))
-    places = _places(listed)
-    first_seen = {place.work: number for number, place in reversed(list(enumerate(places)))}
-    order = sorted(range(len(listed)), key=lambda number: (first_seen[places[number].work], places[number].number))
-    listed, places = [listed[number] for number in order], [places[number] for number in order]
-    cases = _outranked(_with_retried_hooks(listed, places))
+    orders = _orders_of(listed)
+    first_seen = {order.work: number for number, order in reversed(list(enumerate(orders)))}
+    sequence = sorted(range(len(listed)), key=lambda number: (first_seen[orders[number].work], orders[number].number))
+    listed, orders = [listed[number] for number in sequence], [orders[number] for number in sequence]
+    cases = _with_overridden_passes(_with_retried_hooks(listed, orders))
     repeated = {name for name, count in Counter(case.test_id for own in cases for case in own).items() if count > 1}
     parts: dict[tuple[str, str], dict[tuple[int, int], _Part]] = defaultdict(dict)
     for number, own in enumerate(cases if repeated else ()):
@@ -66,7 +66,7 @@ def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
                 part.cases.append((position, case))
     kept = [{at: case for at, case in enumerate(own) if case.test_id not in repeated} for own in cases] if parts else []
     for of_name in parts.values():
-        for occurrence, test in enumerate(_distinct_tests(list(of_name.values()), listed, places)):
+        for occurrence, test in enumerate(_distinct_tests(list(of_name.values()), listed, orders)):
             for part in test:
                 for position, case in part.cases:
                     is_numbered = case.occurrence == occurrence
@@ -78,7 +78,7 @@ def reconciled(reports: Iterable[Report]) -> list[tuple[Report, list[Case]]]:
 
 def retry_key(path: str) -> str:
     """Return a key that is the same for a report and its retries."""
-    return _place_by_name(path.removesuffix(".gz"), 0).work
+    return _order_by_name(path.removesuffix(".gz"), 0).work
 
 
 def _with_junit_ids(reports: list[Report]) -> list[Report]:
@@ -115,18 +115,18 @@ def _paired(tests: dict[_Test, tuple[str, ...]], ids: list[str]) -> dict[_Test, 
     return pairs
 
 
-def _with_retried_hooks(reports: Sequence[Report], places: Sequence[_AttemptOrder]) -> list[Report]:
-    """Give a failed hook its test's id if the next attempt reran every test. Mocha lists the hook in its place."""
-    answered = list(reports)
+def _with_retried_hooks(reports: Sequence[Report], orders: Sequence[_AttemptOrder]) -> list[Report]:
+    """Give a failed hook its test's id if the next attempt reran every test. Mocha lists the hook instead."""
+    updated = list(reports)
     for number, (report, retry) in enumerate(pairwise(reports)):
-        place, next_place = places[number : number + 2]
-        if report.runner not in ("mocha", "cypress") or place.work != next_place.work or place == next_place:
+        order, next_order = orders[number : number + 2]
+        if report.runner not in ("mocha", "cypress") or order.work != next_order.work or order == next_order:
             continue
         retried = list(dict.fromkeys(case.test_id for case in retry.cases))
         cases = [_as_its_test(case, retried) for case in report.cases]
         if {case.test_id for case in cases}.issubset(retried):
-            answered[number] = replace(report, cases=cases)
-    return answered
+            updated[number] = replace(report, cases=cases)
+    return updated
 
 
 def _as_its_test(case: Case, test_ids: Sequence[str]) -> Case:
@@ -136,7 +136,7 @@ def _as_its_test(case: Case, test_ids: Sequence[str]) -> Case:
     return replace(case, test_id=next(own, case.test_id))
 
 
-def _outranked(reports: Sequence[Report]) -> list[list[Case]]:
+def _with_overridden_passes(reports: Sequence[Report]) -> list[list[Case]]:
     """Return each report's cases, letting the runner's own record override a pass: the test may time out afterwards."""
     recorded: dict[str, list[Outcome]] = defaultdict(list)
     for report in reports:
@@ -144,39 +144,39 @@ def _outranked(reports: Sequence[Report]) -> list[list[Case]]:
             recorded[case.test_id].append(case.outcome)
     failures = {name: verdict for name, seen in recorded.items() if (verdict := fold(seen)) in CONTRADICT_A_PASS}
 
-    def outranked(case: Case) -> Case:
-        is_outranked = case.outcome is Outcome.PASSED and case.test_id in failures
-        return replace(case, outcome=failures[case.test_id]) if is_outranked else case
+    def overridden(case: Case) -> Case:
+        is_overridden = case.outcome is Outcome.PASSED and case.test_id in failures
+        return replace(case, outcome=failures[case.test_id]) if is_overridden else case
 
-    return [list(map(outranked, report.cases) if failures else report.cases) for report in reports]
+    return [list(map(overridden, report.cases) if failures else report.cases) for report in reports]
 
 
-def _places(reports: Sequence[Report]) -> list[_AttemptOrder]:
+def _orders_of(reports: Sequence[Report]) -> list[_AttemptOrder]:
     paths = [re.sub(r"[\\!]", "/", report.name).removesuffix(".gz") for report in reports]
-    shared = commonprefix(paths).rfind("/")  # noqa: RUF071
-    places = [_place_by_name(path, shared) for path in paths]
+    common_length = commonprefix(paths).rfind("/")  # noqa: RUF071
+    orders = [_order_by_name(path, common_length) for path in paths]
     works_in: dict[str, set[str]] = defaultdict(set)
-    for place in places:
-        if not place.is_bare:
-            works_in[place.folder].add(place.work)
-    for number, place in enumerate(places):
-        if place.is_bare and len(beside := works_in[place.folder]) == 1:
-            places[number] = replace(place, work=next(iter(beside)))
-    has_named_attempts = {place.work for place in places if place.number}
-    for number, (report, place) in enumerate(zip(reports, places, strict=True)):
-        if report.origin and report.started and place.work not in has_named_attempts:
-            places[number] = _AttemptOrder(f"{place.folder}/{report.origin}", in_utc(report.started).timestamp())
-    return places
+    for order in orders:
+        if not order.is_bare:
+            works_in[order.folder].add(order.work)
+    for number, order in enumerate(orders):
+        if order.is_bare and len(beside := works_in[order.folder]) == 1:
+            orders[number] = replace(order, work=next(iter(beside)))
+    has_named_attempts = {order.work for order in orders if order.number}
+    for number, (report, order) in enumerate(zip(reports, orders, strict=True)):
+        if report.origin and report.started and order.work not in has_named_attempts:
+            orders[number] = _AttemptOrder(f"{order.folder}/{report.origin}", in_utc(report.started).timestamp())
+    return orders
 
 
-def _place_by_name(path: str, shared: int) -> _AttemptOrder:
-    """Read a report's place from its path. Words like `retry` in the common folder, up to `shared`, are ignored."""
+def _order_by_name(path: str, common_length: int) -> _AttemptOrder:
+    """Read a report's order from its path. Words like `retry` in the folder that all reports share are ignored."""
     # Attempts that were moved aside get negative numbers, so that they sort before the last attempt, which is 0.
     if found := _BAZEL_ATTEMPT.search(path):
         return _AttemptOrder(_plain(f"{path[: found.start()]}{found[1]}{found[3]}"), -1 / (int(found[2]) + 1))
     if found := _DOTNET_ATTEMPT.search(path):
         return _AttemptOrder(_plain(path[: found.start()] + path[found.end() :]), -1 / (int(found[1]) + 1))
-    if not (marks := [mark for mark in _MARKED_ATTEMPT.finditer(path) if mark.end() > shared]):
+    if not (marks := [mark for mark in _MARKED_ATTEMPT.finditer(path) if mark.end() > common_length]):
         return _AttemptOrder(_plain(path), 0)
     mark = marks[-1]
     rest = path[: mark.start()] + path[mark.end() :]
@@ -191,7 +191,7 @@ def _plain(path: str) -> str:
 
 
 def _distinct_tests(
-    parts: list[_Part], reports: Sequence[Report], places: Sequence[_AttemptOrder]
+    parts: list[_Part], reports: Sequence[Report], orders: Sequence[_AttemptOrder]
 ) -> list[list[_Part]]:
     """Group the parts that share a name into one list for each test or configuration."""
     sizes = Counter(part.report for part in parts)
@@ -199,9 +199,9 @@ def _distinct_tests(
     latest: dict[str, list[_Part]] = {}
     for part in parts:
         # If either report has several tests of this name, nothing says which of them ran again.
-        is_alone, work = sizes[part.report] == 1, places[part.report].work
+        is_alone, work = sizes[part.report] == 1, orders[part.report].work
         earlier = latest.pop(work, None)
-        if earlier and is_alone and _is_retry(earlier[-1], part, places):
+        if earlier and is_alone and _is_retry(earlier[-1], part, orders):
             earlier.append(part)
         else:
             tests.append(earlier := [part])
@@ -210,15 +210,15 @@ def _distinct_tests(
     return _without_copies([piece for test in tests for piece in _split_at_last_pass(test)], reports)
 
 
-def _is_retry(earlier: _Part, later: _Part, places: Sequence[_AttemptOrder]) -> bool:
+def _is_retry(earlier: _Part, later: _Part, orders: Sequence[_AttemptOrder]) -> bool:
     before, after = earlier.cases[-1][1].time, later.cases[0][1].time
     is_in_order = before is None or after is None or in_utc(before) <= in_utc(after)
     is_replayed = later.cases[0][1].is_cached
-    return places[earlier.report].number < places[later.report].number and is_in_order and not is_replayed
+    return orders[earlier.report].number < orders[later.report].number and is_in_order and not is_replayed
 
 
 def _split_at_last_pass(test: list[_Part]) -> Iterator[list[_Part]]:
-    """Split off a failure after the last pass as another test, unless it is a repetition. No pass is retried."""
+    """Split off a failure after the last pass as another test, unless it is a repeat: no runner retries a pass."""
     attempts = [_Part(part.report, [entry]) for part in test for entry in part.cases]
     cases = [part.cases[0][1] for part in attempts]
     after = max((number + 1 for number, case in enumerate(cases) if case.outcome in PASSING), default=0)
@@ -237,9 +237,9 @@ def _without_copies(tests: list[list[_Part]], reports: Sequence[Report]) -> list
     for test in sorted(tests, key=lambda t: (-len(_ran(t)), reports[t[0].report].format == "junit")):
         own_format = reports[test[0].report].format
         for original, formats in kept:
-            if own_format not in formats and _ending(original) == _ending(test):
+            if own_format not in formats and _final_outcome(original) == _final_outcome(test):
                 formats.add(own_format)
-                _absorb(original, test)
+                _merge_copy(original, test)
                 break
         else:
             kept.append((list(test), {own_format}))
@@ -250,16 +250,16 @@ def _ran(test: list[_Part]) -> list[Case]:
     return [case for part in test for _, case in part.cases if case.outcome is not Outcome.SKIPPED]
 
 
-def _ending(test: list[_Part]) -> Outcome:
+def _final_outcome(test: list[_Part]) -> Outcome:
     ran = _ran(test)
     last = next((case for case in ran if case.is_final), ran[-1]).outcome if ran else Outcome.PASSED
     return Outcome.PASSED if last in PASSING else Outcome.FAILED if last in CONTRADICT_A_PASS else last
 
 
-def _absorb(original: list[_Part], copy: list[_Part]) -> None:
+def _merge_copy(original: list[_Part], copy: list[_Part]) -> None:
     """Merge a copy into the original. A different failure may be another configuration's, so it stays an attempt."""
     ours, theirs = _messages(original), _messages(copy)
-    if theirs and not ours and _ending(original) is not Outcome.PASSED:
+    if theirs and not ours and _final_outcome(original) is not Outcome.PASSED:
         position, last = original[-1].cases[-1]
         original[-1].cases[-1] = position, replace(last, message=theirs[0], further_messages=tuple(theirs[1:]))
     elif _has_failed(copy) > _has_failed(original) or not all(any(are_alike(a, b) for a in ours) for b in theirs):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from flakypipe.core.identity import joined_variant
 from flakypipe.core.outcomes import NO_FAILURE
 from flakypipe.core.run import RunMetadata
-from flakypipe.readers.reports.report import EARLIEST, Case, Report
+from flakypipe.readers.reports.report import EARLIEST_IN_REPORT, Case, Report
 from flakypipe.readers.reports.retries import reconciled
 from flakypipe.readers.reports.values import in_utc
 from flakypipe.tables.inputs import RESULTS
@@ -20,11 +20,11 @@ _LONGEST_JOB = timedelta(hours=10)
 
 def new_attempts(reports: Iterable[Report], run: RunMetadata) -> list[tuple[str, Case]]:
     """Return each attempt that really ran, with its runner, given all the reports of a run."""
-    parts = reconciled(reports)
-    began = _earliest_start([report for report, _ in parts], run)
+    cases_by_report = reconciled(reports)
+    began = _earliest_start([report for report, _ in cases_by_report], run)
     return [
         (report.runner, case)
-        for report, cases in parts
+        for report, cases in cases_by_report
         for case in cases
         if not case.is_cached and not (report.runner == "gradle" and _is_restored(case, began))
     ]
@@ -63,7 +63,7 @@ def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
     """Return the earliest time that a test of this run can have begun. The upload may be a much later backfill."""
     stamps = {case.time for report in reports if report.runner == "gradle" for case in report.cases if case.time}
     possible = [stamp for stamp in map(in_utc, stamps) if stamp <= in_utc(run.time) + _WIDEST_ZONE]
-    began = max([EARLIEST, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
+    began = max([EARLIEST_IN_REPORT, *possible, *([in_utc(run.time)] * run.is_time_given)]) - _LONGEST_JOB
     if run.committed_at and run.committed_at <= in_utc(run.time):
         return max(began, run.committed_at - _CLOCK_DRIFT)
     return began
@@ -71,7 +71,7 @@ def _earliest_start(reports: Sequence[Report], run: RunMetadata) -> datetime:
 
 def _is_restored(case: Case, began: datetime) -> bool:
     """Say whether Gradle restored the case from its cache. Only its time shows that, and is UTC if it has no zone."""
-    return case.outcome in NO_FAILURE and case.time is not None and EARLIEST <= in_utc(case.time) < began
+    return case.outcome in NO_FAILURE and case.time is not None and EARLIEST_IN_REPORT <= in_utc(case.time) < began
 
 
 def _time_of_run(stamp: datetime | None, run: RunMetadata) -> tuple[datetime, str]:
@@ -82,8 +82,8 @@ def _time_of_run(stamp: datetime | None, run: RunMetadata) -> tuple[datetime, st
     if stamp is None:
         return received, "upload"
     if stamp.tzinfo:
-        return (stamp, "report") if EARLIEST <= stamp <= received + _CLOCK_DRIFT else (received, "upload")
+        return (stamp, "report") if EARLIEST_IN_REPORT <= stamp <= received + _CLOCK_DRIFT else (received, "upload")
     # A time with no zone may be hours off, so it is the better guess only for a report that arrived long after it.
     stamp = stamp.replace(tzinfo=UTC)
-    is_backfill = EARLIEST <= stamp < received - _WIDEST_ZONE - _LONGEST_JOB
+    is_backfill = EARLIEST_IN_REPORT <= stamp < received - _WIDEST_ZONE - _LONGEST_JOB
     return (stamp, "report_without_zone") if is_backfill else (received, "upload")

@@ -19,6 +19,7 @@ _SMALLEST_MILLISECONDS = 1e11
 
 
 def seconds(value: Any) -> float | None:
+    """Parse a duration, or any other number that cannot be negative, such as a count. Return None on failure."""
     try:
         number = float(value)
     except TypeError:

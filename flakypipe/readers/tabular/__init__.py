@@ -25,7 +25,7 @@ MAX_LISTED_ROWS = 10_000
 def read_table(
     content: Content, settings: Settings, completed: Callable[[Table, pa.Table], pa.Table] = lambda _, rows: rows
 ) -> Generator[Rows | Rejection, None, int]:
-    """Yield the table's rows and rejections, and return the number of rows that were parsed."""
+    """Yield the rejections and the rows, which `completed` may fill in. Return the number of rows that were parsed."""
     checker = RowChecker(settings)
     rows_read = listed = unlisted = 0
     for batch in _batches(content):

@@ -14,7 +14,7 @@ _ABSENT = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
 _SECONDS = {"": 1, "s": 1, "sec": 1, "secs": 1, "second": 1, "seconds": 1, "ms": 1e-3, "min": 60, "h": 3600}
 _WITH_UNIT = re.compile(r"([\d.,]+(?:e[+-]?\d+)?)([a-z]*)")
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
-_EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}[a-z]*")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}[a-z]*")
 
 
 def read_numbers(column: pa.Array, to: pa.DataType) -> tuple[pa.Array, pa.Array]:
@@ -25,7 +25,7 @@ def read_numbers(column: pa.Array, to: pa.DataType) -> tuple[pa.Array, pa.Array]
         numbers = column.cast(NUMBER, safe=False)
     else:
         column = as_text(column)
-        numbers = _from_text(column, is_whole=to != NUMBER)
+        numbers = _from_text(column, is_integer=to != NUMBER)
     if to == NUMBER:
         is_bad = pc.or_(pc.less(numbers, 0.0), pc.invert(pc.less(numbers, 1e12)))
     else:
@@ -39,13 +39,13 @@ def read_numbers(column: pa.Array, to: pa.DataType) -> tuple[pa.Array, pa.Array]
     return numbers, is_unread
 
 
-def _from_text(column: pa.Array, is_whole: bool) -> pa.Array:
+def _from_text(column: pa.Array, is_integer: bool) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         return null_where(pc.equal(column, ""), column).cast(NUMBER)
     distinct = Distinct.of(column)
     texts = [re.sub(r"[\s']", "", unicodedata.normalize("NFKC", v[:50]).lower()) for v in distinct.values.to_pylist()]
-    marks = {mark for text in texts if not _EITHER_WAY.fullmatch(text) and (mark := _decimal_mark(text))}
-    column_mark = marks.pop() if len(marks) == 1 else "." if is_whole else None
+    marks = {mark for text in texts if not _AMBIGUOUS.fullmatch(text) and (mark := _decimal_mark(text))}
+    column_mark = marks.pop() if len(marks) == 1 else "." if is_integer else None
     return pa.array([_parse(text, column_mark) for text in texts], NUMBER).take(distinct.indices)
 
 
@@ -63,7 +63,7 @@ def _parse(text: str, column_mark: str | None) -> float | None:
     if not (match := _WITH_UNIT.fullmatch(text)) or match[2] not in _SECONDS:
         return None
     mark = _decimal_mark(text)
-    if _EITHER_WAY.fullmatch(text):
+    if _AMBIGUOUS.fullmatch(text):
         if mark == "," and not column_mark:
             return None  # The comma in 1,234 could be a decimal mark or a thousands mark.
         mark = column_mark or mark

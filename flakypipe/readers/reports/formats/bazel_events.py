@@ -43,8 +43,7 @@ class _Target:
     # Results are keyed by run, then by shard, then by attempt.
     results: dict[int, dict[int, dict[int, Case]]] = field(default_factory=lambda: defaultdict(dict))
     summary: Outcome | None = None
-    # The fate is the target's outcome if it never ran.
-    fate: Outcome | None = None
+    outcome_if_not_run: Outcome | None = None
     message: str = ""
 
     def shard(self, key: Json) -> dict[int, Case]:
@@ -61,7 +60,11 @@ class _Target:
             return (
                 sorted(ran, key=lambda case: case.outcome is Outcome.PASSED) if self.summary is Outcome.FLAKY else ran
             )
-        outcome = self.fate if self.summary in (None, Outcome.PENDING) and self.fate else self.summary
+        outcome = (
+            self.outcome_if_not_run
+            if self.summary in (None, Outcome.PENDING) and self.outcome_if_not_run
+            else self.summary
+        )
         if outcome is None:
             return []
         agreeing = [case for case in ran if case.outcome is outcome]
@@ -95,7 +98,7 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
             if runs_tests and ("testSize" in configured or configured.get("targetKind", "").endswith("_test rule")):
                 test_labels.add(label)
         elif kind in ("targetCompleted", "testResult", "testSummary") and label and "aspect" not in key:
-            _follow(targets[label][key.get("configuration", {}).get("id", "")], label, kind, event)
+            _apply_event(targets[label][key.get("configuration", {}).get("id", "")], label, kind, event)
             if kind != "targetCompleted":
                 test_labels.add(label)
     if not is_finished:
@@ -108,16 +111,16 @@ def tests(text: str, report: Report) -> Iterator[Attempts]:
                 attempts = [replace(case, variant=variant) for case in target.attempts(label)]
                 has_failures |= any(case.is_final for case in as_repetition(attempts))
                 yield attempts
-            elif target.fate is Outcome.FAILED_TO_BUILD:
+            elif target.outcome_if_not_run is Outcome.FAILED_TO_BUILD:
                 report.add_error(f"{label} did not build", target.message)
     if ending not in ("", "SUCCESS", "NO_TESTS_FOUND") and not (ending == "TESTS_FAILED" and has_failures):
         report.add_error(f"The build ended with {ending}")
 
 
-def _follow(target: _Target, label: str, kind: str, event: Json) -> None:
+def _apply_event(target: _Target, label: str, kind: str, event: Json) -> None:
     if "aborted" in event:
-        if target.fate in (None, Outcome.PENDING):
-            target.fate = _BY_ABORT_REASON.get(event["aborted"].get("reason"), Outcome.PENDING)
+        if target.outcome_if_not_run in (None, Outcome.PENDING):
+            target.outcome_if_not_run = _BY_ABORT_REASON.get(event["aborted"].get("reason"), Outcome.PENDING)
             target.message = as_text(event["aborted"].get("description"))
     elif kind == "testSummary":
         target.summary = _BY_STATUS.get(event.get(kind, {}).get("overallStatus"), Outcome.PENDING)
@@ -129,10 +132,8 @@ def _follow(target: _Target, label: str, kind: str, event: Json) -> None:
             if "testResult" in child:
                 target.shard(child["testResult"])  # Registering the shard shows if it never reports.
     else:
-        target.fate, target.message = (
-            Outcome.FAILED_TO_BUILD,
-            as_text(completed.get("failureDetail", {}).get("message")),
-        )
+        target.outcome_if_not_run = Outcome.FAILED_TO_BUILD
+        target.message = as_text(completed.get("failureDetail", {}).get("message"))
 
 
 def _result(label: str, result: Json) -> Case:

@@ -78,10 +78,8 @@ def trx_tests(root: Element, report: Report) -> Iterator[Attempts]:
             if (index := row.get("dataRowInfo")) and name == result.get("testName"):
                 name = f"{name} (Data Row {index})"
             case = Case(dotnet_id(classes.get(defined_as, ""), name), _trx_outcome(row), seconds(row.get("duration")))
-            case.time, case.variant = (
-                parse_time(row.get("startTime")),
-                frameworks.get(assemblies.get(defined_as, ""), ""),
-            )
+            case.time = parse_time(row.get("startTime"))
+            case.variant = frameworks.get(assemblies.get(defined_as, ""), "")
             case.message = _trx_message(row)
             case.further_messages = clean_up_errors(case.message)
             yield [case]

@@ -51,11 +51,11 @@ class _Package:
     panicked: dict[str, _Running] = field(default_factory=dict)
     is_cached: bool = False
     is_unbuilt: bool = False
-    has_summed_up: bool = False
+    has_printed_summary: bool = False
     # The doubt says why the failed tests may not be all that went wrong.
     doubt: str = ""
 
-    def follow(self, test: str, action: str, event: Json) -> None:
+    def apply_event(self, test: str, action: str, event: Json) -> None:
         if action == "run":
             self.running[test] = _Running(parse_time(event.get("Time")))
         elif action == "output":
@@ -67,9 +67,9 @@ class _Package:
             if not test:
                 self.is_cached |= bool(_CACHED.match(output))
                 self.is_unbuilt |= bool(_UNBUILT.match(output))
-                if self.has_summed_up and not _CLOSING.match(output):
+                if self.has_printed_summary and not _CLOSING.match(output):
                     self.doubt = f"{self.name} went on to print more after its tests, which may be another error"
-                self.has_summed_up |= output == "FAIL\n"
+                self.has_printed_summary |= output == "FAIL\n"
         elif action in ("pause", "cont") and test in self.running:
             self.running[test].is_paused = action == "pause"
         elif action in _ENDINGS:
@@ -171,7 +171,7 @@ def _cases(text: str, report: Report) -> Iterator[Case]:
         elif action:
             package = packages.get(name) or packages.setdefault(name, _Package(name))
             if test or action not in _ENDINGS:
-                package.follow(test, action, event)
+                package.apply_event(test, action, event)
                 continue
             if build := as_text(event.get("FailedBuild")):
                 package.is_unbuilt, package.running[""] = True, builds[build]

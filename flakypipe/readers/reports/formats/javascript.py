@@ -35,10 +35,10 @@ def jest_tests(text: str, report: Report) -> Iterator[Attempts]:
     """Read Jest's layout. Vitest writes it too, but omits unhandled errors and errors in a `describe` block's hooks."""
     report.runner = "jest"
     run = document(text, report)
-    is_jest = report.shows_errors = "numRuntimeErrorTestSuites" in run
-    report.runner, report.started = "jest" if is_jest else "vitest", parse_time(run.get("startTime"))
+    is_from_jest = report.shows_errors = "numRuntimeErrorTestSuites" in run
+    report.runner, report.started = "jest" if is_from_jest else "vitest", parse_time(run.get("startTime"))
     files = [file for file in run.get("testResults", ()) if not report.problem or "name" in file]
-    tests = [attempts for file in files for attempts in (_of_jest if is_jest else _of_vitest)(file)]
+    tests = [attempts for file in files for attempts in (_of_jest if is_from_jest else _of_vitest)(file)]
     if not report.problem:
         _check_run(run, sum(attempts[-1].outcome not in NO_FAILURE for attempts in tests), report)
     return iter(tests)

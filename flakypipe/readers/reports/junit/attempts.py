@@ -44,14 +44,14 @@ def failed(element: Element) -> tuple[Outcome, str]:
     return Outcome.FAILED, message_of(element)
 
 
-def attempts_of(element: Element, test_id: str, suite: Suite, judge: FailureReader = failed) -> Attempts:
+def attempts_of(element: Element, test_id: str, suite: Suite, read_failure: FailureReader = failed) -> Attempts:
     given = element.attrib
     case = Case(test_id, _PASSED, seconds(given.get("time")), "", given.get("file", suite.file), suite.time)
     if "timestamp" in given:
         case.time = parse_time(given["timestamp"]) or suite.time
     if "status" in given or "result" in given:
         case.outcome = stated_outcome(element)
-    return _with_children(case, element, judge) if len(element) else [case]
+    return _with_children(case, element, read_failure) if len(element) else [case]
 
 
 def stated_outcome(element: Element) -> Outcome:
@@ -60,14 +60,14 @@ def stated_outcome(element: Element) -> Outcome:
     return status if status and status not in NO_FAILURE else result or status or _PASSED
 
 
-def _with_children(case: Case, element: Element, judge: FailureReader) -> Attempts:
+def _with_children(case: Case, element: Element, read_failure: FailureReader) -> Attempts:
     failures, retries = [], []
     is_expected = False
     for child in element:
         if child.tag in FAILURES:
             failures.append(child)
         elif child.tag in RETRIES:
-            retries.append(_retry(case, child, judge))
+            retries.append(_retry(case, child, read_failure))
         elif child.tag == "skipped" and case.outcome not in CONTRADICT_A_PASS:
             case.outcome, case.message = Outcome.SKIPPED, message_of(child)
             # Node's runner and Catch2 also write the failure of a test that is allowed to fail.
@@ -75,9 +75,9 @@ def _with_children(case: Case, element: Element, judge: FailureReader) -> Attemp
     if not failures or is_expected:
         return [*retries, case]
     if element.get("flaky") == "true":
-        return [*(_retry(case, child, judge) for child in failures), *retries, case]
-    case.outcome, case.message = judge(failures[0])
-    case.further_messages = tuple(judge(child)[1] or NO_MESSAGE for child in failures[1:])
+        return [*(_retry(case, child, read_failure) for child in failures), *retries, case]
+    case.outcome, case.message = read_failure(failures[0])
+    case.further_messages = tuple(read_failure(child)[1] or NO_MESSAGE for child in failures[1:])
     attempts = [case, *retries]
     if case.further_messages or any(attempt.message for attempt in attempts):
         for attempt in attempts:
@@ -85,8 +85,8 @@ def _with_children(case: Case, element: Element, judge: FailureReader) -> Attemp
     return attempts
 
 
-def _retry(case: Case, element: Element, judge: FailureReader) -> Case:
-    outcome, message = judge(element)
+def _retry(case: Case, element: Element, read_failure: FailureReader) -> Case:
+    outcome, message = read_failure(element)
     time = parse_time(element.get("timestamp")) or case.time
     return replace(case, outcome=outcome, message=message, duration_s=seconds(element.get("time")), time=time)
 

@@ -40,7 +40,7 @@ def _attempts(element: Element, suite: Suite) -> Attempts:
     package, name = element.get("classname", ""), element.get("name", "")
     if len(package) < len(suite.name):
         package = suite.name
-    attempts = attempts_of(element, join_id(package, name), suite, _judge)
+    attempts = attempts_of(element, join_id(package, name), suite, _read_failure)
     if name in _PACKAGE_ENTRIES and attempts[0].outcome is not Outcome.PASSED:
         attempts[0].test_id = package or name
         if name in _UNBUILT:
@@ -52,7 +52,7 @@ def _is_build_error(element: Element | None) -> bool:
     return element is not None and element.get("message") == "Build error"
 
 
-def _judge(element: Element) -> tuple[Outcome, str]:
+def _read_failure(element: Element) -> tuple[Outcome, str]:
     output = text_of(element)
     message = without_framing(output) or message_of(element)
     if _is_build_error(element) or any(mark in output for mark in _UNBUILT):

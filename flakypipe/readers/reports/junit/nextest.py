@@ -28,7 +28,7 @@ def nextest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
 
 def _attempts(element: Element, suite: Suite) -> Attempts:
     test_id = nextest_id(element.get("classname", suite.name), element.get("name", ""))
-    attempts = attempts_of(element, test_id, suite, _judge)
+    attempts = attempts_of(element, test_id, suite, _read_failure)
     if element.find("failure") is not None and any(child.tag.startswith("flaky") for child in element):
         # With flaky-result = "fail", the failure stands for the last attempt, which passed.
         passed = replace(attempts[0], outcome=Outcome.PASSED, message="", further_messages=())
@@ -36,6 +36,6 @@ def _attempts(element: Element, suite: Suite) -> Attempts:
     return attempts
 
 
-def _judge(element: Element) -> tuple[Outcome, str]:
+def _read_failure(element: Element) -> tuple[Outcome, str]:
     is_timeout = element.get("type", "").endswith("timeout")
     return Outcome.ABORTED_BY_TOOL if is_timeout else Outcome.FAILED, text_of(element) or message_of(element)

@@ -29,14 +29,14 @@ def plain_tests(suites: list[Suite], _report: Report) -> Iterator[Attempts]:
             yield attempts
 
 
-def attempts_in(element: Element, suite: Suite, judge: FailureReader = failed) -> Attempts:
+def attempts_in(element: Element, suite: Suite, read_failure: FailureReader = failed) -> Attempts:
     name, group = element.get("name", "").strip(), element.get("classname", "").strip()
     if group == "test" and suite.element.get("name") != "test":
         # Node's own runner gives every test this class. Its TAP output names tests by their titles.
         group, name = "", TITLE_SEPARATOR.join([*suite.names, name])
     elif not group or group == name:
         group = element.get("className") or TITLE_SEPARATOR.join(filter(None, suite.names))
-    return attempts_of(element, method_id("" if group == name else group, name), suite, judge)
+    return attempts_of(element, method_id("" if group == name else group, name), suite, read_failure)
 
 
 def _device(suite: Suite) -> str:

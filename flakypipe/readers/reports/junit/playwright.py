@@ -35,7 +35,7 @@ def _attempts(element: Element, suite: Suite) -> Attempts:
     titles = element.get("name", "").removeprefix(f"[{project}] ")
     if old := _OLD_CLASS.match(element.get("classname", "")):
         project, titles = old[1] or "", old[2]
-    attempts = attempts_of(element, playwright_id(suite.name, titles), suite, _judge)
+    attempts = attempts_of(element, playwright_id(suite.name, titles), suite, _read_failure)
     is_expected_to_fail = any(entry.get("name") == "fail" for entry in element.iter("property"))
     for case in attempts:
         case.variant, case.file = project, playwright_id(suite.name)
@@ -44,7 +44,7 @@ def _attempts(element: Element, suite: Suite) -> Attempts:
     return attempts
 
 
-def _judge(element: Element) -> tuple[Outcome, str]:
+def _read_failure(element: Element) -> tuple[Outcome, str]:
     if element.get("message", "").startswith("Test timeout of"):
         return Outcome.ABORTED_BY_TOOL, element.get("message", "")
     # With this type the message is only the test's location, and so is the first line of the text.

@@ -26,7 +26,9 @@ def pytest_runner(suite: Suite) -> str:
 def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for suite in suites:
         entries = [
-            attempts_of(element, join_id(element.get("classname", ""), element.get("name", "")).strip(), suite, _judge)
+            attempts_of(
+                element, join_id(element.get("classname", ""), element.get("name", "")).strip(), suite, _read_failure
+            )
             for element in suite.cases
         ]
         if any(_CRASH.search(attempts[0].message) for attempts in entries if attempts[0].message):
@@ -63,7 +65,7 @@ def _has_a_pass_after_a_failure(namesakes: list[Attempts]) -> bool:
     return last is Outcome.PASSED and Outcome.FAILED in earlier
 
 
-def _judge(element: Element) -> tuple[Outcome, str]:
+def _read_failure(element: Element) -> tuple[Outcome, str]:
     if element.get("message") != "collection failure":
         return failed(element)
     errors = [line[1:].strip() for line in text_of(element).splitlines() if line.startswith("E ")]
@@ -90,9 +92,9 @@ def _mark_as_rerun(attempts: Attempts) -> None:
 
 def _discount_last_pass(namesakes: list[Attempts], suite: Suite) -> None:
     """Fail or drop an apparent pass just before the report is cut short, if it may be one more failed attempt."""
-    last, broken_off = suite.cases[-1], suite.element.findall("testcase")[-1]
-    if broken_off is not last:
-        if all(broken_off.get(key) == last.get(key) for key in ("classname", "name")):
+    last, truncated_case = suite.cases[-1], suite.element.findall("testcase")[-1]
+    if truncated_case is not last:
+        if all(truncated_case.get(key) == last.get(key) for key in ("classname", "name")):
             _mark_as_rerun(namesakes[-1])
     elif len(namesakes) > 1 and namesakes[-1][-1].outcome is Outcome.PASSED:
         namesakes.pop()

@@ -54,9 +54,9 @@ def _walk(element: Element, outer: Suite, report: Report) -> Iterator[Suite]:
         report.add_error(f"The suite {suite.name or '(unnamed)'} failed", own.get("message") or own.text or "")
     if not cases and (error := _failure_of(element)) is not None:
         # A suite that fails before its first test is listed as one case.
-        stand_in = Element("testcase", classname=suite.name or "(unnamed)")
-        stand_in.append(error)
-        suite.cases = [stand_in]
+        placeholder = Element("testcase", classname=suite.name or "(unnamed)")
+        placeholder.append(error)
+        suite.cases = [placeholder]
     if suite.cases:
         yield suite
     for inner in (*element.findall("testsuite"), *element.findall("testsuites")):
