@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
-from flakypipe.ci.git import HISTORY_DEPTH, Repository
+from flakypipe.ci.git import Repository
 from flakypipe.ci.run_facts import Given, describe_run
 from flakypipe.ci.systems import CiJob, detect_job
-from flakypipe.core.edits import is_prose
+from flakypipe.core.edits import Edits, is_prose
 from flakypipe.core.text import counted
 
 log = logging.getLogger("flakypipe")
@@ -25,6 +26,14 @@ class Change:
     is_pull_request: bool = False
 
     @property
+    def base(self) -> str:
+        return self.line[0] if self.line else ""
+
+    @cached_property
+    def edits(self) -> Edits:
+        return Edits(self.paths or ())
+
+    @property
     def is_only_prose(self) -> bool:
         return self.paths is not None and all(map(is_prose, self.paths))
 
@@ -34,14 +43,17 @@ def find_change(
 ) -> Change:
     ci = detect_job(environment)
     head, is_stated = repository.commit("HEAD"), bool(base or ci.pull_request)
-    merge_base = _merge_base(repository, ci, head, main_branch, base) if head else base or _base_named_by(ci)
+    if head:
+        merge_base = _merge_base(repository, ci, head, main_branch, base)
+    else:
+        merge_base = base or (ci.pull_request.base_commit if ci.pull_request else "")
     if head and merge_base == head and not (base and repository.differing(head)):
         # The run is on the main line. Its base is the parent, so that its own upload cannot excuse its failures.
-        merge_base = next(iter(repository.parents(head)), "")
+        merge_base = repository.first_parent(head)
     line = [merge_base] if merge_base else []
     changed = list(paths) or None
     if found := repository.commit(merge_base):
-        line = repository.ask("rev-list", "--first-parent", f"--max-count={HISTORY_DEPTH}", found, "--").split()
+        line = repository.recent_history(found)
         changed = [*paths, *repository.differing(found)]
     if repository.hides_history(merge_base):
         hidden = f"main's history beyond {counted(len(line), 'commit')}" if found else "the merge base and what changed"
@@ -59,7 +71,3 @@ def _merge_base(repository: Repository, ci: CiJob, head: str, main_branch: str, 
         return describe_run(given, ci, repository, main_branch, datetime.now(UTC), lambda _warning: None).base_commit
     main = repository.tip_of(main_branch) or repository.tip_of("master")
     return main and repository.merge_base(main, head)
-
-
-def _base_named_by(ci: CiJob) -> str:
-    return ci.pull_request.base_commit if ci.pull_request else ""

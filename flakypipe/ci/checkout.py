@@ -10,6 +10,7 @@ from pathlib import Path
 
 from flakypipe.ci.git import Repository
 from flakypipe.core.edits import is_prose
+from flakypipe.core.hashes import short
 from flakypipe.errors import InputError
 
 _DEPENDENCIES = re.compile(
@@ -54,18 +55,18 @@ class Checkout:
     def link_node_modules(self) -> None:
         """Link each package separately, so that a tool that empties node_modules removes only links."""
         for folder in self.node_modules:
-            twin = self.path / folder.relative_to(self.original)
-            if twin.parent.exists() and not twin.exists():
-                twin.mkdir()
+            counterpart = self.path / folder.relative_to(self.original)
+            if counterpart.parent.exists() and not counterpart.exists():
+                counterpart.mkdir()
                 for entry in folder.iterdir():
-                    (twin / entry.name).symlink_to(entry)
+                    (counterpart / entry.name).symlink_to(entry)
 
     def tracked(self, pathspec: str) -> list[str]:
         return [path for path in self._git("ls-files", "-z", "--", pathspec).split("\0") if path]
 
     def file_with(self, pattern: str, pathspecs: Sequence[str]) -> str:
         """Return the first tracked file whose content matches the regular expression, or an empty string."""
-        return self._git("grep", "-IlE", "-e", pattern, "--", *pathspecs, also_fine=1).partition("\n")[0]
+        return self._git("grep", "-IlE", "-e", pattern, "--", *pathspecs, allowed_code=1).partition("\n")[0]
 
     def path_in_checkout(self, path: Path) -> Path | None:
         """Return the matching path in the checkout, or None if `path` is outside the work tree or in a dependency."""
@@ -80,8 +81,8 @@ class Checkout:
         namesakes = (path for path in self._changed if path.name == file.name and path.is_file())
         # An empty file is not a copy, since every package may have an empty __init__.py.
         is_copy = file.stat().st_size > 0 and any(filecmp.cmp(path, file) for path in namesakes)
-        twin = self.path_in_checkout(file)
-        is_own = twin and self.changed_code and not (twin.is_file() and filecmp.cmp(twin, file))
+        counterpart = self.path_in_checkout(file)
+        is_own = counterpart and self.changed_code and not (counterpart.is_file() and filecmp.cmp(counterpart, file))
         return bool(is_copy or is_own)
 
     def moved(self, text: str) -> str:
@@ -103,13 +104,14 @@ class Checkout:
         moved = {name: new for name, value in os.environ.items() if (new := self.moved(value)) != value}
         return moved | {name: self.moved(value) for name, value in variables.items()}
 
-    def _git(self, *arguments: str, also_fine: int = 0) -> str:
+    def _git(self, *arguments: str, allowed_code: int = 0) -> str:
         # In a git hook, variables such as GIT_DIR would point these commands at the user's repository.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         where = [] if arguments[0] == "init" else ["--git-dir=.git", "--work-tree=."]
         done = subprocess.run(
             ["git", *where, *arguments], cwd=self.path, env=environment, capture_output=True, check=False
         )
-        if done.returncode not in (0, also_fine):
-            raise InputError(f"git cannot check out {self.commit[:12]}: {done.stderr.decode(errors='replace').strip()}")
+        if done.returncode not in (0, allowed_code):
+            said = done.stderr.decode(errors="replace").strip()
+            raise InputError(f"git cannot check out {short(self.commit)}: {said}")
         return done.stdout.decode(errors="replace")

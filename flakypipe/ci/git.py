@@ -7,6 +7,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -78,6 +79,14 @@ class Repository:
             return ""
         return self.ask("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
 
+    def has(self, commit: str) -> bool:
+        """Say whether this is the whole hash of a commit in the clone."""
+        return bool(commit) and self.commit(commit) == commit
+
+    def committed_at(self, commit: str) -> datetime | None:
+        seconds = self.ask("log", "-1", "--no-show-signature", "--format=%ct", commit, "--")
+        return datetime.fromtimestamp(int(seconds), UTC) if seconds.isdecimal() else None
+
     def current_branch(self) -> str:
         return self.ask("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
 
@@ -94,13 +103,20 @@ class Repository:
         header = self.ask("cat-file", "commit", "--end-of-options", commit).partition("\n\n")[0]
         return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
 
+    def first_parent(self, commit: str) -> str:
+        return next(iter(self.parents(commit)), "")
+
+    def recent_history(self, commit: str) -> list[str]:
+        """List the commit and its first-parent ancestors, newest first, up to `HISTORY_DEPTH` of them."""
+        return self.ask("rev-list", "--first-parent", f"--max-count={HISTORY_DEPTH}", commit, "--").split()
+
     def hides_history(self, commit: str) -> bool:
         """Say whether a shallow clone lacks the commit, or some of its last `HISTORY_DEPTH` ancestors."""
         if self.ask("rev-parse", "--is-shallow-repository") != "true":
             return False
         if not (found := self.commit(commit)):
             return True
-        line = self.ask("rev-list", "--first-parent", f"--max-count={HISTORY_DEPTH}", found, "--").split()
+        line = self.recent_history(found)
         return len(line) < HISTORY_DEPTH and bool(self.parents(line[-1]))
 
     def deepen(self, commits: Sequence[str]) -> None:
@@ -112,13 +128,13 @@ class Repository:
 
     def lineage(self, commit: str) -> Lineage | None:
         """Return the commit's root, origin hash and first parent, or None if this clone lacks the commit."""
-        if self.commit(commit) != commit:
+        if not self.has(commit):
             return None
         oldest = self.ask("rev-list", "--first-parent", "--max-parents=0", commit, "--")
         return Lineage(
             root="" if self.parents(oldest) else oldest,
             origin=origin_digest(self.ask("config", "--get", "remote.origin.url")),
-            parent=next(iter(self.parents(commit)), ""),
+            parent=self.first_parent(commit),
         )
 
     def changed_paths(self, bases: dict[str, str]) -> dict[str, list[str]]:

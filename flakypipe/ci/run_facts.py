@@ -4,18 +4,15 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from flakypipe.ci.git import Repository
-from flakypipe.ci.systems import CiJob, PullRequest
+from flakypipe.ci.systems import DETACHED, CiJob, PullRequest
 from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.errors import InputError
 from flakypipe.readers.uploads.manifest import RunManifest
-
-# A result with no branch counts as history, so a commit on no known branch gets this branch name.
-DETACHED = "detached"
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,7 @@ def describe_run(
     commit = _in_full(given.commit, repository) or _tested_commit(ci, repository, head)
     if not commit:
         raise InputError("Neither a CI system nor git says which commit was tested. Give it with --commit.")
+    is_in_clone = repository.has(commit)
     request = ci.pull_request or (PullRequest("") if given.base else None)
     # The job that uploads may not have the pipeline's main_branch setting.
     main_names = (main_branch, *USUAL_MAIN_BRANCHES)
@@ -55,7 +53,7 @@ def describe_run(
         current = repository.current_branch()
         branch = current if request or current not in main_names else ""
     # Outside CI, a commit that git does not know is the user's own id. It gets no branch, as in a table without one.
-    if not branch and not request and (ci.is_ci or repository.commit(commit) == commit):
+    if not branch and not request and (ci.is_ci or is_in_clone):
         branch = next((name for name in main_names if _is_on(name, commit, repository, ci, main_branch)), DETACHED)
         if branch == DETACHED:
             warn(
@@ -67,16 +65,15 @@ def describe_run(
         if branch in ("", request.target_branch, *main_names):
             branch = "/".join(filter(None, ("pull", request.number, branch or DETACHED)))
         base = _base(given.base, request, commit, repository, main_branch)
-        if repository.commit(base) and repository.commit(commit) == commit:
-            changed_paths = repository.changed_paths({commit: repository.commit(base)})[commit]
+        if is_in_clone and (found := repository.commit(base)):
+            changed_paths = repository.changed_paths({commit: found})[commit]
         else:
             warn(
                 "The pull request's changed paths are not recorded: its base is not in this clone. Fetch more history."
             )
-    made = repository.ask("log", "-1", "--format=%ct", commit, "--") if repository.commit(commit) == commit else ""
     return RunManifest(
         uploaded_at=now,
-        committed_at=datetime.fromtimestamp(int(made), UTC) if made.isdecimal() else None,
+        committed_at=repository.committed_at(commit) if is_in_clone else None,
         time=given.time,
         commit=commit,
         branch=branch,
@@ -115,8 +112,9 @@ def _tested_commit(ci: CiJob, repository: Repository, head: str) -> str:
         return ci.commit or head
     top = repository.ask("rev-parse", "--show-toplevel")
     is_workspace = bool(ci.workspace and top) and Path(top).resolve() == Path(ci.workspace).expanduser().resolve()
-    is_request = ci.pull_request and (head == ci.pull_request.head_commit or ci.commit in repository.parents(head))
-    is_local_merge = len(parents := repository.parents(head)) > 1 and ci.commit in parents
+    parents = repository.parents(head)
+    is_request = ci.pull_request and (head == ci.pull_request.head_commit or ci.commit in parents)
+    is_local_merge = len(parents) > 1 and ci.commit in parents
     return head if is_workspace or is_request or is_local_merge else ci.commit
 
 
@@ -125,13 +123,13 @@ def _is_on(branch: str, commit: str, repository: Repository, ci: CiJob, main_bra
 
     Anything can be merged into a clone's own `main`, so only the remote's counts. In a fork, that is `upstream`.
     """
-    if repository.commit(commit) != commit or (branch != main_branch and branch != repository.current_branch()):
+    if not repository.has(commit) or (branch != main_branch and branch != repository.current_branch()):
         return False
     remotes = repository.ask("remote").split()
-    lines = [f"refs/remotes/{remote}/{branch}" for remote in ("upstream", "origin", *remotes[: len(remotes) == 1])]
+    refs = [f"refs/remotes/{remote}/{branch}" for remote in ("upstream", "origin", *remotes[: len(remotes) == 1])]
     if not (ci.is_ci or remotes or repository.commit("FETCH_HEAD")):
-        lines.append(f"refs/heads/{branch}")  # This repository is not a clone, so its own branch counts.
-    tip = next(filter(None, map(repository.commit, lines)), "")
+        refs.append(f"refs/heads/{branch}")  # This repository is not a clone, so its own branch counts.
+    tip = next(filter(None, map(repository.commit, refs)), "")
     return bool(tip) and commit in repository.ask("rev-list", "--first-parent", tip, "--not", f"{commit}^@").split()
 
 

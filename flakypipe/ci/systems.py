@@ -12,6 +12,8 @@ from typing import Any
 from flakypipe.ci.variables import VARIABLES
 
 Variables = Mapping[str, str]
+# A result with no branch counts as history, so a commit on no known branch gets this branch name.
+DETACHED = "detached"
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def _github_earlier_run(job: CiJob, run: dict[str, Any]) -> CiJob:
         request = PullRequest("")
     return CiJob(
         commit=run.get("head_sha", ""),
-        branch=run.get("head_branch") or "detached",
+        branch=run.get("head_branch") or DETACHED,
         run_id=str(run.get("id", "")),
         attempt=run.get("run_attempt"),
         job=job.job,

@@ -1,11 +1,15 @@
 """What a clone cannot show is said plainly."""
 
+from datetime import timedelta
+
 import pytest
 
 from flakypipe.ci import git
 from flakypipe.ci.change import find_change
 from flakypipe.ci.git import Repository
-from tests.support.git import Repo, leave_ci
+from flakypipe.ci.run_facts import Given, describe_run
+from flakypipe.ci.systems import CiJob
+from tests.support.git import START, Repo, leave_ci
 
 
 @pytest.fixture
@@ -38,6 +42,15 @@ def test_deepening_takes_nothing_from_a_whole_clone(origin, tmp_path):
     clone = Repo(tmp_path / "clone", clone_of=origin)
     Repository(clone.path).deepen([origin.head, origin.commit("b")])
     assert clone.git("rev-list", "--count", "HEAD") == "6\n"
+
+
+def test_a_signed_commit_has_its_time_although_git_is_set_to_show_signatures(origin, tmp_path):
+    signature = "gpgsig -----BEGIN SSH SIGNATURE-----\n AAAA\n -----END SSH SIGNATURE-----"
+    (tmp_path / "signed").write_text(origin.git("cat-file", "commit", "HEAD").replace("\n\n", f"\n{signature}\n\n", 1))
+    signed = origin.git("hash-object", "-t", "commit", "-w", tmp_path / "signed").strip()
+    origin.git("config", "log.showSignature", "true")
+    run = describe_run(Given(signed, "main"), CiJob(), Repository(origin.path), "main", START, pytest.fail)
+    assert run.committed_at == START + timedelta(hours=origin.hour)
 
 
 def test_a_clone_of_another_owner_is_named_once_with_the_cure(origin, monkeypatch, warnings):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from flakypipe.ci.run_facts import DETACHED
+from flakypipe.ci.systems import DETACHED
 from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.core.titles import title_of
 from flakypipe.github import GitHub, GitHubError, Gone

@@ -39,8 +39,8 @@ class Thread:
                 self.github.call("POST", f"repos/{self.repository}/issues/{self.number}/comments", body)
                 continue
             self.github.call("PATCH", f"repos/{self.repository}/issues/comments/{ours[0]['id']}", body)
-            for twin in ours[1:]:
-                self.github.call("DELETE", f"repos/{self.repository}/issues/comments/{twin['id']}")
+            for duplicate in ours[1:]:
+                self.github.call("DELETE", f"repos/{self.repository}/issues/comments/{duplicate['id']}")
 
     def _ours(self) -> list[dict[str, Any]]:
         """List our comments, oldest first. Anyone can type the marker, so the author must be us."""

@@ -20,7 +20,7 @@ from pathlib import Path
 from flakypipe.ci.git import origin_digest
 from flakypipe.ci.github.actions import Actions, Artifact, Repository, Run, branch_of, commit_of, is_own, variants_of
 from flakypipe.ci.upload.runs import IMPORTED_KEY, store_imported, with_reports
-from flakypipe.ci.upload.sending import put_once
+from flakypipe.ci.upload.sending import entries_if_any, put_once, sha256_of
 from flakypipe.core.text import counted
 from flakypipe.errors import InputError
 from flakypipe.github import BrokenDownload, GitHubError, Gone
@@ -30,7 +30,7 @@ from flakypipe.readers.reports.detection import HEAD_BYTES
 from flakypipe.readers.reports.files import ReportFile, find_reports
 from flakypipe.readers.uploads.envelope import open_upload
 from flakypipe.readers.uploads.manifest import Lineage, RunManifest
-from flakypipe.storage import FolderStore, Store
+from flakypipe.storage import Store
 
 _COMMITS_FOLDER = "git/github"
 _PROGRESS_EVERY_S = 3
@@ -69,10 +69,15 @@ class ImportOptions:
 
 class Import:
     def __init__(
-        self, actions: Actions, repository: Repository, store: Store, choice: ImportOptions, tell: Callable[[str], None]
+        self,
+        actions: Actions,
+        repository: Repository,
+        store: Store,
+        options: ImportOptions,
+        tell: Callable[[str], None],
     ) -> None:
         self._actions, self._repository, self._store = actions, repository, store
-        self._choice, self._tell = choice, tell
+        self._options, self._tell = options, tell
         self._stored = _Stored(store)
         self._starts: dict[tuple[int, int], datetime | None] = {}
         self._told_at = time.monotonic()
@@ -82,14 +87,14 @@ class Import:
 
     def run(self) -> None:
         listed = self._listed()
-        variants = variants_of(listed, self._choice.variant_pattern)
+        variants = variants_of(listed, self._options.variant_pattern)
         on_main = self._runs_on_main([run for _, run in listed])
         main_commits = {run.head_sha for run in on_main}
         names = defaultdict(set)
         pending = []
         for artifact, run in listed:
             names[run.id].add(artifact.name)
-            if status := self._reason_to_leave(artifact, run, main_commits):
+            if status := self._reason_to_skip(artifact, run, main_commits):
                 self.counts[status] += 1
             else:
                 pending.append((artifact, run))
@@ -97,7 +102,7 @@ class Import:
             self._tell(f"Fetching {counted(len(pending), 'artifact')}, oldest first, since those expire first.")
             self._stored.read_uploads(min(run.created_at for _, run in pending) - _CLOCK_DRIFT)
             new_commits = {run.head_sha for _, run in pending}
-            _list_commits(self._store, (run for run in on_main if run.head_sha in new_commits))
+            _store_commits(self._store, (run for run in on_main if run.head_sha in new_commits))
         failures = 0
         for done, (artifact, run) in enumerate(pending, 1):
             try:
@@ -121,7 +126,7 @@ class Import:
                 artifacts |= {artifact.id: artifact for artifact in page}
                 self._progress(f"{counted(len(artifacts), 'artifact')} listed.")
                 # The newest artifacts come first, so later pages hold nothing recent.
-                if page and not any(map(self._choice.is_recent, page)):
+                if page and not any(map(self._options.is_recent, page)):
                     break
         except GitHubError as error:
             self._listing_error = error
@@ -129,7 +134,7 @@ class Import:
         for artifact in artifacts.values():
             if artifact.expired:
                 self.counts[Status.EXPIRED] += 1
-            elif not self._choice.wants(artifact):
+            elif not self._options.wants(artifact):
                 self.counts[Status.UNWANTED] += 1
             elif artifact.workflow_run and artifact.workflow_run.id:
                 run_ids[artifact.id] = artifact.workflow_run.id
@@ -141,34 +146,34 @@ class Import:
         return sorted(listed, key=lambda pair: (pair[1].created_at, pair[0].id))
 
     def _runs_on_main(self, runs: list[Run]) -> list[Run]:
-        own, main = [run for run in runs if is_own(run, self._repository)], self._choice.main_branch
+        own, main = [run for run in runs if is_own(run, self._repository)], self._options.main_branch
         if own and all(run.head_branch != main for run in own) and self._repository.default_branch not in ("", main):
             main = self._repository.default_branch
             self._tell(f'The commits of the default branch count as history. For uploads, set main_branch = "{main}".')
         return [run for run in own if run.head_branch == main]
 
-    def _reason_to_leave(self, artifact: Artifact, run: Run, main_commits: set[str]) -> Status | None:
+    def _reason_to_skip(self, artifact: Artifact, run: Run, main_commits: set[str]) -> Status | None:
         if artifact.id in self._stored.artifact_ids:
             return Status.KNOWN
         if run.status not in (None, "completed"):
             return Status.UNFINISHED  # The run may still upload its own reports.
         # A fork's run must not count for a commit of main that it happens to name.
         is_posing = commit_of(run) in main_commits and not is_own(run, self._repository)
-        if is_posing or branch_of(run, self._repository, self._choice.main_branch) is None:
+        if is_posing or branch_of(run, self._repository, self._options.main_branch) is None:
             return Status.UNCLEAR
-        return Status.TOO_LARGE if artifact.size_in_bytes > self._choice.most_bytes else None
+        return Status.TOO_LARGE if artifact.size_in_bytes > self._options.most_bytes else None
 
     def _fetch(self, artifact: Artifact, run: Run, variant: str, other_artifacts: set[str]) -> Status:
         with tempfile.TemporaryDirectory() as folder:
             download = Path(folder, "artifact")
-            self._actions.download(artifact, download, self._choice.most_bytes)
+            self._actions.download(artifact, download, self._options.most_bytes)
             reports = _reports_of(download, artifact.name)
             attempt, started_at = self._attempt_of(artifact, run) if reports else (None, None)
             manifest = RunManifest(
                 uploaded_at=datetime.now(UTC),
                 commit=commit_of(run),
                 time=started_at,
-                branch=branch_of(run, self._repository, self._choice.main_branch) or "",
+                branch=branch_of(run, self._repository, self._options.main_branch) or "",
                 run_id=str(run.id),
                 job=artifact.name,
                 attempt=attempt,
@@ -176,8 +181,8 @@ class Import:
                 lineage=Lineage(origin=origin_digest(self._repository.full_name)),
             )
             uploaded = self._stored.uploaded(manifest, other_artifacts)
-            is_sent_whole = uploaded and _digest(download) in uploaded
-            new = [] if is_sent_whole else [file for file in reports if _digest(file.path) not in uploaded]
+            is_sent_whole = uploaded and sha256_of(download) in uploaded
+            new = [] if is_sent_whole else [file for file in reports if sha256_of(file.path) not in uploaded]
             store_imported(self._store, artifact.id, with_reports(manifest, new), new)
         return Status.IMPORTED if new else Status.UPLOADED if reports else Status.NO_REPORT
 
@@ -203,8 +208,7 @@ class _Stored:
     """An instance knows which of the repository's runs the source already holds, whether imported or uploaded."""
 
     def __init__(self, store: Store) -> None:
-        is_new = isinstance(store, FolderStore) and not store.root.exists()
-        self._store, self._entries = store, [] if is_new else list(store.entries("uploads"))
+        self._store, self._entries = store, entries_if_any(store, "uploads")
         self.artifact_ids = {int(name[1]) for entry in self._entries if (name := IMPORTED_KEY.fullmatch(entry.key))}
         self._uploads: defaultdict[str, list[RunManifest]] = defaultdict(list)
 
@@ -229,19 +233,19 @@ class _Stored:
         Two variants can write the same bytes, so an upload that is named after another artifact does not count.
         """
 
-        def is_anothers(upload: RunManifest) -> bool:
+        def is_of_another_artifact(upload: RunManifest) -> bool:
             name = upload.variant.lower()
             return name not in run.job.lower() and any(name in other.lower() for other in other_artifacts)
 
         return {
             report.sha256
             for upload in (*self._uploads[run.run_id], *self._uploads[run.commit])
-            if upload.attempt in (None, run.attempt) and not is_anothers(upload)
+            if upload.attempt in (None, run.attempt) and not is_of_another_artifact(upload)
             for report in upload.reports
         }
 
 
-def _list_commits(store: Store, runs: Iterable[Run]) -> None:
+def _store_commits(store: Store, runs: Iterable[Run]) -> None:
     """Store the commits, each dated by its first run.
 
     Results would give the wrong date to a commit whose first attempt has lost its artifacts.
@@ -285,8 +289,3 @@ def _members(download: Path) -> list[ReportFile]:
                     copy.write(head)
                     shutil.copyfileobj(packed, copy)
     return files
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

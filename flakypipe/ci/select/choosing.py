@@ -20,8 +20,23 @@ from flakypipe.ranking.picking import Ranking, allowance, edited, rank
 from flakypipe.ranking.reach import Link, Reached
 from flakypipe.ranking.state import State
 
+_NO_CANDIDATES = "The list of candidates is empty, so every known test is skipped. Did the command that wrote it fail?"
+_NEVER_SEEN = "new: never seen"
+_IDLE = "has no verdict yet: only skipped or not started"
 
-def match_candidates(listed: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> tuple[Flags, list[str]]:
+_REASON_BY_LINK = {
+    Link.OUTDATED: "code that it runs has changed since its dependencies were recorded",
+    Link.UNKNOWN_FILE: "may use a changed file that no record of dependencies knows",
+    Link.UNRECORDED: "has no recent record of dependencies",
+    Link.IMPORT: "imports the changed file ",
+    Link.FILE: "uses the changed file ",
+    Link.FUNCTION: "runs a changed function of ",
+}
+# A risk or nearness below these limits is not given as the reason for a pick.
+_LEAST_BREAKS, _LEAST_NEARNESS = 0.02, 2
+
+
+def _match_candidates(listed: Sequence[str], ids: Sequence[str], files: Sequence[str]) -> tuple[Flags, list[str]]:
     """Return whether each test is listed by its id, group or file, and the entries that name no known test."""
     groups = [split_id(test_id)[0].partition(TITLE_SEPARATOR)[0] for test_id in ids]
     known = {*ids, *groups, *files}
@@ -38,9 +53,6 @@ def _other_spellings(entry: str) -> set[str]:
     return spellings | {pytest_test_id(entry)} if ".py::" in entry else spellings
 
 
-_NO_CANDIDATES = "The list of candidates is empty, so every known test is skipped. Did the command that wrote it fail?"
-
-
 @dataclass(frozen=True)
 class Request:
     budget: Budget
@@ -51,7 +63,7 @@ class Request:
     candidates: Sequence[str] | None = None
 
 
-class _Candidates:
+class _KnownTests:
     """An instance holds the known tests of the requested variant, and says which of them are candidates."""
 
     def __init__(self, state: State | None, request: Request) -> None:
@@ -64,11 +76,11 @@ class _Candidates:
         self.tests = list(map(Skip._make, zip(*columns, strict=True)))
         self.is_candidate, unseen = np.ones(len(self.rows), bool), list[str]()
         if request.candidates is not None:
-            self.is_candidate, unseen = match_candidates(request.candidates, columns[0], columns[3])
-        self.unseen = [Pick(name, request.variant or "", "", "", NEVER_SEEN) for name in unseen]
+            self.is_candidate, unseen = _match_candidates(request.candidates, columns[0], columns[3])
+        self.unseen = [Pick(name, request.variant or "", "", "", _NEVER_SEEN) for name in unseen]
 
-    def at(self, places: Ints) -> list[Skip]:
-        return list(map(self.tests.__getitem__, places.tolist()))
+    def at(self, indices: Ints) -> list[Skip]:
+        return list(map(self.tests.__getitem__, indices.tolist()))
 
 
 def _variants_meant(asked: str | None, known: Sequence[str]) -> set[str]:
@@ -83,44 +95,44 @@ def _variants_meant(asked: str | None, known: Sequence[str]) -> set[str]:
     }
 
 
-def everything(state: State | None, request: Request, why: str) -> Selection:
-    field = _Candidates(state, request)
-    places = np.flatnonzero(field.is_candidate)
-    durations = state.learned.knowledge.memory.duration_s[state.learned.current[field.rows[places]]] if state else ()
+def run_everything(state: State | None, request: Request, why: str) -> Selection:
+    known = _KnownTests(state, request)
+    indices = np.flatnonzero(known.is_candidate)
+    durations = state.learned.knowledge.memory.duration_s[state.learned.current[known.rows[indices]]] if state else ()
     picks = [
         Pick(*test, "everything runs", None, _seconds(duration))
-        for test, duration in zip(field.at(places), durations, strict=True)
+        for test, duration in zip(known.at(indices), durations, strict=True)
     ]
-    return Selection([*field.unseen, *picks], runs_everything=True, notices=[f"Run everything: {why}"])
+    return Selection([*known.unseen, *picks], runs_everything=True, notices=[f"Run everything: {why}"])
 
 
 def choose(state: State, request: Request, reached: Reached | None = None) -> Selection:
     """Pick the tests to run within the budget. `reached` has one entry for each row of `state.names`."""
-    field, learned = _Candidates(state, request), state.learned
-    if not field.tests:
-        others = f" of the variant {request.variant!r}, only of {', '.join(map(repr, field.variants[:10]))}"
-        return everything(state, request, f"the tables have no recent test{others if field.variants else ''}.")
+    known, learned = _KnownTests(state, request), state.learned
+    if not known.tests:
+        others = f" of the variant {request.variant!r}, only of {', '.join(map(repr, known.variants[:10]))}"
+        return run_everything(state, request, f"the tables have no recent test{others if known.variants else ''}.")
     # A test that its runner only ever skips costs nothing, so it stays outside the budget.
-    is_idle = field.is_candidate & np.isin(field.rows, learned.idle)
-    ranked = np.flatnonzero(field.is_candidate & ~is_idle)
-    tests = learned.current[field.rows[ranked]]
+    is_idle = known.is_candidate & np.isin(known.rows, learned.idle)
+    ranked = np.flatnonzero(known.is_candidate & ~is_idle)
+    tests = learned.current[known.rows[ranked]]
     durations = learned.knowledge.memory.duration_s[tests]
     if request.budget.seconds is not None and len(tests) and np.isnan(durations).all():
         raise ConfigError("These tests have no recorded durations, so give --budget as a share, such as 25%.")
 
     paths = sorted(set(map(plain_path, request.paths)) - {""})
     is_new = learned.knowledge.memory.last_commit[tests] < 0
-    candidates = field.at(ranked)
+    candidates = known.at(ranked)
     is_edited = edited(paths, [test.test_id for test in candidates], [test.file for test in candidates])
-    reached, change = reached and reached.only(field.rows[ranked]), state.next_change(request.day, paths)
+    reached, change = reached and reached.only(known.rows[ranked]), state.next_change(request.day, paths)
     ranking = rank(learned.knowledge, change, tests, is_new | is_edited, request.max_skip_days, reached)
     is_picked = ranking.within(request.budget)
     picked = ranking.order[is_picked[ranking.order]]
     picks = [
         Pick(*test, reason, p_transition, _seconds(duration))
         for test, reason, p_transition, duration in zip(
-            field.at(ranked[picked]),
-            reasons(ranking, paths, is_edited, reached)[picked].tolist(),
+            known.at(ranked[picked]),
+            _reasons(ranking, paths, is_edited, reached)[picked].tolist(),
             ranking.p_transition[picked].round(9).tolist(),
             durations[picked].tolist(),
             strict=True,
@@ -128,13 +140,13 @@ def choose(state: State, request: Request, reached: Reached | None = None) -> Se
     ]
     is_skipped = ~is_idle
     is_skipped[ranked[picked]] = False
-    notices = _notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all())
+    notices = _budget_notices(ranking, is_picked, request.budget, is_timed=not np.isnan(durations).all())
     notices += _reach_notices(reached) if reached else []
     if request.candidates is not None and not request.candidates:
         notices.append(_NO_CANDIDATES)
     return Selection(
-        [*field.unseen, *picks, *(Pick(*test, IDLE) for test in field.at(np.flatnonzero(is_idle)))],
-        field.at(np.flatnonzero(is_skipped)),
+        [*known.unseen, *picks, *(Pick(*test, _IDLE) for test in known.at(np.flatnonzero(is_idle)))],
+        known.at(np.flatnonzero(is_skipped)),
         notices=notices,
     )
 
@@ -153,7 +165,7 @@ def _reach_notices(reached: Reached) -> Iterator[str]:
         yield f"{counted(outdated, 'test')} ran code that has changed since the record, and counted as reached."
 
 
-def _notices(ranking: Ranking, is_picked: Flags, budget: Budget, *, is_timed: bool) -> list[str]:
+def _budget_notices(ranking: Ranking, is_picked: Flags, budget: Budget, *, is_timed: bool) -> list[str]:
     notices = [f"Picked {np.count_nonzero(is_picked):,} of {counted(len(is_picked), 'test')}."]
     if is_timed:
         spent, whole = ranking.cost[is_picked].sum(), ranking.cost.sum()
@@ -167,22 +179,7 @@ def _notices(ranking: Ranking, is_picked: Flags, budget: Budget, *, is_timed: bo
     return notices
 
 
-NEVER_SEEN = "new: never seen"
-IDLE = "has no verdict yet: only skipped or not started"
-
-_OF_LINK = {
-    Link.OUTDATED: "code that it runs has changed since its dependencies were recorded",
-    Link.UNKNOWN_FILE: "may use a changed file that no record of dependencies knows",
-    Link.UNRECORDED: "has no recent record of dependencies",
-    Link.IMPORT: "imports the changed file ",
-    Link.FILE: "uses the changed file ",
-    Link.FUNCTION: "runs a changed function of ",
-}
-# A risk or nearness below these limits is not given as the reason for a pick.
-_LEAST_BREAKS, _LEAST_NEARNESS = 0.02, 2
-
-
-def reasons(ranking: Ranking, paths: Sequence[str], is_edited: Flags, reached: Reached | None) -> NDArray[Any]:
+def _reasons(ranking: Ranking, paths: Sequence[str], is_edited: Flags, reached: Reached | None) -> NDArray[Any]:
     """Return each test's reason for being picked. Where several reasons apply, the one assigned last wins."""
     risk, texts = ranking.risk, np.full(len(ranking.cost), "no particular risk, and fits in the budget", object)
     texts[risk.of_relatives > _LEAST_BREAKS] = "tests beside it have failed"
@@ -192,7 +189,7 @@ def reasons(ranking: Ranking, paths: Sequence[str], is_edited: Flags, reached: R
     texts[risk.after_same_files > np.maximum(risk.own, _LEAST_BREAKS)] = "failed after changes to the same files"
     is_near = risk.nearness > _LEAST_NEARNESS
     texts[is_near] = "near the changed file " + np.array(paths, object)[risk.nearest_path[is_near]]
-    for link, text in _OF_LINK.items():
+    for link, text in _REASON_BY_LINK.items():
         if reached and len(rows := np.flatnonzero(reached.link == link)):
             texts[rows] = text + np.array(reached.paths, object)[reached.path[rows]] * (link >= Link.IMPORT)
     texts[ranking.must_run] = "new: no recent verdict on the main line"

@@ -6,12 +6,13 @@ from datetime import UTC, datetime, time
 from pathlib import Path
 
 from flakypipe.ci.git import Repository
-from flakypipe.ci.select.choosing import Request, choose, everything
+from flakypipe.ci.select.choosing import Request, choose, run_everything
 from flakypipe.ci.select.diffs import Diffs
 from flakypipe.ci.select.result import Selection, Split
 from flakypipe.ci.select.splitting import divide, release_at
 from flakypipe.config import Settings
 from flakypipe.core.edits import is_prose, plain_path
+from flakypipe.core.hashes import full_names
 from flakypipe.errors import StorageError
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.graph import Graph
@@ -21,7 +22,6 @@ from flakypipe.ranking.state import State
 from flakypipe.tables.inputs import CHANGES
 from flakypipe.warehouse import Snapshot, Warehouse
 
-_SHORTEST_PREFIX = 7
 # Arrow reports a damaged file as a ValueError or an OSError.
 _UNREADABLE = (StorageError, ValueError, OSError)
 
@@ -30,7 +30,7 @@ def select(settings: Settings, request: Request, since: str | None) -> Selection
     try:
         return _select(Warehouse(settings.warehouse).published(), settings, request, since)
     except _UNREADABLE as error:
-        return everything(None, request, f"the tables are missing or unreadable. {error}")
+        return run_everything(None, request, f"the tables are missing or unreadable. {error}")
 
 
 def select_shard(
@@ -38,20 +38,19 @@ def select_shard(
 ) -> Selection:
     """Select a shard's tests from the tables as of the commit's time, or as of the day's start outside a clone."""
     moment = datetime.combine(request.day, time(), UTC)
-    if made := Repository(Path()).ask("show", "--no-patch", "--no-show-signature", "--format=%ct", "HEAD", "--"):
-        committed = datetime.fromtimestamp(int(made), UTC)
-        moment = committed if committed <= datetime.now(UTC) else moment
+    if (committed := Repository(Path()).committed_at("HEAD")) and committed <= datetime.now(UTC):
+        moment = committed
     request = replace(request, day=min(request.day, moment.date()))
     try:
         snapshot = settings.warehouse and release_at(
             Warehouse(settings.warehouse), moment, or_first=takes_first_release
         )
         if not snapshot:
-            selection = everything(
+            selection = run_everything(
                 None, request, "no tables are kept from before this commit, so no duration is known."
             )
         elif request.budget == Budget():
-            selection = replace(everything(State.stored(snapshot), request, ""), notices=[])
+            selection = replace(run_everything(State.stored(snapshot), request, ""), notices=[])
         else:
             selection = _select(snapshot, settings, request, since).with_a_pick()
     except _UNREADABLE as error:
@@ -63,9 +62,9 @@ def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str
     state = State.stored(snapshot) or learn_again(snapshot, settings.selection_history_runs)
     as_of = snapshot.release.as_of
     if state is None:
-        return everything(None, request, "the tables hold no schedule. `flakypipe run` makes one.")
+        return run_everything(None, request, "the tables hold no schedule. `flakypipe run` makes one.")
     if snapshot.is_stale(request.day, settings.stale_after_days):
-        return everything(state, request, f"the tables are stale, being as of {as_of}.")
+        return run_everything(state, request, f"the tables are stale, being as of {as_of}.")
     notices = [f"The tables are as of {as_of}, so they know what came after {request.day}."] * (request.day < as_of)
     clone = Repository(Path())
     diffs, base, in_clone = Diffs(clone), "", list[str]()
@@ -74,12 +73,12 @@ def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str
         in_clone = [*clone.differing(base), *diffs.untracked()]
     elif since is not None:
         if (found := _paths_in_tables(since, snapshot)) is None:
-            return everything(state, request, f"neither git nor the tables know the commit {since}.")
+            return run_everything(state, request, f"neither git nor the tables know the commit {since}.")
         notices.append(f"git does not know {since} here, so only the commits up to {as_of} are counted.")
         paths += found
     paths = sorted({*map(plain_path, paths), *in_clone} - {""})
     if changed := run_everything_paths(paths, settings):
-        return everything(state, request, f"{changed[0]} has changed. See the setting select_everything_paths.")
+        return run_everything(state, request, f"{changed[0]} has changed. See the setting select_everything_paths.")
 
     request, reached = replace(request, paths=paths), None
     if (graph := Graph.stored(snapshot)) and (paths or base):
@@ -92,7 +91,7 @@ def _select(snapshot: Snapshot, settings: Settings, request: Request, since: str
         request = replace(request, budget=Budget(0))
     elif request.budget.is_affected:
         why = "no change was given. Add --since or --changed." if graph else "no dependencies have been uploaded."
-        return everything(state, request, why)
+        return run_everything(state, request, why)
     selection = choose(state, request, reached)
     return replace(selection, notices=[*selection.notices, *notices])
 
@@ -110,11 +109,10 @@ def _base_in(clone: Repository, since: str) -> str:
 def _paths_in_tables(since: str, snapshot: Snapshot) -> Sequence[str] | None:
     from flakypipe.history.timeline import Timeline  # This module is slow to import.
 
-    position = {commit: at for at, commit in enumerate(Timeline.of(snapshot).commits["commit"].to_pylist())}
-    abbreviated = [commit for commit in position if len(since) >= _SHORTEST_PREFIX and commit.startswith(since)]
-    if since not in position and len(abbreviated) != 1:
+    commits = Timeline.of(snapshot).commits["commit"].to_pylist()
+    start = since if since in commits else full_names([since, *commits]).get(since)
+    if start not in commits:
         return None
-    start = position[since if since in position else abbreviated[0]]
-    later = {commit for commit, place in position.items() if place > start}
+    later = set(commits[commits.index(start) + 1 :])
     changes = (row for rows in snapshot.batches(CHANGES) for row in zip(*rows.to_pydict().values(), strict=True))
     return [path for commit, path in changes if commit in later]

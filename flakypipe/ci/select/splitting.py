@@ -17,7 +17,8 @@ from flakypipe.warehouse import Snapshot, Warehouse
 
 # git rounds a commit's time down to the second.
 _ROUNDING = timedelta(seconds=1)
-_PARTS_OF_A_SHARE = 8
+# A file that is too long for one shard is cut so finely that this many parts fill a shard.
+_PARTS_PER_SHARD = 8
 
 
 def release_at(warehouse: Warehouse, moment: datetime, *, or_first: bool) -> Snapshot | None:
@@ -59,7 +60,7 @@ def _units(tests: list[Pick | Skip], cost: dict[str, float], fair_share: float) 
         if not can_cut or starts[-1] <= fair_share:
             yield ids
             continue
-        parts = groupby(zip(starts, ids, strict=False), lambda it: it[0] * _PARTS_OF_A_SHARE // fair_share)
+        parts = groupby(zip(starts, ids, strict=False), lambda it: it[0] * _PARTS_PER_SHARD // fair_share)
         yield from ([test_id for _, test_id in part] for _, part in parts)
 
 

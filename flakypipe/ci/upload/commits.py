@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from flakypipe.ci.git import Repository
-from flakypipe.ci.upload.sending import pack, put_once
+from flakypipe.ci.upload.sending import entries_if_any, pack, put_once
 from flakypipe.core.privacy import Anonymizer, is_bot
 from flakypipe.core.titles import title_of
 from flakypipe.errors import InputError
 from flakypipe.readers.uploads.manifest import FIRST_SHALLOW_POSITION, GIT_KEY, GitManifest, StoredCommit
-from flakypipe.storage import FolderStore, Store
+from flakypipe.storage import Store
 
 _CLOCK_DRIFT_S = 600
 
@@ -63,7 +63,7 @@ def new_commits(
     repository: Repository, tip: str, stored: list[Tip], anonymizer: Anonymizer | None, now: datetime
 ) -> NewCommits:
     line = _log(repository, tip)
-    cut_off_parent = next(iter(repository.parents(line[0].commit)), "")
+    cut_off_parent = repository.first_parent(line[0].commit)
     index_of = {cut_off_parent: -1} | {logged.commit: index for index, logged in enumerate(line)}
     # A full clone sends again the commits that shallow clones left incomplete.
     usable = [known for known in stored if known.commit in index_of and (known.is_complete or cut_off_parent)]
@@ -109,9 +109,7 @@ def _log(repository: Repository, tip: str) -> list[_Logged]:
 
 def stored_tips(store: Store, key_id: str | None) -> list[Tip]:
     """Return the tips of the uploads made with this anonymization key, so that a new key sends every author again."""
-    if isinstance(store, FolderStore) and not store.root.exists():
-        return []
-    names = (GIT_KEY.fullmatch(entry.key) for entry in store.entries(_folder(key_id)) if entry.size)
+    names = (GIT_KEY.fullmatch(entry.key) for entry in entries_if_any(store, _folder(key_id)) if entry.size)
     return [Tip(name[3], int(name[1]), int(name[2]), name[4] == "complete") for name in names if name]
 
 

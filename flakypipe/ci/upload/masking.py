@@ -68,7 +68,7 @@ class _Masker:
         if data.startswith(b"PAR1"):
             return data  # Parquet stores the length of each value, so masking would corrupt the file.
         if data.startswith(b"\x1f\x8b"):
-            members, pack = self._gzip_members(data), _gzip
+            members, pack = self._read("", gzip.GzipFile(fileobj=io.BytesIO(data))), _gzip
         elif data.startswith(b"PK\x03\x04"):
             members, pack = self._zip_members(data, name), _zip
         elif data[257:262] == b"ustar" and b"\0" in data[:257]:
@@ -97,9 +97,6 @@ class _Masker:
         present = [secret for secret in self._secrets if any(secret.spans(text))]
         self.found.update(present)
         return without(present, text).encode(encoding, errors) if present else data
-
-    def _gzip_members(self, data: bytes) -> Iterator[tuple[str, bytes]]:
-        yield from self._read("", gzip.GzipFile(fileobj=io.BytesIO(data)))
 
     def _zip_members(self, data: bytes, name: str) -> Iterator[tuple[str, bytes]]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from flakypipe.ci.run_facts import DETACHED
-from flakypipe.ci.upload.sending import pack, put_once
+from flakypipe.ci.systems import DETACHED
+from flakypipe.ci.upload.sending import pack, put_once, sha256_of
 from flakypipe.config.key_pattern import USUAL_MAIN_BRANCHES
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.run import RunMetadata
@@ -36,8 +36,7 @@ def with_reports(manifest: RunManifest, files: Sequence[ReportFile]) -> RunManif
 
 
 def _stored(file: ReportFile) -> StoredReport:
-    with file.path.open("rb") as content:
-        return StoredReport(name=file.name, sha256=hashlib.file_digest(content, "sha256").hexdigest())
+    return StoredReport(name=file.name, sha256=sha256_of(file.path))
 
 
 def with_no_report(manifest: RunManifest, outcome: Outcome) -> RunManifest:
@@ -98,14 +97,14 @@ def uploads_of(store: Store, commit: str, main_branch: str = "main") -> list[Upl
     for entry in store.entries(_folder(commit)):
         try:
             with store.local_copy(entry.key) as file, open_upload(Content.of(file)) as (manifest, members):
-                if isinstance(manifest, RunManifest) and manifest.commit == commit and _is_of(main_branch, manifest):
+                if isinstance(manifest, RunManifest) and manifest.commit == commit and _is_main(manifest, main_branch):
                     uploads[manifest.fingerprint] = Upload(entry.key, manifest.run, list(reports_in(manifest, members)))
         except InputError:
             continue
     return sorted(uploads.values(), key=lambda upload: (upload.run.time, upload.key))
 
 
-def _is_of(main_branch: str, manifest: RunManifest) -> bool:
+def _is_main(manifest: RunManifest, main_branch: str) -> bool:
     """Say whether the upload is from the main line or its merge queue, which runs a commit as main would.
 
     Another branch may run the same commit with other settings or secrets.

@@ -12,13 +12,24 @@ from flakypipe.core.diagnoses import StoredDiagnosis
 from flakypipe.errors import ConfigError, StorageError, WriteConflict
 from flakypipe.readers.diagnosis_files import as_stored
 from flakypipe.readers.uploads.envelope import MANIFEST_NAME, Manifest
-from flakypipe.storage import Store, open_store
+from flakypipe.storage import Entry, FolderStore, Store, open_store
 
 
 def open_source(settings: Settings) -> Store:
     if not settings.source:
         raise ConfigError("Say where to upload with --to, FLAKYPIPE_SOURCE or the setting source.")
     return open_store(settings.source)
+
+
+def entries_if_any(store: Store, folder: str) -> list[Entry]:
+    """List a folder of the source, which may not exist before the first upload."""
+    is_new = isinstance(store, FolderStore) and not store.root.exists()
+    return [] if is_new else list(store.entries(folder))
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 @contextmanager

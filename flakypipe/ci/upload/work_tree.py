@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flakypipe.ci.git import Repository
 from flakypipe.ci.systems import CiJob
+from flakypipe.ci.upload.sending import sha256_of
 from flakypipe.core.text import counted
 from flakypipe.readers.uploads.manifest import RunManifest
 
@@ -75,7 +76,7 @@ def as_tested(
     """
     if (request := ci.pull_request) and run.commit in (request.base_commit, request.target_commit):
         tell(f"Warning: This pull request's job names a commit of its target. {_KEPT_APART}")
-        return _set_aside(run, request.head_commit)
+        return _with_dirty_commit(run, request.head_commit)
     if not before and run.commit != repository.commit("HEAD"):
         return run  # The reports come from elsewhere, so this work tree says nothing about them.
     tree, uploaded = before or look_at_work_tree(repository), {file.resolve() for file in outputs}
@@ -83,20 +84,20 @@ def as_tested(
     paths = [path for path in edited if not (ci.is_ci and path in tree.routine)]
     if not paths:
         if edited:
-            tell(f"The job changed {_some(edited)}, as builds do. The results count as the commit's.")
+            tell(f"The job changed {_format_paths(edited)}, as builds do. The results count as the commit's.")
         return run
-    tell(f"Warning: The work tree has uncommitted changes to {_some(paths)}. {_KEPT_APART}")
+    tell(f"Warning: The work tree has uncommitted changes to {_format_paths(paths)}. {_KEPT_APART}")
     run = run.model_copy(update={"uncommitted_paths": paths, "changed_paths": sorted({*run.changed_paths, *paths})})
-    return _set_aside(run, repr([(path, tree.edits[path]) for path in paths]))
+    return _with_dirty_commit(run, repr([(path, tree.edits[path]) for path in paths]))
 
 
-def _set_aside(run: RunManifest, difference: str) -> RunManifest:
+def _with_dirty_commit(run: RunManifest, difference: str) -> RunManifest:
     """Give this state of the code its own commit id, or a failure and the pass after its fix would look flaky."""
     commit = f"{run.commit}-dirty-{hashlib.sha256(difference.encode()).hexdigest()[:8]}"
     return run.model_copy(update={"commit": commit, "branch": f"dirty/{run.branch}".rstrip("/")})
 
 
-def _some(paths: list[str]) -> str:
+def _format_paths(paths: list[str]) -> str:
     return f"{paths[0]} and {counted(len(paths) - 1, 'other file')}" if paths[1:] else paths[0]
 
 
@@ -116,7 +117,6 @@ def _is_stamped(top: Repository, path: str) -> bool:
 def _digest(file: Path) -> str:
     """Return the hash of the file's content, or an empty string for a deleted file or a submodule."""
     try:
-        with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
+        return sha256_of(file)
     except OSError:
         return ""

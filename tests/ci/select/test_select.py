@@ -8,10 +8,13 @@ from pathlib import Path
 import pytest
 
 from flakypipe.ci.select.choosing import _variants_meant
+from flakypipe.ci.select.selecting import _paths_in_tables
 from flakypipe.errors import ConfigError
 from flakypipe.ranking.budget import Budget
 from flakypipe.runners import RUNNER_FORMATS
+from flakypipe.tables.inputs import CHANGES
 from flakypipe.tables.selection import SELECTION_ARRAYS
+from tests.support.histories import tables_of
 from tests.support.pipeline import START, publish_rows
 from tests.support.selection import publish_history
 
@@ -178,6 +181,22 @@ def test_since_counts_the_commits_of_the_tables_after_it(publish, select):
     publish(QUIET, changes={27: ["tests/test_cart.py"], 28: ["tests/test_mail.py"], 29: ["tests/test_tax.py"]})
     assert set(picks(select("--budget", "0%", "--since", "c27"))) == {MAIL, TAX}
     assert select("--since", "unheard-of")["runs_everything"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "since", "paths"),
+    [
+        ("9fceb02d" * 5, "9fceb02", ["later.py"]),
+        ("9fceb02d" * 5, "9FCEB02", ["later.py"]),
+        ("12345678", "12345678", ["later.py"]),
+        ("12345678", "1234567", None),
+    ],
+)
+def test_since_may_abbreviate_a_hash_but_no_other_id(tmp_path, stored, since, paths):
+    tables = tables_of({CART: "PP"}, commits=[stored, "later"])
+    changes = [{"commit": stored, "path": "earlier.py"}, {"commit": "later", "path": "later.py"}]
+    snapshot = publish_rows(tmp_path, START.date(), tables | {CHANGES: changes})
+    assert _paths_in_tables(since, snapshot) == paths
 
 
 def test_since_asks_git_for_commits_newer_than_the_tables(publish, select, tmp_path):
