@@ -24,7 +24,7 @@ _TRUST_IN_SUSPECTS, _MOST_RUNS = 0.7, 2000
 
 
 class Beliefs:
-    """Beliefs give each culprit and rate a probability. Place 0 means that the good commit failed already."""
+    """Beliefs give each culprit and rate a probability. Position 0 means that the good commit failed already."""
 
     def __init__(self, prior: Floats) -> None:
         self._joint = np.outer(prior, np.ones(len(_RATES)))
@@ -35,32 +35,32 @@ class Beliefs:
     def blame(self) -> Floats:
         return np.asarray(self._joint.sum(axis=1))
 
-    def observe(self, place: int, *, fails: bool) -> None:
-        chance = np.where(np.arange(len(self._joint))[:, None] <= place, _RATES, _RATE_BEFORE)
+    def observe(self, position: int, *, fails: bool) -> None:
+        chance = np.where(np.arange(len(self._joint))[:, None] <= position, _RATES, _RATE_BEFORE)
         self._joint *= chance if fails else 1 - chance
         self._joint /= self._joint.sum()
 
-    def next_place(self) -> int | None:
-        """Return the most informative place to run, or None once the culprit is known as well as it can be."""
+    def next_position(self) -> int | None:
+        """Return the most informative position to run, or None once the culprit is known as well as it can be."""
         # Commits that cannot be run share their blame with the next commit that can, since no run tells them apart.
         if np.bincount(np.cumsum(self.can_run) - self.can_run, self.blame).max() >= SURE:
             return None
         blame = self.blame
         p_fails = self._joint @ _RATES / blame.clip(1e-300)
         later = 1 - np.cumsum(blame)
-        doubt = _entropy(np.cumsum(blame * p_fails) + later * _RATE_BEFORE)
-        gain = doubt - np.cumsum(blame * _entropy(p_fails)) - later * _entropy(np.array(_RATE_BEFORE))
+        uncertainty = _entropy(np.cumsum(blame * p_fails) + later * _RATE_BEFORE)
+        gain = uncertainty - np.cumsum(blame * _entropy(p_fails)) - later * _entropy(np.array(_RATE_BEFORE))
         return int(np.where(self.can_run, gain, -1).argmax())
 
     def search(self, fails_at: Callable[[int], bool | None]) -> None:
         """Run the test until the culprit is known. `fails_at` returns None for a commit that gives no answer."""
         for _ in range(_MOST_RUNS):
-            if (place := self.next_place()) is None:
+            if (position := self.next_position()) is None:
                 return
-            if (fails := fails_at(place)) is None:
-                self.can_run[place] = False
+            if (fails := fails_at(position)) is None:
+                self.can_run[position] = False
             else:
-                self.observe(place, fails=fails)
+                self.observe(position, fails=fails)
 
 
 def _entropy(chance: Floats) -> Floats:
@@ -88,8 +88,8 @@ def bisect(trials: Trials, commits: Sequence[str], suspected: Mapping[str, float
             why = "The test did not fail at the bad commit, so there is nothing to look for."
             return Bisection(None, [], why, diagnosis.is_complete)
 
-        def fails_at(place: int) -> bool | None:
-            trials.commit = commits[place]
+        def fails_at(position: int) -> bool | None:
+            trials.commit = commits[position]
             trial = provoke(trials, diagnosis, next(turns))
             return None if trial.does_not_build or _fails_otherwise(trial, diagnosis.message) else trial.fails
 
@@ -108,8 +108,8 @@ def _fails_otherwise(trial: Trial, message: str) -> bool:
 
 
 def _conclusion(commits: Sequence[str], blame: Floats, *, is_complete: bool) -> Bisection:
-    places = [at for at in np.argsort(-blame, kind="stable").tolist() if at and blame[at] >= blame[1:].max() / 1000]
-    suspects = [(commits[at], round(float(blame[at]), 4)) for at in places]
+    positions = [at for at in np.argsort(-blame, kind="stable").tolist() if at and blame[at] >= blame[1:].max() / 1000]
+    suspects = [(commits[at], round(float(blame[at]), 4)) for at in positions]
     if blame[0] >= 0.5:
         return Bisection(None, suspects, "The test fails at the good commit too. Give an older one.", is_complete)
     if suspects[0][1] >= (SURE if is_complete else 0.9):

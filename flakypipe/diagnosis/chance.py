@@ -21,7 +21,9 @@ def varied(trials: Trials, conditions: Conditions, turn: int) -> Conditions:
     return replace(conditions, hash_seed=hash_seed, random_seed=2 + turn * conditions.repeats, seed_step=1)
 
 
-class Chance:
+class FactorSearch:
+    """A search varies seeds, time zone and load, to find the factor that decides whether a test fails."""
+
     def __init__(self, trials: Trials) -> None:
         self._trials, self.seen = trials, list[Trial]()
         self.factor: str | None = None
@@ -35,7 +37,7 @@ class Chance:
         return [failed for trial in self.seen for failed in trial.attempts]
 
     def explore(self, start: Conditions, known: Sequence[bool]) -> None:
-        """Vary seeds, time zone and load to find the factor. `known` holds the test's attempts under `start`."""
+        """Look for the factor. `known` holds the test's attempts under `start`."""
         trials, fails = self._trials, any(known)
         for turn in count():
             is_mixed = len({*known, *self.attempts}) > 1

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from flakypipe.core.diagnoses import Kind
 from flakypipe.core.identity import split_id
-from flakypipe.diagnosis.chance import Chance
-from flakypipe.diagnosis.order import ByChance, Search
+from flakypipe.diagnosis.chance import FactorSearch
+from flakypipe.diagnosis.order import ByChance, OrderSearch
 from flakypipe.diagnosis.trials import OutOfTime, Trial, Trials
 from flakypipe.errors import InputError
 from flakypipe.runners.runner import Conditions
@@ -42,8 +42,8 @@ class Diagnosis:
 
 class Diagnoser:
     def __init__(self, trials: Trials, hints: Hints) -> None:
-        self._trials, self._hints, self._chance = trials, hints, Chance(trials)
-        self._so_far, self._search = Diagnosis(), Search(trials, (), {}, wanted=True)
+        self._trials, self._hints, self._factors = trials, hints, FactorSearch(trials)
+        self._so_far, self._search = Diagnosis(), OrderSearch(trials, (), {}, wanted=True)
 
     def diagnose(self, whole: Trial) -> Diagnosis:
         """Return the diagnosis, which is incomplete if the time runs out. `whole` is the run of the whole command."""
@@ -54,7 +54,7 @@ class Diagnoser:
         # The time ran out, but the search may have found a set of tests that changes the outcome.
         if (best := self._search.best) and best.conditions.others:
             return replace(self._of_order(best), is_complete=False)
-        attempts = [*self._so_far.attempts, *self._chance.attempts] or whole.attempts
+        attempts = [*self._so_far.attempts, *self._factors.attempts] or whole.attempts
         kind = Kind.BROKEN if all(attempts) else Kind.RANDOM if any(attempts) else Kind.NOT_REPRODUCED
         return replace(self._so_far, kind=kind, attempts=attempts, is_complete=False)
 
@@ -69,7 +69,7 @@ class Diagnoser:
             # Another test may pollute this test as it pollutes itself, and only that would fail a run without repeats.
             if trials.runner.can_run_alone and (found := self._by_order(whole, attempts)):
                 return found
-            if self._repeats(twice := replace(start, repeats=2)):
+            if self._fails_second_time(twice := replace(start, repeats=2)):
                 return replace(self._so_far, kind=Kind.NOT_REPEATABLE, conditions=twice)
 
         # A test's first attempt may set up its later ones. If its outcome varies otherwise, order is not the cause.
@@ -82,11 +82,11 @@ class Diagnoser:
 
         if fails and is_steady:
             start, attempts = replace(start, repeats=1), attempts[:1]
-        self._chance.explore(start, attempts)
-        chance, attempts = self._chance, [*attempts, *self._chance.attempts]
-        message = chance.message or self._so_far.message
-        found = Diagnosis(Kind.RANDOM, chance.failing or start, (), chance.factor, attempts, (), message)
-        if chance.factor or len(set(attempts)) > 1:
+        self._factors.explore(start, attempts)
+        factors, attempts = self._factors, [*attempts, *self._factors.attempts]
+        message = factors.message or self._so_far.message
+        found = Diagnosis(Kind.RANDOM, factors.failing or start, (), factors.factor, attempts, (), message)
+        if factors.factor or len(set(attempts)) > 1:
             return found
         if all(attempts):
             return replace(found, kind=Kind.BROKEN if whole.fails else Kind.RANDOM)
@@ -95,7 +95,7 @@ class Diagnoser:
             return replace(found, conditions=whole.conditions, attempts=[True, *again])
         return replace(found, kind=Kind.NOT_REPRODUCED)
 
-    def _repeats(self, twice: Conditions) -> bool:
+    def _fails_second_time(self, twice: Conditions) -> bool:
         return all(list(self._trials.run(twice).attempts) == [False, True] for _ in range(_CONFIRMATIONS))
 
     def _in_one_folder(self) -> Diagnosis | None:
@@ -111,12 +111,11 @@ class Diagnoser:
         trials, leaks = self._trials, whole.run.observed.leaks
         group, weights = split_id(trials.test_id)[0], dict[str, float]()
         for test in trials.cases:
-            weights[test] = (_IF_IT_LEAKS if leaks.get(test) else 1) * (
-                _IF_IN_GROUP if split_id(test)[0] == group else 1
-            )
+            weights[test] = _IF_IT_LEAKS if leaks.get(test) else 1
+            weights[test] *= _IF_IN_GROUP if split_id(test)[0] == group else 1
             weights[test] *= self._hints.weights.get(test, 1)
         wanted = not any(alone[:1])
-        self._search = search = Search(trials, alone, weights, wanted=wanted)
+        self._search = search = OrderSearch(trials, alone, weights, wanted=wanted)
         is_shown = whole.fails_at_once == wanted
         with suppress(ByChance):
             for conditions, suspects in self._orders(whole, weights, is_shown=is_shown):
@@ -132,9 +131,8 @@ class Diagnoser:
     ) -> Iterator[tuple[Conditions, Sequence[str]]]:
         """Yield the orders to try, each with its suspects. The whole run's order is first if it changed the outcome."""
         trials, observed = self._trials, whole.run.observed
-        ran = [test for order in observed.orders for test in order] or [
-            it.test_id for it in whole.run.results.cases.values()
-        ]
+        reported = [case.test_id for case in whole.run.results.cases.values()]
+        ran = [test for order in observed.orders for test in order] or reported
         others = [test for test in dict.fromkeys(ran) if test != trials.test_id and test in trials.cases]
         if not trials.runner.can_order:
             shuffles = range(1, _SHUFFLES + 1) if trials.runner.can_shuffle else ()

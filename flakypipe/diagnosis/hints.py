@@ -36,7 +36,7 @@ def from_tables(settings: Settings, read: Callable[[Snapshot], T], otherwise: T,
 def hints_for(test_id: str, snapshot: Snapshot, settings: Settings) -> Hints:
     columns = ["test_id", "commit", "timestamp"]
     own = snapshot.read(FAILED_ATTEMPTS, columns, test_id=test_id).sort_by("timestamp")["commit"]
-    weights = _sharing(test_id, snapshot)
+    weights = _weights_by_shared_code(test_id, snapshot)
     if not len(own):
         return Hints((), weights)
     commit = own[-1].as_py()
@@ -50,7 +50,7 @@ def hints_for(test_id: str, snapshot: Snapshot, settings: Settings) -> Hints:
     return Hints((), weights)
 
 
-def _sharing(test_id: str, snapshot: Snapshot) -> dict[str, float]:
+def _weights_by_shared_code(test_id: str, snapshot: Snapshot) -> dict[str, float]:
     ids = snapshot.read(REACH_SUBJECTS, ["test_id"])["test_id"].to_pylist()
     weights: dict[str, float] = {}
     for rows in snapshot.batches(REACH_USES, ["subjects"]) if test_id in ids else ():

@@ -18,7 +18,7 @@ class ByChance(Exception):
     """The same tests gave two outcomes, so order does not decide them."""
 
 
-class Search:
+class OrderSearch:
     """A search narrows down the other tests that change a test's outcome.
 
     `wanted` is True if those tests make it fail. `alone` holds the test's attempts without them.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from flakypipe.core.hashes import short
 from flakypipe.core.lookup import find, format_nearest
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, Outcome
 from flakypipe.core.privacy import mask_id
@@ -81,7 +82,7 @@ class Trials:
             raise InputError("\n".join(["The command reported no test. Is --reports right? Its output ended:", *lines]))
         self.cases |= cases
         if not (found := find(self.test_id, list(cases))):
-            where = f" at {commit[:12]}" * bool(commit)
+            where = f" at {short(commit)}" * bool(commit)
             raise InputError(
                 f"The command ran no test {mask_id(self.test_id)}{where}.{format_nearest(self.test_id, list(cases))}"
             )
@@ -112,6 +113,6 @@ class Trials:
         others = conditions.others
         how = "with all tests" if others is None else f"with {counted(len(others), 'other')}" if others else "alone"
         outcome = f"failed {sum(attempts):,} of {len(attempts):,}" if attempts else "did not run"
-        at = f" at {self.commit[:12]}" * bool(self.commit)
+        at = f" at {short(self.commit)}" * bool(self.commit)
         self.say(f"Run {self.runs}{at}, {how}: {outcome} ({run.seconds:.1f} s).")
         return Trial(conditions, attempts, run, next((case.message for case in own if case.message), ""))

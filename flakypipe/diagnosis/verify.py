@@ -44,15 +44,15 @@ def chance_if_unfixed(failures: int, runs: int, passes: int) -> float:
 
 
 def verify(trials: Trials, base: str, hints: Hints) -> Verification:
-    verdict = Verification()
+    verification = Verification()
     with suppress(OutOfTime):
-        verdict.diagnosis = diagnosis = Diagnoser(trials, hints).diagnose(trials.start(base))
+        verification.diagnosis = diagnosis = Diagnoser(trials, hints).diagnose(trials.start(base))
         if diagnosis.is_complete:
-            verdict.summary, verdict.is_complete = _compare(trials, diagnosis, verdict), True
-    return verdict
+            verification.summary, verification.is_complete = _compare(trials, diagnosis, verification), True
+    return verification
 
 
-def _compare(trials: Trials, diagnosis: Diagnosis, verdict: Verification) -> str:
+def _compare(trials: Trials, diagnosis: Diagnosis, verification: Verification) -> str:
     failures = runs = 0
     while diagnosis.kind != Kind.NOT_REPRODUCED and failures < _FAILURES_AT_BASE and runs < _MOST_RUNS_AT_BASE:
         failures, runs = failures + provoke(trials, diagnosis, runs).fails, runs + 1
@@ -61,19 +61,19 @@ def _compare(trials: Trials, diagnosis: Diagnosis, verdict: Verification) -> str
 
     before, whole = f"It failed {failures:,} of {counted(runs, 'run')} at the base", trials.start()
     for trial in chain([whole], map(trials.run, _extra_conditions(trials, diagnosis, whole))):
-        if refusal := _refusal(trial):
-            return f"{before}, and {refusal}."
+        if why := _why_not_fixed(trial):
+            return f"{before}, and {why}."
     for passes in count(1):
-        if refusal := _refusal(provoke(trials, diagnosis, runs + passes)):
-            return f"{before}, and {refusal}."
-        verdict.chance_if_unfixed = chance_if_unfixed(failures, runs, passes)
-        if verdict.chance_if_unfixed <= MOST_CHANCE:
+        if why := _why_not_fixed(provoke(trials, diagnosis, runs + passes)):
+            return f"{before}, and {why}."
+        verification.chance_if_unfixed = chance_if_unfixed(failures, runs, passes)
+        if verification.chance_if_unfixed <= MOST_CHANCE:
             break
-    verdict.is_fixed = True
+    verification.is_fixed = True
     return f"{before}, and passed {passes:,} in a row here under the same conditions."
 
 
-def _refusal(trial: Trial) -> str:
+def _why_not_fixed(trial: Trial) -> str:
     return "it still fails here" if trial.fails else "" if trial.attempts else "it does not run here"
 
 

@@ -45,18 +45,18 @@ def summary_of(diagnosis: Diagnosis, trials: Trials) -> str:
     tests, attempts = list(map(trials.runner.own_id, diagnosis.tests)), diagnosis.attempts
     others = ", ".join(tests[:_NAMED]) + f" and {len(tests) - _NAMED:,} more" * (len(tests) > _NAMED)
     leaks = f" That leaves changed: {', '.join(diagnosis.leaks[:5])}." * bool(diagnosis.leaks)
-    share = f"{sum(attempts):,} of {counted(len(attempts), 'attempt')}"
+    ratio = f"{sum(attempts):,} of {counted(len(attempts), 'attempt')}"
     cause = (
         f"It depends on {_FACTORS[diagnosis.factor]}." if diagnosis.factor else "Nothing that was tried controls it."
     )
-    place = "folder" if diagnosis.conditions.keeps_files else "process"
+    where = "folder" if diagnosis.conditions.keeps_files else "process"
     return {
         Kind.POLLUTED: f"It depends on order: it passes alone, and fails after {others}.{leaks}",
         Kind.NEEDS_OTHER: f"It depends on order: it fails alone, and passes after {others}.{leaks}",
-        Kind.NOT_REPEATABLE: f"It cannot run twice in one {place}.",
-        Kind.RANDOM: f"It is random, and failed {share}. {cause}",
-        Kind.BROKEN: f"It is broken, and failed {share}.",
-        Kind.NOT_REPRODUCED: f"It failed {share}, which rules out a rate above {_ruled_out(len(attempts)):.1%} here.",
+        Kind.NOT_REPEATABLE: f"It cannot run twice in one {where}.",
+        Kind.RANDOM: f"It is random, and failed {ratio}. {cause}",
+        Kind.BROKEN: f"It is broken, and failed {ratio}.",
+        Kind.NOT_REPRODUCED: f"It failed {ratio}, which rules out a rate above {_ruled_out(len(attempts)):.1%} here.",
     }[diagnosis.kind]
 
 

@@ -28,8 +28,8 @@ _LOCK_WAIT_S = 1800
 
 
 class FreshState:
-    def __init__(self, spared: Collection[Path], also: Callable[[], Iterable[Path]], folder: Path) -> None:
-        """Note the files before the first run. `also` lists more files, which may be outside the project."""
+    def __init__(self, spared: Collection[Path], other_files: Callable[[], Iterable[Path]], folder: Path) -> None:
+        """Note the files before the first run. `other_files` lists more files, which may be outside the project."""
         self.root, self._folder = Repository(Path.cwd()).root.resolve(), folder
         git_folder = Repository(self.root).ask("rev-parse", "--absolute-git-dir")
         # A file that is renamed within one disk stays intact for any process that has it open.
@@ -44,12 +44,12 @@ class FreshState:
         self._older_processes = list(Path("/proc").glob("[0-9]*"))
         is_project = not Path.home().is_relative_to(self.root)
         spared = [folder.resolve(), self._home, *spared]
-        self._snapshot = FileSnapshot(self.root, spared, also, folder) if is_project else None
+        self._snapshot = FileSnapshot(self.root, spared, other_files, folder) if is_project else None
         self._aside: SetAside | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
-        self._first: set[Path] = set()
+        self._changed_by_first: set[Path] = set()
         # For each path that only reruns changed, these hold how often it changed and where each version is now.
-        self._times, self._displaced = Counter[Path](), list[tuple[Path, Path]]()
+        self._times_changed, self._displaced = Counter[Path](), list[tuple[Path, Path]]()
 
     @property
     def installed(self) -> set[Path]:
@@ -96,7 +96,7 @@ class FreshState:
         self._aside = SetAside(Path(tempfile.mkdtemp(prefix="", dir=self._home)))
         words = [sys.executable, "-I", set_aside.__file__, str(self._aside.folder)]
         self._watchdog = subprocess.Popen(words, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
-        self._first = set(changes := snapshot.changes(snapshot.scan()))
+        self._changed_by_first = set(changes := snapshot.changes(snapshot.scan()))
         self._aside.take(changes)
         for path in changes:
             snapshot.put_back(path)
@@ -118,29 +118,31 @@ class FreshState:
     def _undo_rerun(self, snapshot: FileSnapshot, aside: SetAside) -> None:
         for path in snapshot.changes(snapshot.scan()):
             if os.path.lexists(path):
-                if self._first.isdisjoint([path, *path.parents]):
-                    self._times[path] += 1
-                    place = aside.place(f"kept/{self._times[path]}", path)
-                    self._displaced.append((path, place))
+                if self._changed_by_first.isdisjoint([path, *path.parents]):
+                    self._times_changed[path] += 1
+                    moved_to = aside.path_for(f"kept/{self._times_changed[path]}", path)
+                    self._displaced.append((path, moved_to))
                 else:
-                    place = Path(tempfile.mkdtemp(prefix="replaced-", dir=aside.folder), path.name)
+                    moved_to = Path(tempfile.mkdtemp(prefix="replaced-", dir=aside.folder), path.name)
                 # With no copy to put in its place, a file is safest where it is.
-                if snapshot.can_put_back(path) or path in self._first:
-                    move(path, place)
+                if snapshot.can_put_back(path) or path in self._changed_by_first:
+                    move(path, moved_to)
             snapshot.put_back(path)
 
     def _keep_or_return(self, snapshot: FileSnapshot, aside: SetAside, outputs: set[Path]) -> str:
         """Keep or put back files that changed only during reruns, since someone else may have written them."""
         kept = set()
-        for path, place in self._displaced:
-            held = {
-                path / it.relative_to(place) for it in [place, *place.rglob("*")] if it.is_symlink() or not it.is_dir()
+        for path, moved_to in self._displaced:
+            files = {
+                path / it.relative_to(moved_to)
+                for it in [moved_to, *moved_to.rglob("*")]
+                if it.is_symlink() or not it.is_dir()
             }
-            if held <= outputs or ".pytest_cache" in path.parts or path.name.startswith(".coverage."):
+            if files <= outputs or ".pytest_cache" in path.parts or path.name.startswith(".coverage."):
                 continue
-            if path in snapshot.stamps and self._times[path] == 1 and place.is_file() and not path.is_dir():
-                place.replace(path)  # A test would have edited it in each rerun.
-            elif os.path.lexists(place):
+            if path in snapshot.stamps and self._times_changed[path] == 1 and moved_to.is_file() and not path.is_dir():
+                moved_to.replace(path)  # A test would have edited it in each rerun.
+            elif os.path.lexists(moved_to):
                 kept.add(path)
         for folder in aside.folder.iterdir():
             if folder.name != "kept" or not kept:

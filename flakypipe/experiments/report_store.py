@@ -39,5 +39,5 @@ class ReportStore:
 
 def as_attempt(name: str, number: int) -> str:
     """Return a name that makes triage and the night read a report as a later attempt of the report called `name`."""
-    work = PurePosixPath(retry_key(name))
-    return str(work.with_name(f"{work.stem}.attempt-{number}{work.suffix}"))
+    first = PurePosixPath(retry_key(name))
+    return str(first.with_name(f"{first.stem}.attempt-{number}{first.suffix}"))

@@ -106,8 +106,8 @@ class Experiments:
 
     def _at_change(self, experiment: Experiment) -> tuple[Experiment, Invocation]:
         runner, cases = self.runner, [self.cases[test] for test in experiment.tests]
-        ways = {Scope.ALONE: [Scope.ALONE, Scope.IN_ORDER], Scope.IN_ORDER: [Scope.IN_ORDER], Scope.WHOLE: []}
-        for scope in ways[experiment.scope]:
+        scopes_to_try = {Scope.ALONE: [Scope.ALONE, Scope.IN_ORDER], Scope.IN_ORDER: [Scope.IN_ORDER], Scope.WHOLE: []}
+        for scope in scopes_to_try[experiment.scope]:
             invocation = (runner.alone if scope is Scope.ALONE else runner.in_order)(cases)
             if invocation and can_take(invocation):
                 return self._without_omitted(replace(experiment, scope=scope), invocation), invocation
@@ -133,7 +133,7 @@ class Experiments:
     @cached_property
     def _checkout(self) -> Checkout:
         root, change = self._state.root, self._change
-        if not (base := Repository(root).commit(next(iter(change.line), ""))) or change.paths is None:
+        if not (base := Repository(root).commit(change.base)) or change.paths is None:
             raise InputError("there is no merge base in a clone here")
         return Checkout(root, base, change.paths, self._state.installed, self.runner.folder / "base")
 
@@ -154,7 +154,7 @@ class Experiments:
             files = files if experiment.conditions else list(map(self._as_rerun, files))
         reports = read_run(files, self._expected_reports if is_whole and not code else None, problems)
         for report in reports:
-            self._prepare(report, at_base=at_base)
+            self._adjust_cases(report, at_base=at_base)
         results = Results.of(reports, self._variant, self._settings)
         observed = self.runner.observe(has_failures=bool(results.failures or results.retried))
         self.notices += [observed.notice] * bool(observed.notice and not self.runs)
@@ -163,14 +163,12 @@ class Experiments:
             experiment,
             results,
             problems,
-            "",
-            False,
-            self._holds_order(results, observed),
-            marked,
-            seconds,
-            files,
-            output,
-            observed,
+            holds_order=self._holds_order(results, observed),
+            marked_skips=marked,
+            seconds=seconds,
+            files=files,
+            output=output,
+            observed=observed,
         )
         if self._launcher.signal:
             return replace(run, problems=[f"The run was interrupted by signal {self._launcher.signal}."])
@@ -186,11 +184,11 @@ class Experiments:
             return replace(run, problems=[*problems, f"The command exited with {code}, so it was killed."])
         if not is_whole and not reports and not self.runner.always_reports:
             return replace(run, problems=())  # Some runners write nothing when a filter matches nothing.
-        return self._with_exit_code(run, invocation, code, observed)
+        return self._with_exit_code(run, invocation, code)
 
-    def _with_exit_code(self, run: Run, invocation: Invocation, code: int, observed: Observed) -> Run:
+    def _with_exit_code(self, run: Run, invocation: Invocation, code: int) -> Run:
         """Add the problems and the doubt that follow from the exit code. A code of 0 proves that only tests failed."""
-        runner, failures, problems = self.runner, run.results.failures, list(run.problems)
+        runner, observed, failures, problems = self.runner, run.observed, run.results.failures, list(run.problems)
         code = 0 if failures and code == runner.failure_code else code
         is_spared = observed.hidden_failures >= len(failures) or (
             invocation.spares_excused and failures.keys() <= {*run.experiment.excused}
@@ -224,7 +222,7 @@ class Experiments:
         first, now = self.runs[0].results.cases, results.cases
         return None if [test for test in first if test in now] == [test for test in now if test in first] else False
 
-    def _prepare(self, report: Report, *, at_base: bool) -> None:
+    def _adjust_cases(self, report: Report, *, at_base: bool) -> None:
         passed = {case.test_id for case in report.cases if case.outcome in PASSING}
         for case in report.cases:
             # A failure is final only if the runner saw the test pass too. nextest's reports do not tell the two apart.

@@ -56,22 +56,28 @@ class Results:
 
     @staticmethod
     def of(reports: Sequence[Report], variant: str, settings: Settings) -> "Results":
-        cases, passed, troubled = dict[Test, Case](), Counter[Test](), set[str]()
+        cases, passed, to_fold = dict[Test, Case](), Counter[Test](), set[str]()
         for case in (case for report in reports for case in report.cases):
             test = settings.aliases.get(case.test_id, case.test_id), joined_variant(variant, case.variant)
             cases[test] = case
             passed[test] += case.outcome in PASSING and not case.is_cached
             if case.outcome not in (Outcome.PASSED, Outcome.SKIPPED):
-                troubled.add(test[0])
-        folded = fold_only(reports, troubled, variant, settings)
+                to_fold.add(test[0])
+        folded = fold_only(reports, to_fold, variant, settings)
         failures = {test: replace(each, verdict=each.failure) for test, each in folded.items() if each.failure}
         retried = {test: each for test, each in folded.items() if each.verdict is Outcome.FLAKY and not each.failure}
         return Results(reports, cases, +passed, failures, retried)
 
+    def has_run(self, test: Test) -> bool:
+        return bool(self.passed[test]) or test in self.failures
+
+    def has_passed(self, test: Test) -> bool:
+        """Say whether the test passed, and no configuration of the same name failed."""
+        return bool(self.passed[test]) and test not in self.failures
+
     @cached_property
     def skipped(self) -> list[Test]:
-        silent = (test for test in self.cases if not self.passed[test] and test not in self.failures)
-        return [test for test in silent if self.cases[test].outcome is Outcome.SKIPPED]
+        return [test for test, case in self.cases.items() if case.outcome is Outcome.SKIPPED and not self.has_run(test)]
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,15 @@ class SetAside:
         self._journal.write_text(json.dumps(list(map(str, paths))))
         for path in paths:
             if os.path.lexists(path):
-                move(path, self.place("first", path))
+                move(path, self.path_for("first", path))
             else:
-                (marker := self.place("deleted", path)).parent.mkdir(parents=True, exist_ok=True)
+                (marker := self.path_for("deleted", path)).parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()
 
     def give_back(self, *, only_missing: bool = False) -> None:
         """Move the first run's files back. The call can be repeated after an interruption."""
         for path in map(Path, json.loads(self._journal.read_bytes()) if self._journal.exists() else ()):
-            first, deleted = self.place("first", path), self.place("deleted", path)
+            first, deleted = self.path_for("first", path), self.path_for("deleted", path)
             if os.path.lexists(path) and (os.path.lexists(first) or deleted.exists()) and not only_missing:
                 move(path, Path(mkdtemp(prefix="replaced-", dir=self.folder), path.name))
             if os.path.lexists(first) and not os.path.lexists(path):
@@ -38,7 +38,7 @@ class SetAside:
             deleted.unlink(missing_ok=True)
         self._journal.unlink(missing_ok=True)
 
-    def place(self, kind: str, path: Path) -> Path:
+    def path_for(self, kind: str, path: Path) -> Path:
         return self.folder.joinpath(kind, *path.parts[1:])
 
 

@@ -26,10 +26,12 @@ class Stamp(NamedTuple):
 
 
 class FileSnapshot:
-    def __init__(self, root: Path, spared: Collection[Path], also: Callable[[], Iterable[Path]], folder: Path) -> None:
-        """The snapshot covers `root` without the folders in `spared`, and the files that `also` lists."""
+    def __init__(
+        self, root: Path, spared: Collection[Path], other_files: Callable[[], Iterable[Path]], folder: Path
+    ) -> None:
+        """The snapshot covers `root` without the folders in `spared`, and the files that `other_files` lists."""
         self.root, self.installed, self.spared = root, set[Path](), set(spared)
-        self._also, self._repository = also, Repository(root)
+        self._other_files, self._repository = other_files, Repository(root)
         self.stamps = self.scan()
         entries = (entry.partition("\t") for entry in self._repository.ask("ls-files", "-z", "--stage").split("\0"))
         self.tracked = {root / path: about.split()[1] for about, _, path in entries if path}
@@ -57,7 +59,7 @@ class FileSnapshot:
                         continue
                     stamps[path] = stamp
                     folders += [path] * stat.S_ISDIR(stamp.mode)
-        others = (path.parent.resolve() / path.name for path in self._also())
+        others = (path.parent.resolve() / path.name for path in self._other_files())
         return stamps | {path: stamp for path in others if path not in self.spared and (stamp := _stamp(path))}
 
     def changes(self, stamps: dict[Path, Stamp]) -> list[Path]:

@@ -1,16 +1,18 @@
 """Decide what the evidence shows, or what to run next. Anything not shown to be harmless fails the gate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from flakypipe.experiments.runs import Experiment, Scope, Test
+from flakypipe.config import Settings
+from flakypipe.experiments.runs import Experiment, Results, Run, Scope, Test
 from flakypipe.gate.comparison import compare_failures, compare_rates
-from flakypipe.gate.evidence import Ask, Evidence, Record, TestResults, failed_in_a_row, has_passed
+from flakypipe.gate.evidence import Evidence, NextRun, Record, TestResults, failed_in_a_row, has_passed
 from flakypipe.gate.excuses import what_it_stopped, withheld
 from flakypipe.gate.exit_proof import prove_exit
 from flakypipe.gate.findings import Finding, Label, Triage
 
+# Of many failures, a sample of this size is rerun first, so that a break shows soon.
 _SAMPLE = 10
 # Up to this many tests are measured one at a time, so that they cannot affect each other.
 _FEW = 3
@@ -26,26 +28,34 @@ def decide(evidence: Evidence) -> Experiment | Triage:
     tests = {test: TestResults(test, evidence) for test in evidence.records}
     answers = {test: _judge(tests[test], record, evidence) for test, record in evidence.records.items()}
     findings = {test: answer for test, answer in answers.items() if isinstance(answer, Finding)}
-    asks = {test: answer for test, answer in answers.items() if isinstance(answer, Ask)}
+    next_runs = {test: answer for test, answer in answers.items() if isinstance(answer, NextRun)}
     problems = [problem for run in evidence.runs for problem in run.problems]
 
     if evidence.can_run and not problems and all(finding.is_excused for finding in findings.values()):
-        step = _next_rerun(asks, tests, evidence) or prove_exit(findings, evidence) or _next_repeat(evidence)
-        if isinstance(step, str):
-            problems.append(step)
-        elif step and seconds_left(evidence) > 0 and len(evidence.runs) < _MOST_RUNS:
+        next_step = _next_rerun(next_runs, tests, evidence) or prove_exit(findings, evidence) or _next_repeat(evidence)
+        if isinstance(next_step, str):
+            problems.append(next_step)
+        elif next_step and seconds_left(evidence) > 0 and len(evidence.runs) < _MOST_RUNS:
             waived = [test for test, it in findings.items() if it.always_fails]
-            return step if step.scope is Scope.WHOLE else replace(step, excused=waived)
-        elif step and not step.is_repeat:
+            return next_step if next_step.scope is Scope.WHOLE else replace(next_step, excused=waived)
+        elif next_step and not next_step.is_repeat:
             problems.append("Reruns reached their limit before they showed enough. See rerun_max_seconds.")
 
-    for test in asks:
-        failed = f"It failed {tests[test].share}, and reruns ended before they showed why."
-        findings[test] = replace(evidence.records[test].finding, label=Label.UNKNOWN, evidence=failed, is_excused=False)
-    runs = [run for run in evidence.runs if not run.experiment.at_base]
+    for test in next_runs:
+        why = f"It failed {tests[test].failure_ratio}, and reruns ended before they showed why."
+        findings[test] = replace(evidence.records[test].finding, label=Label.UNKNOWN, evidence=why, is_excused=False)
+    runs = evidence.runs_at_change
     retried = {test for run in runs for test in run.results.retried} - findings.keys()
     count = len({test for run in runs for test in run.results.cases})
     return Triage(sorted(findings.values(), key=lambda finding: finding.rank), problems, (), count, len(retried))
+
+
+def decide_without_reruns(
+    settings: Settings, results: Results, records: Mapping[Test, Record], problems: Sequence[str] = (), doubt: str = ""
+) -> Triage:
+    answer = decide(Evidence(settings, [Run(Experiment(Scope.WHOLE), results, problems, doubt)], records))
+    assert isinstance(answer, Triage)
+    return answer
 
 
 def seconds_left(evidence: Evidence) -> float:
@@ -54,12 +64,9 @@ def seconds_left(evidence: Evidence) -> float:
     return allowed - sum(run.seconds for run in reruns)
 
 
-def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | Ask | None:
+def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | NextRun | None:
     """Return the test's finding or the next run that it needs, or None if it does not fail as the command runs it."""
     finding, failure = record.finding, record.finding.test
-
-    def blocks(label: Label, why: str) -> Finding:
-        return Finding(failure, label, why)
 
     # Where nothing can be run, history must decide, and the reports must explain the exit code.
     stopped = what_it_stopped(failure) if failure.failure else None
@@ -70,29 +77,31 @@ def _judge(test: TestResults, record: Record, evidence: Evidence) -> Finding | A
     if finding.is_excused and finding.always_fails:
         return withheld(finding, stopped) if failure.failure else None
     if stopped or any(attempt.is_final for attempt in failure.attempts):
-        return blocks(Label.UNKNOWN, f"It was not rerun: {stopped or 'the runner was told that every run must pass'}.")
+        why = stopped or "the runner was told that every run must pass"
+        return Finding(failure, Label.UNKNOWN, f"It was not rerun: {why}.")
 
     # The test must pass in order, and must not be failing now.
     if len(test.missed) > record.reruns:
-        return blocks(Label.UNKNOWN, f"It failed {test.share}. Its reruns did not run it.")
+        return Finding(failure, Label.UNKNOWN, f"It failed {test.failure_ratio}. Its reruns did not run it.")
     if test.at_change[-1].failure or not has_passed(test.in_order):
         if not test.needs_order and (has_passed(test.in_order) or not has_passed(test.alone)):
-            return Ask(Scope.ALONE)
+            return NextRun(Scope.ALONE)
         if failed_in_a_row(test.in_order) <= _reruns_in_order(test, record, evidence):
-            return Ask(Scope.IN_ORDER)
+            return NextRun(Scope.IN_ORDER)
         return compare_failures(test, record, evidence)
 
     # The test flakes. The change is at fault if the test is new, or if its rate is worse than it was.
     if test.test in evidence.new_tests and not record.is_flaky:
-        return blocks(Label.NEW, f"It is new or edited, and it flakes: it failed {test.share}.")
+        return Finding(failure, Label.NEW, f"It is new or edited, and it flakes: it failed {test.failure_ratio}.")
     # Reruns for one flake bring out others, so measuring every known flake would never end.
     is_incidental = record.is_flaky and not test.at_change[0].failure
     if not evidence.is_only_prose and not is_incidental and (answer := compare_rates(test, record, evidence)):
         return answer
     if not any(failure.failure for failure in test.failures):
         return None
-    is_held = any(result.run.holds_order and not result.failure for result in test.in_order)
-    passed = f"failed {test.share}, and passed {'in its original order' if is_held else 'in the whole command'}"
+    holds_order = any(result.run.holds_order and not result.failure for result in test.in_order)
+    how = "in its original order" if holds_order else "in the whole command"
+    passed = f"failed {test.failure_ratio}, and passed {how}"
     if record.is_known_flake:
         before = f"It has flaked like this before{record.old_id and f', as {record.old_id}'}."
         return Finding(failure, Label.KNOWN_FLAKY, f"It {passed}. {before}", True)
@@ -108,21 +117,21 @@ def _reruns_in_order(test: TestResults, record: Record, evidence: Evidence) -> i
 
 
 def _next_rerun(
-    asks: Mapping[Test, Ask], tests: Mapping[Test, TestResults], evidence: Evidence
+    next_runs: Mapping[Test, NextRun], tests: Mapping[Test, TestResults], evidence: Evidence
 ) -> Experiment | str | None:
     """Return the rerun that can show a break soonest, or a problem. Tests that need the same kind of run share it."""
     failed = [test for test, results in tests.items() if not has_passed(results.in_order[:1])]
     failed = [test for test in failed if evidence.records[test].finding.label is not Label.MUTED]
     sample = {failed[number * len(failed) // _SAMPLE] for number in range(_SAMPLE)} if failed else set()
-    if any(test in asks and not has_passed(tests[test].alone + tests[test].in_order) for test in sample):
-        asks = {test: ask for test, ask in asks.items() if test in sample}
-    elif (count := sum(test in asks for test in failed)) > evidence.settings.rerun_max_tests:
+    if any(test in next_runs and not has_passed(tests[test].alone + tests[test].in_order) for test in sample):
+        next_runs = {test: run for test, run in next_runs.items() if test in sample}
+    elif (count := sum(test in next_runs for test in failed)) > evidence.settings.rerun_max_tests:
         return f"{count:,} tests failed, which is more than rerun_max_tests."
-    if not asks:
+    if not next_runs:
         return None
-    first = min(asks.values(), key=lambda ask: (ask.is_for_rate, ask.at_base, ask.scope is not Scope.ALONE))
-    sharing = [test for test, ask in asks.items() if ask == first]
-    is_apart = first.is_for_rate and first.scope is Scope.ALONE and len(asks) <= _FEW
+    first = min(next_runs.values(), key=lambda run: (run.is_for_rate, run.at_base, run.scope is not Scope.ALONE))
+    sharing = [test for test, run in next_runs.items() if run == first]
+    is_apart = first.is_for_rate and first.scope is Scope.ALONE and len(next_runs) <= _FEW
     return Experiment(first.scope, sharing[:1] if is_apart else sharing, at_base=first.at_base)
 
 

@@ -52,10 +52,14 @@ class Evidence:
     may_be_skipped: frozenset[Test] = frozenset()
     is_only_prose: bool = False
 
+    @property
+    def runs_at_change(self) -> list[Run]:
+        return [run for run in self.runs if not run.experiment.at_base]
+
 
 @dataclass(frozen=True)
-class Ask:
-    """An ask describes the next run that one test needs."""
+class NextRun:
+    """An instance describes the next run that one test needs."""
 
     scope: Scope
     at_base: bool = False
@@ -122,7 +126,7 @@ class TestResults:
         return [result.failure for result in self.at_change if result.failure]
 
     @property
-    def share(self) -> str:
+    def failure_ratio(self) -> str:
         """Say in words how often the test failed, as in "2 of 5 runs"."""
         return f"{len(self.failures):,} of {counted(len(self.at_change), 'run')}"
 
@@ -185,11 +189,8 @@ class TestResults:
         to the test, unless the test was being watched already.
         """
         tallies, has_failed, is_first = [Tally(), Tally()], [False, False], True
-        for result in (
-            self.valid_results[1:]
-            if self.valid_results and self.valid_results[0].failure is None
-            else self.valid_results
-        ):
+        results = self.valid_results
+        for result in results[1:] if has_passed(results[:1]) else results:
             side, fails = result.is_at_base, bool(result.failure)
             drew_attention = fails and is_first and not result.run.experiment.is_repeat
             if not has_failed[side] and not drew_attention:

@@ -2,10 +2,9 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from flakypipe.ci.change import Change
-from flakypipe.core.edits import Edits
+from flakypipe.core.hashes import short
 from flakypipe.core.identity import SEPARATOR
 from flakypipe.core.outcomes import OWNERS, Outcome
 from flakypipe.core.signatures import as_stored
@@ -18,7 +17,6 @@ from flakypipe.gate.tables import has_flaked
 from flakypipe.readers.reports.folding import FoldedTest
 from flakypipe.tables.declaration import Row
 
-_SHORT_ID = 12
 # JUnit, Gradle and Mocha give these names to a failure that takes the place of a class's or a suite's tests.
 _FAILED_SET_UP = re.compile(r'::(?:initializationError|executionError|classMethod)$|"(?:before \w+|after each)" hook')
 # For these runners, an id with no test name is a whole class, file or package.
@@ -30,31 +28,27 @@ class Vetoes:
     """Vetoes withhold an excuse because of the change, however well the failure fits its test's history."""
 
     change: Change
-    # The base is placed if the tables know the merge base or one of its ancestors.
-    is_base_placed: bool
+    # The base is known if the tables hold the merge base or one of its ancestors.
+    is_base_known: bool
 
     @property
-    def _is_blind(self) -> bool:
+    def _lacks_paths(self) -> bool:
         """Say whether the run tests a proposed change whose paths are unknown."""
-        is_proposed = self.change.is_pull_request or (self.change.is_stated and not self.is_base_placed)
+        is_proposed = self.change.is_pull_request or (self.change.is_stated and not self.is_base_known)
         return is_proposed and self.change.paths is None
-
-    @cached_property
-    def _edits(self) -> Edits:
-        return Edits(self.change.paths or ())
 
     @property
     def notices(self) -> list[str]:
-        if self._is_blind:
+        if self._lacks_paths:
             return ["The merge base is not in this clone. Fetch more history, or list the changed paths."]
         if self.change.paths is None:
             return ["The changed paths are unknown, so a test that was edited can be excused."]
         return []
 
     def of(self, test: FoldedTest, file: str = "") -> str:
-        if self._is_blind:
+        if self._lacks_paths:
             return "the changed paths are unknown, and may include this test"
-        path = self._edits.editing_path(test.test_id, test.file or file)
+        path = self.change.edits.editing_path(test.test_id, test.file or file)
         return f"the change edits {path}" if path else ""
 
 
@@ -87,7 +81,7 @@ def by_history(test: FoldedTest, key: Test, row: Row, at_base: BaseVerdict | Non
     if not at_base or not at_base.is_failing:
         return as_flake or _unexcused(test, row, at_base)
     if not _is_a_break(at_base, quarantine, key, row):
-        where = at_base.commit[:_SHORT_ID]
+        where = short(at_base.commit)
         return as_flake or Finding(test, Label.UNKNOWN, f"It failed on main at {where} too, but may not be broken.")
     as_broken = _against_main(test, at_base)
     # A test can flake on main with one of its messages, and here with another.
@@ -102,16 +96,16 @@ def _is_a_break(at_base: BaseVerdict, quarantine: Quarantine, key: Test, row: Ro
         return "" not in {*flakes, *at_base.signatures} and any(
             as_stored(text, flakes) not in flakes for text in at_base.signatures
         )
-    return key not in quarantine.held and not has_flaked(row)
+    return key not in quarantine.entries and not has_flaked(row)
 
 
 def _against_main(test: FoldedTest, at_base: BaseVerdict) -> Finding:
-    evidence = f"It was failing on main at {at_base.commit[:_SHORT_ID]}"
+    evidence = f"It was failing on main at {short(at_base.commit)}"
     if at_base.since and at_base.since != at_base.commit:
-        evidence += f", and had been since {at_base.since[:_SHORT_ID]}"
+        evidence += f", and had been since {short(at_base.since)}"
     if at_base.verdict is not test.verdict or test.is_collision or not are_among(messages_of(test), at_base.messages):
         return Finding(test, Label.UNKNOWN, f"{evidence}, but is not known to have failed in the same way.")
-    blame = f" The likeliest culprit is {at_base.culprit[:_SHORT_ID]}." if at_base.culprit else ""
+    blame = f" The likeliest culprit is {short(at_base.culprit)}." if at_base.culprit else ""
     return Finding(test, Label.ALREADY_BROKEN, f"{evidence}.{blame}", True)
 
 
@@ -120,7 +114,7 @@ def _unexcused(test: FoldedTest, row: Row, at_base: BaseVerdict | None) -> Findi
     if has_flaked(row):
         return Finding(test, Label.UNKNOWN, f"It has flaked, but is not in quarantine. {reason}".strip())
     if at_base:
-        return Finding(test, Label.NEW, f"It passed on main at {at_base.commit[:_SHORT_ID]}.")
+        return Finding(test, Label.NEW, f"It passed on main at {short(at_base.commit)}.")
     if not row:
         return Finding(test, Label.UNKNOWN, "The tables have no recent result of this test in this variant.")
     if status in ("broken", "blocked"):

@@ -31,13 +31,17 @@ class Finding:
     line: int | None = None
 
     @property
+    def key(self) -> tuple[str, str]:
+        return self.test.test_id, self.test.variant
+
+    @property
     def always_fails(self) -> bool:
         """Say whether the test is expected to fail in every run."""
         return self.label in (Label.MUTED, Label.ALREADY_BROKEN)
 
     @property
     def rank(self) -> tuple[bool, int, str, str]:
-        return self.is_excused, list(Label).index(self.label), self.test.test_id, self.test.variant
+        return self.is_excused, list(Label).index(self.label), *self.key
 
 
 @dataclass(frozen=True)

@@ -53,14 +53,8 @@ class History:
 
     @cached_property
     def snapshot(self) -> Snapshot | None:
-        if not self.settings.warehouse and self._can_run:
-            return None
-        try:
-            with damage_as_storage_error():
-                return fresh_tables(self.settings, self._day)
-        except StorageError as error:
-            self._note_no_tables(error)
-            return None
+        """Open the tables, or raise if they are missing or stale. `from_tables` then sets this to None."""
+        return fresh_tables(self.settings, self._day) if self.settings.warehouse or not self._can_run else None
 
     def from_tables(self, read: Callable[[Snapshot], T], otherwise: T) -> T:
         """Return what `read` gives, or `otherwise` if there are no tables. Damaged tables are not read again."""
@@ -68,12 +62,9 @@ class History:
             with damage_as_storage_error():
                 return read(self.snapshot) if self.snapshot else otherwise
         except StorageError as error:
-            self._note_no_tables(error)
+            self.note(f"{error} {'Reruns go on' if self._can_run else 'Nothing is excused'} without them.")
             self.snapshot = None
             return otherwise
-
-    def _note_no_tables(self, error: StorageError) -> None:
-        self.note(f"{error} {'Reruns go on' if self._can_run else 'Nothing is excused'} without them.")
 
     @cached_property
     def _published_marks(self) -> list[Mark]:
@@ -110,9 +101,9 @@ class History:
         """Read the quarantine. A `fixed` mark releases a test at once, unless the test is on the manual list."""
         stored = Quarantine.read(snapshot, self.settings.quarantine_forbid, test_ids)
         recent = self._recent_marks
-        fixed = {test for test in stored.held if latest_mark(recent, [Kind.FIXED], *test)}
-        held = {test: rows for test, rows in stored.held.items() if rows[0]["is_forced"] or test not in fixed}
-        return replace(stored, held=held)
+        fixed = {test for test in stored.entries if latest_mark(recent, [Kind.FIXED], *test)}
+        entries = {test: rows for test, rows in stored.entries.items() if rows[0]["is_forced"] or test not in fixed}
+        return replace(stored, entries=entries)
 
     def records(
         self, failures: Sequence[FoldedTest], old_ids: Callable[[Test], list[Test]] = lambda _test: []
@@ -123,7 +114,7 @@ class History:
         records: list[Record] = self.from_tables(lambda snapshot: self._records(snapshot, failures, old_ids), [])
         for test in () if records else failures:
             unknown = Finding(test, Label.UNKNOWN, "There are no fresh tables to judge it by.")
-            veto = Vetoes(self.change, is_base_placed=False).of(test) if self._can_run else ""
+            veto = Vetoes(self.change, is_base_known=False).of(test) if self._can_run else ""
             records.append(Record(unknown, veto, reruns=reruns_needed({}, self.settings), history=runs_in_history({})))
         return [replace(it, finding=self.muted(it.finding.test) or it.finding) for it in records]
 
@@ -138,7 +129,7 @@ class History:
         keys = {own: key if own not in rows and key in rows else own for own, key in keys.items()}
         outages = {mark.run_id for mark in self.marks if mark.kind == Kind.OUTAGE and mark.run_id}
         main_line, quarantine = MainLine(snapshot, self.change, outages), self.quarantine(snapshot, ids)
-        vetoes = Vetoes(self.change, main_line.is_placed)
+        vetoes = Vetoes(self.change, main_line.is_base_known)
         for text in vetoes.notices:
             self.note(text)
         at_base = self._at_base(main_line, keys)
@@ -155,41 +146,33 @@ class History:
             finding = withheld(by_history(test, key, row, at_base.get(own), quarantine), veto)
             for old in old_ids(own) if not row and key not in quarantine.signatures else ():
                 flakes = quarantine.signatures.get(old, [])
-                is_moved = old[0].partition("::")[2] == own[0].partition("::")[2] and vetoes.of(
-                    replace(test, test_id=old[0], attempts=())
-                )
+                has_same_name = old[0].partition("::")[2] == own[0].partition("::")[2]
+                is_moved = has_same_name and vetoes.of(replace(test, test_id=old[0], attempts=()))
                 # Unless the test was moved, only its message can show that it is the same test.
                 if is_moved or (any(flake["signature"] for flake in flakes) and flakes_like(test, flakes)):
                     key, row = old, rows.get(old, {})
                     break
-            record = self._record(
-                replace(finding, file=test.file or row.get("file") or ""), row, quarantine.signatures.get(key, [])
-            )
-            records.append(
-                replace(
-                    record,
-                    veto=veto,
-                    fails_on_main=own in at_base and at_base[own].is_failing,
-                    old_id=key[0] if key[0] != own[0] else "",
-                )
-            )
+            finding = replace(finding, file=test.file or row.get("file") or "")
+            record = self._record(finding, row, quarantine.signatures.get(key, []))
+            old_id = key[0] if key[0] != own[0] else ""
+            fails_on_main = own in at_base and at_base[own].is_failing
+            records.append(replace(record, veto=veto, old_id=old_id, fails_on_main=fails_on_main))
         return records
 
     def _record(self, finding: Finding, row: Row, flakes: list[Row]) -> Record:
         test, is_flaky = finding.test, bool(flakes) or has_flaked(row)
         is_alike = not any(flake["signature"] for flake in flakes) or bool(flakes_like(test, flakes))
-        fix = latest_mark(self.marks, [Kind.FIXED], test.test_id, test.variant)
+        fix = latest_mark(self.marks, [Kind.FIXED], *finding.key)
         is_fixed = fix and all(flake["last_seen_at"] and flake["last_seen_at"] <= fix.marked_at for flake in flakes)
         is_known = is_flaky and is_alike and not is_fixed
         # The night may have mistaken every streak of a test that flips often for a breakage.
         flips_often = row.get("rule_label") == "flaky" and not flakes
         reruns = reruns_needed(row, self.settings, is_known_flake=is_known or flips_often)
-        return Record(
-            finding, "", is_flaky, is_known, "", reruns, runs_in_history(row if is_known or not is_flaky else {})
-        )
+        history = runs_in_history(row if is_known or not is_flaky else {})
+        return Record(finding, is_flaky=is_flaky, is_known_flake=is_known, reruns=reruns, history=history)
 
     def _at_base(self, main_line: MainLine, keys: dict[Test, Test]) -> dict[Test, BaseVerdict]:
-        if not main_line.is_placed:
+        if not main_line.is_base_known:
             instead = (
                 "Their newest commit stands in." if main_line.can_answer else "Only its uploads can show it broken."
             )

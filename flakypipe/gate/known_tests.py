@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from flakypipe.ci.git import Repository
 from flakypipe.core.arrow import texts
-from flakypipe.core.edits import Edits
 from flakypipe.core.identity import split_id
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted
@@ -80,14 +79,10 @@ class KnownTests:
             f"This run lacks or skips {counted(len(missing), 'test')} that ran on main, such as {mask_id(missing[0])}."
         )
 
-    @cached_property
-    def _edits(self) -> Edits:
-        return Edits(self._history.change.paths or ())
-
     def new_or_edited(self) -> list[Test]:
         """Return the new or edited tests in run order. A known flaky test does not count, even if edited or moved."""
         unknown = set(self._history.from_tables(self._unknown, list[Test]()))
-        edits = self._edits.editing_path
+        edits = self._history.change.edits.editing_path
         touched = (test for test, case in self._cases.items() if test in unknown or edits(test[0], case.file))
 
         def is_moved_flake(test: Test) -> bool:
@@ -99,7 +94,8 @@ class KnownTests:
         """Return the known flakes that the change edits, or whose polluters it edits, each with its polluters."""
         if not self._history.change.paths:
             return {}
-        known, edits = self._history.from_tables(polluters, dict[str, Sequence[str]]()), self._edits.editing_path
+        known = self._history.from_tables(polluters, dict[str, Sequence[str]]())
+        edits = self._history.change.edits.editing_path
         return {
             case.test_id: known.get(test[0], ())
             for test, case in self._cases.items()
@@ -149,6 +145,6 @@ class KnownTests:
         change, tests = self._history.change, [test for test in self._cases if not self.is_flaky(test)]
         columns = [[test[0] for test in tests], [test[1] for test in tests], [self._cases[it].file for it in tests]]
         table = pa.table(list(map(texts, columns)), names=["test_id", "variant", "file"])
-        diff = Diffs(Repository(Path())).of_work_tree(next(iter(change.line), ""), change.paths or ())
+        diff = Diffs(Repository(Path())).of_work_tree(change.base, change.paths or ())
         found = Reach(graph, table, self._history.settings).of(diff, time.time())
         return [tests[at] for at in (-found.odds).argsort(kind="stable") if found.link[at] >= Link.FILE]

@@ -62,17 +62,17 @@ class MainLine:
     def __init__(self, snapshot: Snapshot, change: Change, outages: Collection[str] = ()) -> None:
         """The uploads and failures of the runs in `outages` are ignored."""
         self._snapshot, self._outages = snapshot, set(outages)
-        self._history = Timeline.of(snapshot)
-        self._commits = self._history.commits["commit"].to_pylist()
+        self._timeline = Timeline.of(snapshot)
+        self._commits = self._timeline.commits["commit"].to_pylist()
         self._positions = {commit: position for position, commit in enumerate(self._commits)}
-        self._tested = self._history.is_tested.nonzero()[0].tolist()
+        self._tested = self._timeline.is_tested.nonzero()[0].tolist()
         # The tables may know a commit only by a short hash.
         for short, commit in full_names([*self._positions, *change.line]).items():
             known, other = (short, commit) if short in self._positions else (commit, short)
             if known in self._positions:
                 self._positions.setdefault(other, self._positions[known])
         nearest = next((commit for commit in change.line if commit in self._positions), None)
-        self.is_placed = nearest is not None
+        self.is_base_known = nearest is not None
         newest = max(self._positions.values(), default=None)
         # The tables are asked about this position. Their newest commit never stands in for a stated base.
         self._base = self._positions[nearest] if nearest else None if change.is_stated else newest
@@ -111,7 +111,7 @@ class MainLine:
             return {}
         ids = {name for name, _ in tests}
         non_passing: dict[Test, list[Row]] = {}
-        for part in self._history.non_passing("attempts", "message", "run_ids", test_ids=ids):
+        for part in self._timeline.non_passing("attempts", "message", "run_ids", test_ids=ids):
             for row in part.to_pylist():
                 row["commit"] = self._commits[row["position"]]
                 non_passing.setdefault((row["test_id"], row["variant"]), []).append(row)
@@ -131,11 +131,7 @@ class MainLine:
         latest = max(earlier, key=lambda row: row["position"])
         if latest["run_ids"] and self._outages.issuperset(latest["run_ids"]):
             return None
-        verdict, position, messages = (
-            Outcome(latest["verdict"]),
-            latest["position"],
-            [latest["message"] or ""],
-        )
+        verdict, position, messages = Outcome(latest["verdict"]), latest["position"], [latest["message"] or ""]
         if verdict is Outcome.FLAKY and latest["attempts"].endswith("F" * FAILURES_OF_OUTSIDE_BREAK):
             # The test passed and then kept failing on one commit, which may be a break from outside the repository.
             return BaseVerdict(latest["commit"], Outcome.FAILED, messages) if position == last_run else None
@@ -158,14 +154,8 @@ class MainLine:
                     base <= row["position"] < fixed and row["verdict"] == Outcome.FAILED for row in non_passing
                 )
             if lasted:
-                return BaseVerdict(
-                    latest["commit"],
-                    verdict,
-                    messages,
-                    failure["first_failed_commit"],
-                    failure["culprit"],
-                    failure["cause"],
-                )
+                since, culprit = failure["first_failed_commit"], failure["culprit"]
+                return BaseVerdict(latest["commit"], verdict, messages, since, culprit, failure["cause"])
         return None
 
 

@@ -21,36 +21,30 @@ from flakypipe.warehouse import Snapshot
 
 @dataclass(frozen=True)
 class Quarantine:
-    held: dict[Test, list[Row]]
+    entries: dict[Test, list[Row]]
     signatures: dict[Test, list[Row]]
     forbidden: Sequence[str] = ()
 
     @staticmethod
     def read(snapshot: Snapshot, forbidden: Sequence[str], test_ids: Collection[str] | None = None) -> "Quarantine":
         """Read the quarantine and the flake signatures of the given tests, or else of all tests in quarantine."""
-        held = rows_by_test(snapshot, QUARANTINE, ["since", "is_forced"], test_ids)
-        columns = [
-            "signature",
-            "template",
-            "flakes",
-            "longest_failed_attempts",
-            "last_seen_at",
-        ]
-        ids = {name for name, _ in held} if test_ids is None else test_ids
-        return Quarantine(held, rows_by_test(snapshot, FLAKE_SIGNATURES, columns, ids), forbidden)
+        entries = rows_by_test(snapshot, QUARANTINE, ["since", "is_forced"], test_ids)
+        columns = ["signature", "template", "flakes", "longest_failed_attempts", "last_seen_at"]
+        ids = {name for name, _ in entries} if test_ids is None else test_ids
+        return Quarantine(entries, rows_by_test(snapshot, FLAKE_SIGNATURES, columns, ids), forbidden)
 
     def judge(self, test: FoldedTest, key: Test) -> Finding | None:
         """Judge a failure by its test's quarantine, or return None if none applies. The caller must check for edits."""
-        if key not in self.held or test.verdict not in CONTRADICT_A_PASS or self._is_forbidden(test.test_id):
+        if key not in self.entries or test.verdict not in CONTRADICT_A_PASS or self._is_forbidden(test.test_id):
             return None
-        held, known = self.held[key][0], self.signatures.get(key, [])
+        entry, known = self.entries[key][0], self.signatures.get(key, [])
         if test.is_collision:
             return Finding(
                 test, Label.UNKNOWN, "It is in quarantine, but several tests or configurations have its name."
             )
         if known:
-            return _compared(test, known, f"It has been in quarantine since {held['since']}")
-        if held["is_forced"]:
+            return _against_flakes(test, known, f"It has been in quarantine since {entry['since']}")
+        if entry["is_forced"]:
             return Finding(
                 test, Label.KNOWN_FLAKY, "It is on the manual list, with no flake on record to compare.", True
             )
@@ -80,20 +74,20 @@ def _accounts_for(row: Row, text: str, fresh_signature: str) -> bool:
     return fits(text, row["template"])
 
 
-def _compared(test: FoldedTest, known: list[Row], held: str) -> Finding:
+def _against_flakes(test: FoldedTest, known: list[Row], opening: str) -> Finding:
     alike, likeness = known, "with no message on record"
     if any(row["signature"] for row in known):
         alike, likeness = flakes_like(test, known), "with this message"
         if not alike:
-            return Finding(test, Label.NEW, f"{held}, but none of its flakes had this message.")
+            return Finding(test, Label.NEW, f"{opening}, but none of its flakes had this message.")
     attempts = sum(attempt.outcome in CONTRADICT_A_PASS for attempt in test.attempts)
     longest = max(1, *(row["longest_failed_attempts"] for row in alike))
     if attempts > longest:
         return Finding(
-            test, Label.NEW, f"{held}, but it failed {attempts} attempts, and no flake lasted over {longest}."
+            test, Label.NEW, f"{opening}, but it failed {attempts} attempts, and no flake lasted over {longest}."
         )
     flakes = counted(sum(row["flakes"] for row in alike), "flake")
     evidence = (
-        f"{held} and had {flakes} {likeness}. It failed {counted(attempts, 'attempt')}; they lasted up to {longest}."
+        f"{opening} and had {flakes} {likeness}. It failed {counted(attempts, 'attempt')}; they lasted up to {longest}."
     )
     return Finding(test, Label.KNOWN_FLAKY, evidence, True)

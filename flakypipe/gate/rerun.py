@@ -36,56 +36,54 @@ class Gate:
         with experiments.guarding_files():
             first = experiments.first(expected_reports)
             longest = max(_LEAST_SECONDS, _TIMES_THE_FIRST_RUN * first.seconds)
-            self._gather(first)
-            while isinstance(step := decide(self._evidence), Experiment):
-                run = experiments.run(step, min(longest, seconds_left(self._evidence)))
+            self._gather_evidence(first)
+            while isinstance(answer := decide(self._evidence), Experiment):
+                run = experiments.run(answer, min(longest, seconds_left(self._evidence)))
                 self._say(printable(f"flakypipe: {_format_run(run)}"))
-                self._gather(run)
-            if step.is_passed and experiments.runner.can_run_alone:
+                self._gather_evidence(run)
+            if answer.is_passed and experiments.runner.can_run_alone:
                 settings, edited = history.settings, self._known.edited_flakes()
                 experiments.notices += still_flaking(
                     experiments, edited, settings.new_test_runs, settings.new_test_seconds
                 )
-        self._show_what_blocks(step)
+        self._show_what_blocks(answer)
         if history.change.is_pull_request and history.change.paths is None:
             history.note("The changed paths are unknown, so edited tests are not run again. Fetch more history.")
-        skipped = [test for test in experiments.cases if not any(_has_run(test, run) for run in experiments.runs)]
+        runs = self._evidence.runs_at_change
+        skipped = [test for test in experiments.cases if not any(run.results.has_run(test) for run in runs)]
         missing = self._known.notice_of_missing(skipped, left_out)
-        notices = [*history.notices, *experiments.notices, missing, self._notice_of_repeats(step)]
-        return replace(step, findings=self._completed(step.findings), notices=list(filter(None, notices)))
+        notices = [*history.notices, *experiments.notices, missing, self._notice_of_repeats(answer)]
+        return replace(answer, findings=self._completed(answer.findings), notices=list(filter(None, notices)))
 
     @property
     def files(self) -> list[ReportFile]:
-        return [file for run in self._history_runs() for file in run.files]
+        return [file for run in self._runs_to_upload() for file in run.files]
 
     def order_findings(self, triage: Triage, commit: str, run_id: str) -> list[StoredDiagnosis]:
         """Return a diagnosis for each test that passes alone and keeps failing in its original order."""
-        found = []
-        for finding in triage.findings:
-            results = TestResults((finding.test.test_id, finding.test.variant), self._evidence)
-            if results.is_polluted:
-                found.append(
-                    StoredDiagnosis(
-                        test_id=finding.test.test_id,
-                        variant=finding.test.variant,
-                        commit=commit,
-                        found_at=datetime.now(UTC),
-                        found_by="gate",
-                        kind=Kind.POLLUTED,
-                        summary="It depends on order: it passed alone, and kept failing after the tests before it.",
-                        run_id=run_id,
-                        is_excused=triage.is_passed,
-                    )
-                )
-        return found
+        return [
+            StoredDiagnosis(
+                test_id=finding.test.test_id,
+                variant=finding.test.variant,
+                commit=commit,
+                found_at=datetime.now(UTC),
+                found_by="gate",
+                kind=Kind.POLLUTED,
+                summary="It depends on order: it passed alone, and kept failing after the tests before it.",
+                run_id=run_id,
+                is_excused=triage.is_passed,
+            )
+            for finding in triage.findings
+            if TestResults(finding.key, self._evidence).is_polluted
+        ]
 
-    def _history_runs(self) -> list[Run]:
+    def _runs_to_upload(self) -> list[Run]:
         """Return the runs for the night to learn from. A test that needs another would look flaky from runs alone."""
         tests = [TestResults(test, self._evidence) for test in self._records]
         failed_alone = {id(it.run) for test in tests if test.needs_order for it in test.alone if it.failure}
-        return [run for run in self._experiments.runs if not run.experiment.at_base and id(run) not in failed_alone]
+        return [run for run in self._evidence.runs_at_change if id(run) not in failed_alone]
 
-    def _gather(self, run: Run) -> None:
+    def _gather_evidence(self, run: Run) -> None:
         if run.experiment.at_base:
             return
         # A later run may get further than the first.
@@ -100,8 +98,8 @@ class Gate:
         fresh = {test: each for test, each in failed.items() if test not in self._records}
         self._records.update(zip(fresh, self._history.records(list(fresh.values()), self._known.old_ids), strict=True))
         if self._records:
-            unmissed = (it for it in run.results.skipped if self._known.never_runs(it) or self._history.mute_of(it))
-            self._evidence = replace(self._evidence, may_be_skipped=self._evidence.may_be_skipped.union(unmissed))
+            expected = (it for it in run.results.skipped if self._known.never_runs(it) or self._history.mute_of(it))
+            self._evidence = replace(self._evidence, may_be_skipped=self._evidence.may_be_skipped.union(expected))
 
     def _with_repeats(self, run: Run) -> Evidence:
         known, cases, settings = self._known, self._experiments.cases, self._history.settings
@@ -130,7 +128,7 @@ class Gate:
         wanted = self._history.settings.new_test_runs
         passes = {it.test: len(it.at_change) - len(it.failures) - 1 for it in tests}
         for finding in triage.findings:
-            passes.pop((finding.test.test_id, finding.test.variant), None)
+            passes.pop(finding.key, None)
         if not (short := [test for test, count in passes.items() if count < wanted]):
             return ""
         return (
@@ -140,16 +138,13 @@ class Gate:
 
     def _completed(self, findings: Sequence[Finding]) -> list[Finding]:
         """Add to each finding every attempt, as the night will fold them, and the test's file and line."""
-        reports = [report for run in self._history_runs() for report in run.results.reports]
+        reports = [report for run in self._runs_to_upload() for report in run.results.reports]
         folded = fold_only(reports, {it.test.test_id for it in findings}, self._variant, self._history.settings)
         completed = []
         for finding in findings:
-            test = finding.test.test_id, finding.test.variant
-            results, place = (
-                TestResults(test, self._evidence),
-                self._experiments.runner.place_of(self._experiments.cases[test].test_id),
-            )
-            file, line = place or (self._records[test].finding.file or finding.test.file, None)
+            test, results = finding.key, TestResults(finding.key, self._evidence)
+            location = self._experiments.runner.location_of(self._experiments.cases[test].test_id)
+            file, line = location or (self._records[test].finding.file or finding.test.file, None)
             attempts = replace(folded.get(test, finding.test), verdict=finding.test.verdict)
             reruns = len({id(result.run) for result in (*results.alone, *results.in_order)}) - 1
             completed.append(replace(finding, test=attempts, reruns=reruns, file=file, line=line))
@@ -157,20 +152,15 @@ class Gate:
 
     def _show_what_blocks(self, triage: Triage) -> None:
         """Show the output of the rerun that fails the gate. The first run's output has been shown already."""
-        blocking = {(it.test.test_id, it.test.variant) for it in triage.findings if not it.is_excused}
+        blocking = {it.key for it in triage.findings if not it.is_excused}
         blocking -= self._experiments.runs[0].results.failures.keys()
         for run in reversed(self._experiments.runs):
-            is_blocking = not run.experiment.at_base and not blocking.isdisjoint(
-                {*run.results.failures, *run.results.retried}
-            )
+            failed = {*run.results.failures, *run.results.retried}
+            is_blocking = not run.experiment.at_base and not blocking.isdisjoint(failed)
             if run.output and (run.problems or is_blocking):
                 output = without_job_secrets(run.output.read_text("utf-8", "replace"))
                 self._say(f"flakypipe: This is the output of the rerun that fails the gate.\n{output}")
                 return
-
-
-def _has_run(test: Test, run: Run) -> bool:
-    return not run.experiment.at_base and bool(run.results.passed[test] or test in run.results.failures)
 
 
 def _format_run(run: Run) -> str:
@@ -181,9 +171,6 @@ def _format_run(run: Run) -> str:
     what = mask_id(tests[0][0]) if len(tests) == 1 else counted(len(tests), "test")
     what = f"{what} {experiment.scope.value}" if tests else "the whole command"
     failed = sum(test in results.failures or test in results.retried for test in tests or results.cases)
-    passed = sum(
-        test not in results.failures and test not in results.retried and results.passed[test] > 0
-        for test in tests or results.cases
-    )
+    passed = sum(results.has_passed(test) and test not in results.retried for test in tests or results.cases)
     outcome = ", ".join(f"{count:,} {word}" for count, word in ((failed, "failed"), (passed, "passed")) if count)
     return f"Ran {what}{' at the merge base' * experiment.at_base}: {outcome or 'no result'} ({run.seconds:.1f} s)."

@@ -9,9 +9,8 @@ from flakypipe.ci.change import Change
 from flakypipe.ci.git import Repository
 from flakypipe.config import Settings
 from flakypipe.experiments.exit_codes import unexplained_exits
-from flakypipe.experiments.runs import Experiment, Results, Run, Scope, read_run
-from flakypipe.gate.decide import decide
-from flakypipe.gate.evidence import Evidence
+from flakypipe.experiments.runs import Results, read_run
+from flakypipe.gate.decide import decide_without_reruns
 from flakypipe.gate.findings import Triage
 from flakypipe.gate.history import History
 from flakypipe.gate.known_tests import KnownTests
@@ -55,15 +54,17 @@ def triage(
     records = dict(zip(results.failures, history.records(list(results.failures.values())), strict=True))
     notices, known, doubt = history.notices.copy(), KnownTests(history, results.cases, variant), ""
     if records:
-        doubt = _age(files, results.reports, day) or _blind_spot(results.reports, exit_codes, settings)
-        doubt = doubt or _skip(results, known, history)
-    answer = decide(Evidence(settings, [Run(Experiment(Scope.WHOLE), results, problems, doubt)], records))
-    assert isinstance(answer, Triage)
+        doubt = (
+            _old_report(files, results.reports, day)
+            or _blind_spot(results.reports, exit_codes, settings)
+            or _suspicious_skip(results, known, history)
+        )
+    answer = decide_without_reruns(settings, results, records, problems, doubt)
     missing = known.notice_of_missing(results.skipped)
     return replace(answer, notices=notices + [missing] * bool(missing))
 
 
-def _skip(results: Results, known: KnownTests, history: History) -> str:
+def _suspicious_skip(results: Results, known: KnownTests, history: History) -> str:
     for test in (test for test in results.skipped if not history.mute_of(test)):
         reason = results.cases[test].message
         if known.usually_runs(test) or any(mentions(reason, failed) for failed, _ in results.failures):
@@ -74,24 +75,23 @@ def _skip(results: Results, known: KnownTests, history: History) -> str:
 def _blind_spot(reports: Sequence[Report], exit_codes: Sequence[int], settings: Settings) -> str:
     """Say why the reports may hide an error. Exit codes name no runner, so a flake can hide another runner's error."""
     has_ended_well = bool(exit_codes) and not any(exit_codes)
-    whole = {"pytest", *(report.runner for report in reports if report.shows_errors or report.is_authoritative)}
+    complete = {"pytest", *(report.runner for report in reports if report.shows_errors or report.is_authoritative)}
     for report in (report for report in reports if report.runner not in settings.trusted_runners):
         usual = f"{report.runner} reports are not known to show every error and every test that did not run"
-        is_whole = has_ended_well or report.runner in whole or "bazel" in whole
-        if doubt := report.doubt or ("" if is_whole else _BLIND_SPOTS.get(report.runner, usual)):
+        is_complete = has_ended_well or report.runner in complete or "bazel" in complete
+        if doubt := report.doubt or ("" if is_complete else _BLIND_SPOTS.get(report.runner, usual)):
             return f"{doubt}. If that can hide nothing here, add {report.runner} to trusted_runners"
     return ""
 
 
-def _age(files: Sequence[ReportFile], reports: Sequence[Report], day: date) -> str:
+def _old_report(files: Sequence[ReportFile], reports: Sequence[Report], day: date) -> str:
     """Say why the reports may be from an earlier run. Bazel is exempt, since it keeps the reports of cached tests."""
     if any(report.runner == "bazel" for report in reports):
         return ""
     now = min(datetime.now(UTC), datetime.combine(day, time.max, UTC))
-    committed = datetime.fromtimestamp(
-        int(Repository(Path()).ask("log", "-1", "--format=%ct", "--no-show-signature") or 0), UTC
-    )
-    earliest = max(now - _OLDEST, min(committed, now) - _SKEW)
+    earliest = now - _OLDEST
+    if committed := Repository(Path()).committed_at("HEAD"):
+        earliest = max(earliest, min(committed, now) - _SKEW)
     times = [(file.name, datetime.fromtimestamp(file.path.stat().st_mtime, UTC)) for file in files]
     times += [(it.name, in_utc(it.started) + _ZONES * (not it.started.tzinfo)) for it in reports if it.started]
     return next((f"{name} is from an earlier run, of {at:%Y-%m-%d}" for name, at in times if at < earliest), "")

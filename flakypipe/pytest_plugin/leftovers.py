@@ -136,9 +136,8 @@ class Leftovers:
         return [node for function in self._functions(use) for node in ast.walk(function)]
 
     def _names_in(self, use: Use) -> set[str]:
-        return {node.id if isinstance(node, ast.Name) else getattr(node, "attr", "") for node in self._nodes(use)} - {
-            ""
-        }
+        names = (node.id if isinstance(node, ast.Name) else getattr(node, "attr", "") for node in self._nodes(use))
+        return set(filter(None, names))
 
 
 def _bound_by(statement: ast.stmt, parts: list[ast.AST], module: Module) -> Objects:

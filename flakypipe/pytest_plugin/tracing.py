@@ -17,6 +17,7 @@ from coverage import Coverage, CoverageData
 
 _NOT_THE_PROJECT = re.compile(r"(?:^|/)(?:\.git|__pycache__|\.pytest_cache|\.hypothesis|(?:site|dist)-packages)/")
 _MAY_RUN_OUR_CODE = re.compile(r"(?:python|pypy)[\d.]*|(?:ba|da|z)?sh|cmd|env|make|uvx?|xargs")
+_AUDIT_EVENTS = frozenset({"open", "exec", "os.fork", "os.forkpty", "os.system", "os.posix_spawn", "subprocess.Popen"})
 _WARNINGS = ["no-data-collected", "module-not-imported", "module-not-measured", "module-not-python", "trace-changed"]
 
 
@@ -127,7 +128,7 @@ class Tracer:
         return "" if _NOT_THE_PROJECT.search(path) else path
 
     def _on_audit_event(self, event: str, details: tuple[Any, ...]) -> None:
-        if event not in _HEARD or not self._is_on:
+        if event not in _AUDIT_EVENTS or not self._is_on:
             return
         segment = self.segments[-1]
         if event == "open":
@@ -153,6 +154,3 @@ class Tracer:
         found = Path(shutil.which(program) or program).absolute()
         is_installed_here = found.is_relative_to(self.root) or found.parent == Path(sysconfig.get_path("scripts"))
         return is_installed_here or bool(_MAY_RUN_OUR_CODE.fullmatch(found.name.lower().removesuffix(".exe")))
-
-
-_HEARD = frozenset({"open", "exec", "os.fork", "os.forkpty", "os.system", "os.posix_spawn", "subprocess.Popen"})

@@ -36,7 +36,7 @@ class Uses:
         self._imported_by_tests: set[str] = set()
         self._opaque = {owner for segment in tracer.segments if segment.is_opaque for owner in segment.owners}
         for segment in tracer.segments:
-            self._share_out(segment)
+            self._assign_to_owners(segment)
         for path, used in self._at_import.items():
             self._leftovers.note_import(path, used)
 
@@ -72,7 +72,7 @@ class Uses:
         imported = needed | self._project.with_imports(self._by_name)
         return {(each, TOP_LEVEL) for each in imported}, self._leftovers.side_effects_of(needed)
 
-    def _share_out(self, segment: Segment) -> None:
+    def _assign_to_owners(self, segment: Segment) -> None:
         used = set(self._used_in(segment))
         self._leftovers.note_run(used)
         is_testing = any(not isinstance(owner, Path) for owner in segment.owners)

@@ -70,7 +70,7 @@ class Session:
     hidden_failures: int
     is_stopped: bool
     marked_skips: list[str]
-    places: dict[str, tuple[str, int | None]]
+    locations: dict[str, tuple[str, int | None]]
     # These are the command's files and node ids, the folder that node ids start from, and the flags that stop plugins
     # from changing the order.
     arguments: list[str]
@@ -159,10 +159,11 @@ class Script(Runner):
         return self._probed(Invocation(self.words, spares_excused=bool(plans)), plans, hides=hides)
 
     def alone(self, tests: Sequence[Case]) -> Invocation | None:
-        return self._part(tests, is_alone=True)
+        return self._partial_run(tests, is_alone=True)
 
     def at_base(self, tests: Sequence[Case], checkout: Checkout, *, is_alone: bool) -> Invocation | None:
-        if not (session := self._session_with(tests[0].test_id)) or not (part := self._part(tests, is_alone=is_alone)):
+        session, part = self._session_with(tests[0].test_id), self._partial_run(tests, is_alone=is_alone)
+        if not session or not part:
             return None
         invocation = self.moved(replace(part, words=session.command, folder=Path(session.folder)), checkout)
         return replace(invocation, variables={**invocation.variables, "FLAKYPIPE_TRACE": str(self._records)})
@@ -256,11 +257,11 @@ class Script(Runner):
             leaks={each.test_id(name): leaks for each in sessions for name, leaks in each.leaks.items()},
         )
 
-    def place_of(self, test_id: str) -> tuple[str, int | None] | None:
-        places = (session.places.get(session.node_ids.get(test_id, "")) for session in self._sessions)
-        return next(((file, line) for file, line in filter(None, places)), None)
+    def location_of(self, test_id: str) -> tuple[str, int | None] | None:
+        locations = (session.locations.get(session.node_ids.get(test_id, "")) for session in self._sessions)
+        return next(((file, line) for file, line in filter(None, locations)), None)
 
-    def _part(self, tests: Sequence[Case], *, is_alone: bool) -> Invocation | None:
+    def _partial_run(self, tests: Sequence[Case], *, is_alone: bool) -> Invocation | None:
         """pytest is started as the script started it, so that no later step runs after only a part of the tests."""
         if not (session := self._session_with(tests[0].test_id)):
             return None
@@ -319,7 +320,7 @@ class Pytest(Script):
         self.can_be_trusted = False
 
     def in_order(self, tests: Sequence[Case]) -> Invocation | None:
-        return self._part(tests, is_alone=False)
+        return self._partial_run(tests, is_alone=False)
 
     def _start_of(self, session: Session) -> Invocation:  # noqa: ARG002
         """A launcher such as xvfb-run has to start again too."""

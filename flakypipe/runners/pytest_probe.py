@@ -139,7 +139,7 @@ class Controller:
         self.failed: list[str] = []
         self.is_stopped = False
         self.marked_skips: set[str] = set()
-        self.places: dict[str, tuple[str, int | None]] = {}
+        self.locations: dict[str, tuple[str, int | None]] = {}
         if self.plan["is_rerun"]:
             vars(config.option).update(maxfail=0, lf=False, stepwise=False, stepwise_skip=False, flakypipe_record=None)
         if self.is_parallel and getattr(config.option, "numprocesses", 0):
@@ -197,7 +197,7 @@ class Controller:
         if report.failed and not hasattr(report, "wasxfail"):
             self.failed.append(report.nodeid)
             file, line, _ = report.location
-            self.places[report.nodeid] = (str(self.config.rootpath / file), None if line is None else line + 1)
+            self.locations[report.nodeid] = (str(self.config.rootpath / file), None if line is None else line + 1)
         if self.plan["trial"]:
             self._note_attempt(report)
         if report.skipped and getattr(report, "flakypipe_is_marked", False):
@@ -245,7 +245,7 @@ class Controller:
             "hidden_failures": len(set(self._hidden())),
             "is_stopped": self.is_stopped,
             "marked_skips": list(self.marked_skips),
-            "places": self.places,
+            "locations": self.locations,
             "arguments": self.config.option.file_or_dir,
             "root": os.path.relpath(self.config.rootpath, started.dir),
             "order_flags": self.order_flags,

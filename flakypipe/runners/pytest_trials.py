@@ -55,14 +55,14 @@ class Trial:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
-        self.state, self.files = self.state or self.look(), {}
+        self.state, self.files = self.state or self.current_state(), {}
         self.reseed()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if report.when == "teardown":
-            before, self.state = self.state, self.look()
+            before, self.state = self.state, self.current_state()
             # A module that the test imported first has nothing to be compared with.
             names = before.keys() | {
                 name
@@ -84,7 +84,7 @@ class Trial:
                     if not any(part in path.removeprefix(self.root) for part in _NO_LEAKS):
                         self.files.setdefault(path, _stamp(path))
 
-    def look(self) -> dict[str, Any]:
+    def current_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {f"the environment variable {name}": value for name, value in os.environ.items()}
         state.pop("the environment variable PYTEST_CURRENT_TEST", None)
         state |= {"the working directory": _stamp(".", by_identity=True), "sys.path": list(sys.path)}

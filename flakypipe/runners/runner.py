@@ -162,7 +162,8 @@ class Runner:
         flag = has_failures and stop_flag(self.words)
         return Observed(f"{flag} leaves out the tests after a failure" if flag else "")
 
-    def place_of(self, test_id: str) -> tuple[str, int | None] | None:  # noqa: ARG002
+    def location_of(self, test_id: str) -> tuple[str, int | None] | None:  # noqa: ARG002
+        """Return the file and the line of a test that failed, if the runner knows them."""
         return None
 
 
@@ -178,7 +179,7 @@ class FlagRunner(Runner):
     outside_calls: ClassVar[tuple[Sequence[str], str]]
 
     def __init__(self, words: Sequence[str], folder: Path, at: int) -> None:
-        """`at` is the place of the word that names the runner."""
+        """`at` is the index of the word that names the runner."""
         super().__init__(words, folder)
         self.at, self._runs = at, 0
 

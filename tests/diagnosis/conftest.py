@@ -9,7 +9,7 @@ __all__ = ["project"]
 
 
 @pytest.fixture
-def ask(project):
+def answer_of(project):
     """Run one of the three commands, and return its answer with the exit code."""
 
     def run(name, test, *flags, command=PYTEST, reports="reports"):

@@ -14,10 +14,10 @@ POLLUTES = "import shop\ndef test_sale():\n    shop.PRICES['a'] = 1\n"
 
 
 @pytest.mark.parametrize("name", ["test_a", pytest.param("test_z", marks=slow)])
-def test_a_polluter_before_or_after_is_found_with_what_it_leaves(project, ask, name):
+def test_a_polluter_before_or_after_is_found_with_what_it_leaves(project, answer_of, name):
     project.files(SHOP)
     project.write(**{name: POLLUTES}, test_b=STEADY, test_m=VICTIM)
-    answer = ask("diagnose", "test_m.py::test_it")
+    answer = answer_of("diagnose", "test_m.py::test_it")
     assert (answer["kind"], answer["tests"]) == ("polluted", [f"{name}.py::test_sale"])
     assert answer["leaves_changed"] == ["shop.PRICES"]
     assert answer["runs"] <= 8
@@ -26,33 +26,33 @@ def test_a_polluter_before_or_after_is_found_with_what_it_leaves(project, ask, n
 
 
 @slow
-def test_a_polluter_is_found_behind_a_test_that_cleans_up(project, ask):
+def test_a_polluter_is_found_behind_a_test_that_cleans_up(project, answer_of):
     project.files(SHOP)
     sets, cleans = (
         "def test_sets():\n    os.environ['MODE'] = 'x'\n",
         "def test_cleans():\n    os.environ.pop('MODE', 0)\n",
     )
     project.write(test_a=cleans + sets + cleans.replace("cleans", "cleans_too"), test_m=VICTIM)
-    answer = ask("diagnose", "test_m::test_it")
+    answer = answer_of("diagnose", "test_m::test_it")
     assert (answer["tests"], answer["leaves_changed"]) == (["test_a.py::test_sets"], ["the environment variable MODE"])
 
 
 @slow
-def test_two_tests_that_pollute_only_together_are_both_named(project, ask):
+def test_two_tests_that_pollute_only_together_are_both_named(project, answer_of):
     project.files(SHOP)
     adds = "def test_{0}():\n    shop.PRICES['{0}'] = 1\n"
     victim = "def test_it():\n    assert len(shop.PRICES) < 2\n"
     project.write(test_a="import shop\n" + adds.format("one") + STEADY.replace("30", "4") + adds.format("two") + victim)
-    assert ask("diagnose", "test_a.py::test_it")["tests"] == ["test_a.py::test_one", "test_a.py::test_two"]
+    assert answer_of("diagnose", "test_a.py::test_it")["tests"] == ["test_a.py::test_one", "test_a.py::test_two"]
 
 
 @slow
-def test_a_file_that_a_polluter_writes_is_named_and_not_left_behind(project, ask):
+def test_a_file_that_a_polluter_writes_is_named_and_not_left_behind(project, answer_of):
     writes = "def test_writes():\n    open('lock', 'w').close()\n"
     project.write(test_a=writes + "def test_it():\n    assert not os.path.exists('lock')\n")
     project.commit()
     before = set(Path().iterdir())
-    assert ask("diagnose", "test_a.py::test_it")["leaves_changed"] == ["the file lock"]
+    assert answer_of("diagnose", "test_a.py::test_it")["leaves_changed"] == ["the file lock"]
     assert set(Path().iterdir()) == before
 
 
@@ -71,32 +71,32 @@ def test_a_file_that_a_polluter_writes_is_named_and_not_left_behind(project, ask
         ("def test_it():\n    assert calls() % 3", "random", None),
     ],
 )
-def test_each_kind_gets_a_line_that_shows_it(project, ask, monkeypatch, code, kind, factor):
+def test_each_kind_gets_a_line_that_shows_it(project, answer_of, monkeypatch, code, kind, factor):
     monkeypatch.setenv("TZ", "UTC")
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     monkeypatch.setattr("flakypipe.diagnosis.chance._MOST_RUNS", 8)
     project.write(test_a=code)
-    answer = ask("diagnose", "test_a.py::test_it")
+    answer = answer_of("diagnose", "test_a.py::test_it")
     assert (answer["kind"], answer["factor"], answer["is_complete"]) == (kind, factor, True)
     assert shows_failure(answer)
 
 
 @slow
-def test_a_test_that_fails_only_on_busy_processors_depends_on_load(project, ask, monkeypatch):
+def test_a_test_that_fails_only_on_busy_processors_depends_on_load(project, answer_of, monkeypatch):
     monkeypatch.setattr("flakypipe.diagnosis.chance._MOST_RUNS", 1)
     # Unlike `cmdline()`, this does not raise for a process that has just ended.
     siblings = "(it.info for it in psutil.process_iter(['ppid', 'cmdline']) if it.info['ppid'] == os.getppid())"
     busy = f"any('while True' in ' '.join(it['cmdline'] or ()) for it in {siblings})"
     project.write(test_a=f"import psutil\ndef test_it():\n    assert not {busy}")
-    assert ask("diagnose", "test_a.py::test_it")["factor"] == "load"
+    assert answer_of("diagnose", "test_a.py::test_it")["factor"] == "load"
 
 
 @slow
-def test_a_steady_test_is_not_reproduced_and_the_rate_ruled_out_is_given(project, ask, monkeypatch):
+def test_a_steady_test_is_not_reproduced_and_the_rate_ruled_out_is_given(project, answer_of, monkeypatch):
     monkeypatch.setattr("flakypipe.diagnosis.chance._MOST_RUNS", 2)
     monkeypatch.setattr("flakypipe.diagnosis.chance._RUNS_UNDER_LOAD", 0)
     project.write(test_a="class TestIt:\n    def test_it(self):\n        assert not vars(self)\n        self.used = 1")
-    answer = ask("diagnose", "test_a.py::TestIt::test_it")
+    answer = answer_of("diagnose", "test_a.py::TestIt::test_it")
     assert (answer["kind"], answer["reproduce"]) == ("not_reproduced", None)
     assert answer["rate_ruled_out"] == pytest.approx(1 - 0.05 ** (1 / 30), abs=1e-4)
 
@@ -107,8 +107,8 @@ def test_an_unknown_test_gets_the_nearest_names(project):
     assert (result.exit_code, "The nearest are: test_a::test_total" in result.stderr) == (1, True)
 
 
-def test_at_the_time_limit_the_answer_so_far_is_given(project, ask):
+def test_at_the_time_limit_the_answer_so_far_is_given(project, answer_of):
     project.write(test_a="def test_it():\n    time.sleep(60 * (calls() > 1))\n    assert 0")
     Path(os.environ["CALLS"]).touch()
-    answer = ask("diagnose", "test_a.py::test_it", "--time-limit", "4s")
+    answer = answer_of("diagnose", "test_a.py::test_it", "--time-limit", "4s")
     assert answer["is_complete"] is False

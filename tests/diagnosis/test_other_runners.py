@@ -65,7 +65,7 @@ RUNNERS = {
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-def test_a_polluter_and_a_random_flake(project, ask, monkeypatch, runner):
+def test_a_polluter_and_a_random_flake(project, answer_of, monkeypatch, runner):
     files, command, reports, victim, polluter, unlucky = RUNNERS[runner]
     if not shutil.which(command[0]) or (runner == "jest" and not (MODULES / runner).exists()):
         pytest.skip(f"needs {runner}")
@@ -76,9 +76,9 @@ def test_a_polluter_and_a_random_flake(project, ask, monkeypatch, runner):
     monkeypatch.setattr("flakypipe.diagnosis.chance._RUNS_UNDER_LOAD", 0)
     monkeypatch.setattr("flakypipe.diagnosis.chance._FEWEST_RUNS", 1)
     project.files(files)
-    answer = ask("diagnose", victim, command=command, reports=reports)
+    answer = answer_of("diagnose", victim, command=command, reports=reports)
     assert (answer["kind"], [name.endswith(polluter) for name in answer["tests"]]) == ("polluted", [True])
     assert shows_failure(answer)
-    answer = ask("diagnose", unlucky, command=command, reports=reports)
+    answer = answer_of("diagnose", unlucky, command=command, reports=reports)
     assert (answer["kind"], answer["factor"]) == ("random", None)
     assert shows_failure(answer)

@@ -156,8 +156,8 @@ def test_under_xdist_skipping_everything_is_no_failure(run, tmp_path):
 
 def test_workers_that_report_before_any_finishes_each_count_as_a_run(monkeypatch):
     counted_runs = []
-    judge = SimpleNamespace(notices=[], judge=lambda _reports, runs: counted_runs.append(runs))
-    monkeypatch.setattr(excusing, "FailureTriage", lambda _config: judge)
+    triage = SimpleNamespace(notices=[], finding_for=lambda _reports, runs: counted_runs.append(runs))
+    monkeypatch.setattr(excusing, "FailureTriage", lambda _config: triage)
     plugin = excusing.Excusing(None, None)
     for worker in "abc":
         plugin.pytest_runtest_logreport(SimpleNamespace(nodeid="test", failed=True, node=worker))

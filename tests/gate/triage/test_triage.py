@@ -52,6 +52,18 @@ def test_only_a_failure_like_the_known_flakes_is_excused(flaky, messages, label)
     assert flaky.labels({FLAKY: messages}) == {FLAKY: label}
 
 
+@pytest.mark.parametrize(
+    ("commits", "said"),
+    [
+        ([digit * 40 for digit in "abc"], "at cccccccccccc, and had been since bbbbbbbbbbbb."),
+        ([f"nightly-2026-03-0{day}" for day in "123"], "at nightly-2026-03-03, and had been since nightly-2026-03-02."),
+    ],
+)
+def test_only_a_hash_is_shortened_in_the_evidence(gate, commits, said):
+    gate.publish({"m::broken": "PFF"}, commits=commits)
+    assert said in gate.json(gate.report({"m::broken": "boom"}))["failures"][0]["evidence"]
+
+
 def test_where_no_flake_left_a_message_the_attempts_decide(gate):
     gate.publish({"m::a": "P~P", "m::b": "P~P"}, quarantined={"m::a": {"": 1}, "m::b": {"": 1}})
     assert gate.labels({"m::a": "x", "m::b": ["x", "x"]}) == {"m::a": "known_flaky+", "m::b": "new"}
