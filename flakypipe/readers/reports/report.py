@@ -101,9 +101,8 @@ class Report:
         if len(set(names)) < len(names) or not are_normal(names):
             _settle_ids(listed)
         times = filter(None, {case.time for case in cases if not case.is_cached})
-        self.started = self.started or min(
-            (t for t in times if in_utc(t) >= EARLIEST_IN_REPORT), key=in_utc, default=None
-        )
+        plausible = (time for time in times if in_utc(time) >= EARLIEST_IN_REPORT)
+        self.started = self.started or min(plausible, key=in_utc, default=None)
         for case in cases:
             if case.message:
                 case.message = short_message(case.message)

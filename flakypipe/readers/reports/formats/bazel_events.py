@@ -60,11 +60,9 @@ class _Target:
             return (
                 sorted(ran, key=lambda case: case.outcome is Outcome.PASSED) if self.summary is Outcome.FLAKY else ran
             )
-        outcome = (
-            self.outcome_if_not_run
-            if self.summary in (None, Outcome.PENDING) and self.outcome_if_not_run
-            else self.summary
-        )
+        outcome = self.summary
+        if outcome in (None, Outcome.PENDING):
+            outcome = self.outcome_if_not_run or outcome
         if outcome is None:
             return []
         agreeing = [case for case in ran if case.outcome is outcome]

@@ -25,12 +25,7 @@ def pytest_runner(suite: Suite) -> str:
 
 def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
     for suite in suites:
-        entries = [
-            attempts_of(
-                element, join_id(element.get("classname", ""), element.get("name", "")).strip(), suite, _read_failure
-            )
-            for element in suite.cases
-        ]
+        entries = [_attempts(element, suite) for element in suite.cases]
         if any(_CRASH.search(attempts[0].message) for attempts in entries if attempts[0].message):
             report.doubt = "An xdist worker crashed, which can end the run before the other tests start"
         is_truncated = suite.element.get(CUT) is not None
@@ -52,6 +47,11 @@ def pytest_tests(suites: list[Suite], report: Report) -> Iterator[Attempts]:
             if is_truncated and is_last:
                 _discount_last_pass(namesakes, suite)
             yield as_one_test(namesakes)
+
+
+def _attempts(element: Element, suite: Suite) -> Attempts:
+    test_id = join_id(element.get("classname", ""), element.get("name", "")).strip()
+    return attempts_of(element, test_id, suite, _read_failure)
 
 
 def _has_reruns(suite: Suite, repeats: list[int]) -> bool:
