@@ -13,7 +13,7 @@ from flakypipe.core.arrow import Ints
 
 @dataclass(frozen=True)
 class Postings:
-    """An inverted index holds pairs sorted by key, then member. Keys are hashed, so it is usable as stored."""
+    """An inverted index, as pairs sorted by key and then member. Keys are hashed, so loading it converts nothing."""
 
     hashes: Ints
     members: Ints
@@ -33,11 +33,11 @@ class Postings:
         return self.members[self.hashes.searchsorted(wanted) : self.hashes.searchsorted(wanted, "right")]
 
 
-def place_in_family(family: Ints) -> Ints:
+def count_earlier(values: Ints) -> Ints:
     """Count, for each element, the equal ones before it."""
-    order, place = np.argsort(family, kind="stable"), np.empty(len(family), np.int64)
-    place[order] = np.arange(len(family)) - family[order].searchsorted(family[order])
-    return place
+    order, counts = np.argsort(values, kind="stable"), np.empty(len(values), np.int64)
+    counts[order] = np.arange(len(values)) - values[order].searchsorted(values[order])
+    return counts
 
 
 @lru_cache(maxsize=2**16)

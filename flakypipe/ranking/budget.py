@@ -33,9 +33,6 @@ class Budget:
             "nor the word affected."
         )
 
-    def allowance(self, total_cost: float) -> float:
-        return self.share * total_cost if self.seconds is None else self.seconds
-
 
 def parse_duration(text: str) -> float | None:
     """Parse a duration such as `1h30m` into seconds, or return None."""

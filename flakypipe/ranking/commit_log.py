@@ -14,7 +14,7 @@ DAY_S = 86_400
 
 @dataclass(frozen=True)
 class ChangeTraits:
-    """A change is what is about to be tested. Its ranking may use only the commits numbered below `known_commits`."""
+    """What is known of the change to be tested. Its ranking may use only the commits below `known_commits`."""
 
     paths: Sequence[str]
     time: float

@@ -43,26 +43,27 @@ class Graph:
         count = int(next(iter(files)).rpartition("-")[2])
 
         @cache
-        def read(part: str) -> Callable[[str], Mapping[str, Users]]:
-            batches = read_batches(snapshot.store, files[part], REACH_USES.schema) if part in files else ()
+        def read(partition: str) -> Callable[[str], Mapping[str, Users]]:
+            batches = read_batches(snapshot.store, files[partition], REACH_USES.schema) if partition in files else ()
             return _users_in(pa.Table.from_batches(batches, REACH_USES.schema))
 
-        return Graph(snapshot.read(REACH_SUBJECTS), lambda path: read(_part(path, count))(path))
+        return Graph(snapshot.read(REACH_SUBJECTS), lambda path: read(_partition_of(path, count))(path))
 
 
 def store_graph(draft: Draft, subjects: pa.Table, uses: pa.Table) -> None:
     draft.put(REACH_SUBJECTS, subjects)
-    files = (draft.writer.write(REACH_USES, [rows], part) for part, rows in _parts(uses))
+    files = (draft.writer.write(REACH_USES, [rows], partition) for partition, rows in _partitioned(uses))
     draft.set_files(REACH_USES, [file for written in files for file in written])
 
 
-def _parts(uses: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+def _partitioned(uses: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    """Partition the rows by a hash of the path, so that `select` reads only the files of the changed paths."""
     count = 1 + sum(len(chunk.flatten()) for chunk in uses["subjects"].chunks) // _USES_PER_FILE
-    parts = np.array([_part(path, count) for path in uses["path"].to_pylist()], str)
-    return ((part, uses.filter(parts == part)) for part in np.unique(parts).tolist())
+    partitions = np.array([_partition_of(path, count) for path in uses["path"].to_pylist()], str)
+    return ((partition, uses.filter(partitions == partition)) for partition in np.unique(partitions).tolist())
 
 
-def _part(path: str, count: int) -> str:
+def _partition_of(path: str, count: int) -> str:
     return f"{zlib.crc32(path.encode(errors='replace')) % count}-of-{count}"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from flakypipe.core.arrow import Flags, Floats, Ints
 from flakypipe.core.edits import Edits
-from flakypipe.ranking.arrays import place_in_family
+from flakypipe.ranking.arrays import count_earlier
 from flakypipe.ranking.budget import Budget
 from flakypipe.ranking.commit_log import DAY_S, ChangeTraits
 from flakypipe.ranking.reach import Link, Reached
@@ -52,17 +52,18 @@ class Ranking:
         return highest_first(self.p_failure, self.shuffled)
 
     def within(self, budget: Budget) -> Flags:
+        """Flag the tests to run: those that must, then some overdue ones, then those of most worth."""
         if budget.is_affected and self.link is not None:
             return np.asarray(self.must_run | (self.waited > 1) | (self.link != Link.NONE))
         taken = self.must_run | self._overdue(allowance(budget, self.cost) - self.cost[self.must_run].sum())
         return spend(budget, self.cost, taken, highest_first(self.worth, self.shuffled))
 
     def _overdue(self, left: float) -> Flags:
-        """Pick overdue tests within their share of `left`. A test n times that share must wait n times as long."""
+        """Spend a share of `left` on overdue tests. One that costs n times that share waits n times as long."""
         queue = highest_first(self.waited, self.shuffled[((self.waited > 1) & ~self.must_run)[self.shuffled]])
         share = _SHARE_FOR_OVERDUE * left
         queue = queue[self.cost[queue] <= np.minimum(share * self.waited[queue], left)]
-        return fill(queue, self.cost, self.cost[queue[:1]].max(initial=share))
+        return _fill(queue, self.cost, self.cost[queue[:1]].max(initial=share))
 
 
 def rank(
@@ -77,15 +78,12 @@ def rank(
     cost, ties = costs(memory.duration_s[tests]), shuffled(len(tests), change)
     breaks = _given_reach(risk.breaks_per_run, reached, cost) if reached else risk.breaks_per_run
     worth = breaks * risk.p_passing / cost
-    # Reach has already discounted repeats of a case that runs changed code. Such tests get -1, which means no family.
+    # Reach has already discounted repeats of a case that runs changed code. Such tests get -1, which means no group.
     case = np.where(reached.link >= Link.FILE if reached else False, -1, knowledge.places.case_of_test[tests])
     failed_at = np.append(memory.failures.commit, -1)[memory.last_failure[tests]]
-    for family, power in (
-        (case, _POWER_OF_CASE),
-        (failed_at, _POWER_OF_FAILING_TOGETHER),
-    ):
-        order = highest_first(np.where(must_run, np.inf, worth), ties[family[ties] >= 0])
-        worth[order] /= (1 + place_in_family(family[order])) ** power
+    for group, power in ((case, _POWER_OF_CASE), (failed_at, _POWER_OF_FAILING_TOGETHER)):
+        order = highest_first(np.where(must_run, np.inf, worth), ties[group[ties] >= 0])
+        worth[order] /= (1 + count_earlier(group[order])) ** power
     end_of_day = (change.time // DAY_S + 1) * DAY_S
     last_ran = np.append(knowledge.log.time, end_of_day)[memory.last_commit[tests]]
     waited = (end_of_day - last_ran) / (max_skip_days * DAY_S)
@@ -127,15 +125,15 @@ def costs(durations: Floats) -> Floats:
 
 def allowance(budget: Budget, cost: Floats) -> float:
     """Return the cost allowed, plus a margin for rounding errors in sums, so that 100% pays for every test."""
-    return budget.allowance(float(cost.sum())) * (1 + 1e-9)
+    return (budget.share * float(cost.sum()) if budget.seconds is None else budget.seconds) * (1 + 1e-9)
 
 
 def spend(budget: Budget, cost: Floats, taken: Flags, best_first: Ints) -> Flags:
     """Add to the tests already taken, as far as the budget goes."""
-    return taken | fill(best_first[~taken[best_first]], cost, allowance(budget, cost) - cost[taken].sum())
+    return taken | _fill(best_first[~taken[best_first]], cost, allowance(budget, cost) - cost[taken].sum())
 
 
-def fill(waiting: Ints, cost: Floats, left: float) -> Flags:
+def _fill(waiting: Ints, cost: Floats, left: float) -> Flags:
     """Take tests in the given order, skipping any that no longer fits."""
     is_picked = np.zeros(len(cost), bool)
     while len(waiting := waiting[cost[waiting] <= left]):

@@ -11,9 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from flakypipe.core.arrow import Flags, Floats, Ints
+from flakypipe.core.arrow import Flags, Floats, Ints, longs
 from flakypipe.core.edits import plain_path
+from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR
+from flakypipe.core.packages import distinct, without_parameters
 from flakypipe.ranking.arrays import Postings
 
 _WORD = re.compile(r"[^\W_]{2,}")
@@ -23,10 +27,19 @@ _TEST_WORDS = frozenset({"test", "tests", "spec", "it"})
 
 @dataclass(frozen=True)
 class Places:
+    # Places and cases are numbered from 0, and `index` maps a key to the places that have it.
     of_test: Ints
     # A case is a test on all its variants and with all its parameters.
     case_of_test: Ints
     index: Postings
+
+    @staticmethod
+    def of(tests: pa.Table) -> "Places":
+        ids = tests["test_id"]
+        of_test, names = distinct(pc.binary_join_element_wise(tests["file"], groups_of(ids), "\0"))
+        files_and_groups = (name.partition("\0") for name in names.to_pylist())
+        index = Postings.of(_place_keys(group, file) for file, _, group in files_and_groups)
+        return Places(of_test, distinct(without_parameters(ids))[0], index)
 
     @cached_property
     def count(self) -> int:
@@ -53,7 +66,15 @@ def rarity(having: int, total: int) -> float:
     return float(1 - np.log(max(having, 1)) / np.log(total)) if total > 1 else 0.0
 
 
-def place_keys(group: str, file: str) -> Iterator[str]:
+def groups_of(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Return the class, module, package or file that each id starts with."""
+    first = longs(np.zeros(1))[0]  # A plain 0 would make Arrow import pandas.
+    for separator in (SEPARATOR, TITLE_SEPARATOR):
+        ids = pc.list_element(pc.split_pattern(ids, separator, max_splits=1), first)
+    return ids
+
+
+def _place_keys(group: str, file: str) -> Iterator[str]:
     file = plain_path(file)
     yield from (f"word:{word}" for word in words_of(f"{group} {posixpath.splitext(file)[0]}"))
     yield _stem_key(_stem(file) if file else _stem(group) if "/" in group else group.rpartition(".")[2])

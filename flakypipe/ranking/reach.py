@@ -10,26 +10,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config.uses import SelectingSettings
-from flakypipe.core.arrow import Flags, Floats, Ints, flags, longs, numbers, texts
+from flakypipe.core.arrow import Flags, Floats, Ints, flags, numbers, texts
 from flakypipe.core.edits import is_prose, plain_path, tails
-from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR, pytest_test_id
+from flakypipe.core.identity import pytest_test_id
 from flakypipe.core.outline import TOP_LEVEL, name_of
 from flakypipe.core.patterns import matches_any
-from flakypipe.ranking.arrays import place_in_family
+from flakypipe.history.arrays import expand_ranges
+from flakypipe.ranking.arrays import count_earlier
 from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.ranking.graph import Graph
-from flakypipe.ranking.places import rarity, words_of
+from flakypipe.ranking.places import groups_of, rarity, words_of
 
 # A test that runs half as many of the function's lines as another has an eighth of its odds.
 _POWER_OF_DEPTH = 3
 # A test gains these log odds if it alone shares a word with the function's name. Words are cut to drop their endings.
 _RAREST_WORD, _WORD_LENGTHS, _MOST_WORDS = 3, range(3, 6), 40
-_LEAST = 0.01
+_LEAST_ODDS = 0.01
 
 
-class Focus:
+class _Focus:
+    """Among the tests that run changed code, favour those that run most of it or are named like it."""
+
     def __init__(self, ids: pa.Array) -> None:
-        """The cases of a parametrised test, and its variants, are treated as one name."""
+        # A test's parameters and variants all count as one name.
         names = pc.utf8_lower(pc.replace_substring_regex(ids, r"(?s)[\[(].*", "")).dictionary_encode()
         self._names, self._name_of = names.dictionary, numbers(names.indices)
 
@@ -42,8 +45,8 @@ class Focus:
         odds = depth**_POWER_OF_DEPTH * np.exp(_RAREST_WORD * self._likeness(functions)[name])
         # Tests of one name mostly fail together, so the second adds half as much as the first.
         order = np.argsort(-odds, kind="stable")
-        odds[order] /= 1 + place_in_family(name[order])
-        return np.asarray(np.maximum(odds / odds.mean(), _LEAST))
+        odds[order] /= 1 + count_earlier(name[order])
+        return np.asarray(np.maximum(odds / odds.mean(), _LEAST_ODDS))
 
     def _likeness(self, functions: Collection[str]) -> Floats:
         words = {word[: _WORD_LENGTHS[-1]] for each in functions for word in words_of(each)}
@@ -55,7 +58,7 @@ class Focus:
 
 
 class Link(IntEnum):
-    """A link says what ties a test to a change. The members are listed weakest first."""
+    """A link says what connects a test to a change. The members are listed weakest first."""
 
     NONE = 0
     OUTDATED = 1
@@ -76,14 +79,14 @@ _ODDS_OF_LINK = {
     Link.FILE: 0.3,
     Link.FUNCTION: 1,
 }
-# A tie packs a link, a depth and a path's index, in that order, into one number, so the largest tie is the closest.
-_DEPTHS, _PLACES = 2**8, 2**32
-_LINK = _DEPTHS * _PLACES
+# A strength packs a link, a depth and a path's index, in that order, into one number, so the largest is the closest.
+_DEPTHS, _PATHS = 2**8, 2**32
+_LINK = _DEPTHS * _PATHS
 
 
 @dataclass(frozen=True)
 class FunctionEdits:
-    """An instance lists the symbols that changed in a Python file, and all the symbols that the file had."""
+    """The symbols that changed in a Python file, and all the symbols that the file had."""
 
     changed: Collection[str]
     known: Collection[str]
@@ -106,23 +109,23 @@ class Reached:
         return replace(self, link=self.link[tests], path=self.path[tests], odds=self.odds[tests])
 
 
-def listed(paths: Collection[str], patterns: Collection[str]) -> list[str]:
+def _matching_paths(paths: Collection[str], patterns: Collection[str]) -> list[str]:
     """Return the paths that match a pattern. A pattern may match from any folder on, unless it starts with a slash."""
     pairs = [(path, tail) for path in paths for tail in tails(f"/{path}")] if patterns else []
-    is_listed = matches_any(texts([tail for _, tail in pairs]), patterns)
-    return list(dict.fromkeys(pairs[at][0] for at in np.flatnonzero(is_listed)))
+    is_match = matches_any(texts([tail for _, tail in pairs]), patterns)
+    return list(dict.fromkeys(pairs[at][0] for at in np.flatnonzero(is_match)))
 
 
 def run_everything_paths(paths: Collection[str], settings: SelectingSettings) -> list[str]:
     """Return the paths that make every test run."""
-    return listed([path for path in paths if not is_prose(path)], settings.select_everything_paths)
+    return _matching_paths([path for path in paths if not is_prose(path)], settings.select_everything_paths)
 
 
 class Reach:
     def __init__(self, graph: Graph, tests: pa.Table, settings: SelectingSettings) -> None:
         """`tests` has `test_id`, `variant` and `file`."""
         self._graph, self._settings, self._size = graph, settings, len(tests)
-        subjects, self._focus = graph.subjects, Focus(tests["test_id"].combine_chunks())
+        subjects, self._focus = graph.subjects, _Focus(tests["test_id"].combine_chunks())
         self._recorded_at, self._replaced_at = numbers(subjects["recorded_at"]), numbers(subjects["replaced_at"])
         # These pair each test with each subject that covers it. A group's imports alone do not describe its tests.
         self._test, self._subject, is_own = _pairs(tests, subjects)
@@ -130,26 +133,26 @@ class Reach:
 
     def of(self, diff: Diff, time: float, *, known_at: float = math.inf, outdated: Flags | None = None) -> Reached:
         """Return how a change at `time` reaches each test, according to the records made before `known_at`."""
-        ignored = set(listed(diff, self._settings.select_nothing_paths))
+        ignored = set(_matching_paths(diff, self._settings.select_nothing_paths))
         paths = [path for path in diff if path not in ignored and (not is_prose(path) or self.knows(path))]
-        tie = self._ties({path: diff[path] for path in paths})
+        strength = self._strengths({path: diff[path] for path in paths})
         is_current = (self._recorded_at < known_at) & (self._replaced_at >= known_at)
         if outdated is not None:
-            tie = np.maximum(tie, outdated * (Link.OUTDATED * _LINK))
+            strength = np.maximum(strength, outdated * (Link.OUTDATED * _LINK))
         best = np.zeros(self._size, np.int64)
-        tied = np.flatnonzero((is_current & (tie > 0))[self._subject])
-        np.maximum.at(best, self._test[tied], tie[self._subject[tied]])
+        linked = np.flatnonzero((is_current & (strength > 0))[self._subject])
+        np.maximum.at(best, self._test[linked], strength[self._subject[linked]])
 
         is_fresh = is_current & (self._recorded_at >= time - self._settings.dependencies_max_age_days * DAY_S)
-        doubt = np.full(self._size, int(Link.UNRECORDED))
+        least_link = np.full(self._size, int(Link.UNRECORDED))
         unknown = [path for path in paths if not self.knows(path)]
-        doubt[self._test[self._describes & is_fresh[self._subject]]] = Link.UNKNOWN_FILE if unknown else Link.NONE
-        link = np.maximum(best // _LINK, doubt) * bool(paths)
+        least_link[self._test[self._describes & is_fresh[self._subject]]] = Link.UNKNOWN_FILE if unknown else Link.NONE
+        link = np.maximum(best // _LINK, least_link) * bool(paths)
         odds = np.array([_ODDS_OF_LINK[each] for each in Link])[link]
         if len(running := np.flatnonzero(link >= Link.FILE)):
             functions = [name for path in paths if (edits := diff[path]) for name in edits.changed if name != TOP_LEVEL]
-            odds[running] *= self._focus.odds(running, (best[running] // _PLACES % _DEPTHS + 1) / _DEPTHS, functions)
-        return Reached(link, best % _PLACES, odds, paths, unknown)
+            odds[running] *= self._focus.odds(running, (best[running] // _PATHS % _DEPTHS + 1) / _DEPTHS, functions)
+        return Reached(link, best % _PATHS, odds, paths, unknown)
 
     def outdated(self, diff_since: Callable[[str], Diff | None]) -> Flags:
         """Say for each subject whether code that it ran has changed since its record, so it may now run other code.
@@ -161,25 +164,26 @@ class Reach:
         for commit in filter(None, pc.unique(subjects["commit"]).to_pylist()):
             if (diff := diff_since(commit)) is not None:
                 rows = flags(pc.is_in(subjects["commit"], texts([commit])))
-                is_outdated[rows] = self._ties(diff)[rows] // _LINK > Link.IMPORT
+                is_outdated[rows] = self._strengths(diff)[rows] // _LINK > Link.IMPORT
         return is_outdated
 
     def knows(self, path: str) -> bool:
         return bool(self._graph.users(path))
 
-    def _ties(self, diff: Diff) -> Ints:
-        """Return each subject's closest tie to the diff."""
-        tie = np.zeros(len(self._recorded_at), np.int64)
-        for place, (path, edits) in enumerate(diff.items()):
+    def _strengths(self, diff: Diff) -> Ints:
+        """Return each subject's strongest link to the diff, as a strength."""
+        strength = np.zeros(len(self._recorded_at), np.int64)
+        for index, (path, edits) in enumerate(diff.items()):
             users = self._graph.users(path)
             for symbol, link in _links(users, edits):
                 subjects, lines = users[symbol]
                 depth = (_DEPTHS - 1) * (lines / lines.max() if link == Link.FUNCTION else 1)
-                tie[subjects] = np.maximum(tie[subjects], link * _LINK + np.int64(depth) * _PLACES + place)
-        return tie
+                strength[subjects] = np.maximum(strength[subjects], link * _LINK + np.int64(depth) * _PATHS + index)
+        return strength
 
 
 def _links(symbols: Collection[str], edits: FunctionEdits | None) -> Iterator[tuple[str, Link]]:
+    """Yield each of a file's recorded symbols that the edits may affect, with the link that its users get."""
     changed = set(edits.changed if edits else [TOP_LEVEL])
     if edits:
         # A recorder may merge a nested function into the one around it, and may merge two functions of the same name.
@@ -195,6 +199,7 @@ def _links(symbols: Collection[str], edits: FunctionEdits | None) -> Iterator[tu
 
 
 def as_reported(test_id: str) -> str:
+    """Turn a pytest node id into the id that its report would give. Other ids stay as they are."""
     return pytest_test_id(test_id) if ".py::" in test_id else test_id
 
 
@@ -203,9 +208,7 @@ def _pairs(tests: pa.Table, subjects: pa.Table) -> tuple[Ints, Ints, Flags]:
     ids = tests["test_id"].combine_chunks()
     if pc.any(pc.match_substring(ids, ".py::")).as_py():
         ids = texts(list(map(as_reported, ids.to_pylist())))
-    groups = ids
-    for separator in (SEPARATOR, TITLE_SEPARATOR):
-        groups = pc.list_element(pc.split_pattern(groups, separator, max_splits=1), longs(np.zeros(1))[0])
+    groups = groups_of(ids)
     modules = _mapped(groups, _without_classes)
     files = _mapped(tests["file"].combine_chunks(), lambda file: plain_path(file or ""))
 
@@ -216,9 +219,8 @@ def _pairs(tests: pa.Table, subjects: pa.Table) -> tuple[Ints, Ints, Flags]:
     name = np.concatenate([numbers(each.drop_null()) for each in found])
     test = np.concatenate([np.flatnonzero(flags(each.is_valid())) for each in found])
     is_own = np.arange(len(test)) < len(ids) - found[0].null_count
-    counts = np.diff(starts)[name]
-    subject = by_name[np.arange(counts.sum()) + np.repeat(starts[name] - np.cumsum(counts) + counts, counts)]
-    test, is_own = np.repeat(test, counts), np.repeat(is_own, counts)
+    found_row, sorted_row = expand_ranges(starts[name], starts[name + 1])
+    test, subject, is_own = test[found_row], by_name[sorted_row], is_own[found_row]
 
     own, recorded = (rows["variant"].combine_chunks().dictionary_encode() for rows in (tests, subjects))
     covers = [

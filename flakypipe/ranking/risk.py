@@ -62,14 +62,14 @@ def risk_of(knowledge: Knowledge, change: ChangeTraits, tests: Ints) -> Risk:
     failures, is_known = memory.failures, memory.last_commit >= 0
     faded = 0.5 ** (log.runs_ago(failures.commit, change) / _HALF_LIFE_RUNS) if len(failures.test) else np.empty(0)
 
-    def counted(weights: Floats) -> Floats:
+    def in_breaks(weights: Floats) -> Floats:
         breaks, lone = (
             np.bincount(failures.test, weights * is_kind, len(is_known))
             for is_kind in (failures.length > 1, failures.length == 1)
         )
         return np.asarray(breaks + _LONE_FAILURE * _FEW * np.log1p(lone / _FEW))
 
-    own = counted(faded)
+    own = in_breaks(faded)
 
     def mean_of(group: Ints) -> Floats:
         return np.asarray((np.bincount(group, own) / np.bincount(group, is_known).clip(1))[group[tests]])
@@ -90,7 +90,7 @@ def risk_of(knowledge: Knowledge, change: ChangeTraits, tests: Ints) -> Risk:
     runs = log.runs[change.known_commits - 1] if change.known_commits else 0
     return Risk(
         own=own[tests],
-        after_same_files=_SAME_FILE * counted(faded * alike)[tests],
+        after_same_files=_SAME_FILE * in_breaks(faded * alike)[tests],
         of_relatives=_OF_CASE * mean_of(places.case_of_test) + _OF_PLACE * mean_of(places.of_test),
         nearness=lift,
         of_change=_SHARE_OF_NEAR * breaks * closeness[places.of_test[tests]],

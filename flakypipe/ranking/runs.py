@@ -10,14 +10,12 @@ import pyarrow.compute as pc
 
 from flakypipe.core.arrow import numbers
 from flakypipe.core.edits import plain_path
-from flakypipe.core.identity import SEPARATOR, TITLE_SEPARATOR
-from flakypipe.core.packages import distinct, without_parameters
 from flakypipe.history.runs import Runs, RunVerdicts
 from flakypipe.history.timeline import Timeline
 from flakypipe.ranking.arrays import Postings
 from flakypipe.ranking.commit_log import ChangeTraits, CommitLog
 from flakypipe.ranking.memory import Memory
-from flakypipe.ranking.places import Places, place_keys
+from flakypipe.ranking.places import Places
 from flakypipe.ranking.risk import Knowledge
 from flakypipe.ranking.state import Learned, State
 from flakypipe.tables.declaration import TEST
@@ -43,7 +41,7 @@ class RunHistory:
         """`timeline` has the commits of the runs, in order of time."""
         self.tests, self._runs = runs.tests, runs
         self.commits = timeline.select(["commit", "is_history", "position"]).to_pylist()
-        self.places = _places(self.tests)
+        self.places = Places.of(self.tests)
         paths_of = defaultdict(set)
         for commit, path in zip(changes["commit"].to_pylist(), changes["path"].to_pylist(), strict=True):
             paths_of[commit].add(plain_path(path))
@@ -75,18 +73,7 @@ class RunHistory:
         return rows.join(known, list(TEST), join_type="inner").sort_by("test")
 
 
-def _places(tests: pa.Table) -> Places:
-    groups = tests["test_id"]
-    for separator in (SEPARATOR, TITLE_SEPARATOR):
-        groups = pc.list_element(pc.split_pattern(groups, separator, max_splits=1), 0)
-    named = pc.binary_join_element_wise(tests["file"], groups, "\0").combine_chunks().dictionary_encode()
-    files_and_groups = (name.partition("\0") for name in named.dictionary.to_pylist())
-    index = Postings.of(place_keys(group, file) for file, _, group in files_and_groups)
-    case = distinct(without_parameters(tests["test_id"]))[0]
-    return Places(named.indices.to_numpy().astype(np.int64), case, index)
-
-
-def recent(timeline: pa.Table, runs: int) -> pa.Table:
+def _recent_commits(timeline: pa.Table, runs: int) -> pa.Table:
     """Return, by time, the commits that the main line's last `runs` runs cover, and those of as many other runs."""
     parts = []
     for is_history in (True, False):
@@ -100,7 +87,7 @@ def recent(timeline: pa.Table, runs: int) -> pa.Table:
 
 def recent_history(snapshot: Snapshot, runs: int, current: pa.Table | None = None) -> RunHistory:
     timeline = Timeline.of(snapshot, with_others=True)
-    newest = recent(timeline.commits, runs)
+    newest = _recent_commits(timeline.commits, runs)
     verdicts, commits = Runs(timeline, numbers(newest["position"]), current), newest["commit"].combine_chunks()
     changes = (rows.filter(pc.is_in(rows["commit"], commits)) for rows in snapshot.batches(CHANGES))
     return RunHistory(newest, verdicts, pa.Table.from_batches(changes, CHANGES.schema))

@@ -18,7 +18,8 @@ from flakypipe.ranking.risk import Knowledge
 from flakypipe.tables.selection import SELECTION_ARRAYS, SELECTION_TESTS
 from flakypipe.warehouse import Draft, Snapshot
 
-# Raise this when an array changes. Until the next night, `select` then learns from the history itself.
+# Arrays are stored under the names of the fields of `Learned` and of the classes in it. Raise this when a field's
+# name or meaning changes. Until the next night, `select` then learns from the history itself.
 _VERSION = "v2"
 _EPOCH = date(1970, 1, 1)
 
@@ -70,35 +71,37 @@ def _joined(parts: list[Learned]) -> Learned:
         return parts[0]
     places, memories = [part.knowledge.places for part in parts], [part.knowledge.memory for part in parts]
     failures = [memory.failures for memory in memories]
-    tests, of_places = [len(each.of_test) for each in places], [each.count for each in places]
+    test_counts, place_counts = [len(each.of_test) for each in places], [each.count for each in places]
 
-    def in_a_row(arrays: Iterable[Ints], sizes: list[int]) -> Ints:
+    def renumbered(arrays: Iterable[Ints], sizes: list[int]) -> Ints:
+        """Concatenate the shards' numbers, each shifted past those of the shards before. A -1 stays as it is."""
         offsets = np.cumsum(sizes) - sizes
         return np.concatenate([np.where(each < 0, each, each + at) for each, at in zip(arrays, offsets, strict=True)])
 
-    def end_to_end(kind: Any, objects: Sequence[object], **given: object) -> Any:
+    def concatenated(kind: Any, objects: Sequence[object], **given: object) -> Any:
         others = (field.name for field in fields(kind) if field.name not in given)
         return kind(**given, **{name: np.concatenate([getattr(each, name) for each in objects]) for name in others})
 
     hashes = np.concatenate([each.index.hashes for each in places])
-    order, members = np.argsort(hashes, kind="stable"), in_a_row((each.index.members for each in places), of_places)
-    entries = [len(each.test) for each in failures]
-    memory = end_to_end(
+    order = np.argsort(hashes, kind="stable")
+    members = renumbered((each.index.members for each in places), place_counts)
+    failure_counts = [len(each.test) for each in failures]
+    memory = concatenated(
         Memory,
         memories,
-        open_failure=in_a_row((each.open_failure for each in memories), entries),
-        last_failure=in_a_row((each.last_failure for each in memories), entries),
-        failures=end_to_end(Failures, failures, test=in_a_row((each.test for each in failures), tests)),
+        open_failure=renumbered((each.open_failure for each in memories), failure_counts),
+        last_failure=renumbered((each.last_failure for each in memories), failure_counts),
+        failures=concatenated(Failures, failures, test=renumbered((each.test for each in failures), test_counts)),
     )
-    everywhere = Places(
-        in_a_row((each.of_test for each in places), of_places),
-        in_a_row((each.case_of_test for each in places), tests),
+    all_places = Places(
+        renumbered((each.of_test for each in places), place_counts),
+        renumbered((each.case_of_test for each in places), test_counts),
         Postings(hashes[order], members[order]),
     )
     return Learned(
-        Knowledge(everywhere, parts[0].knowledge.log, memory),
-        in_a_row((part.current for part in parts), tests),
-        in_a_row((part.idle for part in parts), [len(part.current) for part in parts]),
+        Knowledge(all_places, parts[0].knowledge.log, memory),
+        renumbered((part.current for part in parts), test_counts),
+        renumbered((part.idle for part in parts), [len(part.current) for part in parts]),
     )
 
 
