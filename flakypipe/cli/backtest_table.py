@@ -18,7 +18,7 @@ _HEADERS = (
     "APFD",
 )
 _BREAKS = {"repeated": "two failures in a row after a pass", "judged": "a failure that the judge calls a breakage"}
-_COMMITS_NAMED = 10
+_COMMITS_SHOWN = 10
 
 
 def describe(result: Backtest) -> str:
@@ -38,15 +38,15 @@ def _conclusion(result: Backtest) -> str:
     wanted = f"{_percent(result.wanted_recall)} of breaking commits"
     of_budget = {score.budget: score for score in result.scores if score.strategy == "flakypipe"}
     if result.recommended_budget is None:
-        return f"{_outcome(of_budget[max(of_budget)], result)}\nNo budget tried caught {wanted}."
+        return f"{_saved_and_missed(of_budget[max(of_budget)], result)}\nNo budget tried caught {wanted}."
     score = of_budget[result.recommended_budget]
-    return f"{_outcome(score, result)}\nRecommended for {wanted}: --budget {_percent(score.budget)}."
+    return f"{_saved_and_missed(score, result)}\nRecommended for {wanted}: --budget {_percent(score.budget)}."
 
 
-def _outcome(score: Score, result: Backtest) -> str:
+def _saved_and_missed(score: Score, result: Backtest) -> str:
     missed = score.missed_commits
-    named = ", ".join(printable(short(commit)) for commit in missed[:_COMMITS_NAMED])
-    more = f" and {len(missed) - _COMMITS_NAMED:,} more" * (len(missed) > _COMMITS_NAMED)
+    named = ", ".join(printable(short(commit)) for commit in missed[:_COMMITS_SHOWN])
+    more = f" and {len(missed) - _COMMITS_SHOWN:,} more" * (len(missed) > _COMMITS_SHOWN)
     return (
         f"A budget of {_percent(score.budget)} saves {_value(score.time_saved, '.0%')} of the {result.cost_name} "
         f"and misses {len(missed) or 'none'} of {counted(result.breaking_commits, 'breaking commit')}"
@@ -58,13 +58,13 @@ def _cells(score: Score) -> list[str]:
     return [
         _percent(score.budget),
         score.strategy,
-        f"{score.breaking_commits_caught:,}: {_shown(score.commit_recall, '.0%')}",
-        _shown(score.transition_recall, ".0%"),
+        f"{score.breaking_commits_caught:,}: {_with_interval(score.commit_recall, '.0%')}",
+        _with_interval(score.transition_recall, ".0%"),
         _value(score.safe_skips, ".3%"),
         _value(score.delay_hours, ".1f"),
         f"{score.never_detected:,}",
         _value(score.time_saved, ".1%"),
-        _shown(score.apfd, ".3f"),
+        _with_interval(score.apfd, ".3f"),
     ]
 
 
@@ -76,5 +76,5 @@ def _value(estimate: Estimate | None, spec: str) -> str:
     return format(estimate.value, spec) if estimate else "-"
 
 
-def _shown(estimate: Estimate | None, spec: str) -> str:
+def _with_interval(estimate: Estimate | None, spec: str) -> str:
     return f"{estimate.value:{spec}} [{estimate.low:{spec}}, {estimate.high:{spec}}]" if estimate else "-"

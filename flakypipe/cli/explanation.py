@@ -17,7 +17,7 @@ from flakypipe.core.outcomes import LETTERS, Outcome
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.text import counted, counted_tests, named
 from flakypipe.errors import ConfigError, StorageError
-from flakypipe.history.breakages import Breakage, Breakages, running_tests, troubled_runs
+from flakypipe.history.breakages import Breakage, Breakages, keys_of, running_tests, troubled_runs
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_breakage, format_cost, format_mark, listed, message_of
 from flakypipe.history.owners import Owners
@@ -32,26 +32,26 @@ _BREAKAGES_SHOWN, _MARKS_SHOWN, _MESSAGE_LINES = 3, 5, 40
 
 
 def _context(
-    history: Timeline, records: list[Record], settings: Settings
+    timeline: Timeline, records: list[Record], settings: Settings
 ) -> tuple[pa.Array, list[Mark], list[Breakage]]:
     """Return the tests that still run, the marks, and the test's latest breakages."""
-    snapshot, test_id = history.snapshot, records[0].test_id
+    snapshot, test_id = timeline.snapshot, records[0].test_id
     running = running_tests(snapshot)
     try:
         marks = current_marks(settings, snapshot, notice)
     except StorageError as error:
         notice(f"Marks made since the last run are left out. {error}")
         marks = published_marks(snapshot)
-    breakages = Breakages(history, running)
+    breakages = Breakages(timeline, running)
     own = sorted(breakages.all(test_id), key=lambda each: (each.state == "open", each.began_at), reverse=True)
-    variants = {record.variant for record in records}
-    own = [each for each in own if any(row["variant"] in variants for row in _own(each, test_id))][:_BREAKAGES_SHOWN]
+    asked = texts([f"{test_id}\0{record.variant}" for record in records])
+    own = [each for each in own if pc.any(pc.is_in(keys_of(each.failures), asked)).as_py()][:_BREAKAGES_SHOWN]
     breakages.describe(own)
     return running, marks, own
 
 
-def as_json(history: Timeline, records: list[Record], settings: Settings, last: int) -> Row:
-    _, marks, breakages = _context(history, records, settings)
+def as_json(timeline: Timeline, records: list[Record], settings: Settings, last: int) -> Row:
+    _, marks, breakages = _context(timeline, records, settings)
 
     def latest(record: Record) -> Row | None:
         if not record.last_message:
@@ -75,10 +75,10 @@ def as_json(history: Timeline, records: list[Record], settings: Settings, last: 
         | {"breakage_id": each.name, "tests": each.size[0], "suspects": list(map(vars, each.suspects))}
         for each in breakages
     ]
-    test_id, causes = records[0].test_id, Causes(history.snapshot)
+    test_id, causes = records[0].test_id, Causes(timeline.snapshot)
     return {
         "test_id": test_id,
-        "as_of": history.snapshot.release.as_of,
+        "as_of": timeline.snapshot.release.as_of,
         "variants": variants,
         "breakages": described,
         "diagnoses": list(map(vars, causes.found[test_id])),
@@ -86,24 +86,24 @@ def as_json(history: Timeline, records: list[Record], settings: Settings, last: 
     }
 
 
-def explain(history: Timeline, records: list[Record], settings: Settings, last: int) -> Iterator[str]:
-    release, test_id = history.snapshot.release, records[0].test_id
-    running, marks, own = _context(history, records, settings)
+def explain(timeline: Timeline, records: list[Record], settings: Settings, last: int) -> Iterator[str]:
+    release, test_id = timeline.snapshot.release, records[0].test_id
+    running, marks, own = _context(timeline, records, settings)
     quoted = {(each.example.test_id, each.example.variant, each.example.message) for each in own if each.example}
     for record in records:
         yield named(record.test_id, record.variant)
-        still_runs = len(running.filter(pc.is_in(running, texts([f"{test_id}\0{record.variant}"])))) > 0
+        still_runs = pc.is_in(texts([f"{test_id}\0{record.variant}"]), running)[0].as_py()
         sections = (
             _status(record, release, still_runs),
-            _owners_and_marks(record, marks, history, settings),
+            _owners_and_marks(record, marks, timeline, settings),
             _strip(record, last),
             _failures(record),
             _last_message(record, settings, quoted),
-            _messages(record),
+            _flake_messages(record),
         )
         yield from (f"  {line}" for line in chain(*sections))
         yield ""
-    for name, text in (causes := Causes(history.snapshot).of(test_id, settings)):
+    for name, text in (causes := Causes(timeline.snapshot).of(test_id, settings)):
         yield from f"{name}: {text}".splitlines()
     yield from [""] * bool(causes)
     for breakage in own:
@@ -126,18 +126,18 @@ def _status(record: Record, release: Release, still_runs: bool) -> Iterator[str]
         yield f"Flake rate  {test['flake_rate']:.1%} (95% interval {interval})"
         yield f"Cost        {format_cost(test['red_runs'], test['rerun_s'])}"
     yield f"Rule label  {test['rule_label']}, with {counted(test['transitions'], 'transition')} in the window"
-    if held := record.quarantine:
-        yield f"Quarantine  since {held['since']}. {held['reason']}"
-    if step := record.next_run:
-        name = named(step["test_id"], step["variant"])
-        yield f"Run next    {name} on {step['commit']}, to narrow {step['suspects']:,} suspects"
+    if quarantine := record.quarantine:
+        yield f"Quarantine  since {quarantine['since']}. {quarantine['reason']}"
+    if run := record.next_run:
+        name = named(run["test_id"], run["variant"])
+        yield f"Run next    {name} on {run['commit']}, to narrow {run['suspects']:,} suspects"
 
 
-def _owners_and_marks(record: Record, marks: list[Mark], history: Timeline, settings: Settings) -> Iterator[str]:
+def _owners_and_marks(record: Record, marks: list[Mark], timeline: Timeline, settings: Settings) -> Iterator[str]:
     if settings.codeowners:
         test = record.status_row or {}
         try:
-            owners = Owners(settings.codeowners, history.snapshot).of(
+            owners = Owners(settings.codeowners, timeline.snapshot).of(
                 record.test_id, test.get("file"), test.get("runner")
             )
             yield f"Owners      {' '.join(owners) or 'none'}"
@@ -182,11 +182,6 @@ def _last_message(record: Record, settings: Settings, quoted: set[tuple[str, str
             yield from (f"Message     {time:%Y-%m-%d}, commit {short(commit)}{''.join(runs)}", *lines)
 
 
-def _own(breakage: Breakage, test_id: str) -> list[Row]:
-    rows: list[Row] = breakage.failures.filter(pc.is_in(breakage.failures["test_id"], texts([test_id]))).to_pylist()
-    return rows
-
-
 def _breakage(breakage: Breakage, settings: Settings) -> Iterator[str]:
     state = f"fixed by {short(breakage.fixed_commit)}" if breakage.fixed_commit else breakage.state
     names = list(map(mask_id, breakage.test_ids))
@@ -195,7 +190,7 @@ def _breakage(breakage: Breakage, settings: Settings) -> Iterator[str]:
     yield ""
 
 
-def _messages(record: Record) -> Iterator[str]:
+def _flake_messages(record: Record) -> Iterator[str]:
     if record.signatures:
         yield "Flake messages"
     for row in record.signatures[:_SIGNATURES_SHOWN]:

@@ -32,7 +32,7 @@ def publish(result: Triage, job: str, token: str, environment: Mapping[str, str]
     for finding in result.findings[:_MOST_ANNOTATIONS]:
         title = printable(f"{heading_of(finding)}: {name_of(finding)}")
         text = "\n".join(printable(line) for line in (first_message(finding), finding.evidence) if line)
-        _annotate("warning" if finding.is_excused else "error", _place(finding, workspace) | {"title": title}, text)
+        _annotate("warning" if finding.is_excused else "error", _location(finding, workspace) | {"title": title}, text)
     try:
         if summary := environment.get("GITHUB_STEP_SUMMARY"):
             with Path(summary).open("a", encoding="utf-8", errors="backslashreplace") as file:
@@ -62,7 +62,7 @@ def _annotate(level: str, properties: Mapping[str, str], message: str) -> None:
     click.echo(f"::{level} {listed}::{message.translate(_IN_MESSAGE)}", err=True)
 
 
-def _place(finding: Finding, workspace: Path) -> dict[str, str]:
+def _location(finding: Finding, workspace: Path) -> dict[str, str]:
     """Return the file and line to annotate, if the file is in the workspace.
 
     A report may give the path relative to the current folder or to the workspace, or only in the test's id.

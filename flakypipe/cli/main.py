@@ -44,7 +44,7 @@ _RUN_A_NIGHT = ("run", "demo")
 _TAKE_ONLY_FILES = ("inspect", "dependencies")
 
 
-INTERRUPTED, EXIT_CODE = "Interrupted.", 130
+_INTERRUPTED, _INTERRUPTED_EXIT_CODE = "Interrupted.", 130
 
 
 @contextmanager
@@ -59,14 +59,14 @@ def stopping_at_once() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         with suppress(OSError):
-            os.write(terminal, f"{INTERRUPTED}\n".encode())
+            os.write(terminal, f"{_INTERRUPTED}\n".encode())
         children = psutil.Process().children(recursive=True)
         for end in (psutil.Process.terminate, psutil.Process.kill):
             for child in children:
                 with suppress(psutil.Error):
                     end(child)
             children = psutil.wait_procs(children, timeout=2)[1]
-        os._exit(EXIT_CODE)
+        os._exit(_INTERRUPTED_EXIT_CODE)
 
     if current_thread() is not main_thread():
         yield
@@ -113,8 +113,8 @@ class Commands(click.Group):
             finally:
                 sys.stdout.flush()  # A closed pipe or a full disk must show here, and not as Python exits.
         except KeyboardInterrupt:
-            click.echo(INTERRUPTED, err=True)
-            ctx.exit(EXIT_CODE)
+            click.echo(_INTERRUPTED, err=True)
+            ctx.exit(_INTERRUPTED_EXIT_CODE)
         except BrokenPipeError:
             raise  # click ends quietly.
         except UnicodeError as error:

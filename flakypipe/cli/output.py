@@ -26,13 +26,17 @@ def notice(text: str) -> None:
     click.echo(printable(mask_text(text)), err=True)
 
 
+def warn(text: str) -> None:
+    notice(f"Warning: {text}")
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for line in self.format(record).splitlines():
             notice(line)
 
 
-def show_progress(verbose: bool) -> None:
+def show_progress(verbose: bool = False) -> None:
     log = logging.getLogger("flakypipe")
     log.handlers, log.propagate = [_Notices()], False
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
@@ -54,7 +58,7 @@ def print_rows(columns: Sequence[str], rows: Iterable[Row], output_format: str) 
         sys.stdout.write("\N{BYTE ORDER MARK}")  # Excel needs this mark to read UTF-8.
         writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(columns)
-        writer.writerows([_defused(row[column]) for column in columns] for row in rows)
+        writer.writerows([_for_spreadsheet(row[column]) for column in columns] for row in rows)
     else:
         cells = ([row[column] for column in columns] for row in rows)
         writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -83,7 +87,8 @@ def _on_screen(cell: object) -> str:
     return text if len(text) <= _CELL_WIDTH else f"{text[:half]}…{text[1 - half :]}"
 
 
-def _defused(cell: object) -> object:
+def _for_spreadsheet(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would not keep as text."""
     cell = mask_id(cell) if isinstance(cell, str) else cell
     is_at_risk = isinstance(cell, str) and _NOT_TAKEN_AS_TEXT.match(unicodedata.normalize("NFKC", cell))
     return f"'{cell}" if is_at_risk else cell

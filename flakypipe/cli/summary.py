@@ -1,7 +1,7 @@
 """Print the short summary that ends a run."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import click
 import numpy as np
@@ -42,18 +42,22 @@ def print_summary(snapshot: Snapshot) -> None:
         f"Published {counted(results, 'result')} as of {release.as_of} to {snapshot.store.uri}",
         f"In the last {counted(release.window_days, 'day')}:",
         f"  {_all_tests(snapshot, label, _WORST_FIRST if by_model else RULE_LABELS)}",
-        f"  {counted(len(recent), 'failure')}{_shares(recent['cause'].chunks)}",
-        *([f"  {_counted(snapshot.read(QUARANTINE, TEST))} in quarantine"] if by_model else []),
-        *_names("Broken now", broken.filter(still_runs), "first_failed_at"),
-        *([f"Broken, but not run for over {STILL_RUNS_WITHIN.days} days: {_counted(stopped)}"] if len(stopped) else []),
-        *_names("Flaky", tests.filter(pc.field(label) == "flaky"), flakiness),
+        f"  {counted(len(recent), 'failure')}{_by_value(recent['cause'])}",
+        *([f"  {_tests_in(snapshot.read(QUARANTINE, TEST))} in quarantine"] if by_model else []),
+        *_first_few("Broken now", broken.filter(still_runs), "first_failed_at"),
+        *(
+            [f"Broken, but not run for over {STILL_RUNS_WITHIN.days} days: {_tests_in(stopped)}"]
+            if len(stopped)
+            else []
+        ),
+        *_first_few("Flaky", tests.filter(pc.field(label) == "flaky"), flakiness),
     ]
     click.echo("\n".join(map(printable, lines)))
     for text in release.notices:
         notice(text)
 
 
-def _counted(rows: pa.Table) -> str:
+def _tests_in(rows: pa.Table) -> str:
     return counted_tests(*count_tests(rows))
 
 
@@ -65,18 +69,19 @@ def _all_tests(snapshot: Snapshot, label: str, worst_first: Sequence[str]) -> st
         ranks.append(pc.index_in(rows[label], pa.array(worst_first)).to_numpy())
     tests, test = np.unique(np.concatenate(ids), return_inverse=True)
     worst = extreme_by(np.minimum, test, np.concatenate(ranks), len(tests))
-    return counted(len(tests), "test") + _shares([pa.array(worst_first).take(worst)])
+    return counted(len(tests), "test") + _by_value(pa.array(worst_first).take(worst))
 
 
-def _shares(columns: Iterable[pa.Array]) -> str:
-    counts = sum((Counter(column.to_pylist()) for column in columns), Counter[str]())
-    shares = ", ".join(f"{count:,} {value.replace('_', ' ')}" for value, count in counts.most_common())
-    return f": {shares}" if shares else ""
+def _by_value(values: pa.Array | pa.ChunkedArray) -> str:
+    """Return text such as ": 3 flake, 1 breakage", or nothing if there are no values."""
+    counts = Counter({each["values"]: each["counts"] for each in pc.value_counts(values).to_pylist()})
+    listed = ", ".join(f"{count:,} {value.replace('_', ' ')}" for value, count in counts.most_common())
+    return f": {listed}" if listed else ""
 
 
-def _names(title: str, rows: pa.Table, first_by: str) -> list[str]:
+def _first_few(title: str, rows: pa.Table, order_by: str) -> list[str]:
     """Return the lines that name the first few tests, each once, however many of its variants are among the rows."""
-    in_order = rows.sort_by([(first_by, "descending"), *((name, "ascending") for name in TEST)])
+    in_order = rows.sort_by([(order_by, "descending"), *((name, "ascending") for name in TEST)])
     tests = in_order.group_by("test_id", use_threads=False).aggregate([("variant", "list")])
     tests = tests.take(pc.index_in(in_order["test_id"].unique(), tests["test_id"].combine_chunks()))
     names = [

@@ -54,7 +54,7 @@ def command(
         backtest_recall=None if recall is None else _share(recall),
         backtest_breaks=breaks,
     )
-    show_progress(verbose=False)
+    show_progress()
     snapshot = Warehouse(settings.warehouse).published()
     result = backtest(snapshot, settings)
     click.echo(result.model_dump_json(indent=1) if output_format == "json" else describe(result))

@@ -31,5 +31,5 @@ def command(
     settings = load_settings(
         config, warehouse=warehouse, dataset_out=out, dataset_profile=profile, dataset_keep_versions=keep_versions
     )
-    show_progress(verbose=False)
+    show_progress()
     click.echo(export_dataset(settings))

@@ -1,18 +1,24 @@
 """Define `flakypipe diagnose`, `verify` and `bisect`."""
 
-import json
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from flakypipe.cli.options import config_option, text_or_json_option, warehouse_option
-from flakypipe.cli.output import notice
+from flakypipe.cli.options import (
+    combined,
+    config_option,
+    reports_option,
+    rerun_command_option,
+    text_or_json_option,
+    variant_option,
+    warehouse_option,
+)
+from flakypipe.cli.output import notice, print_json
 from flakypipe.core.diagnoses import Kind, StoredDiagnosis
 from flakypipe.core.privacy import mask_text
 from flakypipe.core.text import printable
@@ -21,23 +27,19 @@ from flakypipe.errors import ConfigError, InputError
 if TYPE_CHECKING:
     from flakypipe.diagnosis.trials import Trials
 
-_SHARED = (
+_shared_options = combined(
     click.argument("test", metavar="TEST"),
     click.argument("words", nargs=-1, required=True, metavar="-- COMMAND..."),
-    click.option("--reports", multiple=True, required=True, metavar="PATH", help="Where the command writes reports."),
+    reports_option,
     click.option("--time-limit", default="30m", show_default=True, help="When to stop, with the best answer so far."),
     text_or_json_option,
     click.option("--source", "--to", metavar="SOURCE", help="Where to send what is found, for the night to remember."),
-    click.option("--variant", default="", envvar="FLAKYPIPE_VARIANT", help="The platform or configuration."),
-    click.option("--rerun-command", metavar="TEMPLATE", help="For another runner, how to run some tests: 'run {id}'."),
+    variant_option,
+    rerun_command_option,
     warehouse_option,
     config_option,
 )
 _SUSPECTS_SHOWN = 5
-
-
-def _shared_options(function: Callable[..., None]) -> Callable[..., None]:
-    return reduce(lambda decorated, option: option(decorated), reversed(_SHARED), function)
 
 
 class _Task:
@@ -114,8 +116,10 @@ class _Task:
     def finish(self, answer: dict[str, Any], lines: Sequence[str], *, is_success: bool) -> None:
         if not answer["is_complete"]:
             notice("This stopped early, so the answer is the best so far. See --time-limit.")
-        is_json = self.options["output_format"] == "json"
-        click.echo(json.dumps(answer, indent=1) if is_json else "\n".join(map(printable, lines)))
+        if self.options["output_format"] == "json":
+            print_json(answer)
+        else:
+            click.echo("\n".join(map(printable, lines)))
         if self.launcher.signal or not is_success:
             raise click.exceptions.Exit(128 + self.launcher.signal if self.launcher.signal else 1)
 

@@ -18,7 +18,7 @@ from flakypipe.cli.output import print_json
 def command(
     test_id: str, variant: str | None, last: int, output_format: str, warehouse: str | None, config: Path | None
 ) -> None:
-    """Show the history of TEST_ID as a strip of marks, its status, and what happened.
+    """Show the history of TEST_ID as a strip of letters, its status, and what happened.
 
     TEST_ID may be as the runner prints it, such as tests/test_cart.py::test_totals or CartTest#adds.
     """
@@ -31,9 +31,9 @@ def command(
     from flakypipe.warehouse import Warehouse
 
     settings = load_settings(config, warehouse=warehouse)
-    history = Timeline.of(Warehouse(settings.warehouse).published())
-    records = read_records(history, find_test(history, test_id, settings.aliases), variant and normalise(variant))
+    timeline = Timeline.of(Warehouse(settings.warehouse).published())
+    records = read_records(timeline, find_test(timeline, test_id, settings.aliases), variant and normalise(variant))
     if output_format == "json":
-        print_json(as_json(history, records, settings, last))
+        print_json(as_json(timeline, records, settings, last))
     else:
-        click.echo("\n".join(map(printable, explain(history, records, settings, last))))
+        click.echo("\n".join(map(printable, explain(timeline, records, settings, last))))

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import click
 
-from flakypipe.cli.commands.upload import to_option
 from flakypipe.cli.github_address import address_option, api_and_token
-from flakypipe.cli.options import config_option
-from flakypipe.cli.output import notice
+from flakypipe.cli.options import config_option, to_option
+from flakypipe.cli.output import notice, warn
 from flakypipe.core.text import counted
 
-_NEEDED = "GITHUB_TOKEN or GH_TOKEN must hold a token that may read the repository's Actions."
+_TOKEN_NEEDED = "GITHUB_TOKEN or GH_TOKEN must hold a token that may read the repository's Actions."
 
 
 def _pattern(_context: click.Context, _parameter: click.Parameter, text: str | None) -> re.Pattern[str] | None:
@@ -56,21 +55,21 @@ def command(
     store, (name, api_of_address) = open_source(settings), address
     api_url, token = api_and_token(api_url.strip(), api_of_address)
     if not token:
-        notice("Warning: neither GITHUB_TOKEN nor GH_TOKEN is set, and GitHub gives artifacts only to a token.")
+        warn("neither GITHUB_TOKEN nor GH_TOKEN is set, and GitHub gives artifacts only to a token.")
     actions = Actions(GitHub(api_url, token, on_wait=notice), name)
     try:
         repository = actions.repository()
     except Gone:
         raise GitHubError(f"{api_url} has no repository {name}, or the token may not read it.") from None
     except Forbidden as error:
-        raise GitHubError(f"{error} {_NEEDED}") from None
+        raise GitHubError(f"{error} {_TOKEN_NEEDED}") from None
     since = datetime.now(UTC) - timedelta(days=days) if days else None
-    choice = ImportOptions(artifacts or ["*"], since, max_mb << 20, variant_pattern, settings.main_branch)
-    work = Import(actions, repository, store, choice, notice)
+    options = ImportOptions(artifacts or ["*"], since, max_mb << 20, variant_pattern, settings.main_branch)
+    work = Import(actions, repository, store, options, notice)
     try:
         work.run()
     except Forbidden as error:
-        raise GitHubError(f"{error} {_NEEDED}") from None
+        raise GitHubError(f"{error} {_TOKEN_NEEDED}") from None
     finally:
         others = (f"; {work.counts[each]:,} {each}" for each in Status if work.counts[each] and each != Status.IMPORTED)
         notice(f"Imported {counted(work.counts[Status.IMPORTED], 'artifact')} to {store.uri}{''.join(others)}.")

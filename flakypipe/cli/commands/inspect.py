@@ -32,16 +32,18 @@ def command(files: tuple[Path, ...], output_format: str, config: Path | None) ->
     """
     from flakypipe.config import load_settings
     from flakypipe.readers.reports import Report, read_reports
+    from flakypipe.readers.reports.files import find_reports
     from flakypipe.readers.reports.folding import fold_reports
 
     settings = load_settings(config)
     reports: list[Report] = []
     refusals: list[str] = []
-    named: dict[Path, Path] = {}
+    by_real_path: dict[Path, Path] = {}
     for path in files:
-        for file in _reports_in(path, refusals) if path.is_dir() else [path]:
-            named.setdefault(file.resolve(), file)
-    for file in named.values():
+        found = [each.path for each in find_reports([str(path)], refusals.append)] if path.is_dir() else [path]
+        for file in found:
+            by_real_path.setdefault(file.resolve(), file)
+    for file in by_real_path.values():
         try:
             reports += read_reports(file, str(file))
         except InputError as error:
@@ -56,12 +58,6 @@ def command(files: tuple[Path, ...], output_format: str, config: Path | None) ->
         _print(tests, output_format)
     if refusals:
         raise InputError("\n".join(refusals))
-
-
-def _reports_in(folder: Path, refusals: list[str]) -> list[Path]:
-    from flakypipe.readers.reports.files import find_reports
-
-    return [found.path for found in find_reports([str(folder)], refusals.append)]
 
 
 def _print(tests: list["FoldedTest"], output_format: str) -> None:

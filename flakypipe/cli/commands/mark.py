@@ -5,13 +5,12 @@ from pathlib import Path
 
 import click
 
-from flakypipe.cli.commands.upload import to_option
-from flakypipe.cli.options import config_option
+from flakypipe.cli.options import config_option, to_option
 from flakypipe.cli.output import notice
 from flakypipe.core.marks import Kind, Mark
 from flakypipe.core.privacy import mask_text
 
-_USUAL_DAYS = 14
+_DEFAULT_MUTE_DAYS = 14
 
 
 @click.command()
@@ -21,7 +20,7 @@ _USUAL_DAYS = 14
 @to_option
 @click.option("--test", metavar="TEST_ID", help="For culprit, the test that the commit broke.")
 @click.option("--variant", help="Only this variant of the test. Default: all of them.")
-@click.option("--days", type=click.IntRange(1, 365), help=f"How long a mute lasts. Default: {_USUAL_DAYS}.")
+@click.option("--days", type=click.IntRange(1, 365), help=f"How long a mute lasts. Default: {_DEFAULT_MUTE_DAYS}.")
 @config_option
 def command(
     kind: str,
@@ -62,7 +61,7 @@ def command(
         commit=subject if kind == Kind.CULPRIT else None,
         reason=reason,
         marked_at=now,
-        expires_at=now + timedelta(days=days or _USUAL_DAYS) if kind == Kind.MUTED else None,
+        expires_at=now + timedelta(days=days or _DEFAULT_MUTE_DAYS) if kind == Kind.MUTED else None,
     )
     source = open_source(settings)
     store_mark(source, mark)

@@ -33,7 +33,7 @@ def command(
     from flakypipe.config import load_settings
     from flakypipe.exports.notify.sending import notify
 
-    show_progress(verbose=False)
+    show_progress()
     settings = load_settings(config, warehouse=warehouse, notify_to=[*to, *more] or None)
     if not settings.notify_to and not settings.notify_owners:
         raise ConfigError("Say where to send events with --to, or with the setting notify_to or notify_owners.")

@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from flakypipe.cli.options import config_option
+from flakypipe.cli.output import show_progress
+from flakypipe.core.text import printable
 
 
 @click.command()
@@ -20,12 +22,10 @@ def command(warehouses: tuple[str, ...], out: str | None, config: Path | None, *
 
     With several warehouses, index.html covers them all, and links to the page of each.
     """
-    from flakypipe.cli.output import show_progress
     from flakypipe.config import load_settings
-    from flakypipe.core.text import printable
     from flakypipe.exports.report.page import write_report, write_reports
 
-    show_progress(verbose=False)
+    show_progress()
     settings = load_settings(config, warehouse=next(iter(warehouses), None), **flags)
     if not warehouses[1:]:
         click.echo(printable(write_report(settings, out)))

@@ -11,9 +11,9 @@ import click
 
 from flakypipe.cli.commands.select import BUDGET_HELP, split_option
 from flakypipe.cli.commands.triage import changed_option, expect_reports_option, triage_format_option
-from flakypipe.cli.commands.upload import run_options, send, warn
-from flakypipe.cli.options import as_of_option, config_option, warehouse_option
-from flakypipe.cli.output import notice
+from flakypipe.cli.commands.upload import run_options, send
+from flakypipe.cli.options import as_of_option, config_option, reports_option, rerun_command_option, warehouse_option
+from flakypipe.cli.output import notice, warn
 from flakypipe.errors import ConfigError, InputError, StorageError
 
 if TYPE_CHECKING:
@@ -24,12 +24,10 @@ if TYPE_CHECKING:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
-@click.option(
-    "--reports", multiple=True, required=True, metavar="PATH", help="Where the command writes reports. Repeatable."
-)
+@reports_option
 @click.option("--source", "--to", metavar="SOURCE", help="Where to upload, and to look for marks and today's breaks.")
 @warehouse_option
-@click.option("--rerun-command", metavar="TEMPLATE", help="For another runner, how to run some tests: 'run {id}'.")
+@rerun_command_option
 @click.option("--budget", help=f"Run only a selection. {BUDGET_HELP}")
 @split_option
 @run_options

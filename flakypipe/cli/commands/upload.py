@@ -4,15 +4,14 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import reduce
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from flakypipe.cli.options import config_option
-from flakypipe.cli.output import notice
+from flakypipe.cli.options import combined, config_option, strict_option, to_option, variant_option
+from flakypipe.cli.output import notice, warn
 from flakypipe.core.job_secrets import masking_secrets_of, name_without_job_secrets
 from flakypipe.core.outcomes import Outcome
 from flakypipe.core.text import counted
@@ -24,16 +23,9 @@ if TYPE_CHECKING:
     from flakypipe.readers.uploads.manifest import RunManifest
     from flakypipe.storage import Store
 
-to_option = click.option("--to", metavar="SOURCE", help="The folder or s3:// prefix that the nightly run reads.")
-strict_option = click.option("--strict", is_flag=True, help="Fail when the source cannot be written. Default: warn.")
-
 _IF_IT_DIED = "To record a job that died without a report, add --missing-as."
-_NAMES = ("job", "shard", "variant")
-_DEATHS = [Outcome.INTERNAL_ERROR, Outcome.ABORTED_BY_TOOL, Outcome.FAILED_TO_BUILD, Outcome.PENDING]
-
-
-def warn(text: str) -> None:
-    notice(f"Warning: {text}")
+_MAY_HOLD_SECRETS = ("job", "shard", "variant")
+_OUTCOMES_OF_A_DEAD_JOB = [Outcome.INTERNAL_ERROR, Outcome.ABORTED_BY_TOOL, Outcome.FAILED_TO_BUILD, Outcome.PENDING]
 
 
 def _time(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
@@ -44,28 +36,24 @@ def _time(_context: click.Context, _parameter: click.Parameter, text: str | None
     return time.replace(tzinfo=UTC) if time and not time.tzinfo else time
 
 
-_RUN_OPTIONS = (
+# These give `missing_as`, `strict`, and the facts that `send` takes as `stated`.
+run_options = combined(
     click.option("--commit", default="", metavar="ID", help="The commit that was tested."),
     click.option("--branch", default="", help="The branch that ran the tests."),
     click.option("--run-id", default="", help="The CI run."),
     click.option("--attempt", type=click.IntRange(0, 10**9), help="The attempt of the run, from 1."),
     click.option("--job", default="", help="A name that no other job of the run has."),
     click.option("--shard", default="", help="The shard within the job."),
-    click.option("--variant", default="", envvar="FLAKYPIPE_VARIANT", help="The platform or configuration."),
+    variant_option,
     click.option("--base", default="", metavar="REF", help="For a pull request, the branch or commit it merges into."),
     click.option("--time", callback=_time, metavar="TIME", help="When the tests ran, for old reports."),
     click.option(
         "--missing-as",
-        type=click.Choice([outcome.value for outcome in _DEATHS], case_sensitive=False),
+        type=click.Choice([outcome.value for outcome in _OUTCOMES_OF_A_DEAD_JOB], case_sensitive=False),
         help="If there is no report, record that the job died, with this outcome. Default: fail.",
     ),
     strict_option,
 )
-
-
-def run_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add the options for `missing_as`, `strict`, and the facts that `send` takes as `stated`."""
-    return reduce(lambda decorated, option: option(decorated), reversed(_RUN_OPTIONS), function)
 
 
 @click.command()
@@ -91,7 +79,8 @@ def command(
     def lists_dependencies(file: Path) -> bool:
         from flakypipe.readers.dependencies import is_dependency_table  # This module is slow to import.
 
-        tables.update([file] * is_dependency_table(file))
+        if is_dependency_table(file):
+            tables.add(file)
         return file in tables
 
     refused: list[str] = []
@@ -151,7 +140,7 @@ def send(
     named = {"commit": run.commit[:12], "branch": run.branch, "run": run.run_id, "variant": run.variant}
     described = ", ".join(f"{name} {value}" for name, value in named.items() if value)
 
-    def tell(is_new: bool, what: str) -> None:
+    def announce(is_new: bool, what: str) -> None:
         notice(
             f"Uploaded {what} to {store.uri}: {described}."
             if is_new
@@ -164,15 +153,15 @@ def send(
             [masked_copy(file, secrets, next(copies), warn) for file in files] for files in (reports, dependencies)
         )
         # A matrix job is named after its variables, which may hold secrets.
-        run = run.model_copy(update={name: name_without_job_secrets(getattr(run, name)) for name in _NAMES})
+        run = run.model_copy(update={name: name_without_job_secrets(getattr(run, name)) for name in _MAY_HOLD_SECRETS})
         job = with_no_report(run, Outcome(missing_as)) if missing_as and not reports else with_reports(run, reports)
         if run.run_id and not given.job and not ci.is_job_name_unique:
             job = as_its_own_job(job)
         with warn_on_storage_error(strict, warn):
             if reports or missing_as:
                 what = counted(len(reports), "report") if reports else f"a job with no report ({missing_as})"
-                tell(store_run(store, job, reports), what)
+                announce(store_run(store, job, reports), what)
             if dependencies:
                 what = f"{counted(len(dependencies), 'table')} of dependencies"
-                tell(store_dependencies(store, run, dependencies), what)
+                announce(store_dependencies(store, run, dependencies), what)
     return run

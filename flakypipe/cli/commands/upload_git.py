@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from flakypipe.cli.commands.upload import strict_option, to_option, warn
-from flakypipe.cli.options import config_option
-from flakypipe.cli.output import notice
+from flakypipe.cli.options import config_option, strict_option, to_option
+from flakypipe.cli.output import notice, warn
 from flakypipe.core.text import counted
 from flakypipe.errors import StorageError
 
