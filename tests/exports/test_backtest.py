@@ -20,19 +20,19 @@ from flakypipe.warehouse.retention import clean
 from tests.support.pipeline import START
 from tests.support.selection import eventful_history, publish_history
 
-PICKERS = [lambda history: Production(history, Settings()), Random, MostRecentlyFailed, MostOftenFailed]
+STRATEGIES = [lambda history: Production(history, Settings()), Random, MostRecentlyFailed, MostOftenFailed]
 
 
-def replayed(folder, picker_of, histories, share=0.3, **details):
-    """For each commit, the picks in their order; and the picker."""
+def replayed(folder, strategy_of, histories, share=0.3, **details):
+    """For each commit, the picks in their order; and the strategy."""
     history = recent_history(publish_history(folder, histories, **details), 1000)
-    ids, picker = np.array(history.tests["test_id"].to_pylist()), picker_of(history)
-    decided = replay(history, forced_tests(history, Settings()), picker, Budget(share))
-    return [ids[run.tests[each.order[each.is_picked[each.order]]]].tolist() for run, each in decided], picker
+    ids, strategy = np.array(history.tests["test_id"].to_pylist()), strategy_of(history)
+    decided = replay(history, forced_tests(history, Settings()), strategy, Budget(share))
+    return [ids[run.tests[each.order[each.is_picked[each.order]]]].tolist() for run, each in decided], strategy
 
 
-@pytest.mark.parametrize("picker_of", PICKERS)
-def test_changing_the_future_changes_no_past_pick(tmp_path, picker_of):
+@pytest.mark.parametrize("strategy_of", STRATEGIES)
+def test_changing_the_future_changes_no_past_pick(tmp_path, strategy_of):
     now = 130
     (histories, changes), (other_histories, other_changes) = (eventful_history(seed, 160) for seed in (1, 2))
     # The results of the commit being chosen for are the future too. So are later changes, and later tests.
@@ -40,27 +40,27 @@ def test_changing_the_future_changes_no_past_pick(tmp_path, picker_of):
     altered |= {f"aaa.test_part{number}::test_later": "." * (now + 1) + "F" * 20 for number in range(5)}
     altered_changes = {at: (changes if at <= now else other_changes)[at] for at in changes}
     durations = {test_id: 1 + number % 3 for number, test_id in enumerate(altered)}
-    one, _ = replayed(tmp_path / "one", picker_of, histories, changes=changes, durations=durations)
-    other, _ = replayed(tmp_path / "other", picker_of, altered, changes=altered_changes, durations=durations)
+    one, _ = replayed(tmp_path / "one", strategy_of, histories, changes=changes, durations=durations)
+    other, _ = replayed(tmp_path / "other", strategy_of, altered, changes=altered_changes, durations=durations)
     assert one[: now + 1] == other[: now + 1]
     assert one[now + 1 :] != other[now + 1 :]
 
 
-@pytest.mark.parametrize("picker_of", PICKERS)
-def test_results_that_were_not_scheduled_are_never_seen(tmp_path, picker_of):
+@pytest.mark.parametrize("strategy_of", STRATEGIES)
+def test_results_that_were_not_scheduled_are_never_seen(tmp_path, strategy_of):
     histories, changes = eventful_history(1, 160)
-    picks, _ = replayed(tmp_path / "one", picker_of, histories, changes=changes)
+    picks, _ = replayed(tmp_path / "one", strategy_of, histories, changes=changes)
     all_skips_fail = {
         test_id: "".join(mark if test_id in picked else "F" for mark, picked in zip(marks, picks, strict=True))
         for test_id, marks in histories.items()
     }
     assert all_skips_fail != histories
-    assert replayed(tmp_path / "other", picker_of, all_skips_fail, changes=changes)[0] == picks
+    assert replayed(tmp_path / "other", strategy_of, all_skips_fail, changes=changes)[0] == picks
 
 
 def test_the_replay_picks_what_select_would(tmp_path):
     histories, changes = eventful_history(3, 12)
-    picks, _ = replayed(tmp_path / "whole", PICKERS[0], histories, changes=changes)
+    picks, _ = replayed(tmp_path / "whole", STRATEGIES[0], histories, changes=changes)
     seen = {
         test_id: "".join(mark if test_id in picked else "." for mark, picked in zip(marks, picks[:-1], strict=False))
         for test_id, marks in histories.items()

@@ -1,9 +1,8 @@
 """Replay the published history, and save the result for the report. No release is changed."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import groupby, product
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +12,15 @@ from flakypipe.config import Settings
 from flakypipe.config.uses import SelectingSettings
 from flakypipe.core.arrow import Ints
 from flakypipe.core.text import counted
-from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest, BreakDefinition, Score, Strategy
-from flakypipe.exports.backtest.scoring import Scorecard, Truth, counts_for_apfd, truth_of
+from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest, BreakDefinition, Score, StrategyName
+from flakypipe.exports.backtest.scoring import Truth, counts_for_apfd, score_replay, truth_of
 from flakypipe.exports.backtest.strategies import (
     Decision,
     MostOftenFailed,
     MostRecentlyFailed,
     Production,
     Random,
+    Strategy,
 )
 from flakypipe.pipeline.records import Records
 from flakypipe.ranking.budget import Budget
@@ -49,7 +49,7 @@ def forced_tests(history: RunHistory, settings: SelectingSettings) -> dict[int, 
 
 
 def replay(
-    history: RunHistory, forced: dict[int, Ints], picker: Random, budget: Budget
+    history: RunHistory, forced: dict[int, Ints], strategy: Strategy, budget: Budget
 ) -> Iterator[tuple[Run, Decision]]:
     """Yield each run with the strategy's picks among the tests that really ran. Results are learned overnight."""
     for _, runs in groupby(history.runs(), lambda run: run.change.time // DAY_S):
@@ -57,26 +57,30 @@ def replay(
         for run in runs:
             is_forced = np.zeros(len(run.tests), bool)
             is_forced[forced[run.commit]] = True
-            decision = picker.decide(run.change, run.tests, is_forced, budget)
+            decision = strategy.decide(run.change, run.tests, is_forced, budget)
             yield run, decision
             seen.append(run.only(decision.is_picked))
         for run in seen:
-            picker.learn(run)
+            strategy.learn(run)
 
 
-def compare(history: RunHistory, truth: Truth, settings: Settings, reach: Reach | None) -> Iterator[Score]:
+def _scores(history: RunHistory, truth: Truth, settings: Settings, reach: Reach | None) -> Iterator[Score]:
     forced = forced_tests(history, settings)
-    strategies: dict[Strategy, Callable[[RunHistory], Random]] = {
-        "flakypipe": partial(Production, settings=settings, reach=reach),
-        "random": Random,
-        "most_recently_failed": MostRecentlyFailed,
-        "most_often_failed": MostOftenFailed,
-    }
-    for share, (name, picker) in product(sorted(set(settings.backtest_budgets)), strategies.items()):
-        yield Scorecard(truth, history, replay(history, forced, picker(history), Budget(share))).score(name, share)
+    for share in sorted(set(settings.backtest_budgets)):
+        strategies: dict[StrategyName, Strategy] = {
+            "flakypipe": Production(history, settings, reach),
+            "random": Random(history),
+            "most_recently_failed": MostRecentlyFailed(history),
+            "most_often_failed": MostOftenFailed(history),
+        }
+        for name, strategy in strategies.items():
+            score = score_replay(name, share, truth, history, replay(history, forced, strategy, Budget(share)))
+            if name == "flakypipe":
+                log.info("At %g%%, caught %d of %d.", 100 * share, score.breaking_commits_caught, len(truth.broken))
+            yield score
 
 
-def recommend(scores: Sequence[Score], recall: float) -> float | None:
+def _recommended(scores: Sequence[Score], recall: float) -> float | None:
     ours = ((score.budget, score.commit_recall) for score in scores if score.strategy == "flakypipe")
     return min((budget for budget, caught in ours if caught and caught.value >= recall), default=None)
 
@@ -86,12 +90,8 @@ def backtest(snapshot: Snapshot, settings: Settings) -> Backtest:
     truth = truth_of(history, _breaks(snapshot, settings.backtest_breaks))
     is_for_apfd = [counts_for_apfd(run) for run in history.runs() if run.is_history]
     log.info("Replaying %s with %s.", counted(len(is_for_apfd), "commit"), counted(len(history.tests), "test"))
-    scores = []
     reach = Records.of(snapshot, settings).reach(snapshot, history.tests, set().union(*history.paths))
-    for score in compare(history, truth, settings, reach):
-        scores.append(score)
-        if score.strategy == "flakypipe":
-            log.info("At %g%%, caught %d of %d.", 100 * score.budget, score.breaking_commits_caught, len(truth.broken))
+    scores = list(_scores(history, truth, settings, reach))
     return Backtest(
         release_id=snapshot.release.release_id,
         as_of=snapshot.release.as_of,
@@ -102,7 +102,7 @@ def backtest(snapshot: Snapshot, settings: Settings) -> Backtest:
         transitions=sum(map(len, (*truth.broken.values(), *truth.fixed.values()))),
         apfd_commits=sum(is_for_apfd),
         wanted_recall=settings.backtest_recall,
-        recommended_budget=recommend(scores, settings.backtest_recall),
+        recommended_budget=_recommended(scores, settings.backtest_recall),
         scores=scores,
     )
 

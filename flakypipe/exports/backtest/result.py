@@ -6,9 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 BACKTEST_KEY = "backtests/latest.json"
-FORMAT_VERSION = 1
 
-Strategy = Literal["flakypipe", "random", "most_recently_failed", "most_often_failed"]
+StrategyName = Literal["flakypipe", "random", "most_recently_failed", "most_often_failed"]
 BreakDefinition = Literal["repeated", "judged"]
 
 
@@ -23,7 +22,7 @@ class Estimate(BaseModel, frozen=True):
 class Score(BaseModel, frozen=True):
     """A score measures one strategy at one budget. An estimate is null if the history has no data to measure it on."""
 
-    strategy: Strategy
+    strategy: StrategyName
     budget: float = Field(description="The share of test time allowed; of the tests, with no durations.")
     breaking_commits_caught: int = Field(description="Breaking commits at which a test that broke was run.")
     commit_recall: Estimate | None = Field(description="Their share of all breaking commits.")
@@ -39,7 +38,7 @@ class Score(BaseModel, frozen=True):
 
 
 class Backtest(BaseModel, frozen=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     release_id: str = Field(description="The release that was replayed.")
     as_of: date
     breaks: BreakDefinition = Field(description="Two failures in a row after a pass, or the judge's breakages.")

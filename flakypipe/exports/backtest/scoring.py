@@ -8,15 +8,19 @@ import pyarrow as pa
 from scipy.stats import binomtest
 
 from flakypipe.core.arrow import Flags, Ints
-from flakypipe.exports.backtest.result import Estimate, Score, Strategy
+from flakypipe.exports.backtest.result import Estimate, Score, StrategyName
 from flakypipe.exports.backtest.strategies import Decision
 from flakypipe.ranking.picking import costs
 from flakypipe.ranking.runs import Run, RunHistory
 
+_FEWEST_TESTS_FOR_APFD = 6
+_RESAMPLES = 500
+_NO_TESTS = np.empty(0, np.int64)
+
 
 @dataclass(frozen=True)
 class Truth:
-    """The truth lists, for each commit, the tests that broke there and the tests that were fixed there."""
+    """For each commit, the tests that broke there and the tests that were fixed there."""
 
     broken: dict[int, Ints]
     fixed: dict[int, Ints]
@@ -34,68 +38,57 @@ def truth_of(history: RunHistory, breaks: pa.Table) -> Truth:
     return Truth(by_commit("first_failed_commit"), by_commit("fixed_commit"))
 
 
-_FEWEST_TESTS_FOR_APFD = 6
-_RESAMPLES = 500
-_NO_TESTS = np.empty(0, np.int64)
+def score_replay(
+    strategy: StrategyName, budget: float, truth: Truth, history: RunHistory, replayed: Iterable[tuple[Run, Decision]]
+) -> Score:
+    missed_commits, commits_caught, commits_over_budget = [], 0, 0
+    # Each of these lists holds a numerator and a denominator for each commit.
+    transitions, safe_skips, time_saved, apfds, delays_hours = [], [], [], [], []
+    # These hold the commit that broke each broken test, and the time of each break that is not yet detected.
+    broken_at, undetected = np.full(len(history.tests), -1), dict[int, float]()
 
-
-class Scorecard:
-    def __init__(self, truth: Truth, history: RunHistory, replayed: Iterable[tuple[Run, Decision]]) -> None:
-        self.truth, self._commits = truth, history.commits
-        self.breaking_commits_caught = self.commits_over_budget = 0
-        self.missed_commits: list[str] = []
-        # Each pair is one commit's numerator and denominator.
-        self.transitions: list[tuple[float, float]] = []
-        self.safe_skips: list[tuple[float, float]] = []
-        self.time_saved: list[tuple[float, float]] = []
-        self.apfds: list[float] = []
-        self.delays_hours: list[float] = []
-        # These hold the commit that broke each broken test, and the time of each break that is not yet detected.
-        self._broken_at = np.full(len(history.tests), -1)
-        self._undetected: dict[int, float] = {}
-        for run, decision in replayed:
-            if run.is_history:
-                self._add(run, decision)
-
-    def score(self, strategy: Strategy, budget: float) -> Score:
-        return Score(
-            strategy=strategy,
-            budget=budget,
-            breaking_commits_caught=self.breaking_commits_caught,
-            missed_commits=self.missed_commits,
-            commit_recall=_proportion(self.breaking_commits_caught, len(self.truth.broken)),
-            transitions_caught=int(sum(caught for caught, _ in self.transitions)),
-            transition_recall=_ratio(self.transitions),
-            safe_skips=_ratio(self.safe_skips),
-            delay_hours=_ratio([(delay, 1) for delay in self.delays_hours]),
-            never_detected=len(self._undetected),
-            time_saved=_ratio(self.time_saved),
-            commits_over_budget=self.commits_over_budget,
-            apfd=_ratio([(each, 1) for each in self.apfds]),
-        )
-
-    def _add(self, run: Run, decision: Decision) -> None:
+    for run, decision in replayed:
+        if not run.is_history:
+            continue
         is_picked, cost = decision.is_picked, costs(run.duration_s)
-        broken, fixed = (tests.get(run.commit, _NO_TESTS) for tests in (self.truth.broken, self.truth.fixed))
+        broken, fixed = (tests.get(run.commit, _NO_TESTS) for tests in (truth.broken, truth.fixed))
         is_broken_picked, is_fixed_picked = (is_picked[run.tests.searchsorted(tests)] for tests in (broken, fixed))
-        caught, transitions = is_broken_picked.sum() + is_fixed_picked.sum(), len(broken) + len(fixed)
+        caught, real = is_broken_picked.sum() + is_fixed_picked.sum(), len(broken) + len(fixed)
         skips = int(np.count_nonzero(~is_picked))
-        self.commits_over_budget += decision.is_over_budget
-        self.breaking_commits_caught += bool(is_broken_picked.any())
-        if len(broken) and not is_broken_picked.any():
-            self.missed_commits.append(self._commits[run.commit]["commit"])
-        self.transitions.append((caught, transitions))
-        self.safe_skips.append((skips - (transitions - caught), skips))
-        self.time_saved.append((cost[~is_picked].sum(), cost.sum()))
-        if counts_for_apfd(run):
-            self.apfds.append(apfd(run.failed[decision.order]))
 
-        self._broken_at[fixed], self._broken_at[broken] = -1, run.commit
+        commits_over_budget += decision.is_over_budget
+        if is_broken_picked.any():
+            commits_caught += 1
+        elif len(broken):
+            missed_commits.append(history.commits[run.commit]["commit"])
+        transitions.append((caught, real))
+        safe_skips.append((skips - (real - caught), skips))
+        time_saved.append((cost[~is_picked].sum(), cost.sum()))
+        if counts_for_apfd(run):
+            apfds.append((apfd(run.failed[decision.order]), 1))
+
+        broken_at[fixed], broken_at[broken] = -1, run.commit
         if len(broken):
-            self._undetected[run.commit] = run.change.time
-        for commit in np.unique(self._broken_at[run.tests[is_picked & run.failed]]).tolist():
-            if commit in self._undetected:
-                self.delays_hours.append((run.change.time - self._undetected.pop(commit)) / 3600)
+            undetected[run.commit] = run.change.time
+        for commit in np.unique(broken_at[run.tests[is_picked & run.failed]]).tolist():
+            if commit in undetected:
+                delays_hours.append(((run.change.time - undetected.pop(commit)) / 3600, 1))
+
+    return Score(
+        strategy=strategy,
+        budget=budget,
+        breaking_commits_caught=commits_caught,
+        missed_commits=missed_commits,
+        commit_recall=_proportion(commits_caught, len(truth.broken)),
+        transitions_caught=int(sum(caught for caught, _ in transitions)),
+        transition_recall=_ratio(transitions),
+        safe_skips=_ratio(safe_skips),
+        delay_hours=_ratio(delays_hours),
+        never_detected=len(undetected),
+        time_saved=_ratio(time_saved),
+        commits_over_budget=commits_over_budget,
+        apfd=_ratio(apfds),
+    )
 
 
 def counts_for_apfd(run: Run) -> bool:

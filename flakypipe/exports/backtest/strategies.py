@@ -24,8 +24,8 @@ class Decision:
     is_over_budget: bool = False
 
 
-class Random:
-    """This strategy picks at random. Its subclasses break ties at random, and so explore with any spare budget."""
+class Strategy:
+    """A strategy picks the tests of highest `score`. Ties fall at random, so any spare budget explores."""
 
     def __init__(self, history: RunHistory) -> None:
         self.memory, self.score = Memory.blank(len(history.tests)), np.zeros(len(history.tests))
@@ -46,20 +46,24 @@ class Random:
         return order, spend(budget, cost, must_run, order)
 
 
-class MostRecentlyFailed(Random):
+class Random(Strategy):
+    """This strategy leaves every score at 0."""
+
+
+class MostRecentlyFailed(Strategy):
     def learn(self, run: Run) -> None:
         super().learn(run)
         self.score[run.tests[run.failed]] = run.commit + 1
 
 
-class MostOftenFailed(Random):
+class MostOftenFailed(Strategy):
     def learn(self, run: Run) -> None:
         super().learn(run)
         self.score *= 0.5 ** (run.is_history / _HALF_LIFE_RUNS)
         self.score[run.tests[run.failed]] += 1
 
 
-class Production(Random):
+class Production(Strategy):
     """This strategy ranks tests as `select` does."""
 
     def __init__(self, history: RunHistory, settings: SelectingSettings, reach: Reach | None = None) -> None:
