@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import accumulate
 
-from flakypipe.core.privacy import mask_id, mask_text
-from flakypipe.core.text import counted, printable
+from flakypipe.core.privacy import mask_text
+from flakypipe.core.text import counted, named, printable
 from flakypipe.gate.findings import Finding, Label, Triage
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -109,7 +109,7 @@ def _label(finding: Finding) -> str:
 
 
 def name_of(finding: Finding) -> str:
-    return mask_id(f"{finding.test.test_id} [{finding.test.variant}]" if finding.test.variant else finding.test.test_id)
+    return named(finding.test.test_id, finding.test.variant)
 
 
 def first_message(finding: Finding) -> str:

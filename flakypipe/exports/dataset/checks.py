@@ -27,12 +27,12 @@ def export_suites(export: Export) -> Iterator[CheckSuite]:
             yield key_suite(table, key_digests(table, rows))
 
     commits = _commits_as_shown(export, TRAIT_NAMES if is_shareable else [])
-    is_told_once = gxe.ExpectColumnValuesToBeUnique(column="commit")
-    yield CheckSuite("commits", commits, [Check("a commit has one split and one set of traits", is_told_once)])
-    yield _gaps(export, commits)
+    is_unique = gxe.ExpectColumnValuesToBeUnique(column="commit")
+    yield CheckSuite("commits", commits, [Check("a commit has one split and one set of traits", is_unique)])
+    yield _gaps_suite(export, commits)
     if is_shareable and export.has_groups:
-        yield _groups(commits, export.min_authors)
-        yield _extensions(export, commits)
+        yield _groups_suite(commits, export.min_authors)
+        yield _extensions_suite(export, commits)
     elif is_shareable:
         checks = [Check(f"{name} is not shown", gxe.ExpectColumnValuesToBeNull(column=name)) for name in TRAIT_NAMES]
         yield CheckSuite("traits", commits, checks)
@@ -62,14 +62,14 @@ def _commits_as_shown(export: Export, traits: list[str]) -> pd.DataFrame:
     return commits.join(export.commits, "commit")
 
 
-def _gaps(export: Export, commits: pd.DataFrame) -> CheckSuite:
+def _gaps_suite(export: Export, commits: pd.DataFrame) -> CheckSuite:
     spans = commits.groupby("split")["committed_at"].agg(["min", "max"]).reindex(SPLITS).dropna()
     rows = pd.DataFrame({"gap_s": (spans["min"] - spans["max"].shift()).dt.total_seconds()})
     is_apart = gxe.ExpectColumnValuesToBeBetween(column="gap_s", min_value=export.gap.total_seconds())
     return CheckSuite("splits", rows, [Check("each split begins a gap after the one before", is_apart)])
 
 
-def _groups(commits: pd.DataFrame, k: int) -> CheckSuite:
+def _groups_suite(commits: pd.DataFrame, k: int) -> CheckSuite:
     commits = commits[~commits["is_by_bot"]]
     group = commits.groupby(["split", *TRAIT_NAMES], dropna=False).ngroup()
     by_same_person = commits.groupby([group, "person"], dropna=False)["commit"].transform("size")
@@ -82,7 +82,7 @@ def _groups(commits: pd.DataFrame, k: int) -> CheckSuite:
     return CheckSuite("anonymity groups", rows, checks)
 
 
-def _extensions(export: Export, commits: pd.DataFrame) -> CheckSuite:
+def _extensions_suite(export: Export, commits: pd.DataFrame) -> CheckSuite:
     shown = {each for listed in commits["extensions"].dropna() for each in listed.split(",")} - {RARE}
     rows = pd.DataFrame({"authors": export.extension_authors.reindex(sorted(shown), fill_value=0).to_numpy(int)})
     is_common = gxe.ExpectColumnValuesToBeBetween(column="authors", min_value=export.min_authors)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
+from flakypipe.history.arrays import Array
 
-DAY = 86_400
 _TIME_BITS = 32
 
 
@@ -25,17 +24,19 @@ def stamps(things: ArrayLike, times: ArrayLike) -> Array:
     return packed
 
 
-class Events:
+class EventTimes:
+    """The times of each thing's events, such as each test's failures."""
+
     def __init__(self, things: ArrayLike, times: ArrayLike) -> None:
         self.stamps = np.sort(stamps(things, times))
 
-    def place(self, things: ArrayLike, times: ArrayLike) -> Array:
+    def index(self, things: ArrayLike, times: ArrayLike) -> Array:
         """Return the index of each thing's first event at or after the time."""
         return np.searchsorted(self.stamps, stamps(things, times))
 
     def between(self, things: ArrayLike, start: ArrayLike, end: ArrayLike) -> Array:
         """Count each thing's events from `start` up to, but not including, `end`."""
-        counts: Array = self.place(things, end) - self.place(things, start)
+        counts: Array = self.index(things, end) - self.index(things, start)
         return counts
 
 

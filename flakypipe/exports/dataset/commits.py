@@ -84,9 +84,9 @@ def are_reached(rows: pd.DataFrame, commits: pd.DataFrame, snapshot: Snapshot, s
     known = pa.table(names.drop_duplicates().to_dict("list"), pa.schema(dict.fromkeys(names, pa.string())))
     if reach := Records.of(snapshot, settings).reach(snapshot, known, set().union(*changed)):
         for at in changed.index.intersection(pd.Index(rows["at"])):
-            places, time = np.flatnonzero(rows["at"] == at), commits["time"][at]
-            link = reach.of(changed[at], time, known_at=time).link[test[places]]
-            reached.iloc[places[link == Link.NONE]], reached.iloc[places[link >= Link.IMPORT]] = False, True
+            own, time = np.flatnonzero(rows["at"] == at), commits["time"][at]
+            link = reach.of(changed[at], time, known_at=time).link[test[own]]
+            reached.iloc[own[link == Link.NONE]], reached.iloc[own[link >= Link.IMPORT]] = False, True
     return reached
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from flakypipe.config import Settings
-from flakypipe.exports.dataset.clock import DAY, Events
+from flakypipe.exports.dataset.clock import EventTimes
 from flakypipe.exports.dataset.commits import are_in_title, are_reached, are_touched, describe_commits, read_timeline
 from flakypipe.exports.dataset.labels import judged_commits, judged_verdicts, labelled, sample_verdicts
 from flakypipe.exports.dataset.past import Past
 from flakypipe.exports.dataset.results import Results
 from flakypipe.exports.dataset.splits import assign_splits, possible_examples, too_little_history
+from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.tables.dataset import COMMIT_BREAKS_TASK, FAILURES_TASK, TEST_BREAKS_TASK
 from flakypipe.tables.declaration import TEST
 from flakypipe.warehouse import Snapshot
@@ -33,7 +34,7 @@ class Examples:
 def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Generator) -> Examples:
     timeline = read_timeline(snapshot)
     results = Results.of(snapshot, settings, timeline)
-    commits = describe_commits(snapshot, timeline, results.places.groupby("at")["time"].min())
+    commits = describe_commits(snapshot, timeline, results.batches.groupby("at")["time"].min())
     if (candidates := possible_examples(commits).index).empty:
         raise too_little_history(0)
 
@@ -42,10 +43,10 @@ def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Gen
     runs = runs.join(commits["time"], "at")
     past = Past(results, results.first_failures(), runs)
     failures = past.of_failures()
-    any_failure = Events(0, failures["time"])
-    commits["project_failures"] = any_failure.between(0, commits["time"] - DAY, commits["time"])
+    any_failure = EventTimes(0, failures["time"])
+    commits["project_failures"] = any_failure.between(0, commits["time"] - DAY_S, commits["time"])
 
-    def touched(rows: pd.DataFrame) -> pd.DataFrame:
+    def with_change_features(rows: pd.DataFrame) -> pd.DataFrame:
         if settings.dataset_profile != "internal":
             return rows
         with_commit = rows.join(commits[["subjects", "title"]], "at")
@@ -58,9 +59,9 @@ def build_examples(snapshot: Snapshot, settings: Settings, random: np.random.Gen
     # A failure of a test that has already passed on the same commit leaves nothing to predict.
     in_doubt = failures[failures["time"] <= failures["passed_time"]]
     rows = {
-        FAILURES_TASK.name: touched(in_doubt.merge(verdicts, on=_VERDICT)),
+        FAILURES_TASK.name: with_change_features(in_doubt.merge(verdicts, on=_VERDICT)),
         COMMIT_BREAKS_TASK.name: commits[["commit"]].join(judged_commits(snapshot, verdicts), "commit").reset_index(),
-        TEST_BREAKS_TASK.name: touched(past.of_tests(runs)),
+        TEST_BREAKS_TASK.name: with_change_features(past.of_tests(runs)),
     }
     rows = {name: labelled(each, snapshot) for name, each in rows.items()}
     labels = rows[FAILURES_TASK.name].groupby("at")["label"].agg(failures="size", real_failures="sum")

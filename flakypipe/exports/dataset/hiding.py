@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from flakypipe.config import Settings
 from flakypipe.core.text import counted
-from flakypipe.exports.dataset.clock import Array
+from flakypipe.history.arrays import Array
+from flakypipe.ranking.arrays import count_earlier
 from flakypipe.tables.dataset import RARE, SPLITS, TRAIT_NAMES
 
 # An author's pool is set by the highest of these thresholds that their number of earlier commits reaches.
@@ -20,7 +21,7 @@ _LEAST_KEPT = 0.9
 
 
 class Linkage(BaseModel):
-    """Linkage gives the shares of people's commits whose author can be guessed correctly."""
+    """The shares of people's commits whose author can be guessed correctly."""
 
     # This guess is by someone who knows exactly who wrote how many of the commits that look alike.
     with_export: float
@@ -46,24 +47,24 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
         person=author.mask(is_by_bot),
         is_by_bot=is_by_bot,
     ).dropna(subset="failures")
-    coarse = possible.dropna(subset="split")
+    examples = possible.dropna(subset="split")
 
     # Only the warehouse reveals this order. It is the same each night, because each new draw would leak more.
-    known = coarse.dropna(subset="author")
+    known = examples.dropna(subset="author")
     sort_keys = [hashlib.sha256(f"{row.author}{row.commit}".encode()).hexdigest() for row in known.itertuples()]
     shown = form_groups(known.iloc[np.argsort(sort_keys)], TRAIT_NAMES, k)
-    kept = coarse.loc[shown.index]
+    kept = examples.loc[shown.index]
     if cause := _why_no_traits(possible, kept, settings):
         notice = f"{cause}, so the export keeps every commit and tells nothing of one but its split."
-        return Hidden(coarse.assign(**dict.fromkeys(TRAIT_NAMES)), False, [notice])
+        return Hidden(examples.assign(**dict.fromkeys(TRAIT_NAMES)), False, [notice])
 
     notices = []
-    if unknown := len(coarse) - len(known):
-        notices.append(f"Left out {counted(unknown, 'commit')} of {len(coarse):,} whose author is unknown or erased.")
+    if unknown := len(examples) - len(known):
+        notices.append(f"Left out {counted(unknown, 'commit')} of {len(examples):,} whose author is unknown or erased.")
     if surplus := len(known) - len(kept):
         notices.append(
-            f"Left out {counted(surplus, 'commit')} of {len(coarse):,}, so that no author has more than 1 in {k} of "
-            "a split. To keep them, turn dataset_commit_traits off."
+            f"Left out {counted(surplus, 'commit')} of {len(examples):,}, so that no author has more than 1 in {k} of "
+            "a split. To keep them, earlier dataset_commit_traits off."
         )
     return Hidden(kept.assign(**{name: kept[name].where(shown[name]) for name in TRAIT_NAMES}), True, notices)
 
@@ -80,6 +81,7 @@ def linkage_of(commits: pd.DataFrame) -> Linkage | None:
 
 
 def _why_no_traits(possible: pd.DataFrame, kept: pd.DataFrame, settings: Settings) -> str:
+    """Return the reason to show no trait at all, or an empty text if traits can be shown."""
     if not settings.dataset_commit_traits:
         return "The setting dataset_commit_traits is off"
     if possible["author"].isna().all():
@@ -114,7 +116,7 @@ def form_groups(commits: pd.DataFrame, traits: Sequence[str], k: int) -> pd.Data
     """Say, for each commit whose author can be hidden, whether each trait may be shown. Earlier rows are preferred."""
     person = pd.factorize(commits["person"])[0]
     splits = (np.flatnonzero(commits["split"] == split) for split in commits["split"].unique())
-    groups = [rows[_with_bots(person[rows], k)] for rows in splits]
+    groups = [rows[_group_with_bots(person[rows], k)] for rows in splits]
     kept = np.concatenate([np.empty(0, int), *groups])
     shown = {}
     for trait in traits:
@@ -131,13 +133,14 @@ def _divide(group: Array, person: Array, value: Array, k: int) -> Iterator[tuple
     values, counts = np.unique(value[group], return_counts=True)
     for index in np.argsort(-counts, kind="stable"):
         if values[index] >= 0 and counts[index] >= k:
-            leaves = _with_bots(person[group], k, among=value[group] == values[index])
-            yield group[leaves], True
-            group = group[~leaves]
+            splits_off = _group_with_bots(person[group], k, among=value[group] == values[index])
+            yield group[splits_off], True
+            group = group[~splits_off]
     yield group, False
 
 
-def _with_bots(person: Array, k: int, among: Array | None = None) -> Array:
+def _group_with_bots(person: Array, k: int, among: Array | None = None) -> Array:
+    """Flag the largest anonymity group and the bots' commits that join it. A bot's `person` is -1."""
     is_person = person >= 0
     chosen = np.zeros(len(person), bool)
     chosen[is_person] = _largest_group(person[is_person], k, None if among is None else among[is_person])
@@ -157,8 +160,8 @@ def _largest_group(person: Array, k: int, among: Array | None = None) -> Array:
         least = np.zeros_like(most) if among is None else np.maximum(written - (len(person) - size) // k, 0)
         if (least <= most).all() and least.sum() <= size <= most.sum():
             of = person[candidates]
-            turn = pd.Series(of).groupby(of).cumcount().to_numpy()
-            chosen[candidates[turn < least[of]]] = True
-            chosen[candidates[(turn >= least[of]) & (turn < most[of])][: size - least.sum()]] = True
+            earlier = count_earlier(of)
+            chosen[candidates[earlier < least[of]]] = True
+            chosen[candidates[(earlier >= least[of]) & (earlier < most[of])][: size - least.sum()]] = True
             break
     return chosen

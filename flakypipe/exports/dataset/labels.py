@@ -17,6 +17,7 @@ from flakypipe.warehouse import Snapshot
 # A failure is confirmed by a first attempt and two reruns.
 _ATTEMPTS_TO_CONFIRM = 3
 _CONFIDENCE_STEPS = 20
+_FEWEST_SAMPLED, _MOST_SAMPLED = 5_000, 1_000_000
 
 
 def judged_verdicts(snapshot: Snapshot, timeline: pd.DataFrame) -> pd.DataFrame:
@@ -68,15 +69,12 @@ def labelled(rows: pd.DataFrame, snapshot: Snapshot) -> pd.DataFrame:
     )
 
 
-_FEWEST, _MOST = 5_000, 1_000_000
-
-
 def sample_verdicts(snapshot: Snapshot, wanted: int, random: np.random.Generator) -> pd.DataFrame:
     """Sample the history's passing and failing verdicts, each with a chance of one in `weight`.
 
     All rows share one weight, a power of two: a weight for each commit would reveal how many tests the commit had.
     """
     history = Timeline.of(snapshot)
-    weight = 2 ** math.ceil(math.log2(max(count_steps(history) / min(max(wanted, _FEWEST), _MOST), 1)))
+    weight = 2 ** math.ceil(math.log2(max(count_steps(history) / min(max(wanted, _FEWEST_SAMPLED), _MOST_SAMPLED), 1)))
     drawn: pd.DataFrame = pa.concat_tables(sample_steps(history, 1 / weight, random)).to_pandas()
     return drawn.rename(columns={"position": "at"}).assign(weight=float(weight))

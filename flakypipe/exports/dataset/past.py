@@ -6,23 +6,25 @@ Failures are few and are kept. Passes are only counted, as they stream by, so me
 import numpy as np
 import pandas as pd
 
-from flakypipe.exports.dataset.clock import DAY, Array, Events, RunningCount, stamps
+from flakypipe.exports.dataset.clock import EventTimes, RunningCount, stamps
 from flakypipe.exports.dataset.results import Results
+from flakypipe.history.arrays import Array
+from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.tables.dataset import RECENT_DAYS
 from flakypipe.tables.declaration import TEST
 
-_RECENT = RECENT_DAYS * DAY
-_CASE = ["test_id", "at"]
+_RECENT = RECENT_DAYS * DAY_S
+_ID_AND_COMMIT = ["test_id", "at"]
 _NEVER = np.iinfo(np.int64).max
 
 
 class Past:
-    """An instance computes features at the `time` of each row of `failures` and of `asked`."""
+    """Compute features at the `time` of each row of `failures` and of `asked`, and at no other."""
 
     def __init__(self, results: Results, failures: pd.DataFrame, asked: pd.DataFrame) -> None:
         moments = pd.concat([failures[[*TEST, "time"]], asked[[*TEST, "time"]]])
         self._tests = pd.MultiIndex.from_frame(moments[list(TEST)].drop_duplicates())
-        self._names = self._tests.codes[0]
+        self._id_of_test = self._tests.codes[0]
         test, time = self._numbers(moments), moments["time"].to_numpy(np.int64)
         self._passes = RunningCount(stamps(test, time), stamps(test, time - _RECENT), stamps(test, 0))
         self._files = np.full(len(self._tests), None, object)
@@ -34,16 +36,16 @@ class Past:
         self._passes_beside: list[pd.DataFrame] = []
         self.failures["passed_time"] = self._count_passes(results)
         in_history = self.failures[self.failures["is_history"]]
-        self._failed = Events(in_history["test"], in_history["time"])
-        self._name_failed = Events(self._names[in_history["test"]], in_history["time"])
+        self._failed = EventTimes(in_history["test"], in_history["time"])
+        self._id_failed = EventTimes(self._id_of_test[in_history["test"]], in_history["time"])
         self._flaked = self._flakes_by(self.failures["test"].to_numpy())
 
     def of_tests(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return `rows` with the features of each row's test."""
         test, now = self._numbers(rows), rows["time"].to_numpy(np.int64)
         since, failed = now - _RECENT, self._failed
-        first, first_recent, end = (failed.place(test, time) for time in (0, since, now))
-        at_birth, at_since, at_now = (self._passes.before(stamps(test, time)) for time in (0, since, now))
+        first, first_recent, end = (failed.index(test, time) for time in (0, since, now))
+        at_start, at_since, at_now = (self._passes.before(stamps(test, time)) for time in (0, since, now))
         # This is the pass count at each failure. The last entry only keeps an index of -1 within the array.
         at_failure = np.append(self._passes.before(failed.stamps), _NEVER)
         recent, passes_since = end - first_recent, at_now - at_failure[end - 1]
@@ -53,12 +55,12 @@ class Past:
         transitions = 2 * (gaps[end - 1] - gaps[first_recent]) + (at_failure[first_recent] > at_since)
         return rows.assign(
             test_file=np.where(self._file_times[test] < now, self._files[test], np.array(None)),
-            passes=at_now - at_birth,
+            passes=at_now - at_start,
             recent_failures=recent,
             recent_failure_share=recent / np.maximum(recent + at_now - at_since, 1),
             recent_flakes=self._flaked.between(test, since, now),
             recent_transitions=np.where(recent > 0, transitions + (passes_since > 0), 0),
-            recent_variant_failures=self._name_failed.between(self._names[test], since, now) - recent,
+            recent_variant_failures=self._id_failed.between(self._id_of_test[test], since, now) - recent,
             failed_in_a_row=end - np.clip(np.searchsorted(at_failure, at_now), first, end),
             passes_since_failure=np.where(recent > 0, passes_since, np.nan),
         )
@@ -69,16 +71,17 @@ class Past:
         now = self.failures["time"].to_numpy()
         same_message = self._flakes_by(message).between(message, now - _RECENT, now)
         has_message = self.failures["signature"] != ""
-        is_first_time = pd.Series(Events(message, now).between(message, 0, now) == 0, has_message.index, object)
+        is_first_time = pd.Series(EventTimes(message, now).between(message, 0, now) == 0, has_message.index, object)
         rows = self.failures.assign(
             flakes_with_message=same_message * has_message, is_new_message=is_first_time.where(has_message)
         )
         rows = self.of_tests(rows[rows["is_history"]])
         is_new = (rows["failed_in_a_row"] == 0) & (rows["passes"] > 0)
 
-        def others(group: "pd.Series[int]", counts: "pd.Series[bool]") -> Array:
-            so_far = Events(group[counts], rows.loc[counts, "time"]).between(group, 0, rows["time"] + 1)
-            return np.asarray(so_far - counts)
+        def others(group: "pd.Series[int]", is_counted: "pd.Series[bool]") -> Array:
+            """Count the other flagged failures of each row's group, up to the row's own time."""
+            so_far = EventTimes(group[is_counted], rows.loc[is_counted, "time"]).between(group, 0, rows["time"] + 1)
+            return np.asarray(so_far - is_counted)
 
         return rows.assign(
             tests_failing=others(rows["at"], rows["is_history"]),
@@ -89,7 +92,11 @@ class Past:
 
     def _variants_passing(self, rows: pd.DataFrame) -> "pd.Series[int]":
         passes = pd.concat(self._passes_beside)
-        pairs = rows[[*TEST, "at", "time"]].reset_index(names="row").merge(passes, on=_CASE, suffixes=("", "_passed"))
+        pairs = (
+            rows[[*TEST, "at", "time"]]
+            .reset_index(names="row")
+            .merge(passes, on=_ID_AND_COMMIT, suffixes=("", "_passed"))
+        )
         pairs = pairs[(pairs["variant"] != pairs["variant_passed"]) & (pairs["time_passed"] <= pairs["time"])]
         return pairs.groupby("row")["variant_passed"].nunique().reindex(rows.index, fill_value=0)
 
@@ -97,10 +104,10 @@ class Past:
         """Count the passes, and return for each failure when its test first passed on the same commit."""
         verdicts = pd.Index(stamps(self.failures["test"], self.failures["at"]))
         passed_time = np.full(len(verdicts), _NEVER)
-        cases = self.failures[_CASE].drop_duplicates()
+        failed = self.failures[_ID_AND_COMMIT].drop_duplicates()
         for batch in results.passes():
-            beside = batch.loc[batch["test_id"].isin(cases["test_id"]) & batch["at"].isin(cases["at"])]
-            self._passes_beside.append(beside[[*TEST, "at", "time"]].astype(dict.fromkeys(TEST, object)).merge(cases))
+            beside = batch.loc[batch["test_id"].isin(failed["test_id"]) & batch["at"].isin(failed["at"])]
+            self._passes_beside.append(beside[[*TEST, "at", "time"]].astype(dict.fromkeys(TEST, object)).merge(failed))
             numbers = self._numbers(batch)
             rows, test = batch[numbers >= 0], numbers[numbers >= 0]
             time = rows["time"].to_numpy()
@@ -115,10 +122,10 @@ class Past:
         earliest = rows.assign(test=test)[is_earlier].sort_values("time").drop_duplicates("test")
         self._files[earliest["test"]], self._file_times[earliest["test"]] = earliest["file"], earliest["time"]
 
-    def _flakes_by(self, things: Array) -> Events:
+    def _flakes_by(self, things: Array) -> EventTimes:
         """Return the flakes of each thing, dated when both the failure and the pass had happened."""
         known = np.maximum(self.failures["time"].to_numpy(), self.failures["passed_time"].to_numpy())
-        return Events(things[known < _NEVER], known[known < _NEVER])
+        return EventTimes(things[known < _NEVER], known[known < _NEVER])
 
     def _numbers(self, rows: pd.DataFrame) -> Array:
         return self._tests.get_indexer(pd.MultiIndex.from_frame(rows[list(TEST)]))

@@ -6,7 +6,7 @@ from flakypipe.config import Settings
 from flakypipe.core.text import counted
 from flakypipe.errors import QualityError
 from flakypipe.exports.dataset.export import Export, build_export
-from flakypipe.exports.dataset.versions import claim, delete_old_versions, write_version
+from flakypipe.exports.dataset.versions import check_folder, delete_old_versions, write_version
 from flakypipe.pipeline.audit.results import CheckResult
 from flakypipe.storage import open_store
 from flakypipe.warehouse import Warehouse
@@ -19,7 +19,7 @@ def export_dataset(settings: Settings) -> str:
     warehouse = Warehouse(settings.warehouse)
     snapshot = warehouse.published()
     out = open_store(settings.dataset_out or warehouse.store.uri_of("private/datasets"))
-    claim(out, settings.dataset_profile)
+    check_folder(out, settings.dataset_profile)
     export = build_export(snapshot, settings)
     manifest = write_version(out, export, audit_export(export))
     for task, rows in manifest.rows.items():

@@ -27,8 +27,8 @@ from flakypipe.warehouse.counted import counted_batches, counted_commits
 class Results:
     snapshot: Snapshot
     settings: Settings
-    # For each batch id, `places` has the commit's number `at`, `is_history`, and the `time` of the first result.
-    places: pd.DataFrame
+    # For each batch id, `batches` has the commit's number `at`, `is_history`, and the `time` of the first result.
+    batches: pd.DataFrame
     new_variants: pa.Table
 
     @staticmethod
@@ -36,11 +36,11 @@ class Results:
         batches = counted_batches(snapshot, READ_RESULTS).to_pandas()
         listed = counted_commits(snapshot).select(["commit"]).to_pandas()
         visible = visible_batches(batches, listed, settings.main_branch, snapshot.release.as_of)
-        places = visible.merge(timeline[COMMIT_KEY].reset_index(), on=COMMIT_KEY).set_index("batch_id")
+        located = visible.merge(timeline[COMMIT_KEY].reset_index(), on=COMMIT_KEY).set_index("batch_id")
         return Results(
             snapshot,
             settings,
-            places[["at", "is_history"]].assign(time=seconds(places["first_at"])),
+            located[["at", "is_history"]].assign(time=seconds(located["first_at"])),
             snapshot.read(NEW_VARIANTS),
         )
 
@@ -70,15 +70,15 @@ class Results:
         for batch in self.snapshot.batches(READ_RESULTS, names):
             matching = pa.table(batch).filter(wanted)
             if len(matching) or is_first:
-                yield self._placed(matching)
+                yield self._interpreted(matching)
             is_first = False
 
-    def _placed(self, batch: pa.Table) -> pd.DataFrame:
+    def _interpreted(self, batch: pa.Table) -> pd.DataFrame:
         if self.new_variants:
             batch = batch.append_column("is_report", pc.not_equal(batch["time_source"], ""))
             batch = inherited(batch, self.new_variants).drop_columns(["is_report", "is_copy", "variant_run"])
         if "message" in batch.column_names:
             batch = batch.filter(ranks(batch, self.settings.infrastructure_patterns) != RANK[Outcome.INTERNAL_ERROR])
         batch = renamed(batch, self.settings.aliases)
-        rows: pd.DataFrame = batch.to_pandas(strings_to_categorical=True).join(self.places, "batch_id", how="inner")
+        rows: pd.DataFrame = batch.to_pandas(strings_to_categorical=True).join(self.batches, "batch_id", how="inner")
         return rows.assign(time=seconds(rows["timestamp"])).drop(columns=["batch_id", "timestamp", "time_source"])

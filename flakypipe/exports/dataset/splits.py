@@ -7,7 +7,7 @@ import pandas as pd
 
 from flakypipe.core.text import counted
 from flakypipe.errors import FlakypipeError
-from flakypipe.exports.dataset.clock import Array
+from flakypipe.history.arrays import Array
 from flakypipe.tables.dataset import SPLITS
 
 _VALIDATION_FROM, _TEST_FROM = 0.65, 0.8
@@ -29,7 +29,7 @@ def possible_examples(commits: pd.DataFrame) -> pd.DataFrame:
 def assign_splits(commits: pd.DataFrame, gap_days: float) -> tuple["pd.Series[str]", timedelta]:
     """Return the split of each commit that has one, and the gap. `failures` and `real_failures` count a commit's rows.
 
-    The cuts move from their usual places as far as it takes to leave failures in every split, both labels in train,
+    The cuts move from their usual positions as far as it takes to leave failures in every split, both labels in train,
     and few failures in the gaps. Failures come in bursts, so a fixed cut could miss these goals.
     """
     times = commits["committed_at"]
@@ -38,7 +38,7 @@ def assign_splits(commits: pd.DataFrame, gap_days: float) -> tuple["pd.Series[st
     if times.iloc[failing].nunique() < len(SPLITS):
         raise too_little_history(len(failing))
     gap = min(timedelta(days=gap_days), (times.max() - times.min()) * _MOST_GAP_SHARE)
-    tried = np.concatenate([_spread(np.arange(len(times))), _spread(failing)])
+    tried = np.concatenate([_thinned(np.arange(len(times))), _thinned(failing)])
     starts = np.unique(times.searchsorted(times.iloc[tried]))
     ends = times.searchsorted(times.iloc[starts] - gap)
     first, second = np.triu_indices(len(starts), 1)
@@ -47,14 +47,14 @@ def assign_splits(commits: pd.DataFrame, gap_days: float) -> tuple["pd.Series[st
     kept = np.array(
         [failures[train_end], failures[validation_end] - failures[validation], failures[-1] - failures[test]]
     )
-    faults = (
+    penalties = (
         kept.min(axis=0) <= 0,
         (real[train_end] == 0) | (real[train_end] == kept[0]),
         np.maximum(1 - kept.sum(axis=0) / failures[-1], _MOST_FAILURES_IN_GAPS),
         abs(validation - int(len(times) * _VALIDATION_FROM)) + abs(test - int(len(times) * _TEST_FROM)),
     )
-    best = np.lexsort(faults[::-1])[0]
-    if faults[0][best]:
+    best = np.lexsort(penalties[::-1])[0]
+    if penalties[0][best]:
         raise too_little_history(len(failing))
     splits = pd.Series("", times.index)
     spans = (slice(train_end[best]), slice(validation[best], validation_end[best]), slice(test[best], None))
@@ -63,8 +63,8 @@ def assign_splits(commits: pd.DataFrame, gap_days: float) -> tuple["pd.Series[st
     return splits[splits != ""], gap
 
 
-def _spread(places: Array) -> Array:
-    return places[:: 1 + len(places) // _CUTS_TRIED]
+def _thinned(indexes: Array) -> Array:
+    return indexes[:: 1 + len(indexes) // _CUTS_TRIED]
 
 
 def too_little_history(failing_commits: int) -> TooLittleHistory:

@@ -18,33 +18,6 @@ from flakypipe.pipeline.audit.results import CheckResult, CheckResults
 from flakypipe.storage import Store
 from flakypipe.tables.dataset import RARE, SPLITS, TASKS, Profile
 
-
-def render_card(export: Export, version: str, folder: str = "") -> str:
-    """Render the data set's card. `folder` is the path from the card to the version's files."""
-    loader = jinja2.PackageLoader("flakypipe.exports.dataset", ".")
-    environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = environment.get_template("card.md.jinja")
-    counts = {
-        task: {split: _counts(export, rows) for split, rows in splits.items()} for task, splits in export.tables.items()
-    }
-    return template.render(export=export, version=version, folder=folder, tasks=TASKS, counts=counts, rare=RARE)
-
-
-def _counts(export: Export, rows: pa.Table) -> dict[str, Any]:
-    weights = rows["weight"].to_numpy() if "weight" in rows.column_names else [1] * len(rows)
-    positives = pc.sum(rows["label"], min_count=0).as_py()
-    times = export.commits.loc[rows["commit"].unique().to_pylist(), "committed_at"]
-    # The exact day of a first or last commit would identify that commit.
-    form = "%Y-%m" if export.profile == "shareable" else "%Y-%m-%d"
-    return {
-        "rows": len(rows),
-        "positives": positives,
-        "positive_share": positives / max(sum(weights), 1),
-        "confirmed": pc.sum(pc.equal(rows["label_source"], "reruns"), min_count=0).as_py(),
-        "span": f"{times.min():{form}} to {times.max():{form}}" if len(times) else "",
-    }
-
-
 MANIFEST, CARD, VALIDATION = "dataset.json", "README.md", "validation.json"
 _VERSION = re.compile(r"v\d{8}T\d{6}-[0-9a-f]{6}")
 _FILES = (*(f"{task.name}/{split}.parquet" for task in TASKS for split in SPLITS), VALIDATION, CARD, MANIFEST)
@@ -62,7 +35,7 @@ class Manifest(BaseModel):
     linkage: Linkage | None = None
 
 
-def claim(out: Store, profile: Profile) -> None:
+def check_folder(out: Store, profile: Profile) -> None:
     """Refuse a folder in which we would overwrite someone's file, or put real ids beside what is to be shared."""
     data = out.read(MANIFEST)
     if data is None and out.read(CARD) is None:
@@ -91,9 +64,9 @@ def write_version(out: Store, export: Export, findings: list[CheckResult]) -> Ma
         notices=export.notices,
         linkage=export.linkage,
     )
-    for place, to_files in ((f"{version}/", ""), ("", f"{version}/")):
-        out.write(place + MANIFEST, manifest.model_dump_json(indent=1).encode())
-        out.write(place + CARD, render_card(export, version, to_files).encode())
+    for prefix, to_files in ((f"{version}/", ""), ("", f"{version}/")):
+        out.write(prefix + MANIFEST, manifest.model_dump_json(indent=1).encode())
+        out.write(prefix + CARD, _render_card(export, version, to_files).encode())
     return manifest
 
 
@@ -110,3 +83,29 @@ def delete_old_versions(out: Store, newest: str, keep: int) -> list[str]:
         for name in _FILES:
             out.delete(f"{version}/{name}")
     return old
+
+
+def _render_card(export: Export, version: str, folder: str) -> str:
+    """Render the data set's card. `folder` is the path from the card to the version's files."""
+    loader = jinja2.PackageLoader("flakypipe.exports.dataset", ".")
+    environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.get_template("card.md.jinja")
+    counts = {
+        task: {split: _counts(export, rows) for split, rows in splits.items()} for task, splits in export.tables.items()
+    }
+    return template.render(export=export, version=version, folder=folder, tasks=TASKS, counts=counts, rare=RARE)
+
+
+def _counts(export: Export, rows: pa.Table) -> dict[str, Any]:
+    weights = rows["weight"].to_numpy() if "weight" in rows.column_names else [1] * len(rows)
+    positives = pc.sum(rows["label"], min_count=0).as_py()
+    times = export.commits.loc[rows["commit"].unique().to_pylist(), "committed_at"]
+    # The exact day of a first or last commit would identify that commit.
+    form = "%Y-%m" if export.profile == "shareable" else "%Y-%m-%d"
+    return {
+        "rows": len(rows),
+        "positives": positives,
+        "positive_share": positives / max(sum(weights), 1),
+        "confirmed": pc.sum(pc.equal(rows["label_source"], "reruns"), min_count=0).as_py(),
+        "span": f"{times.min():{form}} to {times.max():{form}}" if len(times) else "",
+    }

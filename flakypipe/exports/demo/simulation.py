@@ -37,25 +37,24 @@ class Commit:
 
 
 def simulate(last_day: date, seed: int = 2018) -> Iterator[Commit]:
-    outside, down = story.OUTSIDE_BREAK, story.LASTING_OUTAGE_RUNS
+    """Yield the month's commits, with the break from outside and the lasting outage laid over their results."""
+    outside, outage_runs_left = story.OUTSIDE_BREAK, story.LASTING_OUTAGE_RUNS
     victims = {(outside.suite, test) for test in story.SUITES[outside.suite].split()[: outside.tests]}
-    needy = {(suite, test) for suite in story.LASTING_OUTAGE_SUITES for test in story.SUITES[suite].split()}
+    in_outage = {(suite, test) for suite in story.LASTING_OUTAGE_SUITES for test in story.SUITES[suite].split()}
     last_good = (outside.day + 1) * story.COMMITS_PER_DAY - 1
-    for number, commit in enumerate(_own_troubles(last_day, random.Random(seed))):
+    for number, commit in enumerate(_commits(last_day, random.Random(seed))):
         attempts, since = commit.attempts, number - last_good
-        if 0 <= since < outside.commits_to_fix:
+        if since == 0:
             broken = _failing(attempts, victims, outside.message, "breakage")
-            attempts = (
-                broken
-                if since
-                else attempts
-                + [replace(each, run=run) for run in (1, 2) for each in broken if each.message == outside.message]
-            )
-        if commit.day == story.LASTING_OUTAGE_DAY and attempts and down:
-            attempts, down = _failing(attempts, needy, story.LASTING_OUTAGE_MESSAGE, "infrastructure"), down - 1
-        yield replace(
-            commit, attempts=attempts, paths=[outside.path] if since == outside.commits_to_fix else commit.paths
-        )
+            failures = [each for each in broken if each.message == outside.message]
+            attempts = attempts + [replace(each, run=run) for run in (1, 2) for each in failures]
+        elif 0 < since < outside.commits_to_fix:
+            attempts = _failing(attempts, victims, outside.message, "breakage")
+        if commit.day == story.LASTING_OUTAGE_DAY and attempts and outage_runs_left:
+            attempts = _failing(attempts, in_outage, story.LASTING_OUTAGE_MESSAGE, "infrastructure")
+            outage_runs_left -= 1
+        paths = [outside.path] if since == outside.commits_to_fix else commit.paths
+        yield replace(commit, attempts=attempts, paths=paths)
 
 
 def _failing(attempts: list[Attempt], tests: set[tuple[str, str]], message: str, cause: str) -> list[Attempt]:
@@ -67,7 +66,7 @@ def _failing(attempts: list[Attempt], tests: set[tuple[str, str]], message: str,
     ]
 
 
-def _own_troubles(last_day: date, chance: random.Random) -> Iterator[Commit]:
+def _commits(last_day: date, chance: random.Random) -> Iterator[Commit]:
     start = datetime.combine(last_day - timedelta(days=story.DAYS - 1), time(8), UTC)
     durations = {
         (suite, test): chance.lognormvariate(2.5 if suite in story.SLOW_SUITES else 0.3, 0.7)

@@ -24,9 +24,28 @@ from flakypipe.tables.declaration import Row
 from flakypipe.tables.news import EVENTS, EventKind
 from flakypipe.warehouse import Warehouse
 
+log = logging.getLogger("flakypipe")
+
 # Older events are not sent, because they come from an import or from a judgement that has since changed.
 _FIRST_RUN_DAYS, _NEWS_DAYS = 7, 30
 _CLAIM_LASTS = timedelta(minutes=4)
+
+_PAUSES_S = (1, 3)
+_MOST_FAILURES_IN_A_ROW = 2
+# When a kind has more events than this limit, they are combined into one message.
+_MOST_SENT_SINGLY = dict.fromkeys(EventKind, 3) | {EventKind.BREAKAGE: 10, EventKind.FIX: 10}
+_LINES_OF_A_DIGEST = 25
+_STYLES = {
+    EventKind.BREAKAGE: ("breakage", apprise.NotifyType.FAILURE),
+    EventKind.FIX: ("fixed", apprise.NotifyType.SUCCESS),
+    EventKind.OUTAGE: ("outage", apprise.NotifyType.WARNING),
+    EventKind.FLAKE_ONSET: ("became flaky", apprise.NotifyType.WARNING),
+    EventKind.QUARANTINE: ("entered quarantine", apprise.NotifyType.WARNING),
+    EventKind.RELEASE: ("left quarantine", apprise.NotifyType.SUCCESS),
+    EventKind.MUTE_EXPIRING: ("mute expiring", apprise.NotifyType.INFO),
+}
+# Chat services read these as a mention or a named link: @here, <!channel>, <#room>, <at>, [text](address).
+_MARKUP = re.compile(r"@|<(?=[!#]|at\b|users/|\w+://)|\](?=\()")
 
 
 class _Record(BaseModel):
@@ -36,7 +55,9 @@ class _Record(BaseModel):
     claimed_at: datetime | None = None
 
 
-class Receipts:
+class _Receipts:
+    """The warehouse's record of which events one destination has been sent."""
+
     def __init__(self, store: Store, url: str, as_of: date) -> None:
         # The URL holds a token, so only its hash is stored.
         self._store, self._key = store, f"notifications/{hashlib.sha256(url.encode()).hexdigest()[:32]}.json"
@@ -82,27 +103,6 @@ class Receipts:
             self._saved, self._token = data, (self._store.read_versioned(self._key) or (None, None))[1]
 
 
-log = logging.getLogger("flakypipe")
-
-
-_PAUSES_S = (1, 3)
-_MOST_FAILURES_IN_A_ROW = 2
-# When a kind has more events than this limit, they are combined into one message.
-_MOST_APART = dict.fromkeys(EventKind, 3) | {EventKind.BREAKAGE: 10, EventKind.FIX: 10}
-_LINES_OF_A_DIGEST = 25
-_STYLES = {
-    EventKind.BREAKAGE: ("breakage", apprise.NotifyType.FAILURE),
-    EventKind.FIX: ("fixed", apprise.NotifyType.SUCCESS),
-    EventKind.OUTAGE: ("outage", apprise.NotifyType.WARNING),
-    EventKind.FLAKE_ONSET: ("became flaky", apprise.NotifyType.WARNING),
-    EventKind.QUARANTINE: ("entered quarantine", apprise.NotifyType.WARNING),
-    EventKind.RELEASE: ("left quarantine", apprise.NotifyType.SUCCESS),
-    EventKind.MUTE_EXPIRING: ("mute expiring", apprise.NotifyType.INFO),
-}
-# Chat services read these as a mention or a named link: @here, <!channel>, <#room>, <at>, [text](address).
-_MARKUP = re.compile(r"@|<(?=[!#]|at\b|users/|\w+://)|\](?=\()")
-
-
 @dataclass
 class Tally:
     sent: int = 0
@@ -114,12 +114,12 @@ class Tally:
 def notify(settings: Settings, dry_run: bool = False) -> Tally:
     """Send each destination its due events. A failed delivery logs a warning, and its events stay due."""
     logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its warnings can quote a URL's token.
-    everyone = [url.get_secret_value().strip() for url in settings.notify_to]
+    default_urls = [url.get_secret_value().strip() for url in settings.notify_to]
     routes = {
         _handle(owner): [url.get_secret_value().strip() for url in urls]
         for owner, urls in settings.notify_owners.items()
     }
-    urls = dict.fromkeys([*everyone, *(url for urls in routes.values() for url in urls)])
+    urls = dict.fromkeys([*default_urls, *(url for urls in routes.values() for url in urls)])
     services = {url: _service(url, number) for number, url in enumerate(urls, 1)}
     snapshot, tally = Warehouse(settings.warehouse).published(), Tally()
     if not snapshot.has(EVENTS):
@@ -131,18 +131,20 @@ def notify(settings: Settings, dry_run: bool = False) -> Tally:
         log.warning("No event has an owner in notify_owners. Owners come from the setting codeowners of the run.")
 
     def destinations(event: Row) -> set[str]:
-        return {url for owner in event["owner"].split() or [""] for url in routes.get(_handle(owner), everyone)}
+        return {url for owner in event["owner"].split() or [""] for url in routes.get(_handle(owner), default_urls)}
 
     for number, (url, service) in enumerate(services.items(), 1):
-        receipts, name = Receipts(snapshot.store, url, snapshot.release.as_of), f"Destination {number} ({_scheme(url)})"
+        name = f"Destination {number} ({_scheme(url)})"
+        receipts = _Receipts(snapshot.store, url, snapshot.release.as_of)
         due = [each for each in events if receipts.is_due(each["event_id"], each["day"]) and url in destinations(each)]
-        tally.events += (listed_events := [each | {"destination": number, "is_sent": False} for each in due])
+        due = [each | {"destination": number, "is_sent": False} for each in due]
+        tally.events += due
         if dry_run:
             for batch in _batches(due):
-                log.info("%s would get:\n%s\n%s", name, *_worded(batch, settings))
+                log.info("%s would get:\n%s\n%s", name, *_title_and_body(batch, settings))
             continue
         try:
-            sent = _deliver(service, listed_events, receipts, settings)
+            sent = _deliver(service, due, receipts, settings)
         except WriteConflict:
             log.warning("%s is being sent its events by another run.", name)
             continue
@@ -154,11 +156,11 @@ def notify(settings: Settings, dry_run: bool = False) -> Tally:
     return tally
 
 
-def _deliver(service: apprise.Apprise, due: list[Row], receipts: Receipts, settings: Settings) -> int:
+def _deliver(service: apprise.Apprise, due: list[Row], receipts: _Receipts, settings: Settings) -> int:
     receipts.save()  # Even with nothing to send, this was the first run.
     sent = failures = 0
     for batch in _batches(due):
-        (title, body), style = _worded(batch, settings), _STYLES[batch[0]["kind"]][1]
+        (title, body), style = _title_and_body(batch, settings), _STYLES[batch[0]["kind"]][1]
         for server in service:
             if isinstance(server, NotifyJSON):
                 server.payload_extras["events"] = list(map(_fields, batch))
@@ -181,17 +183,18 @@ def _fields(event: Row) -> Row:
 
 
 def _batches(events: Sequence[Row]) -> Iterator[list[Row]]:
+    """Yield the events of each message: one event, or all of a kind that has too many."""
     by_kind = defaultdict(list)
     for event in events:
         by_kind[event["kind"]].append(event)
     for event in events:
-        if len(alike := by_kind[event["kind"]]) <= _MOST_APART[event["kind"]]:
+        if len(alike := by_kind[event["kind"]]) <= _MOST_SENT_SINGLY[event["kind"]]:
             yield [event]
         elif event is alike[-1]:
             yield alike
 
 
-def _worded(events: Sequence[Row], settings: Settings) -> tuple[str, str]:
+def _title_and_body(events: Sequence[Row], settings: Settings) -> tuple[str, str]:
     body = events[0]["text"]
     if events[1:]:
         summaries = [event["text"].partition("\n")[0] for event in reversed(events)]

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import parts
 from flakypipe.history.breakages import Breakage, Breakages
 from flakypipe.tables.declaration import Row
 from flakypipe.tables.flakes import NEXT_RUNS
@@ -76,6 +75,6 @@ def _files(period: Period, breakages: list[Breakage]) -> dict[str, list[str]]:
     commits = pa.array(
         [suspect.commit for each in breakages for suspect in each.suspects[:SUSPECTS_SHOWN]], pa.string()
     )
-    changes = pa.concat_tables(parts(period.history.snapshot, CHANGES, where=pc.field("commit").isin(commits)))
+    changes = period.history.snapshot.read_where(CHANGES, CHANGES.names, pc.field("commit").isin(commits))
     paths = changes.sort_by("path").group_by("commit", use_threads=False).aggregate([("path", "list")])
     return dict(zip(*paths.to_pydict().values(), strict=True))

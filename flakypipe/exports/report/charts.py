@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from flakypipe.core.text import counted
 from flakypipe.exports.backtest.result import Backtest
+from flakypipe.exports.report.formatting import percent, shown
 from flakypipe.exports.report.trends import RETRIED
-from flakypipe.exports.report.wording import percent, shown
 from flakypipe.tables.declaration import Row
 from flakypipe.warehouse.release import Release
 
@@ -62,26 +62,20 @@ def failures_chart(rows: list[Row], months: list[str]) -> Markup:
             "axis": {"tickMinStep": 1},
         },
         "color": _colours("cause", _FAILURE_COLOURS),
-        "order": {"field": "place"},
+        "order": {"field": "order"},
     }
-    placed = [
+    ordered = [
         row
-        | {"place": list(_FAILURE_COLOURS).index(row["cause"]), "tip": "{month}, {cause}: {failures:,}".format(**row)}
+        | {"order": list(_FAILURE_COLOURS).index(row["cause"]), "tip": "{month}, {cause}: {failures:,}".format(**row)}
         for row in sorted(rows, key=lambda row: (row["month"], row["cause"]))
     ]
-    return _drawn(placed, mark={"type": "bar", "size": min(56, 360 / max(1, len(months)))}, encoding=encoding)
+    return _drawn(ordered, mark={"type": "bar", "size": min(56, 360 / max(1, len(months)))}, encoding=encoding)
 
 
 def rates_chart(rates: list[Row], months: list[str]) -> Markup:
-    rows = [
-        row
-        | {
-            "rate": rate,
-            "tip": "{month}, {series}: {count:,} in {steps:,} steps, {0:,.2f} per 1,000".format(rate, **row),
-        }
-        for row in rates
-        for rate in [1000 * row["count"] / row["steps"]]
-    ]
+    tip = "{month}, {series}: {count:,} in {steps:,} steps, {rate:,.2f} per 1,000"
+    rows = [row | {"rate": 1000 * row["count"] / row["steps"]} for row in rates]
+    rows = [row | {"tip": tip.format(**row)} for row in rows]
     encoding = {
         "x": _months(months),
         "y": {"field": "rate", "type": "quantitative", "title": "Per 1,000 steps"},

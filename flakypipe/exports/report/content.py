@@ -13,11 +13,11 @@ from flakypipe.exports.report import charts, trends
 from flakypipe.exports.report.breakages import ShownBreakages, read_breakages
 from flakypipe.exports.report.details import details_of
 from flakypipe.exports.report.flakes import Flakes, read_flakes
+from flakypipe.exports.report.health import PipelineHealth, read_backtest, read_health
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import Listing, read_listing
 from flakypipe.exports.report.period import Period
 from flakypipe.exports.report.statuses import read_statuses
-from flakypipe.exports.report.upkeep import PipelineHealth, read_backtest, read_upkeep
 from flakypipe.history.breakages import is_judged_by_model, running_tests
 from flakypipe.history.causes import Causes
 from flakypipe.history.owners import Owners
@@ -58,7 +58,7 @@ class PageContent:
     extensions: list[Row]
     extension_count: int
     backtest: Backtest | None
-    upkeep: PipelineHealth
+    health: PipelineHealth
     charts: dict[str, Markup]
 
 
@@ -102,7 +102,7 @@ def gather(snapshot: Snapshot, settings: Settings) -> PageContent:
         extensions=extensions,
         extension_count=extension_count,
         backtest=backtest,
-        upkeep=read_upkeep(snapshot),
+        health=read_health(snapshot),
         charts=drawn,
     )
 

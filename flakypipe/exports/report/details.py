@@ -7,9 +7,9 @@ from flakypipe.core.hashes import short
 from flakypipe.core.marks import Mark
 from flakypipe.core.outcomes import CONTRADICT_A_PASS, LETTERS, Outcome
 from flakypipe.core.text import counted, duration
+from flakypipe.exports.report.formatting import day, masked, percent, shown
 from flakypipe.exports.report.histories import Histories
 from flakypipe.exports.report.listing import STATUSES
-from flakypipe.exports.report.wording import day, masked, percent, shown
 from flakypipe.history.breakages import troubled_runs
 from flakypipe.history.causes import Causes
 from flakypipe.history.formatting import format_cost, format_mark
@@ -42,7 +42,9 @@ def details_of(test: Row, histories: Histories, marks: Sequence[Mark], causes: C
 def _variant(row: Row, test: Row, histories: Histories) -> Row:
     strip = histories.strip([row["key"]])
     reason = masked(row["reason"] or "By the transition rule.")
-    is_plain = row["status"] == "healthy" and not row["transitions"] and not row["held_since"] and test["all"] > 1
+    is_plain = (
+        row["status"] == "healthy" and not row["transitions"] and not row["quarantined_since"] and test["all"] > 1
+    )
     return {
         "name": shown(row["variant"]),
         "status": row["status"],
@@ -63,10 +65,11 @@ def _facts(test: Row) -> list[tuple[str, str | None]]:
         low, high = percent(test["flake_rate_low"]), percent(test["flake_rate_high"])
         rate = f"{percent(test['flake_rate'])} (95% interval {low} to {high})"
         cost = format_cost(test["red_runs"], test["rerun_s"])
+    since = test["quarantined_since"]
     return [
         ("Flake rate", rate),
         ("Cost", cost),
-        ("Quarantine", test["held_since"] and f"Since {day(test['held_since'])}. {shown(test['held_because'])}"),
+        ("Quarantine", since and f"Since {day(since)}. {shown(test['quarantine_reason'])}"),
         ("Rule label", label + in_step),
         ("Usual duration", test["mean_duration_s"] and duration(test["mean_duration_s"])),
         ("Name", "Distinct jobs or tests share it, so it needs a variant." if test["has_collision"] else None),
@@ -90,7 +93,7 @@ def _event(event: Row, settings: Settings) -> Row:
         "day": day(event["time"]),
         "variant": shown(event["variant"]),
         "cause": event["cause"],
-        "reason": masked(event["reason"] or _course(event)),
+        "reason": masked(event["reason"] or _what_happened(event)),
         "message": masked(event["message"]) if settings.publish_messages else "",
         "links": links,
     }
@@ -99,11 +102,11 @@ def _event(event: Row, settings: Settings) -> Row:
 def _runs(event: Row) -> list[tuple[str, str]]:
     """Return the event's runs with their labels. The runs in which an attempt went wrong come first."""
     troubled, attempts = troubled_runs(event), zip(event["attempts"], event["run_ids"], strict=False)
-    others = dict.fromkeys(run for mark, run in attempts if mark == LETTERS[Outcome.PASSED] and run not in troubled)
+    others = dict.fromkeys(run for letter, run in attempts if letter == LETTERS[Outcome.PASSED] and run not in troubled)
     return [*(("run", run) for run in troubled), *(("passed in run", run) for run in others)]
 
 
-def _course(event: Row) -> str:
+def _what_happened(event: Row) -> str:
     if event["verdict"] != Outcome.FLAKY:
         return f"It neither passed nor failed: {event['verdict'].lower().replace('_', ' ')}."
     passes = sum(event["attempts"].count(LETTERS[each]) for each in (Outcome.PASSED, Outcome.FLAKY))

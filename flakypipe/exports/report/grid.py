@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from flakypipe.exports.report.histories import Mark
+from flakypipe.exports.report.histories import Cell
 from flakypipe.history.breakages import Breakage
 from flakypipe.tables.declaration import Row
 
@@ -30,7 +30,7 @@ def grid_bands(tests: list[Row], breakages: Sequence[Breakage]) -> list[Band]:
     placed = {test["test_id"] for _, group in broke for test in group}
     # The summary calls these broken, so the grid must not call them flaky.
     failing = [test for test in tests if test["broken"] and test["test_id"] not in placed]
-    flaky = [test for test in tests if test["flaky"] and not test["broken"] and _last(test, Mark.flake) >= 0]
+    flaky = [test for test in tests if test["flaky"] and not test["broken"] and _last(test, Cell.flake) >= 0]
     placed |= {test["test_id"] for test in (*failing, *flaky)}
     others = [test for test in tests if test["test_id"] not in placed and _last_other(test) >= 0]
 
@@ -39,23 +39,23 @@ def grid_bands(tests: list[Row], breakages: Sequence[Breakage]) -> list[Band]:
     bands = [
         Band("Broke", [group for _, group in sorted(broke, key=lambda each: each[0].began_at)]),
         Band("Also failing now", [[test] for test in failing[: 2 * _ROWS_OF_GROUP]]),
-        Band("Flaky", _fitting(clusters, _ROWS_OF_BAND)),
-        Band("Other trouble", _fitting(outages, 2 * _ROWS_OF_GROUP)),
+        Band("Flaky", _within(clusters, _ROWS_OF_BAND)),
+        Band("Other trouble", _within(outages, 2 * _ROWS_OF_GROUP)),
     ]
     return [band for band in bands if band.groups]
 
 
-def _last(test: Row, mark: Mark) -> int:
-    """Return the last column of the test's strip that has the mark, or -1."""
-    return int(test["strip"].rfind(str(mark)))
+def _last(test: Row, cell: Cell) -> int:
+    """Return the last column of the test's strip that has the cell, or -1."""
+    return int(test["strip"].rfind(str(cell)))
 
 
 def _last_broken(test: Row) -> int:
-    return max(_last(test, Mark.breakage), _last(test, Mark.edge))
+    return max(_last(test, Cell.breakage), _last(test, Cell.edge))
 
 
 def _last_other(test: Row) -> int:
-    return max(_last(test, mark) for mark in (Mark.blocked, Mark.infrastructure, Mark.unknown))
+    return max(_last(test, cell) for cell in (Cell.blocked, Cell.infrastructure, Cell.unknown))
 
 
 def _grouped(tests: Iterable[Row], by: Callable[[Row], object]) -> list[Group]:
@@ -65,7 +65,7 @@ def _grouped(tests: Iterable[Row], by: Callable[[Row], object]) -> list[Group]:
     return list(groups.values())
 
 
-def _fitting(groups: list[Group], room: int) -> list[Group]:
+def _within(groups: list[Group], room: int) -> list[Group]:
     kept = []
     for group in groups:
         if rows := group[: min(room, _ROWS_OF_GROUP)]:

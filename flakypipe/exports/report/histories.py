@@ -1,4 +1,4 @@
-"""Build each listed test's strip, which has one mark for each column of commits, and find its latest events."""
+"""Build each listed test's strip, which has one cell for each column of commits, and find its latest events."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from flakypipe.core.arrow import Ints
 from flakypipe.core.outcomes import Outcome
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import first_of_each, parts, with_columns
+from flakypipe.exports.report.scan import in_batches, with_columns
+from flakypipe.history.arrays import pair
 from flakypipe.history.breakages import keys_of
 from flakypipe.history.verdicts import read_verdicts
 from flakypipe.tables.declaration import TEST, Row, Table
@@ -22,8 +23,8 @@ from flakypipe.warehouse import Snapshot
 EVENTS_SHOWN = 10
 
 
-class Mark(IntEnum):
-    """A mark is one cell of a strip. Where commits share a column the highest shows, so no flake hides a breakage."""
+class Cell(IntEnum):
+    """What one cell of a strip shows. Where commits share a column the highest shows, so no flake hides a breakage."""
 
     absent = 0
     passed = 1
@@ -41,54 +42,54 @@ class Histories:
         """Each of `keys` names one test on one variant."""
         self._snapshot, self._period, self._keys = snapshot, period, pa.array(keys, pa.string())
         self._ids = {key.partition("\0")[0] for key in keys}
-        self._marks = np.zeros((len(keys), len(period.columns)), np.uint8)
-        self._mark_passes()
-        # Keys are test ids. An event is a failure's start, or a non-passing verdict that is not part of a failure.
+        self._cells = np.zeros((len(keys), len(period.columns)), np.uint8)
+        self._draw_passes()
+        # Keys are test ids. An event is a failure's start, or a non-passing verdict that is not batch of a failure.
         self.events: defaultdict[str, list[Row]] = defaultdict(list)
-        newest = first_of_each(self._mark_non_passing(), "test_id", ["-position", "variant"], EVENTS_SHOWN)
+        newest = _newest_of_each_test(self._draw_non_passing())
         for event in newest.to_pylist():
             self.events[event["test_id"]].append(event)
         self._rows = {key: row for row, key in enumerate(keys)}
 
     def strip(self, keys: Iterable[str]) -> str:
-        """Return a strip that has, in each column, the worst mark of the given tests."""
-        marks = self._marks[[self._rows[key] for key in keys]].max(axis=0, initial=0)
-        return str((marks + ord("0")).tobytes().decode())
+        """Return a strip that has, in each column, the worst cell of the given tests."""
+        cells = self._cells[[self._rows[key] for key in keys]].max(axis=0, initial=0)
+        return str((cells + ord("0")).tobytes().decode())
 
     def _own(self, table: Table, *columns: str, where: pc.Expression | None = None) -> Iterator[pa.Table]:
         """Yield the table's rows for the listed tests, with each test's number in the column `test`."""
-        for rows in parts(self._snapshot, table, [*TEST, *columns], where):
+        for rows in in_batches(self._snapshot, table, [*TEST, *columns], where):
             test = pc.index_in(keys_of(rows), self._keys)
             yield with_columns(rows.select(columns), test=test).filter(test.is_valid())
 
     def _number(self, rows: pa.Table) -> Ints:
         return np.asarray(pc.index_in(keys_of(rows), self._keys).fill_null(-1).to_numpy(), np.int64)
 
-    def _mark_passes(self) -> None:
+    def _draw_passes(self) -> None:
         positions, columns = (self._period.drawn[name].to_numpy() for name in ("position", "column"))
         drawn = self._period.history.only(positions)
         for verdicts in read_verdicts(drawn, self._ids, self._number, len(self._keys), "passing"):
             test, position = verdicts.having("passing").each()
-            self._marks[test, columns[positions.searchsorted(position)]] = Mark.passed
+            self._cells[test, columns[positions.searchsorted(position)]] = Cell.passed
 
-    def _mark_non_passing(self) -> Iterator[pa.Table]:
+    def _draw_non_passing(self) -> Iterator[pa.Table]:
         failures, from_outside = self._failures(), self._breaks_from_outside()
-        began = _order_of(failures)
-        for part in self._period.history.non_passing("attempts", "run_ids", "message", test_ids=self._ids):
-            own = with_columns(part, test=self._number(part))
+        began = _verdict_keys(failures)
+        for batch in self._period.history.non_passing("attempts", "run_ids", "message", test_ids=self._ids):
+            own = with_columns(batch, test=self._number(batch))
             rows = own.filter((pc.field("test") >= 0) & (pc.field("verdict") != Outcome.PASSED))
             of_commit = {name: self._period.at(rows["position"], name) for name in ("commit", "time", "column")}
             rows = with_columns(rows, **of_commit)
             is_failed, is_flaky = (pc.equal(rows["verdict"], each) for each in (Outcome.FAILED, Outcome.FLAKY))
-            latest = np.searchsorted(began, _order_of(rows), "right") - 1
+            latest = np.searchsorted(began, _verdict_keys(rows), "right") - 1
             failure = failures.take(pa.array(latest, mask=(latest < 0) | ~is_failed.to_numpy()))
-            outside = from_outside.take(pc.index_in(_order_of(rows), pa.array(_order_of(from_outside))))
+            outside = from_outside.take(pc.index_in(_verdict_keys(rows), pa.array(_verdict_keys(from_outside))))
             of_flaky = pc.replace_substring(outside["cause"], "breakage", "edge")
             cause = pc.coalesce(failure["cause"], of_flaky, pc.if_else(is_flaky, "flake", "blocked"))
 
-            marks = pc.index_in(cause, pa.array(Mark.__members__)).to_numpy().astype(np.uint8)
+            cells = pc.index_in(cause, pa.array(Cell.__members__)).to_numpy().astype(np.uint8)
             test, column = rows["test"].to_numpy(), rows["column"].to_numpy()
-            np.maximum.at(self._marks, (test[column >= 0], column[column >= 0]), marks[column >= 0])
+            np.maximum.at(self._cells, (test[column >= 0], column[column >= 0]), cells[column >= 0])
             events = with_columns(
                 rows,
                 cause=cause,
@@ -100,7 +101,7 @@ class Histories:
     def _failures(self) -> pa.Table:
         columns = ("first_failed_commit", "fixed_commit", "cause", "breakage_id", "culprit", "reason")
         failures = pa.concat_tables(self._own(FAILURES, *columns))
-        position = self._period.look_up(failures["first_failed_commit"], "position")
+        position = self._period.position_of(failures["first_failed_commit"])
         return with_columns(failures, position=position).sort_by([("test", "ascending"), ("position", "ascending")])
 
     def _breaks_from_outside(self) -> pa.Table:
@@ -109,5 +110,17 @@ class Histories:
         return pa.concat_tables(self._own(JUDGED_VERDICTS, "position", "length", "cause", "reason", where=is_outside))
 
 
-def _order_of(rows: pa.Table) -> Ints:
-    return np.asarray(rows["test"].to_numpy().astype(np.int64) << 32 | rows["position"].to_numpy(), np.int64)
+def _verdict_keys(rows: pa.Table) -> Ints:
+    return pair(rows["test"].to_numpy(), rows["position"].to_numpy())
+
+
+def _newest_of_each_test(batches: Iterator[pa.Table]) -> pa.Table:
+    order = [("test_id", "ascending"), ("position", "descending"), ("variant", "ascending")]
+    kept = next(batches)
+    for batch in filter(len, batches):
+        both = pa.concat_tables([kept, batch])
+        in_order = pc.sort_indices(both, order)
+        ids = both["test_id"].take(in_order)
+        newer = pc.subtract(pc.rank(ids, tiebreaker="first"), pc.rank(ids, tiebreaker="min"))
+        kept = both.take(in_order.filter(pc.less(newer, EVENTS_SHOWN)))
+    return kept

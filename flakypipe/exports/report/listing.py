@@ -24,8 +24,17 @@ STATUSES = ("broken", "blocked", "flaky", "stopped", "unknown", "healthy")
 _COUNTED = (*STATUSES, "quarantined", "all")
 _COSTS = ("red_runs", "rerun_s", "flakes", "transitions", "episodes")
 # Each kind gets rows in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
-_SHARES = {"new": 2, "calmed": 1, "example": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
-_PLACES_OF_AN_OWNER = 5
+_WEIGHTS = {
+    "new": 2,
+    "calmed": 1,
+    "example": 2,
+    "broken": 2,
+    "blocked": 1,
+    "flaky": 8,
+    "moved": 1,
+    "quiet": 1e-9,
+}
+_ROWS_OF_AN_OWNER = 5
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Listing:
-    # Tests are in order of priority. `kind` is a key of _SHARES, and `variants` has a test's statuses, worst first.
+    # Tests are by priority. `kind` is a key of _WEIGHTS, and `variants` has a test's statuses, worst first.
     tests: list[Row]
     # The other fields cover all tests, listed or not.
     counts: Counts
@@ -79,8 +88,8 @@ def read_listing(
     owned: dict[str, Sequence[str]] = {}
     by_owner = defaultdict(list)
     if owners:
-        for number, place in enumerate(zip(ids, rows["file"].to_pylist(), rows["runner"].to_pylist(), strict=True)):
-            owned[ids[number]] = owners.of(*place) or [UNOWNED]
+        for number, names in enumerate(zip(ids, rows["file"].to_pylist(), rows["runner"].to_pylist(), strict=True)):
+            owned[ids[number]] = owners.of(*names) or [UNOWNED]
             for owner in owned[ids[number]]:
                 by_owner[owner].append(number)
 
@@ -116,17 +125,20 @@ def read_listing(
 
 def _across_variants(statuses: pa.Table, examples: list[str]) -> pa.Table:
     """Return one row for each test, costliest first. Each name in _COUNTED is a column that counts variants."""
-    is_so = {name: pc.equal(statuses["status"], name) for name in STATUSES}
-    is_so |= {"quarantined": statuses["held_since"].is_valid(), "all": statuses["key"].is_valid()}
-    is_so |= {"calmed": pc.and_(is_so["flaky"], statuses["has_calmed"])}
+    flags = {name: pc.equal(statuses["status"], name) for name in STATUSES}
+    flags |= {"quarantined": statuses["quarantined_since"].is_valid(), "all": statuses["key"].is_valid()}
+    flags |= {"calmed": pc.and_(flags["flaky"], statuses["has_calmed"])}
     rows = with_columns(
         statuses,
-        **{name: flags.cast(pa.int64()) for name, flags in is_so.items()},
+        **{name: flag.cast(pa.int64()) for name, flag in flags.items()},
         **{name: statuses[name].fill_null(0) for name in _COSTS if name != "red_runs"},
         red_runs=pc.coalesce(statuses["red_runs_of_id"], statuses["red_runs"], 0),
         flaky_rerun_s=pc.if_else(pc.greater(statuses["flakes"], 0), statuses["rerun_s"], 0.0).fill_null(0),
     )
-    how = dict.fromkeys((*is_so, *_COSTS, "flaky_rerun_s"), "sum") | {"first_flake_at": "min", "flaked_before": "any"}
+    how = dict.fromkeys((*flags, *_COSTS, "flaky_rerun_s"), "sum") | {
+        "first_flake_at": "min",
+        "flaked_before": "any",
+    }
     how |= dict.fromkeys(("red_runs", "flake_rate", "last_flake_at", "file", "runner"), "max")
     rows = rows.group_by("test_id", use_threads=False).aggregate(list(how.items())).rename_columns(["test_id", *how])
     has = {name: pc.greater(rows[name], 0) for name in (*STATUSES, "quarantined", "transitions")}
@@ -144,16 +156,17 @@ def _across_variants(statuses: pa.Table, examples: list[str]) -> pa.Table:
 
 
 def _chosen(kinds: list[str], by_owner: Iterable[list[int]], limit: int) -> list[int]:
-    dealt: Counter[str] = Counter()
-    turns = []
+    """Return the numbers of the tests to list, by priority. The kinds take turns, each by its weight."""
+    seen: Counter[str] = Counter()
+    ranks = []
     for kind in kinds:
-        turns.append(dealt[kind] / _SHARES[kind])
-        dealt[kind] += 1
+        ranks.append(seen[kind] / _WEIGHTS[kind])
+        seen[kind] += 1
     # A small team's worst tests must not be crowded out by a large team's.
     for numbers in by_owner:
-        for turn, number in enumerate([each for each in numbers if kinds[each] != "quiet"][:_PLACES_OF_AN_OWNER]):
-            turns[number] = min(turns[number], turn + 1)
-    return sorted(range(len(kinds)), key=lambda number: (kinds[number] == "quiet", turns[number]))[:limit]
+        for rank, number in enumerate([each for each in numbers if kinds[each] != "quiet"][:_ROWS_OF_AN_OWNER]):
+            ranks[number] = min(ranks[number], rank + 1)
+    return sorted(range(len(kinds)), key=lambda number: (kinds[number] == "quiet", ranks[number]))[:limit]
 
 
 def _worst_first(row: Row) -> tuple[object, ...]:

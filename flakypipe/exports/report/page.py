@@ -18,27 +18,71 @@ from flakypipe.config import Settings
 from flakypipe.core.hashes import short
 from flakypipe.core.text import counted, counted_tests, duration, named
 from flakypipe.errors import StorageError
-from flakypipe.exports.report import charts, trends, wording
+from flakypipe.exports.report import charts, formatting, trends
 from flakypipe.exports.report.breakages import SUSPECTS_SHOWN
 from flakypipe.exports.report.content import PageContent, gather
 from flakypipe.exports.report.grid import grid_bands
-from flakypipe.exports.report.histories import EVENTS_SHOWN, Mark
+from flakypipe.exports.report.histories import EVENTS_SHOWN, Cell
 from flakypipe.exports.report.listing import UNOWNED
 from flakypipe.history.formatting import format_mark
 from flakypipe.storage import open_store
 from flakypipe.tables.declaration import Row
-from flakypipe.warehouse import Snapshot, Warehouse
+from flakypipe.warehouse import Warehouse
 
 log = logging.getLogger("flakypipe")
 
 MOST_BYTES = 5_000_000
+_PAGE = "index.html"
+# A file without this text is someone else's, and is not overwritten.
+_OURS = b"Made by flakypipe from release"
 
 
-def render_report(snapshot: Snapshot, settings: Settings) -> bytes:
-    return _fitted(gather(snapshot, settings), settings)
+def write_report(settings: Settings, out: str | None = None) -> str:
+    """Write the page to the folder or prefix `out`, by default in the warehouse, and return the page's address."""
+    warehouse = Warehouse(settings.warehouse)
+    store = open_store(out or warehouse.store.uri_of("report"))
+    store.write_over_own(_PAGE, _render_within_limit(gather(warehouse.published(), settings), settings), _OURS)
+    return store.uri_of(_PAGE)
 
 
-def _fitted(content: PageContent, settings: Settings) -> bytes:
+def write_reports(settings: Settings, warehouses: Sequence[str], out: str) -> str:
+    """Write each warehouse's page in its own folder, and an overview page. An unreadable warehouse is skipped."""
+    store, repositories = open_store(out), list[Row]()
+    for name, uri in _by_name(warehouses).items():
+        own = settings.model_copy(update={"report_title": name})
+        try:
+            content = gather(Warehouse(uri).published(), own)
+        except (StorageError, pa.ArrowException, OSError) as error:
+            log.warning("Warning: %s is left out. %s", name, error)
+            repositories.append({"name": name, "content": None})
+            continue
+        store.write_over_own(f"{name}/{_PAGE}", _render_within_limit(content, own), _OURS)
+        repositories.append({"name": name, "content": content})
+    if not (read := [each for each in repositories if each["content"]]):
+        raise StorageError("None of the warehouses can be read.")
+    flaky = [
+        test | {"repository": each["name"]} for each in read for test in each["content"].listing.tests if test["flaky"]
+    ]
+    flaky.sort(key=lambda test: (-test["red_runs"], -test["rerun_s"], -test["episodes"]))
+    release = max((each["content"].release for each in read), key=lambda it: it.as_of)
+    template = _environment().get_template("overview.html")
+    page = template.render(repositories=repositories, flaky=flaky, settings=settings, release=release)
+    store.write_over_own(_PAGE, page.encode(), _OURS)
+    return store.uri_of(_PAGE)
+
+
+def _by_name(warehouses: Sequence[str]) -> dict[str, str]:
+    """Name each warehouse by the last part of its address that differs among the warehouses."""
+    paths = {tuple(re.findall(r"[^/\\]+", Warehouse(uri).store.uri))[::-1]: uri for uri in warehouses}
+    parts = next((level for level in zip(*paths, strict=False) if len(set(level)) > 1), [path[0] for path in paths])
+    names = [re.sub(r"[^\w-]+", "-", part) for part in parts]
+    return {
+        name if names.count(name) == 1 else f"{name}-{number}": uri
+        for number, (name, uri) in enumerate(zip(names, paths.values(), strict=True), 1)
+    }
+
+
+def _render_within_limit(content: PageContent, settings: Settings) -> bytes:
     tests = content.listing.tests
     while len(page := _render(content, settings, tests)) >= MOST_BYTES and tests:
         tests = tests[: int(len(tests) * 0.9 * MOST_BYTES / len(page))]
@@ -55,9 +99,9 @@ def _render(content: PageContent, settings: Settings, listed: list[Row]) -> byte
         text: n for n, text in enumerate({each["message"]: 0 for t in tests for each in t["details"]["events"]})
     }
     data = {
-        "marks": list(Mark.__members__),
+        "cells": list(Cell.__members__),
         "columns": [
-            (wording.shown(short(column["commit"])), wording.day(column["time"], as_of), column["commits"])
+            (formatting.shown(short(column["commit"])), formatting.day(column["time"], as_of), column["commits"])
             for column in content.period.columns
         ],
         "tests": [
@@ -67,7 +111,7 @@ def _render(content: PageContent, settings: Settings, listed: list[Row]) -> byte
         "messages": list(messages),
         "totals": {
             "": listing.counts.tests,
-            **{wording.shown(name): each.tests for name, each in listing.owners.items()},
+            **{formatting.shown(name): each.tests for name, each in listing.owners.items()},
         },
     }
     template = _environment().get_template("page.html")
@@ -97,12 +141,12 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters.update(
-        shown=wording.shown,
-        masked=wording.masked,
-        number=wording.number,
-        percent=wording.percent,
+        shown=formatting.shown,
+        masked=formatting.masked,
+        number=formatting.number,
+        percent=formatting.percent,
         duration=duration,
-        day=pass_context(lambda page, time, **given: wording.day(time, given.get("as_of", page["release"].as_of))),
+        day=pass_context(lambda page, time, **given: formatting.day(time, given.get("as_of", page["release"].as_of))),
         counted=counted,
         short=short,
         named=named,
@@ -128,53 +172,3 @@ def _environment() -> Environment:
 
 def _asset(name: str) -> Markup:
     return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
-
-
-REPORT_FOLDER = "report"
-PAGE = "index.html"
-_OURS = b"Made by flakypipe from release"
-
-
-def write_report(settings: Settings, out: str | None = None) -> str:
-    """Write the page to the folder or prefix `out`, by default in the warehouse, and return the page's address."""
-    warehouse = Warehouse(settings.warehouse)
-    store = open_store(out or warehouse.store.uri_of(REPORT_FOLDER))
-    store.write_over_own(PAGE, render_report(warehouse.published(), settings), _OURS)
-    return store.uri_of(PAGE)
-
-
-def write_reports(settings: Settings, warehouses: Sequence[str], out: str) -> str:
-    """Write each warehouse's page in its own folder, and an overview page. An unreadable warehouse is skipped."""
-    store, repositories = open_store(out), list[Row]()
-    for name, uri in _named(warehouses).items():
-        own = settings.model_copy(update={"report_title": name})
-        try:
-            content = gather(Warehouse(uri).published(), own)
-        except (StorageError, pa.ArrowException, OSError) as error:
-            log.warning("Warning: %s is left out. %s", name, error)
-            repositories.append({"name": name, "content": None})
-            continue
-        store.write_over_own(f"{name}/{PAGE}", _fitted(content, own), _OURS)
-        repositories.append({"name": name, "content": content})
-    if not (read := [each for each in repositories if each["content"]]):
-        raise StorageError("None of the warehouses can be read.")
-    flaky = [
-        test | {"repository": each["name"]} for each in read for test in each["content"].listing.tests if test["flaky"]
-    ]
-    flaky.sort(key=lambda test: (-test["red_runs"], -test["rerun_s"], -test["episodes"]))
-    release = max((each["content"].release for each in read), key=lambda it: it.as_of)
-    template = _environment().get_template("overview.html")
-    page = template.render(repositories=repositories, flaky=flaky, settings=settings, release=release)
-    store.write_over_own(PAGE, page.encode(), _OURS)
-    return store.uri_of(PAGE)
-
-
-def _named(warehouses: Sequence[str]) -> dict[str, str]:
-    """Name each warehouse by the last part of its address that differs among the warehouses."""
-    paths = {tuple(re.findall(r"[^/\\]+", Warehouse(uri).store.uri))[::-1]: uri for uri in warehouses}
-    parts = next((level for level in zip(*paths, strict=False) if len(set(level)) > 1), [path[0] for path in paths])
-    names = [re.sub(r"[^\w-]+", "-", part) for part in parts]
-    return {
-        name if names.count(name) == 1 else f"{name}-{number}": uri
-        for number, (name, uri) in enumerate(zip(names, paths.values(), strict=True), 1)
-    }

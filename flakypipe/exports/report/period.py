@@ -15,7 +15,7 @@ from flakypipe.history.timeline import Timeline
 from flakypipe.tables.declaration import Row
 from flakypipe.warehouse import Snapshot
 
-_LEAST_COMMITS, _MOST_COLUMNS, _MOST_TURNS = 60, 240, 600
+_LEAST_COMMITS, _MOST_COLUMNS, _MOST_BOUNDS = 60, 240, 600
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Period:
     news_start: datetime
     end: datetime
     history: Timeline
-    # `turns` has the positions at which a breakage begins or ends for some test.
-    turns: Ints
+    # `breakage_bounds` has the positions at which a breakage begins or ends for some test.
+    breakage_bounds: Ints
 
     @staticmethod
     def of(snapshot: Snapshot, news_days: int) -> "Period":
@@ -34,8 +34,8 @@ class Period:
         news_days = min(news_days, release.window_days)
         history = Timeline.of(snapshot)
         broken = failures_with_cause(history, "breakage")
-        turns = np.union1d(numbers(broken["first"]), numbers(broken["end"]))
-        return Period(end - timedelta(days=release.window_days), end - timedelta(days=news_days), end, history, turns)
+        breakage_bounds = np.union1d(numbers(broken["first"]), numbers(broken["end"]))
+        return Period(release.window_starts_at, end - timedelta(days=news_days), end, history, breakage_bounds)
 
     @property
     def commits(self) -> pa.Table:
@@ -60,7 +60,8 @@ class Period:
         drawn = min(len(tested), max(len(self.tested_in_window), _LEAST_COMMITS))
         per_column = max(1, -(-drawn // _MOST_COLUMNS))
         number = np.arange(drawn - len(tested), drawn)
-        starts = (number % per_column == 0) | np.isin(numbers(tested["position"]), self.turns[-_MOST_TURNS:])
+        is_bound = np.isin(numbers(tested["position"]), self.breakage_bounds[-_MOST_BOUNDS:])
+        starts = (number % per_column == 0) | is_bound
         return with_columns(tested, column=pa.array(np.where(number < 0, -1, np.cumsum(starts & (number >= 0)) - 1)))
 
     @cached_property
@@ -75,8 +76,8 @@ class Period:
         rows: list[Row] = columns.rename_columns(["column", "commit", "time", "commits"]).to_pylist()
         return rows
 
-    def look_up(self, commits: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
-        return self.commits[column].take(pc.index_in(commits, self.commits["commit"]))
+    def position_of(self, commits: pa.ChunkedArray) -> pa.ChunkedArray:
+        return self.commits["position"].take(pc.index_in(commits, self.commits["commit"]))
 
     def at(self, positions: pa.Array | pa.ChunkedArray, column: str) -> pa.ChunkedArray:
         """Return a column of `tested` at the given positions."""

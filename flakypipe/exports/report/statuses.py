@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.exports.report.period import Period
-from flakypipe.exports.report.scan import matching, parts, with_columns
+from flakypipe.exports.report.scan import with_columns
 from flakypipe.history.breakages import keys_of
 from flakypipe.tables.declaration import TEST
 from flakypipe.tables.flakes import QUARANTINE
@@ -16,13 +16,15 @@ _LEAST_EPISODES_TO_CALM, _CHANCE_OF_A_LULL = 3, 0.01
 
 def read_statuses(snapshot: Snapshot, period: Period, running: pa.Array, flakes: pa.Table) -> pa.Table:
     """Return `tests` with open failures, flakes and quarantine. A broken test that no longer runs is `stopped`."""
-    held = snapshot.read(QUARANTINE)
-    quarantine = pa.table({"key": keys_of(held), "held_since": held["since"], "held_because": held["reason"]})
+    rows = snapshot.read(QUARANTINE)
+    quarantine = pa.table(
+        {"key": keys_of(rows), "quarantined_since": rows["since"], "quarantine_reason": rows["reason"]}
+    )
     columns = [*TEST, "fixed_commit", "first_failed_at", "cause"]
-    unfixed = pa.concat_tables(parts(snapshot, FAILURES, columns, pc.field("fixed_commit").is_null()))
+    unfixed = snapshot.read_where(FAILURES, columns, pc.field("fixed_commit").is_null())
     tests = snapshot.read(TESTS).combine_chunks()
     for other in (with_columns(unfixed, key=keys_of(unfixed)).drop_columns(list(TEST)), flakes, quarantine):
-        found = matching(tests, other)
+        found = other.take(pc.index_in(keys_of(tests), other["key"]))
         tests = with_columns(tests, **{name: found[name] for name in found.column_names})
     tests = with_columns(tests, key=keys_of(tests))
 
@@ -59,7 +61,7 @@ def _has_calmed(tests: pa.Table, period: Period) -> pa.ChunkedArray:
         & (pc.field("chance") < _CHANCE_OF_A_LULL)
         & (pc.field("last_flake_at") < period.news_start)
         & (pc.field("last_result_at") >= period.news_start)
-        & pc.field("held_since").is_null()
+        & pc.field("quarantined_since").is_null()
         & pc.field("cause").is_null()
     )
     return pc.is_in(tests["key"], with_columns(tests, chance=chance).filter(is_calm)["key"].combine_chunks())

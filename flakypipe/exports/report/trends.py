@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.core.outcomes import OWNERS, Outcome
-from flakypipe.exports.report.scan import parts, totals
+from flakypipe.exports.report.scan import in_batches, totals
 from flakypipe.history.timeline import Timeline
 from flakypipe.pipeline.status.rates import Z_95
 from flakypipe.tables.declaration import TEST, Row
@@ -33,19 +33,16 @@ def daily_trouble(history: Timeline, daily: list[Row]) -> Counter[tuple[date, st
     for row in (row for row in daily if row["owner"]):
         counts[row["day"], row["owner"]] += row["results"]
     is_outage = pc.field("cause") == "infrastructure"
-    outages = pa.concat_tables(parts(snapshot, JUDGED_VERDICTS, [*TEST, "position", "cause"], is_outage))
+    outages = snapshot.read_where(JUDGED_VERDICTS, [*TEST, "position", "cause"], is_outage)
     outages = outages.select(TEST).append_column("commit", history.commits["commit"].take(outages["position"]))
     is_moved = pc.field("outcome").isin([each.value for each, owner in OWNERS.items() if owner == "development"])
     is_moved &= pc.field("timestamp") >= snapshot.release.window_starts_at
-    for rows in (
-        parts(snapshot, FAILED_ATTEMPTS, [*TEST, "commit", "timestamp", "outcome"], is_moved) if outages else ()
-    ):
-        for each in pc.value_counts(
-            rows.join(outages, [*TEST, "commit"], join_type="left semi")["timestamp"].cast(pa.date32())
-        ).to_pylist():
-            counts.update(
-                {(each["values"], "development"): -each["counts"], (each["values"], "infrastructure"): each["counts"]}
-            )
+    columns = [*TEST, "commit", "timestamp", "outcome"]
+    for rows in in_batches(snapshot, FAILED_ATTEMPTS, columns, is_moved) if outages else ():
+        days = rows.join(outages, [*TEST, "commit"], join_type="left semi")["timestamp"].cast(pa.date32())
+        for each in pc.value_counts(days).to_pylist():
+            counts[each["values"], "development"] -= each["counts"]
+            counts[each["values"], "infrastructure"] += each["counts"]
     return +counts
 
 
@@ -68,11 +65,11 @@ def monthly_failures(history: Timeline, by_model: bool) -> list[Row]:
     """Count each month's failures by cause, and the flakes that are in no failure because a retry passed."""
     snapshot, months = history.snapshot, history.commits["month"]
     counts: Counter[tuple[str, str]] = Counter()
-    for rows in parts(snapshot, FAILURES, ["first_failed_at", "cause"]):
+    for rows in in_batches(snapshot, FAILURES, ["first_failed_at", "cause"]):
         for each in rows.group_by(rows.column_names).aggregate([([], "count_all")]).to_pylist():
             counts[f"{each['first_failed_at']:%Y-%m}", each["cause"]] += each["count_all"]
     is_retried = (pc.field("length") == 0) & (pc.field("cause") == "flake")
-    judged = parts(snapshot, JUDGED_VERDICTS, ["position", "length", "cause"], is_retried)
+    judged = in_batches(snapshot, JUDGED_VERDICTS, ["position", "length", "cause"], is_retried)
     for rows in judged if by_model else history.non_passing(verdicts=[Outcome.FLAKY]):
         for each in pc.value_counts(months.take(rows["position"])).to_pylist():
             counts[each["values"], RETRIED] += each["counts"]
@@ -85,7 +82,7 @@ def monthly_rates(snapshot: Snapshot, failures: list[Row]) -> list[Row]:
     kinds = ("keep_succeed", "keep_failed", "transitions")
     is_shown = pc.field("month").isin(last_months(snapshot, MONTHS_SHOWN))
     sums = totals(
-        parts(snapshot, MONTHLY_TRANSITIONS, ["month", *kinds], is_shown), ["month"], dict.fromkeys(kinds, "sum")
+        in_batches(snapshot, MONTHLY_TRANSITIONS, ["month", *kinds], is_shown), ["month"], dict.fromkeys(kinds, "sum")
     )
     flakes: Counter[str] = Counter()
     for row in failures:
@@ -103,7 +100,7 @@ def extension_rates(snapshot: Snapshot) -> tuple[list[Row], int]:
     Months are pooled, because one month has too few breakages to compare.
     """
     is_pooled = pc.field("month").isin(pa.array(last_months(snapshot, MONTHS_POOLED)))
-    months = parts(snapshot, EXTENSION_ATTRIBUTION, where=is_pooled)
+    months = in_batches(snapshot, EXTENSION_ATTRIBUTION, where=is_pooled)
     pooled = totals(months, ["extension"], {"commits": "sum", "blame": "sum"})
     rows = pooled.sort_by([("commits", "descending"), ("extension", "ascending")])[:_EXTENSIONS_SHOWN].to_pylist()
     # The interval of a rare extension is so wide that it would flatten the rest.

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flakypipe.config import Settings
-from flakypipe.core.diagnoses import Kind as FoundKind
+from flakypipe.core.diagnoses import Kind as DiagnosisKind
 from flakypipe.core.marks import Kind, Mark, latest_mark
 from flakypipe.core.privacy import mask_id
 from flakypipe.core.signatures import is_withheld
@@ -86,10 +86,10 @@ def tickets_of(snapshot: Snapshot, settings: Settings) -> list[Ticket]:
         raise ConfigError('Tickets need tables that were made with judge = "model".')
     causes, history = Causes(snapshot), Timeline.of(snapshot)
     groups: dict[str, list[Row]] = defaultdict(list)
-    for test in sorted(_worth_fixing(snapshot, causes), key=lambda test: (_cost([test]), test["test_id"])):
+    for test in sorted(_worth_fixing(snapshot, causes), key=lambda test: (_costliest_first([test]), test["test_id"])):
         groups[_cause_of(test, causes)].append(test)
     owners = Owners(settings.codeowners, snapshot) if settings.codeowners else None
-    ranked, commits = sorted(groups.items(), key=lambda each: _cost(each[1])), history.commits["commit"]
+    ranked, commits = sorted(groups.items(), key=lambda each: _costliest_first(each[1])), history.commits["commit"]
     costliest = {tests[0]["test_id"] for _, tests in ranked}
     rows = history.only([at for _, tests in ranked for *_, at in tests[0]["latest"]])
     verdicts = pa.concat_tables(rows.non_passing("message", "attempts", "run_ids", test_ids=costliest)).to_pylist()
@@ -97,10 +97,8 @@ def tickets_of(snapshot: Snapshot, settings: Settings) -> list[Ticket]:
 
     def ticket(key: str, tests: list[Row]) -> Ticket:
         first, names = tests[0]["test_id"], [mask_id(test["test_id"]) for test in tests]
-        latest, facts = (
-            [verdict_of[each] for each in tests[0]["latest"] if each in verdict_of],
-            dict(causes.of(first, settings)),
-        )
+        latest = [verdict_of[each] for each in tests[0]["latest"] if each in verdict_of]
+        facts = dict(causes.of(first, settings))
         runs = ((run, commits[row["position"]].as_py()) for row in latest for run in troubled_runs(row) if run)
         message = next((row["message"] for row in latest if row["message"]), "")
         command = (
@@ -127,7 +125,7 @@ def tickets_of(snapshot: Snapshot, settings: Settings) -> list[Ticket]:
     return [ticket(*each) for each in ranked]
 
 
-def _cost(tests: Sequence[Row]) -> tuple[float, ...]:
+def _costliest_first(tests: Sequence[Row]) -> tuple[float, ...]:
     return tuple(-sum(test[name] for test in tests) for name in ("red_runs", "rerun_s", "flakes"))
 
 
@@ -149,17 +147,17 @@ def _worth_fixing(snapshot: Snapshot, causes: Causes) -> Iterator[Row]:
         TESTS, TESTS.names, pc.field("test_id").isin(pa.array(flakes, pa.string()))
     ).to_pylist():
         variants[row["test_id"]] += [row] * (not row["is_gone"])
-    held = set(snapshot.read(QUARANTINE)["test_id"].to_pylist())
+    quarantined = set(snapshot.read(QUARANTINE)["test_id"].to_pylist())
     released = snapshot.read(EVENTS, kind=EventKind.RELEASE.value).sort_by("day")
     released_on = dict(zip(released["test_id"].to_pylist(), released["day"].to_pylist(), strict=True))
     marks = [Mark(**row) for row in snapshot.read(MARKS, kind=Kind.FIXED.value).to_pylist()]
     for test_id, rows in variants.items():
         own, count = flakes[test_id], sum(row["flakes"] for row in rows)
         last = own[-1]["last_result_at"]
-        fixes = [each.found_at for each in causes.found[test_id] if each.kind == FoundKind.FIXED]
+        fixes = [each.found_at for each in causes.found[test_id] if each.kind == DiagnosisKind.FIXED]
         fixes += [mark.marked_at] if (mark := latest_mark(marks, [Kind.FIXED], test_id, own[-1]["variant"])) else []
         is_released = test_id in released_on and released_on[test_id] >= last.date()
-        if rows and (test_id in held or (count > 1 and not is_released)) and all(last > fix for fix in fixes):
+        if rows and (test_id in quarantined or (count > 1 and not is_released)) and all(last > fix for fix in fixes):
             yield rows[0] | {
                 "flakes": count,
                 "red_runs": rows[0]["red_runs_of_id"] or 0,

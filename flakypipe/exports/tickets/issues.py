@@ -33,7 +33,7 @@ def update_issues(
 ) -> Iterator[tuple[str, int, Ticket | None]]:
     """Update the issues, and yield what was done to each: opened, updated, unchanged, reopened or closed."""
     path, label = f"repos/{repository}/issues", settings.tickets_label
-    unclaimed = _ours(github, path, label)
+    unclaimed = _our_issues(github, path, label)
     issues = _claim(tickets, unclaimed)
 
     def write(method: str, where: str, fields: dict[str, Any]) -> Any:
@@ -74,10 +74,11 @@ def update_issues(
 
 
 def _we_closed(issue: Issue) -> bool:
+    """A ticket's body starts with its cost. When we close an issue, we put the reason before that."""
     return not issue.body.startswith("Cost")
 
 
-def _ours(github: GitHub, path: str, label: str) -> list[Issue]:
+def _our_issues(github: GitHub, path: str, label: str) -> list[Issue]:
     """List our issues. The newest are read even if unlabelled: GitHub drops labels that the token may not set."""
     listing = f"{path}?state=all&sort=created"
     pages = [*github.pages(f"{listing}&direction=asc&labels={label}"), next(github.pages(f"{listing}&direction=desc"))]

@@ -132,7 +132,7 @@ def test_the_rule_judge_claims_no_confidence(early, later, rows_by_key):
 
 def test_weights_of_a_sample_add_up_to_all_verdicts(demo, monkeypatch):
     snapshot = Warehouse(str(demo.warehouse)).published()
-    monkeypatch.setattr(sampling, "_FEWEST", 1)
+    monkeypatch.setattr(sampling, "_FEWEST_SAMPLED", 1)
     whole, part = (sampling.sample_verdicts(snapshot, n, np.random.default_rng(1)) for n in (10**6, 2000))
     assert set(whole["weight"]) == {1}
     assert 1000 < len(part) < 2100

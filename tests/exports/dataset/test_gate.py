@@ -18,11 +18,11 @@ def with_values(export, task, **values):
     splits = dict(export.tables[task])
     for split, rows in splits.items():
         for name, value in values.items():
-            place = rows.schema.get_field_index(name)
-            if place < 0:
+            index = rows.schema.get_field_index(name)
+            if index < 0:
                 rows = rows.append_column(name, pa.repeat(value, len(rows)))
             else:
-                rows = rows.set_column(place, name, pa.repeat(value, len(rows)).cast(rows[name].type))
+                rows = rows.set_column(index, name, pa.repeat(value, len(rows)).cast(rows[name].type))
         splits[split] = rows
     return replace(export, tables={**export.tables, task: splits})
 

@@ -33,7 +33,7 @@ def hide(authors, extensions=None, **choices):
     ),
     st.integers(2, 5),
 )
-def test_no_person_has_more_than_their_share_of_any_crowd(rows, k):
+def test_no_person_has_more_than_their_share_of_any_group(rows, k):
     commits = pd.DataFrame(rows, columns=["person", "split", "size", "kind"])
     shown = form_groups(commits, ["size", "kind"], k)
     kept = commits.loc[shown.index]

@@ -1,8 +1,12 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from lxml import html
+
+from flakypipe.config import Settings
+from flakypipe.exports.report.page import write_report
 
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -19,6 +23,11 @@ class Report:
 
     def names(self, element_id):
         return [name.text for name in self.tree.get_element_by_id(element_id).iter("bdi")]
+
+
+def report_of(warehouse, **settings):
+    """Write the page into the warehouse and parse it, for a fixture that several tests share."""
+    return Report(Path(write_report(Settings(warehouse=str(warehouse), **settings))))
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_a_flake_before_the_window_or_a_quarantine_is_no_news(tmp_path, report):
 def test_strips_show_each_verdict_by_its_cause(tmp_path, report):
     publish_histories(tmp_path, {"test": "P.TiPf~PuPBB.P!"})
     page = report()
-    assert [page.data["marks"][int(mark)] for mark in page.tests["test"]["strip"]] == [
+    assert [page.data["cells"][int(cell)] for cell in page.tests["test"]["strip"]] == [
         *("passed", "absent", "blocked", "infrastructure", "passed", "flake", "flake", "passed", "unknown", "passed"),
         *("breakage", "breakage", "absent", "passed", "edge"),
     ]

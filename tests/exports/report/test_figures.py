@@ -73,17 +73,17 @@ def check_figures(page, snapshot):
         tests_in(statuses[each]) for each in ("all", "broken", "flaky")
     ]
 
-    non_passing = page.locator(".incident:not([id^=breakage-outside])").all()
-    assert non_passing
-    for incident in non_passing:
-        name, text = incident.get_attribute("id").removeprefix("breakage-"), " ".join(incident.text_content().split())
+    breakages = page.locator(".breakage-row:not([id^=breakage-outside])").all()
+    assert breakages
+    for breakage in breakages:
+        name, text = breakage.get_attribute("id").removeprefix("breakage-"), " ".join(breakage.text_content().split())
         query = (
             "SELECT count(DISTINCT test_id), list(first_failed_commit ORDER BY first_failed_at)[1] FROM all_failures"
         )
         [(tests, first)] = sql(f"{query} WHERE breakage_id = ?", name)
         assert re.search(rf"First failed on {first[:12]}\S* Broke {tests:,} test", text), text
         [(blame,)] = sql("SELECT max(blame) FROM suspects WHERE breakage_id = ?", name)
-        assert numbers(incident.locator(".suspect").first)[-1] == pytest.approx(100 * blame, abs=1) or blame < 0.1
+        assert numbers(breakage.locator(".suspect").first)[-1] == pytest.approx(100 * blame, abs=1) or blame < 0.1
     still_failing = (
         "failures JOIN broken USING (test_id, variant) WHERE fixed_commit IS NULL AND breakage_id IS NOT NULL"
     )

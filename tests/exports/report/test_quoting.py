@@ -6,6 +6,7 @@ from urllib.parse import unquote
 import pytest
 from playwright.sync_api import expect
 
+from tests.exports.report.conftest import report_of
 from tests.support.pipeline import results_of, run_pipeline, write_csv
 from tests.support.releases import publish_histories
 
@@ -26,17 +27,17 @@ def matrix(tmp_path_factory):
             rows.append(row | {"variant": f"v{number}", "run_id": f"{row['commit']}-{row['outcome']}"})
     write_csv(folder / "source/results.csv", rows)
     run_pipeline(folder / "source", folder / "warehouse")
-    return folder / "warehouse"
+    return report_of(folder / "warehouse")
 
 
-def test_a_run_counts_once_however_many_variants_failed_in_it(matrix, report, visit):
-    page = visit(report(warehouse=matrix))
+def test_a_run_counts_once_however_many_variants_failed_in_it(matrix, visit):
+    page = visit(matrix)
     expect(page.locator("#cost bdi")).to_have_text(["narrow", "wide"])
     expect(page.locator("#cost li")).to_contain_text(["Turned 2 runs red", "Turned 1 run red"])
 
 
-def test_an_unknown_time_is_not_zero_and_no_outcome_is_named_like_the_flaky_tests(matrix, report, visit):
-    page = visit(report(warehouse=matrix), "#test=wide")
+def test_an_unknown_time_is_not_zero_and_no_outcome_is_named_like_the_flaky_tests(matrix, visit):
+    page = visit(matrix, "#test=wide")
     expect(page.get_by_role("dialog")).to_contain_text("1 run turned red")
     assert "0 s of reruns" not in page.locator("body").text_content()
     expect(page.locator("#outcomes").get_by_role("cell", name="Flaky")).to_have_count(0)
@@ -67,14 +68,13 @@ def test_a_failing_test_in_no_breakage_has_its_facts_and_one_status(tmp_path, re
     expect(page.locator("#grid [data-everyone] bdi")).to_have_text(["mended", "doubtful"])
 
 
-@pytest.fixture
-def crowded(tmp_path, report, monkeypatch):
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
     """One large breakage is followed by many small ones, and the page has no room for all their tests."""
     histories = {f"large::{n:02}": "PBB" + "P" * 57 for n in range(30)} | {"flaky": "Pf" * 29 + "PP"}
     histories |= {f"small::{n}": "P" * n + "B" + "P" * (59 - n) for n in range(5, 50)}
-    publish_histories(tmp_path, histories, hours_apart=6)
-    monkeypatch.setenv("FLAKYPIPE_REPORT_MAX_TESTS", "50")
-    return report()
+    publish_histories(warehouse := tmp_path_factory.mktemp("crowded"), histories, hours_apart=6)
+    return report_of(warehouse, report_max_tests=50)
 
 
 def test_the_grids_broke_band_has_the_largest_breakage_and_only_breakages(crowded, visit):

@@ -51,7 +51,7 @@ def test_the_grid_starts_a_breakage_on_its_first_failed_commit(tmp_path, report,
     for name, commit in (("busy", "c301"), ("outside", "c597")):
         bar = page.locator("#grid .row", has_text=name).locator("path.breakage")
         assert f", {commit} and the next" in tip_of(page, bar, position={"x": 1.5, "y": 7})
-        expect(page.locator(".incident", has_text=f"First failed on {commit}")).to_be_visible()
+        expect(page.locator(".breakage-row", has_text=f"First failed on {commit}")).to_be_visible()
 
 
 def test_the_monthly_charts_count_flakes_that_passed_on_a_retry(tmp_path, report, visit):
@@ -83,11 +83,11 @@ def test_broken_now_counts_tests_that_still_fail_and_leads_with_the_largest_brea
     told = "outside 0 linux With 1 other test · since Mar 29 From outside the repository Run run 12"
     expect(outside).to_have_text(told, use_inner_text=True)
     outside.get_by_role("link", name="since").click()
-    expect(page.locator(".incident.chosen")).to_be_in_viewport()
-    expect(page.locator(".incident.chosen")).not_to_contain_text("%")
-    expect(page.locator(".incident:visible")).to_have_count(5)
+    expect(page.locator(".breakage-row.chosen")).to_be_in_viewport()
+    expect(page.locator(".breakage-row.chosen")).not_to_contain_text("%")
+    expect(page.locator(".breakage-row:visible")).to_have_count(5)
     page.get_by_role("button", name="Show 4 more").click()
-    expect(page.locator(".incident:visible")).to_have_count(9)
+    expect(page.locator(".breakage-row:visible")).to_have_count(9)
     card.get_by_role("link", name="1 broken test no longer run").click()
     expect(listed(page)).to_have_text(["big deleted"])
 
@@ -141,11 +141,11 @@ def test_an_owners_view_counts_tests_that_are_not_listed(teams, visit):
     expect(page.locator("#news")).to_be_hidden()
     expect(page.get_by_role("button", name="All 31")).to_be_visible()
     expect(page.get_by_role("status")).to_have_text("12 of 30 shown. This page has no room for 12 of them.")
-    expect(page.locator(".incident")).to_be_visible()
+    expect(page.locator(".breakage-row")).to_be_visible()
     page.get_by_label("Owner", exact=True).select_option("@small")
     expect(listed(page)).to_have_text(["small/test_b.py::flaky"])
     expect(page.locator("#grid bdi:visible")).to_have_text(["small/test_b.py::flaky"])
-    expect(page.locator(".incident")).to_be_hidden()
+    expect(page.locator(".breakage-row")).to_be_hidden()
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_a_breakage_and_a_test_tell_what_happened_and_what_people_decided(tmp_pa
     }
     publish_histories(tmp_path, {"a": "PPBB"}, message="assert 3 == 4", more=more)
     page = visit(report("--commit-url", "https://git.invalid/a/-/commit/{commit}"))
-    breakage = page.locator(".incident")
+    breakage = page.locator(".breakage-row")
     expect(breakage.locator("samp")).to_have_text("assert 3 == 4")
     expect(breakage).to_contain_text("Failing runs: run 2 run 3")
     expect(breakage.get_by_role("link", name="Round taxes")).to_have_attribute(

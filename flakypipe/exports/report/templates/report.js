@@ -65,9 +65,9 @@ function returnToPlace() {
   else scrollToSection();
 }
 
-// Strips. Each mark's bars are [top, height] out of 12, so that shape tells them apart as well as colour.
+// Strips. Each cell's bars are [top, height] out of 12, so that shape tells them apart as well as colour.
 
-const MARKS = {
+const CELLS = {
   absent: ["not run"],
   passed: ["passed"],
   breakage: ["real breakage", [0, 12]],
@@ -83,25 +83,25 @@ function drawStrip(svg, strip) {
   strips.set(svg, strip);
   svg.setAttribute("viewBox", `0 0 ${strip.length} 12`);
   svg.setAttribute("preserveAspectRatio", "none");
-  const paths = data.marks.map(() => "");
+  const paths = data.cells.map(() => "");
   const bar = (index, length, [top, height]) => `M${index} ${top}h${length}v${height}h${-length}z`;
   // The colour of a pass lies behind every verdict.
   for (const { 0: run, index } of strip.matchAll(/[^0]+/g)) paths[1] += bar(index, run.length, [0, 12]);
   for (const { 0: run, index } of strip.matchAll(/([2-9])\1*/g)) {
-    for (const shape of MARKS[data.marks[run[0]]].slice(1)) paths[run[0]] += bar(index, run.length, shape);
+    for (const shape of CELLS[data.cells[run[0]]].slice(1)) paths[run[0]] += bar(index, run.length, shape);
   }
-  svg.replaceChildren(...paths.flatMap((d, mark) => (d ? svgElement("path", { d, class: data.marks[mark] }) : [])));
+  svg.replaceChildren(...paths.flatMap((d, cell) => (d ? svgElement("path", { d, class: data.cells[cell] }) : [])));
   return svg;
 }
 
 function tipAt(event) {
-  const svg = event.target.closest(".strip:not([data-mark])");
+  const svg = event.target.closest(".strip:not([data-cell])");
   if (!svg) return event.target.closest("[data-tip]")?.dataset.tip;
   const [box, strip] = [svg.getBoundingClientRect(), strips.get(svg)];
   const column = Math.floor(((event.clientX - box.left) / box.width) * strip.length);
   if (!data.columns[column]) return undefined;
   const [commit, day, commits] = data.columns[column];
-  return `${day}, ${commit}${commits > 1 ? ` and the next ${commits - 1}` : ""}: ${MARKS[data.marks[strip[column]]][0]}`;
+  return `${day}, ${commit}${commits > 1 ? ` and the next ${commits - 1}` : ""}: ${CELLS[data.cells[strip[column]]][0]}`;
 }
 
 function showTip(event) {
@@ -233,10 +233,10 @@ function showOwner(owner, { at, breakages }) {
   for (const part of all("[data-owner]")) part.hidden = part.dataset.owner !== owner;
   for (const part of all("[data-owners]")) part.hidden = Boolean(owner) && !JSON.parse(part.dataset.owners).includes(owner);
   if (!byId("breakages")) return;
-  const own = all(".incident:not([hidden])");
+  const own = all(".breakage-row:not([hidden])");
   const folded = breakages || own.findIndex(({ id }) => id === at) >= FIRST_BREAKAGES ? [] : own.slice(FIRST_BREAKAGES);
   for (const part of own) part.hidden = folded.includes(part);
-  for (const part of all(".incident")) part.classList.toggle("chosen", part.id === at);
+  for (const part of all(".breakage-row")) part.classList.toggle("chosen", part.id === at);
   byId("no-breakage").hidden = !owner || own.length > 0;
   Object.assign(byId("more-breakages"), { hidden: !folded.length, textContent: `Show ${count(folded.length)} more` });
 }
@@ -259,7 +259,7 @@ function warnIfStale() {
   notice.hidden = days <= notice.dataset.afterDays;
 }
 
-for (const svg of all("[data-mark]")) drawStrip(svg, `${data.marks.indexOf(svg.dataset.mark)}`).after(MARKS[svg.dataset.mark][0]);
+for (const svg of all("[data-cell]")) drawStrip(svg, `${data.cells.indexOf(svg.dataset.cell)}`).after(CELLS[svg.dataset.cell][0]);
 for (const row of all("#grid [data-test]")) drawStrip(row.querySelector("svg"), data.tests[row.dataset.test].strip);
 // A browser's own tooltips are slow, and never show on a touch.
 for (const title of all("svg.marks title")) {

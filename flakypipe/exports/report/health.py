@@ -4,10 +4,11 @@ import logging
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from flakypipe.exports.backtest.result import BACKTEST_KEY, Backtest
-from flakypipe.exports.report.scan import first_of_each, parts, with_columns
+from flakypipe.exports.report.scan import in_batches
 from flakypipe.pipeline.audit.results import CheckResult, CheckResults
 from flakypipe.tables.declaration import Row
 from flakypipe.tables.published import REJECTED_INPUTS
@@ -28,8 +29,10 @@ class PipelineHealth:
     notices: list[str]
 
 
-def read_upkeep(snapshot: Snapshot) -> PipelineHealth:
-    rejected = (with_columns(rows, all=pa.repeat(0, len(rows))) for rows in parts(snapshot, REJECTED_INPUTS))
+def read_health(snapshot: Snapshot) -> PipelineHealth:
+    order = [(name, "ascending") for name in REJECTED_INPUTS.names]
+    batches = in_batches(snapshot, REJECTED_INPUTS)
+    firsts = (rows.take(pc.sort_indices(rows, order)[:_REJECTIONS_SHOWN]) for rows in batches)
     key = validation_key(snapshot.release.release_id)
     try:
         findings = CheckResults.validate_json(snapshot.store.read(key) or b"[]")
@@ -38,7 +41,7 @@ def read_upkeep(snapshot: Snapshot) -> PipelineHealth:
         findings = []
     failed = [finding for finding in findings if not finding.success]
     return PipelineHealth(
-        first_of_each(rejected, "all", REJECTED_INPUTS.names, _REJECTIONS_SHOWN).to_pylist(),
+        pa.concat_tables(firsts).sort_by(order)[:_REJECTIONS_SHOWN].to_pylist(),
         snapshot.count(REJECTED_INPUTS),
         len(findings),
         failed,
