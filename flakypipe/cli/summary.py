@@ -38,12 +38,14 @@ def print_summary(snapshot: Snapshot) -> None:
     )
     still_runs = pc.is_in(keys_of(broken), running_tests(snapshot, broken))
     stopped = broken.filter(pc.invert(still_runs))
+    # Tables with no test do not show which judge made them, and the rule judge keeps no quarantine.
+    has_quarantine = by_model and snapshot.count(TESTS) > 0
     lines = [
         f"Published {counted(results, 'result')} as of {release.as_of} to {snapshot.store.uri}",
         f"In the last {counted(release.window_days, 'day')}:",
         f"  {_all_tests(snapshot, label, _WORST_FIRST if by_model else RULE_LABELS)}",
         f"  {counted(len(recent), 'failure')}{_by_value(recent['cause'])}",
-        *([f"  {_tests_in(snapshot.read(QUARANTINE, TEST))} in quarantine"] if by_model else []),
+        *([f"  {_tests_in(snapshot.read(QUARANTINE, TEST))} in quarantine"] if has_quarantine else []),
         *_first_few("Broken now", broken.filter(still_runs), "first_failed_at"),
         *(
             [f"Broken, but not run for over {STILL_RUNS_WITHIN.days} days: {_tests_in(stopped)}"]
