@@ -15,7 +15,6 @@ from flakypipe.core.edits import is_prose, plain_path, tails
 from flakypipe.core.identity import pytest_test_id
 from flakypipe.core.outline import TOP_LEVEL, name_of
 from flakypipe.core.patterns import matches_any
-from flakypipe.history.arrays import expand_ranges
 from flakypipe.ranking.arrays import count_earlier
 from flakypipe.ranking.commit_log import DAY_S
 from flakypipe.ranking.graph import Graph
@@ -219,8 +218,9 @@ def _pairs(tests: pa.Table, subjects: pa.Table) -> tuple[Ints, Ints, Flags]:
     name = np.concatenate([numbers(each.drop_null()) for each in found])
     test = np.concatenate([np.flatnonzero(flags(each.is_valid())) for each in found])
     is_own = np.arange(len(test)) < len(ids) - found[0].null_count
-    found_row, sorted_row = expand_ranges(starts[name], starts[name + 1])
-    test, subject, is_own = test[found_row], by_name[sorted_row], is_own[found_row]
+    counts = np.diff(starts)[name]
+    subject = by_name[np.arange(counts.sum()) + np.repeat(starts[name] - np.cumsum(counts) + counts, counts)]
+    test, is_own = np.repeat(test, counts), np.repeat(is_own, counts)
 
     own, recorded = (rows["variant"].combine_chunks().dictionary_encode() for rows in (tests, subjects))
     covers = [

@@ -64,7 +64,7 @@ def hide_authors(commits: pd.DataFrame, settings: Settings) -> Hidden:
     if surplus := len(known) - len(kept):
         notices.append(
             f"Left out {counted(surplus, 'commit')} of {len(examples):,}, so that no author has more than 1 in {k} of "
-            "a split. To keep them, earlier dataset_commit_traits off."
+            "a split. To keep them, turn dataset_commit_traits off."
         )
     return Hidden(kept.assign(**{name: kept[name].where(shown[name]) for name in TRAIT_NAMES}), True, notices)
 

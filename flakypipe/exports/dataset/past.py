@@ -92,11 +92,8 @@ class Past:
 
     def _variants_passing(self, rows: pd.DataFrame) -> "pd.Series[int]":
         passes = pd.concat(self._passes_beside)
-        pairs = (
-            rows[[*TEST, "at", "time"]]
-            .reset_index(names="row")
-            .merge(passes, on=_ID_AND_COMMIT, suffixes=("", "_passed"))
-        )
+        failures = rows[[*TEST, "at", "time"]].reset_index(names="row")
+        pairs = failures.merge(passes, on=_ID_AND_COMMIT, suffixes=("", "_passed"))
         pairs = pairs[(pairs["variant"] != pairs["variant_passed"]) & (pairs["time_passed"] <= pairs["time"])]
         return pairs.groupby("row")["variant_passed"].nunique().reindex(rows.index, fill_value=0)
 

@@ -44,7 +44,7 @@ class Histories:
         self._ids = {key.partition("\0")[0] for key in keys}
         self._cells = np.zeros((len(keys), len(period.columns)), np.uint8)
         self._draw_passes()
-        # Keys are test ids. An event is a failure's start, or a non-passing verdict that is not batch of a failure.
+        # Keys are test ids. An event is a failure's start, or a non-passing verdict that is not part of a failure.
         self.events: defaultdict[str, list[Row]] = defaultdict(list)
         newest = _newest_of_each_test(self._draw_non_passing())
         for event in newest.to_pylist():

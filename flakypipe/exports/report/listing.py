@@ -24,16 +24,7 @@ STATUSES = ("broken", "blocked", "flaky", "stopped", "unknown", "healthy")
 _COUNTED = (*STATUSES, "quarantined", "all")
 _COSTS = ("red_runs", "rerun_s", "flakes", "transitions", "episodes")
 # Each kind gets rows in these proportions, so that a thousand broken tests cannot crowd out the flaky ones.
-_WEIGHTS = {
-    "new": 2,
-    "calmed": 1,
-    "example": 2,
-    "broken": 2,
-    "blocked": 1,
-    "flaky": 8,
-    "moved": 1,
-    "quiet": 1e-9,
-}
+_WEIGHTS = {"new": 2, "calmed": 1, "example": 2, "broken": 2, "blocked": 1, "flaky": 8, "moved": 1, "quiet": 1e-9}
 _ROWS_OF_AN_OWNER = 5
 
 
@@ -135,10 +126,7 @@ def _across_variants(statuses: pa.Table, examples: list[str]) -> pa.Table:
         red_runs=pc.coalesce(statuses["red_runs_of_id"], statuses["red_runs"], 0),
         flaky_rerun_s=pc.if_else(pc.greater(statuses["flakes"], 0), statuses["rerun_s"], 0.0).fill_null(0),
     )
-    how = dict.fromkeys((*flags, *_COSTS, "flaky_rerun_s"), "sum") | {
-        "first_flake_at": "min",
-        "flaked_before": "any",
-    }
+    how = dict.fromkeys((*flags, *_COSTS, "flaky_rerun_s"), "sum") | {"first_flake_at": "min", "flaked_before": "any"}
     how |= dict.fromkeys(("red_runs", "flake_rate", "last_flake_at", "file", "runner"), "max")
     rows = rows.group_by("test_id", use_threads=False).aggregate(list(how.items())).rename_columns(["test_id", *how])
     has = {name: pc.greater(rows[name], 0) for name in (*STATUSES, "quarantined", "transitions")}
