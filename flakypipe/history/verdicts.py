@@ -40,11 +40,11 @@ class Verdicts:
     def having(self, *kinds: Kind) -> "Verdicts":
         return replace(self, _bits=self._bits & reduce(np.bitwise_or, (numbers(self._rows[kind]) for kind in kinds)))
 
-    @property
+    @cached_property
     def steps(self) -> "Verdicts":
         return self.having("passing", "failed")
 
-    @property
+    @cached_property
     def clean_passes(self) -> "Verdicts":
         return replace(self, _bits=self.having("passing")._bits & ~numbers(self._rows["flaky"]))
 

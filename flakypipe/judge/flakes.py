@@ -17,9 +17,8 @@ def given_the_others(log_start: Array, owner: Array, likelihood: Array) -> tuple
 
     Return the belief in each state given the owner's *other* episodes, by episode; and given all of them, by owner.
     """
-    logs = np.log(likelihood)
-    given_all = log_start + sum_by(owner, logs, len(log_start))
-    return softmax(given_all[owner] - logs, axis=1), softmax(given_all, axis=1)
+    given_all = softmax(log_start + sum_by(owner, np.log(likelihood), len(log_start)), axis=1)
+    return normalised(given_all[owner] / likelihood), given_all
 
 
 def is_too_long_for_a_flake(episodes: Episodes, p_own: Array, priors: OwnFlakePriors) -> Array:
