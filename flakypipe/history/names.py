@@ -84,5 +84,9 @@ def steps_by_container(timeline: Timeline, containers: pa.Table) -> tuple[Names,
 def clean_passes(timeline: Timeline, names: Names, moves: pa.Table) -> Verdicts:
     """Return the clean passes of a few tests, including the passes under their old ids."""
     ids = {*names.table()["test_id"].to_pylist(), *moves["test_id"].to_pylist()}
-    rows = pa.concat_tables(timeline.summaries(*TEST, "passing", "flaky", test_ids=ids))
-    return Verdicts.among(timeline, rows, names.number(under_new_ids(rows, moves)), len(names)).clean_passes
+    # A long history is mostly names, so each part's are dropped as soon as they are numbered.
+    rows = pa.concat_tables(
+        part.drop_columns(list(TEST)).append_column("test", [names.number(under_new_ids(part, moves))])
+        for part in timeline.summaries(*TEST, "passing", "flaky", test_ids=ids)
+    )
+    return Verdicts.among(timeline, rows, numbers(rows["test"]), len(names)).clean_passes

@@ -33,7 +33,7 @@ class Verdicts:
     @staticmethod
     def among(timeline: Timeline, summaries: pa.Table, test: Ints, tests: int) -> "Verdicts":
         """Build the set from rows of the timeline's summaries. `test` numbers each row's test, and -1 omits the row."""
-        rows = kept(summaries.drop_columns(list(TEST)), test >= 0)
+        rows = kept(summaries.select([name for name in summaries.column_names if name not in TEST]), test >= 0)
         block = numbers(rows["block"])
         return Verdicts(tests, timeline.layout, rows, test[test >= 0], block, timeline.layout.in_view[block])
 

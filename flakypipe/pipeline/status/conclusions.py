@@ -52,14 +52,19 @@ _PREFERENCE = ["flake_rate", "mean_duration_s", *TEST]
 
 
 def judged_failures(rule_failures: pa.Table, verdicts: pa.Table) -> pa.Table:
-    is_wanted = pc.field("position").isin(rule_failures["first_failed_position"].unique())
-    first = verdicts.filter(pc.field("is_first") & (pc.field("length") > 0) & is_wanted)
+    first = verdicts.filter(_opens_one_of(rule_failures))
     judged = first.select(
         [*TEST, "position", "cause", "p_breakage", "breakage_id", "culprit", "is_from_outside", "reason", "hint"]
     )
     judged = judged.append_column("signature", pc.if_else(pc.equal(first["signature"], ""), None, first["signature"]))
     # The join is a left join, so that the audit sees a failure that the judge missed.
     return rule_failures.join(judged, [*TEST, "first_failed_position"], [*TEST, "position"], "left outer")
+
+
+def _opens_one_of(rule_failures: pa.Table) -> pc.Expression:
+    """Build a filter for the judged verdicts that open a failure on a commit where one of these failures began."""
+    opens = pc.field("is_first") & (pc.field("length") > 0)
+    return opens & pc.field("position").isin(rule_failures["first_failed_position"].unique())
 
 
 def current_failures(snapshot: Snapshot, columns: Sequence[str]) -> pa.Table:
@@ -167,22 +172,22 @@ def conclude(context: Context, kept_months: Collection[str] = ()) -> pa.Table:
 
 def _conclude_shard(draft: Draft, rules: JudgingSettings, kept_months: Collection[str]) -> _ShardResult:
     since, (with_old_ids, moves) = draft.release.window_starts_at, with_former_ids(draft)
-    verdicts = with_old_ids.read(flakes.JUDGED_VERDICTS)
+    signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * draft.release.window_days)
     changed = draft.read(RULE_FAILURES, files=files_but(kept_months, draft.files(RULE_FAILURES)))
+    is_wanted = _opens_one_of(changed) | (pc.field("last_result_at") >= signatures_since)
+    verdicts = with_old_ids.read_where(flakes.JUDGED_VERDICTS, flakes.JUDGED_VERDICTS.names, is_wanted)
     failures, history = judged_failures(changed, verdicts), Timeline.of(with_old_ids)
     add_by_month(
         draft, judged.FAILURES, failures, history.commits["month"].take(failures["fixed_position"]), kept_months
     )
 
     open_failures = failures.filter(pc.field("fixed_commit").is_null())
-    verdicts = own_rows(draft, verdicts.append_column("reported_id", verdicts["test_id"]), moves)
-    settled = Flakes(history, verdicts, moves)
+    verdicts, settled = own_rows(draft, verdicts, moves), Flakes(history, moves)
     replayed = with_fixes(quarantine_periods(settled.rows, rules), settled.names.table(), draft.read(MARKS))
     held = held_on_evidence(replayed[replayed["fixed_at"].isna()]).join(settled.names.table().to_pandas(), on="test")
     tests, held = _tests(draft.read(judged.RULE_TESTS), with_old_ids, verdicts, open_failures, held)
     draft.add(judged.TESTS, tests)
     draft.add(flakes.FLAKE_ONSETS, flake_onsets(history, tests, settled))
-    signatures_since = since - timedelta(days=(_WINDOWS_OF_SIGNATURES - 1) * draft.release.window_days)
     draft.add(flakes.FLAKE_SIGNATURES, flake_signatures(verdicts, signatures_since))
 
     broken = open_failures.filter(pc.field("breakage_id").is_valid()).select([*TEST, "breakage_id"])

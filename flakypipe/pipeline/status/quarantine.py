@@ -20,9 +20,11 @@ from flakypipe.core.marks import Kind, Mark
 from flakypipe.core.patterns import matches_any
 from flakypipe.history.arrays import Array, pair
 from flakypipe.history.names import Names, clean_passes
+from flakypipe.history.renames import own_rows
 from flakypipe.history.timeline import Timeline
 from flakypipe.history.verdicts import Verdicts
 from flakypipe.tables.declaration import LONG, TEST, TEXT, TIME
+from flakypipe.tables.flakes import JUDGED_VERDICTS
 
 # An open failure may yet prove real, so it is no evidence, and its message must not be used to excuse other failures.
 IS_SETTLED_FLAKE = (pc.field("cause") == "flake") & ~pc.field("is_open")
@@ -36,9 +38,11 @@ PERIODS = pa.schema(
 class Flakes:
     """An instance holds all of a shard's settled flakes, and their tests' clean passes. `names` numbers the tests."""
 
-    def __init__(self, history: Timeline, verdicts: pa.Table, moves: pa.Table) -> None:
-        """`verdicts` are judged verdicts under their current ids, with the id that each ran under as `reported_id`."""
-        settled = verdicts.filter(IS_SETTLED_FLAKE & pc.field("is_first"))
+    def __init__(self, history: Timeline, moves: pa.Table) -> None:
+        """A flake counts under its test's current id, and keeps the id that it ran under as `reported_id`."""
+        columns = [*TEST, "position", "last_result_at", "cause", "is_first", "is_open"]
+        settled = history.snapshot.read_where(JUDGED_VERDICTS, columns, IS_SETTLED_FLAKE & pc.field("is_first"))
+        settled = own_rows(history.snapshot, settled.append_column("reported_id", settled["test_id"]), moves)
         self.names = Names(settled)
         self.passes = clean_passes(history, self.names, moves)
         order = np.argsort(pair(self.names.of_rows, settled["position"].to_numpy()))

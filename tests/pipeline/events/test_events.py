@@ -24,8 +24,7 @@ def events(tmp_path):
         for table, changed in (change or {}).items():
             rows = [changed(row) for row in draft.read(table).to_pylist()]
             draft.put(table, draft.read(table).from_pylist(rows, table.schema))
-        context, verdicts = in_process(draft, **settings), draft.read(JUDGED_VERDICTS)
-        flakes = Flakes(Timeline.of(draft), verdicts.append_column("reported_id", verdicts["test_id"]), moves_of(draft))
+        context, flakes = in_process(draft, **settings), Flakes(Timeline.of(draft), moves_of(draft))
         replayed = with_fixes(
             quarantine_periods(flakes.rows, context.settings), flakes.names.table(), draft.read(MARKS)
         )
