@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from flakypipe.core.text import counted
-from flakypipe.exports.notify.sending import notify
+from flakypipe.exports.notify import notify
 from flakypipe.pipeline.job import job_exit_codes, job_settings, log
 
 

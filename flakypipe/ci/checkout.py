@@ -44,8 +44,8 @@ class Checkout:
         if not self.path.exists():
             self.path.mkdir(parents=True)
             repository = Repository(self.original)
-            git_folder = self.original / repository.ask("rev-parse", "--git-common-dir")
-            self._git("init", "--quiet", f"--object-format={repository.ask('rev-parse', '--show-object-format')}")
+            git_folder = self.original / repository.try_run("rev-parse", "--git-common-dir")
+            self._git("init", "--quiet", f"--object-format={repository.try_run('rev-parse', '--show-object-format')}")
             (self.path / ".git/objects/info/alternates").write_bytes(os.fsencode(git_folder / "objects"))
             if (git_folder / "shallow").exists():
                 shutil.copy(git_folder / "shallow", self.path / ".git")

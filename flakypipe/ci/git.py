@@ -27,7 +27,7 @@ class Repository:
 
     @cached_property
     def root(self) -> Path:
-        return self.path / self.ask("rev-parse", "--show-cdup")
+        return self.path / self.try_run("rev-parse", "--show-cdup")
 
     def run(self, *arguments: str, given: str = "") -> str:
         return self._output(arguments, given).decode(errors="backslashreplace")
@@ -67,7 +67,7 @@ class Repository:
             raise InputError(f"git cannot read {self.path}: {said}")
         return done.stdout
 
-    def ask(self, *arguments: str) -> str:
+    def try_run(self, *arguments: str) -> str:
         """Return git's output, or an empty string if the command fails or there is no repository or no git."""
         try:
             return self.run(*arguments).strip()
@@ -77,18 +77,18 @@ class Repository:
     def commit(self, revision: str) -> str:
         if not revision or revision.startswith("-"):
             return ""
-        return self.ask("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+        return self.try_run("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
 
     def has(self, commit: str) -> bool:
         """Say whether this is the whole hash of a commit in the clone."""
         return bool(commit) and self.commit(commit) == commit
 
     def committed_at(self, commit: str) -> datetime | None:
-        seconds = self.ask("log", "-1", "--no-show-signature", "--format=%ct", commit, "--")
+        seconds = self.try_run("log", "-1", "--no-show-signature", "--format=%ct", commit, "--")
         return datetime.fromtimestamp(int(seconds), UTC) if seconds.isdecimal() else None
 
     def current_branch(self) -> str:
-        return self.ask("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
+        return self.try_run("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
 
     def tip_of(self, branch: str) -> str:
         """Return the tip of the local branch or of origin's, whichever is ahead. If they diverged, return origin's."""
@@ -96,11 +96,11 @@ class Repository:
         return local if not remote or (local and self.merge_base(local, remote) == remote) else remote
 
     def merge_base(self, one: str, other: str) -> str:
-        return self.ask("merge-base", "--end-of-options", one, other)
+        return self.try_run("merge-base", "--end-of-options", one, other)
 
     def parents(self, commit: str) -> list[str]:
         """Return the parents that the commit names, even where a shallow clone does not hold them."""
-        header = self.ask("cat-file", "commit", "--end-of-options", commit).partition("\n\n")[0]
+        header = self.try_run("cat-file", "commit", "--end-of-options", commit).partition("\n\n")[0]
         return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
 
     def first_parent(self, commit: str) -> str:
@@ -108,11 +108,11 @@ class Repository:
 
     def recent_history(self, commit: str) -> list[str]:
         """List the commit and its first-parent ancestors, newest first, up to `HISTORY_DEPTH` of them."""
-        return self.ask("rev-list", "--first-parent", f"--max-count={HISTORY_DEPTH}", commit, "--").split()
+        return self.try_run("rev-list", "--first-parent", f"--max-count={HISTORY_DEPTH}", commit, "--").split()
 
     def hides_history(self, commit: str) -> bool:
         """Say whether a shallow clone lacks the commit, or some of its last `HISTORY_DEPTH` ancestors."""
-        if self.ask("rev-parse", "--is-shallow-repository") != "true":
+        if self.try_run("rev-parse", "--is-shallow-repository") != "true":
             return False
         if not (found := self.commit(commit)):
             return True
@@ -130,10 +130,10 @@ class Repository:
         """Return the commit's root, origin hash and first parent, or None if this clone lacks the commit."""
         if not self.has(commit):
             return None
-        oldest = self.ask("rev-list", "--first-parent", "--max-parents=0", commit, "--")
+        oldest = self.try_run("rev-list", "--first-parent", "--max-parents=0", commit, "--")
         return Lineage(
             root="" if self.parents(oldest) else oldest,
-            origin=origin_digest(self.ask("config", "--get", "remote.origin.url")),
+            origin=origin_digest(self.try_run("config", "--get", "remote.origin.url")),
             parent=self.first_parent(commit),
         )
 

@@ -110,7 +110,7 @@ def _tested_commit(ci: CiJob, repository: Repository, head: str) -> str:
     """Return the tested commit. HEAD takes priority over the CI variables, if the checkout is the project's."""
     if not ci.commit or not head or head == ci.commit:
         return ci.commit or head
-    top = repository.ask("rev-parse", "--show-toplevel")
+    top = repository.try_run("rev-parse", "--show-toplevel")
     is_workspace = bool(ci.workspace and top) and Path(top).resolve() == Path(ci.workspace).expanduser().resolve()
     parents = repository.parents(head)
     is_request = ci.pull_request and (head == ci.pull_request.head_commit or ci.commit in parents)
@@ -125,12 +125,12 @@ def _is_on(branch: str, commit: str, repository: Repository, ci: CiJob, main_bra
     """
     if not repository.has(commit) or (branch != main_branch and branch != repository.current_branch()):
         return False
-    remotes = repository.ask("remote").split()
+    remotes = repository.try_run("remote").split()
     refs = [f"refs/remotes/{remote}/{branch}" for remote in ("upstream", "origin", *remotes[: len(remotes) == 1])]
     if not (ci.is_ci or remotes or repository.commit("FETCH_HEAD")):
         refs.append(f"refs/heads/{branch}")  # This repository is not a clone, so its own branch counts.
     tip = next(filter(None, map(repository.commit, refs)), "")
-    return bool(tip) and commit in repository.ask("rev-list", "--first-parent", tip, "--not", f"{commit}^@").split()
+    return bool(tip) and commit in repository.try_run("rev-list", "--first-parent", tip, "--not", f"{commit}^@").split()
 
 
 def _base(given: str, request: PullRequest, commit: str, repository: Repository, main_branch: str) -> str:

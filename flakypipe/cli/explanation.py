@@ -110,7 +110,7 @@ def explain(timeline: Timeline, records: list[Record], settings: Settings, last:
         yield from _breakage(breakage, settings)
     shown = {verdict for record in records for _, verdict in record.verdicts[-last:]}
     legend = ", ".join(f"{LETTERS[each]} {each.lower().replace('_', ' ')}" for each in Outcome if each in shown)
-    yield f"As of {release.as_of}. Marks, oldest first: {legend}."
+    yield f"As of {release.as_of}. Verdicts, oldest first: {legend}."
 
 
 def _status(record: Record, release: Release, still_runs: bool) -> Iterator[str]:

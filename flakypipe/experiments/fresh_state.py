@@ -31,7 +31,7 @@ class FreshState:
     def __init__(self, spared: Collection[Path], other_files: Callable[[], Iterable[Path]], folder: Path) -> None:
         """Note the files before the first run. `other_files` lists more files, which may be outside the project."""
         self.root, self._folder = Repository(Path.cwd()).root.resolve(), folder
-        git_folder = Repository(self.root).ask("rev-parse", "--absolute-git-dir")
+        git_folder = Repository(self.root).try_run("rev-parse", "--absolute-git-dir")
         # A file that is renamed within one disk stays intact for any process that has it open.
         homes = [Path(git_folder or tempfile.gettempdir(), "flakypipe"), self.root / ".flakypipe"]
         self._home = next(it for it in homes if it.parent.stat().st_dev == self.root.stat().st_dev)

@@ -33,9 +33,9 @@ class FileSnapshot:
         self.root, self.installed, self.spared = root, set[Path](), set(spared)
         self._other_files, self._repository = other_files, Repository(root)
         self.stamps = self.scan()
-        entries = (entry.partition("\t") for entry in self._repository.ask("ls-files", "-z", "--stage").split("\0"))
+        entries = (entry.partition("\t") for entry in self._repository.try_run("ls-files", "-z", "--stage").split("\0"))
         self.tracked = {root / path: about.split()[1] for about, _, path in entries if path}
-        edited = self._repository.ask("diff-files", "-z", "--name-only").split("\0")
+        edited = self._repository.try_run("diff-files", "-z", "--name-only").split("\0")
         self._blobs = self.tracked.copy()
         for name in edited:
             self._blobs.pop(root / name, None)

@@ -59,7 +59,7 @@ class Gate:
     def files(self) -> list[ReportFile]:
         return [file for run in self._runs_to_upload() for file in run.files]
 
-    def order_findings(self, triage: Triage, commit: str, run_id: str) -> list[StoredDiagnosis]:
+    def order_diagnoses(self, triage: Triage, commit: str, run_id: str) -> list[StoredDiagnosis]:
         """Return a diagnosis for each test that passes alone and keeps failing in its original order."""
         return [
             StoredDiagnosis(

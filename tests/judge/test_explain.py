@@ -31,7 +31,7 @@ def test_a_flaky_test_shows_its_marks_status_quarantine_and_messages(explain):
         "Onset: Its flake rate rose from 0.0% to 11.1%. Suspects:",
         *("  12% c170", "  11% c169", "  10% c168", "  and 17 more"),
         "",
-        "As of 2026-03-25. Marks, oldest first: ~ flaky, P passed.",
+        "As of 2026-03-25. Verdicts, oldest first: ~ flaky, P passed.",
     ]
 
 

@@ -11,7 +11,7 @@ from tests.support.github import serving
 @pytest.fixture
 def webhook(monkeypatch):
     """`.url` is for Apprise. `.got` has the messages taken, each with its `path`; those under `.down` get a 500."""
-    monkeypatch.setattr("flakypipe.exports.notify.sending._PAUSES_S", (0,))
+    monkeypatch.setattr("flakypipe.exports.notify._PAUSES_S", (0,))
     hook = SimpleNamespace(got=[], down=set(), refused=0)
 
     def answer(request):

@@ -47,7 +47,7 @@ class WorkTree:
 
 
 def look_at_work_tree(repository: Repository) -> WorkTree:
-    if not (head := repository.commit("HEAD")) or repository.ask("rev-parse", "--is-inside-work-tree") != "true":
+    if not (head := repository.commit("HEAD")) or repository.try_run("rev-parse", "--is-inside-work-tree") != "true":
         return WorkTree()
     top = Repository(repository.root)
     edited = top.listed(*_DIFF, "--name-only", "-z", head, "--")
@@ -110,7 +110,7 @@ def _is_generated(top: Repository, path: str) -> bool:
 
 
 def _is_stamped(top: Repository, path: str) -> bool:
-    lines = _CHANGED_LINE.findall(top.ask(*_DIFF, "--no-color", "--unified=0", "HEAD", "--", f":(literal){path}"))
+    lines = _CHANGED_LINE.findall(top.try_run(*_DIFF, "--no-color", "--unified=0", "HEAD", "--", f":(literal){path}"))
     return bool(lines) and all(_STAMP.search(line[-300:]) for line in lines)
 
 

@@ -213,7 +213,7 @@ def bisect(good: str | None, bad: str, record: bool, **options: Any) -> None:
         if record:
             task.mark("culprit", trials.test_id, "Found by bisection.", found.culprit)
     lines = [
-        f"  {blame:4.0%} {task.repository.ask('show', '--no-patch', '--format=%h %s', commit, '--')}"
+        f"  {blame:4.0%} {task.repository.try_run('show', '--no-patch', '--format=%h %s', commit, '--')}"
         for commit, blame in found.suspects[:_SUSPECTS_SHOWN]
     ]
     answer = vars(found) | {"test_id": trials.test_id, "suspects": suspects, "runs": trials.runs}

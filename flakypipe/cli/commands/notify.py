@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Send each event once, to the owners of its tests. A first run sends only the last week's."""
     from flakypipe.config import load_settings
-    from flakypipe.exports.notify.sending import notify
+    from flakypipe.exports.notify import notify
 
     show_progress()
     settings = load_settings(config, warehouse=warehouse, notify_to=[*to, *more] or None)

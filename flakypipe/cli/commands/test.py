@@ -98,7 +98,7 @@ def command(
         try:
             if store:
                 run = send(store, gate.files, stated, settings.main_branch, missing_as, strict, before=before)
-                store_diagnoses(settings, gate.order_findings(result, run.commit, run.run_id), warn)
+                store_diagnoses(settings, gate.order_diagnoses(result, run.commit, run.run_id), warn)
         except (InputError, StorageError) as error:
             if strict:
                 raise

@@ -1,1 +1,0 @@
-"""Send each destination the events that it has not yet received. See docs/alerts.md."""
