@@ -47,10 +47,10 @@ def attribute(context: Context) -> None:
         context.run_one(method.blame_by_rule)
         for table in _MODEL_ONLY:
             draft.set_files(table, [])
-    with ThreadPoolExecutor(1) as beside:
+    periods = conclude(context, kept_months) if is_by_model else PERIODS.empty_table()
+    assess_projects(context)
+    with ThreadPoolExecutor(1) as beside:  # The workers are idle while the driver gathers the events.
         attributing = beside.submit(context.run_one, partial(method.attribute_blame, key_id=key_id(context.settings)))
-        periods = conclude(context, kept_months) if is_by_model else PERIODS.empty_table()
-        assess_projects(context)
         record_events(context, periods)
         attributing.result()
 
