@@ -21,6 +21,7 @@ from flakypipe.tables.catalog import PUBLISHED
 from flakypipe.tables.inputs import CHANGES, DIAGNOSES, MARKS
 from flakypipe.tables.judged import AUTHOR_ATTRIBUTION, FAILURES
 from flakypipe.tables.published import OUTCOMES, REJECTED_INPUTS
+from flakypipe.tables.store import INPUT_TABLES, READ_COMMITS
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.counted import counted_commits
 from flakypipe.warehouse.release import FORMAT_VERSION
@@ -83,6 +84,27 @@ def test_diagnoses_of_version_1_are_read(tmp_path):
     shutil.copy(ARCHIVES / "1-diagnoses.json", tmp_path / "source")
     snapshot = run_pipeline(tmp_path / "source", tmp_path / "warehouse").draft
     assert rows_of(snapshot, DIAGNOSES, "test_id", "kind", "tests") == {("flaky", "polluted", "steady")}
+
+
+def test_stored_titles_and_keys_are_masked_again(tmp_path, monkeypatch):
+    secret, source, warehouse = "DB_PSW=MadeUpWord1", tmp_path / "source", tmp_path / "warehouse"
+    write_csv(source / "results.csv", results_of(HISTORY))
+    commit = {"commit": "c0", "timestamp": "2026-03-01T00:00:00Z", "author": "someone", "title": f"Set {secret}"}
+    write_csv(source / f"{secret} commits.csv", [commit])
+    with monkeypatch.context() as earlier_rules:
+        earlier_rules.setattr("flakypipe.core.privacy.mask_secrets", lambda text: text)
+        earlier_rules.setattr("flakypipe.pipeline.intake.upgrade.MASKING_VERSION", 1)
+        earlier = run_pipeline(source, warehouse, until="ingest")
+    earlier.warehouse.publish(earlier.draft.release)
+    assert secret in earlier.draft.read(READ_COMMITS)["title"][0].as_py()
+    # The commits have expired, and no file of stored results outlasts the night.
+    (source / f"{secret} commits.csv").unlink()
+    write_csv(source / "results.csv", results_of({"steady": "PP"}))
+
+    draft = run_pipeline(source, warehouse, until="ingest").draft
+
+    assert draft.read(READ_COMMITS)["title"].to_pylist() == ["Set DB_PSW=<secret>"]
+    assert [table.name for table in INPUT_TABLES if "MadeUpWord" in str(draft.read(table).to_pylist())] == []
 
 
 def test_the_source_is_read_as_it_was(stored):

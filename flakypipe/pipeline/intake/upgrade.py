@@ -12,7 +12,7 @@ from flakypipe.pipeline.context import Context
 from flakypipe.pipeline.intake.buffers import masked
 from flakypipe.storage import Store
 from flakypipe.tables.declaration import Table
-from flakypipe.tables.store import BATCHED_TABLES, BATCHES, LEDGER, READ_RESULTS, UNREAD_OBJECTS
+from flakypipe.tables.store import BATCHED_TABLES, BATCHES, LEDGER, READ_RESULTS, SPARES, UNREAD_OBJECTS
 from flakypipe.warehouse.files import projected, read_batches
 from flakypipe.warehouse.release import DataFile
 
@@ -40,14 +40,14 @@ def fill_new_columns(context: Context) -> None:
 
 
 def mask_again(context: Context) -> set[DataFile]:
-    """Mask the index again, and return the files of stored rows that hold text to mask, for compaction to rewrite."""
+    """Mask the index and the commits again, and return the other files that hold text to mask, for compaction."""
     draft = context.draft
     if draft.release.masking == MASKING_VERSION:
         return set()
     draft.release.masking = MASKING_VERSION
     earlier = [(table, file) for table in BATCHED_TABLES for file in draft.files(table)]
     earlier = [(table, file) for table, file in earlier if file.written_by != draft.release.release_id]
-    for table in (LEDGER, BATCHES, UNREAD_OBJECTS) if earlier else ():
+    for table in (*SPARES, UNREAD_OBJECTS) if context.base.count(LEDGER) else ():
         draft.put(table, masked(table, draft.read(table)))
     needs = context.map(partial(_needs_masking, draft.store), earlier)
     return {file for (_, file), is_needed in zip(earlier, needs, strict=True) if is_needed}
