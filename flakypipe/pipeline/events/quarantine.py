@@ -74,7 +74,9 @@ def forced_events(snapshot: Snapshot) -> Iterator[Event]:
         yield _of_test(EventKind.QUARANTINE, test_id, variant, [test_id, variant], row["since"], lines)
 
 
-def _of_test(kind: EventKind, test_id: str, variant: str, identity: list[str], day: date, lines: list[str]) -> Event:
+def _of_test(
+    kind: EventKind, test_id: str, variant: str | None, identity: list[str], day: date, lines: list[str]
+) -> Event:
     return Event(kind, identity, day, lines, [test_id], None, test_id, variant)
 
 
