@@ -54,7 +54,7 @@ class RerunningSettings(BaseModel):
     rerun_max_attempts: int = Field(
         20, ge=0, le=100, description="The most reruns of a test that keeps failing, alone and in order."
     )
-    rerun_max_tests: int = Field(100, ge=1, description="If more tests than this fail, only a sample is rerun.")
+    rerun_max_tests: int = Field(100, ge=1, description="If more tests than this need a rerun, the gate fails.")
     rerun_max_seconds: float | None = Field(
         None, gt=0, description="The time for all reruns. Default: 15 times the first run's, and at least 10 minutes."
     )

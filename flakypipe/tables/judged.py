@@ -48,7 +48,7 @@ RULE_TESTS = Table(
 HEALTH_COLUMNS = tuple(
     column.optional()
     for column in (
-        Column("status", TEXT, "How it stands now, by the model.", allowed=STATUSES),
+        Column("status", TEXT, "Its status now, by the model.", allowed=STATUSES),
         count("flakes", "Its verdicts in the window that were flakes, whether FLAKY or FAILED."),
         share("flake_rate", "`flakes` as a share of those and its clean passes in the window."),
         share("flake_rate_low", "The low end of its 95% interval."),
