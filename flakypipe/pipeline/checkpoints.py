@@ -19,6 +19,7 @@ from flakypipe.warehouse.release import DataFile
 
 # Raise a step's version when the same input would give other rows. A test fails if that is forgotten.
 VERSIONS = {
+    "variants": 1,
     "fold": 5,
     "rules": 1,
     "totals": 1,

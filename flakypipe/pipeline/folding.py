@@ -34,7 +34,9 @@ def update_new_variants(context: Context, batches: pd.DataFrame) -> pa.Table:
     is_covered = of_reports.set_index(SEEN_BATCHES.names).index.isin(
         list(zip(*covered.to_pydict().values(), strict=True))
     )
-    holds = is_covered.sum() == len(covered)  # Otherwise some batches no longer count, so all are read again.
+    is_same_version = bool(Checkpoints(context, "variants").restore([], {"all": None}))
+    # If a batch that was read no longer counts, all are read again.
+    holds = is_same_version and is_covered.sum() == len(covered)
     draft.put(SEEN_BATCHES, _to_arrow(of_reports))
     for table in (FIRST_AND_LAST_SEEN, NEW_VARIANTS):
         draft.set_files(table, base.files(table) if holds else [])

@@ -7,8 +7,11 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
+from flakypipe.tables.judged import TESTS
+from flakypipe.warehouse import Warehouse
+from flakypipe.warehouse.keys import CURRENT
 from tests.support.github import TOKEN, serving
-from tests.support.pipeline import results_of, run_pipeline, write_csv
+from tests.support.pipeline import draft_on, results_of, run_pipeline, write_csv
 
 LOST = "ConnectionResetError: peer closed @everyone"
 FLAKY = {"net::test_a": "P~PP~P~P", "net::test_b": "PP~PP~PP", "cart::test_c": "P~PPP~PP", "steady": "P" * 8}
@@ -68,6 +71,19 @@ def test_a_dry_run_needs_no_token_and_groups_tests_by_cause(warehouse, cli):
     assert (first["message"], first["failing_runs"]) == (LOST, ["r7"])
     assert first["next_command"].startswith("flakypipe diagnose net::test_a ")
     assert f"\n    {LOST}\n" in cli(*flags, "--max", 1).stdout
+
+
+def test_red_runs_are_counted_in_tables_that_lack_the_count_by_id(tmp_path, cli):
+    def red_runs():
+        return [each["red_runs"] for each in json.loads(cli(*flags).stdout)]
+
+    house = Warehouse(str(night(tmp_path, {"net::test_a": "P~PPFP~PPFPP~P"})))
+    flags = ("tickets", "--warehouse", tmp_path / "warehouse", "--dry-run", "--format", "json")
+    assert red_runs() == [2]
+    draft = draft_on(house.published())
+    draft.put(TESTS, [row | {"red_runs_of_id": None} for row in draft.read(TESTS).to_pylist()])
+    house.store.write(CURRENT, draft.release.to_json())
+    assert red_runs() == [2]
 
 
 def test_issues_are_opened_once_updated_closed_and_reopened(warehouse, cli, tmp_path, monkeypatch):

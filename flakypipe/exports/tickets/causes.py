@@ -160,7 +160,7 @@ def _worth_fixing(snapshot: Snapshot, causes: Causes) -> Iterator[Row]:
         if rows and (test_id in quarantined or (count > 1 and not is_released)) and all(last > fix for fix in fixes):
             yield rows[0] | {
                 "flakes": count,
-                "red_runs": rows[0]["red_runs_of_id"] or 0,
+                "red_runs": max(row["red_runs_of_id"] or row["red_runs"] for row in rows),
                 "rerun_s": round(sum(row["rerun_s"] for row in rows), 1),
                 "last_flake_at": last,
                 "signature": mode(row["signature"] for row in own[::-1][:10]),

@@ -3,9 +3,11 @@
 from datetime import timedelta
 
 from flakypipe.history.packing import NON_PASSING
+from flakypipe.pipeline.checkpoints import VERSIONS
 from flakypipe.tables.flakes import QUARANTINE
 from flakypipe.tables.judged import TESTS
 from flakypipe.tables.published import FAILED_ATTEMPTS, OUTCOMES
+from flakypipe.tables.store import FIRST_AND_LAST_SEEN
 from flakypipe.warehouse import Warehouse
 from flakypipe.warehouse.retention import clean
 from tests.support.objects import junit
@@ -79,6 +81,18 @@ def test_a_test_keeps_its_history_when_its_variants_become_known(source, night, 
     assert rows_of(draft, TESTS, "variant", "transitions") == {("linux", 6), ("mac", 7)}
     assert rows_of(draft, OUTCOMES, "outcome", "results") == {("PASSED", 5), ("FAILED", 4)}
     assert rows_of(draft, FAILED_ATTEMPTS, "commit", "variant") == {("c1", ""), ("c3", ""), ("c5", ""), ("c7", "mac")}
+
+
+def test_reports_are_searched_for_new_variants_once_for_each_version(source, night, monkeypatch):
+    def files():
+        return night(until="classify", key_pattern="{commit}/{run_id}/**").files(FIRST_AND_LAST_SEEN)
+
+    (source / "c0/7").mkdir(parents=True)
+    (source / "c0/7/report.xml").write_text(junit(test_a="pass"))
+    first = files()
+    assert files() == first != []
+    monkeypatch.setitem(VERSIONS, "variants", 0)
+    assert files() not in (first, [])
 
 
 def test_under_a_key_pattern_only_a_retry_answers_a_failure(source, night):
